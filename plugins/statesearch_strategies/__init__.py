@@ -1,0 +1,1 @@
+"""The built-in strategies. They use the public names of statesearch alone, as any plugin does."""

@@ -1,0 +1,1 @@
+"""Feature selection as a search through a space of subsets."""

@@ -1,0 +1,141 @@
+"""A table in the form that evaluators take."""
+
+import functools
+import hashlib
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.data import dependence
+
+Task = Literal["classification", "regression"]
+Kind = Literal["numeric", "categorical"]
+Metric = Literal["accuracy", "balanced_accuracy", "r2"]
+
+
+@attrs.frozen
+class Feature:
+    """A column that may be selected. A categorical one's values index its `categories`."""
+
+    name: str
+    kind: Kind = "numeric"
+    categories: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class LeftOut:
+    """A column of the table that is no feature, and why."""
+
+    name: str
+    reason: str
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
+class Dataset:
+    """Rows of features with a target. `load` makes one.
+
+    Attributes:
+        X: Rows by features, as float64. Categories are codes from 0. Missing is NaN.
+        y: For each row, an index into `classes`, or the float to predict.
+        features: The columns of `X`.
+        classes: The class labels; empty for regression. Some of the rows may lack some classes.
+        target: The target's name.
+        name: Where the table came from.
+        row_groups: For each row, the code of the group that it must stay with.
+        time: For each row, a number that orders it in time.
+        left_out: The columns that are no features.
+        notices: What a user should know about how the table was read.
+        metric: What `metric=auto` means. Decided once, on all rows, and kept by `take_rows`.
+        copies: For each row, a code that it shares with its copies; None if there are none.
+    """
+
+    X: NDArray[np.float64]
+    y: NDArray[Any]
+    features: tuple[Feature, ...]
+    classes: tuple[str, ...] = ()
+    target: str = "target"
+    name: str = "data"
+    row_groups: NDArray[np.intp] | None = None
+    time: NDArray[np.float64] | None = None
+    left_out: tuple[LeftOut, ...] = ()
+    notices: tuple[str, ...] = ()
+    metric: Metric = attrs.field()
+    copies: NDArray[np.intp] | None = attrs.field()
+
+    @metric.default
+    def _suitable_metric(self) -> Metric:
+        if not self.classes:
+            return "r2"
+        lopsided = 4 * np.bincount(self.y).max() > 3 * len(self.y)
+        return "balanced_accuracy" if lopsided else "accuracy"
+
+    @copies.default
+    def _find_copies(self) -> NDArray[np.intp] | None:
+        return dependence.find_copies(self.X, ~self.categorical)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def n_features(self) -> int:
+        return len(self.features)
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+    @functools.cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @functools.cached_property
+    def categorical(self) -> NDArray[np.bool_]:
+        """For each feature, whether it is categorical."""
+        return np.array([feature.kind == "categorical" for feature in self.features], dtype=bool)
+
+    @functools.cached_property
+    def inner_groups(self) -> NDArray[np.intp] | None:
+        """Codes from 0 for the rows that an evaluator leaves out together; None if independent."""
+        copies = self.copies if dependence.are_common(self.copies) else None
+        if self.time is not None:
+            return dependence.time_blocks(self.time, copies)
+        return dependence.join(self.row_groups, copies)
+
+    @functools.cached_property
+    def outer_groups(self) -> NDArray[np.intp] | None:
+        """Codes from 0 for the rows that outer folds never split; None if independent."""
+        return dependence.join(self.row_groups, self.copies)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that a score can depend on. Journals store it, so it must not change."""
+        digest = hashlib.sha256(f"{self.X.shape} {self.task} {self.metric}".encode())
+        for values in (self.X, self.y, self.categorical, self.inner_groups):
+            if values is not None:
+                # One bit pattern for NaN, whose sign and payload depend on how it arose.
+                plain = np.where(np.isnan(values), np.nan, values)
+                digest.update(np.ascontiguousarray(plain, dtype="<f8").data)
+        return digest.hexdigest()
+
+    def take_rows(self, rows: NDArray[Any]) -> "Dataset":
+        """The same columns, classes and metric, on some of the rows."""
+        by_row = {name: getattr(self, name) for name in ("X", "y", "row_groups", "time", "copies")}
+        taken: dict[str, Any] = {
+            name: values[rows] for name, values in by_row.items() if values is not None
+        }
+        return attrs.evolve(self, **taken)
+
+    def take_features(self, positions: Iterable[int]) -> "Dataset":
+        """The same rows and groups, with some of the features."""
+        kept = list(positions)
+        return attrs.evolve(self, X=self.X[:, kept], features=tuple(self.features[i] for i in kept))
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.name}: {self.n_rows:,} rows, {self.n_features:,} features, "
+            f'target "{self.target}" ({self.task})'
+        )

@@ -1,0 +1,82 @@
+"""A set of feature positions."""
+
+import operator
+from collections.abc import Iterable, Iterator, Set
+from typing import Any, SupportsIndex
+
+from statesearch.errors import OptionError, OptionTypeError
+
+Positions = tuple[int, ...]
+
+
+class Subset(Set[int]):
+    """An immutable set of feature positions that iterates in ascending order.
+
+    It equals, and hashes like, the `frozenset` of the same positions.
+
+    >>> Subset([3, 0]) | {1}
+    Subset([0, 1, 3])
+    >>> list(Subset([3, 0]) ^ {3, 5})
+    [0, 5]
+    """
+
+    __slots__ = ("_positions",)
+    _positions: Positions
+
+    def __init__(self, positions: Iterable[SupportsIndex] = ()) -> None:
+        try:
+            self._positions = tuple(sorted(set(map(operator.index, positions))))
+        except TypeError as error:
+            raise OptionTypeError(f"a subset is built from whole numbers: {error}") from error
+        if self._positions and self._positions[0] < 0:
+            raise OptionError(f"positions start at 0; {self._positions[0]} is not one")
+
+    @property
+    def positions(self) -> Positions:
+        """The positions, ascending."""
+        return self._positions
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __contains__(self, position: object) -> bool:
+        return position in self._positions
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Subset):
+            return self._positions == other._positions
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._positions))
+
+    def __or__(self, other: Iterable[Any]) -> "Subset":
+        return Subset((*self._positions, *other))
+
+    def __and__(self, other: Iterable[Any]) -> "Subset":
+        return from_sorted(tuple(filter(set(other).__contains__, self._positions)))
+
+    def __sub__(self, other: Iterable[Any]) -> "Subset":
+        return from_sorted(tuple(sorted(set(self._positions).difference(other))))
+
+    def __xor__(self, other: Iterable[Any]) -> "Subset":
+        return Subset(set(self._positions).symmetric_difference(other))
+
+    def __reduce__(self) -> tuple[type["Subset"], tuple[Positions]]:
+        return Subset, (self._positions,)
+
+    def __repr__(self) -> str:
+        return f"Subset({list(self._positions)})"
+
+
+_allocate = object.__new__
+
+
+def from_sorted(positions: Positions) -> Subset:
+    """A subset of positions that are known to be distinct and ascending, without the checks."""
+    subset = _allocate(Subset)
+    subset._positions = positions
+    return subset

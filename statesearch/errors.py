@@ -1,0 +1,69 @@
+"""The errors that a user can cause. Each is also the matching built-in."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class StateSearchError(Exception):
+    """The base of every error that a user can cause."""
+
+
+class OptionError(StateSearchError, ValueError):
+    """A setting is unknown, out of range, or contradicts another."""
+
+
+class OptionTypeError(OptionError, TypeError):
+    """A keyword is unknown, or its value is of the wrong type."""
+
+
+class DataError(StateSearchError, ValueError):
+    """A table or a stored file cannot be read, or does not suit the task."""
+
+
+class FileError(StateSearchError, OSError):
+    """A file cannot be opened or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file does not exist."""
+
+
+class EvaluatorError(StateSearchError, RuntimeError):
+    """An evaluator raised an exception, which is this error's cause."""
+
+
+class ScoreError(StateSearchError, ValueError):
+    """An evaluator gave NaN, or something that is no number."""
+
+
+class SearchError(StateSearchError, ValueError):
+    """A search left the space, found no answer, or could not end."""
+
+
+class PluginError(StateSearchError, ImportError):
+    """A plugin or an optional package cannot be loaded."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else a list."""
+    by_folded = {option.casefold(): option for option in known}
+    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f'did you mean "{by_folded[nearest[0]]}"?'
+    names = list(by_folded.values())
+    if not names:
+        return "there are none"
+    return "choose from " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional package, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise PluginError(
+            f'this needs {package}: run "pip install {package}", '
+            f'or install statesearch with its "{extra}" extra'
+        ) from error

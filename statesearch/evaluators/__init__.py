@@ -1,0 +1,1 @@
+"""The built-in evaluators, and the protocols that any evaluator follows."""
