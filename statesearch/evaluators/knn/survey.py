@@ -1,0 +1,58 @@
+"""Statistics of each column. They are taken on sorted values, so row order cannot change a bit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_CELLS_AT_ONCE = 1 << 15  # Few enough that every pass stays in the cache.
+
+
+class Survey(NamedTuple):
+    """For each column, over the values that are present. With none present, all are 0."""
+
+    low: Floats
+    high: Floats
+    median: Floats
+    deviation: Floats  # The standard deviation, with n - 1.
+    spread: Floats  # The interquartile range.
+    gap: Floats  # The least distance between different values; infinite if there are none.
+    n_missing: Floats
+
+
+def survey(X: Floats) -> Survey:
+    """The statistics of a table's columns, where NaN is missing."""
+    step = max(8, _CELLS_AT_ONCE // len(X))
+    with np.errstate(all="ignore"):  # Infinite values are refused later, by the column's name.
+        parts = [_of(X[:, first : first + step]) for first in range(0, X.shape[1], step)]
+    return Survey(*np.concatenate(parts, axis=1))
+
+
+def _of(X: Floats) -> Floats:
+    columns = np.array(X.T, order="C")
+    columns.sort()
+    n_columns, n_rows = columns.shape
+    counts = np.full(n_columns, n_rows)
+    missing = np.isnan(columns) if np.isnan(columns[:, -1]).any() else None
+    if missing is not None:
+        counts -= missing.sum(axis=1)
+    quartiles = np.maximum(counts - 1, 0) * np.arange(5)[:, None] // 4
+    picked = columns[np.arange(n_columns), quartiles]
+    low, lower, median, upper, high = np.where(counts > 0, picked, 0.0)
+    steps = columns[:, 1:] - columns[:, :-1]
+    gap = np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf)
+
+    # In units of a power of two near the range, squares neither overflow nor vanish.
+    unit = np.ldexp(0.5, np.frexp(high - low)[1])
+    columns -= median[:, None]
+    columns /= unit[:, None]
+    if missing is not None:
+        columns[missing] = 0.0
+    columns -= (columns.sum(axis=1) / np.maximum(counts, 1))[:, None]
+    if missing is not None:
+        columns[missing] = 0.0
+    columns *= columns
+    deviation = unit * np.sqrt(columns.sum(axis=1) / np.maximum(counts - 1, 1))
+    return np.array([low, high, median, deviation, upper - lower, gap, n_rows - counts])

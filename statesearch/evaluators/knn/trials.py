@@ -1,0 +1,45 @@
+"""Predicting held-out rows."""
+
+import math
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.data.dataset import Dataset, Metric
+from statesearch.evaluators.knn.problem import Problem
+from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.target import encode
+from statesearch.evaluators.protocols import Trial
+
+
+def nearest(problem: Problem, train: Dataset, test: Dataset) -> Trial:
+    """The trial of all the problem's features."""
+    from statesearch.evaluators.knn.scorer import KnnScorer  # This loads numba.
+
+    if not train.classes:
+        # Predictions are wanted in the target's own units, and owe nothing to the test rows.
+        values = np.concatenate([train.y, np.zeros(test.n_rows)])
+        problem = attrs.evolve(problem, target=problem.target._replace(values=values))
+    return _trial(test, problem.metric, *KnnScorer(problem).predict(range(train.n_features)))
+
+
+def baseline(train: Dataset, test: Dataset, metric: Metric) -> Trial:
+    """The trial of no features, with which every training row votes."""
+    if not train.classes:
+        outcomes, count = np.full(test.n_rows, math.fsum(train.y)), train.n_rows
+    else:
+        sizes = np.bincount(train.y, minlength=len(train.classes))
+        leads = sizes == sizes.max()
+        outcomes, count = leads[test.y].astype(np.float64), int(leads.sum())
+    return _trial(test, metric, outcomes, np.full(test.n_rows, count))
+
+
+def _trial(test: Dataset, metric: Metric, outcomes: Floats, counts: NDArray[np.intp]) -> Trial:
+    shares = outcomes / counts
+    if metric != "r2":
+        return Trial(encode(test.y, metric).score(outcomes, counts), metric, shares)
+    if np.ptp(test.y) == 0:  # R^2 is undefined; this is scikit-learn's convention.
+        return Trial(float(np.array_equal(shares, test.y)), metric, shares)
+    spread = math.hypot(*(test.y - math.fsum(test.y) / test.n_rows))
+    return Trial(1 - (math.hypot(*(test.y - shares)) / spread) ** 2, metric, shares)

@@ -1,0 +1,66 @@
+"""The definition in plain NumPy. Every kernel must give the very float that this gives."""
+
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.evaluators.knn.problem import TIE, Problem
+from statesearch.evaluators.knn.survey import Floats
+
+_PAIRS_AT_ONCE = 1 << 17
+
+
+@attrs.frozen
+class Twin:
+    """A slow scorer that is plainly right. `Knn.twin(data)` makes one."""
+
+    problem: Problem
+
+    def __call__(self, subset: Iterable[int]) -> float:
+        return self.problem.target.score(*self.predict(subset))
+
+    def predict(self, subset: Iterable[int]) -> tuple[Floats, NDArray[np.intp]]:
+        """Each asked row's credit or prediction, as a numerator and a denominator."""
+        features = sorted(subset)
+        asked = np.arange(self.problem.first_asked, len(self.problem.X))
+        step = max(1, _PAIRS_AT_ONCE // self.problem.n_known)
+        parts = [
+            self._predict(asked[at : at + step], features) for at in range(0, len(asked), step)
+        ]
+        outcomes, counts = zip(*parts, strict=True)
+        return np.concatenate(outcomes).astype(np.float64), np.concatenate(counts)
+
+    def distances(self, rows: NDArray[np.intp], features: list[int]) -> Floats:
+        """Squared distances from these rows to the known ones; infinite within a group."""
+        problem = self.problem
+        total = np.zeros((len(rows), problem.n_known))
+        for f in features:
+            column = np.ascontiguousarray(problem.X[:, f])
+            terms = ((column[rows, None] - column[: problem.n_known]) / problem.divisor[f]) ** 2
+            total += np.where(terms <= problem.cap[f], terms, problem.fill[f])
+        total[problem.groups[rows, None] == problem.groups[: problem.n_known]] = np.inf
+        return total
+
+    def _predict(
+        self, rows: NDArray[np.intp], features: list[int]
+    ) -> tuple[NDArray[np.generic], NDArray[np.intp]]:
+        k, n_known, target = self.problem.k, self.problem.n_known, self.problem.target
+        distances = self.distances(rows, features)
+        if self.problem.ties == "vote":
+            votes = distances <= np.partition(distances, k - 1)[:, k - 1, None] * TIE
+        else:
+            nearest = np.argsort(distances, kind="stable")[:, :k]
+            votes = np.zeros(distances.shape, dtype=bool)
+            np.put_along_axis(votes, nearest, True, axis=1)
+        if not target.n_classes:
+            return (votes * target.values[:n_known]).sum(axis=1), votes.sum(axis=1)
+
+        labels, own, each = target.labels[:n_known], target.labels[rows], np.arange(len(rows))
+        tally = np.stack([votes[:, labels == c].sum(axis=1) for c in range(target.n_classes)], 1)
+        leads = tally == tally.max(axis=1, keepdims=True)
+        if self.problem.ties == "vote":
+            return leads[each, own], leads.sum(axis=1)
+        first = np.take_along_axis(leads, labels[nearest], axis=1).argmax(axis=1)
+        return labels[nearest[each, first]] == own, np.ones(len(rows), dtype=np.intp)
