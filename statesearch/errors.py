@@ -4,10 +4,16 @@ import difflib
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
 
 
 class StateSearchError(Exception):
-    """The base of every error that a user can cause."""
+    """The base of every error that a user can cause.
+
+    If it ends a search that had found something, `result` holds the best so far.
+    """
+
+    result: Any = None
 
 
 class OptionError(StateSearchError, ValueError):

@@ -37,7 +37,8 @@ def option(
     """
 
     def check(instance: object, field: "attrs.Attribute[Any]", value: Any) -> None:
-        _check_type(field.name, value, option_types(type(instance))[field.name])
+        owner: type = type(instance)
+        _check_type(field.name, value, option_types(owner)[field.name])
         if not isinstance(value, numbers.Real):
             return
         # Written with `not`, so that NaN fails.

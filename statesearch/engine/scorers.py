@@ -20,7 +20,7 @@ Scorer = Callable[[Subset], float]
 
 @runtime_checkable
 class ChildScorer(Protocol):
-    """Scores many neighbours of one subset in one pass. The features come distinct, in any order."""
+    """Scores many neighbours of one subset in one pass. The features are distinct."""
 
     def score_added(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
         """The score of `base | {f}` for each of `features`. The base may be empty."""

@@ -1,0 +1,100 @@
+"""When a search must stop, and when it should not start."""
+
+import math
+import time
+from decimal import Decimal
+from typing import Literal, NoReturn
+
+from statesearch.engine.settings import Settings
+from statesearch.errors import SearchError
+
+Reason = Literal[
+    "finished",
+    "max_evaluations",
+    "max_seconds",
+    "target_score",
+    "callback",
+    "stalled",
+    "interrupted",
+]
+
+_DAY = 86_400
+_FEWEST_SECONDS_A_SUBSET = 1e-8
+_BYTES_A_STATE = 300
+# The first pieces of a search are slowed by compiling and by starting workers.
+_PIECES_BEFORE_FORECAST = 5
+
+
+class Stop(BaseException):
+    """Unwinds a strategy's `run`. It is no `Exception`, so that `except Exception` lets it by."""
+
+
+class Budget:
+    """Counts evaluations and seconds.
+
+    Attributes:
+        spent: How many distinct subsets have been scored or abandoned.
+        planned: How many there will be in the end, if that is known.
+        stopped: Why the search was stopped, once it has been.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.max_evaluations: float = settings.max_evaluations or math.inf
+        self.max_seconds = math.inf if settings.max_seconds is None else settings.max_seconds
+        self.spent = 0
+        self.planned: int | None = None
+        self.stopped: Reason | None = None
+        self._began = self._last_tick = time.monotonic()
+        self._spent_at_last_tick = 0
+        self._paces: list[float] | None = None
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def stop(self, reason: Reason) -> NoReturn:
+        self.stopped = self.stopped or reason
+        raise Stop(self.stopped)
+
+    def check(self) -> None:
+        """Stop if time is up, or if a strategy has swallowed an earlier stop and carried on."""
+        if self.stopped:
+            raise Stop(self.stopped)
+        now = time.monotonic()
+        if now - self._began > self.max_seconds and self.spent:
+            self.stop("max_seconds")
+        if self._paces is not None and self.spent > self._spent_at_last_tick:
+            self._forecast(self._paces, now)
+
+    def plan(self, n_subsets: int, *, recorded: bool) -> None:
+        """Expect this many more subsets. Refuse if no budget ends a search that could not end."""
+        self.planned = self.spent + n_subsets
+        if self.max_evaluations < math.inf or self.max_seconds < math.inf:
+            return
+        if n_subsets > _DAY / _FEWEST_SECONDS_A_SUBSET:
+            self._refuse("which could not end in a day")
+        if recorded and n_subsets > 1_000_000:
+            import psutil
+
+            if n_subsets * _BYTES_A_STATE > psutil.virtual_memory().total:
+                self._refuse("whose record would not fit in memory")
+        self._paces = []
+
+    def _forecast(self, paces: list[float], now: float) -> None:
+        assert self.planned is not None
+        paces.append((now - self._last_tick) / (self.spent - self._spent_at_last_tick))
+        self._last_tick, self._spent_at_last_tick = now, self.spent
+        days = min(paces) * (self.planned - self.spent) / _DAY
+        if days <= 1:
+            self._paces = None
+        elif len(paces) >= _PIECES_BEFORE_FORECAST and self.seconds > 1:
+            self._refuse(f"which would take about {days:,.1f} days")
+
+    def _refuse(self, why: str) -> NoReturn:
+        assert self.planned is not None
+        count = f"{self.planned:,}" if self.planned < 10**24 else f"{Decimal(self.planned):.2e}"
+        raise SearchError(
+            f"this search would score {count} subsets, {why}. Narrow it with max_size or "
+            "preselect, give it a budget (max_evaluations or max_seconds), or use a heuristic "
+            "strategy such as best-first or sffs"
+        )

@@ -1,0 +1,81 @@
+"""The best states so far: of each size, and of all that may be the answer."""
+
+import math
+from collections.abc import Iterable
+
+from statesearch.engine.batch import Batch
+from statesearch.engine.record import Record
+from statesearch.engine.space import Space
+from statesearch.engine.state import State
+
+
+class Leaders:
+    """A state that `accept` rejects never leads.
+
+    Attributes:
+        by_size: The node of the best state of each size, within the size bounds or not.
+        best: The node of the best state within bounds.
+        top_score: Its score.
+        curve: The count of evaluations at each rise of the top score, with that score.
+    """
+
+    def __init__(self, space: Space, record: Record) -> None:
+        self._space = space
+        self._record = record
+        self.by_size: dict[int, int] = {}
+        self.best: int | None = None
+        self.top_score = -math.inf
+        self.curve: list[tuple[int, float]] = []
+
+    def challengers(self, batch: Batch, scores: list[float]) -> list[int]:
+        """The index of the batch's best subset of each size, where that beats the leader."""
+        top = max(scores)
+        leader = None if batch.size is None else self.by_size.get(batch.size)
+        if leader is not None and top < self._record.scores[leader]:
+            return []
+        indices: Iterable[int] = (
+            batch.winners(scores, top) if self._space.accept is None else range(len(scores))
+        )
+        found: dict[int, tuple[float, tuple[int, ...], int]] = {}
+        for index in indices:
+            positions = batch.at(index)
+            size, claim = len(positions), (-scores[index], positions, index)
+            if size in found:
+                leads = claim < found[size]
+            elif (leader := self.by_size.get(size)) is not None:
+                leads = claim < (-self._record.scores[leader], self._record.positions(leader))
+            else:
+                leads = True
+            if leads and self._space.accepts(positions):
+                found[size] = claim
+        return sorted(claim[2] for claim in found.values())
+
+    def trace(self, batch: Batch, scores: list[float], n_before: int) -> None:
+        """Add to the curve the rises within a batch that follows `n_before` evaluations."""
+        if batch.size is not None and batch.size not in self._space.sizes:
+            return
+        top = self.top_score
+        for index, score in enumerate(scores):
+            if score > top and self._space.admits(batch.at(index)):
+                top = score
+                self.curve.append((n_before + index + 1, score))
+
+    def promote(self, node: int) -> None:
+        """Make a recorded challenger the leader of its size."""
+        size, score = len(self._record.positions(node)), self._record.scores[node]
+        self.by_size[size] = node
+        if size not in self._space.sizes or score < self.top_score:
+            return
+        if score > self.top_score or self.best is None or size <= self._size_of_best():
+            self.best, self.top_score = node, score
+
+    def within_bounds(self) -> list[int]:
+        """The leaders of the sizes within bounds, smallest first."""
+        return [node for size, node in sorted(self.by_size.items()) if size in self._space.sizes]
+
+    def state(self, node: int | None) -> State | None:
+        return None if node is None else self._record.state(node)
+
+    def _size_of_best(self) -> int:
+        assert self.best is not None
+        return len(self._record.positions(self.best))

@@ -1,0 +1,162 @@
+"""Specs: `name` or `name:option=value,option=value`, to objects and back."""
+
+import contextlib
+import inspect
+import re
+import types
+from typing import Any
+
+import attrs
+
+from statesearch import registry
+from statesearch.engine.operators import Operator
+from statesearch.engine.search import Strategy
+from statesearch.errors import OptionError, OptionTypeError, StateSearchError, suggest
+from statesearch.evaluators.protocols import Evaluator
+from statesearch.options import choices_of, option_types
+from statesearch.registry import Kind
+
+_SPEC = re.compile(r"(?P<name>.+?\.py:\w+|[^:]*)(?::(?P<options>.*))?", re.DOTALL)
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+@attrs.frozen
+class OptionInfo:
+    """One option of a plugin, for the help. `default` is spelled as in a spec; None if required."""
+
+    name: str
+    default: str | None
+    help: str
+    choices: tuple[str, ...]
+
+
+def make_strategy(strategy: str | Strategy) -> Strategy:
+    """The strategy that a spec names. An object passes through."""
+    made: Strategy = make("strategy", strategy)
+    return made
+
+
+def make_evaluator(evaluator: Any) -> Evaluator:
+    """The evaluator that a spec names, or that wraps a scikit-learn estimator."""
+    if not hasattr(evaluator, "bind") and hasattr(evaluator, "fit"):
+        from statesearch.evaluators.estimators import Wrapper
+
+        return Wrapper(evaluator() if isinstance(evaluator, type) else evaluator)
+    made: Evaluator = make("evaluator", evaluator)
+    return made
+
+
+def make_operators(specs: str) -> tuple[Operator, ...]:
+    """The operators that specs joined by `+` name, such as `add+remove+swap:n=2`."""
+    return tuple(make("operator", spec) for spec in specs.split("+"))
+
+
+def make(kind: Kind, given: Any) -> Any:
+    """An object of a kind, from a spec, a class or such an object."""
+    if isinstance(given, str):
+        match = _SPEC.fullmatch(given.strip())
+        assert match is not None
+        name = match["name"].strip()
+        return _construct(registry.find_class(kind, name), name, match["options"] or "")
+    if not callable(getattr(given, registry.METHODS[kind], None)):
+        raise OptionTypeError(
+            f"{kind} must be a name, or an object with a {registry.METHODS[kind]} method, "
+            f"not {given!r}" + "; maximize takes a plain function" * callable(given)
+        )
+    return _construct(given, given.__name__, "") if isinstance(given, type) else given
+
+
+def spec_of(kind: Kind, plugin: Any) -> str:
+    """The spec of an object: its name, and the options that differ from their defaults."""
+    cls = type(plugin)
+    changed = [
+        f"{field.alias}={text}"
+        for field in _fields(cls)
+        if (text := _spell(getattr(plugin, field.name))) != _spell_default(field)
+    ]
+    return registry.name_of_class(kind, cls) + (":" + ",".join(changed) if changed else "")
+
+
+def summary_of(cls: type) -> str:
+    """The first paragraph of a plugin's docstring."""
+    return " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
+
+
+def options_of(cls: type) -> list[OptionInfo]:
+    """The options of a plugin's class."""
+    return [
+        OptionInfo(
+            field.alias,
+            _spell_default(field),
+            field.metadata.get("help", ""),
+            tuple(map(str, choices_of(_types_of(cls, field)))),
+        )
+        for field in _fields(cls)
+    ]
+
+
+def _fields(cls: type) -> list[Any]:
+    return [field for field in attrs.fields(cls) if field.init] if attrs.has(cls) else []
+
+
+def _construct(cls: type, name: str, options: str) -> Any:
+    fields = {field.alias: field for field in _fields(cls)}
+    values: dict[str, Any] = {}
+    for item in filter(str.strip, options.split(",")):
+        key, equals, text = (part.strip() for part in item.partition("="))
+        key = key.replace("-", "_")
+        if key not in fields:
+            raise OptionError(f'{name} has no option "{key}"; {suggest(key, fields)}')
+        if key in values:
+            raise OptionError(f"{name}: {key} is given twice")
+        alternatives = _types_of(cls, fields[key])
+        if not equals and bool not in alternatives:
+            raise OptionError(f"{name}: {key} needs a value, as in {key}=...")
+        values[key] = _parse(f"{name}: {key}", text if equals else "true", alternatives)
+    try:
+        return cls(**values)
+    except (ValueError, TypeError) as error:
+        kind = type(error) if isinstance(error, StateSearchError) else OptionError
+        # attrs' own validators put the field and the bound after the message.
+        raise kind(f"{name}: {error.args[0] if error.args else repr(error)}") from error
+
+
+def _types_of(cls: type, field: Any) -> tuple[Any, ...]:
+    with contextlib.suppress(NameError, KeyError):
+        return option_types(cls)[field.name]
+    return (type(field.default),) if isinstance(field.default, int | float | str) else (Any,)
+
+
+def _parse(what: str, text: str, alternatives: tuple[Any, ...]) -> Any:
+    """The value that the text spells, of the first of the annotated types that it fits."""
+    for choice in choices_of(alternatives):
+        if text == str(choice):
+            return choice
+    readers: dict[Any, tuple[Any, str]] = {
+        types.NoneType: ({"none": None}.__getitem__, "none"),
+        int: (int, "a whole number"),
+        float: (float, "a number"),
+        bool: (_TRUTH.__getitem__, "true or false"),
+    }
+    is_open = any(each not in readers for each in alternatives)
+    for kind, (read, _) in readers.items():
+        if kind in alternatives or (is_open and str not in alternatives):
+            with contextlib.suppress(ValueError, KeyError):
+                return read(text.lower())
+    if is_open:
+        return text
+    wanted = " or ".join(readers[each][1] for each in alternatives)
+    raise OptionError(f'{what} must be {wanted}, not "{text}"')
+
+
+def _spell_default(field: Any) -> str | None:
+    if field.default is attrs.NOTHING or hasattr(field.default, "factory"):
+        return None
+    return _spell(field.default)
+
+
+def _spell(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return " ".join(str(value).split())
