@@ -1,0 +1,5 @@
+import sys
+
+from statesearch.cli import main
+
+sys.exit(main())

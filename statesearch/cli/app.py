@@ -1,0 +1,73 @@
+"""The list of commands, and how each way of ending becomes a message and an exit status."""
+
+import contextlib
+import importlib.metadata
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+
+import cyclopts
+
+from statesearch.cli.plugins import plugins
+from statesearch.cli.score import score
+from statesearch.cli.select import select
+from statesearch.cli.terminal import notice
+from statesearch.errors import StateSearchError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+app = cyclopts.App(
+    name="statesearch",
+    help="Select features by searching the space of their subsets.",
+    version=lambda: importlib.metadata.version("statesearch"),
+    default_parameter=cyclopts.Parameter(negative=()),
+    help_format="markdown",
+)
+app.register_install_completion_command()
+COMMANDS = (select, score, plugins)
+for order, command in enumerate(COMMANDS):
+    app.command(command, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        with _notices():
+            command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+            status = command(*bound.args, **bound.kwargs)
+            sys.stdout.flush()
+    except (StateSearchError, cyclopts.CycloptsError) as error:
+        notice(f"error: {error}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        notice("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return status if isinstance(status, int) else 0
+
+
+class _NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
+
+
+@contextlib.contextmanager
+def _notices() -> Iterator[None]:
+    """Show the library's log and its warnings as plain lines."""
+    logger, handler = logging.getLogger("statesearch"), _NoticeHandler()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: notice(f"warning: {message}")
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

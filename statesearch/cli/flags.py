@@ -1,0 +1,87 @@
+"""The flags that commands share, derived from `load` and `Settings`, which declare them."""
+
+import inspect
+import typing
+from typing import Annotated, Any, Literal
+
+import attrs
+import docstring_parser
+from cyclopts import Group, Parameter
+
+from statesearch.data.loading import load
+from statesearch.engine.settings import Settings
+
+_TABLE = Group("Reading the table", sort_key=1)
+_SEARCH = Group("Constraints, budgets and workers", sort_key=2)
+
+DataArgument = Annotated[
+    str,
+    Parameter(
+        allow_leading_hyphen=True,
+        help="A file, - for standard input, or an example set such as wine or breast-cancer.",
+    ),
+]
+StrategyFlag = Annotated[
+    str, Parameter(help="`name` or `name:option=value,...`; `statesearch plugins` lists them.")
+]
+EvaluatorFlag = Annotated[str, Parameter(help="What scores a subset, such as `knn:k=3` or `cfs`.")]
+JsonFlag = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
+
+# Settings that take objects in Python, with their type and spelling on the command line.
+_SPELLED: dict[str, tuple[Any, str]] = {
+    "required": (list[str] | None, "Names or positions: a,b."),
+    "excluded": (list[str] | None, ""),
+    "start": (list[str] | None, ""),
+    "feature_groups": (list[str] | None, "Once for each group: name=a,b."),
+    "penalty": (str | None, "0.01, or a=0.01,b=0.2."),
+    "accept": (str | None, "file.py:function."),
+    "callback": (str | None, "file.py:function."),
+    "journal": (str | None, ""),
+}
+
+
+def _flag(kind: Any, help: str, group: Group, default: Any = None, **more: Any) -> Any:
+    parameter = Parameter(help=help, group=group, show_default=bool(default), **more)
+    return attrs.field(default=default, type=Annotated[kind, parameter])
+
+
+def _flags_class(name: str, fields: dict[str, Any]) -> Any:
+    cls = attrs.make_class(name, fields, frozen=True, kw_only=True)
+    return Parameter(name="*")(cls)
+
+
+def _table_flags() -> dict[str, Any]:
+    helps = {
+        each.arg_name: each.description for each in docstring_parser.parse(load.__doc__).params
+    }
+    hints, flags = typing.get_type_hints(load), {}
+    for name, parameter in list(inspect.signature(load).parameters.items())[1:]:
+        first = (typing.get_args(hints[name]) or (None,))[0]
+        kind, more = str | None, {}
+        if parameter.default == ():
+            kind = list[str] | None
+        elif hints[name] in (bool, bool | None):
+            kind, more = bool | None, {"negative": "--no-" + name.replace("_", "-")}
+        elif typing.get_origin(first) is Literal or hints[name] == int | None:
+            kind = hints[name]
+        flags[name] = _flag(kind, " ".join((helps.get(name) or "").split()), _TABLE, **more)
+    return flags
+
+
+def _search_flags() -> dict[str, Any]:
+    flags = {}
+    for field in attrs.fields(Settings):
+        kind, spelling = _SPELLED.get(field.name, (field.type, ""))
+        flags[field.name] = _flag(kind, f"{field.metadata['help']} {spelling}".strip(), _SEARCH)
+    flags["progress"] = _flag(bool, "Show progress.", _SEARCH, True, negative="--no-progress")
+    flags["backend"] = _flag(
+        str, "The workers: processes, threads, or a Dask scheduler's address.", _SEARCH, "processes"
+    )
+    return flags
+
+
+if typing.TYPE_CHECKING:
+    TableFlags = SearchFlags = Any
+else:
+    TableFlags = _flags_class("TableFlags", _table_flags())
+    SearchFlags = _flags_class("SearchFlags", _search_flags())

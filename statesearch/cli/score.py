@@ -1,0 +1,40 @@
+"""`statesearch score`."""
+
+from statesearch import api
+from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, TableFlags
+from statesearch.cli.inputs import feature_list, read_table
+from statesearch.cli.terminal import print_json, say
+from statesearch.engine.strict_json import json_score
+from statesearch.specs import make_evaluator
+
+
+def score(
+    data: DataArgument,
+    /,
+    *,
+    features: list[str] | None = None,
+    evaluator: EvaluatorFlag = api.DEFAULT_EVALUATOR,
+    json: JsonFlag = False,
+    table: TableFlags | None = None,
+) -> None:
+    """Score one subset.
+
+    Args:
+        features: Names or positions: a,b. By default, all of them.
+    """
+    chosen = make_evaluator(evaluator)
+    dataset = read_table(data, table)
+    scorer, names = api.scorer(dataset, chosen), dataset.feature_names
+    subset = scorer.subset(feature_list(features, set(names)) if features else range(len(names)))
+    value = scorer(subset)
+    if json:
+        print_json(
+            {
+                "features": [names[position] for position in subset],
+                "indices": list(subset),
+                "score": json_score(value),
+                "metric": scorer.metric,
+            }
+        )
+    else:
+        say(f"{scorer.metric.replace('_', ' ')} {value:.4f}")
