@@ -1,0 +1,82 @@
+"""Every route to a filter's score, as one: a list of subsets that share their beginnings.
+
+A filter builds its score a feature at a time, and keeps what it built on a stack. So a subset
+costs only the features after those that it shares with the subset before it.
+"""
+
+import abc
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.engine.subset import Subset
+from statesearch.evaluators.compiling import inlined
+
+# A subset to a row, its features in any order, padded at the end with -1.
+Plan = NDArray[np.intp]
+
+
+class PrefixScorer(abc.ABC):
+    """A scorer, child scorer and batch scorer, given a way to score a plan."""
+
+    @abc.abstractmethod
+    def _score(self, plan: Plan) -> NDArray[np.float64]:
+        """The score of each row, which must not depend on the order within the row."""
+
+    def __call__(self, subset: Subset) -> float:
+        return float(self.score_many([subset])[0])
+
+    def score_added(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
+        plan = np.empty((len(features), len(base) + 1), dtype=np.intp)
+        plan[:, :-1] = base.positions
+        plan[:, -1] = features
+        return self._score(plan)
+
+    def score_removed(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
+        if not len(features):
+            return np.empty(0)
+        kept = (base - features.tolist()).positions
+        plan = np.empty((len(features), len(base) - 1), dtype=np.intp)
+        plan[:, : len(kept)] = kept
+        plan[:, len(kept) :] = features[_all_but_one(len(features))]
+        return self._score(plan)
+
+    def score_many(self, subsets: Sequence[Subset]) -> NDArray[np.float64]:
+        rows = [tuple(subset) for subset in subsets]
+        order = sorted(range(len(rows)), key=rows.__getitem__)
+        width = max(map(len, rows), default=1)
+        padded = [rows[each] + (-1,) * (width - len(rows[each])) for each in order]
+        scores = np.empty(len(rows))
+        scores[order] = self._score(np.array(padded, dtype=np.intp).reshape(len(rows), width))
+        return scores
+
+
+@functools.lru_cache(maxsize=32)
+def _all_but_one(n: int) -> NDArray[np.int32]:
+    """Row i is 0 to n - 1 without i, ordered so that all rows take n log n steps, not n squared.
+
+    Each half of the rows starts with the whole of the other half, and so on within it.
+    """
+    rows = np.empty((n, n - 1), dtype=np.int32)
+    spans = [(0, n)]
+    for low, high in spans:
+        if high - low > 1:
+            middle, done = (low + high) // 2, n - (high - low)
+            rows[low:middle, done : done + high - middle] = np.arange(middle, high)
+            rows[middle:high, done : done + middle - low] = np.arange(low, middle)
+            spans += [(low, middle), (middle, high)]
+    return rows
+
+
+@inlined
+def shared_and_size(plan: Plan, row: int) -> tuple[int, int]:
+    """How many features a row shares with the start of the one before it, and how many it has."""
+    size = plan.shape[1]
+    while size and plan[row, size - 1] < 0:
+        size -= 1
+    shared = 0
+    while row and shared < size and plan[row, shared] == plan[row - 1, shared]:
+        shared += 1
+    return shared, size
