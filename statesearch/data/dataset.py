@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data import dependence
+from statesearch.data.origin import Origin
 
 Task = Literal["classification", "regression"]
 Kind = Literal["numeric", "categorical"]
@@ -50,6 +51,7 @@ class Dataset:
         notices: What a user should know about how the table was read.
         metric: What `metric=auto` means. Decided once, on all rows, and kept by `take_rows`.
         copies: For each row, a code that it shares with its copies; None if there are none.
+        origin: How the table was read, and its cells as they were.
     """
 
     X: NDArray[np.float64]
@@ -62,6 +64,7 @@ class Dataset:
     time: NDArray[np.float64] | None = None
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[str, ...] = ()
+    origin: Origin = attrs.field(factory=Origin)
     metric: Metric = attrs.field()
     copies: NDArray[np.intp] | None = attrs.field()
 
@@ -127,7 +130,7 @@ class Dataset:
         taken: dict[str, Any] = {
             name: values[rows] for name, values in by_row.items() if values is not None
         }
-        return attrs.evolve(self, **taken)
+        return attrs.evolve(self, origin=self.origin.without_cells(), **taken)
 
     def take_features(self, positions: Iterable[int]) -> "Dataset":
         """The same rows and groups, with some of the features."""

@@ -1,17 +1,26 @@
-"""From a file, frame, array or example set's name to a `Dataset`."""
+"""From a file, frame, array or example set's name to a `Dataset`.
 
-import csv
-import gzip
+The readers are imported where they are needed: an example set loads with NumPy alone.
+"""
+
 import os
-from pathlib import Path
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import attrs
-import numpy as np
 
-from statesearch.data.dataset import Dataset, Feature, Task
+from statesearch.data import dependence
+from statesearch.data.dataset import Dataset, Task
 from statesearch.data.examples import EXAMPLES
-from statesearch.errors import DataError, OptionError
+from statesearch.data.messages import setting
+from statesearch.data.options import ReadOptions
+from statesearch.data.origin import Origin
+from statesearch.data.table import Table
+from statesearch.errors import OptionError, OptionTypeError
+
+Columns = str | int | Iterable[str | int]
+
+_COPIES = "repeat an earlier row in every feature, so each row is left out with its copies"
 
 
 def load(
@@ -21,82 +30,122 @@ def load(
     row_groups: Any = None,
     time: Any = None,
     task: Task | None = None,
+    sheet: str | int | None = None,
+    numeric: Columns = (),
+    categorical: Columns = (),
+    include: Columns = (),
+    ignore: Columns = (),
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    day_first: bool | None = None,
+    match_case: bool = False,
 ) -> Dataset:
-    """Read a table."""
+    """Read a table, and decide what its features, target and task are.
+
+    A column is given by its name or its position in the table, from 0.
+
+    Args:
+        source: A file, "-" for standard input, or an example set: iris, wine, breast-cancer,
+            digits, diabetes, corral, m-of-n, monk-1, monk-2 or monk-3. From Python also a data
+            frame, a 2-D array, a sparse matrix or a Dataset.
+        target: The column to predict; from Python also its values. By default the column called
+            class, target, label or y, else the last.
+        row_groups: The column whose values group rows that are not independent, such as a
+            patient's; from Python also its values. A group is never split.
+        time: The column of numbers or dates that orders the rows; from Python also its values.
+            Held-out rows then come after those that are trained on.
+        task: Either classification or regression. By default it follows from the target's values.
+        sheet: The sheet of a workbook, by name or position. By default the largest.
+        numeric: Columns to read as numbers.
+        categorical: Columns to read as labels, even if they hold numbers.
+        include: Columns to keep as features although they look like identifiers, free text or
+            dates; "*" keeps all.
+        ignore: Columns to leave out unread.
+        header: Whether the first row holds the names. By default it is compared with the others.
+        delimiter: The character between cells, or tab or space. Detected by default.
+        decimal: The decimal mark, "." or ",", for a file in which nothing settles what 1,234 means.
+        encoding: The text's encoding, such as cp1252. Detected by default.
+        day_first: Whether 01/02/2024 is in February, for a column in which no date settles it.
+        match_case: Keep labels apart that differ in letter case only.
+
+    Returns:
+        The data set. Its `left_out` and `notices` tell what was decided on the way.
+
+    Raises:
+        DataError: The table is broken or ambiguous, or leaves nothing to select or to predict.
+
+    Examples:
+        >>> load("wine")
+        wine: 178 rows, 13 features, target "target" (classification)
+        >>> load([[1.5, 7], [2.5, 3], [0.5, 4]], target=["a", "b", "a"]).feature_names
+        ('x0', 'x1')
+    """
     if row_groups is not None and time is not None:
-        raise OptionError("give row_groups or time, not both")
-    if isinstance(source, str) and source in EXAMPLES:
-        source = attrs.evolve(EXAMPLES[source](), name=source)
-    if not isinstance(source, Dataset):
-        name = Path(source).name if isinstance(source, str | os.PathLike) else "data"
-        columns, nominal = _columns(source)
-        row_groups = columns.pop(row_groups) if isinstance(row_groups, str) else row_groups
-        time = columns.pop(time) if isinstance(time, str) else time
-        if target is None:
-            named = [c for c in columns if c.lower() in ("class", "target", "label", "y")]
-            target = named[0] if named else list(columns)[-1]
-        label = target if isinstance(target, str) else "target"
-        y = columns.pop(target) if isinstance(target, str) else np.asarray(target)
-        classes: tuple[str, ...] = ()
-        values, categories = _typed(y, label in nominal)
-        few = len(np.unique(values)) <= 20 and (values == np.round(values)).all()
-        if task != "regression" and (categories or few or task):
-            levels, values = np.unique(values, return_inverse=True)
-            classes = categories or tuple(f"{level:g}" for level in levels)
-            if len(classes) < 2:
-                raise DataError(f"{name} has only one class")
-        typed = {c: _typed(cells, c in nominal) for c, cells in columns.items()}
-        source = Dataset(
-            X=np.column_stack([x for x, _ in typed.values()]),
-            y=values,
-            features=tuple(
-                Feature(c, "categorical" if levels else "numeric", levels)
-                for c, (_, levels) in typed.items()
-            ),
-            classes=classes,
-            target=label,
-            name=name,
-        )
-    if row_groups is not None:
-        return attrs.evolve(source, row_groups=np.unique(row_groups, return_inverse=True)[1])
-    if time is not None:
-        return attrs.evolve(source, time=np.asarray(time).astype(float))
+        raise OptionError(f"give {setting('row_groups')} or {setting('time')}, not both")
+    if task not in (None, "classification", "regression"):
+        raise OptionError(f"{setting('task')} must be classification or regression, not {task!r}")
+    options = ReadOptions(
+        sheet=sheet,
+        header=header,
+        delimiter=delimiter,
+        decimal=decimal,
+        encoding=encoding,
+        day_first=day_first,
+        match_case=match_case,
+    )
+    lists = {"numeric": numeric, "categorical": categorical, "include": include, "ignore": ignore}
+    columns = {option: _as_list(option, given) for option, given in lists.items()}
+    source = resolve_example(source)
+    unchanged = all(given is None for given in (target, row_groups, time, task))
+    if isinstance(source, Dataset) and unchanged and not any(columns.values()):
+        return source
+
+    from statesearch.data.building import Roles, build
+    from statesearch.data.revising import revise
+
+    roles = Roles(target=target, row_groups=row_groups, time=time, task=task, **columns)
+    if isinstance(source, Dataset):
+        return _noting_copies(revise(source, roles, options))
+    keys = [target, row_groups, time, *(key for given in columns.values() for key in given)]
+    table = read_table(source, options, {key for key in keys if isinstance(key, str)})
+    return _noting_copies(build(table, roles, options))
+
+
+def resolve_example(source: Any) -> Any:
+    """The example set of that name, unless a file has it; any other source as it is."""
+    if isinstance(source, str) and source in EXAMPLES and not os.path.isfile(source):
+        origin = Origin(details={"format": "example set"})
+        return attrs.evolve(EXAMPLES[source](), name=source, origin=origin)
     return source
 
 
-def _typed(cells: Any, nominal: bool) -> tuple[Any, tuple[str, ...]]:
-    if cells.dtype.kind in "fiub":
-        return cells.astype(float), ()
-    cells = np.array([str(cell).strip() for cell in cells], dtype=object)
-    missing = np.isin(cells, ["", "?", "None", "nan", "NA"])
-    values = np.full(len(cells), np.nan)
-    if not nominal:
-        try:
-            values[~missing] = cells[~missing].astype(float)
-            return values, ()
-        except ValueError:
-            pass
-    levels, values[~missing] = np.unique(cells[~missing], return_inverse=True)
-    return values, tuple(levels)
+def read_table(source: Any, options: ReadOptions, mentioned: Collection[str]) -> Table:
+    """The cells of a file or an object. `mentioned` names help to recognise a header."""
+    from statesearch.data.tidying import tidy
+
+    if isinstance(source, str | os.PathLike) or hasattr(source, "isatty"):
+        from statesearch.data.readers.files import read_file
+
+        return tidy(read_file(source, options, mentioned))
+    from statesearch.data.readers.memory import read_object
+
+    return tidy(read_object(source))
 
 
-def _columns(source: Any) -> tuple[dict[str, Any], set[str]]:
-    if hasattr(source, "columns"):
-        return {str(c): np.asarray(source[c]) for c in source.columns}, set()
-    if not isinstance(source, str | os.PathLike):
-        return {f"x{i}": column for i, column in enumerate(np.asarray(source).T)}, set()
-    raw = Path(source).read_bytes()
-    text = (gzip.decompress(raw) if raw[:2] == b"\x1f\x8b" else raw).decode()
-    nominal = set()
-    if str(source).endswith(".arff"):
-        import arff
+def _as_list(option: str, given: Any) -> list[str | int]:
+    if isinstance(given, str | int):
+        return [given]
+    if given is not None and not isinstance(given, Iterable):
+        raise OptionTypeError(f"{option} must be columns' names or positions, not {given!r}")
+    return [] if given is None else list(given)
 
-        content = arff.loads(text)
-        names, rows = [name for name, _ in content["attributes"]], content["data"]
-        nominal = {name for name, kind in content["attributes"] if isinstance(kind, list)}
-    else:
-        lines = text.splitlines()
-        names, *rows = csv.reader(lines, delimiter="\t" if "\t" in lines[0] else ",")
-        if names[0].replace(".", "").isdigit():
-            names, rows = [f"x{i}" for i in range(len(names))], [names, *rows]
-    return dict(zip(names, np.array(rows, dtype=object).T, strict=True)), nominal
+
+def _noting_copies(data: Dataset) -> Dataset:
+    notices = [notice for notice in data.notices if not notice.endswith(_COPIES)]
+    if dependence.are_common(data.copies):
+        notices.append(
+            f"{dependence.count_repeats(data.copies):,} of {data.n_rows:,} rows {_COPIES}"
+        )
+    return data if tuple(notices) == data.notices else attrs.evolve(data, notices=tuple(notices))

@@ -1,0 +1,96 @@
+"""Dates and times written as text."""
+
+import datetime
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.data.messages import setting
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+)
+_FORMS = [
+    re.compile(rf"(?:[a-z]{{3,9}},? )??{date}(?:(?:t|,? +){_CLOCK})?", re.I)
+    for date in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        rf"(?P<first>\d\d?)([-/.])(?P<next>\d\d?)\2{_YEAR}",
+        rf"{_DAY}[- /]?{_NAME},?[- /]?{_YEAR}",
+        rf"{_NAME} {_DAY},? {_YEAR}",
+        rf"{_NAME}[- ]{_YEAR}",
+        r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
+        r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
+        r"(?P<year>(?:19|20)\d\d)[- ]?q(?P<quarter>[1-4])",
+    )
+] + [re.compile(_CLOCK, re.I)]
+
+
+class DateError(Exception):
+    """One of the texts cannot be read as a date. `problem` follows the text in a message."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        self.index, self.problem = index, problem
+
+
+def resembles_date(text: str) -> bool:
+    return _parts(text) is not None
+
+
+def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray[np.float64]:
+    """Seconds since 1970, in UTC where a zone is given; NaN for None."""
+    dates = {index: _parts(text) for index, text in enumerate(texts) if text is not None}
+    unsure = {index: parts for index, parts in dates.items() if parts and "first" in parts}
+    if unsure and day_first is None:
+        day_first = any(int(parts["first"]) > 12 for parts in unsure.values())
+        if not day_first and all(int(parts["next"]) <= 12 for parts in unsure.values()):
+            raise DateError(
+                next(iter(unsure)),
+                "may have the day or the month first, and no other date settles it; set "
+                f"{setting('day_first', True)} or {setting('day_first', False)}",
+            )
+    seconds = np.full(len(texts), np.nan)
+    for index, parts in dates.items():
+        if parts is None:
+            raise DateError(index, "is neither a number nor a date; write dates like 2024-03-31")
+        try:
+            seconds[index] = _seconds(parts, bool(day_first))
+        except ValueError as error:
+            raise DateError(index, f"is no date ({error}); correct it") from error
+    return seconds
+
+
+def _parts(text: str) -> dict[str, str] | None:
+    for form in _FORMS:
+        if match := form.fullmatch(text):
+            return {key: part.lower() for key, part in match.groupdict().items() if part}
+    return None
+
+
+def _seconds(parts: dict[str, str], day_first: bool) -> float:
+    year, month, day = (
+        int(parts.get(*pair)) for pair in [("year", 1970), ("month", 1), ("day", 1)]
+    )
+    if len(parts.get("year", "")) == 2:
+        year += 2000 if year < 69 else 1900  # POSIX's rule
+    if "first" in parts:
+        month, day = int(parts["first"]), int(parts["next"])
+        if day_first:
+            month, day = day, month
+    elif "name" in parts:
+        month = _MONTHS.index(parts["name"]) + 1
+    elif "quarter" in parts:
+        month = 3 * int(parts["quarter"]) - 2
+    hour, minute = int(parts.get("hour", 0)), int(parts.get("minute", 0))
+    if "half" in parts:
+        hour = hour % 12 + 12 * (parts["half"] == "pm")
+    zone = 60 * int(parts.get("hours", 0)) + int(parts.get("minutes", 0))
+    minutes = 60 * hour + minute + (zone if parts.get("sign") == "-" else -zone)
+    midnight = datetime.datetime(year, month, day, tzinfo=datetime.UTC).timestamp()
+    return midnight + 60 * minutes + float(parts.get("second", "0").replace(",", "."))

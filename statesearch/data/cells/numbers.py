@@ -1,0 +1,115 @@
+"""Numbers as people write them. Arrow's parser gives the correctly rounded float."""
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from statesearch.data.cells import missing
+from statesearch.data.table import Cells
+
+Floats = NDArray[np.float64]
+
+_CURRENCY = r"(?:US\$|R\$|[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_ANY_NUMBER = re.compile(r"[^\w]{0,3}\d[\d.,' ]*(?:e[-+\u2212]?\d+)?[^\w]{0,3}|[-+]?inf", re.I)
+_AFFIX = re.compile(rf"({_CURRENCY})|\d( [^\W\d][^\s\d]{{0,9}}| ?°[CF]?)$")
+# A mark before exactly three digits may group thousands.
+_EITHER_WAY = r"^[-+]?(?:\d+|[1-9]\d{0,2}[.,]\d{3})(?:e-2)?$"
+_PROBE = 64
+_REWRITES = [
+    (r"[\x{2212}\x{2010}-\x{2014}]", "-"),
+    (r'^="(.*)"$|^\x27([^\x27]+)$', r"\1\2"),  # Two ways to make Excel keep a number as text.
+    (r"^\( *([^-]*?) *\)$", r"-\1"),
+    (r"^([^-]+)-$", r"-\1"),
+    (r"^([-+]) +", r"\1"),
+    (r"\x{2019}", "'"),
+    (r" ?%$", "e-2"),
+]
+
+
+def resembles_number(cell: str) -> bool:
+    """A loose test on one cell, for telling names from values."""
+    return len(cell) < 400 and _ANY_NUMBER.fullmatch(cell.strip()) is not None
+
+
+def to_floats(cells: Cells) -> Floats:
+    return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def read_plain(cells: Cells) -> Floats | None:
+    """The values, if every cell is a number as programs write it, or missing."""
+    # A failed cast is slow, so a few cells choose between the bare and the trimmed text.
+    for prepare in (lambda text: text, missing.nulled):
+        try:
+            to_floats(prepare(cells[:_PROBE]))
+            return to_floats(prepare(cells))
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def read_plain_comma(cells: Cells) -> Floats | None:
+    """The values, if they are plain but for a decimal comma."""
+    if has(cells[:_PROBE], ",") and not has(cells, "."):
+        return read_plain(pc.replace_substring(cells, ",", "."))
+    return None
+
+
+def has(cells: Cells, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+
+
+def reads_either_way(cells: Cells) -> bool:
+    """Whether every mark in a column of numbers could as well group thousands."""
+    return all(
+        pc.all(pc.match_substring_regex(missing.nulled(part), _EITHER_WAY), min_count=0).as_py()
+        for part in (cells[:_PROBE], cells)
+    ) and (has(cells, ".") or has(cells, ","))
+
+
+def undressed(cells: Cells) -> Cells:
+    """The text without its unit or currency, with one kind of minus, in front."""
+    cells = missing.nulled(cells)
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pa.array(
+            [text and unicodedata.normalize("NFKC", text) for text in cells.to_pylist()],
+            pa.string(),
+        )
+    # Only the first unit is dropped: cells with another are then no numbers, and are refused.
+    found = (_AFFIX.search(text) for text in pc.drop_null(cells)[:_PROBE].to_pylist())
+    if affix := next(filter(None, found), None):
+        currency, unit = affix.groups()
+        if currency:
+            cells = pc.replace_substring_regex(cells, rf" ?\Q{currency}\E ?", "")
+        elif pc.all(pc.ends_with(cells, unit)).as_py():
+            cells = pc.utf8_slice_codeunits(cells, 0, -len(unit))
+    for pattern, replacement in _REWRITES:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
+def read_marked(cells: Cells, decimal: str) -> Floats:
+    """The values of `undressed` text under one decimal mark; NaN for what is no such number."""
+    point, group = (r"\.", "[,' ]") if decimal == "." else (",", "[.' ]")
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+    number = rf"(?i)^[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)$"
+    cells = pc.if_else(pc.match_substring_regex(cells, number), cells, None)
+    cells = pc.replace_substring_regex(cells, group, "")
+    if decimal == ",":
+        # Lakhs, as in 12,34,567, are written with a decimal point only.
+        cells = pc.if_else(pc.match_substring_regex(cells, ",.*,"), None, cells)
+    return to_floats(pc.replace_substring(cells, ",", "."))
+
+
+def are_whole(values: NDArray[Any]) -> bool:
+    """Whether all the values that are present are integers."""
+    return all(((part == np.floor(part)) | np.isnan(part)).all() for part in (values[:8], values))
+
+
+def spelled(value: float) -> str:
+    """The shortest text that reads back as this value."""
+    return repr(float(value) + 0.0).removesuffix(".0")

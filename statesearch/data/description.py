@@ -1,0 +1,53 @@
+"""How a table was read, in plain values."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from statesearch.data import dependence
+from statesearch.data.dataset import Dataset
+
+
+def describe(data: Dataset) -> dict[str, Any]:
+    """What `statesearch inspect --json` prints. Every value is strict JSON.
+
+    Examples:
+        >>> from statesearch.data.loading import load
+        >>> describe(load("iris"))["classes"]
+        {'setosa': 50, 'versicolor': 50, 'virginica': 50}
+    """
+    missing = np.isnan(data.X).sum(axis=0).tolist()
+    lows, highs = np.fmin.reduce(data.X).tolist(), np.fmax.reduce(data.X).tolist()
+    features = []
+    for feature, absent, low, high in zip(data.features, missing, lows, highs, strict=True):
+        numeric, empty = feature.kind == "numeric", absent == data.n_rows
+        features.append(
+            {
+                "name": feature.name,
+                "kind": feature.kind,
+                "missing": absent,
+                # Among labels, missing is a value like another.
+                "constant": empty or (low == high and (numeric or not absent)),
+                "min": low if numeric and not empty else None,
+                "max": high if numeric and not empty else None,
+                "categories": None if numeric else list(feature.categories),
+            }
+        )
+    counts = np.bincount(data.y, minlength=len(data.classes)).tolist() if data.classes else []
+    return {
+        "name": data.name,
+        "rows": data.n_rows,
+        "target": data.target,
+        "task": data.task,
+        "metric": data.metric,
+        "classes": dict(zip(data.classes, counts, strict=True)) or None,
+        "features": features,
+        "left_out": [attrs.asdict(column) for column in data.left_out],
+        "rows_left_out": data.origin.rows_left_out,
+        "repeated_rows": dependence.count_repeats(data.copies),
+        "row_groups": None if data.row_groups is None else len(np.unique(data.row_groups)),
+        "time": data.time is not None,
+        "read": dict(data.origin.details),
+        "notices": list(data.notices),
+    }

@@ -1,0 +1,39 @@
+"""The largest tables that are read. Readers check before they allocate."""
+
+import psutil
+
+from statesearch.errors import DataError
+
+MAX_BYTES = 4 * 10**9
+MAX_CELLS = 500_000_000
+MAX_COLUMNS = 1_000_000
+MAX_LINE_BYTES = 32 * 10**6
+# At the peak a file is held as bytes and as cells, and a cell as text and as a number.
+_MEMORY_PER_BYTE = 2.5
+_MEMORY_PER_CELL = 16
+
+
+def check_bytes(name: str, size: int) -> None:
+    """Refuse a file that holds at least `size` bytes, once unpacked."""
+    if size > MAX_BYTES:
+        raise DataError(
+            f"{name} holds more than the limit of {MAX_BYTES / 1e9:g} GB; use a sample of its rows"
+        )
+    _check_memory(name, size * _MEMORY_PER_BYTE)
+
+
+def check_shape(name: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise DataError(
+            f"{name} has {rows:,} rows of {columns:,} columns, but the limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells, zeros included; use a part of it"
+        )
+    _check_memory(name, rows * columns * _MEMORY_PER_CELL)
+
+
+def _check_memory(name: str, needed: float) -> None:
+    if needed > (free := psutil.virtual_memory().available):
+        raise DataError(
+            f"reading {name} needs at least {needed / 1e9:.1f} GB of memory, and "
+            f"{free / 1e9:.1f} GB is free; use a sample of its rows"
+        )

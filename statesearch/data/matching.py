@@ -1,0 +1,121 @@
+"""Reading a test table in the terms of the table that was searched."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from statesearch.data.building import Finder, rows_with_target, with_column
+from statesearch.data.cells.columns import Typist
+from statesearch.data.dataset import Dataset
+from statesearch.data.loading import read_table, resolve_example
+from statesearch.data.messages import listed, quoted
+from statesearch.data.origin import Origin
+from statesearch.data.readers.memory import read_dataset
+from statesearch.data.table import Table
+from statesearch.errors import DataError, suggest
+
+
+def load_like(
+    data: Dataset, source: Any, target: Any = None, *, sheet: str | int | None = None
+) -> Dataset:
+    """Read more rows of a table that has been loaded, such as a test set.
+
+    Args:
+        data: The table whose features, kinds, codes and settings the result shares. Categories and
+            classes that it lacks come after its own.
+        source: Anything that `load` takes. Columns are matched by name, and others are ignored;
+            an array's by position.
+        target: The target's column or values, if no column is named as in `data`.
+        sheet: The sheet of a workbook.
+
+    Raises:
+        DataError: A column is missing, or holds words where `data` has numbers.
+    """
+    options = attrs.evolve(data.origin.options, sheet=sheet)
+    source = resolve_example(source)
+    if isinstance(source, Dataset):
+        table = read_dataset(source)
+        target = source.target if target is None else target
+    else:
+        table = read_table(source, options, {*data.feature_names, data.target})
+    table, target_name = with_column(table, target, "target")
+    table, target_name = _named_like(data, table, target_name)
+    finder = Finder(table)
+    target_name = target_name or _find(finder, table, data.target, data)
+    notices = list(table.notices)
+
+    typist = Typist(table, options)
+    cells = table.cells(target_name)
+    if data.classes:
+        outcome = typist.categorical(target_name, cells, data.classes)
+        if unseen := outcome.categories[len(data.classes) :]:
+            notices.append(f"{table.name} has classes that {data.name} lacks: {listed(unseen)}")
+    else:
+        outcome = typist.numeric(target_name, cells)
+        typist.check_finite(target_name, outcome.values)
+    rows = rows_with_target(table, target_name, outcome, notices)
+    labelled = table if len(rows) == table.n_rows else table.take_rows(rows)
+
+    typist = Typist(labelled, options)
+    by_name = dict(zip(labelled.names, labelled.columns, strict=True))
+    X = np.zeros((len(rows), data.n_features))
+    features = list(data.features)
+    for position, feature in enumerate(data.features):
+        if table.sparse and feature.name not in by_name:
+            continue
+        name = _find(finder, table, feature.name, data)
+        if feature.kind == "categorical":
+            column = typist.categorical(name, by_name[name], feature.categories)
+            features[position] = attrs.evolve(feature, categories=column.categories)
+        else:
+            column = typist.numeric(name, by_name[name])
+            typist.check_finite(name, column.values)
+        X[:, position] = column.values
+    return Dataset(
+        X=X,
+        y=outcome.values[rows].astype(data.y.dtype),
+        features=tuple(features),
+        classes=outcome.categories,
+        target=data.target,
+        name=table.name,
+        notices=tuple(notices),
+        metric=data.metric,
+        origin=Origin(
+            details=table.details,
+            options=options,
+            rows_left_out=table.n_rows - len(rows),
+            path=table.path,
+            identity=table.identity,
+        ),
+    )
+
+
+def _named_like(data: Dataset, table: Table, target: str | None) -> tuple[Table, str | None]:
+    """Give an array the names of `data`, if it has exactly its columns."""
+    if table.sparse or not table.whole or table.details.get("header") is not False:
+        return table, target
+    target = target or table.names[-1]
+    if len(table.names) != data.n_features + 1:
+        raise DataError(
+            f"{table.name} has {len(table.names) - 1:,} features besides its target, "
+            f"but {data.name} has {data.n_features:,}"
+        )
+    if set(table.names) == {*data.feature_names, data.target}:
+        return table, data.target
+    names = iter(data.feature_names)
+    renamed = [data.target if name == target else next(names) for name in table.names]
+    return attrs.evolve(table, names=renamed), data.target
+
+
+def _find(finder: Finder, table: Table, name: str, data: Dataset) -> str:
+    found = finder.get(name)
+    if found is None:
+        hint = suggest(
+            name, [n for n in table.names if n not in {*data.feature_names, data.target}]
+        )
+        raise DataError(
+            f"no column {quoted(name)} in {table.name}, although {data.name} has it"
+            + (f"; {hint}" if hint.endswith("?") else "")
+        )
+    return found

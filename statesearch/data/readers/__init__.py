@@ -1,0 +1,1 @@
+"""From bytes, frames and arrays to a `Table` of cells, a format to a file."""

@@ -1,0 +1,189 @@
+"""CSV, TSV and aligned text.
+
+Arrow parses a file that has one whole row on each line. Any other goes through the `csv` module,
+which can skip comments and tell on which line a fault lies.
+"""
+
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from statesearch.data import limits
+from statesearch.data.cells.numbers import resembles_number
+from statesearch.data.messages import counted, quoted, setting
+from statesearch.data.options import ReadOptions
+from statesearch.data.readers.dialect import Dialect, QuoteError, detect_dialect
+from statesearch.data.readers.layout import filled, find_layout, is_comment
+from statesearch.data.readers.text import first_lines
+from statesearch.data.table import Cells, Table
+from statesearch.errors import DataError
+
+_HEAD_LINES = 1000
+_BATCH_CELLS = 1_000_000
+
+
+def read_delimited(
+    text: bytes, name: str, options: ReadOptions, mentioned: Collection[str]
+) -> Table:
+    head = first_lines(text, name, _HEAD_LINES)
+    told = re.fullmatch(r'"?sep=([,;\t|:])"?[,;\t]*\s*', head[0], re.I)  # Excel's hint
+    hint = head[:1] if told else []
+    dialect = detect_dialect(head[len(hint) :], options.delimiter or (told[1] if told else None))
+    lines = ["\n"] * len(hint) + [_without_quotes_if_comment(line) for line in head[len(hint) :]]
+    starts, records = zip(*dialect.records(lines, strict=False), strict=True)
+    places = [f"{name}, line {start + 1}" for start in starts]
+    layout = find_layout(records, places, header=options.header, mentioned=mentioned)
+    skipped = starts[layout.start] if layout.start < len(starts) else len(head)
+    offset = sum(len(line.encode()) for line in head[:skipped])
+    n_lines = _count_lines(text, offset)
+    limits.check_shape(name, n_lines, layout.width)
+    notes: list[str] = []
+    columns = _parse_regular(text, offset, n_lines, dialect, layout.width)
+    line_numbers = np.arange(n_lines) + skipped + 1
+    if columns is None:
+        rows = _careful_rows(text, offset, skipped, dialect, layout.width, name, notes)
+        columns, line_numbers = collect_rows(rows, layout.width)
+    return Table(
+        name=name,
+        names=layout.names or [""] * layout.width,
+        columns=columns,
+        details={
+            "format": "aligned text" if dialect.aligned else "delimited text",
+            "delimiter": dialect.delimiter,
+            "header": layout.names is not None,
+        },
+        lines=line_numbers,
+        line_word="line",
+        notices=(*layout.notices, *notes),
+    )
+
+
+def collect_rows(
+    rows: Iterator[tuple[int, Sequence[str | None]]], width: int
+) -> tuple[list[Cells], NDArray[Any]]:
+    """Numbered rows as columns of text, holding few Python strings at a time."""
+    chunks: list[list[Cells]] = [[] for _ in range(width)]
+    numbers: list[int] = []
+    while batch := list(itertools.islice(rows, max(_BATCH_CELLS // width, 100))):
+        lines, records = zip(*batch, strict=True)
+        numbers += lines
+        for chunk, cells in zip(chunks, zip(*records, strict=True), strict=True):
+            chunk.append(pa.array(cells, pa.string()))
+    return [pa.chunked_array(chunk, pa.string()) for chunk in chunks], np.array(numbers, np.intp)
+
+
+def _without_quotes_if_comment(line: str) -> str:
+    return line.replace('"', "") if line.startswith("# ") and line.count('"') % 2 else line
+
+
+def _count_lines(text: bytes, offset: int) -> int:
+    count = text.count(b"\n", offset)
+    if b"\r" in text:
+        count += text.count(b"\r", offset) - text.count(b"\r\n", offset)
+    return count + (offset < len(text) and not text.endswith((b"\n", b"\r")))
+
+
+def _parse_regular(
+    text: bytes, offset: int, n_lines: int, dialect: Dialect, width: int
+) -> list[Cells] | None:
+    """The columns; None if the file needs more care."""
+    quote = dialect.quote.encode()
+    if dialect.aligned or dialect.escape or not n_lines:
+        return None
+    # Arrow takes a quote after a space as text, and lets the last one stay open.
+    if quote in text and (
+        dialect.delimiter.encode() + b" " + quote in text or text.count(quote, offset) % 2
+    ):
+        return None
+    if b"#" in text and re.search(rb"[\r\n]#+ ", text):
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        parsed = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text)[offset:]),
+            # Each block adds a chunk to every column, so wide tables need large blocks.
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                block_size=min(max(1 << 22, 1000 * len(text) // n_lines), 1 << 29),
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return list(parsed.columns) if parsed.num_rows == n_lines else None
+
+
+def _careful_rows(
+    text: bytes,
+    offset: int,
+    skipped: int,
+    dialect: Dialect,
+    width: int,
+    name: str,
+    notes: list[str],
+) -> Iterator[tuple[int, list[str]]]:
+    stream = io.BytesIO(text)
+    stream.seek(offset)
+    lines: Iterable[str] = io.TextIOWrapper(stream, "utf-8", newline="")
+    lines = map(_without_quotes_if_comment, lines)
+    if dialect.delimiter != " " and dialect.quote.encode() + b" " in text:
+        padding = re.compile(
+            rf"(?<=[^{dialect.quote}]{dialect.quote}) +(?=[{re.escape(dialect.delimiter)}\r\n]|$)"
+        )
+        lines = (padding.sub("", line) for line in lines)
+    short: tuple[int, list[str]] | None = None
+    after_gap = False
+    try:
+        for before, record in dialect.records(lines, strict=True):
+            line = skipped + before + 1
+            if len(record) > width and not filled(record[width:]):
+                del record[width:]
+            if is_comment(record, width):
+                continue
+            if len(record) == width and short is None:
+                after_gap = False
+                yield line, record
+            elif not filled(record):
+                after_gap = True
+            elif _could_be_note(record, width, after_gap, dialect):
+                short = short or (line, record)
+            else:
+                raise _wrong_width(name, *(short or (line, record)), width)
+    except QuoteError as error:
+        raise DataError(
+            f"{name}, line {skipped + error.args[0] + 1}: a quote is not closed, or text follows "
+            "it; the file may be cut short. Inside quotes, write a quote twice"
+        ) from error
+    if short:
+        notes.append(f"skipped the notes below the table, from {quoted(' '.join(short[1]))}")
+
+
+def _could_be_note(record: list[str], width: int, after_gap: bool, dialect: Dialect) -> bool:
+    """Whether a record of the wrong width may be ignored, provided that no row follows it."""
+    if len(record) == width or resembles_number(record[0]):
+        return False
+    wordy = not any(map(resembles_number, record))
+    return len(record) == 1 or (after_gap and (wordy or dialect.aligned))
+
+
+def _wrong_width(name: str, line: int, record: list[str], width: int) -> DataError:
+    if len(record) > width:
+        cause = f"too many, from {quoted(record[width])} on; quote text that holds the delimiter"
+    else:
+        cause = "too few; the file may be cut short, and a missing value needs an empty cell or NA"
+    return DataError(
+        f"{name}, line {line}: the row has {counted(len(record), 'cell')} where the table has "
+        f"{width:,}: {cause}. If the delimiter was mistaken, set {setting('delimiter')}"
+    )

@@ -1,0 +1,233 @@
+"""From a path to a `Table`. A file's content decides its format; its name does not."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import attrs
+import pyarrow as pa
+
+from statesearch.data import limits
+from statesearch.data.examples import EXAMPLES
+from statesearch.data.messages import listed, setting
+from statesearch.data.options import ReadOptions
+from statesearch.data.readers import arff, delimited, matrices, text, workbook
+from statesearch.data.readers.memory import read_arrow
+from statesearch.data.table import Table
+from statesearch.errors import (
+    DataError,
+    FileError,
+    MissingFileError,
+    OptionError,
+    StateSearchError,
+    suggest,
+)
+
+_CHUNK = 1 << 26
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh\d1AY", bz2.open),
+    "xz": (rb"\xfd7zXZ", lzma.open),
+}
+_NO_TABLES = {
+    "a PDF document": rb"%PDF-",
+    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
+    "a pickle, which is never opened because that can run code": rb"\x80[\x02-\x05][\x80-\x95c(}\]]",
+    "HTML or XML": rb"(?i)\s*<(?:!doctype|html|\?xml|table|head|body)",
+    "JSON": rb'\s*(?:\{\s*"|\[\s*[\[{])',
+    "a Git LFS pointer, and the data has not been fetched": rb"version https://git-lfs",
+}
+
+
+def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> Table:
+    """Read a path, an open file, or standard input for "-"."""
+    path = None
+    if isinstance(source, str | os.PathLike) and source != "-":
+        path = Path(os.path.expanduser(source))
+    name = path.name if path else "standard input" if source == "-" else "data"
+    raw, identity = _read_bytes(source, path, name)
+    details: dict[str, str | bool] = {}
+    for compression, (magic, opener) in _COMPRESSIONS.items():
+        if re.match(magic, raw):
+            with _damage(name, compression):
+                raw = _unpack(opener(io.BytesIO(raw)), name)
+            details["compression"] = compression
+    kind = _binary_format(raw)
+    if kind == "zip":
+        with _damage(name, "zip or Excel"):
+            kind, raw = _look_into_zip(raw, name)
+    if options.sheet is not None and kind != "Excel":
+        raise OptionError(f"{setting('sheet')} is for workbooks, and {name} is none")
+    if kind:
+        with _damage(name, kind):
+            table = _read_binary(kind, raw, name, options, mentioned)
+    else:
+        _refuse_other_formats(raw, name)
+        raw, details["encoding"] = text.as_utf8(raw, name, options.encoding)
+        table = _read_text(raw, name, options, mentioned)
+        if not options.encoding and not re.match("ascii|utf", str(details["encoding"])):
+            table = table.noting(
+                f"the text is not Unicode and was read as {details['encoding']}; "
+                f"if letters look wrong, set {setting('encoding')}"
+            )
+    return attrs.evolve(
+        table, details={**table.details, **details}, path=path and path.resolve(), identity=identity
+    )
+
+
+def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, tuple[int, int] | None]:
+    try:
+        with contextlib.ExitStack() as stack:
+            stream = sys.stdin if source == "-" else source
+            if path is not None:
+                stream = stack.enter_context(path.open("rb"))
+            elif stream is None or stream.isatty():
+                raise DataError(
+                    "nothing is piped into standard input; pipe a table, or name a file"
+                )
+            stream = getattr(stream, "buffer", stream)
+            size, identity = 0, None
+            with contextlib.suppress(io.UnsupportedOperation, AttributeError):
+                status = os.fstat(stream.fileno())
+                size, identity = status.st_size, (status.st_dev, status.st_ino)
+            limits.check_bytes(name, size)
+            content = io.BytesIO()
+            while chunk := stream.read(_CHUNK >> 4):
+                content.write(chunk.encode() if isinstance(chunk, str) else chunk)
+                limits.check_bytes(name, content.tell())
+            return content.getvalue(), identity
+    except FileNotFoundError:
+        raise MissingFileError(_not_found(str(source), path or Path())) from None
+    except StateSearchError:
+        raise
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise FileError(f"cannot read {str(path or name)[:200]}: {reason}") from error
+
+
+def _not_found(source: str, path: Path) -> str:
+    if re.match(r"\w+://", source):
+        return f"cannot read {source}: download the file, and give its path"
+    known = [] if path.suffix or len(path.parts) > 1 else list(EXAMPLES)
+    what = "file or example set" if known else "file"
+    with contextlib.suppress(OSError):
+        hint = suggest(path.name, [*known, *os.listdir(path.parent)])
+        if hint.endswith("?"):
+            return f"no {what} {source}; {hint}"
+    return f"no {what} {source}" + (f"; the example sets are {', '.join(known)}" if known else "")
+
+
+@contextlib.contextmanager
+def _damage(name: str, kind: str) -> Iterator[None]:
+    """Libraries raise errors of every kind on a damaged file, and Rust's panics are no Exception."""
+    try:
+        yield
+    except (StateSearchError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        if "allow_pickle" in str(error):
+            raise DataError(
+                f"{name} holds Python objects, which are never opened because that can run code; "
+                "save arrays of numbers or strings"
+            ) from error
+        raise DataError(
+            f"cannot read {name} as {kind}: it may be damaged or cut short ({str(error)[:200]})"
+        ) from error
+
+
+def _unpack(stream: IO[bytes], name: str) -> bytes:
+    with stream:
+        content = stream.read(_CHUNK)
+        size = len(content)
+        # A large file is measured before it is kept, so that one past the limit costs no memory.
+        while chunk := stream.read(_CHUNK >> 4):
+            size += len(chunk)
+            limits.check_bytes(name, size)
+        if size == len(content):
+            return content
+        stream.seek(0)
+        return stream.read(size)
+
+
+def _binary_format(raw: bytes) -> str | None:
+    magics = {
+        "zip": rb"PK\x03\x04|PK\x05\x06",
+        "Excel": rb"\xd0\xcf\x11\xe0",
+        "Parquet": rb"PAR1[\x00-\x08\x0e-\x1f]",
+        "Arrow": rb"ARROW1\0",
+        ".npy": rb"\x93NUMPY",
+        "MATLAB": rb"MATLAB \d\.\d MAT-file",
+    }
+    return next((kind for kind, magic in magics.items() if re.match(magic, raw)), None)
+
+
+def _look_into_zip(raw: bytes, name: str) -> tuple[str | None, bytes]:
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        limits.check_bytes(name, sum(member.file_size for member in archive.infolist()))
+        members = [m for m in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", m)]
+        if any(member.startswith("xl/") or member == "content.xml" for member in members):
+            workbook.check_extents(archive, name)
+            return "Excel", raw
+        if members and all(member.endswith(".npy") for member in members):
+            return ".npz", raw
+        if len(members) != 1:
+            raise DataError(
+                f"{name} is no table but an archive of {listed(members) or 'nothing'}; "
+                "unpack it, and name one file"
+            )
+        content = archive.read(members[0])
+    kind = _binary_format(content)
+    if kind == "zip":
+        raise DataError(f"{name} is an archive of {listed(members)}; unpack it, and name that file")
+    return kind, content
+
+
+def _read_binary(
+    kind: str, raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]
+) -> Table:
+    if kind == "Excel":
+        return workbook.read_workbook(raw, name, options, mentioned)
+    if kind == "Parquet":
+        from pyarrow import parquet
+
+        file = parquet.ParquetFile(pa.BufferReader(raw))
+        limits.check_shape(name, file.metadata.num_rows, file.metadata.num_columns)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        limits.check_bytes(name, sum(group.total_byte_size for group in groups))
+        return read_arrow(file.read(), name, kind)
+    if kind == "Arrow":
+        file = pa.ipc.open_file(pa.BufferReader(raw))
+        batches, size = [], 0
+        for batch in map(file.get_batch, range(file.num_record_batches)):
+            batch.validate(full=True)
+            batches.append(batch)
+            limits.check_bytes(name, size := size + batch.nbytes)
+        return read_arrow(pa.Table.from_batches(batches, file.schema), name, kind)
+    readers = {".npy": matrices.read_npy, ".npz": matrices.read_npz, "MATLAB": matrices.read_mat}
+    return readers[kind](raw, name)
+
+
+def _refuse_other_formats(raw: bytes, name: str) -> None:
+    for what, start in _NO_TABLES.items():
+        if re.match(start, raw[:1000].removeprefix(b"\xef\xbb\xbf")):
+            raise DataError(f"{name} is no table: it is {what}. Export the data as CSV")
+
+
+def _read_text(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
+    if not raw or raw.isspace():
+        raise DataError(f"{name} is empty")
+    head = text.first_lines(raw, name, 1000)
+    if arff.is_arff(head) or (name.lower().endswith((".arff", ".arff.gz")) and head[0][0] == "%"):
+        return arff.read_arff(raw, name)
+    if matrices.is_libsvm(head):
+        return matrices.read_libsvm(raw, name)
+    return delimited.read_delimited(raw, name, options, mentioned)

@@ -1,0 +1,113 @@
+"""Files of bare matrices: NumPy's, MATLAB's and LIBSVM's."""
+
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from statesearch.data import limits
+from statesearch.data.messages import listed, quoted
+from statesearch.data.readers.memory import as_cells, read_array
+from statesearch.data.table import Table, unnamed
+from statesearch.errors import DataError
+
+_PAIRS = [
+    ("x", "y"),
+    ("data", "target"),
+    ("fea", "gnd"),
+    ("features", "labels"),
+    ("arr_0", "arr_1"),
+]
+_LIBSVM_ROW = re.compile(r"[-+.\deE,]+(?:\s+qid:\d+)?(?:\s+\d+:[-+.\w]+)*+")
+
+
+def read_npy(raw: bytes, name: str) -> Table:
+    return _named_format(read_array(np.load(io.BytesIO(raw), allow_pickle=False), name), "NumPy")
+
+
+def read_npz(raw: bytes, name: str) -> Table:
+    with np.load(io.BytesIO(raw), allow_pickle=False) as arrays:
+        if {"format", "shape", "data"} <= set(arrays):
+            from scipy import sparse
+
+            return _named_format(read_array(sparse.load_npz(io.BytesIO(raw)), name), "SciPy sparse")
+        return _named_format(_from_variables(arrays, name), "NumPy")
+
+
+def read_mat(raw: bytes, name: str) -> Table:
+    from scipy.io import loadmat, whosmat
+
+    if raw.startswith(b"MATLAB 7.3"):
+        raise DataError(f"{name} is in MATLAB's version 7.3 format; save it again with -v7")
+    for _, shape, _ in whosmat(io.BytesIO(raw)):
+        limits.check_shape(name, math.prod(shape), 1)
+    variables = {k: v for k, v in loadmat(io.BytesIO(raw)).items() if not k.startswith("__")}
+    return _named_format(_from_variables(variables, name), "MATLAB")
+
+
+def is_libsvm(head: Sequence[str]) -> bool:
+    rows = [row for line in head[:20] if (row := line.partition("#")[0].strip())]
+    fitting = [row for row in rows if _LIBSVM_ROW.fullmatch(row)]
+    return 2 * len(fitting) > len(rows) and any(":" in row for row in fitting)
+
+
+def read_libsvm(text: bytes, name: str) -> Table:
+    from sklearn.datasets import load_svmlight_file
+
+    def parse(lines: bytes) -> Any:
+        return load_svmlight_file(io.BytesIO(lines), zero_based=True)
+
+    try:
+        X, y = parse(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    except (ValueError, OverflowError) as error:
+        lines = text.splitlines()
+        low, high = 0, len(lines)
+        while high - low > 1:  # The parser names no line, so halve the file until one is left.
+            middle = (low + high) // 2
+            try:
+                parse(b"\n".join(lines[low:middle]))
+                low = middle
+            except (ValueError, OverflowError):
+                high = middle
+        raise DataError(
+            f"{name}, line {high}: {quoted(lines[low].decode())} is not one label followed by "
+            "index:value pairs in ascending order"
+        ) from error
+    # Columns are named by the file's own indices, which mostly start at 1.
+    first = 0 if (X.indices == 0).any() else 1
+    limits.check_shape(name, *X.shape)
+    table = read_array(X[:, first:], name)
+    names = [unnamed(index) for index in range(first, X.shape[1])]
+    table = attrs.evolve(table, names=[*names, "target"], columns=[*table.columns, y], sparse=True)
+    return _named_format(table, "LIBSVM")
+
+
+def _from_variables(variables: Mapping[str, Any], name: str) -> Table:
+    if len(variables) == 1:
+        return read_array(next(iter(variables.values())), name)
+    keys = {key.lower(): key for key in variables}
+    pair = next(((keys[x], keys[y]) for x, y in _PAIRS if x in keys and y in keys), None)
+    if pair is None:
+        raise DataError(
+            f"{name} must hold the features as X and the target as Y, "
+            f"but holds {listed(list(variables)) or 'nothing'}"
+        )
+    table, y = read_array(variables[pair[0]], name), variables[pair[1]]
+    y = np.squeeze(y.toarray() if hasattr(y, "toarray") else y)
+    if y.shape != (table.n_rows,):
+        raise DataError(
+            f"{name}: {pair[0]} has {table.n_rows:,} rows, so {pair[1]} must be one value for each, "
+            f"but its shape is {y.shape}"
+        )
+    if y.dtype == object:  # MATLAB's cell arrays wrap each label in an array.
+        y = [np.squeeze(label).tolist() if np.size(label) else None for label in y]
+    columns = [*table.columns, as_cells(y, pair[1])]
+    return attrs.evolve(table, names=[*table.names, "target"], columns=columns)
+
+
+def _named_format(table: Table, kind: str) -> Table:
+    return attrs.evolve(table, details={**table.details, "format": kind})

@@ -1,0 +1,74 @@
+"""Bytes as UTF-8 text."""
+
+import codecs
+import itertools
+import re
+
+import chardet
+
+from statesearch.data import limits
+from statesearch.data.messages import setting
+from statesearch.errors import DataError
+
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp932", "gb18030", "cp949"]
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_PROBE = 4096
+
+
+def as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
+    """The text, without a byte-order mark, and the name of the encoding that it had."""
+    if encoding is None and raw.isascii() and b"\0" not in raw:
+        encoding = "ascii"
+    else:
+        encoding = encoding or _detect(raw, name)
+        try:
+            raw = raw.decode(encoding).encode()
+        except UnicodeError as error:
+            before = raw[: getattr(error, "start", 0)]
+            line = before.decode(encoding, "ignore").count("\n") + 1
+            raise DataError(
+                f"{name}, line {line}: this is not {encoding} text; if the file is whole, "
+                f"save it as UTF-8 or set {setting('encoding')}"
+            ) from error
+    if _CONTROL.search(raw, 0, _PROBE) or b"\0" in raw:
+        raise _not_text(name)
+    return raw.removeprefix(codecs.BOM_UTF8), encoding
+
+
+def first_lines(text: bytes, name: str, most: int) -> list[str]:
+    """Up to `most` whole lines, with their ends; fewer if they are long."""
+    lines: list[str] = []
+    for match in itertools.islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n|\Z)", text), most):
+        if match.end() - match.start() > limits.MAX_LINE_BYTES:
+            raise DataError(
+                f"{name}, line {len(lines) + 1}: the line is longer than the limit of "
+                f"{limits.MAX_LINE_BYTES / 1e6:g} MB"
+            )
+        lines.append(match[0].decode())
+        if match.end() > 1_000_000 and len(lines) > 12:
+            break
+    return lines
+
+
+def _detect(raw: bytes, name: str) -> str:
+    # Digits say nothing about an encoding, and drown the few words that do.
+    sample = raw[:_PROBE]
+    if b"\0" not in sample and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        letters = raw.translate(None, b"0123456789.-")
+        runs = itertools.islice(re.finditer(rb"[\x80-\xff][\x40-\xff]*", letters), 1000)
+        sample = b" ".join(
+            re.split(rb"[^A-Za-z]", letters[max(run.start() - 20, 0) : run.start()])[-1] + run[0]
+            for run in runs
+        )
+    found = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS, compat_names=False)
+    if found["encoding"] is None:
+        raise _not_text(name)
+    return codecs.lookup(found["encoding"]).name
+
+
+def _not_text(name: str) -> DataError:
+    return DataError(
+        f"{name} is no table: it is neither text nor a format that can be read "
+        "(Excel, Parquet, Arrow, .npy, .npz, .mat); export it as CSV"
+    )

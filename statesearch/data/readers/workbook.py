@@ -1,0 +1,85 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from statesearch.data import limits
+from statesearch.data.messages import listed, quoted, setting
+from statesearch.data.options import ReadOptions
+from statesearch.data.readers.layout import find_layout
+from statesearch.data.readers.memory import as_cells, cell_text
+from statesearch.data.table import Table
+from statesearch.errors import DataError, OptionError, suggest
+
+_HEAD_ROWS = 300
+_EXTENT = re.compile(rb'dimension ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
+
+
+def check_extents(archive: zipfile.ZipFile, name: str) -> None:
+    """A sheet is read as a full grid, which one cell in a far corner makes enormous."""
+    for member in archive.namelist():
+        if member.startswith("xl/worksheets/"):
+            with archive.open(member) as sheet:
+                extent = _EXTENT.search(sheet.read(4096))
+            if extent:
+                rows = int(extent[4]) - int(extent[2]) + 1
+                limits.check_shape(name, rows, _column(extent[3]) - _column(extent[1]) + 1)
+
+
+def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
+    book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    sheet, notices = _choose_sheet(book, name, options.sheet)
+    if sheet.start is None:
+        raise DataError(f"sheet {quoted(sheet.name)} of {name} is empty")
+    rows = sheet.to_python()
+    numbers = np.arange(len(rows)) + sheet.start[0] + 1
+    head = [[cell_text(cell) or "" for cell in row] for row in rows[:_HEAD_ROWS]]
+    places = [f"{name}, row {number}" for number in numbers[:_HEAD_ROWS]]
+    layout = find_layout(head, places, header=options.header, mentioned=mentioned)
+    body = rows[layout.start :]
+    return Table(
+        name=name,
+        names=layout.names or [""] * layout.width,
+        columns=[
+            as_cells([None if row[position] == "" else row[position] for row in body], name)
+            for position in range(layout.width)
+        ],
+        details={"format": "workbook", "sheet": sheet.name, "header": layout.names is not None},
+        lines=numbers[layout.start :],
+        notices=notices + layout.notices,
+    )
+
+
+def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, tuple[str, ...]]:
+    sheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+    titles = [about.name for about in sheets]
+    if wanted is not None:
+        by_key = {str(position): title for position, title in enumerate(titles)}
+        by_key |= {title.casefold(): title for title in titles}
+        if str(wanted).casefold() not in by_key:
+            raise OptionError(
+                f"no sheet {quoted(wanted)} in {name}; {suggest(str(wanted), titles)}"
+            )
+        return book.get_sheet_by_name(by_key[str(wanted).casefold()]), ()
+    visible = [about.name for about in sheets if about.visible == SheetVisibleEnum.Visible]
+    used = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.start is not None]
+    if not used:
+        raise DataError(f"{name} is empty: none of its visible sheets holds a cell")
+    # Cover sheets and legends come first more often than the data does.
+    chosen = max(used, key=lambda sheet: sheet.height * sheet.width)
+    others = [sheet.name for sheet in used if sheet is not chosen]
+    notice = (
+        f"read the largest sheet, {quoted(chosen.name)}, and not {listed(others)}; "
+        f"{setting('sheet')} chooses another"
+    )
+    return chosen, (notice,) if others else ()
+
+
+def _column(letters: bytes) -> int:
+    return sum(26**power * (letter - 64) for power, letter in enumerate(reversed(letters)))

@@ -1,0 +1,117 @@
+"""Which columns would spoil the answer if they were features."""
+
+import re
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.data.cells.columns import Column
+from statesearch.data.cells.numbers import are_whole
+from statesearch.data.messages import setting
+
+# Fewer rows or values than this fall into a pattern by chance.
+_MANY = 10
+_ROW_NAME = re.compile(
+    r"unnamed 0( \d)?|index|idx|row ?(names?)?|index level \d|level 0|#|no|nr|sn|s no"
+)
+_ID_NAME = re.compile(r"(.+ )?(id|uuid|guid|identifier)|id .+|(row|user|patient|subject|sample)id")
+_NUMBER_NAME = re.compile(
+    r"(.+ )?(row|serial|sample|code|record|case|account|customer|patient|subject|order|invoice"
+    r"|phone|ticket|line|obs|id) ?(number|num|no|nr|#)"
+)
+_DATE_NAME = re.compile(r"(.+ )?(date|datetime|timestamp)( .+)?")
+
+
+@attrs.frozen
+class Verdict:
+    """Why a column is left out. One that `identifies` rows is written with the selection."""
+
+    reason: str
+    identifies: bool = False
+
+
+def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdict | None:
+    """The reason to leave a column out, if there is one."""
+    if column.kind == "dates":
+        return Verdict(f"dates; if they order the rows, set {setting('time', name)}")
+    if column.kind == "nested":
+        return Verdict("lists or other nested values")
+    present = ~np.isnan(column.values)
+    if not present.any():
+        return Verdict("no values")
+    if column.kind == "categorical":
+        return _screen_text(name, column, present, y)
+    return (
+        _screen_integers(name, column.values[present], first) if are_whole(column.values) else None
+    )
+
+
+def _words(name: str) -> str:
+    """The words of a name in lower case, however they were joined: `PassengerId`, `row_id`."""
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _screen_integers(name: str, values: NDArray[np.float64], first: bool) -> Verdict | None:
+    words, n = _words(name), len(values)
+    if n >= _MANY and abs(values[-1] - values[0]) == n - 1 and (abs(np.diff(values)) == 1).all():
+        return Verdict("row numbers", identifies=True)
+    if _DATE_NAME.fullmatch(words) and values.min() >= 19000101:
+        return Verdict(f"dates; if they order the rows, set {setting('time', name)}")
+    numbering = _ROW_NAME.fullmatch(words) if first else None
+    if not (
+        first or _ID_NAME.fullmatch(words) or _NUMBER_NAME.fullmatch(words) or "unnamed" in words
+    ):
+        return None
+    distinct = len(np.unique(values))
+    if _ID_NAME.fullmatch(words) or _NUMBER_NAME.fullmatch(words):
+        return _identifier(name, distinct, n) if distinct > min(_MANY, n / 2) else None
+    if (
+        (numbering and (distinct == n or distinct > _MANY))
+        or _ROW_NAME.fullmatch(words)
+        and distinct == n
+    ):
+        return Verdict("row numbers", identifies=True)
+    # Row numbers that have been shuffled, or from which some rows were deleted.
+    span = values.max() - values.min() + 1
+    dense = span == n or (span <= 1.5 * n and values[0] < _MANY and (np.diff(values) > 0).all())
+    if first and distinct == n >= 2 * _MANY and dense and (span > n or values.min() in (0, 1)):
+        return Verdict("row numbers", identifies=True)
+    return None
+
+
+def _screen_text(
+    name: str, column: Column, present: NDArray[np.bool_], y: NDArray[Any]
+) -> Verdict | None:
+    codes, distinct = column.values[present].astype(np.intp), len(column.categories)
+    all_differ = distinct == len(codes) > _MANY // 2
+    if distinct < _MANY and not all_differ:
+        return None
+    many = all_differ or (2 * distinct > len(codes) and distinct > _MANY)
+    words = sum(label.count(" ") + 1 for label in column.categories) / distinct
+    if words > (4 if many else 10):
+        return Verdict("free text")
+    if all_differ or 10 * distinct > 9 * len(codes):
+        return _identifier(name, distinct, len(codes))
+    typical = np.empty(distinct, y.dtype)
+    typical[codes] = y[present]
+    if (typical[codes] == y[present]).all() and len(np.unique(typical)) > 1:
+        return Verdict(
+            f"each of its {distinct:,} values fixes the target; "
+            f"if they group the rows, set {setting('row_groups', name)}",
+            identifies=True,
+        )
+    if many or (distinct > _MANY and _ID_NAME.fullmatch(_words(name))):
+        return _identifier(name, distinct, len(codes))
+    return None
+
+
+def _identifier(name: str, distinct: int, n: int) -> Verdict:
+    if 10 * distinct > 9 * n:
+        return Verdict("an identifier", identifies=True)
+    return Verdict(
+        f"an identifier with {distinct:,} values; "
+        f"if they group the rows, set {setting('row_groups', name)}",
+        identifies=True,
+    )

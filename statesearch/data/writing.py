@@ -1,0 +1,232 @@
+"""Writing the chosen columns of a table, with their values as they were."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import attrs
+import numpy as np
+import pyarrow as pa
+
+from statesearch.data.cells.columns import Typist, is_text
+from statesearch.data.cells.numbers import are_whole, spelled
+from statesearch.data.dataset import Dataset
+from statesearch.data.messages import quoted
+from statesearch.data.readers.memory import cell_text, decoded, read_dataset
+from statesearch.data.table import Cells, Table
+from statesearch.errors import DataError, FileError, OptionError
+from statesearch.files import PathLike, replacing
+
+_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1_048_575, 16_384, 32_767
+_BATCH_CELLS = 500_000
+
+
+def check_output(data: Dataset, path: PathLike) -> None:
+    """Raise now what `write_selection` would raise about `path`, before a long search."""
+    file = Path(os.path.expanduser(path))
+    kind = _format(file)
+    if file.resolve() == data.origin.path or (
+        file.exists() and (file.stat().st_dev, file.stat().st_ino) == data.origin.identity
+    ):
+        raise FileError(f"{path} is the input, which is never overwritten; choose another name")
+    folder = file.resolve().parent
+    if not folder.is_dir():
+        raise FileError(f"cannot write {path}: there is no folder {file.parent}")
+    if file.exists() and not file.is_file():
+        raise FileError(f"cannot write {path}: it is not an ordinary file")
+    if not os.access(folder, os.W_OK):
+        raise FileError(f"cannot write {path}: the folder is read-only")
+    if kind == ".xlsx" and data.n_rows + data.origin.rows_left_out > _EXCEL_ROWS:
+        raise DataError(f"a sheet holds {_EXCEL_ROWS:,} rows, too few for {data.name}; write .csv")
+
+
+def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> None:
+    """Write some features with the target and any identifier, in the table's order.
+
+    Args:
+        data: A loaded table. Its rows with no target are written too.
+        positions: Positions among its features, such as `result.indices`.
+        path: The file. Its extension is the format: .csv, .tsv or .arff, each also with .gz,
+            .bz2 or .xz after it; .xlsx; or .parquet.
+
+    Raises:
+        FileError: The file is the input, or cannot be written.
+    """
+    check_output(data, path)
+    chosen = list(positions)
+    if outside := [position for position in chosen if not 0 <= position < data.n_features]:
+        raise OptionError(f"no feature {outside[0]}: {data.name} has {data.n_features:,}, from 0")
+    whole = data.origin.table or read_dataset(data)
+    wanted = {data.target, *data.origin.identifiers, *(data.feature_names[i] for i in chosen)}
+    kept = [position for position, name in enumerate(whole.names) if name in wanted]
+    table = attrs.evolve(
+        whole, names=[whole.names[i] for i in kept], columns=[whole.columns[i] for i in kept]
+    )
+    file = Path(os.path.expanduser(path))
+    kind = _format(file)
+    typist = Typist(whole, data.origin.options)
+    if kind in (".xlsx", ".parquet", ".arff"):
+        table = _with_numbers(table, data, typist)
+    with replacing(file) as scratch:
+        if kind == ".xlsx":
+            _write_workbook(table, scratch)
+        elif kind == ".parquet":
+            _write_parquet(table, scratch)
+        else:
+            opener = _OPENERS.get(file.suffix.lower(), open)
+            # Excel needs the mark to recognise UTF-8; a file that had none gets none.
+            marked = kind != ".arff" and table.details.get("encoding", "ascii") not in (
+                "ascii",
+                "utf-8",
+            )
+            with opener(
+                scratch, "wt", encoding="utf-8-sig" if marked else "utf-8", newline=""
+            ) as text:
+                if kind == ".arff":
+                    _write_arff(table, text, typist)
+                else:
+                    _write_delimited(table, text, kind)
+
+
+def _format(file: Path) -> str:
+    compressed = file.suffix.lower() in _OPENERS
+    kind = (Path(file.stem) if compressed else file).suffix.lower()
+    if kind in _TEXT or (kind in (".xlsx", ".parquet") and not compressed):
+        return kind
+    raise OptionError(
+        f"cannot tell a table's format from the name {quoted(file.name)}; "
+        "end it with .csv, .tsv, .arff, .csv.gz, .xlsx or .parquet"
+    )
+
+
+def _with_numbers(table: Table, data: Dataset, typist: Typist) -> Table:
+    """For formats that have types: numbers that were read from text become numbers."""
+    labelled = {feature.name for feature in data.features if feature.kind == "categorical"}
+    if data.classes:
+        labelled.add(data.target)
+    columns, nominal = [], set(table.nominal)
+    for name, cells in zip(table.names, table.columns, strict=True):
+        exact = name in labelled or name in data.origin.identifiers
+        if is_text(cells) and (not exact or _are_plain_integers(cells)):
+            try:
+                if (
+                    column := typist.numeric(name, cells) if exact else typist.infer(name, cells)
+                ).kind == "numeric":
+                    cells = column.values
+            except DataError:
+                pass  # A word in a row that had no target: the column stays text.
+            if isinstance(cells, np.ndarray) and are_whole(cells) and (abs(cells) < 2**53).all():
+                cells = cells.astype(np.int64)
+        if name in labelled:
+            nominal.add(name)
+        columns.append(cells)
+    return attrs.evolve(table, columns=columns, nominal=frozenset(nominal))
+
+
+def _are_plain_integers(cells: Cells) -> bool:
+    """Whether they survive as numbers, which 007 and long codes do not."""
+    texts = cells.unique().to_pylist()
+    return all(not text or re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts)
+
+
+def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
+    """Python values, None where missing, a batch at a time."""
+    step = max(_BATCH_CELLS // len(table.columns), 1)
+    for start in range(0, table.n_rows, step):
+        parts = (_as_arrow(cells[start : start + step]).to_pylist() for cells in table.columns)
+        yield from zip(*parts, strict=True)
+
+
+def _as_arrow(cells: Cells) -> Cells:
+    return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
+
+
+def _write_delimited(table: Table, text: IO[str], kind: str) -> None:
+    delimiter = "\t" if kind != ".csv" else ";" if table.details.get("delimiter") == ";" else ","
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(table.names)
+    writer.writerows(map(cell_text, row) for row in _rows(table))
+
+
+def _write_parquet(table: Table, path: Path) -> None:
+    from pyarrow import parquet
+
+    columns = list(map(_as_arrow, table.columns))
+    parquet.write_table(pa.table(columns, names=list(table.names)), path)
+
+
+class _Exact(float):
+    """XlsxWriter formats a number with 16 digits, and some floats need 17."""
+
+    def __format__(self, _: str) -> str:
+        return spelled(self)
+
+
+def _write_workbook(table: Table, path: Path) -> None:
+    import xlsxwriter
+
+    if len(table.names) > _EXCEL_COLUMNS:
+        raise DataError(f"a sheet holds {_EXCEL_COLUMNS:,} columns; write .csv")
+    settings = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+    with path.open("wb") as file, xlsxwriter.Workbook(file, settings) as book:
+        sheet = book.add_worksheet()
+        day = book.add_format({"num_format": "yyyy-mm-dd"})
+        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        for position, name in enumerate(table.names):
+            sheet.write_string(0, position, name)
+        for row, values in enumerate(_rows(table), start=1):
+            for position, value in enumerate(values):
+                if value is None or value == "":
+                    continue
+                if isinstance(value, float | int) and (
+                    np.isfinite(value) if isinstance(value, float) else abs(value) <= 2**53
+                ):
+                    sheet.write_number(row, position, _Exact(value))
+                elif hasattr(value, "year"):
+                    sheet.write_datetime(
+                        row, position, value, moment if hasattr(value, "hour") else day
+                    )
+                elif len(str(value)) > _EXCEL_TEXT:
+                    place = table.place(row - 1, table.names[position])
+                    raise DataError(f"{place}: the text is too long for a sheet; write .csv")
+                else:
+                    sheet.write_string(row, position, str(value))  # So "=1+1" is no formula.
+
+
+def _write_arff(table: Table, text: IO[str], typist: Typist) -> None:
+    # The header lists each label once, so the rows must use those spellings.
+    columns, categories = list(table.columns), {}
+    for position, name in enumerate(table.names):
+        if name in table.nominal:
+            labels = typist.categorical(name, columns[position])
+            columns[position] = decoded(labels.values, labels.categories)
+            categories[name] = labels.categories
+    table = attrs.evolve(table, columns=columns)
+    text.write(f"@relation {_arff_word(table.name)}\n\n")
+    for name, cells in zip(table.names, table.columns, strict=True):
+        if name in table.nominal:
+            kind = "{" + ",".join(map(_arff_word, categories[name])) + "}"
+        else:
+            kind = "numeric" if isinstance(cells, np.ndarray) else "string"
+        text.write(f"@attribute {_arff_word(name)} {kind}\n")
+    text.write("\n@data\n")
+    for row in _rows(table):
+        text.write(
+            ",".join("?" if value is None else _arff_word(cell_text(value) or "") for value in row)
+            + "\n"
+        )
+
+
+def _arff_word(text: str) -> str:
+    if re.fullmatch(r"[\w.+-]+", text):
+        return text
+    escapes = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "\\%"}
+    return "'" + text.translate(str.maketrans(escapes)) + "'"
