@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import cyclopts
 
@@ -27,9 +27,9 @@ app = cyclopts.App(
     help_format="markdown",
 )
 app.register_install_completion_command()
-COMMANDS = (select, score, plugins)
+COMMANDS: Sequence[Callable[..., int | None]] = (select, score, plugins)
 for order, command in enumerate(COMMANDS):
-    app.command(command, sort_key=order)
+    app.command(sort_key=order)(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -42,7 +42,8 @@ _SPELLED: dict[str, tuple[Any, str]] = {
 
 def _flag(kind: Any, help: str, group: Group, default: Any = None, **more: Any) -> Any:
     parameter = Parameter(help=help, group=group, show_default=bool(default), **more)
-    return attrs.field(default=default, type=Annotated[kind, parameter])
+    annotated: Any = Annotated[kind, parameter]
+    return attrs.field(default=default, type=annotated)
 
 
 def _flags_class(name: str, fields: dict[str, Any]) -> Any:
@@ -57,7 +58,8 @@ def _table_flags() -> dict[str, Any]:
     hints, flags = typing.get_type_hints(load), {}
     for name, parameter in list(inspect.signature(load).parameters.items())[1:]:
         first = (typing.get_args(hints[name]) or (None,))[0]
-        kind, more = str | None, {}
+        kind: Any = str | None
+        more = {}
         if parameter.default == ():
             kind = list[str] | None
         elif hints[name] in (bool, bool | None):
@@ -81,7 +83,15 @@ def _search_flags() -> dict[str, Any]:
 
 
 if typing.TYPE_CHECKING:
-    TableFlags = SearchFlags = Any
+
+    @attrs.frozen
+    class TableFlags: ...
+
+    @attrs.frozen
+    class SearchFlags:
+        journal: str | None = None
+        backend: str = "processes"
+
 else:
     TableFlags = _flags_class("TableFlags", _table_flags())
     SearchFlags = _flags_class("SearchFlags", _search_flags())
