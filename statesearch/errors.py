@@ -28,6 +28,14 @@ class DataError(StateSearchError, ValueError):
     """A table or a stored file cannot be read, or does not suit the task."""
 
 
+class JournalError(DataError):
+    """A journal is damaged, or belongs to another search."""
+
+
+class HeldOutError(DataError):
+    """A table leaves no rows on which a selection could be tested."""
+
+
 class FileError(StateSearchError, OSError):
     """A file cannot be opened or written."""
 

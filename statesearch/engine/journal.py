@@ -17,7 +17,7 @@ from statesearch.engine.cache import ScoreCache, Scored
 from statesearch.engine.scoring import Scoring
 from statesearch.engine.strict_json import json_scores
 from statesearch.engine.subset import Positions
-from statesearch.errors import DataError, FileError
+from statesearch.errors import FileError, JournalError
 from statesearch.files import PathLike
 
 FORMAT = "statesearch-journal"
@@ -108,16 +108,18 @@ class Journal(ScoreCache):
         except (ValueError, KeyError, TypeError, RecursionError):
             is_journal = False
         if not is_journal:
-            raise DataError(f"{self._name} is not a statesearch journal; name another file")
+            raise JournalError(f"{self._name} is not a statesearch journal; name another file")
         if header.get("version") != VERSION:
-            raise DataError(
+            raise JournalError(
                 f"the journal {self._name} has format version {header.get('version')}, and this "
                 f"statesearch reads version {VERSION}; upgrade statesearch"
             )
         for field in ("data", "n_features", "evaluator"):
             if header.get(field) != owner.get(field):
                 other = _OWNERS.get(field) or f"another evaluator ({header.get(field)})"
-                raise DataError(f"the journal {self._name} belongs to {other}; name another file")
+                raise JournalError(
+                    f"the journal {self._name} belongs to {other}; name another file"
+                )
 
     def _read_records(self, lines: BinaryIO) -> None:
         for number, line in enumerate(lines, 2):
@@ -129,7 +131,7 @@ class Journal(ScoreCache):
             except (ValueError, LookupError, TypeError) as error:
                 if not lines.read(1):
                     return  # Torn by a crash, so its scores are computed again.
-                raise DataError(
+                raise JournalError(
                     f"the journal {self._name} is damaged at line {number}; delete that line to "
                     "keep the rest, or name another file"
                 ) from error
@@ -158,7 +160,7 @@ class Journal(ScoreCache):
             ((_, (score,)),) = scoring.pieces(Listing([positions], [self._key(positions)]))
             # Another machine's linear algebra may differ in the last digits.
             if not math.isclose(score, stored, rel_tol=1e-9):
-                raise DataError(
+                raise JournalError(
                     f"the journal {self._name} belongs to another evaluator: it holds {stored} for "
                     f"the subset {list(positions)}, which now scores {score}; name another file"
                 )
