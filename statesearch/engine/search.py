@@ -171,6 +171,11 @@ class Search:
         """The best state so far that may be the answer."""
         return self._ledger.leaders.state(self._ledger.leaders.best)
 
+    @property
+    def covered(self) -> bool:
+        """Whether every subset of a size within bounds has been scored."""
+        return self._ledger.has_covered_space()
+
     def best_of_size(self, size: int) -> State | None:
         """The best state so far of this size, of those that the user's `accept` takes."""
         return self._ledger.leaders.state(self._ledger.leaders.by_size.get(size))

@@ -1,0 +1,55 @@
+"""Simulated annealing."""
+
+import math
+
+import attrs
+
+import statesearch as ss
+from statesearch_strategies.chance import random_move, resized
+
+_STEPS_A_FEATURE = 100
+_MOST_STEPS = 10_000
+_FROZEN_AFTER = 2_000  # Moves in a row that find nothing new.
+
+
+@attrs.frozen(kw_only=True)
+class Annealing:
+    """Make random moves, and accept one that loses ever less readily as the search cools.
+
+    Temperatures are in units of the mean loss seen so far, so they suit any evaluator's scale.
+    Source: Kirkpatrick, Gelatt and Vecchi 1983.
+    """
+
+    steps: int | None = ss.option(
+        None, "Moves to try. By default 100 for each feature, and at most 10,000.", at_least=1
+    )
+    hot: float = ss.option(0.5, "The first temperature.", at_least=1e-9, at_most=1e9)
+    cold: float = ss.option(0.05, "The last temperature.", at_least=1e-9, at_most=1e9)
+
+    claims = ("reaches-bounds",)
+
+    def __attrs_post_init__(self) -> None:
+        if self.cold > self.hot:
+            raise ss.OptionError(f"cold must be at most hot ({self.hot}), not {self.cold}")
+
+    def run(self, search: ss.Search) -> None:
+        steps = self.steps or min(_STEPS_A_FEATURE * search.n_features, _MOST_STEPS)
+        state = search.evaluate(resized(search, search.start))
+        mean_loss, n_losses, idle = 0.0, 0, 0
+        for step in range(steps):
+            subset, operator = random_move(search, state.subset)
+            strays = not search.within_bounds(subset) and search.within_bounds(state)
+            idle = idle + 1 if strays or search.seen(subset) else 0
+            if idle > _FROZEN_AFTER or (idle and search.covered):
+                return
+            if strays:  # From what the user's `accept` takes to what it does not.
+                continue
+            child = search.evaluate(subset, parent=state, operator=operator)
+            if not state.beats(child) or not search.within_bounds(state):
+                state = child
+            elif math.isfinite(loss := state.score - child.score):
+                n_losses += 1
+                mean_loss += (loss - mean_loss) / n_losses
+                temperature = self.hot * (self.cold / self.hot) ** (step / steps)
+                if loss < mean_loss * temperature * search.rng.exponential():
+                    state = child
