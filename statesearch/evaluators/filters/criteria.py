@@ -1,4 +1,4 @@
-"""The filters and their options. Their kernels are imported on `bind`, since numba is slow to load."""
+"""The filters and their options. `bind` imports their kernels, since numba is slow to load."""
 
 from typing import TYPE_CHECKING, Literal
 

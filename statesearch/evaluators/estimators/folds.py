@@ -1,0 +1,105 @@
+"""The folds of a wrapper, made once, so that every subset is judged on the same rows."""
+
+import copy
+import hashlib
+import numbers
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError, OptionError, OptionTypeError, StateSearchError
+
+Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+_DEFAULT_FOLDS = 5
+
+
+class FixedFolds:
+    """A splitter for splits that were given as (training rows, test rows)."""
+
+    def __init__(self, splits: Iterable[Any]) -> None:
+        try:
+            self._folds = [(_positions(train), _positions(test)) for train, test in splits]
+        except (TypeError, ValueError) as error:
+            raise OptionTypeError(
+                f"cv must be a number, a splitter, or pairs of training and test rows: {error}"
+            ) from error
+
+    def split(self, X: Any, y: Any, groups: Any) -> list[Fold]:
+        last = max((rows.max(initial=0) for fold in self._folds for rows in fold), default=0)
+        if last >= len(X):
+            raise OptionError(
+                f"cv names row {last}, but the search has {len(X)} rows; a list of splits fits one "
+                "table only, so inside outer folds give a splitter or a number"
+            )
+        return self._folds
+
+    def __repr__(self) -> str:
+        listed = repr([rows.tolist() for fold in self._folds for rows in fold])
+        return f"<{len(self._folds)} splits {hashlib.sha256(listed.encode()).hexdigest()[:12]}>"
+
+
+def make_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
+    """Pairs of training and test rows, from what `cv` holds."""
+    is_number = cv is None or isinstance(cv, numbers.Integral)
+    splitter = _numbered(cv, data, seed) if is_number else seeded_splitter(cv, seed)
+    try:
+        with warnings.catch_warnings():
+            # The metrics here allow for a fold that lacks a class.
+            warnings.filterwarnings("ignore", "The least populated class")
+            splits = splitter.split(data.X, data.y, data.inner_groups)
+            folds = [(_positions(train), _positions(test)) for train, test in splits]
+    except StateSearchError:
+        raise
+    except ValueError as error:
+        hint = "; load the table with row_groups" if "'groups'" in str(error) else ""
+        message = f"cv={cv!r} cannot split {data.name}: {str(error).rstrip('.')}{hint}"
+        raise OptionError(message) from error
+    # Stratifying a few groups can leave a fold without any.
+    folds = [(train, test) for train, test in folds if len(train) and len(test)]
+    if not folds:
+        raise OptionError(f"cv={cv!r} gives no fold that has both training and test rows")
+    return folds
+
+
+def seeded_splitter(splitter: Any, seed: int) -> Any:
+    """A copy that splits in the same way each time that it is made."""
+    splitter = copy.deepcopy(splitter)
+    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+        splitter.random_state = seed
+    return splitter
+
+
+def _numbered(cv: Any, data: Dataset, seed: int) -> Any:
+    """scikit-learn's own splitter for a number, but whole groups, and fewer folds if need be."""
+    from sklearn import model_selection
+
+    groups = data.inner_groups
+    n_units = data.n_rows if groups is None else int(groups.max()) + 1
+    if n_units < 2:
+        unit = "row" if groups is None else "group of rows"
+        raise DataError(f"{data.name} has one {unit}, and cross-validation needs at least two")
+    n = min(int(cv or _DEFAULT_FOLDS), n_units)
+    stratify = bool(data.classes) and np.bincount(data.y).max() >= n
+    if groups is not None:
+        return (model_selection.StratifiedGroupKFold if stratify else model_selection.GroupKFold)(n)
+    if stratify:
+        return model_selection.StratifiedKFold(n)
+    if data.classes or (cv is None and _is_sorted_by_target(data)):
+        return model_selection.KFold(n, shuffle=True, random_state=seed)
+    return model_selection.KFold(n)
+
+
+def _is_sorted_by_target(data: Dataset) -> bool:
+    """Blocks of such a table would each have to be extrapolated."""
+    ranks = np.unique(data.y, return_inverse=True)[1]
+    return bool(ranks.any() and abs(np.corrcoef(np.arange(data.n_rows), ranks)[0, 1]) > 0.5)
+
+
+def _positions(rows: Any) -> NDArray[np.intp]:
+    given = np.asarray(rows)
+    return np.flatnonzero(given) if given.dtype == bool else given.astype(np.intp)
