@@ -25,6 +25,7 @@ from statesearch.specs import make_evaluator, make_strategy, spec_of
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"
+_LONGEST_IDENTITY = 200
 
 
 def select(
@@ -136,13 +137,16 @@ def _problem(data: Dataset, evaluator: Any) -> Problem:
     bound = evaluator.bind(data)
     if not callable(bound):
         raise PluginError(f"{spec}: bind must return a function of a subset, not {bound!r}")
-    # Addresses differ from run to run. The journal's spot check covers what is behind them.
-    options = (
-        re.sub(r" at 0x[0-9a-fA-F]+", "", repr(evaluator)) if attrs.has(type(evaluator)) else ""
-    )
-    digest = hashlib.sha256(options.encode()).hexdigest()[:12]
-    identity = {"data": data.fingerprint, "evaluator": f"{type(evaluator).__name__} {digest}"}
+    identity = {"data": data.fingerprint, "evaluator": _identity(spec)}
     return Problem(scorer=bound, names=data.feature_names, evaluator=spec, identity=identity)
+
+
+def _identity(spec: str) -> str:
+    """What a journal knows an evaluator by. Its spot check covers what a spec does not show."""
+    stable = re.sub(r" at 0x[0-9a-fA-F]+", "", spec)
+    if len(stable) <= _LONGEST_IDENTITY:
+        return stable
+    return f"{stable[:_LONGEST_IDENTITY]} {hashlib.sha256(stable.encode()).hexdigest()[:16]}"
 
 
 def _check_count(name: str, value: object) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import pickle
+import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from distributed import WorkerPlugin
 
 from statesearch.engine.scorers import Scorer
 
-_scorers: dict[str, Scorer] = {}  # Filled in the workers.
+_scorers: dict[str, Scorer] = {}
 
 
 class _Delivery(WorkerPlugin):
@@ -30,10 +31,15 @@ def _delivered(token: str) -> Scorer:
 
 
 @contextlib.contextmanager
-def shared_with_cluster(client: Any, token: str, payload: bytes) -> Iterator[Callable[[], Scorer]]:
-    """Give a small function that, in any of the client's workers, returns the pickled scorer."""
+def shared_with_cluster(
+    client: Any, scorer: Scorer, payload: bytes
+) -> Iterator[Callable[[], Scorer]]:
+    """Give a small function that returns the scorer, here or in any of the client's workers."""
+    token = uuid.uuid4().hex
     client.register_plugin(_Delivery(token, payload), name=token)
+    _scorers[token] = scorer  # While the cluster is down to one worker, joblib runs tasks here.
     try:
         yield functools.partial(_delivered, token)
     finally:
+        _scorers.pop(token, None)
         client.unregister_worker_plugin(token)

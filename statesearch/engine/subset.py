@@ -25,7 +25,10 @@ class Subset(Set[int]):
 
     def __init__(self, positions: Iterable[SupportsIndex] = ()) -> None:
         try:
-            self._positions = tuple(sorted(set(map(operator.index, positions))))
+            listed = tuple(positions)
+            if listed and type(listed[0]) is bool:
+                raise TypeError("this looks like a mask; numpy.flatnonzero gives its positions")
+            self._positions = tuple(sorted(set(map(operator.index, listed))))
         except TypeError as error:
             raise OptionTypeError(f"a subset is built from whole numbers: {error}") from error
         if self._positions and self._positions[0] < 0:

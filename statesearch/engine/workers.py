@@ -104,7 +104,7 @@ class Workers:
         elif hasattr(backend, "client"):
             from statesearch.engine.cluster import shared_with_cluster
 
-            shared = shared_with_cluster(backend.client, uuid.uuid4().hex, self._payload())
+            shared = shared_with_cluster(backend.client, self._scorer, self._payload())
             fetch = self._resources.enter_context(shared)
         else:
             folder = self._resources.enter_context(tempfile.TemporaryDirectory())

@@ -1,0 +1,92 @@
+"""Large exhaustive searches, made small by lowering the limits."""
+
+import contextlib
+import itertools
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import statesearch as ss
+from statesearch.engine import sweep
+from tests.engine.test_search import Doing
+from tests.landscapes import Landscape, bounded, seeds
+
+
+class Pruning(Landscape):
+    n_blocks = 0
+
+    def best_extensions(self, base, free, floors):
+        self.n_blocks += 1
+        best = {}
+        for count, floor in floors.items():
+            extended = (base | more for more in itertools.combinations(free, count))
+            top = max(ss.State(subset, self.score(subset)) for subset in extended)
+            if top.score >= floor:
+                best[count] = top
+        return best
+
+
+@contextlib.contextmanager
+def every_space_large():
+    with mock.patch.multiple(sweep, MOST_RECORDED=0, MOST_RECORDED_IF_PRUNABLE=0, BLOCK=8):
+        yield
+
+
+CONSTRAINTS = [
+    {},
+    {"required": [0], "excluded": [7]},
+    {"penalty": 0.125},
+    {"tolerance": 0.25},
+    {"feature_groups": {"g": [0, 7]}},
+    {"penalty": {0: 0.5}},
+    {"accept": lambda subset: 0 not in subset},
+]
+
+
+@pytest.mark.parametrize("kind", [Landscape, Pruning])
+@given(bounded(7), st.sampled_from(CONSTRAINTS), st.booleans(), seeds)
+def test_a_large_sweep_gives_the_answer_of_a_recorded_one(
+    kind, bounds, constraints, each_size, seed
+):
+    keywords = {"min_size": bounds[1], "max_size": bounds[2], **constraints}
+    recorded = ss.maximize(kind(8, seed), 8, "exhaustive", **keywords)
+    with every_space_large():
+        swept = ss.maximize(kind(8, seed), 8, f"exhaustive:each_size={each_size}", **keywords)
+
+    assert (swept.indices, swept.score) == (recorded.indices, recorded.score)
+    assert (swept.n_evaluations, swept.optimal) == (recorded.n_evaluations, recorded.optimal)
+    assert swept.by_size.items() <= recorded.by_size.items()
+    assert swept.by_size == recorded.by_size or not each_size
+    assert set(swept.states) <= set(recorded.states)
+    assert swept.n_abandoned + len(swept.states) == swept.n_evaluations
+
+
+@given(st.integers(1, 511), seeds)
+def test_a_pruned_sweep_has_an_exact_budget_and_resumes(budget, seed):
+    with every_space_large(), tempfile.TemporaryDirectory() as folder:
+        journal, last = Path(folder, "journal"), Pruning(9, seed)
+        whole = ss.maximize(Pruning(9, seed), 9, "exhaustive")
+        part = ss.maximize(
+            Pruning(9, seed), 9, "exhaustive", max_evaluations=budget, journal=journal
+        )
+        resumed = ss.maximize(Pruning(9, seed), 9, "exhaustive", journal=journal)
+        ss.maximize(last, 9, "exhaustive", journal=journal)
+
+    assert (part.n_evaluations, part.optimal) == (budget, budget == 511)
+    assert resumed.states == whole.states
+    assert len(whole.states) < 100
+    assert last.n_blocks == 0
+
+
+@pytest.mark.parametrize("kind", [Landscape, Pruning])
+def test_states_scored_before_a_sweep_are_counted_once(kind):
+    def run(search):
+        search.expand(search.evaluate([1, 4]), ss.Swap())
+        search.sweep()
+
+    with every_space_large():
+        assert ss.maximize(kind(7, 0), 7, Doing(run)).n_evaluations == 127

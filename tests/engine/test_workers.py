@@ -1,0 +1,95 @@
+import os
+import threading
+import time
+
+import joblib
+import numpy as np
+import pytest
+import threadpoolctl
+
+import statesearch as ss
+from tests.landscapes import trace
+
+
+def test_a_closure_runs_in_other_processes_and_reaches_each_once(tmp_path):
+    log = tmp_path / "arrivals"
+
+    class Weights:
+        def __init__(self):
+            self.values = np.arange(12.0) % 5
+
+        def __setstate__(self, state):
+            vars(self).update(state)
+            with log.open("a") as file:
+                print(os.getpid(), file=file)
+
+    weights = Weights()
+    f = lambda subset: weights.values[list(subset)].sum()  # noqa: E731
+    assert trace(ss.maximize(f, 12, "sfs", n_jobs=2)) == trace(ss.maximize(f, 12, "sfs"))
+    arrivals = log.read_text().split()
+    assert 1 <= len(arrivals) == len(set(arrivals)) <= 2
+    assert str(os.getpid()) not in arrivals
+
+
+def test_threads_work_at_the_same_time():
+    both = threading.Barrier(2, timeout=30)
+    with joblib.parallel_config(backend="threading", n_jobs=2):
+        result = ss.maximize(lambda subset: both.wait(), 2, "sfs", max_size=1)
+    assert sorted(state.score for state in result.states) == [0, 1]
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_workers_share_the_cores_between_their_native_threads(backend):
+    def native_threads(subset):
+        pools = threadpoolctl.threadpool_info()
+        return max(pool["num_threads"] for pool in pools if pool["user_api"] == "blas")
+
+    with joblib.parallel_config(backend=backend):
+        result = ss.maximize(native_threads, 4, "sfs", max_size=1, n_jobs=2)
+    assert result.score <= max(joblib.cpu_count() // 2, 1)
+
+
+def test_a_workers_exception_is_the_one_that_a_single_worker_would_meet(tmp_path):
+    class UnpicklableError(Exception):
+        def __init__(self, first, second):
+            super().__init__(first + second)
+
+    def f(subset):
+        time.sleep(0.05 * (subset == {2}))
+        if max(subset) >= 3:
+            raise UnpicklableError("bo", "om")
+        return sum(subset)
+
+    with pytest.raises(ss.EvaluatorError, match=r"\[3\].*boom") as caught:
+        ss.maximize(f, 8, "sfs", n_jobs=2, journal=tmp_path / "journal")
+    assert caught.value.result.n_evaluations == 3
+    calls = []
+    ss.maximize(lambda s: calls.append(s) or sum(s), 8, size=1, journal=tmp_path / "journal")
+    assert calls[2] == {3}
+
+
+def test_an_evaluator_that_cannot_travel_is_told_to_use_threads():
+    lock = threading.Lock()
+    with pytest.raises(ss.EvaluatorError, match="threads"):
+        ss.maximize(lambda subset: lock.locked(), 4, n_jobs=2)
+
+
+def test_a_dask_worker_killed_in_mid_search_costs_time_only(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    marker, home = tmp_path / "killed", os.getpid()
+
+    def f(subset):
+        if subset == {3, 7} and os.getpid() != home and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return sum(subset)
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        result = ss.maximize(f, 8, "sfs", n_jobs=-1)
+    assert marker.exists()
+    assert trace(result) == trace(ss.maximize(sum, 8, "sfs"))
