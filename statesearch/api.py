@@ -137,13 +137,18 @@ def _problem(data: Dataset, evaluator: Any) -> Problem:
     bound = evaluator.bind(data)
     if not callable(bound):
         raise PluginError(f"{spec}: bind must return a function of a subset, not {bound!r}")
-    identity = {"data": data.fingerprint, "evaluator": _identity(spec)}
+    identity = {"data": data.fingerprint, "evaluator": _identity(evaluator, spec)}
     return Problem(scorer=bound, names=data.feature_names, evaluator=spec, identity=identity)
 
 
-def _identity(spec: str) -> str:
-    """What a journal knows an evaluator by. Its spot check covers what a spec does not show."""
-    stable = re.sub(r" at 0x[0-9a-fA-F]+", "", spec)
+def _identity(evaluator: Any, spec: str) -> str:
+    """What a journal knows an evaluator by. Its spot check covers what this cannot show.
+
+    The spec serves where it can, since a later release's new option leaves it as it was.
+    """
+    values = attrs.astuple(evaluator, recurse=False) if attrs.has(type(evaluator)) else ()
+    is_spelled_whole = all(isinstance(value, str | numbers.Real | None) for value in values)
+    stable = spec if is_spelled_whole else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(evaluator))
     if len(stable) <= _LONGEST_IDENTITY:
         return stable
     return f"{stable[:_LONGEST_IDENTITY]} {hashlib.sha256(stable.encode()).hexdigest()[:16]}"

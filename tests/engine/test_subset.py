@@ -1,3 +1,4 @@
+import itertools
 import operator
 import pickle
 
@@ -35,4 +36,4 @@ def test_anything_but_positions_is_refused(positions):
 def test_states_rank_by_score_then_size_then_positions():
     ranked = [([4, 5], 2), ([9], 1), ([0, 9], 1), ([1, 2], 1), ([3], -np.inf), ([], -np.inf)]
     states = [ss.State(ss.Subset(positions), score) for positions, score in ranked]
-    assert sorted(states[::-1], reverse=True) == states
+    assert all(a > b for a, b in itertools.combinations(states, 2))
