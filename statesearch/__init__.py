@@ -1,5 +1,8 @@
 """Feature selection as a search through a space of subsets."""
 
+from statesearch.analysis.assessing import assess
+from statesearch.analysis.assessment import Assessment
+from statesearch.analysis.relevance import relevance
 from statesearch.api import maximize, scorer, select
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.data.loading import load
@@ -25,6 +28,7 @@ from statesearch.errors import (
     DataError,
     EvaluatorError,
     FileError,
+    HeldOutError,
     OptionError,
     PluginError,
     ScoreError,
@@ -38,6 +42,7 @@ from statesearch.specs import make_evaluator, make_operators, make_strategy
 __all__ = [
     "Add",
     "AnswerRule",
+    "Assessment",
     "BatchScorer",
     "ChildScorer",
     "DataError",
@@ -47,6 +52,7 @@ __all__ = [
     "Feature",
     "FileError",
     "Frontier",
+    "HeldOutError",
     "Interrupted",
     "Learner",
     "Operator",
@@ -69,12 +75,14 @@ __all__ = [
     "Tolerance",
     "Traits",
     "Trial",
+    "assess",
     "load",
     "make_evaluator",
     "make_operators",
     "make_strategy",
     "maximize",
     "option",
+    "relevance",
     "scorer",
     "select",
 ]

@@ -1,0 +1,1 @@
+"""Judging a selection: held-out scores, stability, relevance and comparisons."""

@@ -1,0 +1,129 @@
+"""`assess`: the whole procedure again, on rows from which others are held out."""
+
+import math
+import numbers
+from typing import Any
+
+from statesearch import api
+from statesearch.analysis.assessment import Assessment, Fold
+from statesearch.analysis.held_out import HeldOut
+from statesearch.analysis.procedure import Procedure
+from statesearch.analysis.splitting import Plan, plan_folds, plan_test
+from statesearch.data.dataset import Dataset
+from statesearch.data.loading import load
+from statesearch.data.messages import counted
+from statesearch.engine.result import Result
+from statesearch.engine.running import Interrupted
+from statesearch.engine.search import Strategy
+from statesearch.engine.settings import Settings
+from statesearch.engine.subset import Subset
+from statesearch.errors import FileError, HeldOutError, JournalError, StateSearchError
+from statesearch.specs import make_evaluator, make_strategy
+
+DEFAULT_FOLDS = 5
+
+
+def assess(
+    data: Any,
+    strategy: str | Strategy = api.DEFAULT_STRATEGY,
+    evaluator: Any = api.DEFAULT_EVALUATOR,
+    *,
+    folds: Any = DEFAULT_FOLDS,
+    test: Any = None,
+    preselect: Any = None,
+    keep: int | None = None,
+    **keywords: Any,
+) -> Assessment:
+    """Select features, and measure how well selecting them does on unseen rows.
+
+    Each fold scales, cuts, preselects and searches again on its training rows alone. The search
+    on all rows is the assessment's `result`.
+
+    >>> found = assess("monk-1", "exhaustive")
+    >>> found.result.features, found.score, round(found.baseline, 2)
+    (['a1', 'a2', 'a5'], 1.0, 0.5)
+
+    Args:
+        data: A `Dataset`, or anything that `load` takes.
+        strategy: A spec, or a strategy.
+        evaluator: A spec, an evaluator, or a scikit-learn estimator.
+        folds: A number, a scikit-learn splitter, or pairs of training and test positions.
+        test: A table with the same columns, on which the scores are then taken. The folds only
+            show the stability, and may be 0.
+        preselect: An evaluator that scores each feature alone, before each search.
+        keep: How many of the best features `preselect` leaves.
+        keywords: As for `select`. Budgets apply to each search. A journal gets a sibling file
+            for each fold.
+
+    Raises:
+        HeldOutError: No rows can be held out, or no fold can be searched.
+        Interrupted: On Ctrl-C. Its `result`, like an error's, is the search on all rows.
+    """
+    settings = Settings.from_keywords(keywords)
+    procedure = Procedure(
+        make_strategy(strategy), make_evaluator(evaluator), settings, preselect, keep
+    )
+    data = load(data)
+    table = None if test is None else plan_test(data, test)
+    is_folded = table is None or not (isinstance(folds, numbers.Integral) and folds == 0)
+    plan = plan_folds(data, folds, settings.seed) if is_folded else Plan(data, [], "", [])
+    result = procedure.run(data)
+    try:
+        return _assess(data, result, procedure, plan, table)
+    except KeyboardInterrupt:
+        raise Interrupted(result) from None
+    except StateSearchError as error:
+        error.result = result
+        raise
+
+
+def _assess(
+    data: Dataset, result: Result, procedure: Procedure, plan: Plan, table: Plan | None
+) -> Assessment:
+    folds, failures = _search_folds(procedure, plan)
+    if table is None and len(failures) == len(folds):
+        raise HeldOutError(f"no fold's training rows could be searched: {failures[0]}")
+    tested = table or plan
+    learner, spec = procedure.learner(min(len(split.train) for split in tested.splits))
+    results = [result] if table else [fold.result for fold in folds]
+    folding = procedure.folding(data.feature_names)
+    everything = Subset(folding.unfold(tuple(range(len(folding.units)))))
+    held_out = HeldOut(tested, results, learner, everything)
+    notices = tested.notices + held_out.notices
+    if failures := held_out.failures | failures:
+        outcome = "left out of the stability" if table else "scored as the baseline"
+        notices.append(
+            f"{len(failures)} of {counted(len(folds), 'fold')} failed, and "
+            f"{'is' if len(failures) == 1 else 'are'} {outcome}: {failures[min(failures)]}"
+        )
+    estimate = held_out.pool.estimate
+    selection = estimate(held_out.selection)
+    return Assessment(
+        data=data,
+        result=result,
+        folds=folds,
+        score=selection.score,
+        error=selection.error,
+        all_features=estimate(held_out.all_features).score if held_out.all_features else math.nan,
+        baseline=estimate(held_out.baseline).score,
+        learner=spec,
+        notices=notices,
+        held_out=held_out,
+        procedure=procedure,
+    )
+
+
+def _search_folds(procedure: Procedure, plan: Plan) -> tuple[list[Fold], dict[int, str]]:
+    """The folds, and why those failed that did."""
+    folds, failures = [], {}
+    for index, (train, test) in enumerate(plan.splits):
+        result, label = None, f"fold {index + 1} of {len(plan.splits)}"
+        try:
+            result = procedure.run_on_fold(plan.data.take_rows(train), label)
+        except (JournalError, FileError):
+            raise
+        except (StateSearchError, ValueError) as error:
+            # The same search ran on all rows, so these do not suit it: they may hold one class.
+            failures[index] = str(error)
+        folds.append(Fold(train, test, result))
+    return folds, failures
