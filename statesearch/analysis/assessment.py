@@ -28,8 +28,8 @@ _VERDICTS: dict[Finding, str] = {
     "would, so do not rely on these features.",
     "beats_baseline": "The selection beats the baseline.",
     "worse": "All features together do better than the selection.",
-    "slightly_worse": "All features together do better than the selection, though by no more "
-    "than chance would.",
+    "slightly_worse": "All features together do better than the selection, though the gap "
+    "could be chance.",
     "as_good": "The selection beats the baseline, and does as well as all features.",
     "better": "The selection beats both the baseline and all features.",
 }

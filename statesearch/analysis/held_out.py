@@ -67,7 +67,7 @@ class HeldOut:
             )
 
     def by_size(self, wanted: int) -> list[SizeScore]:
-        """The sizes that half of the searches reached; in a long search, some of them.
+        """The sizes that half of the searches reached, or some of them, and the one wanted.
 
         A search that did not grow so far takes part with its largest subset.
         """
@@ -76,7 +76,7 @@ class HeldOut:
         smallest = max(min(each) for each in searched)
         reached = Counter(size for each in searched for size in each if size >= smallest)
         common = sorted(size for size, count in reached.items() if 2 * count >= len(searched))
-        sizes = sorted({*_thinned(common), *{wanted}.intersection(common)})
+        sizes = sorted({*_thinned(common), *{wanted}.intersection(reached)})
         rounds = [
             [
                 each[max(at for at in each if at <= size)].subset if each else Subset()
@@ -92,7 +92,7 @@ class HeldOut:
         ]
 
     def _try(self, rounds: list[list[Subset]]) -> list[list[Trial]]:
-        """The trial of each round's subset for each split. One split's rows are copied at a time."""
+        """The trial of each round's subset in each split, with one split in memory at a time."""
         data = self.plan.data
         for index, split in enumerate(self.plan.splits):
             train, test = data.take_rows(split.train), data.take_rows(split.test)

@@ -1,5 +1,6 @@
 """Why this feature, and why not that one: the subsets next to the answer, on all rows."""
 
+import contextlib
 from collections.abc import Mapping
 
 import attrs
@@ -12,9 +13,11 @@ from statesearch.engine.constraints import FeatureNames
 from statesearch.engine.folding import Folding
 from statesearch.engine.operators import Add, Remove
 from statesearch.engine.result import Result
+from statesearch.engine.running import Interrupted
 from statesearch.engine.search import Search
 from statesearch.engine.settings import Settings
 from statesearch.engine.subset import Subset
+from statesearch.errors import EvaluatorError, ScoreError
 
 _MOST_REPLACED = 20
 _MOST_STAND_INS = 3
@@ -55,7 +58,14 @@ def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Re
     folding = attrs.evolve(procedure, settings=settings).folding(data.feature_names)
     answer = Subset(folding.fold(result.subset.positions))
     probe = _Probe(data, folding, answer, max(result.n_evaluations, _ALWAYS_AFFORDABLE))
-    Procedure(probe, procedure.evaluator, attrs.evolve(settings, size=len(answer))).run(data)
+    try:
+        # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
+        with contextlib.suppress(EvaluatorError, ScoreError):
+            Procedure(probe, procedure.evaluator, attrs.evolve(settings, size=len(answer))).run(
+                data
+            )
+    except KeyboardInterrupt:
+        raise Interrupted(result) from None
     labels = unit_labels(folding, given)
     return [
         Reason(

@@ -76,7 +76,7 @@ class Relevance:
 
 
 def relevance(data: Any, *, exact: bool = False) -> Relevance:
-    """Sort a small discrete table's features into strongly relevant, weakly relevant and irrelevant.
+    """Sort a small discrete table's features into strong, weak and irrelevant.
 
     >>> relevance("monk-1")
     strong: a1, a2, a5

@@ -20,7 +20,7 @@ def stability_index(selections: Sequence[Collection[Hashable]], n_features: int)
     if n_runs < 2 or not 0 < chosen < possible:
         return None
     disagreements = sum(count * (n_runs - count) for count in counts)
-    return 1 - disagreements * n_runs * possible / ((n_runs - 1) * chosen * (possible - chosen))
+    return 1 - disagreements * possible / ((n_runs - 1) * chosen * (possible - chosen))
 
 
 def in_words(index: float) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import cyclopts
 
 from statesearch.cli.plugins import plugins
+from statesearch.cli.relevance import relevance
 from statesearch.cli.score import score
 from statesearch.cli.select import select
 from statesearch.cli.terminal import notice
@@ -27,7 +28,7 @@ app = cyclopts.App(
     help_format="markdown",
 )
 app.register_install_completion_command()
-COMMANDS: Sequence[Callable[..., int | None]] = (select, score, plugins)
+COMMANDS: Sequence[Callable[..., int | None]] = (select, score, relevance, plugins)
 for order, command in enumerate(COMMANDS):
     app.command(sort_key=order)(command)
 

@@ -1,6 +1,11 @@
 """`statesearch select`."""
 
+from typing import Any
+
 from statesearch import api
+from statesearch.analysis.assessing import DEFAULT_FOLDS, assess
+from statesearch.analysis.assessment import Assessment
+from statesearch.cli.command_line import Command
 from statesearch.cli.flags import (
     DataArgument,
     EvaluatorFlag,
@@ -10,10 +15,13 @@ from statesearch.cli.flags import (
     TableFlags,
 )
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
-from statesearch.cli.selection_text import print_result
-from statesearch.cli.terminal import print_json
+from statesearch.cli.selection_text import print_assessment, print_result
+from statesearch.cli.terminal import notice, print_json
+from statesearch.data.dataset import Dataset
 from statesearch.engine.result import Result
 from statesearch.engine.running import Interrupted
+from statesearch.errors import HeldOutError, OptionError, StateSearchError
+from statesearch.report import write_report
 from statesearch.specs import make_evaluator, make_strategy
 
 
@@ -25,7 +33,10 @@ def select(
     evaluator: EvaluatorFlag = api.DEFAULT_EVALUATOR,
     preselect: str | None = None,
     keep: int | None = None,
+    outer_folds: int = DEFAULT_FOLDS,
+    test: str | None = None,
     json: JsonFlag = False,
+    report: str | None = None,
     graph: str | None = None,
     save: str | None = None,
     table: TableFlags | None = None,
@@ -36,10 +47,16 @@ def select(
     Args:
         preselect: An evaluator that scores each feature alone, before the search.
         keep: How many of the best features --preselect leaves for the search.
+        outer_folds: Search again in this many folds, for a held-out score; 0 turns it off.
+        test: A table with the same columns, on which to take the held-out score.
+        report: Write an HTML page with the verdict, charts and the explored graph.
         graph: Write the explored graph: .graphml, .gexf, .json or .dot.
         save: Write the whole result as JSON, which `Result.load` reads.
     """
-    check_destinations([data], graph=graph, save=save, journal=search and search.journal)
+    journal = search and search.journal
+    check_destinations([data, test], graph=graph, save=save, report=report, journal=journal)
+    if outer_folds < 0 or outer_folds == 1:
+        raise OptionError(f"--outer-folds must be at least 2, or 0 for none, not {outer_folds}")
     if graph:
         from statesearch.engine.graph import check_graph_path
 
@@ -48,21 +65,65 @@ def select(
     dataset = read_table(data, table)
     keywords = search_keywords(search, dataset)
 
-    def deliver(result: Result) -> None:
+    command = Command.of(
+        data,
+        table,
+        search,
+        strategy=strategy,
+        evaluator=evaluator,
+        preselect=preselect,
+        keep=keep,
+        outer_folds=outer_folds,
+        test=test,
+    )
+
+    def deliver(result: Result, assessment: Assessment | None = None) -> None:
         if json:
-            print_json({**result.summary(), "held_out": None})
+            print_json({**result.summary(), "held_out": assessment and assessment.summary()})
+        elif assessment:
+            print_assessment(assessment, command)
         else:
             print_result(result)
         if save:
             result.save(save)
         if graph:
             result.write_graph(graph)
+        if report:
+            write_report(assessment or result, report, command=str(command))
 
+    keywords |= {"strategy": plugins[0], "evaluator": plugins[1]}
+    keywords |= {"preselect": preselect, "keep": keep}
     try:
         with workers(search):
-            result = api.select(dataset, *plugins, preselect=preselect, keep=keep, **keywords)
+            found = _search(dataset, outer_folds, test, keywords)
     except Interrupted as interrupt:
         if interrupt.result is not None:
             deliver(interrupt.result)
         raise
-    deliver(result)
+    except StateSearchError as error:
+        if error.result is not None and error.result.stopped != "interrupted":
+            deliver(error.result)  # Only the assessment failed.
+        raise
+    deliver(*found)
+
+
+def _search(
+    data: Dataset, folds: int, test: str | None, keywords: dict[str, Any]
+) -> tuple[Result, Assessment | None]:
+    """The search on all rows and, if it is wanted and the table allows one, its assessment."""
+    if not folds and test is None:
+        return api.select(data, **keywords), None
+    try:
+        found = assess(data, folds=folds, test=test, **keywords)
+    except HeldOutError as error:
+        if test is not None:
+            raise
+        notice(f"there is no held-out score: {error}")
+        return error.result or api.select(data, **keywords), None
+    try:
+        found.summary()  # Does the work that is left, while the workers are still there.
+    except KeyboardInterrupt:
+        raise Interrupted(found.result) from None
+    for text in found.notices:
+        notice(text)
+    return found.result, found

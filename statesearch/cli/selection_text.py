@@ -1,38 +1,84 @@
 """A selection, as `statesearch select` prints it."""
 
+from collections.abc import Mapping
+
+from statesearch.analysis.assessment import Assessment
+from statesearch.cli.command_line import Command, next_command
 from statesearch.cli.terminal import print_table, say
 from statesearch.engine.result import Result
 from statesearch.engine.subset import Subset
+from statesearch.report import tables
 
 _MOST_SIZES = 25
+_MOST_SIZES_BESIDE_THE_REST = 9
+_MOST_REASONS = 10
 _MOST_NAMES = 8
 
 
 def print_result(result: Result) -> None:
-    count = f"{len(result.subset)} of {len(result.feature_names):,}"
-    say(f"Selected {count} features: {', '.join(result.features)}", "bold")
+    _print_answer(result)
     for line in result.explain():
         say(line)
     say()
-    print_sizes(result)
+    print_sizes(result, {}, _MOST_SIZES)
 
 
-def print_sizes(result: Result) -> None:
+def print_assessment(found: Assessment, command: Command) -> None:
+    _print_answer(found.result)
+    say()
+    scores = tables.held_out_scores(found)
+    say(f"{tables.held_out_heading(found)}:", "bold")
+    width = max(len(label) for label, _ in scores)
+    for label, score in scores:
+        say(f"  {label:<{width}} {'' if score.startswith('-') else ' '}{score}")
+    for line in tables.recall_line(found):
+        say(line)
+    say(found.verdict, "bold")
+    if suggestion := next_command(found, command):
+        say(f"Try: {suggestion}")
+    say()
+    for line in found.result.explain():
+        say(line)
+    if found.finding == "no_better_than_baseline":
+        return  # The details of such a subset would only lend it weight.
+    headings, rows = tables.reason_table(found)
+    if len(headings) > 1:
+        say()
+        print_table(headings, rows[:_MOST_REASONS])
+        if len(rows) > _MOST_REASONS:
+            say(f"({len(rows) - _MOST_REASONS:,} more features are in --json)")
+    say()
+    held_out = {point.size: point.score for point in found.by_size}
+    print_sizes(found.result, held_out, _MOST_SIZES_BESIDE_THE_REST)
+    if trust := found.explain_trust():
+        say()
+    for line in trust:
+        say(line)
+
+
+def _print_answer(result: Result) -> None:
+    count = f"{len(result.subset)} of {len(result.feature_names):,}"
+    say(f"Selected {count} features: {', '.join(result.features)}", "bold")
+
+
+def print_sizes(result: Result, held_out: Mapping[int, float], most: int) -> None:
     """The best subset of each size; in a long search, of the sizes around the answer."""
     states = list(result.by_size.values())
     answer_size = result.states[result.answer].size
     n_below = sum(state.size < answer_size for state in states)
-    first = max(min(n_below - _MOST_SIZES // 2, len(states) - _MOST_SIZES), 0)
+    # Beside held-out scores, the question is whether fewer features would do.
+    first = max(min(n_below - (most - 2 if held_out else most // 2), len(states) - most), 0)
     rows, above = [], Subset()
-    for state in states[first : first + _MOST_SIZES]:
+    for state in states[first : first + most]:
         mark = "*" * (state.subset == result.subset)
-        rows.append(
-            (f"{mark} {state.size}", f"{state.score:.4f}", _spell(result, state.subset, above))
-        )
+        held = [f"{held_out[state.size]:.3f}" if state.size in held_out else ""] * bool(held_out)
+        spelled = _spell(result, state.subset, above)
+        rows.append((f"{mark} {state.size}", *held, f"{state.score:.4f}", spelled))
         above = state.subset
-    print_table([">size", ">score", "best subset of that size"], rows)
-    if len(states) > len(rows):
-        say(f"({len(states) - len(rows):,} more sizes are in --json)")
+    scores = [">held-out", ">own score"] if held_out else [">score"]
+    print_table([">size", *scores, "best subset of that size"], rows)
+    if (more := len(states) - len(rows)) > 0:
+        say(f"({more:,} more {'size is' if more == 1 else 'sizes are'} in --json)")
 
 
 def _spell(result: Result, subset: Subset, above: Subset) -> str:

@@ -1,0 +1,164 @@
+"""The part of the explored graph that fits a picture, in layers by size."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from statesearch.engine.record import NOWHERE, ROOT, Record
+from statesearch.engine.result import Result
+from statesearch.engine.subset import Subset
+
+_MOST_LAYERS = 100
+_MOST_IN_A_LAYER = 24
+_FEW_STATES = 1000  # Up to this many, any state may be drawn if its layer has room.
+_BEST_CHILDREN = 5
+_MOST_NAMES_IN_A_MOVE = 3
+
+
+@attrs.frozen
+class Node:
+    """A state that is drawn.
+
+    Attributes:
+        order: When it was scored, from 1; 0 for the empty root.
+        layer: The index of its size among those drawn.
+        row: Its rank among the layer's nodes, the best first.
+        parent: The index of the node that first led to it, or of that one's nearest drawn ancestor.
+        move: How it differs from that parent.
+    """
+
+    order: int
+    subset: Subset
+    score: float
+    layer: int
+    row: int
+    parent: int | None
+    move: str
+    expanded: bool
+    on_path: bool
+
+
+@attrs.frozen
+class Step:
+    """The expansion of a node that is drawn.
+
+    Attributes:
+        number: Its place among all expansions, from 1.
+        children: The indices of those of its children that are drawn.
+        n_scored: How many states there were when it ended.
+    """
+
+    node: int
+    number: int
+    children: list[int]
+    n_children: int
+    n_scored: int
+
+
+@attrs.frozen
+class Layout:
+    sizes: list[int]
+    nodes: list[Node]
+    answer: int
+    steps: list[Step]
+    n_expansions: int
+
+
+def lay_out(result: Result) -> Layout:
+    """Fill each layer with the path, then the expanded states, then their best children."""
+    record, folding = result.record, result.folding
+    children = _children(record)
+    path = record.lineage(result.answer)
+    if record.origins[path[0]] == ROOT:
+        path.insert(0, ROOT)
+    layers = _choose(result, children, path)
+    placed = [
+        (node, layer, row)
+        for layer, nodes in enumerate(layers.values())
+        for row, node in enumerate(nodes)
+    ]
+    index = {node: at for at, (node, _, _) in enumerate(placed)}
+    subsets = {node: folding.unfold_state(record.state(node)).subset for node in index}
+    on_path, nodes = set(path), []
+    for node, layer, row in placed:
+        parent = NOWHERE if node == ROOT else record.origins[node]
+        while parent >= 0 and parent not in index:
+            parent = record.origins[parent]
+        nodes.append(
+            Node(
+                order=node + 1,
+                subset=subsets[node],
+                score=-math.inf if node == ROOT else record.scores[node],
+                layer=layer,
+                row=row,
+                parent=index.get(parent),
+                move=_move(result, subsets[parent], subsets[node]) if parent in index else "",
+                expanded=node in children,
+                on_path=node in on_path,
+            )
+        )
+    sizes = [size + folding.required_size for size in layers]
+    return Layout(sizes, nodes, index[result.answer], _steps(children, index), len(children))
+
+
+def _children(record: Record) -> dict[int, set[int]]:
+    """The children of each expanded state, in the order of expansion."""
+    children: defaultdict[int, set[int]] = defaultdict(set, {at: set() for at in record.expanded})
+    for source, target, _ in record.edges():
+        children[source].add(target)
+    return dict(children)
+
+
+def _choose(result: Result, children: dict[int, set[int]], path: list[int]) -> dict[int, list[int]]:
+    """For each size that is drawn, its nodes, the best first."""
+    record, on_path = result.record, set(path)
+
+    def best_first(nodes: Iterable[int]) -> list[int]:
+        return sorted(
+            nodes, key=lambda at: (at != ROOT and -record.scores[at], at not in on_path, at)
+        )
+
+    is_small = len(record) <= _FEW_STATES
+    expanded = best_first(children)
+    promising = (child for at in expanded for child in best_first(children[at])[:_BEST_CHILDREN])
+    by_priority = itertools.chain(
+        [result.answer, *result.leaders],
+        best_first(path),
+        expanded,
+        best_first(promising),
+        best_first(at for at, origin in enumerate(record.origins) if is_small or origin == NOWHERE),
+    )
+    layers: defaultdict[int, list[int]] = defaultdict(list)
+    for node in dict.fromkeys(by_priority):
+        layer = layers[len(record.positions(node))]
+        if len(layer) < _MOST_IN_A_LAYER:
+            layer.append(node)
+    sizes = sorted(layers)
+    if len(sizes) > _MOST_LAYERS:
+        ranks = np.geomspace(1, len(sizes), _MOST_LAYERS).round().astype(int)
+        sizes = sorted({*(sizes[rank - 1] for rank in ranks), len(record.positions(result.answer))})
+    return {size: best_first(layers[size]) for size in sizes}
+
+
+def _steps(children: dict[int, set[int]], index: dict[int, int]) -> list[Step]:
+    steps, n_scored = [], 0
+    for number, (node, its) in enumerate(children.items(), 1):
+        n_scored = max(n_scored, node + 1, max(its, default=0) + 1)
+        if node in index:
+            drawn = sorted(index[child] for child in its if child in index)
+            steps.append(Step(index[node], number, drawn, len(its), n_scored))
+    return steps
+
+
+def _move(result: Result, before: Subset, after: Subset) -> str:
+    parts = []
+    for sign, changed in (("+", after - before), ("\N{MINUS SIGN}", before - after)):
+        if len(changed) > _MOST_NAMES_IN_A_MOVE:
+            parts.append(f"{sign} {len(changed):,} features")
+        elif changed:
+            parts.append(f"{sign} {', '.join(result.names_of(changed))}")
+    return " ".join(parts)

@@ -1,0 +1,59 @@
+"""An assessment's figures as text, for the terminal and the page alike."""
+
+import math
+
+from statesearch.analysis.assessment import Assessment
+from statesearch.report.charts import score_label
+
+_MOST_CLASSES = 10
+
+
+def held_out_heading(found: Assessment) -> str:
+    learner = f", by {found.learner}" * (found.learner != found.result.evaluator)
+    error = " (\N{PLUS-MINUS SIGN} standard error)" * (found.error is not None)
+    return f"Held-out {score_label(found.metric)} on {found.tested_on}{learner}{error}"
+
+
+def held_out_scores(found: Assessment) -> list[tuple[str, str]]:
+    guess = "commonest class" if found.data.classes else "mean"
+    everything = "all features" + " not excluded" * ("excluded" in found.result.settings)
+    return [
+        ("selection", with_error(found.score, found.error)),
+        (everything, f"{found.all_features:.3f}" if math.isfinite(found.all_features) else "none"),
+        (f"baseline ({guess})", f"{found.baseline:.3f}"),
+    ]
+
+
+def with_error(score: float, error: float | None) -> str:
+    return f"{score:.3f}" + ("" if error is None else f" \N{PLUS-MINUS SIGN} {error:.3f}")
+
+
+def recall_line(found: Assessment) -> list[str]:
+    """Each class's recall; of many classes, the lowest. No line for a numeric target."""
+    recall, label = list(found.recall.items()), "Recall"
+    if len(recall) > _MOST_CLASSES:
+        label = f"Lowest recall of {len(recall):,} classes"
+        recall = sorted(recall, key=lambda pair: pair[1])[:_MOST_CLASSES]
+    shown = ", ".join(f"{share:.2f} for {name}" for name, share in recall)
+    return [f"{label}: {shown}."] if recall else []
+
+
+def reason_table(found: Assessment) -> tuple[list[str], list[list[str]]]:
+    """Headings, with ">" before those of numbers, and a row for each chosen feature."""
+    counts = found.frequencies
+    columns = {
+        "feature": [reason.feature for reason in found.reasons],
+        ">folds": [
+            f"{counts[reason.feature]}/{found.n_searches}" if reason.feature in counts else ""
+            for reason in found.reasons
+        ],
+        ">loss if dropped": [
+            "" if reason.loss is None else f"{reason.loss:.3f}" for reason in found.reasons
+        ],
+        "stand-ins (loss if swapped in)": [
+            ", ".join(f"{name} ({loss:.3f})" for name, loss in reason.stand_ins.items())
+            for reason in found.reasons
+        ],
+    }
+    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return list(filled), [list(row) for row in zip(*filled.values(), strict=True)]
