@@ -23,18 +23,32 @@ def kernel(function: F) -> F:
     Arithmetic is strict IEEE, never fused or reordered. As in NumPy, division by zero does not
     raise. A kernel may call other kernels, from any file.
     """
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
-        dispatcher._cache = _Cache(function)
-    except RuntimeError:  # No cache folder can be written.
-        dispatcher._cache = _NoCache()
-    return cast(F, dispatcher)
+    return _cached(function)
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates nothing, nor do its steps.
+
+    It counts no references to arrays, which is slow where threads share them.
+    """
+    return _cached(function, _nrt=False)
 
 
 def inlined(function: F) -> F:
     """A step that only kernels call. It melts into each caller, and is cached as part of it."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
+
+
+def _cached(function: F, **options: bool) -> F:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    try:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:  # No cache folder can be written.
+        dispatcher._cache = _NoCache()
+    return cast(F, dispatcher)
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

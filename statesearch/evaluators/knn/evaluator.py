@@ -43,9 +43,9 @@ class Knn:
 
     def bind(self, data: Dataset) -> "KnnScorer":
         """The tuned scorer of `data`'s subsets."""
-        from statesearch.evaluators.knn.scorer import KnnScorer  # This loads numba.
+        from statesearch.evaluators.knn.scorer import scorer_of  # This loads numba.
 
-        return KnnScorer(self._leave_one_out(data))
+        return scorer_of(self._leave_one_out(data))
 
     def twin(self, data: Dataset) -> Twin:
         """A scorer in plain NumPy that gives the same floats as `bind`'s, slowly."""

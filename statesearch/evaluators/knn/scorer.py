@@ -1,65 +1,121 @@
-"""The scorer that `Knn.bind` returns."""
+"""The scorers that `Knn.bind` returns. Importing this loads numba."""
 
-from collections.abc import Iterable
+import functools
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from statesearch.evaluators.knn.table import Features
+from statesearch.evaluators.knn.textbook import predict_first
+from statesearch.evaluators.knn.workspace import Workspace
 
 from statesearch.engine.scorers import Traits
-from statesearch.evaluators.compiling import kernel
-from statesearch.evaluators.knn.problem import TIE, Problem
-from statesearch.evaluators.knn.twin import Twin
+from statesearch.engine.state import State
+from statesearch.engine.subset import Subset
+from statesearch.errors import OptionError
+from statesearch.evaluators.knn import children, extensions, pool, subsets
+from statesearch.evaluators.knn.problem import Problem
+from statesearch.evaluators.knn.survey import Floats
 
 
 class KnnScorer:
-    def __init__(self, problem: Problem) -> None:
+    """What both tie rules offer."""
+
+    def __init__(self, problem: Problem, n_threads: int | None = None) -> None:
         self.problem = problem
         self.traits = Traits(metric=problem.metric)
-        self._columns = np.ascontiguousarray(problem.X.T)
+        self._chosen_threads = n_threads
 
     def __call__(self, subset: Iterable[int]) -> float:
-        return self.problem.target.score(*self.predict(subset))
+        return float(self.score_many([Subset(subset)])[0])
 
-    def predict(self, subset):
-        p = self.problem
-        if p.ties == "first":
-            return Twin(p).predict(subset)
-        features = np.array(sorted(subset), dtype=np.intp)
-        terms = (p.divisor, p.cap, p.fill)
-        rows = (p.groups, p.n_known, p.first_asked)
-        return _predict(self._columns, features, *terms, *rows, p.k, *p.target[:3])
+    def score_many(self, subsets: Sequence[Subset]) -> Floats:
+        raise NotImplementedError
+
+    def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
+        """Each asked row's credit or prediction, as a numerator and a denominator."""
+        raise NotImplementedError
+
+    def with_threads(self, n_threads: int) -> Self:
+        return type(self)(self.problem, max(n_threads, 1))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problem, self._chosen_threads)
+
+    @property
+    def _n_threads(self) -> int:
+        return self._chosen_threads or pool.n_cores()
+
+    def _checked(self, positions: Any) -> Features:
+        """Kernels do not check their indices."""
+        features = np.array(positions, np.int64)
+        n_features = self.problem.X.shape[1]
+        if len(features) and features.view(np.uint64).max() >= n_features:
+            wrong = next(each for each in features if not 0 <= each < n_features)
+            raise OptionError(f"there is no position {wrong} among {n_features:,} features")
+        return features
 
 
-@kernel
-def _predict(X, features, divisor, cap, fill, groups, n, first, k, n_classes, labels, values):
-    outcomes = np.zeros(X.shape[1] - first)
-    counts = np.zeros(X.shape[1] - first, np.intp)
-    d, top, votes = np.empty(n), np.empty(k), np.empty(n_classes, np.intp)
-    for i in range(first, X.shape[1]):
-        for j in range(n):
-            d[j] = np.inf if groups[i] == groups[j] else 0.0
-        for f in features:
-            own, s, most, instead = X[f, i], divisor[f], cap[f], fill[f]
-            for j in range(n):
-                t = ((own - X[f, j]) / s) ** 2
-                d[j] += t if t <= most else instead
-        top[:] = np.inf
-        for j in range(n):
-            x = d[j]
-            if x < top[k - 1]:
-                for slot in range(k):
-                    top[slot], x = min(top[slot], x), max(top[slot], x)
-        votes[:] = 0
-        for j in range(n):
-            if d[j] <= top[k - 1] * TIE:
-                if n_classes:
-                    votes[labels[j]] += 1
-                else:
-                    outcomes[i - first] += values[j]
-                    counts[i - first] += 1
-        if n_classes:
-            outcomes[i - first] = 1.0
-            for c in range(n_classes):
-                counts[i - first] += votes[c] == votes[labels[i]]
-                if votes[c] > votes[labels[i]]:
-                    outcomes[i - first] = 0.0
-    return outcomes, counts
+class VotingScorer(KnnScorer):
+    """`ties=vote`."""
+
+    @functools.cached_property
+    def _space(self) -> Workspace:
+        return Workspace(self.problem)
+
+    def score_many(self, subsets_: Sequence[Subset]) -> Floats:
+        if not subsets_:
+            return np.empty(0)
+        features = self._checked(list(itertools.chain.from_iterable(subsets_)))
+        ends = np.array([0, *itertools.accumulate(map(len, subsets_))])
+        return subsets.score_subsets(self._space, features, ends, self._n_threads)
+
+    def score_added(self, base: Subset, features: NDArray[np.intp]) -> Floats:
+        return self._score_children(base, features, removes=False)
+
+    def score_removed(self, base: Subset, features: NDArray[np.intp]) -> Floats:
+        return self._score_children(base, features, removes=True)
+
+    def best_extensions(
+        self, base: Subset, free: Subset, floors: Mapping[int, float]
+    ) -> Mapping[int, State]:
+        self._checked((base | free).positions)
+        return extensions.best_extensions(self._space, base, free, floors, self._n_threads)
+
+    def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
+        return subsets.predict(self._space, self._checked(subset.positions), self._n_threads)
+
+    def _score_children(self, base: Subset, features: NDArray[np.intp], removes: bool) -> Floats:
+        if not len(features):
+            return np.empty(0)
+        arrays = self._checked(base.positions), self._checked(features)
+        return children.score_children(self._space, *arrays, removes, self._n_threads)
+
+
+class TextbookScorer(KnnScorer):
+    """`ties=first`."""
+
+    def score_many(self, subsets: Sequence[Subset]) -> Floats:
+        return np.array([self.problem.target.score(*self.predict(each)) for each in subsets])
+
+    def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
+        problem, features = self.problem, self._checked(subset.positions)
+        columns = np.ascontiguousarray(problem.X[:, features].T)
+        terms = (problem.divisor[features], problem.cap[features], problem.fill[features])
+        rule = (problem.groups, problem.target, problem.k, problem.n_known)
+        outcomes = np.empty(len(problem.X) - problem.first_asked)
+
+        def work(rows: tuple[int, int]) -> None:
+            first = problem.first_asked + rows[0]
+            predict_first(columns, *terms, *rule, first, outcomes[slice(*rows)])
+
+        cycles = len(outcomes) * problem.n_known * (len(features) + 2)
+        tasks = pool.cut(len(outcomes), pool.n_tasks(cycles, self._n_threads))
+        pool.share(work, tasks, self._n_threads, predict_first)
+        return outcomes, np.full(len(outcomes), 1 if problem.target.n_classes else problem.k)
+
+
+def scorer_of(problem: Problem) -> KnnScorer:
+    return VotingScorer(problem) if problem.ties == "vote" else TextbookScorer(problem)

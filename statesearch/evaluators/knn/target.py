@@ -23,12 +23,14 @@ class Target(NamedTuple):
             two within +-1/2. Any sum of them is then exact, so the voters' order cannot matter.
         unit: The loss that makes the score 0: the sum of squares about the mean or, with classes,
             a power of two that brings one row's loss near 1.
+        grid: Any sum, over the rows, of multiples of this that are at most 2 is exact.
     """
 
     n_classes: int
     labels: NDArray[np.int32]
     values: Floats
     unit: float
+    grid: float
 
     def score(self, outcomes: NDArray[np.float64], counts: NDArray[np.intp]) -> float:
         """The metric, where each row's credit or prediction is its outcome over its count."""
@@ -45,25 +47,22 @@ class Target(NamedTuple):
 
 def encode(y: NDArray[np.generic], metric: Metric) -> Target:
     """The target of these rows under this metric."""
+    bits = 52 - len(y).bit_length()
     if metric == "r2":
-        values = _on_a_grid(y.astype(np.float64))
+        values = _on_a_grid(y.astype(np.float64), bits)
         total = _sum_of_squares(values) - Fraction(values.sum()) ** 2 / len(values)
-        return Target(0, np.zeros(len(y), np.int32), values, float(total))
+        return Target(0, np.zeros(len(y), np.int32), values, float(total), 2.0**-bits)
     labels = y.astype(np.int32)
     sizes = np.bincount(labels)
     if metric == "accuracy":
         values = np.full(len(y), float(len(y)))
     else:
         values = (sizes * float(np.count_nonzero(sizes)))[labels]
-    return Target(len(sizes), labels, values, 2.0 ** (int(values.min()).bit_length() - 1))
+    unit = 2.0 ** (int(values.min()).bit_length() - 1)
+    return Target(len(sizes), labels, values, unit, 2.0**-bits)
 
 
-def grid_bits(n_rows: int) -> int:
-    """Any sum of `n_rows` multiples of 2^-bits, each at most 2, is exact in float64."""
-    return 52 - n_rows.bit_length()
-
-
-def _on_a_grid(y: Floats) -> Floats:
+def _on_a_grid(y: Floats, bits: int) -> Floats:
     # Decimals become whole numbers first, so that errors of 0.1 + 0.2 and of 0.3 tie.
     for places in range(10):
         if np.abs(y).max() < 2.0**52 / 10**places:
@@ -72,7 +71,6 @@ def _on_a_grid(y: Floats) -> Floats:
                 y = whole
                 break
     y = y / 2 - y.min() / 2
-    bits = grid_bits(len(y))
     steps = np.rint(np.ldexp(y, bits - np.frexp(y.max())[1]))
     return np.ldexp(steps, -bits) - 0.5
 

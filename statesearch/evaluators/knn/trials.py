@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset, Metric
+from statesearch.engine.subset import Subset
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import encode
@@ -15,13 +16,15 @@ from statesearch.evaluators.protocols import Trial
 
 def nearest(problem: Problem, train: Dataset, test: Dataset) -> Trial:
     """The trial of all the problem's features."""
-    from statesearch.evaluators.knn.scorer import KnnScorer  # This loads numba.
+    from statesearch.evaluators.knn.scorer import scorer_of  # This loads numba.
 
     if not train.classes:
         # Predictions are wanted in the target's own units, and owe nothing to the test rows.
         values = np.concatenate([train.y, np.zeros(test.n_rows)])
         problem = attrs.evolve(problem, target=problem.target._replace(values=values))
-    return _trial(test, problem.metric, *KnnScorer(problem).predict(range(train.n_features)))
+    return _trial(
+        test, problem.metric, *scorer_of(problem).predict(Subset(range(train.n_features)))
+    )
 
 
 def baseline(train: Dataset, test: Dataset, metric: Metric) -> Trial:

@@ -1,0 +1,187 @@
+"""Sixteen votes at once. A lane is one query row on one subset; the kernels differ in which.
+
+A kernel `offer`s float32 distances, a chunk of rows at a time, and `poll`s the rows within the
+limit (see `table`). These include every voter, and at least k rows vote. So the poll is final if
+it counts exactly k, or if float32 is exact there, or if all of them, or none, are of the query's
+class. In any other lane the kernel supplies float64 distances, and `settle` applies the definition.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from statesearch.evaluators.knn.lanes import (
+    WIDTH,
+    Lanes,
+    as_floats,
+    bits,
+    greater,
+    lesser,
+    load,
+    splat,
+    store,
+    where,
+)
+from statesearch.evaluators.knn.table import Singles, aligned
+
+from statesearch.evaluators.compiling import inlined
+from statesearch.evaluators.knn.problem import TIE
+from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.target import Target
+
+CHUNK = 8
+FAR = np.float32(1e36)  # Beyond every distance. A row that may not vote is farther still: infinite.
+
+
+class Ballot(NamedTuple):
+    """Scratch space. A slot holds one row, and its distance in each lane."""
+
+    rows: NDArray[np.uint32]
+    found: Singles
+    top: Singles  # The k smallest distances so far, ascending.
+    doubted: NDArray[np.uint32]  # The slots that need float64.
+    exact: Floats  # Their distances, in the same order.
+    exact_top: Floats
+    votes: NDArray[np.int32]  # For each class; all zero between uses.
+
+
+def new_ballot(n_slots: int, k: int, n_classes: int) -> Ballot:
+    return Ballot(
+        np.empty(n_slots, np.uint32),
+        aligned((n_slots, WIDTH), np.float32),
+        aligned((k, WIDTH), np.float32),
+        np.empty(n_slots, np.uint32),
+        aligned((n_slots, WIDTH), np.float64),
+        aligned((k, WIDTH), np.float64),
+        np.zeros((n_classes, WIDTH), np.int32),
+    )
+
+
+@inlined
+def begin(ballot: Ballot, active: Lanes) -> Lanes:
+    """The k-th distance before any offer. Nothing is near enough in a lane that is not active."""
+    kth = where(active, FAR, -FAR)
+    for rank in range(len(ballot.top)):
+        store(ballot.top, rank, kth)
+    return kth
+
+
+@inlined
+def offer(ballot: Ballot, kept: int, nearest: Lanes, kth: Lanes, limit: Lanes) -> tuple[int, Lanes]:
+    """Keep the chunk in the slots from `kept` if it may hold a voter; `nearest` is its minimum.
+
+    Returns the number of slots kept and the k-th distance.
+    """
+    keep = bits(nearest <= limit) != 0
+    if len(ballot.top) == 1:
+        return kept + CHUNK * keep, lesser(kth, nearest)
+    if not keep:
+        return kept, kth
+    found = ballot.found
+    a, b, c = load(found, kept), load(found, kept + 1), load(found, kept + 2)
+    d, e, f = load(found, kept + 3), load(found, kept + 4), load(found, kept + 5)
+    g, h = load(found, kept + 6), load(found, kept + 7)
+    for rank in range(len(ballot.top)):
+        kth = load(ballot.top, rank)
+        a, b = greater(a, b), lesser(a, b)
+        c, d = greater(c, d), lesser(c, d)
+        e, f = greater(e, f), lesser(e, f)
+        g, h = greater(g, h), lesser(g, h)
+        b, d = greater(b, d), lesser(b, d)
+        f, h = greater(f, h), lesser(f, h)
+        d, h = greater(d, h), lesser(d, h)
+        h, kth = greater(h, kth), lesser(h, kth)
+        store(ballot.top, rank, kth)
+    return kept + CHUNK, kth
+
+
+@inlined
+def poll(
+    ballot: Ballot, kept: int, limit: Lanes, target: Target, own: Lanes
+) -> tuple[Lanes, Lanes]:
+    """How many rows are within the limit; and how many are of class `own`, or their values' sum."""
+    count = agreeing = splat(np.int32(0))
+    total = splat(0.0)
+    if target.n_classes:
+        for slot in range(kept):
+            votes = load(ballot.found, slot) <= limit
+            count = where(votes, count + 1, count)
+            agrees = votes & (own == target.labels[ballot.rows[slot]])
+            agreeing = where(agrees, agreeing + 1, agreeing)
+        total = as_floats(agreeing)
+    else:
+        for slot in range(kept):
+            votes = load(ballot.found, slot) <= limit
+            count = where(votes, count + 1, count)
+            total = where(votes, total + target.values[ballot.rows[slot]], total)
+    return as_floats(count), total
+
+
+@inlined
+def in_doubt(ballot: Ballot, target: Target, count: Lanes, total: Lanes, rough: Lanes) -> Lanes:
+    """The lanes, of those where float32 is `rough`, whose poll is not final."""
+    doubt = rough & (count > len(ballot.top))
+    if target.n_classes:
+        doubt = doubt & (total > 0) & (total < count)
+    return doubt
+
+
+@inlined
+def list_doubted(ballot: Ballot, kept: int, limit: Lanes, doubt: Lanes) -> int:
+    """Fill `doubted`, and say how many slots it holds."""
+    n_doubted = 0
+    for slot in range(kept):
+        ballot.doubted[n_doubted] = slot
+        n_doubted += bits(doubt & (load(ballot.found, slot) <= limit)) != 0
+    return n_doubted
+
+
+@inlined
+def settle(ballot: Ballot, n_doubted: int, limit: Lanes, doubt: Lanes, error: float) -> Lanes:
+    """Move the rows that do not vote beyond the limit.
+
+    The distances in `exact` are the definition's to within the relative `error`. Returns the
+    lanes where that could change a vote.
+    """
+    kth = splat(np.inf)
+    for rank in range(len(ballot.exact_top)):
+        store(ballot.exact_top, rank, kth)
+    for index in range(n_doubted):
+        within = load(ballot.found, ballot.doubted[index]) <= limit
+        distance = where(within, load(ballot.exact, index), np.inf)
+        for rank in range(len(ballot.exact_top)):
+            kth = load(ballot.exact_top, rank)
+            distance, kth = greater(distance, kth), lesser(distance, kth)
+            store(ballot.exact_top, rank, kth)
+    surely, possibly = kth * (TIE * (1 - 2 * error)), kth * (TIE * (1 + 2 * error))
+    unsure = kth < 0
+    for index in range(n_doubted):
+        slot = ballot.doubted[index]
+        distance, found = load(ballot.exact, index), load(ballot.found, slot)
+        beyond = doubt & (distance > surely)
+        unsure = unsure | (beyond & (distance <= possibly))
+        store(ballot.found, slot, where(beyond, np.inf, found))
+    return unsure
+
+
+@inlined
+def verdict(
+    ballot: Ballot, kept: int, limit: Lanes, target: Target, count: Lanes, total: Lanes
+) -> tuple[Lanes, Lanes]:
+    """The credit or the prediction from a final poll, as a numerator and a denominator."""
+    if not target.n_classes:
+        return total, count
+    against = count - total
+    if target.n_classes == 2 or not bits((total > 0) & (total <= against)):
+        return where(total < against, 0.0, 1.0), where(total == against, 2.0, 1.0)
+    for slot in range(kept):
+        label = target.labels[ballot.rows[slot]]
+        votes = load(ballot.votes, label)
+        store(ballot.votes, label, where(load(ballot.found, slot) <= limit, votes + 1, votes))
+    credit, sharing = splat(1.0), splat(0.0)
+    for label in range(target.n_classes):
+        votes_for = as_floats(load(ballot.votes, label))
+        store(ballot.votes, label, splat(np.int32(0)))
+        credit = where(votes_for > total, 0.0, credit)
+        sharing = where(votes_for == total, sharing + 1, sharing)
+    return credit, greater(sharing, 1)

@@ -1,0 +1,42 @@
+"""The features that differ between the lanes of a fan, sixteen to a block."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from statesearch.evaluators.knn.lanes import WIDTH
+from statesearch.evaluators.knn.table import Features, Singles, Table, aligned
+
+
+class Blocks(NamedTuple):
+    """The table's arrays by block and lane. The last feature repeats to fill the last block."""
+
+    features: Features
+    z: Singles
+    z_cap: Singles
+    z_fill: Singles
+    exact_to: Singles
+    plain: NDArray[np.bool_]  # Whether all of a block's features are.
+
+
+def all_blocks(table: Table) -> Blocks:
+    """Every feature, in the lane of its position. Nothing large is copied."""
+    return _describe(table, _padded(np.arange(len(table.plain))), table.z)
+
+
+def blocks_of(table: Table, features: Features) -> Blocks:
+    """These features, in this order."""
+    features = _padded(features)
+    z = aligned((len(features), len(table.X), WIDTH), np.float32)
+    z[...] = table.z[features // WIDTH, :, features % WIDTH].transpose(0, 2, 1)
+    return _describe(table, features, z)
+
+
+def _padded(features: Features) -> Features:
+    lanes = np.arange(-(-len(features) // WIDTH) * WIDTH)
+    return features.take(lanes, mode="clip").reshape(-1, WIDTH)
+
+
+def _describe(table: Table, features: Features, z: Singles) -> Blocks:
+    cap, fill, exact_to = table.z_cap[features], table.z_fill[features], table.exact_to[features]
+    return Blocks(features, z, cap, fill, exact_to, table.plain[features].all(axis=1))

@@ -1,0 +1,153 @@
+"""The best extensions of a subset. Hard rows go first, so most subsets are soon abandoned."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from statesearch.evaluators.knn.blocks import blocks_of
+from statesearch.evaluators.knn.children import new_ledger
+from statesearch.evaluators.knn.fan import Jobs, Ledger, run_jobs
+from statesearch.evaluators.knn.lanes import WIDTH
+from statesearch.evaluators.knn.patterns import new_patterns
+from statesearch.evaluators.knn.plans import plan
+from statesearch.evaluators.knn.subsets import score_subsets
+from statesearch.evaluators.knn.table import Features
+from statesearch.evaluators.knn.workspace import Workspace
+
+from statesearch.engine.state import State
+from statesearch.engine.subset import Subset
+from statesearch.evaluators.knn import losses, pool
+
+_MOST_AT_ONCE = 1 << 20
+_JOBS_PER_TASK = 2048  # Their ledger fits in the second-level cache.
+
+
+def best_extensions(
+    space: Workspace, base: Subset, free: Subset, floors: Mapping[int, float], n_threads: int
+) -> dict[int, State]:
+    """As `PruningScorer.best_extensions`."""
+    best: dict[int, State] = {}
+    pending = [(base.positions, free.positions)]
+    while pending:
+        fixed, rest = pending.pop()
+        n_added = len(fixed) - len(base)
+        # Ties must survive, since a later subset may have the lower positions.
+        own_floors = {
+            count - n_added: best[count].score if count in best else floor
+            for count, floor in floors.items()
+            if 0 <= count - n_added <= len(rest) and len(base) + count
+        }
+        n_subsets = sum(math.comb(len(rest), count) for count in own_floors)
+        if n_subsets > _MOST_AT_ONCE and max(own_floors) > 1:
+            pending += [((*fixed, rest[-1]), rest[:-1]), (fixed, rest[:-1])]
+            continue
+        arrays = np.array(fixed, np.int64), np.array(rest, np.int64)
+        for state in _Block(space, *arrays, own_floors, n_threads).contenders():
+            count = len(state.subset) - len(base)
+            if state.score >= floors[count]:
+                best[count] = max(state, best.get(count, state))
+    return best
+
+
+class _Block:
+    """Few enough extensions to plan at once."""
+
+    def __init__(
+        self,
+        space: Workspace,
+        base: Features,
+        free: Features,
+        floors: dict[int, float],
+        n_threads: int,
+    ) -> None:
+        self._space, self._base, self._free = space, base, free
+        self._floors, self._n_threads = floors, n_threads
+        self._found: list[State] = []
+
+    def contenders(self) -> list[State]:
+        """Some states, among them the best of each count that reaches its floor."""
+        space, floors = self._space, self._floors
+        if 0 in floors:
+            self._score_alone(Subset(self._base.tolist()), self._n_threads)
+        counts = tuple(sorted(floors.keys() - {0}))
+        if not counts:
+            return self._found
+        self._plan = cover = plan(len(self._free), counts)
+        self._features = np.concatenate([self._free[: cover.n_head], self._base])
+        self._cloud = space.cloud(self._features, space.key(self._base), 0, space.n_rows)
+        tail = self._free if cover.weights is None else self._free[cover.n_head :]
+        self._blocks = blocks_of(space.table, tail)
+
+        n_jobs = len(cover.blocks)
+        shares = min(2 * self._n_threads, n_jobs // WIDTH)
+        cuts = np.linspace(0, n_jobs, max(-(-n_jobs // _JOBS_PER_TASK), shares) + 1)
+        stems = np.unique(np.searchsorted(cover.job_ends, cuts)).tolist()
+        tasks = list(zip(stems, stems[1:]))
+        pool.share(self._run, tasks, self._n_threads, run_jobs)
+        return self._found
+
+    def _run(self, stems: tuple[int, int]) -> Iterator[None]:
+        space, cover = self._space, self._plan
+        first, last = stems
+        first_job, last_job = cover.job_ends[first], cover.job_ends[last]
+        counts = cover.counts[first_job:last_job]
+        jobs = Jobs(
+            self._features,
+            False,
+            *self._columns(first, last),
+            cover.job_ends[first : last + 1] - first_job,
+            cover.blocks[first_job:last_job],
+            self._allowances()[counts],
+        )
+        ledger = new_ledger(last - first, len(counts), space.hardness)
+        patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
+        arrays = (space.table, space.target, self._cloud, self._blocks, patterns, jobs, ledger)
+        positions = np.argsort(-space.hardness[self._cloud.rows[: space.n_rows]])
+        while len(positions) and not ledger.done.all():
+            n_jobs = np.diff(jobs.job_ends)[~ledger.done].sum()
+            n_rows = int(pool.LONGEST_CALL / (n_jobs * space.n_rows * (2 + space.problem.k))) + 1
+            run_jobs(*arrays, positions[:n_rows], *space.scratch)
+            positions = positions[n_rows:]
+            yield
+        if not ledger.done.all():
+            self._collect(jobs, ledger, counts, first_job)
+
+    def _columns(self, first: int, last: int) -> tuple[Features, Features]:
+        """Each stem's members, then the base."""
+        cover, n_base = self._plan, len(self._base)
+        ends = cover.member_ends[first : last + 1]
+        shared = np.tile(cover.n_head + np.arange(n_base), last - first)
+        members = cover.members[ends[0] : ends[-1]]
+        columns = np.insert(members, np.repeat(ends[1:] - ends[0], n_base), shared)
+        return columns, ends - ends[0] + n_base * np.arange(len(ends))
+
+    def _allowances(self):
+        """For each count, a loss that no subset which reaches the floor has in its first limb."""
+        target, allowances = self._space.target, np.full(len(self._free) + 1, -1.0)
+        for count, floor in list(self._floors.items()):
+            if count:
+                loss = (1 - floor + 1e-12 * max(1, min(abs(floor), 1e300))) * target.unit
+                allowances[count] = loss + 2 * self._space.n_rows * target.grid
+        return allowances
+
+    def _collect(self, jobs: Jobs, ledger: Ledger, counts: Features, first_job: int) -> None:
+        job, lane = np.nonzero(ledger.sums[:, 0] <= jobs.allowances)
+        unsure = ledger.unsure[job, lane] > 0
+        scores = losses.scores(*ledger.sums[job, :, lane].T, self._space.target)
+        for i in np.flatnonzero(unsure):
+            self._score_alone(self._subset(first_job + job[i], lane[i]), 1)
+        for count in np.unique(counts[job, lane][~unsure]).tolist():
+            rivals = (counts[job, lane] == count) & ~unsure
+            score = float(scores[rivals].max())
+            tied = np.flatnonzero(rivals & (scores == score))
+            subsets = (self._subset(first_job + job[i], lane[i]) for i in tied)
+            self._found.append(max(State(subset, score) for subset in subsets))
+            self._floors[count] = max(self._floors[count], score)
+
+    def _subset(self, job: int, lane: int) -> Subset:
+        return Subset([*self._base, *self._free[self._plan.choice(job, lane)]])
+
+    def _score_alone(self, subset: Subset, n_threads: int) -> None:
+        features, ends = np.array(subset.positions), np.array([0, len(subset)])
+        (score,) = score_subsets(self._space, features, ends, n_threads)
+        self._found.append(State(subset, float(score)))

@@ -1,0 +1,114 @@
+"""Ways to cover every choice of some counts of free features with stems and blocks of lanes."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from statesearch.evaluators.knn.lanes import WIDTH
+from statesearch.evaluators.knn.table import Features, Singles, aligned
+
+_LONGEST_TAIL = 8
+_JOBS_PER_STEM = 4  # Listing a stem's near rows costs about as much as this many jobs.
+
+
+class Plan(NamedTuple):
+    """Free features are numbered from 0. Each choice is in exactly one lane of one job.
+
+    Attributes:
+        n_head: Stems choose among the features before this one.
+        members: Stem s has those from `member_ends[s]` to the next.
+        job_ends: Likewise, its jobs.
+        blocks: Each job's block.
+        counts: Jobs by lanes: how many features the lane has, stem included; 0 if it is unused.
+        weights: If lanes add patterns of the features from `n_head` on, those of each block.
+            If None, lane l of block b adds the feature 16 b + l.
+    """
+
+    n_head: int
+    members: Features
+    member_ends: Features
+    job_ends: Features
+    blocks: Features
+    counts: Features
+    weights: Singles | None
+
+    def choice(self, job: int, lane: int) -> list[int]:
+        """The free features of one lane."""
+        stem = np.searchsorted(self.job_ends, job, side="right") - 1
+        chosen: list[int] = self.members[
+            self.member_ends[stem] : self.member_ends[stem + 1]
+        ].tolist()
+        if self.weights is None:
+            return [*chosen, int(self.blocks[job]) * WIDTH + lane]
+        added = np.flatnonzero(self.weights[self.blocks[job], :, lane]) + self.n_head
+        return [*chosen, *added.tolist()]
+
+
+@functools.lru_cache(maxsize=16)
+def plan(n_free: int, counts: tuple[int, ...]) -> Plan:
+    """The cheaper way to cover these counts, each from 1 to `n_free`."""
+    n_head = max(n_free - _LONGEST_TAIL, 0)
+    sizes = [s for s in range(n_head + 1) if any(0 <= c - s <= n_free - n_head for c in counts)]
+    with_patterns = sum(math.comb(n_head, size) for size in sizes)
+    with_singles = sum(math.comb(n_free - 1, count - 1) for count in counts)
+    if with_singles <= with_patterns:
+        return _with_singles(n_free, counts)
+    return _with_patterns(n_head, n_free - n_head, sizes, counts)
+
+
+def _with_singles(n_free: int, counts: tuple[int, ...]) -> Plan:
+    """A stem lacks only the last feature. This suits a few features out of many."""
+    stems = [_combinations(n_free - 1, count - 1) for count in counts]
+    last = np.concatenate([each.max(axis=1, initial=-1) for each in stems])
+    members, member_ends = _flatten(stems)
+    n_jobs = (n_free - 1) // WIDTH + 1 - (last + 1) // WIDTH
+    stem, blocks = _runs((last + 1) // WIDTH, n_jobs)
+    added = blocks[:, None] * WIDTH + np.arange(WIDTH)
+    used = (added > last[stem, None]) & (added < n_free)
+    lane_counts = used * (np.diff(member_ends)[stem, None] + 1)
+    return Plan(n_free - 1, members, member_ends, _ends(n_jobs), blocks, lane_counts, None)
+
+
+def _with_patterns(n_head: int, n_tail: int, sizes: list[int], counts: tuple[int, ...]) -> Plan:
+    """Patterns go in order of size, so that a block's lanes tend to be wanted together."""
+    codes = np.arange(max(1 << n_tail, WIDTH))
+    codes = codes[np.lexsort((np.bitwise_count(codes), codes >> n_tail))].reshape(-1, WIDTH)
+    weights = aligned((len(codes), n_tail, WIDTH), np.float32)
+    weights[...] = codes[:, None, :] >> np.arange(n_tail)[:, None] & 1
+    stems = [_combinations(n_head, size) for size in sizes]
+    blocks, lane_counts, n_jobs = [], [], []
+    for size, each in zip(sizes, stems, strict=True):
+        totals = size + np.bitwise_count(codes).astype(np.int64)
+        totals *= np.isin(totals, counts) & (codes >> n_tail == 0)
+        used = np.flatnonzero(totals.any(axis=1))
+        blocks.append(np.tile(used, len(each)))
+        lane_counts.append(np.tile(totals[used], (len(each), 1)))
+        n_jobs.append(np.full(len(each), len(used)))
+    jobs = (_ends(np.concatenate(n_jobs)), np.concatenate(blocks), np.concatenate(lane_counts))
+    return Plan(n_head, *_flatten(stems), *jobs, weights)
+
+
+def _combinations(n: int, size: int) -> Features:
+    """One to a row, each ascending."""
+    chosen = np.zeros((1, 0), np.int64)
+    for place in range(size):
+        lowest = chosen.max(axis=1, initial=-1) + 1
+        parent, added = _runs(lowest, n - (size - place) + 1 - lowest)
+        chosen = np.column_stack([chosen[parent], added])
+    return chosen
+
+
+def _runs(starts: Features, lengths: Features) -> tuple[Features, Features]:
+    """The numbers of each run of consecutive ones, beside the index of the run."""
+    run = np.repeat(np.arange(len(starts)), lengths)
+    return run, np.arange(len(run)) + (starts - _ends(lengths)[:-1])[run]
+
+
+def _flatten(stems: list[Features]) -> tuple[Features, Features]:
+    sizes = np.concatenate([np.full(len(each), each.shape[1]) for each in stems])
+    return np.concatenate([each.ravel() for each in stems]), _ends(sizes)
+
+
+def _ends(lengths: Features) -> Features:
+    return np.concatenate([[0], np.cumsum(lengths)])

@@ -1,0 +1,203 @@
+"""The kernel for one subset at a time. Its lanes are sixteen query rows, adjacent in the key.
+
+It works outwards from them through the sorted rows. A row's distance is at least its key's term,
+also as rounded, so a direction is done once that term is beyond every lane's limit.
+"""
+
+from typing import Any
+
+import numpy as np
+from statesearch.evaluators.knn.ballot import CHUNK, Ballot
+from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out
+from statesearch.evaluators.knn.lanes import (
+    STRIP,
+    WIDTH,
+    Lanes,
+    bits,
+    gather,
+    greater,
+    lesser,
+    load,
+    multiply_add,
+    splat,
+    store,
+    where,
+)
+from statesearch.evaluators.knn.losses import charge
+from statesearch.evaluators.knn.table import (
+    UNDERFLOW,
+    Features,
+    Table,
+    plus_term,
+    slack_of,
+    stretch,
+    term,
+)
+
+from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn import ballot as voting
+from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.target import Target
+
+
+@lean_kernel
+def predict_each(
+    table: Table,
+    target: Target,
+    ballot: Ballot,
+    known: Cloud,
+    asked: Cloud,
+    features: Features,
+    ends: Features,
+    keys: Features,
+    orders: Rows,
+    first: int,
+    last: int,
+    sums: Floats,
+    verdicts: Floats,
+) -> None:
+    """Predict the `asked` from position `first`, a multiple of 16, to before `last`.
+
+    Subset i is `features[ends[i] : ends[i + 1]]`, and its losses are added to `sums[i]`. Given
+    `keys`, it lays out all rows in `known` for each subset; else the clouds come laid out.
+    If `verdicts` has room, it gets the outcomes, then the counts, of each 16 positions.
+    """
+    for i in range(len(sums)):
+        subset = features[ends[i] : ends[i + 1]]
+        if len(keys):
+            lay_out(table, subset, keys[i], orders[keys[i]], 0, len(table.X), known)
+        _predict(table, target, ballot, known, asked, subset, first, last, sums[i], verdicts)
+
+
+@inlined
+def _predict(
+    table: Table,
+    target: Target,
+    ballot: Ballot,
+    known: Cloud,
+    asked: Cloud,
+    subset: Features,
+    first: int,
+    last: int,
+    sums: Floats,
+    verdicts: Floats,
+) -> None:
+    exact_to = np.float32(np.inf)
+    for feature in subset:
+        exact_to = min(exact_to, table.exact_to[feature])
+    widen, middle = stretch(len(subset)), 0
+    for block in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
+        at = (block // 4 * len(subset)) * 4 + block % 4  # Of the block's first feature in `points`.
+        slack = splat(UNDERFLOW)
+        for column, feature in enumerate(subset):
+            slack = slack + slack_of(load(asked.points, at + 4 * column), table.z_cap[feature])
+        active = load(asked.start, block) == 0
+        while middle + CHUNK < len(known.keys) and known.keys[middle] < asked.keys[block * WIDTH]:
+            middle += CHUNK
+
+        kept, kth = 0, voting.begin(ballot, active)
+        limit = multiply_add(kth, widen, slack)
+        keys, groups = load(asked.keys, block), load(asked.groups, block)
+        above, below, upward = middle, middle, False
+        while True:
+            goes_up = above < len(known.keys) and _reaches(known.keys[above] - keys, limit)
+            goes_down = below > 0 and _reaches(keys - known.keys[below - 1], limit)
+            if not (goes_up or goes_down):
+                break
+            upward = goes_up and not (upward and goes_down)
+            chunk = above if upward else below - CHUNK
+            above, below = max(above, chunk + CHUNK), min(below, chunk)
+            distances = _distances(table, known, chunk, asked, at, groups, subset)
+            nearest = distances[0]
+            for i in range(CHUNK):
+                ballot.rows[kept + i] = known.rows[chunk + i]
+                store(ballot.found, kept + i, distances[i])
+                nearest = lesser(nearest, distances[i])
+            kept, kth = voting.offer(ballot, kept, nearest, kth, limit)
+            limit = multiply_add(kth, widen, slack)
+
+        rows, rough = load(asked.rows, block), kth > exact_to
+        limit = where(rough, limit, kth)
+        own = gather(target.labels, rows, 1)
+        count, total = voting.poll(ballot, kept, limit, target, own)
+        doubt = voting.in_doubt(ballot, target, count, total, rough)
+        if bits(doubt):
+            n_doubted = voting.list_doubted(ballot, kept, limit, doubt)
+            _measure_exactly(table, ballot, n_doubted, rows, subset)
+            voting.settle(ballot, n_doubted, limit, doubt, 0.0)
+            count, total = voting.poll(ballot, kept, limit, target, own)
+        outcome, count = voting.verdict(ballot, kept, limit, target, count, total)
+        charge(sums, 0, target, gather(target.values, rows, 1), outcome, count, active)
+        if len(verdicts):
+            store(verdicts, 2 * block, outcome)
+            store(verdicts, 2 * block + 1, count)
+
+
+@inlined
+def _reaches(gap: Lanes, limit: Lanes) -> bool:
+    gap = greater(gap, 0)
+    return bool(bits(gap * gap <= limit))
+
+
+@inlined
+def _distances(
+    table: Table, known: Cloud, chunk: int, asked: Cloud, at: int, groups: Lanes, subset: Features
+) -> Any:
+    totals = (
+        _start(known, chunk, groups),
+        _start(known, chunk + 1, groups),
+        _start(known, chunk + 2, groups),
+        _start(known, chunk + 3, groups),
+        _start(known, chunk + 4, groups),
+        _start(known, chunk + 5, groups),
+        _start(known, chunk + 6, groups),
+        _start(known, chunk + 7, groups),
+    )
+    first = chunk // STRIP * STRIP * len(subset) + chunk % STRIP
+    for column in range(len(subset)):
+        feature, own = subset[column], load(asked.points, at + 4 * column)
+        others = np.uint64(first + STRIP * column)
+        cap, fill = table.z_cap[feature], table.z_fill[feature]
+        if table.plain[feature]:
+            totals = _plus_terms(totals, own, known.points, others, cap, fill, True)
+        else:
+            totals = _plus_terms(totals, own, known.points, others, cap, fill, False)
+    return totals
+
+
+@inlined
+def _start(known: Cloud, position: int, groups: Lanes) -> Lanes:
+    at = np.uint64(position)
+    return where(groups == known.groups[at], np.float32(np.inf), known.start[at])
+
+
+@inlined
+def _plus_terms(
+    totals: Any, own: Lanes, points: Any, at: Any, cap: Any, fill: Any, plain: bool
+) -> Any:
+    return (
+        plus_term(totals[0], own - points[at], cap, fill, plain),
+        plus_term(totals[1], own - points[at + np.uint64(1)], cap, fill, plain),
+        plus_term(totals[2], own - points[at + np.uint64(2)], cap, fill, plain),
+        plus_term(totals[3], own - points[at + np.uint64(3)], cap, fill, plain),
+        plus_term(totals[4], own - points[at + np.uint64(4)], cap, fill, plain),
+        plus_term(totals[5], own - points[at + np.uint64(5)], cap, fill, plain),
+        plus_term(totals[6], own - points[at + np.uint64(6)], cap, fill, plain),
+        plus_term(totals[7], own - points[at + np.uint64(7)], cap, fill, plain),
+    )
+
+
+@inlined
+def _measure_exactly(
+    table: Table, ballot: Ballot, n_doubted: int, rows: Lanes, subset: Features
+) -> None:
+    """The definition's own sums: the same operations, in the same order."""
+    for index in range(n_doubted):
+        store(ballot.exact, index, splat(0.0))
+    for feature in subset:
+        own = gather(table.X[0, feature:], rows, table.X.shape[1])
+        divisor, cap, fill = table.divisor[feature], table.cap[feature], table.fill[feature]
+        for index in range(n_doubted):
+            other = table.X[ballot.rows[ballot.doubted[index]], feature]
+            terms = term((own - other) / divisor, cap, fill)
+            store(ballot.exact, index, load(ballot.exact, index) + terms)

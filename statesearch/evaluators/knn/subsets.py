@@ -1,0 +1,76 @@
+"""Scoring unrelated subsets, and predicting rows, with the kernel in `single`."""
+
+import numpy as np
+from numpy.typing import NDArray
+from statesearch.evaluators.knn.cloud import new_cloud
+from statesearch.evaluators.knn.lanes import WIDTH
+from statesearch.evaluators.knn.losses import LIMBS
+from statesearch.evaluators.knn.single import predict_each
+from statesearch.evaluators.knn.table import Features
+from statesearch.evaluators.knn.workspace import Workspace
+
+from statesearch.evaluators.knn import losses, pool
+from statesearch.evaluators.knn.survey import Floats
+
+_NO_KEYS = np.empty(0, np.int64)
+_NO_VERDICTS = np.empty((0, 2, WIDTH))
+_MOST_AT_ONCE = 1 << 14
+
+
+def score_subsets(space: Workspace, features: Features, ends: Features, n_threads: int) -> Floats:
+    """The score of each subset `features[ends[i] : ends[i + 1]]`, which is ascending."""
+    n_subsets, largest = len(ends) - 1, int((ends[1:] - ends[:-1]).max())
+    each = _work(space, space.n_rows, largest)
+    limbs = np.zeros((LIMBS, n_subsets))
+    if n_subsets < 2 * n_threads or (each > pool.LONGEST_CALL and largest > 2):
+        for i in range(n_subsets):
+            limbs[:, i] = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, n_threads)[
+                0
+            ]
+        return losses.scores(*limbs, space.target)
+
+    def work(task: tuple[int, int]) -> None:
+        first, last = task
+        own, own_ends = features[ends[first] : ends[last]], ends[first : last + 1] - ends[first]
+        cloud, sums = new_cloud(space.n_rows, largest), np.zeros((last - first, LIMBS, WIDTH))
+        arrays = (space.table, space.target, space.scratch.ballot, cloud, cloud)
+        subsets = (own, own_ends, space.keys(own, own_ends), space.orders)
+        predict_each(*arrays, *subsets, 0, space.n_rows, sums, _NO_VERDICTS)
+        limbs[:, first:last] = sums.sum(axis=2).T
+
+    n_tasks = max(pool.n_tasks(each * n_subsets, n_threads), n_subsets // _MOST_AT_ONCE)
+    pool.share(work, pool.cut(n_subsets, n_tasks), n_threads, predict_each)
+    return losses.scores(*limbs, space.target)
+
+
+def predict(space: Workspace, subset: Features, n_threads: int) -> tuple[Floats, NDArray[np.intp]]:
+    """Each asked row's credit or prediction, as a numerator and a denominator."""
+    n_asked = space.n_rows - space.problem.first_asked
+    verdicts = np.empty((-(-n_asked // WIDTH), 2, WIDTH))
+    in_order = _by_rows(space, subset, verdicts, n_threads)[1][:n_asked].argsort()
+    return verdicts[:, 0].ravel()[in_order], verdicts[:, 1].ravel()[in_order].astype(np.intp)
+
+
+def _by_rows(
+    space: Workspace, subset: Features, verdicts: Floats, n_threads: int
+) -> tuple[Floats, NDArray[np.uint32]]:
+    """One subset, with the rows shared out. Returns its limbs, and the rows in the order asked."""
+    problem, key = space.problem, space.key(subset)
+    known = asked = space.cloud(subset, key, 0, problem.n_known)
+    if problem.first_asked:
+        asked = space.cloud(subset, key, problem.first_asked, space.n_rows)
+    n_asked = space.n_rows - problem.first_asked
+    tasks = pool.cut(n_asked, pool.n_tasks(_work(space, n_asked, len(subset)), n_threads), WIDTH)
+    sums = np.zeros((len(tasks), 1, LIMBS, WIDTH))
+    subsets = (subset, np.array([0, len(subset)]), _NO_KEYS, space.orders)
+
+    def work(index: int) -> None:
+        arrays = (space.table, space.target, space.scratch.ballot, known, asked)
+        predict_each(*arrays, *subsets, *tasks[index], sums[index], verdicts)
+
+    pool.share(work, range(len(tasks)), n_threads, predict_each)
+    return sums.sum(axis=(0, 1, 3)), asked.rows
+
+
+def _work(space: Workspace, n_asked: int, size: int) -> float:
+    return n_asked * space.problem.n_known * (size + 4 + space.problem.k) / WIDTH

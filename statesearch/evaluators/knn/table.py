@@ -1,0 +1,143 @@
+"""The features as the kernels read them: in float64 to be exact, and in float32 to filter.
+
+Float32 never decides a close call. It only rules out rows that cannot vote, by this bound. Let z
+be the query row's scaled values on m features, u = 2^-24, and D a true squared distance. The other
+row's norm is at most |z| + sqrt(D), so rounding both rows moves sqrt(D) by at most
+u (2 |z| + sqrt(D)). Summing the terms, none of which is negative, adds a relative error of at most
+(m + 5) u. This happens to the k-th distance as well as to the voter's. With K the k-th smallest
+float32 distance, and (a + b)^2 <= (1 + e) a^2 + (1 + 1/e) b^2 at e = 2^-15, every voter's float32
+distance is thus within
+
+    limit = K * stretch(m) + SLACK * |z|^2 + UNDERFLOW,
+
+where each constant is at least twice what the argument needs.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from statesearch.evaluators.knn.lanes import WIDTH, Lanes, multiply_add, where
+
+from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn.problem import Problem
+from statesearch.evaluators.knn.survey import Floats
+
+Singles = NDArray[np.float32]
+Features = NDArray[np.int64]
+
+SLACK = np.float32(2.0**-28)
+UNDERFLOW = np.float32(2.0**-100)
+_LARGEST_EXPONENT = 40  # Squares of float32 values, and their sums, stay far from overflow.
+
+
+class Table(NamedTuple):
+    """`X`, `divisor`, `cap`, `fill` and `groups` are the problem's.
+
+    Attributes:
+        z: The values, centred and scaled, as blocks by rows by 16 features. Terms are the true
+            ones times a constant, chosen so that a categorical mismatch is a power of two.
+        z_cap, z_fill: `cap` and `fill` for `z`.
+        plain: Whether a feature's term is always the squared difference.
+        exact_to: Up to this, float32 distances compare as the true ones do: always for categories,
+            at 0 if different values stay different, else never. A subset has its features' least.
+        spread: How well sorting by a feature sets rows apart; -1 where it gives no bound.
+    """
+
+    X: Floats
+    divisor: Floats
+    cap: Floats
+    fill: Floats
+    groups: NDArray[np.int32]
+    z: Singles
+    z_cap: Singles
+    z_fill: Singles
+    plain: NDArray[np.bool_]
+    exact_to: Singles
+    spread: Floats
+
+
+def tabulate(problem: Problem) -> Table:
+    """The problem's table."""
+    columns, categorical = problem.columns, problem.cap == 0
+    constant = np.isinf(problem.divisor)
+    centre = np.where(categorical, 0.0, columns.median)
+    divisor = np.where(categorical, 1.0, problem.divisor * math.sqrt(2))
+    reach = np.maximum(columns.high - centre, centre - columns.low) / divisor
+    shrink = 2.0 ** min(0, _LARGEST_EXPONENT - math.frexp(reach.max())[1])
+    z_fill = problem.fill / 2 * shrink**2
+    gap = np.where(constant, 0.0, columns.gap) / divisor
+
+    distinct = (gap > 2.0**-22 * reach) & (gap * shrink > 2.0**-50) & (z_fill > UNDERFLOW)
+    exact_to = np.where(distinct, np.where(categorical, np.inf, 0.0), -1.0)
+    plain = np.where(categorical, columns.high - columns.low <= 1, columns.n_missing == 0)
+    n_rows, n_features = problem.X.shape
+    z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
+    _scale(problem.X, centre, divisor, shrink, z)
+    return Table(
+        problem.X,
+        problem.divisor,
+        problem.cap,
+        problem.fill,
+        problem.groups,
+        z,
+        problem.cap.astype(np.float32),
+        z_fill.astype(np.float32),
+        plain,
+        np.where(constant, np.inf, exact_to).astype(np.float32),
+        np.where(plain, columns.spread / divisor, -1.0),
+    )
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array in which no vector straddles two cache lines."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+@lean_kernel
+def _scale(X: Floats, centre: Floats, divisor: Floats, shrink: float, z: Singles) -> None:
+    for block in range(len(z)):
+        for row in range(len(X)):
+            for lane in range(WIDTH):
+                f = min(block * WIDTH + lane, X.shape[1] - 1)
+                z[block, row, lane] = (X[row, f] - centre[f]) / divisor[f] * shrink
+
+
+@inlined
+def z_at(table: Table, row: int, feature: int) -> Any:
+    return table.z[feature >> 4, row, feature & 15]
+
+
+@inlined
+def stretch(n_features: int) -> Any:
+    return np.float32(math.exp(2.0**-14 + (n_features + 16) * 2.0**-22))
+
+
+@inlined
+def slack_of(z: Lanes, cap: Lanes) -> Lanes:
+    """A value's part of the limit. Categories and missing values are not rounded."""
+    squares = z * z
+    return where(squares < cap, squares * SLACK, 0)
+
+
+@inlined
+def term(difference: Lanes, cap: Any, fill: Any) -> Lanes:
+    square = difference * difference
+    return where(square <= cap, square, fill)
+
+
+@inlined
+def plus_term(total: Lanes, difference: Lanes, cap: Any, fill: Any, plain: bool) -> Lanes:
+    """Callers pass `plain` as a constant, so that only one branch is compiled into their loop."""
+    if plain:
+        return multiply_add(difference, difference, total)
+    return total + term(difference, cap, fill)
+
+
+@inlined
+def exact_term(table: Table, row: int, other: int, feature: int) -> float:
+    scaled = (table.X[row, feature] - table.X[other, feature]) / table.divisor[feature]
+    square: float = scaled * scaled
+    return square if square <= table.cap[feature] else table.fill[feature]

@@ -1,0 +1,88 @@
+"""What the kernels work on: the table, its sorted orders, and each thread's scratch space."""
+
+import functools
+import threading
+from typing import NamedTuple
+
+import numpy as np
+from statesearch.evaluators.knn.ballot import CHUNK, Ballot, new_ballot
+from statesearch.evaluators.knn.blocks import Blocks, all_blocks
+from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, new_cloud
+from statesearch.evaluators.knn.fan import Memo
+from statesearch.evaluators.knn.lanes import STRIP
+from statesearch.evaluators.knn.shells import Shells, new_shells
+from statesearch.evaluators.knn.table import Features, tabulate
+
+from statesearch.evaluators.knn.problem import Problem
+
+MOST_JOBS_PER_STEM = 1024  # Each may pad the list of rows with a chunk.
+_FEWEST_ROWS_TO_SORT = 128
+
+
+class Scratch(NamedTuple):
+    ballot: Ballot
+    shells: Shells
+    memo: Memo
+
+
+class Workspace:
+    """Threads may share one. What they fill in lazily, any of them would fill in the same way."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.target = problem.target
+        self.table = tabulate(problem)
+        self.n_rows, self.n_features = problem.X.shape
+        self.positions = np.arange(self.n_rows)
+        # A guess that orders the rows when subsets may be abandoned. No score depends on it.
+        self.hardness = np.zeros(self.n_rows)
+        # The last order, which the key -1 picks, is the rows' own.
+        self.orders: Rows = np.empty((self.n_features + 1, self.n_rows), np.uint32)
+        self.orders[-1] = self.positions
+        self._sorted = np.arange(self.n_features + 1) == self.n_features
+        self._threads = threading.local()
+
+    @functools.cached_property
+    def blocks(self) -> Blocks:
+        return all_blocks(self.table)
+
+    @property
+    def scratch(self) -> Scratch:
+        """The calling thread's."""
+        scratch: Scratch | None = getattr(self._threads, "scratch", None)
+        if scratch is None:
+            n_slots = self.n_rows + CHUNK * MOST_JOBS_PER_STEM + 2 * STRIP
+            scratch = self._threads.scratch = Scratch(
+                new_ballot(n_slots, self.problem.k, self.target.n_classes),
+                new_shells(self.n_rows, n_slots),
+                Memo(np.empty(self.n_rows, np.int64), *np.empty((2, self.n_rows))),
+            )
+        return scratch
+
+    def keys(self, features: Features, ends: Features) -> Features:
+        """The feature to sort by, or -1, for each subset `features[ends[i] : ends[i + 1]]`."""
+        if self.n_rows < _FEWEST_ROWS_TO_SORT or not len(features):
+            return np.full(len(ends) - 1, -1)
+        ranks = np.maximum.reduceat(self._ranking[1][features], ends[:-1])
+        keys: Features = self._ranking[0][ranks]
+        if not self._sorted[keys].all():
+            new = np.unique(keys[~self._sorted[keys]])
+            self.orders[new] = np.ascontiguousarray(self.table.X[:, new].T).argsort()
+            self._sorted[new] = True
+        return keys
+
+    def key(self, features: Features) -> int:
+        """The same, for one subset."""
+        return int(self.keys(features, np.array([0, len(features)]))[0])
+
+    def cloud(self, features: Features, key: int, first: int, last: int) -> Cloud:
+        """The rows from `first` to before `last`."""
+        cloud = new_cloud(last - first, len(features))
+        lay_out(self.table, features, key, self.orders[key], first, last, cloud)
+        return cloud
+
+    @functools.cached_property
+    def _ranking(self) -> tuple[Features, Features]:
+        """The keys from worst to best, and each feature's place among them."""
+        ranked = self.table.spread.argsort()
+        return np.where(self.table.spread[ranked] < 0, -1, ranked), ranked.argsort()
