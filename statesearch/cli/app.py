@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import cyclopts
 
+from statesearch.cli.inspect import inspect
 from statesearch.cli.plugins import plugins
 from statesearch.cli.relevance import relevance
 from statesearch.cli.score import score
@@ -28,7 +29,7 @@ app = cyclopts.App(
     help_format="markdown",
 )
 app.register_install_completion_command()
-COMMANDS: Sequence[Callable[..., int | None]] = (select, score, relevance, plugins)
+COMMANDS: Sequence[Callable[..., int | None]] = (select, score, inspect, relevance, plugins)
 for order, command in enumerate(COMMANDS):
     app.command(sort_key=order)(command)
 

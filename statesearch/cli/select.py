@@ -18,6 +18,7 @@ from statesearch.cli.inputs import check_destinations, read_table, search_keywor
 from statesearch.cli.selection_text import print_assessment, print_result
 from statesearch.cli.terminal import notice, print_json
 from statesearch.data.dataset import Dataset
+from statesearch.data.description import describe
 from statesearch.engine.result import Result
 from statesearch.engine.running import Interrupted
 from statesearch.errors import HeldOutError, OptionError, StateSearchError

@@ -1,0 +1,67 @@
+"""`statesearch inspect`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
+from statesearch.cli.inputs import load_keywords
+from statesearch.cli.terminal import print_json, print_table, say
+from statesearch.data.description import describe
+from statesearch.data.loading import load
+
+_MOST_FEATURES = 70
+_MOST_CLASSES = 20
+_MOST_CATEGORIES = 6
+
+
+def inspect(
+    data: DataArgument, /, *, json: JsonFlag = False, table: TableFlags | None = None
+) -> None:
+    """Show how a table is read: its features, its target, and what is left out."""
+    dataset = load(data, **load_keywords(table))
+    facts = describe(dataset)
+    if json:
+        print_json(facts)
+        return
+    say(repr(dataset), "bold")
+    say("Read with " + ", ".join(f"{name} {value!r}" for name, value in facts["read"].items()))
+    if facts["classes"]:
+        counts = [f"{label} ({count:,})" for label, count in facts["classes"].items()]
+        say(f"Classes: {_some(counts, _MOST_CLASSES)}")
+    say(f"Metric: {facts['metric'].replace('_', ' ')}")
+    if facts["row_groups"]:
+        say(f"Row groups: {facts['row_groups']:,}")
+    for text in facts["notices"]:
+        say(f"Note: {text}")
+    say()
+    _print_features(facts["features"])
+    if facts["left_out"]:
+        say()
+        print_table(["left out", "why"], [(c["name"], c["reason"]) for c in facts["left_out"]])
+
+
+def _print_features(features: list[dict[str, Any]]) -> None:
+    rows = [
+        (position, each["name"], each["kind"], f"{each['missing']:,}", _values(each))
+        for position, each in enumerate(features[:_MOST_FEATURES])
+    ]
+    print_table([">position", "feature", "kind", ">missing", "values"], rows)
+    if rest := features[_MOST_FEATURES:]:
+        say(
+            f"... and {len(rest):,} more, which --json lists: "
+            f"{sum(each['kind'] == 'categorical' for each in rest):,} categorical, "
+            f"{sum(each['missing'] > 0 for each in rest):,} with missing values, "
+            f"{sum(each['constant'] for each in rest):,} constant."
+        )
+
+
+def _values(feature: dict[str, Any]) -> str:
+    if feature["categories"] is not None:
+        text = _some(feature["categories"], _MOST_CATEGORIES)
+    else:
+        text = "" if feature["min"] is None else f"{feature['min']:g} to {feature['max']:g}"
+    return f"{text} (constant)".strip() if feature["constant"] else text
+
+
+def _some(items: Sequence[str], most: int) -> str:
+    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
