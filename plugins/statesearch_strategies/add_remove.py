@@ -19,6 +19,8 @@ class AddRemove:
         None, "Try only this many moves in a step, drawn by the seed.", at_least=1
     )
 
+    claims = ("order-only", "reaches-bounds")
+
     def __attrs_post_init__(self) -> None:
         if self.add == self.remove:
             raise ss.OptionError(f"add and remove must differ, but both are {self.add}")

@@ -40,7 +40,7 @@ def resized(search: ss.Search, subset: ss.Subset) -> ss.Subset:
     if not surplus:
         return subset
     pool = subset if surplus > 0 else search.full - subset
-    return subset ^ search.rng.choice(pool.positions, abs(surplus), replace=False).tolist()
+    return subset ^ ss.Subset(search.rng.choice(pool.positions, abs(surplus), replace=False))
 
 
 def _outsider(search: ss.Search, subset: ss.Subset) -> int:

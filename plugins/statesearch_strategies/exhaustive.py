@@ -16,5 +16,7 @@ class Exhaustive:
         True, "In a large space, find the best of each size, not only of all. That is slower."
     )
 
+    claims = ("optimal", "order-only", "reaches-bounds")
+
     def run(self, search: ss.Search) -> None:
         search.sweep(each_size=self.each_size)

@@ -49,6 +49,10 @@ class HillClimbing(_Local):
     Source: Kohavi and John 1997.
     """
 
+    @property
+    def claims(self) -> tuple[str, ...]:
+        return f"local-optimum:{self.operators}", "order-only", "reaches-bounds"
+
     def run(self, search: ss.Search) -> ss.State:
         operators = ss.make_operators(self.operators)
         state = self._start(search, operators)
@@ -71,6 +75,10 @@ class BestFirst(_Local):
         5, "Expansions without a new best before it stops; none for no limit.", at_least=1
     )
     epsilon: float = ss.option(0.0, "A new best must win by more than this.", at_least=0)
+
+    @property
+    def claims(self) -> tuple[str, ...]:
+        return ("reaches-bounds",) if self.epsilon else ("order-only", "reaches-bounds")
 
     def run(self, search: ss.Search) -> ss.State | None:
         operators = ss.make_operators(self.operators)

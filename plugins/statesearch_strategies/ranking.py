@@ -16,6 +16,8 @@ class Ranking:
     Source: one-pass ranking, in Jang, Data Clustering and Pattern Recognition, section 10-2.
     """
 
+    claims = ("order-only", "reaches-bounds")
+
     def run(self, search: ss.Search) -> None:
         start = search.evaluate(search.start)
         room = search.max_size - start.size

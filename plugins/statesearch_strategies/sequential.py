@@ -36,6 +36,7 @@ class _OneAtATime:
     sample: int | None = ss.option(None, _SAMPLE, at_least=1)
     take: int = ss.option(1, "Apply this many of a step's best moves at once.", at_least=1)
 
+    claims = ("order-only", "reaches-bounds")
     forward: ClassVar[bool]
 
     def run(self, search: ss.Search) -> None:
@@ -47,6 +48,7 @@ class _SeveralAtATime:
     step: int = ss.option(2, "Each step tries every combination of this many.", at_least=1)
     sample: int | None = ss.option(None, _SAMPLE, at_least=1)
 
+    claims = ("order-only", "reaches-bounds")
     forward: ClassVar[bool]
 
     def run(self, search: ss.Search) -> None:
