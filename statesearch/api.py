@@ -1,6 +1,7 @@
 """The front door: select features of a table, maximize any function, score one subset."""
 
 import hashlib
+import inspect
 import numbers
 import os
 import re
@@ -53,6 +54,9 @@ def select(
     Raises:
         Interrupted: On Ctrl-C. It is a `KeyboardInterrupt` whose `result` is the best so far.
     """
+    if misplaced := sorted(keywords.keys() & inspect.signature(load).parameters.keys()):
+        name = misplaced[0]
+        raise OptionTypeError(f"{name} is a keyword of load: pass load(source, {name}=...) as data")
     settings = Settings.from_keywords(keywords)
     chosen, evaluator = make_strategy(strategy), make_evaluator(evaluator)
     data = load(data)

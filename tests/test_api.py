@@ -51,6 +51,7 @@ def test_preselect_keeps_the_best_single_features_besides_the_required():
         ({"strategy": "gsfs:step=2,step=3"}, "given twice"),
         ({"evaluator": "knn:k=0"}, "k must be at least 1"),
         ({"evaluator": len}, "maximize takes a plain function"),
+        ({"target": "y"}, "keyword of load"),
         ({"keep": 2}, "go together"),
         ({"preselect": "knn", "keep": 1, "size": 2}, "too few"),
     ],

@@ -63,10 +63,13 @@ def _table_flags() -> dict[str, Any]:
         if parameter.default == ():
             kind = list[str] | None
         elif hints[name] in (bool, bool | None):
-            kind, more = bool | None, {"negative": "--no-" + name.replace("_", "-")}
+            kind = bool | None
+            if parameter.default is None:
+                more["negative"] = "--no-" + name.replace("_", "-")
         elif typing.get_origin(first) is Literal or hints[name] == int | None:
             kind = hints[name]
-        flags[name] = _flag(kind, " ".join((helps.get(name) or "").split()), _TABLE, **more)
+        help = " ".join((helps[name] or "").split()).replace("; from Python also its values", "")
+        flags[name] = _flag(kind, help, _TABLE, **more)
     return flags
 
 

@@ -40,6 +40,7 @@ def select(
     report: str | None = None,
     graph: str | None = None,
     save: str | None = None,
+    output: str | None = None,
     table: TableFlags | None = None,
     search: SearchFlags | None = None,
 ) -> None:
@@ -53,9 +54,12 @@ def select(
         report: Write an HTML page with the verdict, charts and the explored graph.
         graph: Write the explored graph: .graphml, .gexf, .json or .dot.
         save: Write the whole result as JSON, which `Result.load` reads.
+        output: Write the table with only the chosen features: .csv, .tsv, .xlsx, .parquet or .arff.
     """
     journal = search and search.journal
-    check_destinations([data, test], graph=graph, save=save, report=report, journal=journal)
+    check_destinations(
+        [data, test], graph=graph, save=save, report=report, output=output, journal=journal
+    )
     if outer_folds < 0 or outer_folds == 1:
         raise OptionError(f"--outer-folds must be at least 2, or 0 for none, not {outer_folds}")
     if graph:
@@ -65,6 +69,10 @@ def select(
     plugins = make_strategy(strategy), make_evaluator(evaluator)
     dataset = read_table(data, table)
     keywords = search_keywords(search, dataset)
+    if output:
+        from statesearch.data.writing import check_output, write_selection
+
+        check_output(dataset, output)
 
     command = Command.of(
         data,
@@ -80,7 +88,8 @@ def select(
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
         if json:
-            print_json({**result.summary(), "held_out": assessment and assessment.summary()})
+            held_out = assessment and assessment.summary()
+            print_json({**result.summary(), "data": describe(dataset), "held_out": held_out})
         elif assessment:
             print_assessment(assessment, command)
         else:
@@ -89,6 +98,8 @@ def select(
             result.save(save)
         if graph:
             result.write_graph(graph)
+        if output:
+            write_selection(dataset, result.indices, output)
         if report:
             write_report(assessment or result, report, command=str(command))
 
