@@ -26,11 +26,12 @@ class Line:
 
 @attrs.frozen
 class Level:
-    """A horizontal line to compare with."""
+    """A horizontal line to compare with. One that would flatten the curves is only listed."""
 
     label: str
     role: Role
     y: float
+    drawn: bool
 
 
 @attrs.frozen
@@ -92,14 +93,17 @@ def size_chart(found: Assessment | Result) -> Chart:
             [point.error or 0.0 for point in points],
         )
     )
-    levels = [
-        Level("all features", "all_features", found.all_features),
-        Level("baseline", "baseline", found.baseline),
-    ]
+    scores = [found.score, *(score for line in lines for score in line.y)]
+    reach = (max(scores) - min(scores)) / 2 + 2 * (found.error or 0)
+    levels = []
+    for role in ("all_features", "baseline"):
+        if math.isfinite(y := getattr(found, role)):
+            drawn = min(scores) - reach <= y <= max(scores) + reach
+            label = f"{role.replace('_', ' ')} {y:.3f}" + " (off the chart)" * (not drawn)
+            levels.append(Level(label, role, y, drawn))
     if (enough := found.sufficient_size) is not None and enough != marks["answer"]:
-        marks["enough"] = enough
-    known = [level for level in levels if math.isfinite(level.y)]
-    return Chart("features", score_label(found.metric), lines, known, marks)
+        marks["within 1 s.e."] = enough
+    return Chart("features", score_label(found.metric), lines, levels, marks)
 
 
 def best_so_far(result: Result, label: str) -> Line:

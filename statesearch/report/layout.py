@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import attrs
@@ -15,7 +16,9 @@ from statesearch.engine.subset import Subset
 _MOST_LAYERS = 100
 _MOST_IN_A_LAYER = 24
 _FEW_STATES = 1000  # Up to this many, any state may be drawn if its layer has room.
-_BEST_CHILDREN = 5
+_BEST_CHILDREN = 10
+_MOST_LABELS = 34
+_LONGEST_LABEL = 26
 _MOST_NAMES_IN_A_MOVE = 3
 
 
@@ -25,6 +28,7 @@ class Node:
 
     Attributes:
         order: When it was scored, from 1; 0 for the empty root.
+        shade: The share of the drawn states that score lower, counting equals as half.
         layer: The index of its size among those drawn.
         row: Its rank among the layer's nodes, the best first.
         parent: The index of the node that first led to it, or of that one's nearest drawn ancestor.
@@ -34,6 +38,7 @@ class Node:
     order: int
     subset: Subset
     score: float
+    shade: float
     layer: int
     row: int
     parent: int | None
@@ -60,12 +65,30 @@ class Step:
 
 
 @attrs.frozen
+class Label:
+    """A move on the path, written above the layer that it lands in. `place` counts layers."""
+
+    node: int
+    place: float
+    text: str
+
+
+@attrs.frozen
 class Layout:
+    """What is drawn.
+
+    Attributes:
+        sizes: The size of each layer.
+        key: The scores with the lightest, the middle and the darkest shade.
+    """
+
     sizes: list[int]
     nodes: list[Node]
     answer: int
     steps: list[Step]
     n_expansions: int
+    labels: list[Label]
+    key: list[float]
 
 
 def lay_out(result: Result) -> Layout:
@@ -83,16 +106,20 @@ def lay_out(result: Result) -> Layout:
     ]
     index = {node: at for at, (node, _, _) in enumerate(placed)}
     subsets = {node: folding.unfold_state(record.state(node)).subset for node in index}
+    scores = {node: record.state(node).score for node in index}
+    ranked = sorted(filter(math.isfinite, scores.values())) or [0.0]
     on_path, nodes = set(path), []
     for node, layer, row in placed:
         parent = NOWHERE if node == ROOT else record.origins[node]
         while parent >= 0 and parent not in index:
             parent = record.origins[parent]
+        lower = sum(rank(ranked, scores[node]) for rank in (bisect_left, bisect_right)) / 2
         nodes.append(
             Node(
                 order=node + 1,
                 subset=subsets[node],
-                score=-math.inf if node == ROOT else record.scores[node],
+                score=scores[node],
+                shade=lower / len(ranked),
                 layer=layer,
                 row=row,
                 parent=index.get(parent),
@@ -101,8 +128,15 @@ def lay_out(result: Result) -> Layout:
                 on_path=node in on_path,
             )
         )
-    sizes = [size + folding.required_size for size in layers]
-    return Layout(sizes, nodes, index[result.answer], _steps(children, index), len(children))
+    return Layout(
+        sizes=[size + folding.required_size for size in layers],
+        nodes=nodes,
+        answer=index[result.answer],
+        steps=_steps(children, index),
+        n_expansions=len(children),
+        labels=_labels(nodes, [index[node] for node in path[1:] if node in index], len(layers)),
+        key=[ranked[0], ranked[len(ranked) // 2], ranked[-1]],
+    )
 
 
 def _children(record: Record) -> dict[int, set[int]]:
@@ -152,6 +186,26 @@ def _steps(children: dict[int, set[int]], index: dict[int, int]) -> list[Step]:
             drawn = sorted(index[child] for child in its if child in index)
             steps.append(Step(index[node], number, drawn, len(its), n_scored))
     return steps
+
+
+def _labels(nodes: list[Node], path: list[int], n_layers: int) -> list[Label]:
+    """The path's moves, numbered if it lands in some layer twice; none if they would overlap."""
+    visits = Counter(nodes[at].layer for at in path)
+    most = max(visits.values(), default=1)
+    if most * n_layers > _MOST_LABELS:
+        return []
+    labels, earlier = [], Counter[int]()
+    for number, at in enumerate(path, 1):
+        layer = nodes[at].layer
+        place = layer + (earlier[layer] - (visits[layer] - 1) / 2) / most
+        earlier[layer] += 1
+        text = f"{number}: " * (most > 1) + nodes[at].move
+        labels.append(Label(at, place, shortened(text, _LONGEST_LABEL)))
+    return labels
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
 def _move(result: Result, before: Subset, after: Subset) -> str:

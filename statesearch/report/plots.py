@@ -11,7 +11,7 @@ from statesearch.engine.result import Result
 from statesearch.errors import OptionError, OptionTypeError, import_extra
 from statesearch.report import charts
 from statesearch.report.charts import Chart, Line, result_of
-from statesearch.report.layout import Layout, lay_out
+from statesearch.report.layout import Layout, lay_out, shortened
 from statesearch.text import printable
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _BLUE, _ORANGE, _GREEN, _GREY = "#0b62a4", "#d55e00", "#00795a", "#7a828c"
 _COLOURS = {"own": _ORANGE, "held_out": _BLUE, "all_features": _GREEN, "baseline": _GREY}
 _DASHES = ("-", "--", ":", "-.")
 _MOST_MARKERS = 40
-_MOST_LABELLED_LAYERS = 32
+_MOST_ROOMY_LAYERS = 32
 _LONGEST_LABEL = 28
 
 
@@ -35,7 +35,16 @@ def plot_sizes(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
             low, high = np.subtract(line.y, line.errors), np.add(line.y, line.errors)
             ax.fill_between(line.x, low, high, color=colour, alpha=0.15, linewidth=0)
     for level in chart.levels:
-        ax.axhline(level.y, color=_COLOURS[level.role], linestyle="--", lw=1, label=level.label)
+        style: dict[str, Any] = {
+            "color": _COLOURS[level.role],
+            "ls": "--",
+            "lw": 1,
+            "label": level.label,
+        }
+        if level.drawn:
+            ax.axhline(level.y, 0, 1, **style)
+        else:
+            ax.plot([], [], **style | {"ls": ""})
     for (label, size), dashes in zip(chart.marks.items(), (":", "-."), strict=False):
         ax.axvline(size, color="#333333", linestyle=dashes, lw=1, label=f"{label}: {size:,}")
     _finish(ax, chart)
@@ -103,11 +112,13 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     n_rows = max(node.row for node in nodes) + 1
     ax = _axes(ax, min(max(2.5 + 0.6 * n_layers, 6), 12), 2.4 + 0.13 * max(n_rows, 10))
     _draw_edges(ax, layout)
-    area = 46 if n_layers <= _MOST_LABELLED_LAYERS else 16
+    area = 46 if n_layers <= _MOST_ROOMY_LAYERS else 16
     dots = ax.scatter(
         [node.layer for node in nodes],
         [node.row for node in nodes],
-        c=[node.score if math.isfinite(node.score) else math.nan for node in nodes],
+        c=[node.shade if node.order else math.nan for node in nodes],
+        vmin=0,
+        vmax=1,
         s=[area if node.expanded or node.on_path else area / 2 for node in nodes],
         edgecolors=[_ORANGE if at.on_path else "black" if at.expanded else "none" for at in nodes],
         linewidths=[1.8 if node.on_path else 0.8 for node in nodes],
@@ -117,16 +128,17 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     )
     answer = nodes[layout.answer]
     ax.scatter(answer.layer, answer.row, s=5 * area, fc="none", ec=_ORANGE, lw=1.5, zorder=3)
-    if n_layers <= _MOST_LABELLED_LAYERS:
-        for node in {node.layer: node for node in reversed(nodes) if node.on_path}.values():
-            ax.text(node.layer, -0.9, _literal(node.move), rotation=40, fontsize=8, color=_ORANGE)
+    for move in layout.labels:
+        ax.text(move.place, -0.9, _literal(move.text), rotation=45, fontsize=8, color=_ORANGE)
     ticks = range(0, n_layers, -(-n_layers // 22))
     ax.set_xticks(ticks, [f"{layout.sizes[tick]:,}" for tick in ticks])
     ax.set(xlim=(-0.6, n_layers - 0.4), ylim=(max(n_rows, 5), -1), yticks=[])
     ax.set_xlabel("features (orange: the path to the answer; outlined: expanded)")
     ax.set_ylabel("states, the best on top")
     ax.spines["left"].set_visible(False)
-    ax.figure.colorbar(dots, ax=ax, label=charts.score_label(result.metric), pad=0.02)
+    label = f"{charts.score_label(result.metric)}, shaded by rank"
+    key = ax.figure.colorbar(dots, ax=ax, label=_literal(label, longest=60), pad=0.02, shrink=0.8)
+    key.set_ticks([0, 0.5, 1], labels=[f"{score:.3g}" for score in layout.key])
     return ax
 
 
@@ -162,5 +174,4 @@ def _finish(ax: "Axes", chart: Chart) -> None:
 
 def _literal(text: str, longest: int = _LONGEST_LABEL) -> str:
     """Users' text, which matplotlib would read as a formula between dollar signs."""
-    short = text if len(text) <= longest else text[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    return printable(short).replace("$", r"\$")
+    return printable(shortened(text, longest)).replace("$", r"\$")

@@ -20,7 +20,7 @@ def held_out_scores(found: Assessment) -> list[tuple[str, str]]:
     return [
         ("selection", with_error(found.score, found.error)),
         (everything, f"{found.all_features:.3f}" if math.isfinite(found.all_features) else "none"),
-        (f"baseline ({guess})", f"{found.baseline:.3f}"),
+        (f"baseline ({guess})", f"{found.baseline:z.3f}"),
     ]
 
 
@@ -48,10 +48,10 @@ def reason_table(found: Assessment) -> tuple[list[str], list[list[str]]]:
             for reason in found.reasons
         ],
         ">loss if dropped": [
-            "" if reason.loss is None else f"{reason.loss:.3f}" for reason in found.reasons
+            "" if reason.loss is None else f"{reason.loss:z.3f}" for reason in found.reasons
         ],
         "stand-ins (loss if swapped in)": [
-            ", ".join(f"{name} ({loss:.3f})" for name, loss in reason.stand_ins.items())
+            ", ".join(f"{name} ({loss:z.3f})" for name, loss in reason.stand_ins.items())
             for reason in found.reasons
         ],
     }

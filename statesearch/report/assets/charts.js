@@ -23,14 +23,18 @@ function scale(low, high, from, to, transform = (value) => value) {
 
 function addLegend(figure, entries) {
   const legend = add(figure, "ul", { class: "legend" });
-  for (const { role, label } of entries) add(add(legend, "li", { class: role }), "span", {}, label);
+  for (const { role, label, drawn = true } of entries) {
+    add(add(legend, "li", { class: drawn ? role : "undrawn" }), "span", {}, label);
+  }
 }
+
+const drawnLevels = (chart) => chart.levels.filter((level) => level.drawn);
 
 function drawAxes(svg, chart) {
   const { width, height, left, right, top, bottom } = CHART;
   const bounds = chart.lines.flatMap(({ y, errors }) =>
     y.flatMap((score, at) => [score - (errors?.[at] ?? 0), score + (errors?.[at] ?? 0)]));
-  const [low, high] = extent([...bounds, ...chart.levels.map((level) => level.y)]);
+  const [low, high] = extent([...bounds, ...drawnLevels(chart).map((level) => level.y)]);
   const margin = Math.max((high - low) * 0.05, Math.abs(high) * 1e-3) || 1;
   let [first, last] = extent([...chart.lines.flatMap((line) => line.x), ...Object.values(chart.marks)]);
   if (!chart.log_x) [first, last] = [first - 0.5, last + 0.5];
@@ -72,7 +76,7 @@ function drawChart(figure, chart) {
   const label = `${chart.y_label} against ${chart.x_label}`;
   const svg = draw(figure, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
   const [x, y] = drawAxes(svg, chart);
-  for (const { role, y: score } of chart.levels) {
+  for (const { role, y: score } of drawnLevels(chart)) {
     draw(svg, "line", { class: `level ${role}`, x1: left, x2: width - right, y1: y(score), y2: y(score) });
   }
   Object.entries(chart.marks).forEach(([name, at], index) => {

@@ -1,8 +1,6 @@
 // The explored graph: a column for each size, the best state on top.
 
-const ROW_HEIGHT = 16;
 const NARROWEST_LAYER = 16;
-const NARROWEST_LABELLED_LAYER = 24;
 const SHADES = [[253, 231, 37], [94, 201, 98], [33, 145, 140], [59, 82, 139], [68, 1, 84]];
 
 function shade(share) {
@@ -16,16 +14,16 @@ class GraphView {
   constructor(box, graph) {
     this.graph = graph;
     this.nScored = Infinity;
-    const { nodes, sizes } = graph;
+    const { nodes, sizes, labels } = graph;
     const room = Math.max(box.clientWidth, 600) - 130;
     const gap = Math.min(Math.max(room / Math.max(sizes.length - 1, 1), NARROWEST_LAYER), 150);
-    const labelled = gap >= NARROWEST_LABELLED_LAYER ? nodes.filter((node) => node.on_path && node.move) : [];
-    const longest = extent([0, ...labelled.map((node) => shortened(node.move, 24).length)])[1];
-    const top = 34 + 4.4 * longest;
+    const top = 34 + 5 * Math.max(0, ...labels.map((label) => label.text.length));
+    const lastRow = extent(nodes.map((node) => node.row))[1];
+    const rowHeight = lastRow < 10 ? 28 : 16;
     this.x = (node) => 24 + node.layer * gap;
-    this.y = (node) => top + node.row * ROW_HEIGHT;
-    const bottom = top + Math.max(extent(nodes.map((node) => node.row))[1], 3) * ROW_HEIGHT + 30;
-    this.svg = draw(box, "svg", { width: Math.max(gap * (sizes.length - 1) + 130, 420), height: bottom + 40 });
+    this.y = (node) => top + node.row * rowHeight;
+    const bottom = top + lastRow * rowHeight + 34;
+    this.svg = draw(box, "svg", { width: Math.max(gap * (sizes.length - 1) + 130, 560), height: bottom + 40 });
 
     this.drawSizes(gap, bottom);
     this.timed = [];
@@ -35,9 +33,9 @@ class GraphView {
     }
     this.expansion = draw(this.svg, "g");
     this.drawNodes(bottom);
-    for (const node of new Map(labelled.reverse().map((each) => [each.layer, each])).values()) {
-      const transform = `translate(${this.x(node)} ${top - 16}) rotate(-38)`;
-      this.timed.push([node, draw(this.svg, "text", { class: "move", transform }, shortened(node.move, 24))]);
+    for (const { node, place, text } of labels) {
+      const transform = `translate(${this.x({ layer: place })} ${top - 16}) rotate(-45)`;
+      this.timed.push([nodes[node], draw(this.svg, "text", { class: "move", transform }, text)]);
     }
     const answer = nodes[graph.answer];
     this.timed.push([answer, draw(this.svg, "circle", { class: "ring", r: 10, ...this.centre(answer) })]);
@@ -69,11 +67,10 @@ class GraphView {
   }
 
   drawNodes(bottom) {
-    const { nodes, metric } = this.graph;
-    const [low, high] = extent(nodes.map((node) => node.score).filter((score) => score !== null));
+    const { nodes, metric, key: [low, , high] } = this.graph;
     this.dots = nodes.map((node) => {
       const kinds = `node${node.expanded ? " expanded" : ""}${node.on_path ? " path" : ""}`;
-      const colour = node.score === null ? "white" : shade(high > low ? (node.score - low) / (high - low) : 1);
+      const colour = node.order ? shade(node.shade) : "white";
       const r = node.expanded || node.on_path ? 6 : 4;
       const dot = draw(this.svg, "circle", { class: kinds, r, fill: colour, ...this.centre(node) });
       this.timed.push([node, dot]);
@@ -83,7 +80,7 @@ class GraphView {
     for (let step = 0; step < 20; step++) {
       draw(this.svg, "rect", { x: 186 + 4 * step, y: bottom + 15, width: 4, height: 10, fill: shade(step / 19) });
     }
-    draw(this.svg, "text", { x: 272, y: bottom + 24 }, `${rounded(high)} ${metric}`);
+    draw(this.svg, "text", { x: 272, y: bottom + 24 }, `${rounded(high)} ${metric}, shaded by rank`);
   }
 
   nearest(x, y, candidates = this.graph.nodes) {
