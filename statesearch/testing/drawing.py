@@ -1,0 +1,147 @@
+"""Hypothesis strategies for subsets, bounds, constraints and landscapes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hypothesis import strategies as st
+
+from statesearch.engine.subset import Subset
+from statesearch.errors import OptionError, suggest
+from statesearch.testing.landscape import Case, Landscape, Rejecting
+
+_MOST_FEATURES = 10
+_LEVELS = 16
+
+
+def subsets(
+    n_features: int, min_size: int = 1, max_size: int | None = None
+) -> st.SearchStrategy[Subset]:
+    """Subsets of `range(n_features)`."""
+    positions = st.sampled_from(range(n_features))
+    return st.lists(positions, min_size=min_size, max_size=max_size, unique=True).map(Subset)
+
+
+@st.composite
+def bounds(draw: st.DrawFn, n_features: int) -> dict[str, int]:
+    """`min_size` and `max_size`, as keywords."""
+    low = draw(st.integers(1, n_features))
+    return {"min_size": low, "max_size": n_features - draw(st.integers(0, n_features - low))}
+
+
+@st.composite
+def constraints(draw: st.DrawFn, n_features: int, *, accept: bool = True) -> dict[str, Any]:
+    """Keywords of `maximize` and `select` that do not contradict one another.
+
+    They are bounds, `required`, `excluded`, `feature_groups`, `start` and `accept`.
+    """
+    roles = st.sampled_from(["free", "free", "start", "required", "excluded", "grouped"])
+    given: dict[str, list[int]] = {}
+    for position in range(n_features):
+        role = draw(roles)
+        if role != "excluded" or len(given.get(role, ())) < n_features - 1:
+            given.setdefault(role, []).append(position)
+    keywords: dict[str, Any] = {
+        role: given[role] for role in ("required", "excluded", "start") if role in given
+    }
+    n_units = n_features - len(given.get("excluded", ()))
+    if len(group := given.get("grouped", [])) > 1:
+        keywords["feature_groups"] = {"group": group}
+        n_units -= len(group) - 1
+    keywords |= draw(bounds(n_units))
+    keywords["max_size"] = max(keywords["max_size"], len(given.get("required", ())))
+    if accept and (rejected := draw(st.lists(subsets(n_features), max_size=4))):
+        keywords["accept"] = Rejecting([list(subset) for subset in rejected])
+    return keywords
+
+
+def _levels(draw: st.DrawFn, n_features: int) -> list[int]:
+    """A number for each subset. One draw of bytes is far quicker than a draw for each."""
+    count = 2**n_features - 1
+    return [byte % _LEVELS for byte in draw(st.binary(min_size=count, max_size=count))]
+
+
+def _rugged(draw: st.DrawFn, n_features: int) -> Landscape:
+    return Landscape(_levels(draw, n_features))
+
+
+def _monotone(draw: st.DrawFn, n_features: int) -> Landscape:
+    scores = [0]
+    for mask, level in enumerate(_levels(draw, n_features), 1):
+        below = max(scores[mask ^ 1 << i] for i in range(n_features) if mask >> i & 1)
+        scores.append(below + max(level - _LEVELS // 4, 0))
+    return Landscape(scores[1:])
+
+
+def _additive(draw: st.DrawFn, n_features: int) -> Landscape:
+    weights = [draw(st.integers(-4, 9)) for _ in range(n_features)]
+    return Landscape.of(lambda subset: sum(weights[i] for i in subset), n_features)
+
+
+def _flat(draw: st.DrawFn, n_features: int) -> Landscape:
+    return Landscape([draw(st.integers(0, 2))] * (2**n_features - 1))
+
+
+def _deceptive(draw: st.DrawFn, n_features: int) -> Landscape:
+    hidden = draw(subsets(n_features))
+    return Landscape.of(lambda subset: len(subset ^ hidden) or n_features + 1, n_features)
+
+
+def _parity(draw: st.DrawFn, n_features: int) -> Landscape:
+    needed = draw(subsets(n_features))
+    return Landscape.of(lambda subset: int(needed <= subset), n_features)
+
+
+_BUILDERS: dict[str, Callable[[st.DrawFn, int], Landscape]] = {
+    "rugged": _rugged,
+    "monotone": _monotone,
+    "additive": _additive,
+    "flat": _flat,
+    "deceptive": _deceptive,
+    "parity": _parity,
+}
+KINDS = tuple(_BUILDERS)
+
+
+def landscapes(
+    *kinds: str, min_features: int = 1, max_features: int = 6
+) -> st.SearchStrategy[Landscape]:
+    """Tables of whole-number scores, of these kinds or of any.
+
+    Args:
+        kinds: `rugged` (unrelated scores), `monotone` (adding never loses), `additive` (a weight
+            for each feature), `flat` (all equal), `deceptive` (every slope leads away from the
+            optimum), `parity` (some features count only when all are there; monotone too).
+        min_features: The fewest features.
+        max_features: The most, up to 10.
+    """
+    for kind in kinds:
+        if kind not in KINDS:
+            raise OptionError(f'no kind of landscape "{kind}"; {suggest(str(kind), KINDS)}')
+    if not 1 <= min_features <= max_features <= _MOST_FEATURES:
+        raise OptionError(
+            f"landscapes have 1 to {_MOST_FEATURES} features, not {min_features} to {max_features}"
+        )
+    return _landscape(kinds or KINDS, min_features, max_features)
+
+
+@st.composite
+def _landscape(draw: st.DrawFn, kinds: tuple[str, ...], fewest: int, most: int) -> Landscape:
+    return _BUILDERS[draw(st.sampled_from(kinds))](draw, draw(st.integers(fewest, most)))
+
+
+@st.composite
+def cases(
+    draw: st.DrawFn,
+    landscapes: st.SearchStrategy[Landscape] = landscapes(),  # noqa: B008
+    keywords: Callable[[int], st.SearchStrategy[dict[str, Any]]] | None = constraints,
+) -> Case:
+    """A landscape with a seed and constraints.
+
+    Args:
+        landscapes: What draws the landscape.
+        keywords: What draws the constraints, given the number of features: `constraints`,
+            `bounds`, or None for none.
+    """
+    landscape = draw(landscapes)
+    drawn = {} if keywords is None else draw(keywords(landscape.n_features))
+    return Case(landscape, **drawn, seed=draw(st.integers(0, 99)))

@@ -1,0 +1,167 @@
+"""Problems small enough to write down: a table of scores, and the constraints on a search of it."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from statesearch.api import maximize
+from statesearch.engine.result import Result
+from statesearch.engine.scorers import Traits
+from statesearch.engine.search import Strategy
+from statesearch.engine.state import State
+from statesearch.engine.subset import Subset
+from statesearch.errors import OptionError
+
+
+def all_subsets(n_features: int) -> list[Subset]:
+    """Every subset but the empty one, in the order in which ties are settled."""
+    features = range(n_features)
+    return [
+        Subset(each) for last in features for each in itertools.combinations(features, last + 1)
+    ]
+
+
+def _as_tuple(scores: Iterable[float]) -> tuple[float, ...]:
+    return tuple(scores)
+
+
+@attrs.frozen(repr=False, slots=False)
+class Landscape:
+    """A score for every subset of a few features. Call it with a subset, or give it to `maximize`.
+
+    >>> landscape = Landscape([1, 3, 2])
+    >>> print(landscape)
+    subset  score
+    [0]     1
+    [1]     3
+    [0, 1]  2
+    >>> landscape.optimum
+    State(subset=Subset([1]), score=3)
+
+    Attributes:
+        scores: In binary counting order: [0], [1], [0, 1], [2], [0, 2] and so on.
+    """
+
+    scores: tuple[float, ...] = attrs.field(converter=_as_tuple)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.scores or len(self.scores) != 2**self.n_features - 1:
+            raise OptionError(f"a landscape has 1, 3, 7, 15, ... scores, not {len(self.scores)}")
+
+    @classmethod
+    def of(cls, f: Callable[[Subset], float], n_features: int) -> "Landscape":
+        """The table of a function."""
+        masks = range(1, 2**n_features)
+        return cls(f(Subset(i for i in range(n_features) if mask >> i & 1)) for mask in masks)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scores).bit_length()
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        """Declares the landscape monotone if it is."""
+        scores, bits = self.scores, [1 << i for i in range(self.n_features)]
+        pairs = ((mask, mask | bit) for mask in range(1, len(scores) + 1) for bit in bits)
+        return Traits(monotone=all(scores[part - 1] <= scores[whole - 1] for part, whole in pairs))
+
+    @property
+    def states(self) -> list[State]:
+        """Every subset with its score, smallest first."""
+        return [State(subset, self(subset)) for subset in all_subsets(self.n_features)]
+
+    @property
+    def optimum(self) -> State:
+        """The best state. `Case.optimum` is the best under constraints."""
+        return max(self.states)
+
+    def rescaled(self, new_score: Callable[[float], float]) -> "Landscape":
+        """The landscape with a function applied to each score."""
+        return Landscape(map(new_score, self.scores))
+
+    def without_ties(self) -> "Landscape":
+        """Ranks from 1 in place of scores. A superset wins a tie, so monotone stays monotone."""
+        order = sorted(range(len(self.scores)), key=self.scores.__getitem__)
+        ranks = {index: rank for rank, index in enumerate(order, 1)}
+        return Landscape(ranks[index] for index in range(len(order)))
+
+    def __call__(self, subset: Iterable[int]) -> float:
+        if not (mask := sum(1 << position for position in subset)):
+            raise OptionError("the empty subset has no score")
+        return self.scores[mask - 1]
+
+    def __repr__(self) -> str:
+        return f"Landscape({list(self.scores)})"
+
+    def __str__(self) -> str:
+        rows = [("subset", "score"), *((str(list(s.subset)), str(s.score)) for s in self.states)]
+        width = max(len(subset) for subset, _ in rows)
+        return "\n".join(f"{subset:{width}}  {score}" for subset, score in rows)
+
+
+@attrs.frozen(repr=False)
+class Rejecting:
+    """An `accept` function that takes every subset but these, and prints as code."""
+
+    subsets: Sequence[Sequence[int]]
+
+    def __call__(self, subset: Iterable[int]) -> bool:
+        return sorted(subset) not in map(sorted, self.subsets)
+
+    def __repr__(self) -> str:
+        return f"Rejecting({[sorted(subset) for subset in self.subsets]})"
+
+
+@attrs.frozen(repr=False)
+class Case:
+    """A landscape with keywords of `maximize`, in which features are given by position.
+
+    >>> case = Case(Landscape([1, 2, 3]), max_size=1)
+    >>> case.run("sbs").indices == list(case.optimum.subset) == [1]
+    True
+    """
+
+    landscape: Landscape
+    min_size: int | None = None
+    max_size: int | None = None
+    required: Sequence[int] = ()
+    excluded: Sequence[int] = ()
+    feature_groups: Mapping[str, Sequence[int]] | None = None
+    start: Sequence[int] = ()
+    accept: Callable[[Subset], object] | None = None
+    seed: int = 0
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that differ from their defaults."""
+        given = attrs.asdict(self, recurse=False)
+        return {name: value for name, value in given.items() if value and name != "landscape"}
+
+    @property
+    def optimum(self) -> State | None:
+        """The best state that may be the answer, found without the engine; None if none may."""
+        return max((s for s in self.landscape.states if self.allows(s.subset)), default=None)
+
+    def allows(self, subset: Iterable[int]) -> bool:
+        """Whether a subset meets every constraint."""
+        held = set(subset)
+        groups = [set(each) for each in (self.feature_groups or {}).values() if held & set(each)]
+        size = len(held) - sum(len(group) - 1 for group in groups)
+        return (
+            held.issuperset(itertools.chain(self.required, *groups))
+            and held.isdisjoint(self.excluded)
+            and (self.min_size or 1) <= size <= (self.max_size or size)
+            and (self.accept is None or bool(self.accept(Subset(held))))
+        )
+
+    def run(self, strategy: str | Strategy, **keywords: Any) -> Result:
+        """Search the landscape. More keywords, such as a budget, may be given."""
+        n_features = self.landscape.n_features
+        return maximize(self.landscape, n_features, strategy, **self.keywords | keywords)
+
+    def __repr__(self) -> str:
+        keywords = "".join(f", {name}={value!r}" for name, value in self.keywords.items())
+        return f"Case({self.landscape!r}{keywords})"

@@ -1,0 +1,76 @@
+"""Calling a plugin's code so that it cannot hang the caller.
+
+It runs in a thread. A process would be easier to kill, but a class defined in a notebook or inside
+a test cannot always be sent to one.
+"""
+
+import ctypes
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, NoReturn, TypeVar
+
+from statesearch.testing.blame import last_own_line
+
+T = TypeVar("T")
+
+_SECONDS_TO_DIE = 0.2
+
+
+class Hung(BaseException):
+    """The code did not end. No `Exception`, so that Hypothesis does not run it again to shrink."""
+
+
+class _Killed(BaseException):
+    pass
+
+
+class _Worker(threading.Thread):
+    def __init__(self, work: Callable[[], Any]) -> None:
+        super().__init__(name="statesearch check", daemon=True)
+        self._work = work
+        self.outcome: Future[Any] = Future()
+
+    def run(self) -> None:
+        try:
+            self.outcome.set_result(self._work())
+        except BaseException as error:
+            self.outcome.set_exception(error)
+
+    def kill(self) -> None:
+        """Raise in the thread until it ends. One that waits in a system call is left to wait."""
+        deadline = time.monotonic() + _SECONDS_TO_DIE
+        while not self.outcome.done() and time.monotonic() < deadline:
+            thread = ctypes.c_ulong(self.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Killed))
+            wait([self.outcome], timeout=0.01)
+
+
+def watched(work: Callable[[], T], seconds: float) -> T:
+    """What `work` returns or raises; or `Hung`, which says where it was."""
+    worker = _Worker(work)
+    worker.start()
+    try:
+        if not wait([worker.outcome], timeout=seconds).done:
+            frame = sys._current_frames().get(worker.ident or 0)
+            raise Hung(
+                f"It hangs: after {seconds:g} s it was still running"
+                f"{last_own_line(traceback.extract_stack(frame) if frame else [])}\n"
+                "Give that loop a way out. If it is only slow, raise timeout."
+            )
+    finally:
+        worker.kill()
+    result: T = worker.outcome.result()
+    return result
+
+
+def give_up(reason: str) -> NoReturn:
+    """From inside watched work that catches whatever is raised: report it, and never return."""
+    worker = threading.current_thread()
+    assert isinstance(worker, _Worker)
+    worker.outcome.set_exception(Hung(reason))
+    while True:
+        threading.Event().wait()
