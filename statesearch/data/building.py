@@ -1,105 +1,33 @@
 """From a `Table` to a `Dataset`: each column gets a role and a kind."""
 
-import numbers as abstract
-from collections.abc import Iterable, Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.data import screening
-from statesearch.data.cells.columns import Column, Typist, is_text
-from statesearch.data.dataset import Dataset, Feature, LeftOut, Task
-from statesearch.data.messages import counted, listed, quoted, setting
+from statesearch.data.cells.columns import Column, Typist
+from statesearch.data.dataset import Dataset, Feature, Kind, LeftOut
+from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
-from statesearch.data.readers.memory import as_cells, is_declared_nominal
-from statesearch.data.table import Cells, Table
-from statesearch.data.target import default_target, infer_task
-from statesearch.data.tidying import clean_name
-from statesearch.errors import DataError, OptionError, OptionTypeError, suggest
+from statesearch.data.roles import Finder, Roles, read_groups, read_time, with_column
+from statesearch.data.screening import Verdict, screen
+from statesearch.data.table import Table
+from statesearch.data.target import (
+    check_target,
+    default_target,
+    read_target,
+    rows_with_target,
+    suspect_classes,
+)
+from statesearch.errors import DataError, OptionError
 
-EVERY_COLUMN = "*"
-
-
-@attrs.frozen(kw_only=True, eq=False)
-class Roles:
-    """What the user has said about the columns. `load` explains each field."""
-
-    target: Any = None
-    row_groups: Any = None
-    time: Any = None
-    task: Task | None = None
-    numeric: Sequence[str | int] = ()
-    categorical: Sequence[str | int] = ()
-    include: Sequence[str | int] = ()
-    ignore: Sequence[str | int] = ()
-
-
-class Finder:
-    """Finds a table's columns by name, in any letter case if need be, or by position."""
-
-    def __init__(self, table: Table) -> None:
-        self._table = table
-        self._exact = set(table.names)
-
-    def get(self, key: object) -> str | None:
-        name = clean_name(str(key))
-        if name in self._exact:
-            return name
-        similar = [other for other in self._table.names if other.casefold() == name.casefold()]
-        return similar[0] if len(similar) == 1 else None
-
-    def find(self, key: object) -> str:
-        names = self._table.names
-        if (name := self.get(key)) is not None:
-            return name
-        if str(key).removeprefix("-").isdecimal() and -len(names) <= int(str(key)) < len(names):
-            return names[int(str(key))]
-        raise OptionError(
-            f"no column {quoted(key)} in {self._table.name}; {suggest(str(key), names)}"
-        )
-
-    def find_all(self, keys: Iterable[object]) -> set[str]:
-        return {
-            name
-            for key in keys
-            for name in (self._table.names if key == EVERY_COLUMN else [self.find(key)])
-        }
-
-
-def is_key(given: object) -> bool:
-    """Whether a column is named, and not given as values."""
-    return isinstance(given, str | abstract.Integral)
-
-
-def with_column(table: Table, given: Any, role: str) -> tuple[Table, str | None]:
-    """The name of the column in a role, in a table that has gained it if values were given."""
-    if given is None or is_key(given):
-        return table, None if given is None else Finder(table).find(given)
-    if hasattr(given, "columns") and len(given.columns) == 1:
-        given = given[next(iter(given.columns))]
-    if not hasattr(given, "__len__") and not hasattr(given, "__array__"):
-        raise OptionTypeError(
-            f"{role} must be a column's name or a value for each row, not {given!r}"
-        )
-    cells = as_cells(given, role)
-    if len(cells) != table.n_rows:
-        raise DataError(
-            f"{role} has {counted(len(cells), 'value')}, "
-            f"but {table.name} has {counted(table.n_rows, 'row')}"
-        )
-    own = getattr(given, "name", None)
-    name = (clean_name(own) if isinstance(own, str) else "") or role
-    # Left among the features, the target's own column would predict it perfectly.
-    if name in table.names and _equal(cells, table.cells(name)):
-        return table, name
-    while name in table.names:
-        name += "_"
-    nominal = table.nominal | ({name} if is_declared_nominal(given) else set())
-    names, columns = [*table.names, name], [*table.columns, cells]
-    return attrs.evolve(table, names=names, columns=columns, nominal=nominal), name
+_ROWS_FOR_THREADS = 20_000
+# Eight floats fill a cache line of the row-major matrix.
+_BATCH_COLUMNS = 8
+_BLOCK_ROWS = 4096
 
 
 def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
@@ -124,42 +52,45 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
     task = roles.task or (
         "regression" if target in numeric else "classification" if target in categorical else None
     )
-    outcome = _read_target(Typist(table, options), target, task, notices)
+    outcome = read_target(Typist(table, options), target, task, notices)
     rows = rows_with_target(table, target, outcome, notices)
     labelled = table if len(rows) == table.n_rows else table.take_rows(rows)
     y = outcome.values[rows].astype(np.intp if outcome.categories else np.float64)
-    _check_target(labelled, target, y, outcome.categories, task)
+    check_target(labelled, target, y, outcome.categories, task)
+    notices += suspect_classes(y, outcome.categories)
 
     typist = Typist(labelled, options)
-    set_aside = dict.fromkeys(ignore, screening.Verdict("ignored on request"))
+    verdicts = dict.fromkeys(ignore - {target}, Verdict("ignored on request"))
     for name, reason in [(groups_name, "groups the rows"), (time_name, "orders the rows in time")]:
         if name is not None:
-            set_aside[name] = screening.Verdict(reason, identifies=True)
-    X = np.empty((len(rows), len(table.names) - len({target, *set_aside})))
-    features: list[Feature] = []
-    verdicts: dict[str, screening.Verdict] = {}
-    for name, cells in zip(labelled.names, labelled.columns, strict=True):
-        if name == target:
-            continue
-        if name in set_aside:
-            verdicts[name] = set_aside[name]
-            continue
-        column = _read_feature(typist, name, cells, name in numeric, name in categorical)
-        if table.whole or name in include or name in numeric or name in categorical:
+            verdicts[name] = Verdict(reason, identifies=True)
+    cells = dict(zip(labelled.names, labelled.columns, strict=True))
+    wanted = include | numeric | categorical
+
+    def read(name: str) -> Column | Verdict:
+        if name in categorical:
+            return typist.categorical(name, cells[name])
+        column = (typist.numeric if name in numeric else typist.infer)(name, cells[name])
+        if table.whole or name in wanted:
             if column.kind in ("dates", "nested"):
-                column = typist.numeric(name, cells)
-        elif verdict := screening.screen(name, column, y, first=name == table.names[0]):
-            verdicts[name] = verdict
-            continue
+                column = typist.numeric(name, cells[name])
+        elif verdict := screen(name, column, y, first=name == table.names[0]):
+            return verdict
         typist.check_finite(name, column.values)
-        X[:, len(features)] = column.values
-        features.append(
-            Feature(name, "categorical" if column.categories else "numeric", column.categories)
-        )
-        notices += filter(None, [column.notice])
-    left_out = tuple(
-        LeftOut(n, verdict.reason) for n, verdict in verdicts.items() if n in own_names
-    )
+        return column
+
+    candidates = [name for name in table.names if name != target and name not in verdicts]
+    X = np.empty((len(rows), len(candidates)))
+    features: list[Feature] = []
+    for batch in _in_batches(read, candidates, threaded=len(rows) >= _ROWS_FOR_THREADS):
+        verdicts |= {name: found for name, found in batch if isinstance(found, Verdict)}
+        kept = [(name, found) for name, found in batch if isinstance(found, Column)]
+        _fill(X[:, len(features) :], [column.values for _, column in kept])
+        for name, column in kept:
+            kind: Kind = "categorical" if column.categories else "numeric"
+            features.append(Feature(name, kind, column.categories))
+            notices += filter(None, [column.notice])
+    left_out = tuple(LeftOut(name, verdicts[name].reason) for name in own_names if name in verdicts)
     if not features:
         raise _no_features(table, target, left_out)
     return Dataset(
@@ -186,54 +117,22 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
     )
 
 
-def rows_with_target(
-    table: Table, target: str, outcome: Column, notices: list[str]
-) -> NDArray[np.intp]:
-    absent = np.isnan(outcome.values)
-    if absent.all():
-        raise DataError(
-            f"the target {quoted(target)} of {table.name} has no values; "
-            f"name another in {setting('target')}"
-        )
-    if absent.any():
-        notices.append(
-            f"left out {counted(int(absent.sum()), 'row')} with no target, "
-            f"first at {table.place(int(absent.argmax()), target)}"
-        )
-    return np.flatnonzero(~absent)
+def _in_batches(
+    read: Callable[[str], Column | Verdict], names: Sequence[str], *, threaded: bool
+) -> Iterator[list[tuple[str, Column | Verdict]]]:
+    """A few columns at a time, so that they are never all held beside the matrix."""
+    with ThreadPoolExecutor(min(_BATCH_COLUMNS, os.cpu_count() or 1)) as pool:
+        for start in range(0, len(names), _BATCH_COLUMNS):
+            batch = names[start : start + _BATCH_COLUMNS]
+            found = pool.map(read, batch) if threaded else map(read, batch)
+            yield list(zip(batch, found, strict=True))
 
 
-def read_groups(typist: Typist, name: str) -> NDArray[np.intp]:
-    # Identifiers that differ in letter case only are often different ones.
-    exact = attrs.evolve(typist, options=attrs.evolve(typist.options, match_case=True))
-    column = exact.categorical(name, typist.table.cells(name))
-    _check_complete(typist.table, name, column, "group")
-    if len(column.categories) < 2:
-        raise DataError(f"{quoted(name)} puts all rows in one group, so none could be held out")
-    return column.values.astype(np.intp)
-
-
-def read_time(typist: Typist, name: str) -> NDArray[np.float64]:
-    column = typist.numeric(name, typist.table.cells(name))
-    _check_complete(typist.table, name, column, "time")
-    typist.check_finite(name, column.values)
-    if column.values.min() == column.values.max():
-        raise DataError(f"{quoted(name)} gives all rows the same time, so none comes later")
-    return column.values
-
-
-def _check_complete(table: Table, name: str, column: Column, what: str) -> None:
-    if (absent := np.isnan(column.values)).any():
-        raise DataError(
-            f"{table.place(int(absent.argmax()), name)}: the row has no {what}; "
-            "fill it in, or delete the row"
-        )
-
-
-def _equal(first: Cells, second: Cells) -> bool:
-    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
-        return type(first) is type(second) and np.array_equal(first, second, equal_nan=True)
-    return bool(first.to_pylist() == second.to_pylist())
+def _fill(matrix: NDArray[np.float64], columns: Sequence[NDArray[np.float64]]) -> None:
+    for start in range(0, len(matrix), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        for position, values in enumerate(columns):
+            matrix[block, position] = values[block]
 
 
 def _choose_target(
@@ -243,56 +142,6 @@ def _choose_target(
     if not names:
         raise DataError(f"{table.name} has no column left to be the target")
     return default_target(names)
-
-
-def _read_target(typist: Typist, name: str, task: Task | None, notices: list[str]) -> Column:
-    cells = typist.table.cells(name)
-    if task == "regression":
-        column = typist.numeric(name, cells)
-    elif task == "classification" and is_text(cells):
-        column = typist.categorical(name, cells)
-    else:
-        column = typist.infer(name, cells)
-    if column.kind in ("dates", "nested"):
-        raise DataError(
-            f"the target {quoted(name)} of {typist.table.name} holds "
-            f"{'dates' if column.kind == 'dates' else 'nested values'}; "
-            f"name another in {setting('target')}"
-        )
-    notices += filter(None, [column.notice])
-    present = column.values[~np.isnan(column.values)]
-    if column.kind == "categorical" or not len(present):
-        return column
-    typist.check_finite(name, column.values)
-    if task is None:
-        task, doubts = infer_task(name, present)
-        notices += doubts
-    return column if task == "regression" else typist.categorical(name, column.values)
-
-
-def _check_target(
-    table: Table, name: str, y: NDArray[Any], classes: Sequence[str], task: Task | None
-) -> None:
-    about, remedy = f"the target {quoted(name)} of {table.name}", setting("target")
-    if y.min() == y.max():
-        only = f"only one class, {quoted(classes[0])}" if classes else f"only one value, {y[0]:g}"
-        raise DataError(
-            f"{about} has {only}, in {counted(len(y), 'row')}, so there is nothing to predict; "
-            f"add rows, or name another in {remedy}"
-        )
-    if task is None and len(classes) > max(10, 0.9 * len(y)):
-        raise DataError(
-            f"{about} has {len(classes):,} labels in {len(y):,} rows, like an identifier or free "
-            f"text; name another in {remedy}"
-        )
-
-
-def _read_feature(
-    typist: Typist, name: str, cells: Cells, numeric: bool, categorical: bool
-) -> Column:
-    if numeric:
-        return typist.numeric(name, cells)
-    return typist.categorical(name, cells) if categorical else typist.infer(name, cells)
 
 
 def _no_features(table: Table, target: str, left_out: Sequence[LeftOut]) -> DataError:

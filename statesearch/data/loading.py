@@ -68,7 +68,7 @@ def load(
         decimal: The decimal mark, "." or ",", for a file in which nothing settles what 1,234 means.
         encoding: The text's encoding, such as cp1252. Detected by default.
         day_first: Whether 01/02/2024 is in February, for a column in which no date settles it.
-        match_case: Keep labels apart that differ in letter case only.
+        match_case: Keep labels apart that differ only in letter case, spacing or a full stop.
 
     Returns:
         The data set. Its `left_out` and `notices` tell what was decided on the way.
@@ -102,8 +102,9 @@ def load(
     if isinstance(source, Dataset) and unchanged and not any(columns.values()):
         return source
 
-    from statesearch.data.building import Roles, build
+    from statesearch.data.building import build
     from statesearch.data.revising import revise
+    from statesearch.data.roles import Roles
 
     roles = Roles(target=target, row_groups=row_groups, time=time, task=task, **columns)
     if isinstance(source, Dataset):

@@ -5,14 +5,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from statesearch.data.building import Finder, rows_with_target, with_column
 from statesearch.data.cells.columns import Typist
 from statesearch.data.dataset import Dataset
 from statesearch.data.loading import read_table, resolve_example
 from statesearch.data.messages import listed, quoted
 from statesearch.data.origin import Origin
 from statesearch.data.readers.memory import read_dataset
+from statesearch.data.roles import Finder, with_column
 from statesearch.data.table import Table
+from statesearch.data.target import rows_with_target
 from statesearch.errors import DataError, suggest
 
 
@@ -45,7 +46,8 @@ def load_like(
     target_name = target_name or _find(finder, table, data.target, data)
     notices = list(table.notices)
 
-    typist = Typist(table, options)
+    precedent = None if data.origin.table is None else Typist(data.origin.table, options)
+    typist = Typist(table, options, precedent)
     cells = table.cells(target_name)
     if data.classes:
         outcome = typist.categorical(target_name, cells, data.classes)
@@ -57,7 +59,7 @@ def load_like(
     rows = rows_with_target(table, target_name, outcome, notices)
     labelled = table if len(rows) == table.n_rows else table.take_rows(rows)
 
-    typist = Typist(labelled, options)
+    typist = Typist(labelled, options, precedent)
     by_name = dict(zip(labelled.names, labelled.columns, strict=True))
     X = np.zeros((len(rows), data.n_features))
     features = list(data.features)

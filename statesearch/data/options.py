@@ -9,15 +9,17 @@ from statesearch.data.messages import setting
 from statesearch.errors import OptionError, OptionTypeError
 
 
+def _delimiter(given: str | None) -> str | None:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(str(given), given)
+
+
 @attrs.frozen(kw_only=True)
 class ReadOptions:
     """`load` explains each field. None leaves the choice to the file's own evidence."""
 
     sheet: str | int | None = None
     header: bool | None = None
-    delimiter: str | None = attrs.field(
-        default=None, converter=lambda text: _DELIMITER_NAMES.get(str(text), text)
-    )
+    delimiter: str | None = attrs.field(default=None, converter=_delimiter)
     decimal: str | None = None
     encoding: str | None = None
     day_first: bool | None = None
@@ -41,9 +43,6 @@ class ReadOptions:
                 raise OptionError(
                     f'unknown {setting("encoding")} {self.encoding!r}; try "utf-8" or "cp1252"'
                 ) from error
-
-
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def _can_separate(mark: Any) -> bool:

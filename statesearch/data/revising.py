@@ -2,20 +2,20 @@
 
 import attrs
 
-from statesearch.data.building import (
-    EVERY_COLUMN,
-    Roles,
-    build,
-    is_key,
-    read_groups,
-    read_time,
-    with_column,
-)
+from statesearch.data.building import build
 from statesearch.data.cells.columns import Typist
 from statesearch.data.dataset import Dataset, LeftOut
 from statesearch.data.messages import quoted
 from statesearch.data.options import ReadOptions
 from statesearch.data.readers.memory import read_dataset
+from statesearch.data.roles import (
+    EVERY_COLUMN,
+    Roles,
+    is_key,
+    read_groups,
+    read_time,
+    with_column,
+)
 from statesearch.data.table import Table
 from statesearch.errors import OptionError
 
@@ -26,7 +26,7 @@ def revise(data: Dataset, roles: Roles, options: ReadOptions) -> Dataset:
     for key in (roles.target, *roles.include, *roles.numeric, *roles.categorical):
         if isinstance(key, str) and key in gone:
             raise OptionError(
-                f"{quoted(key)} was left out of this data set; give the option when loading the table"
+                f"{quoted(key)} was left out of this data set; say so when first loading it"
             )
     same_target = roles.target is None or (is_key(roles.target) and roles.target == data.target)
     kinds = roles.numeric or roles.categorical or roles.ignore

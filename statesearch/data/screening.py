@@ -16,11 +16,13 @@ _MANY = 10
 _ROW_NAME = re.compile(
     r"unnamed 0( \d)?|index|idx|row ?(names?)?|index level \d|level 0|#|no|nr|sn|s no"
 )
-_ID_NAME = re.compile(r"(.+ )?(id|uuid|guid|identifier)|id .+|(row|user|patient|subject|sample)id")
-_NUMBER_NAME = re.compile(
-    r"(.+ )?(row|serial|sample|code|record|case|account|customer|patient|subject|order|invoice"
+_ID_NAME = re.compile(
+    r"(.+ )?(id|uuid|guid|identifier)|id .+|(row|user|patient|subject|sample|customer)id"
+    r"|(.+ )?(row|serial|sample|code|record|case|account|customer|patient|subject|order|invoice"
     r"|phone|ticket|line|obs|id) ?(number|num|no|nr|#)"
 )
+# Below spreadsheets' day numbers, 20240331 and Unix times, and above years and days of the year.
+_EARLIEST_DATE = 10_000
 _DATE_NAME = re.compile(r"(.+ )?(date|datetime|timestamp)( .+)?")
 
 
@@ -35,7 +37,7 @@ class Verdict:
 def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdict | None:
     """The reason to leave a column out, if there is one."""
     if column.kind == "dates":
-        return Verdict(f"dates; if they order the rows, set {setting('time', name)}")
+        return _dates(name)
     if column.kind == "nested":
         return Verdict("lists or other nested values")
     present = ~np.isnan(column.values)
@@ -43,9 +45,9 @@ def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdic
         return Verdict("no values")
     if column.kind == "categorical":
         return _screen_text(name, column, present, y)
-    return (
-        _screen_integers(name, column.values[present], first) if are_whole(column.values) else None
-    )
+    if are_whole(column.values):
+        return _screen_integers(name, column.values[present], y, first)
+    return None
 
 
 def _words(name: str) -> str:
@@ -53,32 +55,33 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _screen_integers(name: str, values: NDArray[np.float64], first: bool) -> Verdict | None:
+def _screen_integers(
+    name: str, values: NDArray[np.float64], y: NDArray[Any], first: bool
+) -> Verdict | None:
     words, n = _words(name), len(values)
+    row_numbers = Verdict("row numbers", identifies=True)
     if n >= _MANY and abs(values[-1] - values[0]) == n - 1 and (abs(np.diff(values)) == 1).all():
-        return Verdict("row numbers", identifies=True)
-    if _DATE_NAME.fullmatch(words) and values.min() >= 19000101:
-        return Verdict(f"dates; if they order the rows, set {setting('time', name)}")
-    numbering = _ROW_NAME.fullmatch(words) if first else None
-    if not (
-        first or _ID_NAME.fullmatch(words) or _NUMBER_NAME.fullmatch(words) or "unnamed" in words
-    ):
-        return None
-    distinct = len(np.unique(values))
-    if _ID_NAME.fullmatch(words) or _NUMBER_NAME.fullmatch(words):
+        return row_numbers
+    if _DATE_NAME.fullmatch(words) and values.min() >= _EARLIEST_DATE:
+        return _dates(name)
+    if _ID_NAME.fullmatch(words):
+        distinct = len(np.unique(values))
         return _identifier(name, distinct, n) if distinct > min(_MANY, n / 2) else None
-    if (
-        (numbering and (distinct == n or distinct > _MANY))
-        or _ROW_NAME.fullmatch(words)
-        and distinct == n
-    ):
-        return Verdict("row numbers", identifies=True)
-    # Row numbers that have been shuffled, or from which some rows were deleted.
-    span = values.max() - values.min() + 1
-    dense = span == n or (span <= 1.5 * n and values[0] < _MANY and (np.diff(values) > 0).all())
-    if first and distinct == n >= 2 * _MANY and dense and (span > n or values.min() in (0, 1)):
-        return Verdict("row numbers", identifies=True)
+    if _ROW_NAME.fullmatch(words):
+        # The index of frames that were joined starts again for each.
+        return row_numbers if len(np.unique(values)) >= (min(n, _MANY) if first else n) else None
+    if not first or n < 2 * _MANY or len(np.unique(values)) < n:
+        return None
+    shuffled = values.min() in (0, 1) and np.ptp(values) == n - 1
+    thinned = values[0] < _MANY and np.ptp(values) < 1.5 * n
+    sorted_by_class = y.dtype.kind == "i" and np.count_nonzero(np.diff(y)) <= y.max()
+    if shuffled or ((thinned or sorted_by_class) and (np.diff(values) > 0).all()):
+        return row_numbers
     return None
+
+
+def _dates(name: str) -> Verdict:
+    return Verdict(f"dates; if they order the rows, set {setting('time', name)}")
 
 
 def _screen_text(

@@ -25,6 +25,7 @@ class Table:
         nominal: The columns that the source declares to be categorical.
         numeric: Those that it declares to be numeric.
         whole: Whether every column is a feature, as in an array, where positions must not shift.
+        commas: False if it is known that no cell holds a comma.
         sparse: Whether columns that are not named hold zeros.
         lines: For each row, the number by which a user finds it; else its position from 0.
         line_word: What that number counts.
@@ -39,6 +40,7 @@ class Table:
     nominal: frozenset[str] = frozenset()
     numeric: frozenset[str] = frozenset()
     whole: bool = False
+    commas: bool = True
     sparse: bool = False
     lines: NDArray[Any] | None = None
     line_word: str = "row"

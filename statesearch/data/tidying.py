@@ -22,6 +22,8 @@ _MOST_NOTES = 20
 
 
 def tidy(table: Table) -> Table:
+    if not table.columns:
+        raise DataError(f"{table.name} has no columns")
     if not table.n_rows:
         raise DataError(f"{table.name} has no rows of data")
     # Only a grid that people edit has padding, notes and repeated headers.
@@ -105,8 +107,8 @@ def _named(table: Table) -> Table:
     for position, name in enumerate(names):
         if name and first.setdefault(name, position) != position:
             raise DataError(
-                f"{table.name}: columns {first[name] + 1} and {position + 1} of the header are both "
-                f"called {quoted(name)}; rename one"
+                f"{table.name}: columns {first[name] + 1} and {position + 1} of the header are "
+                f"both called {quoted(name)}; rename one"
             )
     # pandas and R leave the heading of their row names empty.
     has_row_names = len(names) > 1 and not names[0] and all(names[1:])

@@ -1,6 +1,7 @@
 """Writing the chosen columns of a table, with their values as they were."""
 
 import bz2
+import contextlib
 import csv
 import gzip
 import lzma
@@ -14,7 +15,7 @@ import attrs
 import numpy as np
 import pyarrow as pa
 
-from statesearch.data.cells.columns import Typist, is_text
+from statesearch.data.cells.columns import Typist, are_dates, is_text
 from statesearch.data.cells.numbers import are_whole, spelled
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
@@ -112,23 +113,18 @@ def _with_numbers(table: Table, data: Dataset, typist: Typist) -> Table:
     labelled = {feature.name for feature in data.features if feature.kind == "categorical"}
     if data.classes:
         labelled.add(data.target)
-    columns, nominal = [], set(table.nominal)
+    exact = {*labelled, *data.origin.identifiers}
+    columns = []
     for name, cells in zip(table.names, table.columns, strict=True):
-        exact = name in labelled or name in data.origin.identifiers
-        if is_text(cells) and (not exact or _are_plain_integers(cells)):
-            try:
-                if (
-                    column := typist.numeric(name, cells) if exact else typist.infer(name, cells)
-                ).kind == "numeric":
-                    cells = column.values
-            except DataError:
-                pass  # A word in a row that had no target: the column stays text.
-            if isinstance(cells, np.ndarray) and are_whole(cells) and (abs(cells) < 2**53).all():
-                cells = cells.astype(np.int64)
-        if name in labelled:
-            nominal.add(name)
+        if is_text(cells) and (name not in exact or _are_plain_integers(cells)):
+            # A word in a row that had no target leaves the column as text.
+            with contextlib.suppress(DataError):
+                values = typist.numeric(name, cells).values
+                if not are_dates(cells):
+                    integers = are_whole(values) and (abs(values) < 2**53).all()
+                    cells = values.astype(np.int64) if integers else values
         columns.append(cells)
-    return attrs.evolve(table, columns=columns, nominal=frozenset(nominal))
+    return attrs.evolve(table, columns=columns, nominal=frozenset(labelled))
 
 
 def _are_plain_integers(cells: Cells) -> bool:

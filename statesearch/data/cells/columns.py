@@ -56,6 +56,8 @@ class Typist:
 
     table: Table
     options: ReadOptions
+    # The table of which this one is a further part.
+    precedent: "Typist | None" = None
 
     def infer(self, name: str, cells: Cells) -> Column:
         """The kind that the cells suggest."""
@@ -70,7 +72,7 @@ class Typist:
         if (plain := self._plain(cells)) is not None:
             return Column("numeric", plain)
         distinct = _Distinct.of(cells)
-        if _are_dates(distinct.texts):
+        if are_dates(distinct.texts):
             return Column("dates")
         values, words = self._marked(name, distinct)
         if not words.any():
@@ -100,7 +102,7 @@ class Typist:
             return Column("numeric", plain)
         distinct = _Distinct.of(cells)
         texts = missing.nulled(distinct.texts).to_pylist()
-        if _are_dates(distinct.texts):
+        if are_dates(distinct.texts):
             try:
                 values = dates.read_seconds(texts, self.options.day_first)
             except dates.DateError as error:
@@ -135,15 +137,16 @@ class Typist:
         counts |= dict.fromkeys(known, len(codes) + 1)
         same = {label: label for label in counts}
         if not (declared or self.options.match_case):
-            same = labels.merge_cases(counts) | {label: label for label in known}
+            same = labels.merge_spellings(counts) | {label: label for label in known}
         categories = (*known, *labels.ordered(set(same.values()).difference(known)))
         code_of = {label: code for code, label in enumerate(categories)}
         values = np.array([np.nan if label is None else code_of[same[label]] for label in found])
         notice = None
         if merged := sorted(label for label in same if same[label] != label):
             notice = (
-                f"column {quoted(name)}: letter case is ignored in {listed(merged)}; "
-                f"{setting('match_case')} tells such labels apart"
+                f"column {quoted(name)}: took {listed(merged)} as other spellings of "
+                f"{listed(sorted({same[label] for label in merged}))}; "
+                f"{setting('match_case')} keeps them apart"
             )
         return Column("categorical", values.astype(np.float64)[codes], categories, notice)
 
@@ -167,7 +170,7 @@ class Typist:
     def _plain(self, cells: Cells) -> Floats | None:
         """The quick way, for columns of bare numbers with nothing to settle."""
         if self.options.decimal != "," and (values := numbers.read_plain(cells)) is not None:
-            sure = self.options.decimal == "." or self.table.details.get("delimiter") == ","
+            sure = self.options.decimal == "." or not (self.table.commas or self._semicolons)
             return values if sure or not numbers.reads_either_way(cells) else None
         if self.options.decimal != "." and (values := numbers.read_plain_comma(cells)) is not None:
             return None if numbers.reads_either_way(cells) else values
@@ -186,11 +189,8 @@ class Typist:
         values = point if lead >= 0 else comma
         words = present & np.isnan(values)
         if lead == 0 and not words.any() and (unsure := present & (point != comma)).any():
-            mark = self._table_decimal
-            # A lone point is a decimal point, except in the dialect made for the decimal comma.
-            if mark is None and (
-                self.table.details.get("delimiter") == ";" or numbers.has(bare, ",")
-            ):
+            mark = self._table_decimal or (self.precedent and self.precedent._table_decimal)
+            if mark is None and (self._semicolons or numbers.has(bare, ",")):
                 index = int(unsure.argmax())
                 raise DataError(
                     f"{self.table.place(distinct.first_row(unsure), name)}: "
@@ -201,10 +201,15 @@ class Typist:
             values = comma if mark == "," else point
         return values, words
 
+    @property
+    def _semicolons(self) -> bool:
+        """A lone point is a decimal point, except in the dialect made for the decimal comma."""
+        return self.table.details.get("delimiter") == ";"
+
     @functools.cached_property
     def _table_decimal(self) -> str | None:
         """The decimal mark, if the columns that can be read in only one way agree on it."""
-        marks = set()
+        marks: set[str] = set()
         for cells in filter(is_text, self.table.columns):
             if numbers.read_plain(cells) is not None:
                 if "." not in marks and numbers.has(cells, "."):
@@ -220,7 +225,8 @@ class Typist:
     def _stray_word(self, name: str, distinct: _Distinct, words: NDArray[np.bool_]) -> DataError:
         row = distinct.first_row(words)
         text = distinct.texts[int(distinct.codes[row])].as_py()
-        remedy = f"correct it, empty the cell, or name the column in {setting('categorical')}"
+        remedy = "correct it, empty the cell, or name the column in "
+        remedy += f"{setting('categorical')} or {setting('ignore')}"
         if numbers.resembles_number(text):
             problem = "is not written like the column's other numbers"
         else:
@@ -234,6 +240,6 @@ def is_text(cells: Cells) -> bool:
     return not isinstance(cells, np.ndarray) and pa.types.is_string(cells.type)
 
 
-def _are_dates(texts: Cells) -> bool:
+def are_dates(texts: Cells) -> bool:
     some = pc.drop_null(missing.nulled(texts[:_PROBE])).to_pylist()
     return 2 * sum(map(dates.resembles_date, some)) > len(some)

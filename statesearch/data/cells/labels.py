@@ -9,6 +9,7 @@ from statesearch.data.cells import missing
 
 _DECIMAL = re.compile(r"[-+]?\d+(\.\d*)?")
 _MOST_LETTERS_IN_BOTH_CASES = 5
+_NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 
 
 def clean(texts: Sequence[str | None], *, declared: bool, known: Sequence[str]) -> list[str | None]:
@@ -26,17 +27,22 @@ def clean(texts: Sequence[str | None], *, declared: bool, known: Sequence[str]) 
     return [label if label in real or label not in blank else None for label in labels]
 
 
-def merge_cases(counts: dict[str, int]) -> dict[str, str]:
-    """For each label, the commonest of those that differ from it in letter case only."""
+def merge_spellings(counts: dict[str, int]) -> dict[str, str]:
+    """For each label, the commonest that differs only in case, spacing or a final full stop."""
     spellings = collections.defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label.swapcase())):
-        spellings[label.casefold()].append(label)
+        spellings[_key(label)].append(label)
     # Case is the meaning in genotypes (AA, Aa, aa) and in an alphabet.
     genotypes = all(len(key) == 2 and key[0] == key[1] for key in spellings)
     letters = sum(len(key) == 1 and len(same) > 1 for key, same in spellings.items())
     if genotypes or letters > _MOST_LETTERS_IN_BOTH_CASES:
         return {label: label for label in counts}
-    return {label: spellings[label.casefold()][0] for label in counts}
+    return {label: spellings[_key(label)][0] for label in counts}
+
+
+def _key(label: str) -> str:
+    # Only full-width forms are narrowed: all of NFKC would make m² and m2 one label.
+    return re.sub(r"(?<=\w)\.$", "", " ".join(label.translate(_NARROW).casefold().split()))
 
 
 def ordered(labels: set[str]) -> tuple[str, ...]:

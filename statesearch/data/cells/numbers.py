@@ -18,7 +18,7 @@ _CURRENCY = r"(?:US\$|R\$|[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _ANY_NUMBER = re.compile(r"[^\w]{0,3}\d[\d.,' ]*(?:e[-+\u2212]?\d+)?[^\w]{0,3}|[-+]?inf", re.I)
 _AFFIX = re.compile(rf"({_CURRENCY})|\d( [^\W\d][^\s\d]{{0,9}}| ?°[CF]?)$")
 # A mark before exactly three digits may group thousands.
-_EITHER_WAY = r"^[-+]?(?:\d+|[1-9]\d{0,2}[.,]\d{3})(?:e-2)?$"
+_EITHER_WAY = r"^[-+]?(?:\d+|[1-9]\d{0,2}[.,]\d{3})$"
 _PROBE = 64
 _REWRITES = [
     (r"[\x{2212}\x{2010}-\x{2014}]", "-"),
@@ -42,14 +42,17 @@ def to_floats(cells: Cells) -> Floats:
 
 def read_plain(cells: Cells) -> Floats | None:
     """The values, if every cell is a number as programs write it, or missing."""
-    # A failed cast is slow, so a few cells choose between the bare and the trimmed text.
-    for prepare in (lambda text: text, missing.nulled):
-        try:
-            to_floats(prepare(cells[:_PROBE]))
-            return to_floats(prepare(cells))
-        except pa.ArrowInvalid:
-            continue
-    return None
+    # A failed cast is slow, so each is tried on a few cells first.
+    try:
+        to_floats(cells[:_PROBE])
+        return to_floats(cells)
+    except pa.ArrowInvalid:
+        pass
+    try:
+        to_floats(missing.nulled(cells[:_PROBE]))
+        return to_floats(missing.nulled(cells))
+    except pa.ArrowInvalid:
+        return None
 
 
 def read_plain_comma(cells: Cells) -> Floats | None:
@@ -65,10 +68,15 @@ def has(cells: Cells, mark: str) -> bool:
 
 def reads_either_way(cells: Cells) -> bool:
     """Whether every mark in a column of numbers could as well group thousands."""
+    first = (cells[0].as_py() or "").strip()
+    if first[-1:].isdigit() and not re.match(_EITHER_WAY, first):
+        return False
+    if not (has(cells, ".") or has(cells, ",")):
+        return False
     return all(
         pc.all(pc.match_substring_regex(missing.nulled(part), _EITHER_WAY), min_count=0).as_py()
         for part in (cells[:_PROBE], cells)
-    ) and (has(cells, ".") or has(cells, ","))
+    )
 
 
 def undressed(cells: Cells) -> Cells:

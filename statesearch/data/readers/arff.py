@@ -55,6 +55,7 @@ def read_arff(text: bytes, name: str) -> Table:
         nominal=frozenset(a.name for a in attributes if a.kind == "nominal"),
         numeric=frozenset(a.name for a in attributes if a.kind == "numeric"),
         lines=np.array([number for number, _ in body], np.intp),
+        commas=False,  # In its numbers, which always have a decimal point.
         line_word="line",
     )
     for attribute, cells in zip(attributes, columns, strict=True):

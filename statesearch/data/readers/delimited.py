@@ -26,6 +26,7 @@ from statesearch.data.table import Cells, Table
 from statesearch.errors import DataError
 
 _HEAD_LINES = 1000
+_BLOCK = 1 << 18
 _BATCH_CELLS = 1_000_000
 
 
@@ -59,6 +60,7 @@ def read_delimited(
             "delimiter": dialect.delimiter,
             "header": layout.names is not None,
         },
+        commas=text.find(dialect.quote.encode() if dialect.delimiter == "," else b",", offset) >= 0,
         lines=line_numbers,
         line_word="line",
         notices=(*layout.notices, *notes),
@@ -84,7 +86,9 @@ def _without_quotes_if_comment(line: str) -> str:
 
 
 def _count_lines(text: bytes, offset: int) -> int:
-    count = text.count(b"\n", offset)
+    codes = np.frombuffer(text, np.uint8)  # Several times as fast as `bytes.count`.
+    blocks = (codes[start : start + _BLOCK] for start in range(offset, len(text), _BLOCK))
+    count = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
     if b"\r" in text:
         count += text.count(b"\r", offset) - text.count(b"\r\n", offset)
     return count + (offset < len(text) and not text.endswith((b"\n", b"\r")))
@@ -157,7 +161,7 @@ def _careful_rows(
                 yield line, record
             elif not filled(record):
                 after_gap = True
-            elif _could_be_note(record, width, after_gap, dialect):
+            elif _could_be_note(record, width, after_gap):
                 short = short or (line, record)
             else:
                 raise _wrong_width(name, *(short or (line, record)), width)
@@ -170,12 +174,11 @@ def _careful_rows(
         notes.append(f"skipped the notes below the table, from {quoted(' '.join(short[1]))}")
 
 
-def _could_be_note(record: list[str], width: int, after_gap: bool, dialect: Dialect) -> bool:
+def _could_be_note(record: list[str], width: int, after_gap: bool) -> bool:
     """Whether a record of the wrong width may be ignored, provided that no row follows it."""
     if len(record) == width or resembles_number(record[0]):
         return False
-    wordy = not any(map(resembles_number, record))
-    return len(record) == 1 or (after_gap and (wordy or dialect.aligned))
+    return len(record) == 1 or (after_gap and 2 * sum(map(resembles_number, record)) <= len(record))
 
 
 def _wrong_width(name: str, line: int, record: list[str], width: int) -> DataError:

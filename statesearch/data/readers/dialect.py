@@ -51,6 +51,8 @@ class QuoteError(Exception):
 def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     """The dialect of a file's first lines."""
     lines = [line for line in lines if line.strip()]
+    if not lines:
+        return Dialect(",")
     lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines
     text = "".join(lines)
     bare = re.sub(r'"[^"]*"(?!\w)', "q", text).splitlines()

@@ -41,7 +41,7 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
 _NO_TABLES = {
     "a PDF document": rb"%PDF-",
     "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
-    "a pickle, which is never opened because that can run code": rb"\x80[\x02-\x05][\x80-\x95c(}\]]",
+    "a pickle, and opening one can run code": rb"\x80[\x02-\x05][\x80-\x95c(}\]]",
     "HTML or XML": rb"(?i)\s*<(?:!doctype|html|\?xml|table|head|body)",
     "JSON": rb'\s*(?:\{\s*"|\[\s*[\[{])',
     "a Git LFS pointer, and the data has not been fetched": rb"version https://git-lfs",
@@ -87,7 +87,7 @@ def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> 
 def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, tuple[int, int] | None]:
     try:
         with contextlib.ExitStack() as stack:
-            stream = sys.stdin if source == "-" else source
+            stream: Any = sys.stdin if source == "-" else source
             if path is not None:
                 stream = stack.enter_context(path.open("rb"))
             elif stream is None or stream.isatty():
@@ -100,6 +100,8 @@ def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, tuple
                 status = os.fstat(stream.fileno())
                 size, identity = status.st_size, (status.st_dev, status.st_ino)
             limits.check_bytes(name, size)
+            if size and path is not None:
+                return stream.read(), identity
             content = io.BytesIO()
             while chunk := stream.read(_CHUNK >> 4):
                 content.write(chunk.encode() if isinstance(chunk, str) else chunk)
@@ -128,7 +130,7 @@ def _not_found(source: str, path: Path) -> str:
 
 @contextlib.contextmanager
 def _damage(name: str, kind: str) -> Iterator[None]:
-    """Libraries raise errors of every kind on a damaged file, and Rust's panics are no Exception."""
+    """Libraries raise any error on a damaged file, and Rust's panics are no Exception."""
     try:
         yield
     except (StateSearchError, KeyboardInterrupt, SystemExit):

@@ -63,7 +63,12 @@ def find_layout(
 
     def heads(index: int) -> bool | None:
         below = [records[i] for i in indices if i > index and len(records[i]) == width]
-        return _is_header(records[index], below[:_ROWS], mentioned)
+        # In files that were joined, the header comes again. So may a row of words, though.
+        others = [row for row in below[:_ROWS] if row != records[index]]
+        has_values = any(map(_is_value, others[0][:_EDGE])) if others else False
+        words_only = not any(map(_is_value, records[index][:_EDGE]))
+        rows = others if has_values and words_only else below[:_ROWS]
+        return _is_header(records[index], rows, mentioned)
 
     top = wide[0]
     # A title can be nearly as wide as the table; then a fuller header follows it.
@@ -142,9 +147,7 @@ def _is_value(cell: str) -> bool:
 
 def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[str]) -> bool | None:
     """Whether a record is unlike the rows below it; None if that cannot be told."""
-    if not below:
-        return not any(map(_is_value, record))
-    if len(record) != len(below[0]):
+    if not below or len(record) != len(below[0]):
         return not any(map(_is_value, record))
     words, figures, novel, familiar = 0, [], [], 0
     for position in sorted({*range(len(record))[:_EDGE], *range(len(record))[-_EDGE:]}):
@@ -166,12 +169,12 @@ def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[st
             novel.append(cell)
     if not words and not figures:
         return len(novel) >= familiar
-    if words >= len(figures):
+    if words >= len(figures) and not (figures and familiar):
         return True
     if [cell.strip() for cell in record] == [str(i) for i in range(max(len(record), 3))]:
         return True  # pandas names columns by position.
     # Years or wavelengths as names: evenly spaced numbers, beside a word.
-    if (words or novel) and _is_series(figures[: _EDGE // 2], least=2 if words else 4):
+    if (words or novel) and _is_series(figures[: _EDGE // 2], least=3 if words else 4):
         return True
     return None if words else False
 

@@ -100,7 +100,7 @@ def _from_variables(variables: Mapping[str, Any], name: str) -> Table:
     y = np.squeeze(y.toarray() if hasattr(y, "toarray") else y)
     if y.shape != (table.n_rows,):
         raise DataError(
-            f"{name}: {pair[0]} has {table.n_rows:,} rows, so {pair[1]} must be one value for each, "
+            f"{name}: {pair[0]} has {table.n_rows:,} rows, so {pair[1]} needs as many values, "
             f"but its shape is {y.shape}"
         )
     if y.dtype == object:  # MATLAB's cell arrays wrap each label in an array.

@@ -25,7 +25,7 @@ def read_object(source: Any) -> Table:
         return read_array(source, NAME)
     if isinstance(source, pa.Table | pa.RecordBatch):
         return read_arrow(source, NAME, "Arrow table")
-    if hasattr(source, "columns") or hasattr(source, "__arrow_c_stream__"):
+    if hasattr(type(source), "columns") or hasattr(source, "__arrow_c_stream__"):
         return _from_frame(source)
     if hasattr(source, "__array__"):
         return read_array(source, NAME)
@@ -40,7 +40,7 @@ def read_array(array: Any, name: str) -> Table:
         limits.check_shape(name, *array.shape)
         array = array.toarray(order="F")
     if np.ma.isMaskedArray(array):
-        array = array.astype(float if array.dtype.kind in "fiub" else object).filled(np.nan)
+        array = np.ma.filled(array.astype(float if array.dtype.kind in "fiub" else object), np.nan)
     # Lists go through objects, or one word would turn their numbers into text.
     array = np.asarray(array, dtype=object if isinstance(array, list | tuple) else None)
     if array.dtype.names and array.ndim == 1:
@@ -142,10 +142,8 @@ def _as_arrow(values: Any) -> Cells:
             return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         pass
-    values = list(values)
-    if all(isinstance(value, int | float | None) for value in values if value is not True):
-        if not any(isinstance(value, bool) for value in values):
-            return pa.array([None if value is None else float(value) for value in values])
+    if all(value is None or type(value) in (int, float) for value in values):
+        return pa.array([None if value is None else float(value) for value in values])
     return pa.array(list(map(cell_text, values)), pa.string())
 
 

@@ -11,14 +11,14 @@ from statesearch.data.messages import setting
 from statesearch.errors import DataError
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp932", "gb18030", "cp949"]
+_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp932", "gb18030", "euc_kr"]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 _PROBE = 4096
 
 
 def as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     """The text, without a byte-order mark, and the name of the encoding that it had."""
-    if encoding is None and raw.isascii() and b"\0" not in raw:
+    if encoding is None and raw.isascii() and raw.count(b"\0", 0, _PROBE) < 3:
         encoding = "ascii"
     else:
         encoding = encoding or _detect(raw, name)
@@ -31,8 +31,12 @@ def as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
                 f"{name}, line {line}: this is not {encoding} text; if the file is whole, "
                 f"save it as UTF-8 or set {setting('encoding')}"
             ) from error
-    if _CONTROL.search(raw, 0, _PROBE) or b"\0" in raw:
+    if len(_CONTROL.findall(raw, 0, _PROBE)) > min(len(raw), _PROBE) // 50:
         raise _not_text(name)
+    if (zero := raw.find(b"\0")) >= 0:
+        line = raw.count(b"\n", 0, zero) + 1
+        raise DataError(f"{name}, line {line}: there is a NUL character; the file may be damaged")
+    raw = raw.removesuffix(b"\x1a")  # The end-of-file mark of DOS
     return raw.removeprefix(codecs.BOM_UTF8), encoding
 
 
@@ -54,7 +58,9 @@ def first_lines(text: bytes, name: str, most: int) -> list[str]:
 def _detect(raw: bytes, name: str) -> str:
     # Digits say nothing about an encoding, and drown the few words that do.
     sample = raw[:_PROBE]
-    if b"\0" not in sample and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if sample.count(b"\0") < 3 and not sample.startswith(
+        (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    ):
         letters = raw.translate(None, b"0123456789.-")
         runs = itertools.islice(re.finditer(rb"[\x80-\xff][\x40-\xff]*", letters), 1000)
         sample = b" ".join(

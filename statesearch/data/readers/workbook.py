@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import functools
 import io
 import re
 import zipfile
@@ -59,6 +60,7 @@ def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collec
 def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, tuple[str, ...]]:
     sheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
     titles = [about.name for about in sheets]
+    open_sheet = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is not None:
         by_key = {str(position): title for position, title in enumerate(titles)}
         by_key |= {title.casefold(): title for title in titles}
@@ -66,9 +68,9 @@ def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, 
             raise OptionError(
                 f"no sheet {quoted(wanted)} in {name}; {suggest(str(wanted), titles)}"
             )
-        return book.get_sheet_by_name(by_key[str(wanted).casefold()]), ()
+        return open_sheet(by_key[str(wanted).casefold()]), ()
     visible = [about.name for about in sheets if about.visible == SheetVisibleEnum.Visible]
-    used = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.start is not None]
+    used = [sheet for sheet in map(open_sheet, visible) if sheet.start is not None]
     if not used:
         raise DataError(f"{name} is empty: none of its visible sheets holds a cell")
     # Cover sheets and legends come first more often than the data does.

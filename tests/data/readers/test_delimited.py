@@ -1,0 +1,269 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from statesearch import DataError, load
+from tests.data.tables import NAMES, as_text, assert_is_the_table
+
+CLEAN = as_text()
+HEAD, FIRST, *REST = CLEAN.splitlines(keepends=True)
+BODY = FIRST + "".join(REST)
+
+
+def quote(cell):
+    return f'"{cell}"'
+
+
+def comma(cell):
+    return cell.replace(".", ",")
+
+
+def grouped(cell):
+    return f"{float(cell):,}"
+
+
+def zipped(content):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("table.csv", content)
+        file.writestr("__MACOSX/._table.csv", "")
+    return archive.getvalue()
+
+
+def numbered(text, heading, delimiter=",", form="{}"):
+    head, *rows = text.splitlines(keepends=True)
+    return heading + head + "".join(form.format(i + 1) + delimiter + r for i, r in enumerate(rows))
+
+
+SPACED = as_text(" ", text=quote).replace("2  ", "2 NA ")
+SAVED = {
+    "plain": CLEAN,
+    "crlf": as_text(end="\r\n"),
+    "cr": as_text(end="\r"),
+    "doubled cr": as_text(end="\r\r\n"),
+    "no final newline": CLEAN.rstrip(),
+    "dos end mark": CLEAN + "\x1a",
+    "tabs": as_text("\t"),
+    "pipes": as_text("|"),
+    "space after comma": as_text(", ", text=quote),
+    "spaces around comma": as_text(" , ", text=quote),
+    "all quoted": as_text(number=quote, text=quote, names=list(map(quote, NAMES))),
+    "single quotes": as_text(text="'{}'".format),
+    "decimal comma": as_text(";", comma),
+    "decimal comma in tabs": as_text("\t", comma),
+    "decimal comma in quotes": as_text(",", lambda cell: quote(comma(cell))),
+    "decimal comma in spaces": comma(SPACED),
+    "thousands commas": as_text(number=lambda cell: quote(grouped(cell))),
+    "thousands points": as_text(";", lambda c: grouped(c).translate(str.maketrans(",.", ".,"))),
+    "thousands spaces": as_text(";", lambda cell: comma(grouped(cell).replace(",", "\u202f"))),
+    "thousands apostrophes": as_text(";", lambda cell: grouped(cell).replace(",", "'")),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "sep line": "sep=;\n" + as_text(";"),
+    "title": "Survey, March\nby the office\n\n" + CLEAN,
+    "padded title": "Survey,,,\nYear:,2024,,\n,,,\n" + CLEAN,
+    "wide title": "Survey, March, final\n" + CLEAN,
+    "comments": '# a, b, c, d\n# 5" disks\n' + HEAD + FIRST + "# later\n" + "".join(REST),
+    "long comment": "# licence, line\n" * 300 + CLEAN,
+    "commented header": "# made today\n# " + CLEAN,
+    "code fence": "```csv\n" + CLEAN + "```\n",
+    "empty rows": "\n" + HEAD + "\n" + FIRST + ",,,\n  \n" + "".join(REST) + "\n\n",
+    "empty columns": "".join(f",{line.replace(',', ',,', 1)},,\n" for line in CLEAN.splitlines()),
+    "separator after rows only": HEAD + BODY.replace("\n", ",\n"),
+    "separator after header only": HEAD.replace("\n", ",\n") + BODY,
+    "separator after one row": HEAD + FIRST.replace("\n", ",\n") + "".join(REST),
+    "footer": CLEAN + "\nSource: a survey, 2024\n",
+    "padded footer": CLEAN + ",,,\nSource: a survey,,,\n",
+    "totals": CLEAN + "Total,1064328.35,,\n",
+    "repeated header": HEAD + FIRST + HEAD + "".join(REST),
+    "pandas index": numbered(CLEAN, ","),
+    "write.table": numbered(SPACED, "", " ", '"{}"'),
+    "write.table with tabs": numbered(as_text("\t"), "", "\t"),
+    "aligned": "  " + SPACED.replace(" ", "   ").replace("New   ", "New ").replace("\n", " \n "),
+    "single spaces around a gap": as_text(" ", text=quote),
+    "utf-8 with mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without mark": CLEAN.encode("utf-16-be"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "decomposed letters": CLEAN.replace("ö", "o\u0308"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(CLEAN),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(form, save):
+    assert_is_the_table(load(save(SAVED[form])))
+
+
+@pytest.mark.parametrize("text", [BODY, "A title\n" + BODY, as_text(";", comma, names=None)])
+def test_a_table_without_a_header_loses_no_row(text, save):
+    data = load(save(text))
+    assert_is_the_table(data, ["x0", "x1", "x2", "x3"])
+    assert "--header" in data.notices[-1]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("0,1,2", "0.5,1.5,{}"),
+        ("400,402,404,406,octane", "0.5,1.5,2.5,3.5,8{}.5"),
+        ("400,402,404,406,species", "0.5,1.5,2.5,3.5,s{}"),
+        ("7,3,class", "0.5,1.5,s{}"),
+        ("colour,shape,kind", "red,round,k{}"),
+        ("# of rooms,% fat,kind", "2,3.5,k{}"),
+    ],
+)
+def test_a_header_is_recognised_without_words_above_numbers(header, rows, save):
+    data = load(save(header + "\n" + "".join(rows.format(i % 2) + "\n" for i in range(6))))
+    assert (",".join([*data.feature_names, data.target]), data.n_rows) == (header, 6)
+
+
+def test_a_table_of_words_only_may_lack_a_header(save):
+    assert load(save("y,n,dem\nn,y,rep\ny,y,dem\nn,n,rep\n")).n_rows == 4
+
+
+def test_header_can_be_set_either_way(save):
+    path = save("7,3,1\n1.5,2,0\n2.5,4,1\n")
+    assert load(path, header=True).feature_names == ("7", "3")
+    assert load(save("a,b\nc,d\nc,e\n"), header=False).n_rows == 3
+
+
+def test_rows_that_start_with_a_hash_are_no_comments(save):
+    data = load(save("colour,size,class\n#f00,1.5,a\n#0f0,2,b\n#N/A,3,a\n"))
+    assert (data.n_rows, data.features[0].categories) == (3, ("#0f0", "#f00"))
+
+
+def test_backslashes_escape_quotes_only_where_the_file_needs_it(save):
+    escaped = load(save('"a" "b" "class"\n"say \\"hi\\" now" 1.5 "x"\n"no" 2.5 "y"\n'))
+    assert escaped.features[0].categories == ("no", 'say "hi" now')
+    paths = load(save('a,b,class\n"C:\\x\\",1.5,x\n"D:\\",2.5,y\n'))
+    assert paths.features[0].categories == ("C:\\x\\", "D:\\")
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("température,âge", "cp1252"),
+        ("año,prix €", "cp1252"),
+        ("Temp °C,Gewicht µg", "cp1252"),
+        ("рост,вес", "cp1251"),
+        ("długość,szerokość", "cp1250"),
+        ("身長,体重のデータ", "cp932"),
+        ("身高,体重", "gbk"),
+    ],
+)
+def test_a_few_letters_among_many_numbers_settle_the_encoding(names, encoding, save):
+    text = names + ",class\n" + "".join(f"{i}.5,{i % 7},{i % 2}\n" for i in range(500))
+    data = load(save(text.encode(encoding)))
+    assert ",".join(data.feature_names) == names
+    assert "--encoding" in data.notices[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_letter_far_into_a_file_is_decoded(encoding, save):
+    text = "a,class\n" + "1.5,plain\n" * 30_000 + "2.5,größer\n"
+    assert load(save(text.encode(encoding))).classes == ("größer", "plain")
+
+
+def test_encoding_and_delimiter_can_be_set(save):
+    assert_is_the_table(load(save(as_text(":").encode("cp850")), delimiter=":", encoding="cp850"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            CLEAN + "1,2,Oslo,no,extra\n",
+            'line 8: the row has 5 cells where the table has 4.*"extra"',
+        ),
+        (HEAD + "1,2,3,Oslo,no\n" + BODY, "line 2: the row has 5 cells"),
+        (HEAD + FIRST + "\n1,2\n" + BODY, "line 4: the row has 2 cells.*too few"),
+        (HEAD + FIRST + "oops\n" + BODY, "line 3: the row has 1 cell "),
+        (CLEAN + "0.3", "line 8: .*cut short"),
+        (HEAD + FIRST + '1,2,Oslo,"no\n' + BODY, "line 3: a quote is not closed"),
+        (CLEAN + '1,2,Oslo,"no', "line 8: a quote is not closed"),
+        (HEAD + '1,2,"two\nlines",no\n\n' + BODY + "abc,2,Oslo,no\n", 'line 11, column "größe"'),
+        (HEAD + "cm,EUR,text,text\n" + BODY, 'line 2, column "größe": "cm" is no number.*units'),
+        ("a,b,class\n" + BODY, "line 1: the header has 3 names, but the rows have 4"),
+        (CLEAN.replace("income", "größe "), 'columns 1 and 2 .* both called "größe"'),
+        ("1.5,abc,7,a\n" + "1.5,2,3,b\n2.5,3,4,a\n" * 3, "line 1 mixes words with numbers"),
+        (CLEAN.replace("Oslo", "Os\0lo", 1), "line 5: there is a NUL"),
+        (HEAD, "no rows"),
+        ("", "is empty"),
+        (" \n\n", "is empty"),
+        ("# only\n# comments\n", "no table"),
+        ("\u2003\n", "no table"),
+        ("a\n1\n2\n", "no features"),
+    ],
+)
+def test_a_broken_file_is_refused_with_the_place_and_the_cause(text, message, save):
+    with pytest.raises(DataError, match=message):
+        load(save(text))
+
+
+def test_a_fault_past_the_first_block_has_its_line(save):
+    with pytest.raises(DataError, match='line 30002, column "a": "x" is no number'):
+        load(save("a,class\n" + "1.5,p\n2.5,q\n" * 15_000 + "x,p\n"))
+
+
+LABELS = st.text("bcdé日 ,;|\t\"'\n=", max_size=5).map(lambda text: f"w{text}z")
+NUMBERS = st.floats(-1e9, 1e9) | st.integers(-5000, 5000).map(float) | st.floats(-1e300, 1e300)
+
+
+@st.composite
+def tables(draw):
+    n = draw(st.integers(2, 8))
+    columns = []
+    for numeric in draw(st.lists(st.booleans(), min_size=1, max_size=4)):
+        key = lambda label: "".join(label.split())  # noqa: E731
+        labels = st.lists(LABELS, min_size=1, max_size=3, unique_by=key)
+        cells = NUMBERS if numeric else st.sampled_from(draw(labels))
+        rest = draw(st.lists(cells | st.none(), min_size=n - 1, max_size=n - 1))
+        columns.append([draw(cells), *rest])
+    return [*columns, [["no", "yes"][row % 2] for row in range(n)]]
+
+
+@settings(max_examples=150)
+@given(
+    columns=tables(),
+    delimiter=st.sampled_from(",;\t|"),
+    decimal=st.sampled_from(".,"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    end=st.sampled_from(["\n", "\r\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    gap=st.sampled_from(["", "NA", "?", "NaN", "null"]),
+    title=st.sampled_from(["", "A title\n\n", "# comment\n"]),
+    pack=st.sampled_from([bytes, gzip.compress]),
+)
+def test_a_random_table_in_a_random_dialect_reads_back_equal(
+    columns, delimiter, decimal, quoting, end, encoding, gap, title, pack
+):
+    def spell(cell):
+        return repr(cell).replace(".", decimal) if isinstance(cell, float) else cell or gap
+
+    names = [f"column {position}" for position in range(len(columns) - 1)]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator=end)
+    writer.writerows([[*names, "class"], *(map(spell, row) for row in zip(*columns, strict=True))])
+    file = io.BytesIO(pack((title + text.getvalue()).encode(encoding)))
+    try:
+        data = load(file)
+    except DataError as error:
+        if "nothing in the table settles it" not in str(error):
+            raise
+        data = load(io.BytesIO(file.getvalue()), decimal=decimal)
+    assert list(data.feature_names) == names
+    for feature, values, cells in zip(data.features, data.X.T, columns, strict=False):
+        label = (lambda code, f=feature: f.categories[int(code)]) if feature.categories else float
+        assert [None if np.isnan(value) else label(value) for value in values] == cells
+    assert [data.classes[code] for code in data.y] == columns[-1]

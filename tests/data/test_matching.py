@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from statesearch import DataError, load
+from statesearch.data.matching import load_like
+from tests.data.tables import as_text, assert_same
+
+
+@pytest.fixture
+def train(save):
+    return load(save(as_text(), "train.csv"))
+
+
+def test_columns_are_matched_by_name_and_labels_keep_their_codes(train, save):
+    test = load_like(
+        train, save("class;extra;City;income;größe\nYES.;1;oslo;7;0,5\nodd;2;Bern;;1\n")
+    )
+    np.testing.assert_array_equal(test.X, [[0.5, 7, 2], [1, np.nan, 3]])
+    assert test.features[2].categories == ("Köln", "New York", "Oslo", "Bern")
+    assert (test.classes, test.y.tolist()) == (("no", "yes", "odd"), [1, 2])
+    assert '"odd"' in test.notices[0]
+
+
+def test_a_test_table_may_have_one_class_and_keeps_the_metric(train, save):
+    test = load_like(train, save("größe,income,city,class\n1,2,7,yes\n"))
+    assert (test.y.tolist(), test.metric) == ([1], "accuracy")
+    assert test.features[2].categories[-1] == "7"
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"include": "*"}, {"target": "height"}, {"categorical": "yield"}]
+)
+def test_a_table_read_like_itself_is_itself(options, orchard):
+    data = load(orchard, **options)
+    assert_same(load_like(data, orchard), data)
+    assert_same(load_like(data, data), data)
+
+
+def test_an_array_is_matched_by_position():
+    wine = load("wine")
+    assert_same(load_like(wine, wine.X, [wine.classes[code] for code in wine.y]), wine)
+    with pytest.raises(DataError, match="12 features besides its target, but wine has 13"):
+        load_like(wine, wine.X[:, 1:], wine.y)
+
+
+def test_features_that_a_libsvm_file_never_mentions_are_zero(save):
+    data = load(save("1 1:1 3:2\n-1 2:5\n", "train"))
+    assert load_like(data, save("-1 1:4\n", "test")).X.tolist() == [[4, 0, 0]]
+
+
+def test_the_training_table_settles_the_test_tables_marks(save):
+    data = load(save("a;class\n0,5;x\n1,5;y\n", "train"))
+    assert load_like(data, save("a;class\n1,234;x\n", "test")).X.tolist() == [[1.234]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("größe,incom,city,class\n1,2,Oslo,no\n", 'no column "income" in table.csv.*"incom"'),
+        ("größe,income,city\n1,2,Oslo\n", 'no column "class"'),
+        ("größe,income,city,class\n1,low,Oslo,no\n2,low,Oslo,no\n", 'line 2, column "income"'),
+    ],
+)
+def test_a_table_that_does_not_match_is_refused(text, message, train, save):
+    with pytest.raises(DataError, match=message):
+        load_like(train, save(text))

@@ -1,0 +1,60 @@
+import csv
+
+import numpy as np
+import pytest
+
+from statesearch import load
+
+SAVED_AS = [
+    "aligned.dat", "clean.csv", "empty-rows.csv", "excel-unicode.txt", "id-column.csv",
+    "label-spellings.csv", "no-header.csv", "pandas-index.csv", "semicolon-decimal-comma.csv",
+    "thousands-marks.csv", "title-above-header.csv", "trailing-separator.csv",
+]  # fmt: skip
+# Rows, numeric features, categorical features, classes
+PUBLISHED = {
+    "arcene.csv.gz": (200, 10_000, 0, 2),
+    "corral.tsv.gz": (160, 6, 0, 2),
+    "credit-g.arff": (1000, 7, 13, 2),
+    "diabetes.tab.txt": (442, 10, 0, 0),
+    "dna.tsv.gz": (3186, 180, 0, 3),
+    "ionosphere.arff": (351, 34, 0, 2),
+    "iris-mm.csv": (150, 4, 0, 3),
+    "iris.arff": (150, 4, 0, 3),
+    "madelon.csv.gz": (2600, 500, 0, 2),
+    "mofn_3_7_10.tsv.gz": (1324, 10, 0, 2),
+    "monks-1.train.arff": (124, 0, 6, 2),
+    "monks-2.train.arff": (169, 0, 6, 2),
+    "monks-3.train.arff": (122, 0, 6, 2),
+    "musk-clean1.data": (476, 166, 0, 2),
+    "sonar.arff": (208, 60, 0, 2),
+    "sonar.csv": (208, 60, 0, 2),
+    "soybean.arff": (683, 0, 35, 19),
+    "spambase.arff": (4601, 57, 0, 2),
+    "splice.arff": (3190, 0, 60, 3),
+    "vote.arff": (435, 0, 16, 2),
+    "wine-standardized.csv": (178, 13, 0, 3),
+    "wine.csv": (178, 13, 0, 3),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_one_table_saved_in_twelve_ways_reads_the_same(name, shared):
+    _, *rows = csv.reader(shared("tables/clean.csv").read_text("utf-8").splitlines())
+    data = load(shared(f"tables/{name}"))
+    np.testing.assert_array_equal(data.X, [list(map(float, row[:4])) for row in rows])
+    assert [data.classes[code] for code in data.y] == [row[4] for row in rows]
+    if name != "no-header.csv":
+        assert data.feature_names == ("größe", "weight", "income", "noise")
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_public_sets_have_their_published_shape_and_kinds(name, shared):
+    data = load(shared(f"data/{name}"))
+    kinds = (~data.categorical).sum(), data.categorical.sum()
+    assert (data.n_rows, *kinds, len(data.classes)) == PUBLISHED[name]
+
+
+def test_musks_molecule_is_proposed_as_the_groups_and_works_as_such(shared):
+    path = shared("data/musk-clean1.data")
+    assert "--row-groups x0" in load(path).left_out[0].reason
+    assert len(set(load(path, row_groups="x0").row_groups)) == 92

@@ -1,0 +1,90 @@
+import csv
+import io
+import os
+
+import arff
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from statesearch import FileError, OptionError, load
+from statesearch.data.writing import check_output, write_selection
+from tests.data.tables import assert_same
+
+FORMATS = ["csv", "tsv", "CSV.gz", "tsv.bz2", "xlsx", "parquet", "arff", "arff.gz"]
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+@pytest.mark.parametrize("kind", ["file", "stream", "frame", "example", "array", "some rows"])
+def test_what_is_written_reads_back_as_the_selection(kind, extension, orchard, tmp_path):
+    data = {
+        "file": lambda: load(orchard),
+        "stream": lambda: load(io.BytesIO(orchard.read_bytes())),
+        "frame": lambda: load(pd.read_csv(orchard)),
+        "example": lambda: load("iris"),
+        "array": lambda: load(np.random.default_rng(0).normal(size=(9, 5)).astype("f4")),
+        "some rows": lambda: load(orchard).take_rows(np.arange(12)),
+    }[kind]()
+    path = tmp_path / f"out.{extension}"
+    write_selection(data, [3, 0], path)
+    assert_same(load(path), data.take_features([0, 3]))
+
+
+def test_cells_are_written_as_they_were_with_identifiers_and_unlabelled_rows(save, tmp_path):
+    text = "id;a;day;class\n007;1,50;2024-01-01;Yes\n008;NA;2024-01-02;no \n009;2;2024-01-03;\n"
+    write_selection(load(save(text)), [0], tmp_path / "out.csv")
+    written = (tmp_path / "out.csv").read_text()
+    assert written == "id;a;class\n007;1,50;Yes\n008;NA;no \n009;2;\n"
+
+
+def test_the_groups_are_written_too(orchard, tmp_path):
+    write_selection(load(orchard, row_groups="région"), [0], tmp_path / "out.csv")
+    header = next(csv.reader((tmp_path / "out.csv").read_text("utf-8").splitlines()))
+    assert header == ["tree_id", "région", "height", "class"]
+
+
+def test_in_a_workbook_text_stays_text_and_numbers_keep_every_digit(save, tmp_path):
+    text = "id,=name,x,class\n007,=1+1,0.30000000000000004,1\n008,{=A1},2,0\n"
+    write_selection(load(save(text)), [0, 1], tmp_path / "out.xlsx")
+    rows = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active)
+    assert [[cell.value for cell in row] for row in rows] == [
+        ["id", "=name", "x", "class"],
+        ["007", "=1+1", 0.30000000000000004, 1],
+        ["008", "{=A1}", 2, 0],
+    ]
+    assert "f" not in {cell.data_type for row in rows for cell in row}
+
+
+def test_another_reader_takes_the_arff(save, tmp_path):
+    text = 'a b;n;class\nit\'s 5%;1,5;Yes\n?;;yes\n"x\ty";2;0\nz;3;yes\n'
+    write_selection(load(save(text)), [0, 1], tmp_path / "out.arff")
+    found = arff.loads((tmp_path / "out.arff").read_text())
+    assert found["data"][:3] == [["it's 5%", 1.5, "yes"], [None, None, "yes"], ["x\ty", 2, "0"]]
+
+
+def test_the_input_is_never_overwritten_by_any_of_its_names(orchard, save, tmp_path, monkeypatch):
+    path = save(orchard.read_bytes())
+    (tmp_path / "soft.csv").symlink_to(path)
+    os.link(path, tmp_path / "hard.csv")
+    monkeypatch.chdir(tmp_path)
+    with path.open() as redirected:
+        monkeypatch.setattr("sys.stdin", redirected)
+        sources = [load("-"), load(path), load("soft.csv"), load(load(path), "height")]
+    for data in sources:
+        for name in ("table.csv", "soft.csv", "hard.csv"):
+            with pytest.raises(FileError, match="is the input"):
+                write_selection(data, [0], name)
+    assert path.read_bytes() == orchard.read_bytes()
+
+
+def test_a_bad_destination_is_refused_before_anything_is_written(tmp_path):
+    data = load("iris")
+    with pytest.raises(OptionError, match=r"\.csv, \.tsv"):
+        check_output(data, tmp_path / "out.doc")
+    with pytest.raises(FileError, match="no folder"):
+        check_output(data, tmp_path / "missing" / "out.csv")
+    with pytest.raises(OptionError, match="no feature 4"):
+        write_selection(data, [4], tmp_path / "out.csv")
+    check_output(data, tmp_path / "out.csv")
+    assert list(tmp_path.iterdir()) == []
