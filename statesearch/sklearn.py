@@ -123,8 +123,8 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, time: Any = None) -> Self:
         """Search. Rows of one of the `groups`, or near in `time`, are held out together."""
-        for stale in ("result_", "support_"):
-            vars(self).pop(stale, None)
+        if self.__sklearn_is_fitted__():
+            del self.result_, self.support_  # Or a fit that fails would leave the old answer.
         keywords = {name: getattr(self, name) for name in attrs.fields_dict(Settings)}
         settings = Settings.from_keywords(keywords)
         evaluator = self._evaluator(settings.seed)

@@ -47,6 +47,6 @@ def _state(value: Any) -> Mapping[str, Any] | None:
         return {"state": value.get_state()}
     if isinstance(value, functools.partial):
         return {"func": value.func, "args": value.args, "keywords": value.keywords}
-    if hasattr(value, "get_n_splits") or type(value).__repr__ is object.__repr__:
+    if hasattr(value, "get_n_splits") or repr(value) == object.__repr__(value):
         return getattr(value, "__dict__", None)
     return None

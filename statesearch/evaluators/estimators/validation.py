@@ -147,13 +147,12 @@ def _explaining_missing(features: Sequence[Feature], *parts: Floats) -> Iterator
     try:
         yield
     except ValueError as error:
-        missing = np.isnan(np.vstack(parts)).any(axis=0)
-        names = [each.name for each, gaps in zip(features, missing, strict=True) if gaps]
-        numeric = [each.name for each in features if each.kind == "numeric" and each.name in names]
-        if not names or "NaN" not in str(error):
+        gappy = [features[at] for at in np.flatnonzero(np.isnan(np.vstack(parts)).any(axis=0))]
+        if not gappy or "NaN" not in str(error):
             raise
+        culprit = min(gappy, key=lambda feature: feature.kind != "numeric")
         raise DataError(
-            f'column "{(numeric or names)[0]}" has missing values (NaN), which this estimator refuses; '
+            f'column "{culprit.name}" has missing values (NaN), which this estimator refuses; '
             "put a SimpleImputer before it in a pipeline, or use knn, a filter or a named "
             "estimator such as tree"
         ) from error

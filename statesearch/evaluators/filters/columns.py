@@ -9,6 +9,9 @@ from statesearch.errors import DataError
 # A factorisation costs the cube of its columns.
 MOST_CATEGORIES = 200
 MOST_COLUMNS = 2000
+# Added to a column's variance, as a share of the largest that it has. It is far above the rounding
+# in a covariance, so that every matrix is positive definite as stored.
+RIDGE = 1e-9
 
 
 class Columns:

@@ -73,14 +73,14 @@ def _say_nothing_was_cut() -> None:
 
 
 def _close_gaps(codes: NDArray[Any]) -> NDArray[np.int32]:
-    return (np.cumsum(np.bincount(codes) > 0, dtype=np.int32) - 1)[codes]
+    return np.take(np.cumsum(np.bincount(codes) > 0) - 1, codes).astype(np.int32)
 
 
 def _by_width(values: NDArray[np.float64], bins: int) -> NDArray[np.intp]:
     """Bins that hold their upper edge, also where rounding has moved a value just past it."""
     above = values / 2 - values.min() / 2  # Halved, so that the widest range does not overflow.
     share = above / (above.max() or 1.0)
-    return np.maximum(np.ceil(share * bins - 1e-9).astype(np.intp) - 1, 0)
+    return np.searchsorted(np.arange(1, bins) / bins + 1e-10, share)
 
 
 def _by_frequency(values: NDArray[np.float64], bins: int) -> NDArray[np.intp]:

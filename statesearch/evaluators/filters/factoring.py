@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.evaluators.compiling import inlined, kernel
-from statesearch.evaluators.filters.double_double import add, multiply, reciprocal
+from statesearch.evaluators.filters.double_double import add, add_products, multiply, reciprocal
 from statesearch.evaluators.filters.prefixes import Plan, shared_and_size
 
 Floats = NDArray[np.float64]
@@ -37,7 +37,7 @@ def factor(
     scaled = np.empty((n_columns, depth), np.complex128)  # Rows of L D, by column.
     lower = np.empty((depth, depth), np.complex128)  # Rows of -L, by level.
     inverses = np.empty(depth, np.complex128)  # Of D.
-    solved = np.empty((depth, n_vectors), np.complex128)  # L^-1 v.
+    solved = np.empty((n_vectors, depth), np.complex128)  # L^-1 v.
     sums = np.zeros((depth + 1, n_vectors), np.complex128)
     mantissas, exponents = np.empty(depth + 1, np.complex128), np.zeros(depth + 1, np.intp)
     mantissas[0] = 1.0
@@ -62,16 +62,13 @@ def factor(
                 for group in (first, second):
                     half = _covariance(residuals, spans, group, other, column, slots, known) / 2
                     entry = add(entry, complex(half, 0.0))
-                for each in range(before):
-                    entry = add(entry, multiply(mine[each], lower[before, each]))
-                mine[before] = entry
+                mine[before] = add_products(entry, mine, lower[before], before)
             level_time[level], column_time[column], column_level[column] = at, at, level
             inverses[level] = reciprocal(mine[level])
             for vector in range(n_vectors):
                 entry = complex(vectors[column, vector], 0.0)
-                for each in range(level):
-                    entry = add(entry, multiply(solved[each, vector], lower[level, each]))
-                solved[level, vector] = entry
+                entry = add_products(entry, solved[vector], lower[level], level)
+                solved[vector, level] = entry
                 gain = multiply(multiply(entry, entry), inverses[level])
                 sums[level + 1, vector] = add(sums[level, vector], gain)
             product = multiply(mantissas[level], mine[level])

@@ -53,6 +53,8 @@ def _losses(
     n, depth = len(y), max(plan.shape[1], 1)
     rows, starts = np.empty((depth, n), np.int32), np.empty((depth, n // 2 + 2), np.int32)
     n_cells = np.empty(depth, np.intp)
+    # Where each level's partition is. A feature that was not cut shares the one before it.
+    homes = np.zeros(depth, np.intp)
     for row in range(n):
         rows[0, row] = row
     starts[0, 0], starts[0, 1], n_cells[0] = 0, n, 1
@@ -64,13 +66,18 @@ def _losses(
     for at in range(len(plan)):
         shared, size = shared_and_size(plan, at)
         for level in range(min(shared, built), size - 1):
-            column = codes[plan[at, level]]
-            n_cells[level + 1] = _split(rows, starts, level, n_cells[level], column, y, total, met)
+            feature, home = plan[at, level], homes[level]
+            if n_values[feature] > 1 and n_cells[home]:
+                column = codes[feature]
+                n_cells[home + 1] = _split(rows, starts, home, n_cells[home], column, y, total, met)
+                home += 1
+            homes[level + 1] = home
         built = size - 1
-        feature, members = plan[at, built], rows[built]
+        feature, home = plan[at, built], homes[built]
+        members = rows[home]
         column, loss = codes[feature], 0
-        for cell in range(n_cells[built]):
-            first, end = starts[built, cell], starts[built, cell + 1]
+        for cell in range(n_cells[home]):
+            first, end = starts[home, cell], starts[home, cell + 1]
             run = first
             while run < end:
                 label, stop = y[members[run]], run

@@ -6,6 +6,7 @@ costs only the features after those that it shares with the subset before it.
 
 import abc
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,8 @@ from statesearch.evaluators.compiling import inlined
 # A subset to a row, its features in any order, padded at the end with -1.
 Plan = NDArray[np.intp]
 
+_MOST_ENTRIES = 1 << 23
+
 
 class PrefixScorer(abc.ABC):
     """A scorer, child scorer and batch scorer, given a way to score a plan."""
@@ -26,7 +29,7 @@ class PrefixScorer(abc.ABC):
         """The score of each row, which must not depend on the order within the row."""
 
     def __call__(self, subset: Subset) -> float:
-        return float(self.score_many([subset])[0])
+        return float(self._score(np.array([tuple(subset)], dtype=np.intp))[0])
 
     def score_added(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
         plan = np.empty((len(features), len(base) + 1), dtype=np.intp)
@@ -44,13 +47,24 @@ class PrefixScorer(abc.ABC):
         return self._score(plan)
 
     def score_many(self, subsets: Sequence[Subset]) -> NDArray[np.float64]:
-        rows = [tuple(subset) for subset in subsets]
-        order = sorted(range(len(rows)), key=rows.__getitem__)
-        width = max(map(len, rows), default=1)
-        padded = [rows[each] + (-1,) * (width - len(rows[each])) for each in order]
-        scores = np.empty(len(rows))
-        scores[order] = self._score(np.array(padded, dtype=np.intp).reshape(len(rows), width))
+        rows, scores = [tuple(subset) for subset in subsets], np.empty(len(subsets))
+        at_once = max(_MOST_ENTRIES // max(map(len, rows), default=1), 1)
+        for start in range(0, len(rows), at_once):
+            plan = _commonest_first(rows[start : start + at_once])
+            order = np.lexsort(plan.T[::-1])
+            scores[start + order] = self._score(plan[order])
         return scores
+
+
+def _commonest_first(rows: Sequence[tuple[int, ...]]) -> Plan:
+    """A plan in which what the subsets share, wherever it lies, comes at their beginnings."""
+    sizes = np.fromiter(map(len, rows), np.intp)
+    features = np.fromiter(itertools.chain.from_iterable(rows), np.intp)
+    by_count = np.argsort(-np.bincount(features), kind="stable")
+    ranks = np.full((len(rows), sizes.max()), len(by_count), dtype=np.int32)
+    ranks[np.arange(sizes.max()) < sizes[:, None]] = np.argsort(by_count)[features]
+    ranks.sort()
+    return np.append(by_count, -1)[ranks]
 
 
 @functools.lru_cache(maxsize=32)

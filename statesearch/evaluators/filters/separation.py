@@ -8,25 +8,20 @@ way the factorisation went.
 
 import itertools
 import math
-from collections.abc import Sequence
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset
 from statesearch.engine.scorers import Traits
-from statesearch.engine.state import State
 from statesearch.errors import DataError
-from statesearch.evaluators.filters.columns import MOST_COLUMNS, Columns
+from statesearch.evaluators.filters.columns import MOST_COLUMNS, RIDGE, Columns
 from statesearch.evaluators.filters.criteria import Measure
 from statesearch.evaluators.filters.factoring import Floats, factor
 from statesearch.evaluators.filters.pairs import PairCache
 from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer
+from statesearch.evaluators.filters.worth import WorthItsColumns
 
-# Added to a column's variance, as a share of the largest that it has. It is far above the rounding
-# in a covariance, so that every matrix is positive definite as stored.
-_RIDGE = 1e-10
 _BITS_KEPT = 37
 # Routes differ by far less than this share of the last bit kept.
 _CLOSE_CALL = 2.0**-10
@@ -72,10 +67,9 @@ class SeparationScorer(PrefixScorer):
             self._residuals = np.hstack([residuals, pooled]) if 1 in sizes else residuals
             self._vectors = means
         variances = [(self._residuals[:, a:b] ** 2).sum(axis=1) for a, b in self._spans]
-        self._ridges = _RIDGE * np.max(variances, axis=0, initial=1.0)
+        self._ridges = RIDGE * np.max(variances, axis=0, initial=1.0)
         self._cache = PairCache(len(residuals), len(self._spans))
-        widths = tuple(map(len, columns.of_feature))
-        rule = WorthItsColumns(measure, len(y), len(sizes), float(unlike), widths)
+        rule = WorthItsColumns(measure, columns, y)
         self.traits = Traits(_METRICS[measure], monotone=True, answer_rule=rule)
 
     def _score(self, plan: Plan) -> Floats:
@@ -128,43 +122,5 @@ class SeparationScorer(PrefixScorer):
 
 def _step(scores: Floats) -> Floats:
     """The power of two that a score is rounded to a multiple of."""
-    return np.ldexp(1.0, np.frexp(np.maximum(scores, 1.0))[1] - _BITS_KEPT)
-
-
-@attrs.frozen
-class WorthItsColumns:
-    """Takes the subset whose separation most exceeds the price of its features.
-
-    The gain is N ln(1 + scatter ratio), where N is the rows less one for each column. A feature
-    costs ln N for each mean that it adds (Schwarz's criterion), or what the luckiest of this many
-    noise features would gain, 2 ln d, if that is more.
-
-    Attributes:
-        unlike: The sum, over pairs of classes, of the product of their shares.
-        widths: For each feature, its number of columns.
-    """
-
-    measure: Measure
-    n_rows: int
-    n_classes: int
-    unlike: float
-    widths: tuple[int, ...]
-
-    description = "the subset whose separation is best once each feature has paid for itself (BIC)"
-
-    def choose(self, leaders: Sequence[State]) -> State:
-        return max(leaders, key=self._worth)
-
-    def _worth(self, state: State) -> float:
-        widths = [self.widths[feature] for feature in state.subset]
-        columns, contrasts = sum(widths), self.n_classes - 1
-        per_column, luck = contrasts * math.log(self.n_rows), 2 * math.log(len(self.widths))
-        price = sum(max(width * per_column, luck) for width in widths)
-        # The other measures are brought to the scatter ratio that classes so far apart would give.
-        ratio = state.score
-        if self.measure == "mahalanobis":
-            ratio = self.unlike * state.score**2
-        elif self.measure == "bhattacharyya":
-            ratio = self.unlike * 8 * state.score
-            price += contrasts * columns * (columns + 1)  # 2 for each covariance (Akaike's).
-        return max(self.n_rows - columns, 1) * math.log1p(max(ratio, 0.0)) - price
+    exponents: NDArray[np.intc] = np.frexp(np.maximum(scores, 1.0))[1]
+    return np.ldexp(np.ones(len(scores)), exponents - _BITS_KEPT)

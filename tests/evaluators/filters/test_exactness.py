@@ -1,0 +1,159 @@
+import itertools
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import cloudpickle
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import statesearch as ss
+from statesearch.evaluators.filters import (
+    Cfs,
+    Consistency,
+    Distance,
+    Entropy,
+    pairs,
+    prefixes,
+    separation,
+)
+from tests.evaluators.filters.tables import subsets_of, table, tables
+
+DISTANCES = [Distance(measure=each) for each in ("scatter", "mahalanobis", "bhattacharyya")]
+MONOTONE = [Consistency(), Entropy(), Entropy(cut="frequency"), *DISTANCES]
+FILTERS = [*MONOTONE, Cfs(), Cfs(cut="width")]
+
+
+def each_of(evaluators):
+    return pytest.mark.parametrize("evaluator", evaluators, ids=repr)
+
+
+def singular(seed):
+    """More features than rows, some of them sums of others, and a class of one row."""
+    X = np.random.default_rng(seed).normal(size=(14, 24))
+    X[:, 18:] = X[:, :6] + X[:, 6:12]
+    return table(X, [0] * 7 + [1] * 6 + [2])
+
+
+def assert_neighbours_agree(score, fresh, base, n_features, shuffle):
+    outside = np.array(shuffle([f for f in range(n_features) if f not in base]), dtype=np.intp)
+    assert score.score_added(base, outside).tolist() == [fresh(base | {f}) for f in outside]
+    inside = np.array(shuffle(list(base)), dtype=np.intp)
+    for features in (inside, inside[1:]) if len(base) > 1 else ():
+        assert score.score_removed(base, features).tolist() == [fresh(base - {f}) for f in features]
+
+
+@each_of(FILTERS)
+@given(data=tables(), seed=st.integers(0, 99))
+def test_every_route_gives_the_same_float(evaluator, data, seed):
+    shuffle, score = np.random.default_rng(seed).permutation, evaluator.bind(data)
+    subsets = subsets_of(data.n_features)
+    alone = dict(zip(subsets, map(evaluator.bind(data), subsets), strict=True))
+    for base in [ss.Subset(), *subsets]:
+        assert_neighbours_agree(score, alone.get, base, data.n_features, shuffle)
+    batch = [subsets[at] for at in shuffle(len(subsets))] + subsets[:2]
+    assert score.score_many(batch).tolist() == [alone[subset] for subset in batch]
+
+
+@each_of(FILTERS)
+def test_routes_agree_on_large_and_singular_subsets(evaluator):
+    for seed in range(30):
+        rng, score = np.random.default_rng(seed), evaluator.bind(singular(seed))
+        base = ss.Subset(rng.permutation(24)[: rng.integers(5, 24)])
+        assert_neighbours_agree(score, score, base, 24, rng.permutation)
+
+
+@each_of(DISTANCES)
+def test_routes_differ_by_far_less_than_a_close_call_before_rounding(evaluator):
+    for seed in range(30):
+        rng, score = np.random.default_rng(seed), evaluator.bind(singular(seed))
+        subset = rng.permutation(24)[: rng.integers(5, 24)]
+        raw = score._unrounded(np.array([rng.permutation(subset) for _ in range(10)]))
+        assert np.ptp(raw) <= separation._step(raw)[0] * separation._CLOSE_CALL / 4
+
+
+@each_of(DISTANCES)
+def test_a_close_call_is_settled_in_ascending_order(evaluator, monkeypatch):
+    # With every bit kept and every call close, only the settling can make routes agree.
+    monkeypatch.setattr(separation, "_CLOSE_CALL", 1.0)
+    score = evaluator.bind(singular(0))
+    exact = score._unrounded
+    monkeypatch.setattr(score, "_unrounded", lambda plan: exact(plan) + 1e-6 * plan[:, 0])
+    assert_neighbours_agree(score, score, ss.Subset([3, 5, 9]), 24, list)
+
+
+@each_of(MONOTONE)
+@given(data=tables())
+def test_a_monotone_score_never_falls(evaluator, data):
+    score, subsets = evaluator.bind(data), subsets_of(data.n_features)
+    scores = dict(zip(subsets, score.score_many(subsets), strict=True))
+    assert score.traits.monotone
+    for subset, feature in itertools.product(subsets, range(data.n_features)):
+        assert 0 <= scores[subset] <= scores[subset | {feature}]
+
+
+@each_of(MONOTONE)
+def test_a_monotone_score_never_falls_past_the_rank_of_the_table(evaluator):
+    for seed in range(30):
+        order, score = np.random.default_rng(seed).permutation(24), evaluator.bind(singular(seed))
+        chain = [score(ss.Subset(order[:size])) for size in range(1, 25)]
+        assert chain == sorted(chain)
+
+
+@each_of(FILTERS)
+def test_interchangeable_features_tie_exactly(evaluator):
+    score = ss.scorer("m-of-n", evaluator)
+    for size in (1, 3, 6):
+        relevant = itertools.combinations(range(2, 9), size)
+        assert len({score([0, *subset]) for subset in relevant}) == 1
+
+
+@each_of(MONOTONE[:-1])
+def test_an_irrelevant_feature_of_a_truth_table_gains_exactly_nothing(evaluator):
+    score = ss.scorer("m-of-n", evaluator)
+    assert score([0, 2, 3, 9]) == score([2, 3])
+
+
+@each_of(FILTERS)
+@given(data=tables())
+def test_a_copy_or_a_relabelled_column_ties_with_its_original(evaluator, data):
+    n, first = data.n_features, data.X[:, 0]
+    categorical = np.flatnonzero([*data.categorical, data.categorical[0]]).tolist()
+    twin = np.nanmax(first) - first if data.categorical[0] else first
+    score = evaluator.bind(table(np.column_stack([data.X, twin]), data.y, categorical))
+    for rest in (ss.Subset(), ss.Subset(range(1, n))):
+        assert score(rest | {0}) == score(rest | {n})
+    assert score(ss.Subset([0, n])) == score(ss.Subset([0]))
+
+
+@each_of([each for each in FILTERS if each not in DISTANCES])
+@given(data=tables())
+def test_a_discrete_score_does_not_depend_on_the_order_of_rows(evaluator, data):
+    subsets, backwards = subsets_of(data.n_features), data.take_rows(np.arange(data.n_rows)[::-1])
+    scores = (evaluator.bind(each).score_many(subsets).tolist() for each in (data, backwards))
+    assert next(scores) == next(scores)
+
+
+@each_of([Cfs(), *DISTANCES])
+@pytest.mark.parametrize("entries", [0, 100])
+def test_scores_are_the_same_once_the_cache_of_pairs_is_full(evaluator, entries, monkeypatch):
+    wine, subsets = ss.load("wine"), subsets_of(13)[::40]
+    expected = evaluator.bind(wine).score_many(subsets).tolist()
+    monkeypatch.setattr(pairs, "_MOST_ENTRIES", entries)
+    assert list(map(evaluator.bind(wine), subsets)) == expected
+
+
+@each_of(FILTERS)
+def test_a_scorer_gives_the_same_scores_from_threads_and_after_pickling(evaluator):
+    score, subsets = evaluator.bind(ss.load("wine")), subsets_of(13)[::40]
+    with ThreadPoolExecutor(3) as pool:
+        threaded = list(pool.map(score, subsets))
+    assert list(map(pickle.loads(cloudpickle.dumps(score)), subsets)) == threaded
+
+
+@each_of([Entropy(), Cfs(), Distance()])
+def test_a_batch_too_large_for_one_plan_gives_the_same_scores(evaluator, monkeypatch):
+    score, subsets = evaluator.bind(ss.load("wine")), subsets_of(13)[::-40]
+    monkeypatch.setattr(prefixes, "_MOST_ENTRIES", 100)
+    assert score.score_many(subsets).tolist() == list(map(score, subsets))
