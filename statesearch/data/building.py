@@ -16,12 +16,14 @@ from statesearch.data.roles import Finder, Roles, read_groups, read_time, with_c
 from statesearch.data.screening import Verdict, screen
 from statesearch.data.table import Table
 from statesearch.data.target import (
+    USUAL_NAMES,
     check_target,
     default_target,
     read_target,
     rows_with_target,
     suspect_classes,
 )
+from statesearch.data.tidying import is_empty
 from statesearch.errors import DataError, OptionError
 
 _ROWS_FOR_THREADS = 20_000
@@ -46,6 +48,8 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
     if target is None:
         target, chosen = _choose_target(table, own_names, {groups_name, time_name, *ignore})
         notices += chosen
+    if len(table.names) == 1:
+        raise _no_features(table, target, ())
     if target in (groups_name, time_name):
         raise OptionError(f"{quoted(target)} cannot be the target and also group or order the rows")
 
@@ -141,6 +145,10 @@ def _choose_target(
     names = [name for name in own if name not in taken]
     if not names:
         raise DataError(f"{table.name} has no column left to be the target")
+    while len(names) > 1 and not table.whole and is_empty(table.cells(names[-1])):
+        if names[-1].lower() in USUAL_NAMES:
+            break
+        names.pop()
     return default_target(names)
 
 

@@ -86,15 +86,21 @@ def _without_notes(table: Table) -> Table:
         text = (first[end - 1].as_py() or "").strip()
         if not text or resembles_number(text):
             break
-        alone = all(blank(cells[end - 1 : end])[0] for cells in table.columns[1:])
-        unique = pc.index(first, first[end - 1]).as_py() == end - 1
-        if not unique or not ((alone and len(table.columns) > 2) or _SUMMARY.fullmatch(text)):
+        gaps = [blank(cells[end - 1 : end])[0] for cells in table.columns[1:]]
+        remark = all(gaps) and len(gaps) > 1
+        # Among labels that repeat, "average" is one more.
+        summary = _SUMMARY.fullmatch(text) and (any(gaps) or _names_rows(first[: end - 1]))
+        if not (remark or summary) or pc.index(first, first[end - 1]).as_py() < end - 1:
             break
         end -= 1
     if end == table.n_rows:
         return table
     notice = f"skipped the notes below the table, from {quoted(first[end])}"
     return _without(table, np.arange(table.n_rows) >= end).noting(notice)
+
+
+def _names_rows(cells: Cells) -> bool:
+    return resembles_number(cells[0].as_py() or "") or len(pc.unique(cells)) == len(cells)
 
 
 def _without(table: Table, dropped: NDArray[Any]) -> Table:

@@ -78,7 +78,7 @@ def test_a_class_of_one_row_is_kept_and_questioned_if_it_looks_like_a_slip():
     [
         (["yes", "Yes", None], {}, "only one class"),
         ([2.5, 2.5], {"task": "regression"}, "only one value"),
-        ([None, None], {}, "has no values"),
+        ([None, None], {"target": "outcome"}, "has no values"),
         ([f"n{i}" for i in range(30)], {}, "like an identifier"),
         (["2024-01-01", "2024-01-02"], {}, "holds dates"),
         ([0, 1], {"row_groups": ["a", None]}, "row 1.*no group"),

@@ -60,8 +60,8 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     marks = [m for m in _DELIMITERS + " " if 2 * sum(m in line for line in bare) >= len(bare)]
     if "\t" in marks and _widths(bare, "\t") > 1 and _widths(bare, None) == 1:
         marks = [" "]  # Tabs that line the columns up.
-    if " " in marks and len(marks) > 1 and not _spaces_could_separate(bare, marks):
-        marks.remove(" ")
+    if " " in marks and len(marks) > 1:
+        marks = [" "] if _has_decimal_commas_only(bare, marks) else marks[:-1]
     marks = (
         [delimiter] if delimiter else marks or [m for m in _DELIMITERS if m in text][:1] or [","]
     )
@@ -87,10 +87,10 @@ def _widths(lines: Sequence[str], mark: str | None) -> int:
     return len({len(line.split(mark)) for line in lines[min(len(lines) // 3, 10) :]})
 
 
-def _spaces_could_separate(lines: Sequence[str], marks: Sequence[str]) -> bool:
-    """Only a comma between digits can be part of the values in text aligned by spaces."""
-    return list(marks) == [",", " "] and not any(
-        re.search(r"(?<!\d),|,(?!\d)", line) for line in lines[len(lines) // 3 :]
+def _has_decimal_commas_only(lines: Sequence[str], marks: Sequence[str]) -> bool:
+    words = (word for line in lines[len(lines) // 3 :] for word in line.split() if "," in word)
+    return list(marks) == [",", " "] and all(
+        re.fullmatch(r"\W?[\d.]+,[\d.eE+-]+", w) for w in words
     )
 
 
@@ -106,7 +106,7 @@ def _sniff(lines: Sequence[str], marks: list[str], single: bool) -> Dialect | No
     import clevercsv
 
     count = max(3, _SAMPLE_CHARACTERS // len(lines[-1]))
-    sample = re.sub(" +", " ", "\n".join(line.strip(" \r\n") for line in lines[:count]))
+    sample = "\n".join(line.strip(" \r\n") for line in lines[:count])
     found = clevercsv.Detector().detect(sample, delimiters=marks)
     if found is None or found.delimiter not in marks:
         return None

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import attrs
 
@@ -17,6 +17,7 @@ from statesearch.errors import DataError
 Record = Sequence[str]
 
 _MARKER = re.compile(r"\s*(#|%|//)")
+_RULE = re.compile(r"(?=.*--)[-=:+ ]+")  # Under the header of a Markdown or SQL table
 # Enough to judge a record by; wide tables are judged by their two ends.
 _EDGE = 40
 _ROWS = 200
@@ -51,32 +52,19 @@ def find_layout(
     mentioned: Collection[str],
 ) -> Layout:
     """Lay out the first records. `mentioned` are the columns that the user has named."""
-    lengths = [len(record) for record in records if len(record) > 1 and filled(record)]
-    unmarked = [len(r) for r in records if len(r) > 1 and filled(r) and not _MARKER.match(r[0])]
-    width = collections.Counter(reversed(unmarked or lengths or [1])).most_common(1)[0][0]
-    indices = [i for i, r in enumerate(records) if filled(r) and not is_comment(r, width)]
-    if not indices:
+    width = _usual_width(records)
+    fills = {i: filled(r) for i, r in enumerate(records) if not is_comment(r, width)}
+    fills = {index: fill for index, fill in fills.items() if fill}
+    if not fills:
         raise DataError(f"{places[0]}: there is no table here, only comments or empty rows")
-    fills = {i: filled(records[i]) for i in indices}
-    usual = sorted(fills.values())[len(fills) * 3 // 4]
-    wide = [i for i in indices if 2 * fills[i] > usual and fills[i] >= min(2, usual)]
+
+    def rows_from(start: int) -> list[Record]:
+        return [records[i] for i in fills if i >= start and len(records[i]) == width][:_ROWS]
 
     def heads(index: int) -> bool | None:
-        below = [records[i] for i in indices if i > index and len(records[i]) == width]
-        # In files that were joined, the header comes again. So may a row of words, though.
-        others = [row for row in below[:_ROWS] if row != records[index]]
-        has_values = any(map(_is_value, others[0][:_EDGE])) if others else False
-        words_only = not any(map(_is_value, records[index][:_EDGE]))
-        rows = others if has_values and words_only else below[:_ROWS]
-        return _is_header(records[index], rows, mentioned)
+        return _is_header(records[index], rows_from(index + 1), mentioned)
 
-    top = wide[0]
-    # A title can be nearly as wide as the table; then a fuller header follows it.
-    for later in wide[1 : _EDGE + 1]:
-        if fills[top] >= usual and len(records[top]) >= width - 1:
-            break
-        if fills[later] > fills[top] and heads(later):
-            top = later
+    top = _first_full(records, fills, width, heads)
     verdict = heads(top) if header is None else header
     if verdict is None:
         raise DataError(
@@ -84,26 +72,52 @@ def find_layout(
             f"slip in it; set {setting('header', True)} or {setting('header', False)}"
         )
     if verdict:
-        titles = [i for i in indices if i < top]
-        names = _names(records[top], width, records[top + 1 :], places[top])
-        return Layout(top + 1, width, names, _skipped(titles, records))
+        start = top + 1
+        if start < len(records) and _RULE.fullmatch("".join(records[start])):
+            start += 1
+        names = _names(records[top], width, rows_from(start), places[top])
+        return Layout(start, width, names, _skipped([i for i in fills if i < top], records))
     # Without a header, a sparse record above the first full one is data, unless it is a title.
-    top = next(i for i in indices if i == top or any(map(_is_value, records[i])))
-    titles = [i for i in indices if i < top]
-    notices = _skipped(titles, records)
+    top = next(i for i in fills if i == top or _has_values(records[i]))
+    notices = _skipped([i for i in fills if i < top], records)
     above = [record for record in records[:top] if filled(record)]
-    if header is not False and above:
-        rows = [records[i] for i in indices if i >= top and len(records[i]) == width]
-        # A sparse header, or one behind a comment mark as NumPy's savetxt writes it.
-        for record in (_unmarked(above[-1], width), *above[:1]):
-            if len(record) == width and filled(record) > 1 and _is_header(record, rows, mentioned):
-                return Layout(top, width, list(record), notices)
+    if header is None and above:
+        # A header behind a comment mark, as NumPy's savetxt writes it.
+        names = _unmarked(above[-1], width)
+        if len(names) == width == filled(names) and _is_header(names, rows_from(top), mentioned):
+            return Layout(top, width, names, notices)
     if header is None:
         notices += (
             "the first row looks like data, so the columns are named x0, x1, ...; "
             f"if it holds names, set {setting('header', True)}",
         )
     return Layout(top, width, None, notices)
+
+
+def _usual_width(records: Sequence[Record]) -> int:
+    several = [record for record in records if len(record) > 1 and filled(record)]
+    several = [record for record in several if not _MARKER.match(record[0])] or several
+    # An instrument's list of settings can be longer than the rows that follow it.
+    lengths = list(map(len, several[len(several) // 2 :] if len(several) > _EDGE else several))
+    return collections.Counter(lengths[::-1] or [1]).most_common(1)[0][0]
+
+
+def _first_full(
+    records: Sequence[Record], fills: dict[int, int], width: int, heads: Callable[[int], object]
+) -> int:
+    """The first record that is no title."""
+    usual = sorted(fills.values())[len(fills) * 3 // 4]
+    wide = [index for index, fill in fills.items() if 2 * fill > usual and fill >= min(2, usual)]
+    top = wide[0]
+    # A title can be as wide as the table; then a fuller header follows, or one after a gap.
+    for later, after in itertools.pairwise(wide[1:_EDGE]):
+        partial = fills[top] < usual or len(records[top]) < width - 1
+        apart = later - 1 not in fills and not _has_values(records[later])
+        if (partial and fills[later] > fills[top]) or (apart and _has_values(records[after])):
+            top = later if heads(later) else top
+        elif not partial:
+            break
+    return top
 
 
 def _skipped(titles: list[int], records: Sequence[Record]) -> tuple[str, ...]:
@@ -113,21 +127,22 @@ def _skipped(titles: list[int], records: Sequence[Record]) -> tuple[str, ...]:
     return (f"skipped {counted(len(titles), 'line')} above the table, from {quoted(first)}",)
 
 
-def _unmarked(record: Record, width: int) -> Record:
+def _unmarked(record: Record, width: int) -> list[str]:
     if record[0].strip() == "#" and len(record) == width + 1:
-        return record[1:]
+        return list(record[1:])
     return [re.sub(r"^\s*#+ +(?!of\b)(?=\S)", "", record[0]), *record[1:]]
 
 
-def _names(header: Record, width: int, body: Sequence[Record], place: str) -> list[str]:
+def _names(header: Record, width: int, rows: Sequence[Record], place: str) -> list[str]:
     names = list(header)
-    rows = [record for record in body if len(record) == width and filled(record)]
     if len(names) > width and not filled(names[width:]):
         return names[:width]
     if len(names) < width and not any(filled(row[len(names) :]) for row in rows):
         return names + [""] * (width - len(names))
-    if len(names) == width - 1 and _are_row_names([row[0] for row in rows]):
-        return ["", *names]  # R's write.table gives its row names no heading.
+    # R's write.table gives its row names no heading.
+    numbered = names[0].strip().lower().endswith("id")
+    if len(names) == width - 1 and not numbered and _are_row_names([row[0] for row in rows]):
+        return ["", *names]
     if len(names) != width:
         raise DataError(
             f"{place}: the header has {counted(len(names), 'name')}, but the rows have "
@@ -137,8 +152,15 @@ def _names(header: Record, width: int, body: Sequence[Record], place: str) -> li
 
 
 def _are_row_names(cells: list[str]) -> bool:
-    counting = all(cell.strip().isdigit() or not resembles_number(cell) for cell in cells)
-    return counting and len(set(cells)) == len(cells)
+    if all(cell.strip().isdecimal() and len(cell) < 12 for cell in cells):
+        # Other integers may be the front halves of numbers that an unquoted comma has split.
+        numbers = list(map(int, cells))
+        return numbers == sorted(set(numbers))
+    return not any(map(resembles_number, cells)) and len(set(cells)) == len(cells)
+
+
+def _has_values(record: Record) -> bool:
+    return any(map(_is_value, [*record[:_EDGE], *record[_EDGE:][-_EDGE:]]))
 
 
 def _is_value(cell: str) -> bool:
@@ -148,7 +170,9 @@ def _is_value(cell: str) -> bool:
 def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[str]) -> bool | None:
     """Whether a record is unlike the rows below it; None if that cannot be told."""
     if not below or len(record) != len(below[0]):
-        return not any(map(_is_value, record))
+        return not _has_values(record)
+    if not _has_values(record) and any(map(_has_values, below[:_EDGE])):
+        below = [row for row in below if row != record]  # Files that were joined repeat it.
     words, figures, novel, familiar = 0, [], [], 0
     for position in sorted({*range(len(record))[:_EDGE], *range(len(record))[-_EDGE:]}):
         cell = record[position].strip()
@@ -171,18 +195,22 @@ def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[st
         return len(novel) >= familiar
     if words >= len(figures) and not (figures and familiar):
         return True
-    if [cell.strip() for cell in record] == [str(i) for i in range(max(len(record), 3))]:
-        return True  # pandas names columns by position.
-    # Years or wavelengths as names: evenly spaced numbers, beside a word.
-    if (words or novel) and _is_series(figures[: _EDGE // 2], least=3 if words else 4):
-        return True
+    # Positions, years or wavelengths as names: evenly spaced numbers, unlike the rows below.
+    steps = _steps(figures[: _EDGE // 2])
+    if steps and not _steps([cell for cell in below[0][: _EDGE // 2] if _is_value(cell)]):
+        counting = figures[0] in ("0", "1") and set(steps) == {1} and familiar < len(figures)
+        exact = len(set(steps)) == 1 and len(steps) > 3 and not familiar
+        if words or counting or exact or (novel and len(steps) > 2):
+            return True
     return None if words else False
 
 
-def _is_series(cells: list[str], least: int) -> bool:
+def _steps(cells: list[str]) -> list[float]:
+    """The differences between three or more numbers, if they are about equal."""
     try:
         values = [float(cell.replace(",", ".")) for cell in cells]
     except ValueError:
-        return cells == sorted(set(cells))
+        return [1] * len(cells) if all(map(resembles_date, cells)) and len(cells) > 2 else []
     steps = [after - before for before, after in itertools.pairwise(values)]
-    return len(values) >= least and all(abs(step - steps[0]) < abs(steps[0]) / 4 for step in steps)
+    even = len(steps) > 1 and all(abs(step - steps[0]) < abs(steps[0]) / 4 for step in steps)
+    return steps if even else []

@@ -70,6 +70,9 @@ SAVED = {
     "title": "Survey, March\nby the office\n\n" + CLEAN,
     "padded title": "Survey,,,\nYear:,2024,,\n,,,\n" + CLEAN,
     "wide title": "Survey, March, final\n" + CLEAN,
+    "title as wide as the table": "Survey, March, 3rd, final\n\n" + CLEAN,
+    "settings above": "".join(f"key {i},value\n" for i in range(5)) + CLEAN,
+    "markdown": as_text(" | ", end=" |\n").replace("\n", "\n--|--:|--|--|\n", 1),
     "comments": '# a, b, c, d\n# 5" disks\n' + HEAD + FIRST + "# later\n" + "".join(REST),
     "long comment": "# licence, line\n" * 300 + CLEAN,
     "commented header": "# made today\n# " + CLEAN,
@@ -115,9 +118,11 @@ def test_a_table_without_a_header_loses_no_row(text, save):
 @pytest.mark.parametrize(
     ("header", "rows"),
     [
+        ("1,2,3,4", "0.5,1.5,0.7,{}"),
+        ("400,410,420,430,440", "0.5,1.5,0.7,9,{}"),
         ("0,1,2", "0.5,1.5,{}"),
         ("400,402,404,406,octane", "0.5,1.5,2.5,3.5,8{}.5"),
-        ("400,402,404,406,species", "0.5,1.5,2.5,3.5,s{}"),
+        ("400,402,404,406,species", "0.5,1.5,0.7,3.5,s{}"),
         ("7,3,class", "0.5,1.5,s{}"),
         ("colour,shape,kind", "red,round,k{}"),
         ("# of rooms,% fat,kind", "2,3.5,k{}"),
@@ -126,6 +131,20 @@ def test_a_table_without_a_header_loses_no_row(text, save):
 def test_a_header_is_recognised_without_words_above_numbers(header, rows, save):
     data = load(save(header + "\n" + "".join(rows.format(i % 2) + "\n" for i in range(6))))
     assert (",".join([*data.feature_names, data.target]), data.n_rows) == (header, 6)
+
+
+def test_pandas_default_names_and_index_are_no_data(save):
+    data = load(save(",0,1,2\n0,0.5,1.5,0\n1,0.7,1,1\n2,0.1,4,0\n"))
+    assert (data.feature_names, data.n_rows) == (("0", "1"), 3)
+
+
+def test_an_empty_last_column_is_not_the_target(save):
+    assert load(save("a,kind,notes\n1.5,x,\n2.5,y,\n")).target == "kind"
+
+
+def test_a_row_of_totals_is_dropped_but_not_a_label_called_average(save):
+    assert load(save("shop,a,sales\np,1.5,2.5\nq,2,3.5\nr,1,1.5\nTotal,4.5,7.5\n")).n_rows == 3
+    assert load(save("grade,a,b\nlow,1.5,x\nlow,2,y\nhigh,1,x\naverage,4.5,y\n")).n_rows == 4
 
 
 def test_a_table_of_words_only_may_lack_a_header(save):
@@ -194,6 +213,7 @@ def test_encoding_and_delimiter_can_be_set(save):
         (CLEAN + '1,2,Oslo,"no', "line 8: a quote is not closed"),
         (HEAD + '1,2,"two\nlines",no\n\n' + BODY + "abc,2,Oslo,no\n", 'line 11, column "größe"'),
         (HEAD + "cm,EUR,text,text\n" + BODY, 'line 2, column "größe": "cm" is no number.*units'),
+        ("pay,class\n31,321.5,a\n27,852.1,b\n30,113.6,a\n", "line 1: the header has 2 names"),
         ("a,b,class\n" + BODY, "line 1: the header has 3 names, but the rows have 4"),
         (CLEAN.replace("income", "größe "), 'columns 1 and 2 .* both called "größe"'),
         ("1.5,abc,7,a\n" + "1.5,2,3,b\n2.5,3,4,a\n" * 3, "line 1 mixes words with numbers"),
