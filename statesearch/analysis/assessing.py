@@ -82,7 +82,7 @@ def _assess(
 ) -> Assessment:
     folds, failures = _search_folds(procedure, plan)
     if table is None and len(failures) == len(folds):
-        raise HeldOutError(f"no fold's training rows could be searched: {failures[0]}")
+        raise HeldOutError(f"no fold could be searched: {failures[0]}")
     tested = table or plan
     learner, spec = procedure.learner(min(len(split.train) for split in tested.splits))
     results = [result] if table else [fold.result for fold in folds]
@@ -118,12 +118,15 @@ def _search_folds(procedure: Procedure, plan: Plan) -> tuple[list[Fold], dict[in
     folds, failures = [], {}
     for index, (train, test) in enumerate(plan.splits):
         result, label = None, f"fold {index + 1} of {len(plan.splits)}"
+        rows = plan.data.take_rows(train)
         try:
-            result = procedure.run_on_fold(plan.data.take_rows(train), label)
+            if rows.y.min() == rows.y.max():
+                raise HeldOutError("the training rows all have the same target")
+            result = procedure.run_on_fold(rows, label)
         except (JournalError, FileError):
             raise
         except (StateSearchError, ValueError) as error:
-            # The same search ran on all rows, so these do not suit it: they may hold one class.
+            # The same search ran on all rows, so these do not suit it.
             failures[index] = str(error)
         folds.append(Fold(train, test, result))
     return folds, failures

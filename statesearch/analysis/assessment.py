@@ -24,8 +24,8 @@ Finding = Literal[
 ]
 
 _VERDICTS: dict[Finding, str] = {
-    "no_better_than_baseline": "The selection does not beat the baseline by more than chance "
-    "would, so do not rely on these features.",
+    "no_better_than_baseline": "The selection does not beat the baseline by a clear margin, "
+    "so do not rely on these features.",
     "beats_baseline": "The selection beats the baseline.",
     "worse": "All features together do better than the selection.",
     "slightly_worse": "All features together do better than the selection, though the gap "

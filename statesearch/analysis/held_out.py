@@ -67,7 +67,7 @@ class HeldOut:
             )
 
     def by_size(self, wanted: int) -> list[SizeScore]:
-        """The sizes that half of the searches reached, or some of them, and the one wanted.
+        """The sizes that half of the searches reached; if they are many, `wanted` and a few more.
 
         A search that did not grow so far takes part with its largest subset.
         """
@@ -76,7 +76,7 @@ class HeldOut:
         smallest = max(min(each) for each in searched)
         reached = Counter(size for each in searched for size in each if size >= smallest)
         common = sorted(size for size, count in reached.items() if 2 * count >= len(searched))
-        sizes = sorted({*_thinned(common), *{wanted}.intersection(reached)})
+        sizes = sorted({*_thinned(common), *{wanted}.intersection(common)})
         rounds = [
             [
                 each[max(at for at in each if at <= size)].subset if each else Subset()

@@ -1,7 +1,7 @@
 """Why this feature, and why not that one: the subsets next to the answer, on all rows."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import attrs
 import numpy as np
@@ -11,17 +11,18 @@ from statesearch.analysis.procedure import Procedure
 from statesearch.data.dataset import Dataset
 from statesearch.engine.constraints import FeatureNames
 from statesearch.engine.folding import Folding
-from statesearch.engine.operators import Add, Remove
+from statesearch.engine.operators import Add, Moves, Remove
 from statesearch.engine.result import Result
 from statesearch.engine.running import Interrupted
 from statesearch.engine.search import Search
 from statesearch.engine.settings import Settings
-from statesearch.engine.subset import Subset
+from statesearch.engine.subset import Positions, Subset
 from statesearch.errors import EvaluatorError, ScoreError
 
 _MOST_REPLACED = 20
 _MOST_STAND_INS = 3
-_FEWEST_CANDIDATES = 3
+_MOST_CANDIDATES = 32
+_FEWEST = 3  # Of the features replaced, and of the candidates for each.
 _ALWAYS_AFFORDABLE = 30  # Evaluations, however short the search was.
 _ROWS_FOR_LIKENESS = 2000
 # With one feature, there is no loss to win back: a stand-in comes within this share of its score.
@@ -84,6 +85,14 @@ def unit_labels(folding: Folding, settings: Settings) -> list[str]:
     return [named.get(unit, folding.names[unit[0]]) for unit in folding.units]
 
 
+@attrs.frozen(kw_only=True)
+class _AddOneOf(Add):
+    candidates: list[int]
+
+    def moves(self, inside: Positions, n_features: int) -> Iterator[Moves]:
+        yield inside, True, self.candidates
+
+
 class _Probe:
     """A strategy, so that it gets the engine's batches, workers and journal."""
 
@@ -103,13 +112,14 @@ class _Probe:
             (unit,) = answer.subset - child.subset
             self.losses[unit] = _loss(answer.score, child.score)
         needed = sorted((-loss, unit) for unit, loss in self.losses.items() if loss > 0)
-        bearable = {unit: -loss / 2 for loss, unit in needed[:_MOST_REPLACED]}
+        # Swapping one feature can cost as much as dropping each of them did.
+        most = min(max(self._budget // answer.size, _FEWEST), _MOST_REPLACED)
+        bearable = {unit: -loss / 2 for loss, unit in needed[:most]}
         if answer.size == 1:
             bearable = dict.fromkeys(answer.subset, _NEARLY * abs(answer.score))
         for unit, candidates in self._shortlists(list(bearable)).items():
             rest = answer.subset - {unit}
-            allowed = {rest | {other} for other in candidates}
-            swaps = search.expand(search.evaluate(rest), Add(), where=allowed.__contains__)
+            swaps = search.expand(search.evaluate(rest), _AddOneOf(candidates=sorted(candidates)))
             self.stand_ins[unit] = [
                 (min(swap.subset - rest), loss)
                 for swap in swaps[:_MOST_STAND_INS]
@@ -117,20 +127,23 @@ class _Probe:
             ]
 
     def _shortlists(self, chosen: list[int]) -> dict[int, list[int]]:
-        """For each unit, the others most like it: all together, half as many as the budget."""
+        """For each unit, the others most like it: all together, a quarter of the budget."""
         units = self._folding.units
         others = [unit for unit in range(len(units)) if unit not in self._answer]
-        length = max(self._budget // (2 * max(len(chosen), 1)), _FEWEST_CANDIDATES)
+        if not chosen or not others:
+            return {}
+        length = min(max(self._budget // (4 * len(chosen)), _FEWEST), _MOST_CANDIDATES)
         if len(others) <= length:
             return dict.fromkeys(chosen, others)
         sample = self._data.X[:: -(-self._data.n_rows // _ROWS_FOR_LIKENESS)]
         columns = _unit_columns(sample)
+        members = np.array([at for other in others for at in units[other]])
+        starts = np.cumsum([0] + [len(units[other]) for other in others[:-1]])
         shortlists = {}
         for unit in chosen:
             alike = np.max([self._likeness(sample, columns, at) for at in units[unit]], axis=0)
-            likeness = alike.tolist()
-            ranked = sorted(others, key=lambda other: -max(likeness[at] for at in units[other]))
-            shortlists[unit] = ranked[:length]
+            ranked = np.argsort(-np.maximum.reduceat(alike[members], starts), kind="stable")
+            shortlists[unit] = [others[at] for at in ranked[:length]]
         return shortlists
 
     def _likeness(

@@ -31,8 +31,8 @@ class Command:
     def of(
         cls, data: str, table: TableFlags | None, search: SearchFlags | None, **flags: Any
     ) -> "Command":
-        for group in filter(None, (table, search)):
-            flags |= attrs.asdict(group)
+        for group in (table, search):
+            flags |= {} if group is None else attrs.asdict(group)
         return cls(data, flags).changing(**dict.fromkeys(_NO_EFFECT_ON_THE_ANSWER))
 
     def changing(self, **flags: Any) -> "Command":

@@ -56,7 +56,7 @@ def select(
         save: Write the whole result as JSON, which `Result.load` reads.
         output: Write the table with only the chosen features: .csv, .tsv, .xlsx, .parquet or .arff.
     """
-    journal = search and search.journal
+    journal = search.journal if search else None
     check_destinations(
         [data, test], graph=graph, save=save, report=report, output=output, journal=journal
     )

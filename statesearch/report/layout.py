@@ -13,7 +13,7 @@ from statesearch.engine.record import NOWHERE, ROOT, Record
 from statesearch.engine.result import Result
 from statesearch.engine.subset import Subset
 
-_MOST_LAYERS = 100
+_MOST_LAYERS = 64
 _MOST_IN_A_LAYER = 24
 _FEW_STATES = 1000  # Up to this many, any state may be drawn if its layer has room.
 _BEST_CHILDREN = 10

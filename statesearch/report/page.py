@@ -113,7 +113,7 @@ def _drawn(found: Assessment | Result) -> Mapping[str, Any]:
 
 def _graph(result: Result) -> Mapping[str, Any]:
     layout = lay_out(result)
-    nodes = [
+    nodes: list[dict[str, Any]] = [
         attrs.asdict(node, filter=attrs.filters.exclude("subset"))
         | {
             "score": node.score if math.isfinite(node.score) else None,

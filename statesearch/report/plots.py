@@ -35,16 +35,10 @@ def plot_sizes(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
             low, high = np.subtract(line.y, line.errors), np.add(line.y, line.errors)
             ax.fill_between(line.x, low, high, color=colour, alpha=0.15, linewidth=0)
     for level in chart.levels:
-        style: dict[str, Any] = {
-            "color": _COLOURS[level.role],
-            "ls": "--",
-            "lw": 1,
-            "label": level.label,
-        }
         if level.drawn:
-            ax.axhline(level.y, 0, 1, **style)
+            ax.axhline(level.y, color=_COLOURS[level.role], ls="--", lw=1, label=level.label)
         else:
-            ax.plot([], [], **style | {"ls": ""})
+            ax.plot([], [], ls="", label=level.label)
     for (label, size), dashes in zip(chart.marks.items(), (":", "-."), strict=False):
         ax.axvline(size, color="#333333", linestyle=dashes, lw=1, label=f"{label}: {size:,}")
     _finish(ax, chart)

@@ -1,6 +1,6 @@
 // Score against size, best so far, and stability.
 
-const CHART = { width: 540, height: 300, left: 58, right: 22, top: 22, bottom: 42 };
+const CHART = { width: 540, height: 300, left: 58, right: 30, top: 22, bottom: 42 };
 const MOST_POINTS = 40;
 
 function evenTicks(low, high, smallestStep = 0) {

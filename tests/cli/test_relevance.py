@@ -1,0 +1,28 @@
+import itertools
+from pathlib import Path
+
+
+def test_the_correlated_xor_is_sorted_with_its_witnesses(command):
+    bits = itertools.product([0, 1], repeat=3)
+    rows = "".join(f"{a},{b},{c},{1 - b},{1 - c},{a ^ b}\n" for a, b, c in bits)
+    Path("xor.csv").write_text("X1,X2,X3,X4,X5,Y\n" + rows)
+    printed = command("relevance", "xor.csv", "--json")
+    assert printed["strong"] == ["X1"]
+    assert printed["weak"] == ["X2", "X4"]
+    assert printed["irrelevant"] == ["X3", "X5"]
+    witness = {"given": {"X1": "0"}, "value": "0", "label": "0", "before": 0.5, "after": 1}
+    assert printed["witnesses"]["X2"] == witness
+    assert "X2=0 moves P(Y=0) from 0.5 to 1, given X1=0" in command("relevance", "xor.csv").out
+
+
+def test_a_sample_is_called_one_unless_it_is_declared_exact(command):
+    out, err = command("relevance", "corral")
+    assert "undecided" in out
+    assert "look like a sample" in err
+    assert command("relevance", "corral", "--exact", "--json")["undecided"] == []
+
+
+def test_a_continuous_table_is_refused_with_the_reason(command):
+    out, err = command("relevance", "wine", status=2)
+    assert not out
+    assert '"alcohol" has 126 different values' in err
