@@ -2,6 +2,8 @@
 
 from statesearch.analysis.assessing import assess
 from statesearch.analysis.assessment import Assessment
+from statesearch.analysis.comparing import compare
+from statesearch.analysis.comparison import Comparison
 from statesearch.analysis.relevance import relevance
 from statesearch.api import maximize, scorer, select
 from statesearch.data.dataset import Dataset, Feature
@@ -45,6 +47,7 @@ __all__ = [
     "Assessment",
     "BatchScorer",
     "ChildScorer",
+    "Comparison",
     "DataError",
     "Dataset",
     "Evaluator",
@@ -76,6 +79,7 @@ __all__ = [
     "Traits",
     "Trial",
     "assess",
+    "compare",
     "load",
     "make_evaluator",
     "make_operators",

@@ -55,16 +55,21 @@ def make_operators(specs: str) -> tuple[Operator, ...]:
 def make(kind: Kind, given: Any) -> Any:
     """An object of a kind, from a spec, a class or such an object."""
     if isinstance(given, str):
-        match = _SPEC.fullmatch(given.strip())
-        assert match is not None
-        name = match["name"].strip()
-        return _construct(registry.find_class(kind, name), name, match["options"] or "")
+        name, options = split_spec(given)
+        return _construct(registry.find_class(kind, name), name, options)
     if not callable(getattr(given, registry.METHODS[kind], None)):
         raise OptionTypeError(
             f"{kind} must be a name, or an object with a {registry.METHODS[kind]} method, "
             f"not {given!r}" + "; maximize takes a plain function" * callable(given)
         )
     return _construct(given, given.__name__, "") if isinstance(given, type) else given
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    """A spec's name, or its `file.py:Class`, and the text of its options."""
+    match = _SPEC.fullmatch(spec.strip())
+    assert match is not None
+    return match["name"].strip(), match["options"] or ""
 
 
 def spec_of(kind: Kind, plugin: Any) -> str:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import cyclopts
 
+from statesearch.cli.check import check
+from statesearch.cli.compare import compare
 from statesearch.cli.inspect import inspect
 from statesearch.cli.plugins import plugins
 from statesearch.cli.relevance import relevance
@@ -29,7 +31,15 @@ app = cyclopts.App(
     help_format="markdown",
 )
 app.register_install_completion_command()
-COMMANDS: Sequence[Callable[..., int | None]] = (select, score, inspect, relevance, plugins)
+COMMANDS: Sequence[Callable[..., int | None]] = (
+    select,
+    score,
+    inspect,
+    compare,
+    relevance,
+    plugins,
+    check,
+)
 for order, command in enumerate(COMMANDS):
     app.command(sort_key=order)(command)
 

@@ -112,9 +112,10 @@ class Check:
             for cases in stages:
                 if hunt.failure is None:
                     hunt.draw(cases, count, seconds)
+            hunt.simplify()
         if hunt.failure is not None:
             case, error = hunt.failure
-            message = self._report(case, str(error))
+            message = self._report(case, str(error), advise=not isinstance(error, Hung))
             return Outcome(self.name, "failed", hunt.n_passed, message, isinstance(error, Hung))
         if hunt.n_passed:
             return Outcome(self.name, "passed", hunt.n_passed)
@@ -123,12 +124,12 @@ class Check:
             return Outcome(self.name, "failed", 0, self._report(case, f"It took no case. {excuse}"))
         return Outcome(self.name, "skipped", message=excuse)
 
-    def _report(self, case: Any, fault: str) -> str:
+    def _report(self, case: Any, fault: str, *, advise: bool = True) -> str:
         rule, subject = self._rule, self._subject
         code = subject.reproduction(rule.name, case, rule.claim)
         parts = [
             f'{subject.label} fails the check "{rule.name}": it must {rule.promise}.\n{fault}',
-            f"What to change: {rule.advice}",
+            f"What to change: {rule.advice}" * advise,  # A hang brings its own.
             textwrap.indent(subject.show(case), "    "),
             f"To reproduce:\n\n{textwrap.indent(code, '    ')}",
         ]
@@ -170,13 +171,23 @@ class _Hunt:
         )
         @hypothesis.given(cases)
         def attempt(case: Any) -> None:
-            began = time.process_time()
-            if began > self._deadline:
+            if time.process_time() > self._deadline:
                 raise _Enough
             self._try(case)
-            self._deadline = min(self._deadline, began + seconds)
+            self._deadline = min(self._deadline, time.process_time() + seconds)
 
         self._until_failure(attempt)
+
+    def simplify(self) -> None:
+        deadline, settled = time.process_time() + _SECONDS_OF_SHRINKING, None
+        while (failure := self.failure) is not settled and failure is not None:
+            settled = failure
+            for case in self._subject.simpler(failure[0]):
+                if isinstance(failure[1], Hung) or time.process_time() > deadline:
+                    return
+                self.try_only(case)
+                if self.failure is not failure:
+                    break
 
     def _try(self, case: Any) -> None:
         try:

@@ -16,8 +16,11 @@ from statesearch.testing.landscape import Case
 from statesearch.testing.tracing import StrategySubject, Trace
 
 _NEIGHBOURS = "add+remove"
-# No claim is about `accept`, of which a strategy need not know.
-_constraints = functools.partial(drawing.constraints, accept=False)
+
+
+def _constraints(n_features: int) -> st.SearchStrategy[dict[str, Any]]:
+    """No claim is about `accept`, of which a strategy need not know."""
+    return drawing.bounds(n_features) | drawing.constraints(n_features, accept=False)
 
 
 @st.composite

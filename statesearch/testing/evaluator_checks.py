@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -204,7 +205,14 @@ def _attempt(test: Callable[[Any, Dataset], None], subject: Subject, data: Datas
         except (Exception, SystemExit) as error:
             raise Broken(blame.describe(error)) from error
 
-    watched(guarded, subject.timeout)
+    # Notices about a made-up table would only be noise.
+    logger = logging.getLogger("statesearch")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        watched(guarded, subject.timeout)
+    finally:
+        logger.setLevel(level)
 
 
 def _serves_a_task(subject: Subject, data: Dataset) -> None:

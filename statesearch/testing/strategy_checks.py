@@ -57,17 +57,12 @@ def _assert_answer(trace: Trace, case: Case) -> None:
         raise Broken("It scored no subset.")
 
 
-def _repeats(subject: StrategySubject, case: Case) -> None:
-    if difference := subject.trace(case).sound().difference(subject.trace(case)):
-        raise Broken(f"Two runs with one seed differ: {difference}.")
-
-
 @contextlib.contextmanager
-def _global_chance_fixed() -> Iterator[None]:
-    """Leaves the use of the global generators to the check that is named for it."""
+def _global_seed(seed: int) -> Iterator[None]:
+    """Seeds the generators that a strategy must not use, so that their use shows, and repeats."""
     states = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
+    random.seed(seed)
+    np.random.seed(seed)
     try:
         yield
     finally:
@@ -75,14 +70,27 @@ def _global_chance_fixed() -> Iterator[None]:
         np.random.set_state(states[1])
 
 
+def _first_run(subject: StrategySubject, case: Case, strategy: Any = None) -> Trace:
+    with _global_seed(0):
+        trace = subject.trace(case, strategy)
+    if trace.fault is not None:  # An earlier check reports it.
+        raise Excused(trace.fault[1])
+    return trace
+
+
+def _repeats(subject: StrategySubject, case: Case) -> None:
+    first = _first_run(subject, case)
+    with _global_seed(1 + case.seed):
+        second = subject.trace(case)
+    if difference := first.difference(second):
+        raise Broken(f"Two runs with one seed differ: {difference}.")
+
+
 def _keeps_nothing(subject: StrategySubject, case: Case) -> None:
     used = subject.fresh()
-    with _global_chance_fixed():
-        first = subject.trace(case, used)
-    if first.fault is not None:
-        raise Excused(first.fault[1])
+    first = _first_run(subject, case, used)
     subject.trace(attrs.evolve(case, landscape=case.landscape.rescaled(lambda x: x + 50)), used)
-    with _global_chance_fixed():
+    with _global_seed(0):
         again = subject.trace(case, used)
     if difference := first.difference(again):
         raise Broken(f"Used again on the same problem, it went another way: {difference}.")
@@ -150,6 +158,14 @@ def _declares_truly(subject: StrategySubject, case: Case) -> None:
 
 _RULES = (
     Rule(
+        "ends",
+        "end by itself",
+        "stop when there is nothing new to try: count the steps, or skip what `search.seen`.",
+        lambda subject, case: _lacks("stall", subject, case),
+        _plain,
+        basic=True,
+    ),
+    Rule(
         "runs",
         "score a subset, and return a State or None",
         "score subsets through `search`, and return one of its states or nothing. Mind that "
@@ -158,14 +174,6 @@ _RULES = (
         _plain,
         basic=True,
         vital=True,
-    ),
-    Rule(
-        "ends",
-        "end by itself",
-        "stop when there is nothing new to try: count the steps, or skip what `search.seen`.",
-        lambda subject, case: _lacks("stall", subject, case),
-        _plain,
-        basic=True,
     ),
     Rule(
         "stays-in-space",

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from statesearch import registry
@@ -36,6 +37,10 @@ class Subject:
             return copy.deepcopy(self.plugin)
         except TypeError:  # It holds a lock, a file or the like.
             return self.plugin
+
+    def simpler(self, case: Any) -> Iterable[Any]:
+        """Cases to try in place of one that fails, once Hypothesis has shrunk it."""
+        return ()
 
     def show(self, case: Any) -> str:
         """The case as people read it, where its code is not enough."""

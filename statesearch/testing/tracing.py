@@ -1,7 +1,7 @@
 """One watched run of a strategy, and what came of it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, cast
 
 import attrs
@@ -17,6 +17,7 @@ from statesearch.errors import SearchError
 from statesearch.testing import blame, drawing
 from statesearch.testing.checks import Broken, Excused
 from statesearch.testing.landscape import Case, Landscape
+from statesearch.testing.shrinking import simpler_cases
 from statesearch.testing.subject import Subject
 from statesearch.testing.watchdog import Hung, give_up, watched
 
@@ -94,7 +95,7 @@ class _Spy:
             if self._n_late > _REQUESTS_ONCE_STOPPED:
                 give_up(
                     f"It hangs: the engine stopped it ({self.stop}), but it caught that and kept "
-                    "asking. Write `except Exception:`, never a bare `except:`."
+                    "asking.\n\nWhat to change: write `except Exception:`, never a bare `except:`."
                 )
         elif not self._patient:
             # The engine would let an endless sampler idle for some ten thousand requests.
@@ -207,6 +208,9 @@ class StrategySubject(Subject):
             )
             stages.append(cases.map(_of_one_size) if one_size else cases)
         return stages
+
+    def simpler(self, case: Case) -> Iterable[Case]:
+        return simpler_cases(case)
 
     def show(self, case: Case) -> str:
         return str(case.landscape) if case.landscape.n_features <= _MOST_FEATURES_SHOWN else ""

@@ -59,7 +59,7 @@ def watched(work: Callable[[], T], seconds: float) -> T:
             raise Hung(
                 f"It hangs: after {seconds:g} s it was still running"
                 f"{last_own_line(traceback.extract_stack(frame) if frame else [])}\n"
-                "Give that loop a way out. If it is only slow, raise timeout."
+                "\nWhat to change: give that loop a way out. If it is only slow, raise timeout."
             )
     finally:
         worker.kill()

@@ -1,0 +1,90 @@
+"""`statesearch compare`."""
+
+from pathlib import Path
+
+from statesearch import api
+from statesearch.analysis import comparing
+from statesearch.analysis.comparison import Comparison
+from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
+from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
+from statesearch.cli.terminal import print_json, say
+from statesearch.errors import OptionError, import_extra
+from statesearch.files import replacing
+from statesearch.specs import make_evaluator, make_strategy
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def compare(
+    data: DataArgument,
+    /,
+    *,
+    strategy: list[str] | None = None,
+    evaluator: list[str] | None = None,
+    seeds: int = 1,
+    find_optimum: bool = False,
+    preselect: str | None = None,
+    keep: int | None = None,
+    json: JsonFlag = False,
+    csv: str | None = None,
+    plot: str | None = None,
+    table: TableFlags | None = None,
+    search: SearchFlags | None = None,
+) -> None:
+    """Rank strategies on one table, under an equal budget.
+
+    Without --max-evaluations or --max-seconds, each run may score 10,000 subsets.
+
+    Args:
+        strategy: Once for each strategy. By default, all that are installed.
+        evaluator: Once for each evaluator. By default, knn.
+        seeds: Run each with this many seeds, counting from --seed.
+        find_optimum: First search exhaustively, with no budget, so that every gap is known.
+        preselect: An evaluator that scores each feature alone, before the search.
+        keep: How many of the best features --preselect leaves for the search.
+        csv: Write a row for each run.
+        plot: Draw each run's best score against the subsets scored: .png, .svg or .pdf.
+    """
+    check_destinations([data], csv=csv, plot=plot, journal=search.journal if search else None)
+    if plot:
+        if Path(plot).suffix.lower() not in _PICTURES:
+            raise OptionError(f"--plot {plot}: the name must end in {', '.join(_PICTURES)}")
+        import_extra("matplotlib", "plot")
+    strategies = list(map(make_strategy, strategy)) if strategy else None
+    evaluators = list(map(make_evaluator, evaluator or [api.DEFAULT_EVALUATOR]))
+    dataset = read_table(data, table)
+    keywords = search_keywords(search, dataset)
+    keywords |= {"preselect": preselect, "keep": keep}
+
+    def deliver(comparison: Comparison) -> None:
+        if json:
+            print_json(comparison.summary())
+        else:
+            for line in repr(comparison).splitlines():
+                say(line)
+        if csv:
+            comparison.write_csv(csv)
+        if plot:
+            _write_plot(comparison, plot)
+
+    try:
+        with workers(search):
+            found = comparing.compare(
+                dataset, strategies, evaluators, seeds=seeds, find_optimum=find_optimum, **keywords
+            )
+    except comparing.ComparisonInterrupted as interrupt:
+        if interrupt.comparison.standings:
+            deliver(interrupt.comparison)
+        raise
+    deliver(found)
+
+
+def _write_plot(comparison: Comparison, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    from statesearch.report import plot_progress
+
+    figure = Figure(figsize=(8, 4.5))
+    plot_progress(comparison, figure.add_subplot())
+    with replacing(path) as scratch:
+        figure.savefig(scratch, bbox_inches="tight", dpi=150)
