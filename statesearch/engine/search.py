@@ -193,7 +193,8 @@ class Search:
 
         A search that could not end in a day, or fit in memory, is refused unless it has a budget.
         """
-        if self._growth_rule is None:  # Otherwise the search may end far sooner.
+        # An evaluator's rule may end a growing search far sooner.
+        if self._growth_rule is None or self.seen(self.full):
             self._ledger.budget.plan(n_subsets, recorded=True)
 
     def sweep(self, *, each_size: bool = True) -> None:

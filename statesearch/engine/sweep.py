@@ -102,6 +102,11 @@ class _Pruning:
                 budget.stop("max_evaluations")
             else:
                 pending += [((n_free - 1, *base), n_free - 1), (base, n_free - 1)]
+        if not self._each_size:  # Better subsets of the other sizes may have been abandoned.
+            leaders = self._ledger.leaders
+            leaders.by_size = {
+                n: node for n, node in leaders.by_size.items() if node == leaders.best
+            }
 
     def _settle(self, base: Positions, n_free: int, counts: range, n_new: int) -> None:
         ledger, space = self._ledger, self._space

@@ -65,6 +65,12 @@ def test_a_large_sweep_gives_the_answer_of_a_recorded_one(
     assert swept.n_abandoned + len(swept.states) == swept.n_evaluations
 
 
+def test_without_each_size_no_size_shows_a_subset_that_may_not_be_its_best():
+    with every_space_large():
+        result = ss.maximize(Pruning(9, 0, monotone=True), 9, "exhaustive:each_size=false")
+    assert [state.subset for state in result.by_size.values()] == [result.subset]
+
+
 @given(st.integers(1, 511), seeds)
 def test_a_pruned_sweep_has_an_exact_budget_and_resumes(budget, seed):
     with every_space_large(), tempfile.TemporaryDirectory() as folder:
