@@ -148,6 +148,14 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self._keep(result)
         return self
 
+    def transform(self, X: Any) -> Any:
+        """The chosen columns."""
+        try:
+            return super().transform(X)
+        except np.exceptions.DTypePromotionError:
+            # scikit-learn converts the whole frame first, and dates share no type with numbers.
+            return X.iloc[:, self.get_support()].to_numpy()
+
     def _keep(self, result: Result) -> None:
         self.result_ = result
         self.support_ = np.isin(np.arange(self.n_features_in_), result.indices)
@@ -191,6 +199,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             task=self.task or implied,
             categorical=self.categorical,
             include=self.include,
+            match_case=True,  # As the pipeline's other steps do.
         )
         if data.n_features == self.n_features_in_:
             return data, []

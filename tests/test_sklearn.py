@@ -98,6 +98,11 @@ def test_a_regressor_makes_a_target_of_few_whole_numbers_an_amount():
     assert selector.result_.metric == "r2"
 
 
+def test_labels_that_differ_in_case_are_different_classes():
+    selector = SearchSelector(size=1).fit(IRIS[0], np.array(["b", "a", "A"])[IRIS[1]])
+    assert selector.result_.score == SearchSelector(size=1).fit(*IRIS).result_.score
+
+
 def test_a_frame_keeps_its_names_and_types_and_an_identifier_shifts_nothing():
     rng = np.random.default_rng(0)
     colour = rng.choice(["red", "green", "blue"], 90)
@@ -109,6 +114,12 @@ def test_a_frame_keeps_its_names_and_types_and_an_identifier_shifts_nothing():
     pd.testing.assert_frame_equal(kept, X[["colour"]])
     assert selector.get_feature_names_out().tolist() == selector.result_.features == ["colour"]
     assert selector.result_.indices == [2]
+
+
+@pytest.mark.filterwarnings('ignore:column "when" is never selected')
+def test_a_column_of_dates_does_not_stop_the_others_from_becoming_an_array():
+    X = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=150), "width": IRIS[0][:, 3]})
+    assert np.array_equal(SearchSelector().fit_transform(X, IRIS[1]), IRIS[0][:, [3]])
 
 
 def test_a_polars_frame_goes_in_and_comes_out():

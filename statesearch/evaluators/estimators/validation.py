@@ -147,7 +147,8 @@ def _explaining_missing(features: Sequence[Feature], *parts: Floats) -> Iterator
     try:
         yield
     except ValueError as error:
-        gappy = [features[at] for at in np.flatnonzero(np.isnan(np.vstack(parts)).any(axis=0))]
+        columns = zip(features, np.vstack(parts).T, strict=True)
+        gappy = [feature for feature, column in columns if np.isnan(column).any()]
         if not gappy or "NaN" not in str(error):
             raise
         culprit = min(gappy, key=lambda feature: feature.kind != "numeric")

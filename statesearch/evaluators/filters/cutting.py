@@ -79,8 +79,8 @@ def _close_gaps(codes: NDArray[Any]) -> NDArray[np.int32]:
 def _by_width(values: NDArray[np.float64], bins: int) -> NDArray[np.intp]:
     """Bins that hold their upper edge, also where rounding has moved a value just past it."""
     above = values / 2 - values.min() / 2  # Halved, so that the widest range does not overflow.
-    share = above / (above.max() or 1.0)
-    return np.searchsorted(np.arange(1, bins) / bins + 1e-10, share)
+    share: NDArray[np.float64] = above / (above.max() or 1.0)
+    return np.digitize(share, np.arange(1, bins) / bins + 1e-10)
 
 
 def _by_frequency(values: NDArray[np.float64], bins: int) -> NDArray[np.intp]:

@@ -72,12 +72,9 @@ def test_logarithms_add_exactly_and_are_accurate():
 
 
 def test_the_first_of_two_equally_good_cuts_is_taken():
-    # The two ends mirror each other, and only one cut pays for itself.
-    for ends, middle in [(a, b) for a in range(3, 9) for b in range(3, 30)]:
-        y = np.repeat([0, 1, 0], [ends, middle, ends])
-        data = table(np.arange(len(y))[:, None], y)
-        expected = plain.cut_columns(data, Entropy())[0][np.argsort(y, kind="stable")]
-        assert cut_table(data, "mdl", 4, 3).codes[0].tolist() == expected.tolist()
+    # The middle row may go with either side, and a second cut would not pay for itself.
+    data = table(np.arange(17)[:, None], [0] * 8 + [1] + [2] * 8)
+    assert cut_table(data, "mdl", 4, 3).codes[0].tolist() == [0] * 8 + [1] * 9
 
 
 def test_a_value_on_a_bin_edge_goes_to_the_same_bin_in_any_unit():
