@@ -37,6 +37,7 @@ from statesearch.errors import (
     SearchError,
     StateSearchError,
 )
+from statesearch.evaluators.estimators import Wrapper
 from statesearch.evaluators.protocols import Evaluator, Learner, Trial
 from statesearch.options import option
 from statesearch.specs import make_evaluator, make_operators, make_strategy
@@ -78,6 +79,7 @@ __all__ = [
     "Tolerance",
     "Traits",
     "Trial",
+    "Wrapper",
     "assess",
     "compare",
     "load",

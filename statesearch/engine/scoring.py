@@ -1,6 +1,8 @@
 """Calling the evaluator, in pieces short enough for budgets, progress and the journal."""
 
+import bisect
 import contextlib
+import itertools
 import math
 from array import array
 from collections.abc import Generator, Iterator, Sequence
@@ -22,7 +24,8 @@ Pieces = Generator[Piece, None, None]
 
 _SECONDS_OF_CALLS = 0.05
 _SECONDS_OF_ONE_PASS = 0.5
-_FEWEST_IN_ONE_PASS = 64
+_LEAST_WORK = 64
+_GROWTH = 16
 
 
 class Scoring(Protocol):
@@ -76,21 +79,29 @@ class InOnePass:
         self._fallback = fallback
         self._takes_fans = isinstance(scorer, ChildScorer)
         self._takes_listings = isinstance(scorer, BatchScorer)
-        self._length = _FEWEST_IN_ONE_PASS
+        self._allowances: dict[bool | None, int] = {}
 
     def pieces(self, batch: Batch) -> Pieces:
         if not (self._takes_listings or (self._takes_fans and isinstance(batch, Fan))):
             yield from self._fallback.pieces(batch)
             return
-        start, total = 0, len(batch.keys)
+        # A fan's work goes by its children, and a listing's by the features in its subsets.
+        route, total = (batch.adds if isinstance(batch, Fan) else None), len(batch.keys)
+        work: Sequence[int] = range(total + 1)
+        if route is None:
+            work = list(itertools.accumulate(map(len, batch), initial=0))
+        start = 0
         while start < total:
-            # A short tail is not worth a pass of its own.
-            stop = total if total - start < 1.5 * self._length else start + self._length
+            allowance = self._allowances.get(route, _LEAST_WORK)
+            stop = total  # A short tail is not worth a pass of its own.
+            if work[total] - work[start] >= 1.5 * allowance:
+                stop = bisect.bisect_left(work, work[start] + allowance)
             began = monotonic()
             values = self._score(batch.cut(start, stop))
-            pace = (monotonic() - began) / (stop - start)
-            fitting = int(_SECONDS_OF_ONE_PASS / max(pace, 1e-9))
-            self._length = max(fitting // _FEWEST_IN_ONE_PASS, 1) * _FEWEST_IN_ONE_PASS
+            pace = (monotonic() - began) / max(work[stop] - work[start], 1)
+            # Growth is capped, as one quick pass says little about a far larger one.
+            fitting = int(min(_SECONDS_OF_ONE_PASS / max(pace, 1e-9), _GROWTH * allowance))
+            self._allowances[route] = max(fitting // _LEAST_WORK, 1) * _LEAST_WORK
             yield from checked(batch, start, values, self._names)
             start = stop
 

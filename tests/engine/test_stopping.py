@@ -31,6 +31,18 @@ def test_max_seconds_stops_inside_a_batch(slow):
     assert (result.stopped, result.n_evaluations, result.indices) == ("max_seconds", 8, [7])
 
 
+def test_max_seconds_holds_when_a_tuned_scorers_subsets_grow_dearer(slow):
+    class Dearer(Tuned):
+        def score_many(self, subsets):
+            for _ in range(sum(map(len, subsets)) // 100):
+                slow(())
+            return [0.0] * len(subsets)
+
+    result = ss.maximize(Dearer(400, 0), 400, "ranking", max_seconds=200)
+    assert result.stopped == "max_seconds"
+    assert result.seconds < 210
+
+
 @pytest.mark.parametrize("kind", [Landscape, Tuned])
 def test_the_callback_sees_each_new_best_state_and_may_stop(kind):
     seen = []
