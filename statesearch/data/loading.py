@@ -16,7 +16,7 @@ from statesearch.data.messages import setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
 from statesearch.data.table import Table
-from statesearch.errors import OptionError, OptionTypeError
+from statesearch.errors import DataError, OptionError, OptionTypeError
 
 Columns = str | int | Iterable[str | int]
 
@@ -110,8 +110,11 @@ def load(
     if isinstance(source, Dataset):
         return _noting_copies(revise(source, roles, options))
     keys = [target, row_groups, time, *(key for given in columns.values() for key in given)]
-    table = read_table(source, options, {key for key in keys if isinstance(key, str)})
-    return _noting_copies(build(table, roles, options))
+    try:
+        table = read_table(source, options, {key for key in keys if isinstance(key, str)})
+        return _noting_copies(build(table, roles, options))
+    except MemoryError as error:  # A limit on the process can lie below the free memory.
+        raise DataError("the table does not fit in memory; use a sample of its rows") from error
 
 
 def resolve_example(source: Any) -> Any:

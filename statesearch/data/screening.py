@@ -45,8 +45,10 @@ def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdic
         return Verdict("no values")
     if column.kind == "categorical":
         return _screen_text(name, column, present, y)
-    if are_whole(column.values):
-        return _screen_integers(name, column.values[present], y, first)
+    if are_whole(column.values[:_MANY]):
+        values = column.values if present.all() else column.values[present]
+        verdict = _screen_integers(name, values, y, first)
+        return verdict if verdict and are_whole(values) else None
     return None
 
 

@@ -38,18 +38,25 @@ print(json.dumps([seconds, (peak - before) / 1e6]))
 """
 
 
-def write_table(path, rows, columns, digits):
+CELLS = {
+    "6 decimals": "{:.6f}".format,
+    "17 digits": repr,
+    "small integers": lambda value: str(round(10 * value)),
+    "labels": lambda value: ("low", "middle", "high")[(value > -0.5) + (value > 0.5)],
+}
+
+
+def write_table(path, rows, columns, spell):
     """Normal noise and a class. A tall table repeats a block of rows under a fresh first column."""
     rng = np.random.default_rng(0)
-    form = "{!r}" if digits is None else f"{{:.{digits}f}}"
     block = [
-        ",".join(map(form.format, row)) + ("," + "ab"[row[0] > 0]) + "\n"
+        ",".join(map(spell, row)) + ("," + "ab"[row[0] > 0]) + "\n"
         for row in rng.normal(size=(min(rows, _BLOCK_ROWS), columns - 1)).tolist()
     ]
     with path.open("w") as file:
         file.write(",".join(f"f{i}" for i in range(columns)) + ",class\n")
         for row, first in enumerate(rng.normal(size=rows).tolist()):
-            file.write(form.format(first) + "," + block[row % len(block)])
+            file.write(spell(first) + "," + block[row % len(block)])
 
 
 def measure(module, function, small, path, repeats):
@@ -62,17 +69,18 @@ def measure(module, function, small, path, repeats):
 
 def run() -> None:
     print(
-        "| Rows x features | Decimals | File | Time | Against pandas | Memory | Against pandas "
+        "| Rows x features | Cells | File | Time | Against pandas | Memory | Against pandas "
         "| For each cell, against the first row |"
     )
     print("|---|---|---|---|---|---|---|---|")
-    cases = [(*shape, 6) for shape in SHAPES] + [(*SHAPES[0], None)]
+    cases = [(*SHAPES[0], cells) for cells in CELLS]
+    cases += [(*shape, "6 decimals") for shape in SHAPES[1:]]
     with tempfile.TemporaryDirectory() as folder:
         small, path = Path(folder, "small.csv"), Path(folder, "table.csv")
-        write_table(small, 30, 3, 6)
+        write_table(small, 30, 3, repr)
         first = None
-        for rows, columns, digits in cases:
-            write_table(path, rows, columns, digits)
+        for rows, columns, cells in cases:
+            write_table(path, rows, columns, CELLS[cells])
             repeats = 1 if rows * columns > 10**7 else 3
             ours = measure("statesearch", "load", small, path, repeats)
             theirs = measure("pandas", "read_csv", small, path, repeats)
@@ -80,7 +88,7 @@ def run() -> None:
             first = each if first is None else first
             ratio, growth = ours / theirs, each / first
             print(
-                f"| {rows:,} x {columns:,} | {digits or 'all'} "
+                f"| {rows:,} x {columns:,} | {cells} "
                 f"| {path.stat().st_size / 1e6:,.0f} MB "
                 f"| {ours[0]:.2f} s | {ratio[0]:.2f}x | {ours[1]:,.0f} MB | {ratio[1]:.2f}x "
                 f"| time {growth[0]:.2f}x, memory {growth[1]:.2f}x |",

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -69,9 +70,13 @@ class Typist:
             return Column("dates")
         if not is_text(cells):
             return Column("nested")
-        if (plain := self._plain(cells)) is not None:
+        first = cells[0].as_py() or ""
+        wordy = first.isalpha() and not missing.is_missing(first)
+        if not wordy and (plain := self._plain(cells)) is not None:
             return Column("numeric", plain)
         distinct = _Distinct.of(cells)
+        if not any(re.search(r"\d", text or "") for text in distinct.texts[:_PROBE].to_pylist()):
+            return self._coded(name, distinct.texts.to_pylist(), distinct.codes)
         if are_dates(distinct.texts):
             return Column("dates")
         values, words = self._marked(name, distinct)
@@ -81,7 +86,7 @@ class Typist:
         figures = np.isfinite(values)
         word_rows, figure_rows = counts[words].sum(), counts[figures].sum()
         if figure_rows < word_rows and figures.sum() <= max(words.sum(), _FEW):
-            return self.categorical(name, cells)
+            return self._coded(name, distinct.texts.to_pylist(), distinct.codes)
         # Grades such as 2, 3, 4, 5more, and codes such as ticket numbers, are not slips.
         graded = figures.sum() <= _FEW and counts[words].min() > 1 and numbers.are_whole(values)
         coded = words.sum() > _FEW and numbers.are_whole(values)
@@ -127,6 +132,11 @@ class Typist:
         else:
             distinct = _Distinct.of(self._as_text(name, cells))
             texts, codes = distinct.texts.to_pylist(), distinct.codes
+        return self._coded(name, texts, codes, known)
+
+    def _coded(
+        self, name: str, texts: Sequence[str | None], codes: NDArray[Any], known: Sequence[str] = ()
+    ) -> Column:
         declared = name in self.table.nominal
         found = labels.clean(texts, declared=declared, known=known)
         counts: dict[str, int] = collections.Counter()
@@ -148,7 +158,7 @@ class Typist:
                 f"{listed(sorted({same[label] for label in merged}))}; "
                 f"{setting('match_case')} keeps them apart"
             )
-        return Column("categorical", values.astype(np.float64)[codes], categories, notice)
+        return Column("categorical", values.astype(np.float64).take(codes), categories, notice)
 
     def check_finite(self, name: str, values: Floats) -> None:
         if (infinite := np.isinf(values)).any():

@@ -1,5 +1,7 @@
 """The usual spellings of a missing value."""
 
+import functools
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,7 +20,12 @@ AMONG_NUMBERS = frozenset(text.lower() for text in AMONG_LABELS) | {
     "none", "missing", "unknown", "-nan", "n.a", "(null)", "#na", "#n/a n/a", "..", "...", "---",
     "\u2212",
 }  # fmt: skip
-_AMONG_NUMBERS = pa.array(sorted(AMONG_NUMBERS))
+
+
+@functools.cache
+def _among_numbers() -> Cells:
+    # Not made on import: Arrow loads pandas, where installed, for its first array.
+    return pa.array(sorted(AMONG_NUMBERS))
 
 
 def is_missing(cell: str) -> bool:
@@ -28,4 +35,4 @@ def is_missing(cell: str) -> bool:
 def nulled(cells: Cells) -> Cells:
     """The text trimmed, and null where a number would be missing."""
     cells = pc.utf8_trim(cells, SPACES)
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), _AMONG_NUMBERS), None, cells)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), _among_numbers()), None, cells)

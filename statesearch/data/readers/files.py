@@ -133,7 +133,7 @@ def _damage(name: str, kind: str) -> Iterator[None]:
     """Libraries raise any error on a damaged file, and Rust's panics are no Exception."""
     try:
         yield
-    except (StateSearchError, KeyboardInterrupt, SystemExit):
+    except (StateSearchError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
         if "allow_pickle" in str(error):
@@ -150,12 +150,18 @@ def _unpack(stream: IO[bytes], name: str) -> bytes:
     with stream:
         content = stream.read(_CHUNK)
         size = len(content)
-        # A large file is measured before it is kept, so that one past the limit costs no memory.
+        if size < _CHUNK:
+            return content
+        # A large file is measured before it is kept, so that one past a limit costs no memory.
+        cells = 0
+        if _binary_format(content) is None:
+            cells = max(content.count(mark) for mark in (b",", b";", b"\t", b"\n"))
+            if b"\n" not in content and b"\r" not in content:
+                raise limits.line_too_long(name, 1)
         while chunk := stream.read(_CHUNK >> 4):
             size += len(chunk)
             limits.check_bytes(name, size)
-        if size == len(content):
-            return content
+            limits.check_cells(name, cells * size // _CHUNK)
         stream.seek(0)
         return stream.read(size)
 

@@ -38,6 +38,8 @@ def read_object(source: Any) -> Table:
 def read_array(array: Any, name: str) -> Table:
     if hasattr(array, "toarray") and array.ndim == 2:
         limits.check_shape(name, *array.shape)
+        if hasattr(array, "check_format"):
+            array.check_format()  # A damaged file's indices would write outside the array.
         array = array.toarray(order="F")
     if np.ma.isMaskedArray(array):
         array = np.ma.filled(array.astype(float if array.dtype.kind in "fiub" else object), np.nan)

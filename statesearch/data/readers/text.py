@@ -45,10 +45,7 @@ def first_lines(text: bytes, name: str, most: int) -> list[str]:
     lines: list[str] = []
     for match in itertools.islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n|\Z)", text), most):
         if match.end() - match.start() > limits.MAX_LINE_BYTES:
-            raise DataError(
-                f"{name}, line {len(lines) + 1}: the line is longer than the limit of "
-                f"{limits.MAX_LINE_BYTES / 1e6:g} MB"
-            )
+            raise limits.line_too_long(name, len(lines) + 1)
         lines.append(match[0].decode())
         if match.end() > 1_000_000 and len(lines) > 12:
             break

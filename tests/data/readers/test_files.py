@@ -20,6 +20,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from statesearch import DataError, FileError, OptionError, StateSearchError, load
 from statesearch.data import limits
+from statesearch.data.readers import files
 from tests.data.tables import NAMES, ROWS, as_text, assert_is_the_table
 
 TYPED = [[float(a), float(b) if b else None, c, d] for a, b, c, d in ROWS]
@@ -149,6 +150,11 @@ REFUSED = {
     "Python objects": written(lambda file: np.save(file, np.array([[{}, 1]], dtype=object))),
     'features as X.*"p", "q"': written(lambda file: np.savez(file, p=MATRIX, q=Y)),
     "X has 3 rows": written(lambda file: np.savez(file, X=MATRIX.T, y=Y)),
+    "npz: it may be damaged": written(
+        lambda file: np.savez(
+            file, format="csr", shape=[1, 2], data=[1.0], indices=[10**8], indptr=[0, 1]
+        )
+    ),
     "version 7.3": b"MATLAB 7.3 MAT-file, Platform",
     "gzip: it may be damaged or cut short": TABLES["gzipped arff"][:-9],
     "line 3: .* index:value": b"1 1:2 2:3\n-1 1:1\n1 2:3 1:2\n-1 1:4\n",
@@ -179,15 +185,28 @@ def test_a_missing_file_names_its_nearest_neighbour(save):
         load(folder)
 
 
-def test_a_compressed_file_past_the_limit_is_refused_without_being_held(save, monkeypatch):
-    path = save(gzip.compress(b"0,0,0,1\n" * 2**17) * 300)
-    monkeypatch.setattr(limits, "MAX_BYTES", 250 * 10**6)
+@pytest.mark.parametrize(
+    ("unit", "limit", "message"),
+    [
+        (b"0,0,0,1\n", {"MAX_BYTES": 20 * 10**6}, r"limit of 0\.02 GB"),
+        (b"0,0,0,1\n", {"MAX_CELLS": 10**7}, "limit of 10,000,000 cells"),
+        (b"\0" * 8, {}, "line is longer"),
+    ],
+)
+def test_a_compressed_file_past_a_limit_is_refused_without_being_held(
+    unit, limit, message, save, monkeypatch
+):
+    path = save(gzip.compress(unit * 2**17) * 100)
+    monkeypatch.setattr(files, "_CHUNK", 2**20)
+    for name, value in limit.items():
+        monkeypatch.setattr(limits, name, value)
     tracemalloc.start()
-    with pytest.raises(DataError, match=r"limit of 0\.25 GB"):
-        load(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 100 * 10**6
+    try:
+        with pytest.raises(DataError, match=message):
+            load(path)
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
 
 
 def test_small_files_that_stand_for_huge_tables_are_refused(save):
