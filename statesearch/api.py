@@ -54,22 +54,29 @@ def select(
     Raises:
         Interrupted: On Ctrl-C. It is a `KeyboardInterrupt` whose `result` is the best so far.
     """
-    if misplaced := sorted(keywords.keys() & inspect.signature(load).parameters.keys()):
-        name = misplaced[0]
-        raise OptionTypeError(f"{name} is a keyword of load: pass load(source, {name}=...) as data")
-    settings = Settings.from_keywords(keywords)
+    settings = table_settings(keywords)
     chosen, evaluator = make_strategy(strategy), make_evaluator(evaluator)
     data = load(data)
     build_space(data.feature_names, settings)  # Refuses contradictions before any work.
-    described = settings.describe()
+    described, dropped = settings.describe(), []
     if preselect is not None or keep is not None:
         preselect = None if preselect is None else make_evaluator(preselect)
         dropped = _preselect(data, preselect, keep, settings)
         settings = attrs.evolve(settings, excluded=(*settings.excluded, *dropped))
         described |= {"preselect": spec_of("evaluator", preselect), "keep": int(keep or 0)}
-    return run_search(
+    result = run_search(
         _problem(data, evaluator), chosen, spec_of("strategy", chosen), settings, described
     )
+    # A proof covers only the features that preselect kept.
+    return attrs.evolve(result, optimal=False) if dropped else result
+
+
+def table_settings(keywords: dict[str, Any]) -> Settings:
+    """The settings of a search on a table, whose own keywords belong to `load`."""
+    if misplaced := sorted(keywords.keys() & inspect.signature(load).parameters.keys()):
+        name = misplaced[0]
+        raise OptionTypeError(f"{name} is a keyword of load: pass load(source, {name}=...) as data")
+    return Settings.from_keywords(keywords)
 
 
 def maximize(

@@ -28,6 +28,13 @@ def test_scorer_takes_names_and_positions():
             score(bad)
 
 
+def test_a_proof_among_preselected_features_is_no_proof_of_optimality():
+    narrowed = ss.select("monk-1", "exhaustive", preselect="knn", keep=1)
+    whole = ss.select("monk-1", "exhaustive", preselect="knn", keep=6)
+    assert narrowed.score < whole.score
+    assert (narrowed.optimal, whole.optimal) == (False, True)
+
+
 def test_preselect_keeps_the_best_single_features_besides_the_required():
     result = ss.select("wine", "sbs", Weighted(), preselect=Weighted(-1), keep=3, required=[1, 9])
     assert result.indices[-4:] == [1, 2, 3, 9]

@@ -15,7 +15,6 @@ from statesearch.data.messages import counted
 from statesearch.engine.result import Result
 from statesearch.engine.running import Interrupted
 from statesearch.engine.search import Strategy
-from statesearch.engine.settings import Settings
 from statesearch.engine.subset import Subset
 from statesearch.errors import FileError, HeldOutError, JournalError, StateSearchError
 from statesearch.specs import make_evaluator, make_strategy
@@ -59,7 +58,7 @@ def assess(
         HeldOutError: No rows can be held out, or no fold can be searched.
         Interrupted: On Ctrl-C. Its `result`, like an error's, is the search on all rows.
     """
-    settings = Settings.from_keywords(keywords)
+    settings = api.table_settings(keywords)
     procedure = Procedure(
         make_strategy(strategy), make_evaluator(evaluator), settings, preselect, keep
     )

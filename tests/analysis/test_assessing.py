@@ -180,6 +180,11 @@ def test_a_class_that_only_the_test_table_has_is_missed():
     assert ss.assess(signal(), test=test, folds=0).recall["2"] == 0
 
 
+def test_a_keyword_of_load_is_sent_there():
+    with pytest.raises(ss.OptionError, match="row_groups is a keyword of load"):
+        ss.assess(signal(), row_groups=np.arange(60))
+
+
 def test_budgets_apply_to_each_search():
     evaluator = Counting()
     found = ss.assess(signal(), "sfs", evaluator, max_evaluations=7)
