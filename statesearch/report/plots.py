@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statesearch.analysis.assessment import Assessment
+from statesearch.analysis.comparison import Comparison
 from statesearch.engine.result import Result
 from statesearch.errors import OptionError, OptionTypeError, import_extra
 from statesearch.report import charts
@@ -46,7 +47,7 @@ def plot_sizes(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def plot_progress(found: Any, ax: "Axes | None" = None) -> "Axes":
+def plot_progress(found: Assessment | Result | Comparison, ax: "Axes | None" = None) -> "Axes":
     """The best score so far against subsets scored: of a result, an assessment or a comparison.
 
     A comparison gets a colour for each strategy and evaluator, and a line for each seed.
@@ -62,9 +63,9 @@ def plot_progress(found: Any, ax: "Axes | None" = None) -> "Axes":
     ax, lines = _axes(ax, 6.4 + 1.6 * (len(results) > 1), 4.2), list[Line]()
     for index, (label, runs) in enumerate(results.items()):
         style: dict[str, Any] = {"color": f"C{index % 10}", "ls": _DASHES[index // 10 % 4]}
-        for run in runs:
-            lines.append(line := charts.best_so_far(run, label))
-            shown = _literal(label, longest=60) if run is runs[0] else None
+        for result in runs:
+            lines.append(line := charts.best_so_far(result, label))
+            shown = _literal(label, longest=60) if result is runs[0] else None
             alpha = 1 if len(runs) == 1 else 0.7
             ax.step(line.x, line.y, where="post", label=shown, alpha=alpha, **style)
             ax.plot(line.x[-1:], line.y[-1:], "o", color=style["color"], markersize=4)
@@ -72,7 +73,16 @@ def plot_progress(found: Any, ax: "Axes | None" = None) -> "Axes":
     _finish(ax, charts.progress_chart(lines, metrics.pop() if len(metrics) == 1 else "score"))
     if len(results) > 1:
         ax.legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
+        _show_the_ends(ax, lines)
     return ax
+
+
+def _show_the_ends(ax: "Axes", lines: list[Line]) -> None:
+    """Cut off the first, poor scores, beside which all runs would seem to end alike."""
+    if ends := [line.y[-1] for line in lines if line.y]:
+        bottom, top = ax.get_ylim()
+        reach = max(max(ends) - min(ends), (top - bottom) / 10)
+        ax.set_ylim(max(bottom, min(ends) - reach), min(top, max(ends) + reach / 10))
 
 
 def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":

@@ -44,6 +44,15 @@ def test_progress_is_the_running_maximum_up_to_the_last_subset(wine, ax):
     assert drawn[-1] == (len(scores), max(scores))
 
 
+def test_a_comparison_has_a_line_for_each_run_and_a_label_for_each_strategy(ax):
+    comparison = ss.compare("wine", ["sfs", "random"], seeds=[0, 1], max_evaluations=30)
+    curves = plot_progress(comparison, ax).lines[::2]
+    ends = [(run.result.n_evaluations, run.result.score) for run in comparison.runs]
+    assert [points(curve)[-1] for curve in curves] == ends
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["sfs", "random"]
+    assert len({curve.get_color() for curve in curves}) == 2
+
+
 def test_stability_has_a_bar_for_each_feature(wine, ax):
     plot_stability(wine, ax)
     names = [label.get_text() for label in ax.get_yticklabels()]
