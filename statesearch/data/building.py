@@ -136,7 +136,8 @@ def _fill(matrix: NDArray[np.float64], columns: Sequence[NDArray[np.float64]]) -
     for start in range(0, len(matrix), _BLOCK_ROWS):
         block = slice(start, start + _BLOCK_ROWS)
         for position, values in enumerate(columns):
-            matrix[block, position] = values[block]
+            # Adding zero turns -0.0 into 0.0, which some formats cannot tell apart.
+            np.add(values[block], 0.0, out=matrix[block, position])
 
 
 def _choose_target(

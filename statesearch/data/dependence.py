@@ -42,7 +42,7 @@ def find_copies(X: NDArray[np.float64], numeric: NDArray[np.bool_]) -> Codes | N
 
 def count_repeats(copies: Codes | None) -> int:
     """How many rows repeat an earlier row."""
-    return 0 if copies is None else len(copies) - len(np.unique(copies))
+    return 0 if copies is None else len(copies) - int(np.count_nonzero(np.bincount(copies)))
 
 
 def are_common(copies: Codes | None) -> bool:

@@ -73,7 +73,7 @@ def load_like(
         else:
             column = typist.numeric(name, by_name[name])
             typist.check_finite(name, column.values)
-        X[:, position] = column.values
+        X[:, position] = column.values + 0.0
     return Dataset(
         X=X,
         y=outcome.values[rows].astype(data.y.dtype),

@@ -163,6 +163,11 @@ def test_a_tall_table_is_typed_on_threads_to_the_same_values():
     np.testing.assert_array_equal(data.X, X)
 
 
+def test_the_sign_of_zero_does_not_change_the_fingerprint():
+    signed, plain = (load({"x": [zero, "1.5"], "y": [0, 1]}) for zero in ("-0.00", "0"))
+    assert signed.fingerprint == plain.fingerprint
+
+
 def test_the_cells_do_not_travel_to_workers(orchard):
     data = load(orchard)
     copy = pickle.loads(pickle.dumps(data))
