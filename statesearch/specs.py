@@ -16,7 +16,9 @@ from statesearch.evaluators.protocols import Evaluator
 from statesearch.options import choices_of, option_types
 from statesearch.registry import Kind
 
-_SPEC = re.compile(r"(?P<name>.+?\.py:\w+|[^:]*)(?::(?P<options>.*))?", re.DOTALL)
+# In `name:option=file.py:Class`, the file belongs to the option.
+_FILE_AND_CLASS = r"(?![\w -]+:[\w ,-]+=).+?\.py:\w+"
+_SPEC = re.compile(rf"(?P<name>{_FILE_AND_CLASS}|[^:]*)(?::(?P<options>.*))?", re.DOTALL)
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
