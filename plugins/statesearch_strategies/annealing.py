@@ -23,8 +23,8 @@ class Annealing:
     steps: int | None = ss.option(
         None, "Moves to try. By default 100 for each feature, and at most 10,000.", at_least=1
     )
-    hot: float = ss.option(0.5, "The first temperature.", at_least=1e-9, at_most=1e9)
-    cold: float = ss.option(0.05, "The last temperature.", at_least=1e-9, at_most=1e9)
+    hot: float = ss.option(0.25, "The first temperature.", at_least=1e-9, at_most=1e9)
+    cold: float = ss.option(0.03, "The last temperature.", at_least=1e-9, at_most=1e9)
 
     claims = ("reaches-bounds",)
 

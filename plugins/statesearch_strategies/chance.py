@@ -5,13 +5,14 @@ import statesearch as ss
 _EVENLY_DRAWN_SIZES = 10
 
 
-def random_subset(search: ss.Search) -> ss.Subset:
-    """Any subset within the size bounds.
+def random_subset(search: ss.Search, most_sizes: int | None = None) -> ss.Subset:
+    """Any subset within the size bounds, or of the smallest `most_sizes` sizes within them.
 
     The first few sizes are about equally likely, and beyond them each doubling is. Were all sizes
     equally likely, a wide table would hardly ever yield a small subset.
     """
     n_sizes, scale = search.max_size - search.min_size + 1, _EVENLY_DRAWN_SIZES
+    n_sizes = min(n_sizes, most_sizes or n_sizes)
     extra = int(scale * ((1 + n_sizes / scale) ** search.rng.random() - 1))
     size = min(search.min_size + extra, search.max_size)
     return ss.Subset(search.rng.choice(search.n_features, size, replace=False).tolist())

@@ -8,6 +8,8 @@ import statesearch as ss
 from statesearch_strategies.chance import random_move, random_subset, resized
 
 _MUTATIONS_TO_BE_NEW = 5
+# Mutation sheds one feature at a time, so a founder of thousands would never become small.
+_SIZES_OF_FOUNDERS = 64
 
 
 @attrs.frozen(kw_only=True)
@@ -30,7 +32,8 @@ class Genetic:
 
     def run(self, search: ss.Search) -> None:
         founders = [resized(search, search.start)] if search.start else []
-        founders += [random_subset(search) for _ in range(self.population - len(founders))]
+        while len(founders) < self.population:
+            founders.append(random_subset(search, _SIZES_OF_FOUNDERS))
         alive, stale = self._fittest(search, search.evaluate_many(founders)), 0
         for _ in range(self.generations):
             if stale == self.patience or search.covered:
