@@ -1,0 +1,1 @@
+"""A strategy, an evaluator and an operator for statesearch, to copy."""
