@@ -44,9 +44,9 @@ def _is_optimal(subject: StrategySubject, case: Case) -> None:
 
 
 def _is_local_optimum(operators: Sequence[Operator], subject: StrategySubject, case: Case) -> None:
-    result = subject.trace(case, patient=True).sound().result
-    if result is None:
-        raise Excused("It found no answer within bounds.")
+    trace = subject.trace(case, patient=True).sound()
+    if (result := trace.result) is None or trace.overruled:
+        raise Excused("It did not end within bounds.")
     for operator in operators:
         for child in operator.children(result.subset, case.landscape.n_features):
             if case.allows(child) and case.landscape(child) > result.score:

@@ -39,12 +39,14 @@ class Trace:
         result: None if the run found no answer.
         fault: The kind of thing that went wrong, and a sentence on it.
         swallowed: Whether the strategy caught the engine's signal to stop.
+        overruled: Whether it returned a state outside the bounds, so that the engine chose.
     """
 
     scored: list[list[int]] = attrs.Factory(list)
     result: Result | None = None
     fault: tuple[FaultKind, str] | None = None
     swallowed: bool = False
+    overruled: bool = False
 
     @property
     def answer(self) -> list[int] | None:
@@ -132,6 +134,7 @@ class _Watching:
                 "It went round in circles, asking only for subsets already scored.",
             )
         if returned is None or _is_known(returned, search):
+            trace.overruled = returned is not None and not search.within_bounds(returned)
             return returned
         trace.fault = "crash", f"It returned {returned!r}, not a State from the search or None."
         return None

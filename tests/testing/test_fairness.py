@@ -1,0 +1,153 @@
+"""Sound plugins, written plainly, pass; and the kit's ways of being called."""
+
+import collections
+import math
+import sys
+
+import attrs
+import numpy as np
+import pytest
+from sklearn.naive_bayes import GaussianNB
+
+import statesearch as ss
+from statesearch import testing
+from tests.testing.faulty import Greedy
+
+
+class Tabu:
+    def run(self, search):
+        state, recent = search.evaluate(search.start), collections.deque(maxlen=5)
+        for _ in range(30):
+            children = search.expand(state, ss.Add(), ss.Remove(), where=lambda s: s not in recent)
+            if not children:
+                break
+            recent.append((state := children[0]).subset)
+
+
+class CoinFlips:
+    def run(self, search):
+        for _ in range(40):
+            search.evaluate(np.flatnonzero(search.rng.random(search.n_features) < 0.5))
+
+
+class EndlessSampler:
+    """The engine ends it, as `finished`, once nothing is left."""
+
+    def run(self, search):
+        while True:
+            size = search.rng.integers(search.min_size, search.max_size + 1)
+            search.evaluate(search.rng.permutation(search.n_features)[:size])
+
+
+class Roulette:
+    """Rightly sees where zero is."""
+
+    def run(self, search):
+        singles = search.evaluate_many([i] for i in range(search.n_features))
+        scores = np.array([state.score for state in singles])
+        weights = scores - min(scores.min(), 0) + 1
+        for _ in range(3):
+            search.evaluate(search.rng.choice(search.n_features, 2, p=weights / weights.sum()))
+
+
+class OfOneSize:
+    def run(self, search):
+        if search.min_size != search.max_size:
+            raise ss.OptionError("give a size")
+        search.evaluate(range(search.max_size))
+
+
+class CatchesErrors(Greedy):
+    def run(self, search):
+        try:
+            return super().run(search)
+        except Exception:
+            return None
+
+
+@pytest.mark.parametrize("strategy", [Greedy, Tabu, CoinFlips, Roulette, OfOneSize, CatchesErrors])
+def test_a_plain_strategy_passes(strategy):
+    outcomes = testing.check_strategy(strategy(), examples=15)
+    assert {"runs", "ends", "ties", "tight-bounds"} <= {o.name for o in outcomes if o.n_cases}
+
+
+def test_an_endless_sampler_passes():
+    assert all(each.n_cases for each in testing.check_strategy(EndlessSampler(), examples=3)[:3])
+
+
+def test_stopping_short_of_min_size_is_a_fault_only_if_claimed():
+    case = testing.Case(testing.Landscape([7, 6, 5, 4, 3, 2, 1]), min_size=3)
+    assert testing.check_strategy(Greedy, only="tight-bounds", case=case)[0].status == "passed"
+    with pytest.raises(AssertionError, match="no subset within bounds"):
+        testing.check_strategy(Greedy, claims="reaches-bounds", case=case)
+
+
+def test_refusing_everything_is_no_way_to_pass():
+    class Refuses:
+        def run(self, search):
+            raise ss.OptionError("not today")
+
+        def bind(self, data):
+            raise ss.DataError("not today")
+
+    for check in testing.check_strategy, testing.check_evaluator:
+        with pytest.raises(AssertionError, match=r"It took no case.*not today"):
+            check(Refuses(), examples=3)
+
+
+@pytest.mark.parametrize(
+    "check",
+    testing.strategy_checks(
+        Greedy(), claims=["local-optimum:add"], only=["ends", "local-optimum"], examples=30
+    ),
+)
+def test_checks_are_pytest_parameters_under_their_names(check, request):
+    assert request.node.name.endswith(f"[{check.name}]")
+    check()
+
+
+@attrs.frozen
+class Correlation:
+    """Gives NaN on constant columns and missing values, which the engine reports clearly."""
+
+    def bind(self, data):
+        strengths = [abs(np.corrcoef(column, data.y)[0, 1]) for column in data.X.T]
+        return lambda subset: sum(strengths[i] for i in subset) / math.sqrt(len(subset))
+
+
+class ForClassesOnly:
+    def bind(self, data):
+        commonest = np.bincount(data.y).argmax()
+        return lambda subset: data.X[data.y == commonest][:, list(subset)].mean()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("evaluator", [Correlation(), ForClassesOnly()])
+def test_a_plain_evaluator_passes(evaluator):
+    assert testing.check_evaluator(evaluator, examples=10)[0].status == "passed"
+
+
+def test_an_estimator_and_a_table_of_ones_own_may_be_given():
+    (outcome,) = testing.check_evaluator(GaussianNB(), only="gives-scores", case=ss.load("iris"))
+    assert (outcome.status, outcome.n_cases) == ("passed", 1)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"claims": "optimum"}, 'did you mean "optimal"'),
+        ({"only": "tie"}, 'did you mean "ties"'),
+        ({"examples": 0}, "at least 1"),
+        ({"timeout": 0}, "above 0"),
+    ],
+)
+def test_a_wrong_keyword_is_no_failure_of_the_plugin(keywords, message):
+    with pytest.raises(ss.OptionError, match=message):
+        testing.check_strategy("sfs", **keywords)
+
+
+def test_without_hypothesis_the_import_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hypothesis", None)
+    monkeypatch.delitem(sys.modules, "statesearch.testing")
+    with pytest.raises(ss.PluginError, match='"testing" extra'):
+        __import__("statesearch.testing")

@@ -1,0 +1,145 @@
+import re
+import textwrap
+import threading
+
+import pytest
+
+from statesearch import testing
+from tests.testing import faulty
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+# The plugin, the check that is named for its mistake, and words that its message must hold.
+STRATEGIES = [
+    (faulty.ReturnsASubset, "runs", "not a State"),
+    (faulty.AssumesChildren, "runs", "expand gives no children"),
+    (faulty.ScoresNothing, "runs", "scored no subset"),
+    (faulty.NeverStops, "ends", "search.seen"),
+    (faulty.CountsFromOne, "stays-in-space", "range(search.n_features)"),
+    (faulty.UsesGlobalRandom, "repeats", "search.rng"),
+    (faulty.KeepsItsTabuList, "keeps-nothing", "local variables"),
+    (faulty.TidiesUpAtTheEnd, "resumes", "tidying up"),
+    (faulty.SwallowsTheStop, "budget", "except Exception"),
+    (faulty.RetriesForEver, "budget", "kept asking"),
+    (faulty.CrossesOver, "one-feature", "search.rng.integers(1, search.n_features)"),
+    (faulty.WalksPlateaus, "ties", "strictly higher"),
+    (faulty.StartsTheBestAtZero, "negative-scores", "-math.inf"),
+    (faulty.SpinsARouletteWheel, "negative-scores", "ranks or differences"),
+    (faulty.IgnoresMaxSize, "tight-bounds", "test for an empty sequence"),
+    (faulty.DividesBySize, "constraints", "min_size may be 0"),
+    (faulty.DeclaresGreedOptimal, "honest-optimum", "declare_optimal"),
+    (faulty.ClaimsOptimal, "optimal", "drop the claim"),
+    (faulty.ClaimsOptimalWhenMonotone, "optimal-when-monotone", "drop the claim"),
+    (faulty.ClaimsALocalOptimum, "local-optimum", '"local-optimum:add"'),
+    (faulty.ClaimsToReachBounds, "reaches-bounds", "keep adding"),
+    (faulty.HasAThreshold, "order-only", "no arithmetic"),
+]
+EVALUATORS = [
+    (faulty.ReturnsAScorePerFeature, "gives-scores", "to a float"),
+    (faulty.CentresInPlace, "leaves-data-alone", "work on a copy"),
+    (faulty.SplitsAnewEachTime, "repeats", "fix the folds"),
+    (faulty.KeepsTheData, "keeps-nothing", "in what bind returns"),
+    (faulty.SubtractsATerm, "children-agree", "through score_removed"),
+    (faulty.SortsItsBatch, "batches-agree", "through score_many"),
+    (faulty.PrunesTies, "pruning-agrees", "equals its floor"),
+    (faulty.SumsAShareForEachThread, "threads-agree", "with_threads"),
+    (faulty.HoldsALock, "travels", "hold no lock"),
+    (faulty.CallsAMeanMonotone, "monotone", "monotone=True"),
+]
+OPERATORS = [
+    (faulty.YieldsFeatures, "gives-subsets", "whole child"),
+    (faulty.CyclesForEver, "ends", "each child once"),
+    (faulty.ShiftsOffTheEnd, "stays-in-space", "range(n_features)"),
+    (faulty.MutatesAtRandom, "repeats", "`sample`"),
+    (faulty.DropsTheLast, "empty-and-full", "max(subset)"),
+    (faulty.OverridesAdd, "engine-agrees", "do not subclass"),
+]
+
+
+def failure(check, plugin, **keywords):
+    with pytest.raises(AssertionError) as caught:
+        check(plugin, **keywords)
+    return str(caught.value)
+
+
+def reproduce(message):
+    exec(textwrap.dedent(message.rpartition("To reproduce:")[2]), {})
+
+
+@pytest.mark.parametrize(
+    ("check", "plugin", "name", "advice"),
+    [
+        pytest.param(check, *row, id=row[0].__name__)
+        for check, rows in [
+            (testing.check_strategy, STRATEGIES),
+            (testing.check_evaluator, EVALUATORS),
+            (testing.check_operator, OPERATORS),
+        ]
+        for row in rows
+    ],
+)
+def test_each_mistake_is_caught_by_its_check_with_advice_and_code(check, plugin, name, advice):
+    message = failure(check, plugin(), only=name, examples=120)
+    assert f"{plugin.__name__}" in message
+    assert f'fails the check "{name}"' in message
+    assert advice in message
+    if plugin is not faulty.MutatesAtRandom:  # Two draws may agree by chance.
+        with pytest.raises(AssertionError, match=f'fails the check "{name}"'):
+            reproduce(message)
+
+
+def statuses(plugin, **keywords):
+    checks = testing.strategy_checks(plugin, **keywords)
+    return {each.name: each.status for each in testing.run_checks(checks)}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "name"),
+    [
+        (faulty.CountsFromOne, "stays-in-space"),
+        (faulty.UsesGlobalRandom, "repeats"),
+        (faulty.KeepsItsTabuListInItsClass, "keeps-nothing"),
+    ],
+)
+def test_a_basic_mistake_fails_one_check_and_spares_the_author_the_rest(plugin, name):
+    found = statuses(plugin(), examples=30)
+    assert [each for each, status in found.items() if status == "failed"] == [name]
+    assert found["ties"] == "skipped"
+
+
+def test_an_unseeded_generator_is_told_to_use_the_searchs():
+    assert "search.rng" in failure(testing.check_strategy, faulty.UsesItsOwnGenerator, examples=9)
+
+
+def test_a_failure_shrinks_to_a_small_table():
+    message = failure(testing.check_strategy, faulty.ClaimsOptimal(), only="optimal", examples=120)
+    rows = re.findall(r"^    \[[\d, ]+\] +(\d+)$", message, re.MULTILINE)
+    assert len(rows) in (3, 7)
+    assert set(rows) <= {"0", "1", "2"}
+
+
+def test_a_hang_is_reported_with_its_line_and_is_ended():
+    threads = set(threading.enumerate())
+    checks = testing.strategy_checks(faulty.ForgetsToAdvance(), timeout=0.3)
+    first, *rest = testing.run_checks(checks)
+
+    assert first.hung
+    assert "It hangs" in first.message
+    assert "faulty.py, line" in first.message
+    assert {each.status for each in rest} == {"skipped"}
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(5)
+        assert not thread.is_alive()
+
+
+def test_a_strategy_that_waits_for_ever_is_reported_too():
+    release = threading.Event()
+
+    class Waits:
+        def run(self, search):
+            release.wait()
+
+    message = failure(testing.check_strategy, Waits(), only="ends", timeout=0.2)
+    release.set()
+    assert 'fails the check "ends"' in message
+    assert "release.wait()" in message
