@@ -1,8 +1,10 @@
 """From a `Table` to a `Dataset`: each column gets a role and a kind."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +29,8 @@ from statesearch.data.tidying import is_empty
 from statesearch.errors import DataError, OptionError
 
 _ROWS_FOR_THREADS = 20_000
-# Eight floats fill a cache line of the row-major matrix.
-_BATCH_COLUMNS = 8
+# Sixteen floats fill two cache lines of the row-major matrix.
+_BATCH_COLUMNS = 16
 _BLOCK_ROWS = 4096
 
 
@@ -86,14 +88,18 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
     candidates = [name for name in table.names if name != target and name not in verdicts]
     X = np.empty((len(rows), len(candidates)))
     features: list[Feature] = []
-    for batch in _in_batches(read, candidates, threaded=len(rows) >= _ROWS_FOR_THREADS):
-        verdicts |= {name: found for name, found in batch if isinstance(found, Verdict)}
-        kept = [(name, found) for name, found in batch if isinstance(found, Column)]
-        _fill(X[:, len(features) :], [column.values for _, column in kept])
-        for name, column in kept:
-            kind: Kind = "categorical" if column.categories else "numeric"
-            features.append(Feature(name, kind, column.categories))
-            notices += filter(None, [column.notice])
+    with _mapper(threaded=len(rows) >= _ROWS_FOR_THREADS) as each:
+        # A few columns at a time, so that they are never all held beside the matrix.
+        for start in range(0, len(candidates), _BATCH_COLUMNS):
+            names = candidates[start : start + _BATCH_COLUMNS]
+            batch = list(zip(names, each(read, names), strict=True))
+            verdicts |= {name: found for name, found in batch if isinstance(found, Verdict)}
+            kept = [(name, found) for name, found in batch if isinstance(found, Column)]
+            _fill(X[:, len(features) :], [column.values for _, column in kept], each)
+            for name, column in kept:
+                kind: Kind = "categorical" if column.categories else "numeric"
+                features.append(Feature(name, kind, column.categories))
+                notices += filter(None, [column.notice])
     left_out = tuple(LeftOut(name, verdicts[name].reason) for name in own_names if name in verdicts)
     if not features:
         raise _no_features(table, target, left_out)
@@ -121,23 +127,25 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
     )
 
 
-def _in_batches(
-    read: Callable[[str], Column | Verdict], names: Sequence[str], *, threaded: bool
-) -> Iterator[list[tuple[str, Column | Verdict]]]:
-    """A few columns at a time, so that they are never all held beside the matrix."""
+@contextlib.contextmanager
+def _mapper(*, threaded: bool) -> Iterator[Callable[..., Iterator[Any]]]:
+    """`map`, on several cores if that pays: Arrow and NumPy release the interpreter's lock."""
     with ThreadPoolExecutor(min(_BATCH_COLUMNS, os.cpu_count() or 1)) as pool:
-        for start in range(0, len(names), _BATCH_COLUMNS):
-            batch = names[start : start + _BATCH_COLUMNS]
-            found = pool.map(read, batch) if threaded else map(read, batch)
-            yield list(zip(batch, found, strict=True))
+        yield pool.map if threaded else map
 
 
-def _fill(matrix: NDArray[np.float64], columns: Sequence[NDArray[np.float64]]) -> None:
-    for start in range(0, len(matrix), _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        for position, values in enumerate(columns):
-            # Adding zero turns -0.0 into 0.0, which some formats cannot tell apart.
-            np.add(values[block], 0.0, out=matrix[block, position])
+def _fill(
+    matrix: NDArray[np.float64],
+    columns: Sequence[NDArray[np.float64]],
+    each: Callable[..., Iterator[Any]],
+) -> None:
+    def fill_block(start: int) -> None:
+        block = np.array([values[start : start + _BLOCK_ROWS] for values in columns])
+        block += 0.0  # Turns -0.0 into 0.0, which some formats cannot tell apart.
+        matrix[start : start + _BLOCK_ROWS, : len(columns)] = block.T
+
+    if columns:
+        list(each(fill_block, range(0, len(matrix), _BLOCK_ROWS)))
 
 
 def _choose_target(

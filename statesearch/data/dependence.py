@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Codes = NDArray[np.intp]
 
 TIME_BLOCKS = 10
+_BLOCK_CELLS = 100_000
 # With no column finer than this, equal rows arise by chance and are not copies.
 _MOST_DISTINCT_BY_CHANCE = 20
 
@@ -25,6 +26,7 @@ def find_copies(X: NDArray[np.float64], numeric: NDArray[np.bool_]) -> Codes | N
     # settled by a few columns.
     codes = np.zeros(len(X), dtype=np.intp)
     rows = np.arange(len(X))
+    groups, unchecked = 0, True
     for column in X.T:
         values = _renumber(column[rows])
         _, first, inverse, counts = np.unique(
@@ -37,6 +39,12 @@ def find_copies(X: NDArray[np.float64], numeric: NDArray[np.bool_]) -> Codes | N
         rows = rows[counts[inverse] > 1]
         if not len(rows):
             return None
+        # When a column splits no group, the groups may well be the copies already.
+        settled, groups = len(first) == groups, int(np.count_nonzero(counts > 1))
+        if settled and unchecked:
+            unchecked = False
+            if _equal_rows(X, rows, codes[rows]):
+                break
     return _renumber(codes)
 
 
@@ -71,6 +79,15 @@ def join(first: Codes | None, second: Codes | None) -> Codes | None:
     nodes = offset + second.max() + 1
     links = coo_array((np.ones(len(first)), (first, second + offset)), shape=(nodes, nodes))
     return _renumber(csgraph.connected_components(links, directed=False)[1][first])
+
+
+def _equal_rows(X: NDArray[np.float64], rows: Codes, others: Codes) -> bool:
+    step = max(_BLOCK_CELLS // X.shape[1], 1)
+    for start in range(0, len(rows), step):
+        some, partners = X[rows[start : start + step]], X[others[start : start + step]]
+        if not ((some == partners).all() or np.array_equal(some, partners, equal_nan=True)):
+            return False
+    return True
 
 
 def _renumber(values: NDArray[np.generic]) -> Codes:
