@@ -6,10 +6,12 @@ it counts exactly k, or if float32 is exact there, or if all of them, or none, a
 class. In any other lane the kernel supplies float64 distances, and `settle` applies the definition.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from statesearch.evaluators.compiling import inlined
 from statesearch.evaluators.knn.lanes import (
     WIDTH,
     Lanes,
@@ -18,18 +20,18 @@ from statesearch.evaluators.knn.lanes import (
     greater,
     lesser,
     load,
+    onward,
     splat,
     store,
     where,
 )
-from statesearch.evaluators.knn.table import Singles, aligned
-
-from statesearch.evaluators.compiling import inlined
 from statesearch.evaluators.knn.problem import TIE
 from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.table import Singles, aligned
 from statesearch.evaluators.knn.target import Target
 
 CHUNK = 8
+_FEW_SLOTS = 48
 FAR = np.float32(1e36)  # Beyond every distance. A row that may not vote is farther still: infinite.
 
 
@@ -42,7 +44,7 @@ class Ballot(NamedTuple):
     doubted: NDArray[np.uint32]  # The slots that need float64.
     exact: Floats  # Their distances, in the same order.
     exact_top: Floats
-    votes: NDArray[np.int32]  # For each class; all zero between uses.
+    votes: NDArray[np.int32]  # For each class.
 
 
 def new_ballot(n_slots: int, k: int, n_classes: int) -> Ballot:
@@ -53,7 +55,7 @@ def new_ballot(n_slots: int, k: int, n_classes: int) -> Ballot:
         np.empty(n_slots, np.uint32),
         aligned((n_slots, WIDTH), np.float64),
         aligned((k, WIDTH), np.float64),
-        np.zeros((n_classes, WIDTH), np.int32),
+        aligned((n_classes, WIDTH), np.int32),
     )
 
 
@@ -77,10 +79,9 @@ def offer(ballot: Ballot, kept: int, nearest: Lanes, kth: Lanes, limit: Lanes) -
         return kept + CHUNK * keep, lesser(kth, nearest)
     if not keep:
         return kept, kth
-    found = ballot.found
-    a, b, c = load(found, kept), load(found, kept + 1), load(found, kept + 2)
-    d, e, f = load(found, kept + 3), load(found, kept + 4), load(found, kept + 5)
-    g, h = load(found, kept + 6), load(found, kept + 7)
+    found = onward(ballot.found, kept * WIDTH)
+    a, b, c, d = load(found, 0), load(found, 1), load(found, 2), load(found, 3)
+    e, f, g, h = load(found, 4), load(found, 5), load(found, 6), load(found, 7)
     for rank in range(len(ballot.top)):
         kth = load(ballot.top, rank)
         a, b = greater(a, b), lesser(a, b)
@@ -96,33 +97,45 @@ def offer(ballot: Ballot, kept: int, nearest: Lanes, kth: Lanes, limit: Lanes) -
 
 
 @inlined
-def poll(
-    ballot: Ballot, kept: int, limit: Lanes, target: Target, own: Lanes
-) -> tuple[Lanes, Lanes]:
-    """How many rows are within the limit; and how many are of class `own`, or their values' sum."""
-    count = agreeing = splat(np.int32(0))
-    total = splat(0.0)
-    if target.n_classes:
-        for slot in range(kept):
-            votes = load(ballot.found, slot) <= limit
-            count = where(votes, count + 1, count)
-            agrees = votes & (own == target.labels[ballot.rows[slot]])
-            agreeing = where(agrees, agreeing + 1, agreeing)
-        total = as_floats(agreeing)
-    else:
-        for slot in range(kept):
-            votes = load(ballot.found, slot) <= limit
-            count = where(votes, count + 1, count)
-            total = where(votes, total + target.values[ballot.rows[slot]], total)
-    return as_floats(count), total
+def sift(ballot: Ballot, kept: int, limit: Lanes) -> int:
+    """Drop the slots that are beyond the limit in every lane, if there are enough to repay it."""
+    if kept <= _FEW_SLOTS:
+        return kept
+    n_left = np.uint64(0)
+    for slot in range(kept):
+        found = load(ballot.found, slot)
+        store(ballot.found, n_left, found)
+        ballot.rows[n_left] = ballot.rows[slot]
+        n_left += np.uint64(bits(found <= limit) != 0)
+    return np.int64(n_left)
 
 
 @inlined
-def in_doubt(ballot: Ballot, target: Target, count: Lanes, total: Lanes, rough: Lanes) -> Lanes:
+def poll(ballot: Ballot, kept: int, limit: Lanes, target: Target, own: Lanes) -> Any:
+    """How many rows are within the limit, how many are of class `own`, and their values' sum."""
+    count = agreeing = splat(np.int32(0))
+    total = splat(0.0)
+    one = min(len(ballot.top), 1)  # Given a constant, LLVM emits twice the instructions.
+    if target.n_classes:
+        for slot in range(kept):
+            votes = load(ballot.found, slot) <= limit
+            count = where(votes, count + one, count)
+            agrees = votes & (own == target.labels[ballot.rows[slot]])
+            agreeing = where(agrees, agreeing + one, agreeing)
+    else:
+        for slot in range(kept):
+            votes = load(ballot.found, slot) <= limit
+            count = where(votes, count + one, count)
+            total = where(votes, total + target.values[ballot.rows[slot]], total)
+    return count, agreeing, total
+
+
+@inlined
+def in_doubt(ballot: Ballot, target: Target, count: Lanes, agreeing: Lanes, rough: Lanes) -> Lanes:
     """The lanes, of those where float32 is `rough`, whose poll is not final."""
     doubt = rough & (count > len(ballot.top))
     if target.n_classes:
-        doubt = doubt & (total > 0) & (total < count)
+        doubt = doubt & (agreeing > 0) & (agreeing < count)
     return doubt
 
 
@@ -165,23 +178,36 @@ def settle(ballot: Ballot, n_doubted: int, limit: Lanes, doubt: Lanes, error: fl
 
 
 @inlined
-def verdict(
-    ballot: Ballot, kept: int, limit: Lanes, target: Target, count: Lanes, total: Lanes
-) -> tuple[Lanes, Lanes]:
+def is_clear(target: Target, count: Lanes, agreeing: Lanes) -> bool:
+    """Whether, in every lane, the query's class wins alone if it has a majority, and else loses."""
+    twice = agreeing + agreeing
+    close = twice == count if target.n_classes == 2 else twice <= count
+    return target.n_classes > 0 and not bits(close & (agreeing > 0))
+
+
+@inlined
+def verdict(ballot: Ballot, kept: int, limit: Lanes, target: Target, polled: Any) -> Any:
     """The credit or the prediction from a final poll, as a numerator and a denominator."""
+    count, agreeing, total = polled
     if not target.n_classes:
-        return total, count
-    against = count - total
-    if target.n_classes == 2 or not bits((total > 0) & (total <= against)):
-        return where(total < against, 0.0, 1.0), where(total == against, 2.0, 1.0)
+        return total, as_floats(count)
+    if target.n_classes == 2 or is_clear(target, count, agreeing):
+        twice = agreeing + agreeing
+        return where(twice < count, 0.0, 1.0), where(twice == count, 2.0, 1.0)
+    for label in range(target.n_classes):
+        store(ballot.votes, label, splat(np.int32(0)))
     for slot in range(kept):
         label = target.labels[ballot.rows[slot]]
         votes = load(ballot.votes, label)
         store(ballot.votes, label, where(load(ballot.found, slot) <= limit, votes + 1, votes))
-    credit, sharing = splat(1.0), splat(0.0)
-    for label in range(target.n_classes):
-        votes_for = as_floats(load(ballot.votes, label))
-        store(ballot.votes, label, splat(np.int32(0)))
-        credit = where(votes_for > total, 0.0, credit)
-        sharing = where(votes_for == total, sharing + 1, sharing)
-    return credit, greater(sharing, 1)
+    return credit(ballot.votes, agreeing)
+
+
+@inlined
+def credit(votes: NDArray[np.int32], agreeing: Lanes) -> Any:
+    """The verdict from each class's votes, of which the query's class has `agreeing`."""
+    most, sharing = agreeing, splat(np.int32(0))
+    for label in range(len(votes)):
+        most = greater(most, load(votes, label))
+        sharing = where(load(votes, label) == agreeing, sharing + 1, sharing)
+    return where(most > agreeing, 0.0, 1.0), as_floats(sharing)

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
 from statesearch.evaluators.knn.lanes import WIDTH
+from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features, Singles, Table, aligned
 
 
@@ -16,6 +18,9 @@ class Blocks(NamedTuple):
     z_cap: Singles
     z_fill: Singles
     exact_to: Singles
+    divisor: Floats
+    cap: Floats
+    fill: Floats
     plain: NDArray[np.bool_]  # Whether all of a block's features are.
 
 
@@ -38,5 +43,6 @@ def _padded(features: Features) -> Features:
 
 
 def _describe(table: Table, features: Features, z: Singles) -> Blocks:
-    cap, fill, exact_to = table.z_cap[features], table.z_fill[features], table.exact_to[features]
-    return Blocks(features, z, cap, fill, exact_to, table.plain[features].all(axis=1))
+    singles = table.z_cap[features], table.z_fill[features], table.exact_to[features]
+    floats = table.divisor[features], table.cap[features], table.fill[features]
+    return Blocks(features, z, *singles, *floats, table.plain[features].all(axis=1))

@@ -4,10 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from statesearch.evaluators.knn.lanes import STRIP
-from statesearch.evaluators.knn.table import Features, Singles, Table, aligned, z_at
 
 from statesearch.evaluators.compiling import lean_kernel
+from statesearch.evaluators.knn.lanes import STRIP, WIDTH, gather, load, store
+from statesearch.evaluators.knn.table import (
+    UNDERFLOW,
+    Features,
+    Singles,
+    Table,
+    aligned,
+    slack_of,
+    z_at,
+)
 
 Rows = NDArray[np.uint32]
 
@@ -19,11 +27,13 @@ class Cloud(NamedTuple):
         points: Flat; strips by features by the strip's positions.
         keys: The key's values, or zeros where there is no key.
         start: What a distance is summed from: 0, or infinity in the padding.
+        slack: The part of a query's limit that does not depend on its distances.
     """
 
     points: Singles
     keys: Singles
     start: Singles
+    slack: Singles
     rows: Rows
     groups: NDArray[np.int32]
 
@@ -35,8 +45,8 @@ def n_strips(n_rows: int) -> int:
 def new_cloud(n_rows: int, n_features: int) -> Cloud:
     size = n_strips(n_rows) * STRIP
     points = aligned((size * n_features,), np.float32)
-    keys, start, rows, groups = aligned((4, size), np.float32)
-    return Cloud(points, keys, start, rows.view(np.uint32), groups.view(np.int32))
+    keys, start, slack, rows, groups = aligned((5, size), np.float32)
+    return Cloud(points, keys, start, slack, rows.view(np.uint32), groups.view(np.int32))
 
 
 @lean_kernel
@@ -54,9 +64,11 @@ def lay_out(
         cloud.keys[position] = z_at(table, row, key) if key >= 0 else 0
         cloud.start[position] = 0 if position < n_rows else np.inf
         cloud.groups[position] = table.groups[row]
-    at = 0
-    for strip in range(0, len(cloud.rows), STRIP):
-        for feature in features:
-            for position in range(strip, strip + STRIP):
-                cloud.points[at] = z_at(table, cloud.rows[position], feature)
-                at += 1
+        cloud.slack[position] = UNDERFLOW
+    for vector in range(len(cloud.rows) // WIDTH):
+        rows, slack = load(cloud.rows, vector), load(cloud.slack, vector)
+        for column, feature in enumerate(features):
+            values = gather(table.z[feature // WIDTH, 0, feature % WIDTH :], rows, WIDTH)
+            store(cloud.points, (vector // 4 * len(features) + column) * 4 + vector % 4, values)
+            slack = slack + slack_of(values, table.z_cap[feature])
+        store(cloud.slack, vector, slack)

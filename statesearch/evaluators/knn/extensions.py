@@ -4,19 +4,18 @@ import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+
+from statesearch.engine.state import State
+from statesearch.engine.subset import Subset
+from statesearch.evaluators.knn import losses, pool
 from statesearch.evaluators.knn.blocks import blocks_of
-from statesearch.evaluators.knn.children import new_ledger
-from statesearch.evaluators.knn.fan import Jobs, Ledger, run_jobs
+from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledger, run_jobs
 from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.patterns import new_patterns
 from statesearch.evaluators.knn.plans import plan
 from statesearch.evaluators.knn.subsets import score_subsets
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
-
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
-from statesearch.evaluators.knn import losses, pool
 
 _MOST_AT_ONCE = 1 << 20
 _JOBS_PER_TASK = 2048  # Their ledger fits in the second-level cache.
@@ -83,7 +82,7 @@ class _Block:
         cuts = np.linspace(0, n_jobs, max(-(-n_jobs // _JOBS_PER_TASK), shares) + 1)
         stems = np.unique(np.searchsorted(cover.job_ends, cuts)).tolist()
         tasks = list(zip(stems, stems[1:]))
-        pool.share(self._run, tasks, self._n_threads, run_jobs)
+        pool.share(self._run, tasks, self._n_threads)
         return self._found
 
     def _run(self, stems: tuple[int, int]) -> Iterator[None]:
@@ -98,6 +97,7 @@ class _Block:
             cover.job_ends[first : last + 1] - first_job,
             cover.blocks[first_job:last_job],
             self._allowances()[counts],
+            NONE_COUNTED,
         )
         ledger = new_ledger(last - first, len(counts), space.hardness)
         patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
@@ -133,7 +133,8 @@ class _Block:
     def _collect(self, jobs: Jobs, ledger: Ledger, counts: Features, first_job: int) -> None:
         job, lane = np.nonzero(ledger.sums[:, 0] <= jobs.allowances)
         unsure = ledger.unsure[job, lane] > 0
-        scores = losses.scores(*ledger.sums[job, :, lane].T, self._space.target)
+        scores = np.empty(len(job))
+        losses.read_scores(ledger.sums, job * WIDTH + lane, self._space.target, scores)
         for i in np.flatnonzero(unsure):
             self._score_alone(self._subset(first_job + job[i], lane[i]), 1)
         for count in np.unique(counts[job, lane][~unsure]).tolist():

@@ -11,29 +11,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn import ballot as voting
+from statesearch.evaluators.knn import shells as listing
 from statesearch.evaluators.knn.ballot import CHUNK, Ballot
 from statesearch.evaluators.knn.blocks import Blocks
 from statesearch.evaluators.knn.cloud import Cloud
 from statesearch.evaluators.knn.lanes import (
     WIDTH,
-    Lanes,
+    align_stack,
     bits,
+    count_bits,
     gather,
     greatest,
     least,
     lesser,
     load,
+    mask_of,
     multiply_add,
+    onward,
+    prefetch,
     splat,
     store,
     sum_of,
     where,
 )
-from statesearch.evaluators.knn.losses import LIMBS, charge
+from statesearch.evaluators.knn.losses import LIMBS, charge, loss_of
 from statesearch.evaluators.knn.patterns import Patterns, mix_exactly, mix_rows
 from statesearch.evaluators.knn.shells import Shells, Stem
+from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import (
-    UNDERFLOW,
     Features,
     Table,
     exact_term,
@@ -41,16 +49,11 @@ from statesearch.evaluators.knn.table import (
     slack_of,
     stretch,
     term,
-    z_at,
 )
-
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn import ballot as voting
-from statesearch.evaluators.knn import shells as listing
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import Target
 
-_PLAIN, _MIXED, _REMOVED = range(3)
+_PLAIN, _MIXED, _REMOVED, _PATTERNS = range(4)
+NONE_COUNTED = np.empty((0, 0), np.uint16)
 
 
 class Jobs(NamedTuple):
@@ -63,6 +66,7 @@ class Jobs(NamedTuple):
     job_ends: Features
     blocks: Features  # For each job: of `Blocks` or, if there are any, of `Patterns`.
     allowances: Floats  # For each job and lane; negative where the lane is not wanted.
+    counted: NDArray[np.uint16]  # Empty, or jobs by rows: the bits of lanes already charged.
 
 
 class Ledger(NamedTuple):
@@ -71,7 +75,7 @@ class Ledger(NamedTuple):
     sums: Floats  # Jobs by limbs by lanes.
     unsure: Floats  # Jobs by lanes: positive where a call was too close for this kernel.
     done: NDArray[np.bool_]  # For each stem: whether all its lanes are abandoned.
-    hardness: Floats  # For each row: a running mean of its loss in lanes that were not.
+    hardness: Floats  # For each row, a running mean of its loss; empty if none is abandoned.
 
 
 class Memo(NamedTuple):
@@ -80,6 +84,11 @@ class Memo(NamedTuple):
     stamps: NDArray[np.int64]
     near: Floats
     largest: Floats
+
+
+def new_ledger(n_stems: int, n_jobs: int, hardness: Floats) -> Ledger:
+    sums, unsure = np.zeros((n_jobs, LIMBS, WIDTH)), np.zeros((n_jobs, WIDTH))
+    return Ledger(sums, unsure, np.zeros(n_stems, bool), hardness)
 
 
 @lean_kernel
@@ -97,9 +106,11 @@ def run_jobs(
     memo: Memo,
 ) -> None:
     """Add the losses of the query rows at these positions of the cloud."""
+    align_stack()
     widen, exact_to = stretch(len(jobs.features) + WIDTH), np.float32(np.inf)
+    plain = True
     for feature in jobs.features:
-        exact_to = min(exact_to, table.exact_to[feature])
+        exact_to, plain = min(exact_to, table.exact_to[feature]), plain and table.plain[feature]
     if patterns is not None:
         exact_to = min(exact_to, least(load(blocks.exact_to, 0)))
     stamp = 0
@@ -111,64 +122,67 @@ def run_jobs(
     for position in positions:
         query = np.int64(cloud.rows[position])
         label, value = splat(target.labels[query]), splat(target.values[query])
-        shared_slack = splat(UNDERFLOW)
-        for feature in jobs.features:
-            own = splat(z_at(table, query, feature))
-            shared_slack = shared_slack + slack_of(own, table.z_cap[feature])
+        whole_miss = loss_of(target, value, splat(0.0), splat(1.0))
+        shared_slack = splat(cloud.slack[position])
         if patterns is not None:
             own = load(blocks.z, query)
             shared_slack = shared_slack + sum_of(slack_of(own, load(blocks.z_cap, 0)))
-        lost = tried = splat(0.0)
+        lost, tried = splat(0.0), 0
 
         for s in range(len(ledger.done)):
             if ledger.done[s]:
                 continue
             columns = jobs.columns[jobs.column_ends[s] : jobs.column_ends[s + 1]]
-            stem, n_chunks = Stem(jobs.features, columns, jobs.removes), 0
-            listing.begin(shells, table, cloud, stem, position)
-            stamp, alive = stamp + 1, 0
+            n_jobs = jobs.job_ends[s + 1] - jobs.job_ends[s]
+            stem = Stem(jobs.features, columns, jobs.removes, plain, n_jobs)
+            stamp, n_chunks, alive = stamp + 1, 0, not len(ledger.hardness)
             for job in range(jobs.job_ends[s], jobs.job_ends[s + 1]):
                 active = load(ledger.sums, job * LIMBS) <= load(jobs.allowances, job)
+                if len(jobs.counted):
+                    active = active & mask_of(~jobs.counted[job, query])
                 if not bits(active):
                     continue
+                if not n_chunks:
+                    listing.begin(shells, table, cloud, stem, position)
                 block = jobs.blocks[job]
                 z_block = block if patterns is None else 0
                 own = load(blocks.z, z_block * len(table.X) + query)
                 cap, fill = load(blocks.z_cap, z_block), load(blocks.z_fill, z_block)
                 slack = shared_slack + slack_of(own, cap)
-                kind = _REMOVED if jobs.removes else _PLAIN if blocks.plain[z_block] else _MIXED
-                z = blocks.z[z_block]
+                z = onward(blocks.z, z_block * len(table.X) * WIDTH)
+                ahead = onward(z, len(table.X) * WIDTH)
+                prefetch(ahead, query)
+                lanes = (z, ahead, own, cap, fill, widen, slack)
 
                 kept, chunk, kth = 0, 0, voting.begin(ballot, active)
-                limit = multiply_add(kth, widen, slack)
-                while True:
+                while chunk >= 0:
                     if chunk == n_chunks:
-                        n_chunks = listing.grow(shells, table, cloud, stem, greatest(limit))
+                        needed = greatest(multiply_add(kth, widen, slack))
+                        n_chunks = listing.grow(shells, table, cloud, stem, needed)
                         if patterns is not None:
                             rows = shells.rows[chunk * CHUNK : n_chunks * CHUNK]
                             mix_rows(patterns, blocks, query, rows)
+                    at = (kept, chunk, kth)
                     if patterns is not None:
-                        nearest = _scan_patterns(ballot, kept, shells, chunk, patterns, block)
-                    elif kind == _PLAIN:
-                        nearest = _scan(ballot, kept, shells, chunk, z, own, cap, fill, _PLAIN)
-                    elif kind == _MIXED:
-                        nearest = _scan(ballot, kept, shells, chunk, z, own, cap, fill, _MIXED)
+                        mixed = onward(patterns.mixed, block * len(table.X) * WIDTH)
+                        lanes = (mixed, mixed, own, cap, fill, widen, slack)
+                        at = _scan(ballot, shells, n_chunks, lanes, at, _PATTERNS)
+                    elif jobs.removes:
+                        at = _scan(ballot, shells, n_chunks, lanes, at, _REMOVED)
+                    elif blocks.plain[np.uint64(block)]:
+                        at = _scan(ballot, shells, n_chunks, lanes, at, _PLAIN)
                     else:
-                        nearest = _scan(ballot, kept, shells, chunk, z, own, cap, fill, _REMOVED)
-                    kept, kth = voting.offer(ballot, kept, nearest, kth, limit)
-                    limit = multiply_add(kth, widen, slack)
-                    if not bits(limit > shells.reach[np.uint64(chunk)]):
-                        break
-                    chunk += 1
+                        at = _scan(ballot, shells, n_chunks, lanes, at, _MIXED)
+                    kept, chunk, kth = at
 
                 rough = kth > lesser(load(blocks.exact_to, z_block), exact_to)
-                limit = where(rough, limit, kth)
-                count, total = voting.poll(ballot, kept, limit, target, label)
-                doubt = voting.in_doubt(ballot, target, count, total, rough)
+                limit = where(rough, multiply_add(kth, widen, slack), kth)
+                kept = voting.sift(ballot, kept, limit)
+                polled = voting.poll(ballot, kept, limit, target, label)
+                doubt = voting.in_doubt(ballot, target, polled[0], polled[1], rough)
                 if bits(doubt):
                     n_doubted = voting.list_doubted(ballot, kept, limit, doubt)
-                    features = load(blocks.features, z_block)
-                    _measure(table, ballot, n_doubted, query, stem, features, memo, stamp)
+                    _measure(table, ballot, n_doubted, query, stem, blocks, z_block, memo, stamp)
                     for index in range(n_doubted):
                         terms = load(ballot.exact, index)
                         if patterns is not None:
@@ -182,56 +196,55 @@ def run_jobs(
                     unsure = voting.settle(ballot, n_doubted, limit, doubt, error)
                     store(ledger.unsure, job, where(unsure, 1.0, load(ledger.unsure, job)))
                     active = active & (load(ledger.unsure, job) == 0)
-                    count, total = voting.poll(ballot, kept, limit, target, label)
-                outcome, count = voting.verdict(ballot, kept, limit, target, count, total)
-                lost = lost + charge(ledger.sums, job, target, value, outcome, count, active)
-                tried = where(active, tried + 1, tried)
-                alive |= bits(load(ledger.sums, job * LIMBS) <= load(jobs.allowances, job))
+                    polled = voting.poll(ballot, kept, limit, target, label)
+                if voting.is_clear(target, polled[0], polled[1]):
+                    loss, charged = whole_miss, active & (polled[1] + polled[1] < polled[0])
+                else:
+                    outcome, count = voting.verdict(ballot, kept, limit, target, polled)
+                    loss, charged = loss_of(target, value, outcome, count), active
+                charge(ledger.sums, job, loss, charged)
+                if len(ledger.hardness):
+                    lost, tried = (
+                        where(charged, lost + loss[0], lost),
+                        tried + count_bits(bits(active)),
+                    )
+                    alive |= bits(load(ledger.sums, job * LIMBS) <= load(jobs.allowances, job)) != 0
             ledger.done[s] = not alive
-        if sum_of(tried):
-            ledger.hardness[query] = (ledger.hardness[query] + sum_of(lost) / sum_of(tried)) / 2
+        if tried:
+            ledger.hardness[query] = (ledger.hardness[query] + sum_of(lost) / tried) / 2
 
 
 @inlined
-def _scan(
-    ballot: Ballot,
-    kept: int,
-    shells: Shells,
-    chunk: int,
-    z: Any,
-    own: Lanes,
-    cap: Lanes,
-    fill: Lanes,
-    kind: int,
-) -> Lanes:
-    """Write a chunk's distances to the ballot, and return their minimum. `kind` is a constant."""
-    nearest = splat(np.float32(np.inf))
-    for i in range(CHUNK):
-        at = np.uint64(chunk * CHUNK + i)
-        row = ballot.rows[np.uint64(kept + i)] = shells.rows[at]
-        near, difference = splat(shells.near[at]), load(z, row) - own
-        if kind == _REMOVED:
-            # Where the largest term is the one removed, this difference is exactly 0.
-            distance = near + (shells.largest[at] - term(difference, cap, fill))
-        else:
-            distance = plus_term(near, difference, cap, fill, kind == _PLAIN)
-        store(ballot.found, kept + i, distance)
-        nearest = lesser(nearest, distance) if i else distance
-    return nearest
+def _scan(ballot: Ballot, shells: Shells, n_chunks: int, lanes: Any, at: Any, kind: int) -> Any:
+    """Offer the listed chunks from `at` on, and say where it stopped: at chunk -1 if it is done.
 
-
-@inlined
-def _scan_patterns(
-    ballot: Ballot, kept: int, shells: Shells, chunk: int, patterns: Patterns, block: int
-) -> Lanes:
-    nearest, mixed = splat(np.float32(np.inf)), patterns.mixed[block]
-    for i in range(CHUNK):
-        at = np.uint64(chunk * CHUNK + i)
-        row = ballot.rows[np.uint64(kept + i)] = shells.rows[at]
-        distance = load(mixed, row) + shells.near[at]
-        store(ballot.found, kept + i, distance)
-        nearest = lesser(nearest, distance) if i else distance
-    return nearest
+    `kind` is a constant, so that only one branch is compiled into the loop.
+    """
+    z, ahead, own, cap, fill, widen, slack = lanes
+    kept, first, kth = at
+    limit = multiply_add(kth, widen, slack)
+    for chunk in range(first, n_chunks):
+        rows, near = onward(shells.rows, chunk * CHUNK), onward(shells.near, chunk * CHUNK)
+        largest, found = onward(shells.largest, chunk * CHUNK), onward(ballot.found, kept * WIDTH)
+        nearest = kth
+        for i in range(CHUNK):
+            values = load(z, rows[i])
+            if kind == _PATTERNS:
+                distance = values + near[i]
+            elif kind == _REMOVED:
+                # Where the largest term is the one removed, this difference is exactly 0.
+                distance = (largest[i] - term(values - own, cap, fill)) + near[i]
+            else:
+                prefetch(ahead, rows[i])  # The next block will want the same rows.
+                distance = plus_term(splat(near[i]), values - own, cap, fill, kind == _PLAIN)
+            store(found, i, distance)
+            nearest = lesser(nearest, distance) if i else distance
+        store(onward(ballot.rows, kept), 0, load(rows, 0))
+        kept, kth = voting.offer(ballot, kept, nearest, kth, limit)
+        limit = multiply_add(kth, widen, slack)
+        if not bits(limit > onward(shells.reach, chunk)[0]):
+            return kept, -1, kth
+    return kept, n_chunks, kth
 
 
 @inlined
@@ -241,13 +254,15 @@ def _measure(
     n_doubted: int,
     query: int,
     stem: Stem,
-    features: Lanes,
+    blocks: Blocks,
+    block: int,
     memo: Memo,
     stamp: int,
 ) -> None:
     """For each doubted row, put the lanes' float64 terms in `exact` and the stem's in the memo."""
-    own, divisor = gather(table.X[query], features, 1), gather(table.divisor, features, 1)
-    cap, fill = gather(table.cap, features, 1), gather(table.fill, features, 1)
+    features, divisor = load(blocks.features, block), load(blocks.divisor, block)
+    cap, fill = load(blocks.cap, block), load(blocks.fill, block)
+    own = gather(table.X[query], features, 1)
     for index in range(n_doubted):
         other = ballot.rows[ballot.doubted[index]]
         difference = own - gather(table.X[other], features, 1)

@@ -58,7 +58,7 @@ class _Emitter:
     def address(self, offset: Any) -> Any:
         """Of an item of the first argument, a contiguous array taken as flat."""
         array = self.context.make_array(self.kinds[0])(self.context, self.builder, self.values[0])
-        return self.builder.gep(array.data, [offset], inbounds=True)
+        return self.builder.gep(array.data, [offset])
 
     def vector_address(self, lanes: _Lanes) -> Any:
         index = self.scalar(1, types.intp)
@@ -68,9 +68,20 @@ class _Emitter:
     def call(self, name: str, lanes: _Lanes, operands: list[Any]) -> Any:
         result = self.context.get_value_type(self.result)
         kind = ir.FunctionType(result, [operand.type for operand in operands])
-        name = f"llvm.{name}.v{lanes.width}f{lanes.dtype.bitwidth}"
+        letter = "f" if isinstance(lanes.dtype, types.Float) else "i"
+        name = f"llvm.{name}.v{lanes.width}{letter}{lanes.dtype.bitwidth}"
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, operands)
+
+    def prefetch(self, address: Any) -> None:
+        address = self.builder.bitcast(address, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        function = self.builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        self.builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    @property
+    def has_avx512(self) -> bool:
+        return "+avx512f" in self.context.codegen().magic_tuple()[2].split(",")
 
     def compare(self, symbol: str, a: Any, b: Any) -> Any:
         whole = isinstance(a.type.element, ir.IntType)
@@ -117,6 +128,71 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         _instruction(types.none, (array, index, lanes), emit)
         if array.dtype == lanes.dtype
         else None
+    )
+
+
+@_intrinsic
+def onward(_: Any, array: Any, offset: Any) -> Any:
+    """A contiguous array's memory from an item on, for indexing only. Unlike a slice, it is free."""
+
+    def emit(e: _Emitter) -> Any:
+        view = e.context.make_array(e.result)(e.context, e.builder)
+        view.data = e.address(e.scalar(1, types.intp))
+        return view._getvalue()
+
+    return _instruction(types.Array(array.dtype, 1, "C"), (array, offset), emit)
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring what `load` would read into the cache. The index may be out of range."""
+    lanes = _Lanes(array.dtype)
+    return _instruction(types.none, (array, index), lambda e: e.prefetch(e.vector_address(lanes)))
+
+
+@_intrinsic
+def align_stack(_: Any) -> Any:
+    """A kernel calls this first. Otherwise each vector that it spills straddles two cache lines."""
+
+    def emit(e: _Emitter) -> None:
+        slot = cgutils.alloca_once(e.builder, _INDEX)
+        slot.align = 64
+        e.prefetch(slot)  # Any use will do, to keep the slot from being optimised away.
+
+    return _instruction(types.none, (), emit)
+
+
+@_intrinsic
+def can_pack(_: Any) -> Any:
+    """Whether the CPU has an instruction for `pack`. This is a constant."""
+    return _instruction(types.boolean, (), lambda e: ir.IntType(1)(e.has_avx512))
+
+
+@_intrinsic
+def pack(_: Any, lanes: Any, mask: Any) -> Any:
+    """The mask's lanes, moved to the front. Only for use where `can_pack()`."""
+
+    def emit(e: _Emitter) -> Any:
+        vector, mask = e.values
+        if not e.has_avx512:
+            return vector
+        return e.call("x86.avx512.mask.compress", lanes, [vector, vector, mask])
+
+    return _instruction(lanes, (lanes, mask), emit)
+
+
+@_intrinsic
+def lane_numbers(_: Any) -> Any:
+    numbers = ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH)))
+    return _instruction(_Lanes(types.int32), (), lambda e: numbers)
+
+
+@_intrinsic
+def as_keys(_: Any, singles: Any) -> Any:
+    """The bits of float32 values, as whole numbers. If none is negative, the order is the same."""
+    keys = ir.VectorType(_INDEX, WIDTH)
+    return _instruction(
+        _Lanes(types.int32), (singles,), lambda e: e.builder.bitcast(e.values[0], keys)
     )
 
 
@@ -172,6 +248,21 @@ def bits(_: Any, mask: Any) -> Any:
         )
 
     return _instruction(types.int64, (mask,), emit)
+
+
+@_intrinsic
+def mask_of(_: Any, number: Any) -> Any:
+    """The reverse of `bits`."""
+
+    def emit(e: _Emitter) -> Any:
+        return e.builder.bitcast(e.scalar(0, types.uint16), e.context.get_value_type(e.result))
+
+    return _instruction(_Lanes(types.boolean), (number,), emit)
+
+
+@_intrinsic
+def count_bits(_: Any, number: Any) -> Any:
+    return _instruction(number, (number,), lambda e: e.builder.ctpop(e.values[0]))
 
 
 @_intrinsic
@@ -255,6 +346,7 @@ for _function, _name in {
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",
+    operator.ge: ">=",
     operator.eq: "==",
 }.items():
     _define_operator(_function, _name)

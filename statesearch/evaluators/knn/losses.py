@@ -5,44 +5,67 @@ each on a fixed grid, so that every addition is exact. The total is rounded once
 equal in exact arithmetic therefore give the same float.
 """
 
-import numpy as np
-from statesearch.evaluators.knn.lanes import Lanes, fused, load, store, where
+from typing import Any
 
-from statesearch.evaluators.compiling import inlined
+from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn.lanes import WIDTH, Lanes, fused, load, splat, store, sum_of, where
 from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.target import Target
 
 LIMBS = 3
 
 
 @inlined
-def charge(
-    sums: Floats, at: int, target: Target, value: Lanes, outcome: Lanes, count: Lanes, active: Lanes
-) -> Lanes:
-    """Add a verdict's loss to the limbs of `sums[at]`, and return it. `value` is the query's."""
+def loss_of(target: Target, value: Lanes, outcome: Lanes, count: Lanes) -> Any:
+    """The limbs of a verdict's loss. `value` is the query row's in the target."""
     if target.n_classes:
-        numerator, rest = (count - outcome) * target.unit, count * 0
+        numerator, rest = (count - outcome) * target.unit, splat(0.0)
         denominator = count * value
     else:
         miss = count * value - outcome
         numerator = miss * miss
         rest = fused(miss, miss, 0 - numerator)
         denominator = count * count
-    inverse = where(active, 1 / denominator, 0)
-    high = loss = numerator * inverse
+    inverse = 1 / denominator
+    high = numerator * inverse
     low = (fused(0 - high, denominator, numerator) + rest) * inverse
-    # Adding and subtracting this rounds to the grid.
     magic = 1.5 * 2.0**52 * target.grid
-    for limb in range(at * LIMBS, at * LIMBS + LIMBS):
-        high_part, low_part = (high + magic) - magic, (low + magic) - magic
-        store(sums, limb, load(sums, limb) + (high_part + low_part))
-        high, low, magic = high - high_part, low - low_part, magic * target.grid
-    return loss
+    # Adding and subtracting it rounds to the grid.
+    first = (high + magic) - magic  # `low` is too small to have a part on this grid.
+    high, magic = high - first, magic * target.grid
+    high_part, low_part = (high + magic) - magic, (low + magic) - magic
+    rest, magic = (high - high_part) + (low - low_part), magic * target.grid
+    return first, high_part + low_part, (rest + magic) - magic
 
 
-def scores(high: Floats, middle: Floats, low: Floats, target: Target) -> Floats:
-    """The scores that these sums of limbs stand for."""
+@inlined
+def charge(sums: Floats, at: int, loss: Any, lanes: Lanes) -> None:
+    """Add a loss to `sums[at]`, in these lanes."""
+    for limb in range(LIMBS):
+        before = load(sums, at * LIMBS + limb)
+        store(sums, at * LIMBS + limb, where(lanes, before + loss[limb], before))
+
+
+@lean_kernel
+def read_scores(sums: Floats, lanes: Features, target: Target, scores: Floats) -> None:
+    """Fill in the scores of these lanes, counted through all of `sums`."""
+    for i, lane in enumerate(lanes):
+        high, middle, low = sums[lane // WIDTH, :, lane % WIDTH]
+        scores[i] = _score(high, middle + low, target)
+
+
+@lean_kernel
+def read_totals(sums: Floats, target: Target, scores: Floats) -> None:
+    """Fill in the score of each of `sums`, whose lanes are different rows."""
+    for i in range(len(sums)):
+        high, middle = sum_of(load(sums[i], 0)), sum_of(load(sums[i], 1))
+        scores[i] = _score(high, middle + sum_of(load(sums[i], 2)), target)
+
+
+@inlined
+def _score(high: float, rest: float, target: Target) -> float:
     if not target.n_classes:
-        return 1 - (high + (middle + low)) / target.unit
-    shares = ((target.unit - high) - (middle + low)) / target.unit
-    return np.where(shares > 1e-18, shares, 0.0)  # Less than any row's credit is rounding.
+        return 1 - (high + rest) / target.unit
+    share = ((target.unit - high) - rest) / target.unit
+    return share if share > 1e-16 else 0.0  # Less than any row's credit is rounding.

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from statesearch.evaluators.compiling import inlined
 from statesearch.evaluators.knn.blocks import Blocks
 from statesearch.evaluators.knn.cloud import Rows
 from statesearch.evaluators.knn.lanes import WIDTH, Lanes, load, multiply_add, splat, store, where
-from statesearch.evaluators.knn.table import Singles, aligned, term
-
-from statesearch.evaluators.compiling import inlined
 from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.table import Singles, aligned, term
 
 
 class Patterns(NamedTuple):

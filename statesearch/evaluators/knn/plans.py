@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+
 from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.table import Features, Singles, aligned
 

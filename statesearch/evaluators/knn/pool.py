@@ -13,6 +13,7 @@ T = TypeVar("T")
 LONGEST_CALL = 4e8  # An interrupt waits for at most one call of a kernel.
 SHORTEST_TASK = 1e6  # Less would not repay waking a thread.
 _TASKS_PER_THREAD = 8
+_has_run: set[object] = set()
 
 
 def n_tasks(work: float, n_threads: int) -> int:
@@ -27,9 +28,7 @@ def cut(length: int, n_pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
     return [(first, min(first + step, length)) for first in range(0, length, max(step, 1))]
 
 
-def share(
-    work: Callable[[T], Iterable[object] | None], tasks: Sequence[T], n_threads: int, kernel: object
-) -> None:
+def share(work: Callable[[T], Iterable[object] | None], tasks: Sequence[T], n_threads: int) -> None:
     """Do the tasks on this thread and others. `work` may be a generator, to yield between calls."""
     pending = collections.deque(tasks)
     stopped = False
@@ -44,8 +43,9 @@ def share(
                 if stopped:
                     return
 
-    if not getattr(kernel, "signatures", True):
-        drain(1)  # Compiling takes seconds, and only this thread can be interrupted.
+    if work.__code__ not in _has_run:
+        drain(1)  # It may compile for seconds, and only this thread can be interrupted.
+        _has_run.add(work.__code__)
     n_others = min(n_threads, len(pending)) - 1
     others = [_executor().submit(drain, len(tasks)) for _ in range(n_others)]
     try:

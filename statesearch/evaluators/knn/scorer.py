@@ -7,9 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from statesearch.evaluators.knn.table import Features
-from statesearch.evaluators.knn.textbook import predict_first
-from statesearch.evaluators.knn.workspace import Workspace
 
 from statesearch.engine.scorers import Traits
 from statesearch.engine.state import State
@@ -18,6 +15,9 @@ from statesearch.errors import OptionError
 from statesearch.evaluators.knn import children, extensions, pool, subsets
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.table import Features
+from statesearch.evaluators.knn.textbook import predict_first
+from statesearch.evaluators.knn.workspace import Workspace
 
 
 class KnnScorer:
@@ -113,7 +113,7 @@ class TextbookScorer(KnnScorer):
 
         cycles = len(outcomes) * problem.n_known * (len(features) + 2)
         tasks = pool.cut(len(outcomes), pool.n_tasks(cycles, self._n_threads))
-        pool.share(work, tasks, self._n_threads, predict_first)
+        pool.share(work, tasks, self._n_threads)
         return outcomes, np.full(len(outcomes), 1 if problem.target.n_classes else problem.k)
 
 

@@ -11,27 +11,44 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from statesearch.evaluators.compiling import inlined
 from statesearch.evaluators.knn.ballot import CHUNK, FAR
 from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips
 from statesearch.evaluators.knn.lanes import (
     STRIP,
     WIDTH,
+    Lanes,
+    as_keys,
     bits,
+    can_pack,
+    count_bits,
     greater,
+    lane_numbers,
     least,
     lesser,
     load,
     load_strip,
     lowest_bit,
+    mask_of,
+    multiply_add,
+    onward,
+    pack,
     splat,
     store,
     sum_of,
     where,
 )
-from statesearch.evaluators.knn.table import Features, Singles, Table, aligned, plus_term, term
+from statesearch.evaluators.knn.table import (
+    UNDERFLOW,
+    Features,
+    Singles,
+    Table,
+    aligned,
+    term,
+)
 
-from statesearch.evaluators.compiling import inlined
-
+_MOST_SORTED = 256  # Sorting takes quadratic time.
 _STATE = np.dtype(
     [
         ("position", np.int64),  # The query's.
@@ -54,6 +71,11 @@ class Shells(NamedTuple):
     near: Singles
     largest: Singles
     reach: Singles  # Every row this near is in this chunk of the list or an earlier one.
+    keys: NDArray[np.int32]  # These five serve to sort a shell.
+    ranks: NDArray[np.int32]
+    spare_rows: Rows
+    spare_near: Singles
+    spare_largest: Singles
     state: NDArray[Any]
 
 
@@ -63,13 +85,19 @@ class Stem(NamedTuple):
     features: Features
     columns: Features  # Which of them.
     removes: bool
+    plain: bool  # Whether all the features are.
+    n_jobs: int  # How many will read the list.
 
 
 def new_shells(n_rows: int, n_slots: int) -> Shells:
     near_at, largest_at = aligned((2, n_strips(n_rows) * STRIP), np.float32)
-    near, largest, reach = np.empty((3, n_slots), np.float32)
-    rows = np.empty(n_slots, np.uint32)
-    return Shells(near_at, largest_at, rows, near, largest, reach, np.empty(1, _STATE))
+    rows, near, largest, reach = aligned((4, n_strips(n_slots) * STRIP), np.float32)
+    keys, ranks, spare_rows, spare_near, spare_largest = aligned((5, _MOST_SORTED), np.float32)
+    return Shells(
+        *(near_at, largest_at, rows.view(np.uint32), near, largest, reach),
+        *(keys.view(np.int32), ranks.view(np.int32), spare_rows.view(np.uint32)),
+        *(spare_near, spare_largest, np.empty(1, _STATE)),
+    )
 
 
 @inlined
@@ -78,14 +106,16 @@ def begin(shells: Shells, table: Table, cloud: Cloud, stem: Stem, position: int)
     state = shells.state[0]
     state.position, state.n_listed, state.radius = position, 0, -1
     state.low = state.high = position // STRIP
-    nearest, radius = splat(FAR), FAR
+    nearest, radius, most = splat(FAR), FAR, 2
     while True:
-        strip = _measure_next(shells, table, cloud, stem, radius)
-        if strip < 0:
+        low, high = state.low, state.high
+        _widen(shells, table, cloud, stem, radius, most)
+        if state.high - state.low == high - low:
             break
-        for vector in range(4 * strip, 4 * strip + 4):
-            nearest = lesser(nearest, load(shells.near_at, vector))
-        radius = sum_of(nearest) * np.float32(1 / WIDTH)
+        for first, last in (state.low, low), (high, state.high):
+            for strip in range(first, last):
+                nearest = lesser(nearest, _least_of_strip(shells.near_at, strip))
+        radius, most = sum_of(nearest) * np.float32(1 / WIDTH), 4 * most
     if radius > FAR / np.float32(2 * WIDTH):  # Some lanes saw no row that may vote.
         radius = least(nearest)
     shells.reach[0] = radius
@@ -103,71 +133,138 @@ def grow(shells: Shells, table: Table, cloud: Cloud, stem: Stem, needed: float) 
         if inner < 0:
             outer = shells.reach[0]
         else:
-            outer = inner + max(state.step, (needed - inner) * np.float32(1 / 64))
+            outer = inner + (state.step if state.step else needed * np.float32(1 / 256))
             outer = outer if inner < outer < needed else max(needed, inner)
-        while True:
-            if _measure_next(shells, table, cloud, stem, outer) < 0:
-                break
-        for strip in range(state.low, state.high):
-            near = load_strip(shells.near_at, strip)
-            members = bits((near > inner) & (near <= outer))
-            while members:
-                position = np.uint64(strip * STRIP + lowest_bit(members))
-                members &= members - 1
-                slot = np.uint64(n_listed)
-                shells.rows[slot] = cloud.rows[position]
-                shells.near[slot] = shells.near_at[position]
-                shells.largest[slot] = shells.largest_at[position]
-                n_listed += 1
+        _widen(shells, table, cloud, stem, outer, len(cloud.keys))
+        size = _pick(shells, cloud, stem, n_listed, inner, outer)
+        in_order = size <= min(stem.n_jobs * WIDTH, _MOST_SORTED)
+        if in_order:
+            _sort(shells, n_listed, size)
+        n_listed = n_real = n_listed + size
         if outer >= needed:
             while n_listed % CHUNK or n_listed // CHUNK == n_chunks:
                 shells.rows[n_listed], shells.near[n_listed] = 0, np.inf
                 shells.largest[n_listed] = 0
                 n_listed += 1
         for chunk in range(n_chunks, n_listed // CHUNK):
-            shells.reach[chunk] = outer if n_listed == CHUNK * (chunk + 1) else inner
+            following, reach = CHUNK * (chunk + 1), inner
+            if following >= n_real:
+                reach = outer
+            elif in_order:
+                reach = shells.near[following] * np.float32(1 - 2.0**-14) - UNDERFLOW
+            shells.reach[chunk] = reach
         state.radius = outer
         if n_inner:
-            state.step = (outer - inner) * np.float32(1 if n_listed > 2 * n_inner else 3)
+            state.step = (outer - inner) * np.float32(1.5 if size > n_inner else 4)
     state.n_listed = n_listed
     return int(n_listed // CHUNK)
 
 
 @inlined
-def _measure_next(shells: Shells, table: Table, cloud: Cloud, stem: Stem, radius: float) -> int:
-    """Measure the next strip that may hold a row within the radius. Returns it, or -1."""
-    state = shells.state[0]
-    key, above, below = cloud.keys[state.position], np.float32(np.inf), np.float32(np.inf)
-    if state.high * STRIP < len(cloud.keys):
-        above = max(cloud.keys[state.high * STRIP] - key, np.float32(0))
-    if state.low > 0:
-        below = key - cloud.keys[state.low * STRIP - 1]
-    gap = min(above, below)
-    if gap * gap > radius:
-        return -1
-    if above <= below:
-        strip, state.high = state.high, state.high + 1
-    else:
-        strip = state.low = state.low - 1
+def _pick(shells: Shells, cloud: Cloud, stem: Stem, first: int, inner: float, outer: float) -> int:
+    """List the shell's rows from the slot `first`, and say how many they are."""
+    state, slot = shells.state[0], first
+    for strip in range(state.low, state.high):
+        all_near = load_strip(shells.near_at, strip)
+        members = bits((all_near > inner) & (all_near <= outer))
+        if members and can_pack():
+            for part in range(4):
+                vector, some = 4 * strip + part, members >> (WIDTH * part) & 0xFFFF
+                mask = mask_of(some)
+                store(onward(shells.rows, slot), 0, pack(load(cloud.rows, vector), mask))
+                store(onward(shells.near, slot), 0, pack(load(shells.near_at, vector), mask))
+                if stem.removes:
+                    largest = load(shells.largest_at, vector)
+                    store(onward(shells.largest, slot), 0, pack(largest, mask))
+                slot += count_bits(some)
+            continue
+        while members:
+            at, position = np.uint64(slot), np.uint64(strip * STRIP + lowest_bit(members))
+            shells.rows[at], shells.near[at] = cloud.rows[position], shells.near_at[position]
+            shells.largest[at] = shells.largest_at[position]
+            members, slot = members & (members - 1), slot + 1
+    return slot - first
 
-    n_columns, position = len(stem.features), state.position
-    own_at = position // STRIP * STRIP * n_columns + position % STRIP
+
+@inlined
+def _sort(shells: Shells, first: int, size: int) -> None:
+    """Put a shell in order, to within 2^-15, by counting the keys that are below each."""
+    rows, near = onward(shells.rows, first), onward(shells.near, first)
+    largest, n_vectors = onward(shells.largest, first), (size + WIDTH - 1) // WIDTH
+    for vector in range(n_vectors):
+        # The slot's number replaces the last bits, so that no two keys are equal.
+        keys = as_keys(load(near, vector)) & -_MOST_SORTED | lane_numbers() + vector * WIDTH
+        store(shells.keys, vector, keys)
+        store(shells.spare_rows, vector, load(rows, vector))
+        store(shells.spare_near, vector, load(near, vector))
+        store(shells.spare_largest, vector, load(largest, vector))
+    for vector in range(n_vectors):
+        keys, ranks = load(shells.keys, vector), splat(np.int32(0))
+        for i in range(size):
+            ranks = where(keys > shells.keys[i], ranks + 1, ranks)
+        store(shells.ranks, vector, ranks)
+    for i in range(size):
+        rank = np.uint32(shells.ranks[i])
+        rows[rank], near[rank] = shells.spare_rows[i], shells.spare_near[i]
+        largest[rank] = shells.spare_largest[i]
+
+
+@inlined
+def _least_of_strip(values: Singles, strip: int) -> Lanes:
+    first = lesser(load(values, 4 * strip), load(values, 4 * strip + 1))
+    return lesser(first, lesser(load(values, 4 * strip + 2), load(values, 4 * strip + 3)))
+
+
+@inlined
+def _widen(
+    shells: Shells, table: Table, cloud: Cloud, stem: Stem, radius: float, most: int
+) -> None:
+    """Measure the strips that may hold a row within the radius, up to `most` on each side."""
+    state = shells.state[0]
+    low, high, key = state.low, state.high, cloud.keys[state.position]
+    while high * STRIP < len(cloud.keys) and high - state.high < most:
+        gap = max(cloud.keys[high * STRIP] - key, np.float32(0))
+        if gap * gap > radius:
+            break
+        high += 1
+    while low > 0 and state.low - low < most:
+        gap = key - cloud.keys[low * STRIP - 1]
+        if gap * gap > radius:
+            break
+        low -= 1
+    for first, last in (low, state.low), (state.high, high):
+        for strip in range(first, last):
+            _measure(shells, table, cloud, stem, state.position, strip)
+    state.low, state.high = low, high
+
+
+@inlined
+def _measure(
+    shells: Shells, table: Table, cloud: Cloud, stem: Stem, position: int, strip: int
+) -> None:
+    n_columns = len(stem.features)
+    own = onward(cloud.points, position // STRIP * STRIP * n_columns + position % STRIP)
+    points = onward(cloud.points, strip * STRIP * n_columns)
     near = load_strip(cloud.start, strip)
     largest = where(near < 0, near, 0)
     near = where(load_strip(cloud.groups, strip) == cloud.groups[position], np.inf, near)
-    for column in stem.columns:
-        feature = stem.features[np.uint64(column)]
-        own = cloud.points[np.uint64(own_at + STRIP * column)]
-        difference = load_strip(cloud.points, strip * n_columns + column) - own
-        at = np.uint64(feature)
-        if table.plain[at] and not stem.removes:
-            near = plus_term(near, difference, 0, 0, True)
-            continue
-        terms = term(difference, table.z_cap[at], table.z_fill[at])
-        if stem.removes:
-            terms, largest = lesser(terms, largest), greater(terms, largest)
-        near = near + terms
+    if stem.plain and not stem.removes:
+        for column in stem.columns:
+            difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
+            near = multiply_add(difference, difference, near)
+    elif stem.plain:
+        for column in stem.columns:
+            difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
+            terms = difference * difference
+            near, largest = near + lesser(terms, largest), greater(terms, largest)
+    else:
+        for column in stem.columns:
+            difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
+            feature = np.uint64(stem.features[np.uint64(column)])
+            terms = term(difference, table.z_cap[feature], table.z_fill[feature])
+            if stem.removes:
+                terms, largest = lesser(terms, largest), greater(terms, largest)
+            near = near + terms
     store(shells.near_at, strip, near)
     if stem.removes:
         store(shells.largest_at, strip, largest)
-    return int(strip)

@@ -7,37 +7,39 @@ also as rounded, so a direction is done once that term is beyond every lane's li
 from typing import Any
 
 import numpy as np
+
+from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn import ballot as voting
 from statesearch.evaluators.knn.ballot import CHUNK, Ballot
 from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out
 from statesearch.evaluators.knn.lanes import (
     STRIP,
     WIDTH,
     Lanes,
+    align_stack,
     bits,
     gather,
     greater,
     lesser,
     load,
     multiply_add,
+    onward,
     splat,
     store,
     where,
 )
-from statesearch.evaluators.knn.losses import charge
+from statesearch.evaluators.knn.losses import charge, loss_of
+from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import (
-    UNDERFLOW,
     Features,
     Table,
     plus_term,
-    slack_of,
     stretch,
     term,
 )
-
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn import ballot as voting
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import Target
+
+_EXCLUDED = np.float32(np.inf)
 
 
 @lean_kernel
@@ -62,6 +64,7 @@ def predict_each(
     `keys`, it lays out all rows in `known` for each subset; else the clouds come laid out.
     If `verdicts` has room, it gets the outcomes, then the counts, of each 16 positions.
     """
+    align_stack()
     for i in range(len(sums)):
         subset = features[ends[i] : ends[i + 1]]
         if len(keys):
@@ -88,10 +91,7 @@ def _predict(
     widen, middle = stretch(len(subset)), 0
     for block in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
         at = (block // 4 * len(subset)) * 4 + block % 4  # Of the block's first feature in `points`.
-        slack = splat(UNDERFLOW)
-        for column, feature in enumerate(subset):
-            slack = slack + slack_of(load(asked.points, at + 4 * column), table.z_cap[feature])
-        active = load(asked.start, block) == 0
+        slack, active = load(asked.slack, block), load(asked.start, block) == 0
         while middle + CHUNK < len(known.keys) and known.keys[middle] < asked.keys[block * WIDTH]:
             middle += CHUNK
 
@@ -108,10 +108,10 @@ def _predict(
             chunk = above if upward else below - CHUNK
             above, below = max(above, chunk + CHUNK), min(below, chunk)
             distances = _distances(table, known, chunk, asked, at, groups, subset)
-            nearest = distances[0]
+            nearest, found = distances[0], onward(ballot.found, kept * WIDTH)
             for i in range(CHUNK):
-                ballot.rows[kept + i] = known.rows[chunk + i]
-                store(ballot.found, kept + i, distances[i])
+                onward(ballot.rows, kept)[i] = onward(known.rows, chunk)[i]
+                store(found, i, distances[i])
                 nearest = lesser(nearest, distances[i])
             kept, kth = voting.offer(ballot, kept, nearest, kth, limit)
             limit = multiply_add(kth, widen, slack)
@@ -119,15 +119,16 @@ def _predict(
         rows, rough = load(asked.rows, block), kth > exact_to
         limit = where(rough, limit, kth)
         own = gather(target.labels, rows, 1)
-        count, total = voting.poll(ballot, kept, limit, target, own)
-        doubt = voting.in_doubt(ballot, target, count, total, rough)
+        kept = voting.sift(ballot, kept, limit)
+        polled = voting.poll(ballot, kept, limit, target, own)
+        doubt = voting.in_doubt(ballot, target, polled[0], polled[1], rough)
         if bits(doubt):
             n_doubted = voting.list_doubted(ballot, kept, limit, doubt)
             _measure_exactly(table, ballot, n_doubted, rows, subset)
             voting.settle(ballot, n_doubted, limit, doubt, 0.0)
-            count, total = voting.poll(ballot, kept, limit, target, own)
-        outcome, count = voting.verdict(ballot, kept, limit, target, count, total)
-        charge(sums, 0, target, gather(target.values, rows, 1), outcome, count, active)
+            polled = voting.poll(ballot, kept, limit, target, own)
+        outcome, count = voting.verdict(ballot, kept, limit, target, polled)
+        charge(sums, 0, loss_of(target, gather(target.values, rows, 1), outcome, count), active)
         if len(verdicts):
             store(verdicts, 2 * block, outcome)
             store(verdicts, 2 * block + 1, count)
@@ -143,47 +144,43 @@ def _reaches(gap: Lanes, limit: Lanes) -> bool:
 def _distances(
     table: Table, known: Cloud, chunk: int, asked: Cloud, at: int, groups: Lanes, subset: Features
 ) -> Any:
+    others, start = onward(known.groups, chunk), onward(known.start, chunk)
     totals = (
-        _start(known, chunk, groups),
-        _start(known, chunk + 1, groups),
-        _start(known, chunk + 2, groups),
-        _start(known, chunk + 3, groups),
-        _start(known, chunk + 4, groups),
-        _start(known, chunk + 5, groups),
-        _start(known, chunk + 6, groups),
-        _start(known, chunk + 7, groups),
+        where(groups == others[0], _EXCLUDED, start[0]),
+        where(groups == others[1], _EXCLUDED, start[1]),
+        where(groups == others[2], _EXCLUDED, start[2]),
+        where(groups == others[3], _EXCLUDED, start[3]),
+        where(groups == others[4], _EXCLUDED, start[4]),
+        where(groups == others[5], _EXCLUDED, start[5]),
+        where(groups == others[6], _EXCLUDED, start[6]),
+        where(groups == others[7], _EXCLUDED, start[7]),
     )
     first = chunk // STRIP * STRIP * len(subset) + chunk % STRIP
     for column in range(len(subset)):
-        feature, own = subset[column], load(asked.points, at + 4 * column)
-        others = np.uint64(first + STRIP * column)
-        cap, fill = table.z_cap[feature], table.z_fill[feature]
+        own, points = (
+            load(asked.points, at + 4 * column),
+            onward(known.points, first + STRIP * column),
+        )
+        feature = np.uint64(subset[column])
         if table.plain[feature]:
-            totals = _plus_terms(totals, own, known.points, others, cap, fill, True)
+            totals = _plus_terms(totals, own, points, table.z_cap[0], table.z_fill[0], True)
         else:
-            totals = _plus_terms(totals, own, known.points, others, cap, fill, False)
+            cap, fill = table.z_cap[feature], table.z_fill[feature]
+            totals = _plus_terms(totals, own, points, cap, fill, False)
     return totals
 
 
 @inlined
-def _start(known: Cloud, position: int, groups: Lanes) -> Lanes:
-    at = np.uint64(position)
-    return where(groups == known.groups[at], np.float32(np.inf), known.start[at])
-
-
-@inlined
-def _plus_terms(
-    totals: Any, own: Lanes, points: Any, at: Any, cap: Any, fill: Any, plain: bool
-) -> Any:
+def _plus_terms(totals: Any, own: Lanes, points: Any, cap: Any, fill: Any, plain: bool) -> Any:
     return (
-        plus_term(totals[0], own - points[at], cap, fill, plain),
-        plus_term(totals[1], own - points[at + np.uint64(1)], cap, fill, plain),
-        plus_term(totals[2], own - points[at + np.uint64(2)], cap, fill, plain),
-        plus_term(totals[3], own - points[at + np.uint64(3)], cap, fill, plain),
-        plus_term(totals[4], own - points[at + np.uint64(4)], cap, fill, plain),
-        plus_term(totals[5], own - points[at + np.uint64(5)], cap, fill, plain),
-        plus_term(totals[6], own - points[at + np.uint64(6)], cap, fill, plain),
-        plus_term(totals[7], own - points[at + np.uint64(7)], cap, fill, plain),
+        plus_term(totals[0], own - points[0], cap, fill, plain),
+        plus_term(totals[1], own - points[1], cap, fill, plain),
+        plus_term(totals[2], own - points[2], cap, fill, plain),
+        plus_term(totals[3], own - points[3], cap, fill, plain),
+        plus_term(totals[4], own - points[4], cap, fill, plain),
+        plus_term(totals[5], own - points[5], cap, fill, plain),
+        plus_term(totals[6], own - points[6], cap, fill, plain),
+        plus_term(totals[7], own - points[7], cap, fill, plain),
     )
 
 

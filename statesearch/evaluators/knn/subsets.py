@@ -2,15 +2,15 @@
 
 import numpy as np
 from numpy.typing import NDArray
+
+from statesearch.evaluators.knn import pool
 from statesearch.evaluators.knn.cloud import new_cloud
 from statesearch.evaluators.knn.lanes import WIDTH
-from statesearch.evaluators.knn.losses import LIMBS
+from statesearch.evaluators.knn.losses import LIMBS, read_totals
 from statesearch.evaluators.knn.single import predict_each
+from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
-
-from statesearch.evaluators.knn import losses, pool
-from statesearch.evaluators.knn.survey import Floats
 
 _NO_KEYS = np.empty(0, np.int64)
 _NO_VERDICTS = np.empty((0, 2, WIDTH))
@@ -21,13 +21,12 @@ def score_subsets(space: Workspace, features: Features, ends: Features, n_thread
     """The score of each subset `features[ends[i] : ends[i + 1]]`, which is ascending."""
     n_subsets, largest = len(ends) - 1, int((ends[1:] - ends[:-1]).max())
     each = _work(space, space.n_rows, largest)
-    limbs = np.zeros((LIMBS, n_subsets))
+    scores = np.empty(n_subsets)
     if n_subsets < 2 * n_threads or (each > pool.LONGEST_CALL and largest > 2):
         for i in range(n_subsets):
-            limbs[:, i] = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, n_threads)[
-                0
-            ]
-        return losses.scores(*limbs, space.target)
+            sums, _ = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, n_threads)
+            read_totals(sums, space.target, scores[i:])
+        return scores
 
     def work(task: tuple[int, int]) -> None:
         first, last = task
@@ -36,11 +35,11 @@ def score_subsets(space: Workspace, features: Features, ends: Features, n_thread
         arrays = (space.table, space.target, space.scratch.ballot, cloud, cloud)
         subsets = (own, own_ends, space.keys(own, own_ends), space.orders)
         predict_each(*arrays, *subsets, 0, space.n_rows, sums, _NO_VERDICTS)
-        limbs[:, first:last] = sums.sum(axis=2).T
+        read_totals(sums, space.target, scores[first:last])
 
     n_tasks = max(pool.n_tasks(each * n_subsets, n_threads), n_subsets // _MOST_AT_ONCE)
-    pool.share(work, pool.cut(n_subsets, n_tasks), n_threads, predict_each)
-    return losses.scores(*limbs, space.target)
+    pool.share(work, pool.cut(n_subsets, n_tasks), n_threads)
+    return scores
 
 
 def predict(space: Workspace, subset: Features, n_threads: int) -> tuple[Floats, NDArray[np.intp]]:
@@ -54,7 +53,7 @@ def predict(space: Workspace, subset: Features, n_threads: int) -> tuple[Floats,
 def _by_rows(
     space: Workspace, subset: Features, verdicts: Floats, n_threads: int
 ) -> tuple[Floats, NDArray[np.uint32]]:
-    """One subset, with the rows shared out. Returns its limbs, and the rows in the order asked."""
+    """One subset, with the rows shared out. Returns its losses, and the rows in the order asked."""
     problem, key = space.problem, space.key(subset)
     known = asked = space.cloud(subset, key, 0, problem.n_known)
     if problem.first_asked:
@@ -68,8 +67,8 @@ def _by_rows(
         arrays = (space.table, space.target, space.scratch.ballot, known, asked)
         predict_each(*arrays, *subsets, *tasks[index], sums[index], verdicts)
 
-    pool.share(work, range(len(tasks)), n_threads, predict_each)
-    return sums.sum(axis=(0, 1, 3)), asked.rows
+    pool.share(work, range(len(tasks)), n_threads)
+    return sums.sum(axis=0), asked.rows
 
 
 def _work(space: Workspace, n_asked: int, size: int) -> float:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+CROWD = 24
 _CELLS_AT_ONCE = 1 << 15  # Few enough that every pass stays in the cache.
 
 
@@ -20,6 +21,7 @@ class Survey(NamedTuple):
     spread: Floats  # The interquartile range.
     gap: Floats  # The least distance between different values; infinite if there are none.
     n_missing: Floats
+    crowded: Floats  # 1 if some value is in at least `CROWD` rows.
 
 
 def survey(X: Floats) -> Survey:
@@ -43,6 +45,7 @@ def _of(X: Floats) -> Floats:
     low, lower, median, upper, high = np.where(counts > 0, picked, 0.0)
     steps = columns[:, 1:] - columns[:, :-1]
     gap = np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf)
+    crowded = (columns[:, CROWD - 1 :] == columns[:, : 1 - CROWD]).any(axis=1)
 
     # In units of a power of two near the range, squares neither overflow nor vanish.
     unit = np.ldexp(0.5, np.frexp(high - low)[1])
@@ -55,4 +58,4 @@ def _of(X: Floats) -> Floats:
         columns[missing] = 0.0
     columns *= columns
     deviation = unit * np.sqrt(columns.sum(axis=1) / np.maximum(counts - 1, 1))
-    return np.array([low, high, median, deviation, upper - lower, gap, n_rows - counts])
+    return np.array([low, high, median, deviation, upper - lower, gap, n_rows - counts, crowded])

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from statesearch.evaluators.knn.lanes import WIDTH, Lanes, multiply_add, where
 
 from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn.lanes import WIDTH, Lanes, multiply_add, where
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.survey import Floats
 
@@ -71,7 +71,9 @@ def tabulate(problem: Problem) -> Table:
 
     distinct = (gap > 2.0**-22 * reach) & (gap * shrink > 2.0**-50) & (z_fill > UNDERFLOW)
     exact_to = np.where(distinct, np.where(categorical, np.inf, 0.0), -1.0)
-    plain = np.where(categorical, columns.high - columns.low <= 1, columns.n_missing == 0)
+    plain = (
+        np.where(categorical, columns.high - columns.low <= 1, columns.n_missing == 0) | constant
+    )
     n_rows, n_features = problem.X.shape
     z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
     _scale(problem.X, centre, divisor, shrink, z)
@@ -102,12 +104,13 @@ def _scale(X: Floats, centre: Floats, divisor: Floats, shrink: float, z: Singles
         for row in range(len(X)):
             for lane in range(WIDTH):
                 f = min(block * WIDTH + lane, X.shape[1] - 1)
-                z[block, row, lane] = (X[row, f] - centre[f]) / divisor[f] * shrink
+                scaled = (X[row, f] - centre[f]) / divisor[f] * shrink
+                z[block, row, lane] = scaled if divisor[f] < np.inf else 0
 
 
 @inlined
 def z_at(table: Table, row: int, feature: int) -> Any:
-    return table.z[feature >> 4, row, feature & 15]
+    return table.z[np.uint64(feature >> 4), np.uint64(row), feature & 15]
 
 
 @inlined

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from statesearch.evaluators.knn.problem import TIE, Problem
 from statesearch.evaluators.knn.survey import Floats
 
-_PAIRS_AT_ONCE = 1 << 17
+_PAIRS_AT_ONCE = 1 << 16
 
 
 @attrs.frozen
@@ -23,31 +23,31 @@ class Twin:
 
     def predict(self, subset: Iterable[int]) -> tuple[Floats, NDArray[np.intp]]:
         """Each asked row's credit or prediction, as a numerator and a denominator."""
-        features = sorted(subset)
+        columns = {f: self.problem.X[:, f].copy() for f in sorted(subset)}
         asked = np.arange(self.problem.first_asked, len(self.problem.X))
         step = max(1, _PAIRS_AT_ONCE // self.problem.n_known)
-        parts = [
-            self._predict(asked[at : at + step], features) for at in range(0, len(asked), step)
-        ]
+        parts = [self._predict(asked[at : at + step], columns) for at in range(0, len(asked), step)]
         outcomes, counts = zip(*parts, strict=True)
         return np.concatenate(outcomes).astype(np.float64), np.concatenate(counts)
 
-    def distances(self, rows: NDArray[np.intp], features: list[int]) -> Floats:
+    def _distances(self, rows: NDArray[np.intp], columns: dict[int, Floats]) -> Floats:
         """Squared distances from these rows to the known ones; infinite within a group."""
         problem = self.problem
         total = np.zeros((len(rows), problem.n_known))
-        for f in features:
-            column = np.ascontiguousarray(problem.X[:, f])
-            terms = ((column[rows, None] - column[: problem.n_known]) / problem.divisor[f]) ** 2
-            total += np.where(terms <= problem.cap[f], terms, problem.fill[f])
+        for f, column in columns.items():
+            terms = column[rows, None] - column[: problem.n_known]
+            terms /= problem.divisor[f]
+            terms *= terms
+            terms[~(terms <= problem.cap[f])] = problem.fill[f]
+            total += terms
         total[problem.groups[rows, None] == problem.groups[: problem.n_known]] = np.inf
         return total
 
     def _predict(
-        self, rows: NDArray[np.intp], features: list[int]
+        self, rows: NDArray[np.intp], columns: dict[int, Floats]
     ) -> tuple[NDArray[np.generic], NDArray[np.intp]]:
         k, n_known, target = self.problem.k, self.problem.n_known, self.problem.target
-        distances = self.distances(rows, features)
+        distances = self._distances(rows, columns)
         if self.problem.ties == "vote":
             votes = distances <= np.partition(distances, k - 1)[:, k - 1, None] * TIE
         else:

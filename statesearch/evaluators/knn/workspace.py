@@ -5,15 +5,15 @@ import threading
 from typing import NamedTuple
 
 import numpy as np
+
 from statesearch.evaluators.knn.ballot import CHUNK, Ballot, new_ballot
 from statesearch.evaluators.knn.blocks import Blocks, all_blocks
 from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, new_cloud
 from statesearch.evaluators.knn.fan import Memo
 from statesearch.evaluators.knn.lanes import STRIP
+from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.shells import Shells, new_shells
 from statesearch.evaluators.knn.table import Features, tabulate
-
-from statesearch.evaluators.knn.problem import Problem
 
 MOST_JOBS_PER_STEM = 1024  # Each may pad the list of rows with a chunk.
 _FEWEST_ROWS_TO_SORT = 128
@@ -33,6 +33,9 @@ class Workspace:
         self.target = problem.target
         self.table = tabulate(problem)
         self.n_rows, self.n_features = problem.X.shape
+        self.has_groups = problem.groups.max() < self.n_rows - 1
+        # Whether a feature lets rows of a crowd be told by their float32 values.
+        self.may_crowd = (problem.columns.crowded > 0) & (self.table.exact_to >= 0)
         self.positions = np.arange(self.n_rows)
         # A guess that orders the rows when subsets may be abandoned. No score depends on it.
         self.hardness = np.zeros(self.n_rows)
@@ -65,15 +68,25 @@ class Workspace:
             return np.full(len(ends) - 1, -1)
         ranks = np.maximum.reduceat(self._ranking[1][features], ends[:-1])
         keys: Features = self._ranking[0][ranks]
-        if not self._sorted[keys].all():
-            new = np.unique(keys[~self._sorted[keys]])
-            self.orders[new] = np.ascontiguousarray(self.table.X[:, new].T).argsort()
-            self._sorted[new] = True
+        self.sort(keys)
         return keys
 
     def key(self, features: Features) -> int:
         """The same, for one subset."""
-        return int(self.keys(features, np.array([0, len(features)]))[0])
+        if self.n_rows < _FEWEST_ROWS_TO_SORT or not len(features):
+            return -1
+        key = int(features[self.table.spread[features].argmax()])
+        if self.table.spread[key] < 0:
+            return -1
+        if not self._sorted[key]:
+            self.sort(np.array([key]))
+        return key
+
+    def sort(self, features: Features) -> None:
+        """Fill in their `orders`."""
+        if len(new := np.unique(features[~self._sorted[features]])):
+            self.orders[new] = self.table.X.T[new].argsort()
+            self._sorted[new] = True
 
     def cloud(self, features: Features, key: int, first: int, last: int) -> Cloud:
         """The rows from `first` to before `last`."""

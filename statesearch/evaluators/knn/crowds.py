@@ -1,0 +1,165 @@
+"""A shortcut for adding features where many rows are equal, as on discrete or sparse data.
+
+A row with at least k twins, equal to it on the whole subset and outside its group, is at distance 0
+from its k-th neighbour. Exactly those twins vote, so counting replaces measuring. Twins are looked
+for within each crowd of rows that are equal on the base. This needs float32 to keep different
+values different; a missing number equals nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn.ballot import credit
+from statesearch.evaluators.knn.blocks import Blocks
+from statesearch.evaluators.knn.lanes import (
+    WIDTH,
+    Lanes,
+    as_floats,
+    bits,
+    greatest,
+    load,
+    mask_of,
+    splat,
+    store,
+    where,
+)
+from statesearch.evaluators.knn.losses import charge, loss_of
+from statesearch.evaluators.knn.survey import CROWD, Floats
+from statesearch.evaluators.knn.table import Features, Singles, Table, z_at
+from statesearch.evaluators.knn.target import Target
+
+_MOST_VALUES = 32  # Tried in each crowd and lane.
+_PATIENCE = 3  # Stop after this many values that are rare in every lane.
+
+
+def find_crowds(table: Table, base: Features) -> tuple[Features, Features]:
+    """The rows in crowds, by crowd and then by group, and where each crowd ends, after a 0."""
+    cells, slots = np.empty(len(table.X), np.int64), np.full(2 * len(table.X) + 1, -1)
+    _find_cells(table, base, slots, cells)
+    sizes = np.bincount(cells)
+    rows = np.flatnonzero(sizes[cells] >= CROWD)
+    rows = rows[np.argsort(cells[rows] << 32 | table.groups[rows])]
+    return rows, np.concatenate([[0], np.cumsum(sizes[sizes >= CROWD])])
+
+
+@lean_kernel
+def _find_cells(table: Table, base: Features, slots: Features, cells: Features) -> None:
+    """For each row, the first row that equals it on the base. `slots` is a hash table."""
+    for row in range(len(cells)):
+        digest, complete = np.uint64(0), True
+        for feature in base:
+            value = z_at(table, row, feature) + np.float32(0)  # The two zeros become one.
+            digest = (digest + np.float32(value).view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
+            digest, complete = digest ^ (digest >> np.uint64(32)), complete and value == value
+        cells[row], slot = row, np.int64(digest % np.uint64(len(slots)))
+        while complete:
+            if slots[slot] < 0:
+                slots[slot] = row
+            equal = True
+            for feature in base:
+                equal &= z_at(table, row, feature) == z_at(table, slots[slot], feature)
+            if equal:
+                cells[row] = slots[slot]
+                break
+            slot = (slot + 1) % len(slots)
+
+
+@lean_kernel
+def count_twins(
+    table: Table,
+    target: Target,
+    k: int,
+    rows: Features,
+    ends: Features,
+    blocks: Blocks,
+    first_block: int,
+    votes: NDArray[np.int32],
+    tried: NDArray[np.uint32],
+    sums: Floats,
+    counted: NDArray[np.uint16],
+) -> None:
+    """Charge the rows with enough twins to `sums`, and mark them in `counted`, for some blocks."""
+    for job in range(len(sums)):
+        z = blocks.z[first_block + job]
+        usable = bits(load(blocks.exact_to, first_block + job) >= 0)
+        for c in range(len(ends) - 1):
+            crowd = rows[ends[c] : ends[c + 1]]
+            for i in range(len(crowd)):
+                tried[i] = ~usable
+            n_rare = 0
+            for _ in range(_MOST_VALUES):
+                value = _untried_value(z, crowd, tried)
+                if n_rare == _PATIENCE or not bits(value == value):
+                    break
+                for label in range(len(votes)):
+                    store(votes, label, splat(np.int32(0)))
+                count, total = splat(np.int32(0)), splat(0.0)
+                for i, row in enumerate(crowd):
+                    twins = load(z, row) == value
+                    tried[i] |= bits(twins)
+                    count, total = _tally(target, row, twins, 1, votes, count, total)
+                n_rare += greatest(count) < CROWD // 2
+                if greatest(count) > k:
+                    polled = (value, votes, count, total)
+                    _charge_groups(table, target, k, z, crowd, polled, sums[job], counted[job])
+
+
+@inlined
+def _untried_value(z: Singles, crowd: Features, tried: NDArray[np.uint32]) -> Lanes:
+    """In each lane, the first value that is neither tried nor missing; else NaN."""
+    value, lacking = splat(np.float32(np.nan)), (1 << WIDTH) - 1
+    for i, row in enumerate(crowd):
+        own = load(z, row)
+        fresh = lacking & ~np.int64(tried[i]) & bits(own == own)
+        value, lacking = where(mask_of(fresh), own, value), lacking & ~fresh
+        if not lacking:
+            break
+    return value
+
+
+@inlined
+def _tally(
+    target: Target, row: int, twins: Lanes, sign: int, votes: Any, count: Lanes, total: Lanes
+) -> Any:
+    """Add a row's vote in these lanes, or with the sign -1 take it back."""
+    if target.n_classes:
+        before = load(votes, target.labels[row])
+        store(votes, target.labels[row], where(twins, before + sign, before))
+    else:
+        total = where(twins, total + sign * target.values[row], total)
+    return where(twins, count + sign, count), total
+
+
+@inlined
+def _charge_groups(
+    table: Table,
+    target: Target,
+    k: int,
+    z: Singles,
+    crowd: Features,
+    polled: Any,
+    sums: Floats,
+    counted: NDArray[np.uint16],
+) -> None:
+    value, votes, count, total = polled
+    first = last = 0
+    while first < len(crowd):
+        while last < len(crowd) and table.groups[crowd[last]] == table.groups[crowd[first]]:
+            twins = load(z, crowd[last]) == value
+            count, total = _tally(target, crowd[last], twins, -1, votes, count, total)
+            last += 1
+        for row in crowd[first:last]:
+            decided = (load(z, row) == value) & (count >= k)
+            if bits(decided):
+                outcome, shares = total, as_floats(count)
+                if target.n_classes:
+                    outcome, shares = credit(votes, load(votes, target.labels[row]))
+                loss = loss_of(target, splat(target.values[row]), outcome, shares)
+                charge(sums, 0, loss, decided)
+                counted[row] |= bits(decided)
+        for row in crowd[first:last]:
+            count, total = _tally(target, row, load(z, row) == value, 1, votes, count, total)
+        first = last
