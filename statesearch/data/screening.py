@@ -89,10 +89,11 @@ def _dates(name: str) -> Verdict:
 def _screen_text(
     name: str, column: Column, present: NDArray[np.bool_], y: NDArray[Any]
 ) -> Verdict | None:
-    codes, distinct = column.values[present].astype(np.intp), len(column.categories)
-    all_differ = distinct == len(codes) > _MANY // 2
+    distinct = len(column.categories)
+    all_differ = distinct == np.count_nonzero(present) > _MANY // 2
     if distinct < _MANY and not all_differ:
         return None
+    codes = column.values[present].astype(np.intp)
     many = all_differ or (2 * distinct > len(codes) and distinct > _MANY)
     words = sum(label.count(" ") + 1 for label in column.categories) / distinct
     if words > (4 if many else 10):

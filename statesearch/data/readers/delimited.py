@@ -115,7 +115,7 @@ def _parse_regular(
             # Each block adds a chunk to every column, so wide tables need large blocks.
             pyarrow.csv.ReadOptions(
                 column_names=names,
-                block_size=min(max(1 << 22, 1000 * len(text) // n_lines), 1 << 29),
+                block_size=min(max(1 << 20, 1000 * len(text) // n_lines), 1 << 29),
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
@@ -123,6 +123,8 @@ def _parse_regular(
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False
             ),
+            # The default pool touches more memory than it is asked for, and keeps it.
+            memory_pool=pa.system_memory_pool(),
         )
     except pa.ArrowInvalid:
         return None
