@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Text for people to read: users' own, made safe to show, and the names of metrics."""
 
 
 def printable(text: str) -> str:
@@ -6,3 +6,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def score_label(metric: str) -> str:
+    """A metric's name as people write it."""
+    return "R\N{SUPERSCRIPT TWO}" if metric == "r2" else metric.replace("_", " ")

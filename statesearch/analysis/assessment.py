@@ -17,7 +17,7 @@ from statesearch.analysis.splitting import Rows
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result import Result
 from statesearch.engine.strict_json import json_score
-from statesearch.text import printable
+from statesearch.text import printable, score_label
 
 Finding = Literal[
     "no_better_than_baseline", "beats_baseline", "worse", "slightly_worse", "as_good", "better"
@@ -204,7 +204,7 @@ class Assessment:
     def _lines(self) -> list[str]:
         error = "" if self.error is None else f" ± {self.error:.3f}"
         return [
-            f"Held-out {self.metric.replace('_', ' ')} on {self.tested_on}: {self.score:.3f}{error}"
+            f"Held-out {score_label(self.metric)} on {self.tested_on}: {self.score:.3f}{error}"
             f" (all features {self.all_features:.3f}, baseline {self.baseline:.3f}).",
             self.verdict,
             *(f"Note: {notice}." for notice in self.notices),

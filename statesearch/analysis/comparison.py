@@ -13,7 +13,7 @@ from statesearch.engine.result import Result
 from statesearch.engine.strict_json import json_score
 from statesearch.errors import import_extra
 from statesearch.files import PathLike, replacing
-from statesearch.text import printable
+from statesearch.text import printable, score_label
 
 if TYPE_CHECKING:
     import pandas
@@ -170,7 +170,7 @@ class Comparison:
         return "\n".join(map(printable, lines))
 
     def _heading(self, evaluator: str, runs: Sequence[Run]) -> str:
-        parts = list({run.result.metric.replace("_", " "): 0 for run in runs if run.result})
+        parts = list({score_label(run.result.metric): 0 for run in runs if run.result})
         if evaluator in self.optima:
             parts.append(f"optimum {self.optima[evaluator]:.4f}")
         if budget := self.settings.get("max_evaluations"):

@@ -71,21 +71,35 @@ def plan_test(data: Dataset, source: Any) -> Plan:
         classes=test.classes,
         target=data.target,
         metric=data.metric,
+        row_groups=_both(data.row_groups, test.row_groups),
     )
     known, held = np.arange(data.n_rows), np.arange(data.n_rows, both.n_rows)
     notices = list(test.notices)
+    leaks: dict[str, NDArray[np.bool_]] = {}
     if both.copies is not None:
-        held = held[~np.isin(both.copies[held], both.copies[known])]
-        if not len(held):
-            raise OptionError(f"every row of {test.name} is also in {data.name}; test on new rows")
-        if len(held) < test.n_rows:
-            copied = counted(test.n_rows - len(held), "row")
-            notices.append(f"not tested, being also in {data.name}: {copied} of {test.name}")
-    if _is_ordered_or_grouped(data):
+        leaks["also in"] = np.isin(both.copies[held], both.copies[known])
+    if data.row_groups is not None and test.row_groups is not None:
+        leaks["of a group in"] = np.isin(test.row_groups, data.row_groups)
+    elif data.time is not None and test.time is not None:
+        leaks["no later than the last of"] = test.time <= data.time.max()
+    elif _is_ordered_or_grouped(data):
         rule = "share no group with" if data.time is None else "come after those of"
         notices.append(f"the rows of {test.name} are taken to {rule} {data.name}")
+    is_new = np.ones(test.n_rows, bool)
+    for how, leaking in leaks.items():
+        if count := int((is_new & leaking).sum()):
+            rows = f"{counted(count, 'row')} of {test.name}"
+            notices.append(f"not tested, being {how} {data.name}: {rows}")
+        is_new &= ~leaking
+    if not len(held := held[is_new]):
+        why = " or ".join(how for how, leaking in leaks.items() if leaking.any())
+        raise OptionError(f"every row of {test.name} is {why} {data.name}; test on new rows")
     description = f"{counted(len(held), 'row')} of {test.name}"
     return Plan(both, [Split(known, held)], description, notices)
+
+
+def _both(first: Rows | None, second: Rows | None) -> Rows | None:
+    return None if first is None or second is None else np.concatenate([first, second])
 
 
 def independent_units(data: Dataset) -> Rows:

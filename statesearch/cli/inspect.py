@@ -8,6 +8,7 @@ from statesearch.cli.inputs import load_keywords
 from statesearch.cli.terminal import print_json, print_table, say
 from statesearch.data.description import describe
 from statesearch.data.loading import load
+from statesearch.text import score_label
 
 _MOST_FEATURES = 70
 _MOST_CLASSES = 20
@@ -24,11 +25,11 @@ def inspect(
         print_json(facts)
         return
     say(repr(dataset), "bold")
-    say("Read with " + ", ".join(f"{name} {value!r}" for name, value in facts["read"].items()))
+    say("Read as: " + ", ".join(f"{name} {_shown(value)}" for name, value in facts["read"].items()))
     if facts["classes"]:
         counts = [f"{label} ({count:,})" for label, count in facts["classes"].items()]
         say(f"Classes: {_some(counts, _MOST_CLASSES)}")
-    say(f"Metric: {facts['metric'].replace('_', ' ')}")
+    say(f"Metric: {score_label(facts['metric'])}")
     if facts["row_groups"]:
         say(f"Row groups: {facts['row_groups']:,}")
     for text in facts["notices"]:
@@ -38,6 +39,10 @@ def inspect(
     if facts["left_out"]:
         say()
         print_table(["left out", "why"], [(c["name"], c["reason"]) for c in facts["left_out"]])
+
+
+def _shown(detail: str | bool) -> str:
+    return f'"{detail}"' if isinstance(detail, str) else "yes" if detail else "no"
 
 
 def _print_features(features: list[dict[str, Any]]) -> None:

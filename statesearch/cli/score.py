@@ -6,6 +6,7 @@ from statesearch.cli.inputs import feature_list, read_table
 from statesearch.cli.terminal import print_json, say
 from statesearch.engine.strict_json import json_score
 from statesearch.specs import make_evaluator
+from statesearch.text import score_label
 
 
 def score(
@@ -37,4 +38,4 @@ def score(
             }
         )
     else:
-        say(f"{scorer.metric.replace('_', ' ')} {value:.4f}")
+        say(f"{score_label(scorer.metric)} {value:.4f}")

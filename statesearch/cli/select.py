@@ -86,14 +86,7 @@ def select(
         test=test,
     )
 
-    def deliver(result: Result, assessment: Assessment | None = None) -> None:
-        if json:
-            held_out = assessment and assessment.summary()
-            print_json({**result.summary(), "data": describe(dataset), "held_out": held_out})
-        elif assessment:
-            print_assessment(assessment, command)
-        else:
-            print_result(result)
+    def write_files(result: Result, assessment: Assessment | None) -> None:
         if save:
             result.save(save)
         if graph:
@@ -102,6 +95,18 @@ def select(
             write_selection(dataset, result.indices, output)
         if report:
             write_report(assessment or result, report, command=str(command))
+
+    def deliver(result: Result, assessment: Assessment | None = None) -> None:
+        try:
+            if json:
+                held_out = assessment and assessment.summary()
+                print_json({**result.summary(), "data": describe(dataset), "held_out": held_out})
+            elif assessment:
+                print_assessment(assessment, command)
+            else:
+                print_result(result)
+        finally:  # Also when the reader has gone, as with `| head`.
+            write_files(result, assessment)
 
     keywords |= {"strategy": plugins[0], "evaluator": plugins[1]}
     keywords |= {"preselect": preselect, "keep": keep}

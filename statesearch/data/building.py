@@ -14,7 +14,7 @@ from statesearch.data.dataset import Dataset, Feature, Kind, LeftOut
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
-from statesearch.data.roles import Finder, Roles, read_groups, read_time, with_column
+from statesearch.data.roles import Finder, Roles, with_column, with_groups, with_time
 from statesearch.data.screening import Verdict, screen
 from statesearch.data.table import Table
 from statesearch.data.target import (
@@ -103,15 +103,13 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
     left_out = tuple(LeftOut(name, verdicts[name].reason) for name in own_names if name in verdicts)
     if not features:
         raise _no_features(table, target, left_out)
-    return Dataset(
+    data = Dataset(
         X=np.ascontiguousarray(X[:, : len(features)]),
         y=y,
         features=tuple(features),
         classes=outcome.categories,
         target=target,
         name=table.name,
-        row_groups=None if groups_name is None else read_groups(typist, groups_name),
-        time=None if time_name is None else read_time(typist, time_name),
         left_out=left_out,
         notices=tuple(notices),
         origin=Origin(
@@ -125,6 +123,9 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
             identity=table.identity,
         ),
     )
+    if groups_name is not None:
+        return with_groups(data, typist, groups_name)
+    return data if time_name is None else with_time(data, typist, time_name)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Typist
 from statesearch.data.dataset import Dataset
@@ -11,7 +12,7 @@ from statesearch.data.loading import read_table, resolve_example
 from statesearch.data.messages import listed, quoted
 from statesearch.data.origin import Origin
 from statesearch.data.readers.memory import read_dataset
-from statesearch.data.roles import Finder, with_column
+from statesearch.data.roles import Finder, read_groups, read_time, with_column
 from statesearch.data.table import Table
 from statesearch.data.target import rows_with_target
 from statesearch.errors import DataError, suggest
@@ -24,7 +25,7 @@ def load_like(
 
     Args:
         data: The table whose features, kinds, codes and settings the result shares. Categories and
-            classes that it lacks come after its own.
+            classes that it lacks come after its own. So do row groups, if `source` has them.
         source: Anything that `load` takes. Columns are matched by name, and others are ignored;
             an array's by position.
         target: The target's column or values, if no column is named as in `data`.
@@ -83,6 +84,8 @@ def load_like(
         name=table.name,
         notices=tuple(notices),
         metric=data.metric,
+        row_groups=_groups_like(data, source, typist),
+        time=_time_like(data, source, typist),
         origin=Origin(
             details=table.details,
             options=options,
@@ -91,6 +94,31 @@ def load_like(
             identity=table.identity,
         ),
     )
+
+
+def _groups_like(data: Dataset, source: Any, typist: Typist) -> NDArray[np.intp] | None:
+    """The rows' groups in the codes of `data`, if both tables have groups."""
+    if data.row_groups is None:
+        return None
+    known = data.origin.group_labels
+    if isinstance(source, Dataset):
+        own = source.origin.group_labels
+        if source.row_groups is None or own == known:
+            return source.row_groups
+        code_of = {label: code for code, label in enumerate(dict.fromkeys((*known, *own)))}
+        return np.array([code_of[label] for label in own])[source.row_groups] if own else None
+    name = Finder(typist.table).get(data.origin.dependence)
+    return None if name is None else read_groups(typist, name, known).values.astype(np.intp)
+
+
+def _time_like(data: Dataset, source: Any, typist: Typist) -> NDArray[np.float64] | None:
+    """The rows' time, if both tables have one."""
+    if data.time is None:
+        return None
+    if isinstance(source, Dataset):
+        return source.time
+    name = Finder(typist.table).get(data.origin.dependence)
+    return None if name is None else read_time(typist, name)
 
 
 def _named_like(data: Dataset, table: Table, target: str | None) -> tuple[Table, str | None]:

@@ -12,9 +12,9 @@ from statesearch.data.roles import (
     EVERY_COLUMN,
     Roles,
     is_key,
-    read_groups,
-    read_time,
     with_column,
+    with_groups,
+    with_time,
 )
 from statesearch.data.table import Table
 from statesearch.errors import OptionError
@@ -33,11 +33,9 @@ def revise(data: Dataset, roles: Roles, options: ReadOptions) -> Dataset:
     if kinds or not same_target or roles.task not in (None, data.task):
         data = _rebuilt(data, roles, options, same_target)
     if roles.row_groups is not None:
-        data, typist, name = _set_aside(data, roles.row_groups, "row_groups", options)
-        return attrs.evolve(data, row_groups=read_groups(typist, name), time=None)
+        return with_groups(*_set_aside(data, roles.row_groups, "row_groups", options))
     if roles.time is not None:
-        data, typist, name = _set_aside(data, roles.time, "time", options)
-        return attrs.evolve(data, time=read_time(typist, name), row_groups=None)
+        return with_time(*_set_aside(data, roles.time, "time", options))
     return data
 
 
@@ -62,6 +60,9 @@ def _rebuilt(data: Dataset, roles: Roles, options: ReadOptions, same_target: boo
         fresh,
         row_groups=None if data.row_groups is None else data.row_groups[rows],
         time=None if data.time is None else data.time[rows],
+        origin=attrs.evolve(
+            fresh.origin, dependence=data.origin.dependence, group_labels=data.origin.group_labels
+        ),
         left_out=data.left_out + fresh.left_out,
         notices=data.notices + fresh.notices,
     )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Column, Typist
-from statesearch.data.dataset import Task
+from statesearch.data.dataset import Dataset, Task
 from statesearch.data.messages import counted, quoted
 from statesearch.data.readers.memory import as_cells, is_declared_nominal
 from statesearch.data.table import Cells, Table
@@ -98,23 +98,38 @@ def with_column(table: Table, given: Any, role: str) -> tuple[Table, str | None]
     return attrs.evolve(table, names=names, columns=columns, nominal=nominal), name
 
 
-def read_groups(typist: Typist, name: str) -> NDArray[np.intp]:
+def read_groups(typist: Typist, name: str, known: Sequence[str] = ()) -> Column:
+    """Each row's group, as a code. The `known` labels keep theirs."""
     # Identifiers that differ in letter case only are often different ones.
     exact = attrs.evolve(typist, options=attrs.evolve(typist.options, match_case=True))
-    column = exact.categorical(name, typist.table.cells(name))
+    column = exact.categorical(name, typist.table.cells(name), known)
     _check_complete(typist.table, name, column, "group")
-    if len(column.categories) < 2:
-        raise DataError(f"{quoted(name)} puts all rows in one group, so none could be held out")
-    return column.values.astype(np.intp)
+    return column
 
 
 def read_time(typist: Typist, name: str) -> NDArray[np.float64]:
     column = typist.numeric(name, typist.table.cells(name))
     _check_complete(typist.table, name, column, "time")
     typist.check_finite(name, column.values)
-    if column.values.min() == column.values.max():
-        raise DataError(f"{quoted(name)} gives all rows the same time, so none comes later")
     return column.values
+
+
+def with_groups(data: Dataset, typist: Typist, name: str) -> Dataset:
+    """The data, with its rows grouped by a column."""
+    column = read_groups(typist, name)
+    if len(column.categories) < 2:
+        raise DataError(f"{quoted(name)} puts all rows in one group, so none could be held out")
+    origin = attrs.evolve(data.origin, dependence=name, group_labels=column.categories)
+    return attrs.evolve(data, row_groups=column.values.astype(np.intp), time=None, origin=origin)
+
+
+def with_time(data: Dataset, typist: Typist, name: str) -> Dataset:
+    """The data, with its rows ordered by a column."""
+    time = read_time(typist, name)
+    if time.min() == time.max():
+        raise DataError(f"{quoted(name)} gives all rows the same time, so none comes later")
+    origin = attrs.evolve(data.origin, dependence=name, group_labels=())
+    return attrs.evolve(data, time=time, row_groups=None, origin=origin)
 
 
 def _check_complete(table: Table, name: str, column: Column, what: str) -> None:

@@ -15,7 +15,7 @@ from statesearch.engine.strict_json import json_score
 from statesearch.engine.subset import Subset
 from statesearch.errors import import_extra
 from statesearch.files import PathLike
-from statesearch.text import printable
+from statesearch.text import printable, score_label
 
 if TYPE_CHECKING:
     import networkx
@@ -213,7 +213,7 @@ class Result:
 
     def explain(self) -> list[str]:
         """Sentences on the score, on why the search stopped, and on how the answer was picked."""
-        score = f"{self.metric.replace('_', ' ')} {self.score:.4f}"
+        score = f"{score_label(self.metric)} {self.score:.4f}"
         if self.penalty:
             score += f" after a penalty of {self.penalty:g}"
         count = f"{self.n_evaluations:,} subset{'s' * (self.n_evaluations != 1)}"

@@ -7,6 +7,7 @@ import attrs
 
 from statesearch.analysis.assessment import Assessment
 from statesearch.engine.result import Result
+from statesearch.text import score_label
 
 _MOST_BARS = 24
 
@@ -66,10 +67,6 @@ class Bar:
 
 def result_of(found: Assessment | Result) -> Result:
     return found.result if isinstance(found, Assessment) else found
-
-
-def score_label(metric: str) -> str:
-    return "R\N{SUPERSCRIPT TWO}" if metric == "r2" else metric.replace("_", " ")
 
 
 def size_chart(found: Assessment | Result) -> Chart:

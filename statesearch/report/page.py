@@ -19,7 +19,7 @@ from statesearch.engine.result import Result
 from statesearch.files import PathLike, replacing
 from statesearch.report import charts, tables
 from statesearch.report.layout import lay_out
-from statesearch.text import printable
+from statesearch.text import printable, score_label
 
 VERSION = 1
 
@@ -126,7 +126,7 @@ def _graph(result: Result) -> Mapping[str, Any]:
     return attrs.asdict(layout, filter=attrs.filters.exclude("nodes")) | {
         "nodes": nodes,
         "names": {position: printable(result.feature_names[position]) for position in named},
-        "metric": charts.score_label(result.metric),
+        "metric": score_label(result.metric),
         "n_states": result.n_evaluations,
     }
 

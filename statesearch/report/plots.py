@@ -13,7 +13,7 @@ from statesearch.errors import OptionError, OptionTypeError, import_extra
 from statesearch.report import charts
 from statesearch.report.charts import Chart, Line, result_of
 from statesearch.report.layout import Layout, lay_out, shortened
-from statesearch.text import printable
+from statesearch.text import printable, score_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,7 +140,7 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     ax.set_xlabel("features (orange: the path to the answer; outlined: expanded)")
     ax.set_ylabel("states, the best on top")
     ax.spines["left"].set_visible(False)
-    label = f"{charts.score_label(result.metric)}, shaded by rank"
+    label = f"{score_label(result.metric)}, shaded by rank"
     key = ax.figure.colorbar(dots, ax=ax, label=_literal(label, longest=60), pad=0.02, shrink=0.8)
     key.set_ticks([0, 0.5, 1], labels=[f"{score:.3g}" for score in layout.key])
     return ax

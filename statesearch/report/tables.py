@@ -3,7 +3,7 @@
 import math
 
 from statesearch.analysis.assessment import Assessment
-from statesearch.report.charts import score_label
+from statesearch.text import score_label
 
 _MOST_CLASSES = 10
 

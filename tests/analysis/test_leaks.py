@@ -152,3 +152,22 @@ def test_madelon_needs_its_selection(shared):
     assert found.score == pytest.approx(0.89, abs=0.02)
     assert found.all_features == pytest.approx(0.52, abs=0.03)
     assert found.finding == "better"
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+@pytest.mark.parametrize("role", ["row_groups", "time"])
+def test_a_test_table_is_not_scored_on_the_training_rows_groups_or_times(tmp_path, role, as_file):
+    rng = np.random.default_rng(0)
+
+    def written(name, visits):
+        rows = [f"{visit},{rng.normal()},{'ab'[row % 2]}" for row, visit in enumerate(visits)]
+        (tmp_path / name).write_text("\n".join(["visit,x,class", *rows]))
+        return tmp_path / name if as_file else ss.load(tmp_path / name, **{role: "visit"})
+
+    written("train.csv", np.repeat(range(10, 20), 4))
+    train = ss.load(tmp_path / "train.csv", **{role: "visit"})
+    found = ss.assess(train, test=written("test.csv", np.repeat(range(17, 25), 2)), folds=0)
+    assert found.tested_on == "10 rows of test.csv"
+    assert any(notice.endswith("6 rows of test.csv") for notice in found.notices)
+    with pytest.raises(ss.OptionError, match="every row of old"):
+        ss.assess(train, test=written("old.csv", [11, 11, 12, 19]), folds=0)

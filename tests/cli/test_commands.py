@@ -10,7 +10,6 @@ import networkx as nx
 import pytest
 
 import statesearch as ss
-from statesearch.cli import main
 
 SEARCH_ONLY = ("--outer-folds", "0")
 TABLE = "id,[red]a,b\x1b[2J,class\n" + "".join(
@@ -19,18 +18,9 @@ TABLE = "id,[red]a,b\x1b[2J,class\n" + "".join(
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run(command, tmp_path):
     (tmp_path / "table.csv").write_text(TABLE)
-
-    def run(*arguments, status=0):
-        assert main(arguments) == status
-        printed = capsys.readouterr()
-        if "--json" in arguments:
-            return json.loads(printed.out, parse_constant=pytest.fail)
-        return printed
-
-    return run
+    return command
 
 
 def test_select_prints_the_features_each_size_and_why_it_stopped(run):
@@ -77,9 +67,9 @@ def test_plugins_lists_packages_and_options(run):
     assert "forward, backward" in run("plugins", "best-first").out
 
 
-@pytest.mark.parametrize("command", ["inspect", "select"])
-def test_names_stay_text(run, command):
-    out = run(command, "table.csv").out
+@pytest.mark.parametrize("verb", ["inspect", "select"])
+def test_names_stay_text(run, verb):
+    out = run(verb, "table.csv").out
     assert "[red]a" in out
     assert "\x1b" not in out
 
@@ -123,6 +113,20 @@ def test_bad_input_gets_one_message(run, tmp_path, arguments, message):
     assert (tmp_path / "table.csv").read_text() == TABLE
 
 
+def test_files_are_written_although_nobody_reads_the_output(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-u", "-m", "statesearch", "select", "iris", "--save", "r.json"]
+    for form in ([], ["--json"]):
+        done = subprocess.run(
+            [*command, *form], cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE
+        )
+        assert b"Traceback" not in done.stderr
+        assert ss.Result.load(tmp_path / "r.json").stopped == "finished"
+        (tmp_path / "r.json").unlink()
+    os.close(writer)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize("n_jobs", ["1", "2"])
 def test_ctrl_c_prints_the_best_so_far_and_exits_with_130(tmp_path, n_jobs):
@@ -147,7 +151,8 @@ def test_ctrl_c_prints_the_best_so_far_and_exits_with_130(tmp_path, n_jobs):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        assert "waiting\n" in iter(process.stderr.readline, "")
+        for _ in range(int(n_jobs)):
+            assert "waiting\n" in iter(process.stderr.readline, "")
         os.killpg(process.pid, signal.SIGINT)  # A terminal signals the workers too.
         out, err = process.communicate(timeout=120)
     assert (process.returncode, "Traceback" in err) == (130, False), err

@@ -59,7 +59,9 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     # A delimiter is in every row; titles and notes are few.
     marks = [m for m in _DELIMITERS + " " if 2 * sum(m in line for line in bare) >= len(bare)]
     if "\t" in marks and _widths(bare, "\t") > 1 and _widths(bare, None) == 1:
-        marks = [" "]  # Tabs that line the columns up.
+        printed = [m for m in marks if not m.isspace() and _widths(bare, m) == 1]
+        if not printed or _has_decimal_commas_only(bare, [*printed, " "]):
+            marks = [" "]  # Tabs that line the columns up.
     if " " in marks and len(marks) > 1:
         marks = [" "] if _has_decimal_commas_only(bare, marks) else marks[:-1]
     marks = (

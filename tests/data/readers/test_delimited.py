@@ -236,6 +236,11 @@ def test_a_fault_past_the_first_block_has_its_line(save):
         load(save("a,class\n" + "1.5,p\n2.5,q\n" * 15_000 + "x,p\n"))
 
 
+def test_tabs_within_cells_do_not_outweigh_a_delimiter_that_fits_every_row():
+    data = load(io.BytesIO(b"A title\n\nfirst name,class\nw\tz,no\nw\tz,yes\n"))
+    assert data.feature_names == ("first name",)
+
+
 LABELS = st.text("bcdé日 ,;|\t\"'\n=", max_size=5).map(lambda text: f"w{text}z")
 NUMBERS = st.floats(-1e9, 1e9) | st.integers(-5000, 5000).map(float) | st.floats(-1e300, 1e300)
 
