@@ -49,8 +49,10 @@ def compare(
     A subset is scored once for all the runs, but each run counts every subset that it asks for.
 
     >>> found = compare("iris", ["sfs", "exhaustive"])
-    >>> [(each.strategy, each.gap, each.n_evaluations) for each in found.standings]
-    [('sfs', 0.0, 10.0), ('exhaustive', 0.0, 15.0)]
+    >>> for each in found.standings:
+    ...     print(each.strategy, each.gap, each.n_evaluations)
+    sfs 0.0 10.0
+    exhaustive 0.0 15.0
 
     Args:
         data: A `Dataset`, or anything that `load` takes.

@@ -26,7 +26,9 @@ def _constraints(n_features: int) -> st.SearchStrategy[dict[str, Any]]:
 @st.composite
 def _bounds_and_start(draw: st.DrawFn, n_features: int) -> dict[str, Any]:
     start = draw(st.just(()) | drawing.subsets(n_features))
-    return {**draw(drawing.bounds(n_features)), "start": list(start)}
+    # Tight bounds leave few neighbours, so half of the cases have none.
+    bounds = draw(drawing.bounds(n_features)) if draw(st.booleans()) else {}
+    return {**bounds, "start": list(start)}
 
 
 def assert_optimum(trace: Trace, case: Case) -> None:
@@ -81,7 +83,7 @@ def _local_optimum(operators: str) -> Rule:
         "go on until no child of the answer scores higher, or name the operators that it does "
         'try, as in "local-optimum:add", or drop the claim.',
         functools.partial(_is_local_optimum, make_operators(operators)),
-        lambda subject: subject.stages(keywords=_bounds_and_start),
+        lambda subject: subject.stages("rugged", "rugged", "deceptive", keywords=_bounds_and_start),
     )
 
 

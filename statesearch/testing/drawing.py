@@ -48,6 +48,8 @@ def constraints(draw: st.DrawFn, n_features: int, *, accept: bool = True) -> dic
         keywords["feature_groups"] = {"group": group}
         n_units -= len(group) - 1
     keywords |= draw(bounds(n_units))
+    if "required" in given and draw(st.booleans()):
+        del keywords["min_size"]  # The required features alone are then an answer.
     keywords["max_size"] = max(keywords["max_size"], len(given.get("required", ())))
     if accept and (rejected := draw(st.lists(subsets(n_features), max_size=4))):
         keywords["accept"] = Rejecting([list(subset) for subset in rejected])

@@ -59,6 +59,11 @@ class CountsFromOne:
         search.evaluate_many([i] for i in range(1, search.n_features + 1))
 
 
+class IndexesFromTheEnd:
+    def run(self, search):
+        search.evaluate([-1])
+
+
 class UsesGlobalRandom:
     def run(self, search):
         search.evaluate([random.randrange(search.n_features)])

@@ -16,6 +16,7 @@ STRATEGIES = [
     (faulty.ScoresNothing, "runs", "scored no subset"),
     (faulty.NeverStops, "ends", "search.seen"),
     (faulty.CountsFromOne, "stays-in-space", "range(search.n_features)"),
+    (faulty.IndexesFromTheEnd, "stays-in-space", "range(search.n_features)"),
     (faulty.UsesGlobalRandom, "repeats", "search.rng"),
     (faulty.KeepsItsTabuList, "keeps-nothing", "local variables"),
     (faulty.TidiesUpAtTheEnd, "resumes", "tidying up"),
