@@ -40,9 +40,6 @@ def select(
 ) -> Result:
     """Search for the best subset of a table's features.
 
-    >>> select("wine", "sfs", max_size=3).features
-    ['flavanoids', 'color_intensity', 'proline']
-
     Args:
         data: A `Dataset`, or anything that `load` takes.
         strategy: A spec such as `"best-first:patience=10"`, or a strategy.
@@ -53,6 +50,10 @@ def select(
 
     Raises:
         Interrupted: On Ctrl-C. It is a `KeyboardInterrupt` whose `result` is the best so far.
+
+    Examples:
+        >>> select("wine", "sfs", max_size=3).features
+        ['flavanoids', 'color_intensity', 'proline']
     """
     settings = table_settings(keywords)
     chosen, evaluator = make_strategy(strategy), make_evaluator(evaluator)
@@ -89,15 +90,16 @@ def maximize(
 ) -> Result:
     """Search for the subset of `range(n_features)` on which a function is highest.
 
-    >>> maximize(lambda subset: -abs(sum(subset) - 12), n_features=8).indices
-    [5, 7]
-
     Args:
         f: From a `Subset`, never empty, to a float. It is called once for each subset.
         n_features: How many features there are.
         strategy: A spec, or a strategy.
         feature_names: By default `x0`, `x1` and so on.
         keywords: Constraints, budgets and resources: the fields of `Settings`.
+
+    Examples:
+        >>> maximize(lambda subset: -abs(sum(subset) - 12), n_features=8).indices
+        [5, 7]
     """
     if not callable(f):
         raise OptionTypeError(f"maximize takes a function of a subset, not {f!r}")
@@ -136,8 +138,9 @@ class SubsetScorer:
 def scorer(data: Any, evaluator: Any = DEFAULT_EVALUATOR) -> SubsetScorer:
     """A function from some of a table's features to their score.
 
-    >>> round(scorer("wine")(["flavanoids", "color_intensity", "proline"]), 3)
-    0.966
+    Examples:
+        >>> round(scorer("wine")(["flavanoids", "color_intensity", "proline"]), 3)
+        0.966
     """
     evaluator, data = make_evaluator(evaluator), load(data)
     return SubsetScorer(_problem(data, evaluator).scorer, FeatureNames(data.feature_names))

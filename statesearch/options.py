@@ -28,12 +28,13 @@ def option(
 
     A `Literal` annotation lists the choices.
 
-    >>> @attrs.frozen
-    ... class Beam:
-    ...     width: int = option(5, "States kept at each size.", at_least=1)
-    >>> Beam(width=0)
-    Traceback (most recent call last):
-    statesearch.errors.OptionError: width must be at least 1, not 0
+    Examples:
+        >>> @attrs.frozen
+        ... class Beam:
+        ...     width: int = option(5, "States kept at each size.", at_least=1)
+        >>> Beam(width=0)
+        Traceback (most recent call last):
+        statesearch.errors.OptionError: width must be at least 1, not 0
     """
 
     def check(instance: object, field: "attrs.Attribute[Any]", value: Any) -> None:

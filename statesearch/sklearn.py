@@ -36,11 +36,6 @@ __all__ = ["SearchSelector"]
 class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Keeps the columns that `statesearch.select` chooses.
 
-    >>> from sklearn.datasets import load_wine
-    >>> X, y = load_wine(return_X_y=True)
-    >>> SearchSelector("knn", "sfs", size=3).fit(X, y).get_support(indices=True).tolist()
-    [6, 9, 12]
-
     The keywords that are not listed here are those of `select`. Positions are those of X's columns.
 
     Args:
@@ -57,6 +52,12 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     Attributes:
         result_: The search's `Result`. After Ctrl-C, the best so far.
         support_: For each column, whether it is kept.
+
+    Examples:
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> SearchSelector("knn", "sfs", size=3).fit(X, y).get_support(indices=True).tolist()
+        [6, 9, 12]
     """
 
     # As with scikit-learn's group splitters: routed groups should never pass it by unnoticed.

@@ -3,7 +3,7 @@
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds, starting_state, step, walk
+from statesearch_strategies.steps import SAMPLE, into_bounds, starting_state, step, walk
 
 
 @attrs.frozen
@@ -15,9 +15,7 @@ class AddRemove:
 
     add: int = ss.option(2, "Features added in a cycle.", at_least=1)
     remove: int = ss.option(1, "Features removed in a cycle.", at_least=1)
-    sample: int | None = ss.option(
-        None, "Try only this many moves in a step, drawn by the seed.", at_least=1
-    )
+    sample: int | None = ss.option(None, SAMPLE, at_least=1)
 
     claims = ("order-only", "reaches-bounds")
 

@@ -6,7 +6,7 @@ from typing import Literal
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds, starting_state
+from statesearch_strategies.steps import SAMPLE, into_bounds, starting_state
 
 
 @attrs.frozen
@@ -15,9 +15,7 @@ class Beam:
 
     width: int = ss.option(5, "Subsets kept at each size.", at_least=1)
     direction: Literal["forward", "backward"] = ss.option("forward", "Start empty, or full.")
-    sample: int | None = ss.option(
-        None, "Try only this many of a subset's moves, drawn by the seed.", at_least=1
-    )
+    sample: int | None = ss.option(None, SAMPLE, at_least=1)
 
     claims = ("order-only", "reaches-bounds")
 

@@ -5,14 +5,12 @@ from typing import ClassVar
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds, starting_state, step
+from statesearch_strategies.steps import SAMPLE, into_bounds, starting_state, step
 
 
 @attrs.frozen
 class _Floating:
-    sample: int | None = ss.option(
-        None, "Try only this many moves in a step, drawn by the seed.", at_least=1
-    )
+    sample: int | None = ss.option(None, SAMPLE, at_least=1)
 
     claims = ("order-only", "reaches-bounds")
     forward: ClassVar[bool]

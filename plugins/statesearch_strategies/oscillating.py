@@ -3,7 +3,7 @@
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds, walk
+from statesearch_strategies.steps import SAMPLE, into_bounds, walk
 
 
 @attrs.frozen
@@ -15,9 +15,7 @@ class Oscillating:
     """
 
     depth: int = ss.option(5, "The most features that a swing removes or adds.", at_least=1)
-    sample: int | None = ss.option(
-        None, "Try only this many moves in a step, drawn by the seed.", at_least=1
-    )
+    sample: int | None = ss.option(None, SAMPLE, at_least=1)
 
     claims = ("order-only", "reaches-bounds")
 

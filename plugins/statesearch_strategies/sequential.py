@@ -5,9 +5,7 @@ from typing import ClassVar
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds, starting_state
-
-_SAMPLE = "Try only this many moves in a step, drawn by the seed."
+from statesearch_strategies.steps import SAMPLE, into_bounds, starting_state
 
 
 def _sequential(
@@ -33,7 +31,7 @@ def _sequential(
 
 @attrs.frozen
 class _OneAtATime:
-    sample: int | None = ss.option(None, _SAMPLE, at_least=1)
+    sample: int | None = ss.option(None, SAMPLE, at_least=1)
     take: int = ss.option(1, "Apply this many of a step's best moves at once.", at_least=1)
 
     claims = ("order-only", "reaches-bounds")
@@ -46,7 +44,7 @@ class _OneAtATime:
 @attrs.frozen
 class _SeveralAtATime:
     step: int = ss.option(2, "Each step tries every combination of this many.", at_least=1)
-    sample: int | None = ss.option(None, _SAMPLE, at_least=1)
+    sample: int | None = ss.option(None, SAMPLE, at_least=1)
 
     claims = ("order-only", "reaches-bounds")
     forward: ClassVar[bool]

@@ -2,6 +2,8 @@
 
 import statesearch as ss
 
+SAMPLE = "Try only this many of a state's moves, drawn by the seed."
+
 
 def step(search: ss.Search, state: ss.State, by: int, sample: int | None = None) -> ss.State:
     """The best state with `by` more features (or fewer, if negative), inside the bounds or not.

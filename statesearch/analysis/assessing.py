@@ -38,10 +38,6 @@ def assess(
     Each fold scales, cuts, preselects and searches again on its training rows alone. The search
     on all rows is the assessment's `result`.
 
-    >>> found = assess("monk-1", "exhaustive")
-    >>> found.result.features, found.score, round(found.baseline, 2)
-    (['a1', 'a2', 'a5'], 1.0, 0.5)
-
     Args:
         data: A `Dataset`, or anything that `load` takes.
         strategy: A spec, or a strategy.
@@ -57,6 +53,11 @@ def assess(
     Raises:
         HeldOutError: No rows can be held out, or no fold can be searched.
         Interrupted: On Ctrl-C. Its `result`, like an error's, is the search on all rows.
+
+    Examples:
+        >>> found = assess("monk-1", "exhaustive")
+        >>> found.result.features, found.score, round(found.baseline, 2)
+        (['a1', 'a2', 'a5'], 1.0, 0.5)
     """
     settings = api.table_settings(keywords)
     procedure = Procedure(

@@ -112,8 +112,15 @@ class Assessment:
 
     @property
     def verdict(self) -> str:
-        """The finding, as a sentence."""
+        """The finding in words, with a warning if a rare class is mostly missed."""
+        if self.misses_rare_class and self.finding != "no_better_than_baseline":
+            return f"{_VERDICTS[self.finding]} It misses most rows of a rare class."
         return _VERDICTS[self.finding]
+
+    @property
+    def misses_rare_class(self) -> bool:
+        """Whether one class dominates the table, and another's recall is below a half."""
+        return self.data.metric == "balanced_accuracy" and min(self.recall.values()) < 0.5
 
     @property
     def n_searches(self) -> int:

@@ -48,12 +48,6 @@ def compare(
 
     A subset is scored once for all the runs, but each run counts every subset that it asks for.
 
-    >>> found = compare("iris", ["sfs", "exhaustive"])
-    >>> for each in found.standings:
-    ...     print(each.strategy, each.gap, each.n_evaluations)
-    sfs 0.0 10.0
-    exhaustive 0.0 15.0
-
     Args:
         data: A `Dataset`, or anything that `load` takes.
         strategies: Specs or strategies; by default all that are installed.
@@ -69,6 +63,13 @@ def compare(
 
     Raises:
         Interrupted: On Ctrl-C. Its `comparison` holds the runs that had ended.
+
+    Examples:
+        >>> found = compare("iris", ["sfs", "exhaustive"])
+        >>> for each in found.standings:
+        ...     print(each.strategy, each.gap, each.n_evaluations)
+        sfs 0.0 10.0
+        exhaustive 0.0 15.0
     """
     if keywords.get("max_evaluations") is None and keywords.get("max_seconds") is None:
         keywords["max_evaluations"] = DEFAULT_BUDGET

@@ -78,17 +78,18 @@ class Relevance:
 def relevance(data: Any, *, exact: bool = False) -> Relevance:
     """Sort a small discrete table's features into strong, weak and irrelevant.
 
-    >>> relevance("monk-1")
-    strong: a1, a2, a5
-    weak: none
-    irrelevant: a3, a4, a6
-
     Args:
         data: A `Dataset`, or anything that `load` takes.
         exact: Take the table as the whole distribution, even if it looks like a sample.
 
     Raises:
         DataError: The table is not discrete, has too many features, or has too few rows.
+
+    Examples:
+        >>> relevance("monk-1")
+        strong: a1, a2, a5
+        weak: none
+        irrelevant: a3, a4, a6
     """
     data = load(data)
     table = _tabulate(data)

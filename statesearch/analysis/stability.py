@@ -9,10 +9,11 @@ def stability_index(selections: Sequence[Collection[Hashable]], n_features: int)
 
     It is undefined, and None, for one selection and for selections of no or all features.
 
-    >>> stability_index([{0, 1}, {0, 1}, {0, 1}], n_features=10)
-    1.0
-    >>> round(stability_index([{0, 1}, {0, 2}, {0, 3}], n_features=10), 3)
-    0.375
+    Examples:
+        >>> stability_index([{0, 1}, {0, 1}, {0, 1}], n_features=10)
+        1.0
+        >>> round(stability_index([{0, 1}, {0, 2}, {0, 3}], n_features=10), 3)
+        0.375
     """
     n_runs = len(selections)
     counts = Counter(feature for selection in selections for feature in selection).values()

@@ -53,6 +53,8 @@ class Command:
 
 def next_command(found: Assessment, command: Command) -> Command | None:
     """What to try when the selection disappoints."""
+    if found.misses_rare_class and not found.result.evaluator.startswith("logistic"):
+        return command.changing(evaluator="logistic")  # It weights the classes equally.
     if found.finding not in ("no_better_than_baseline", "worse", "slightly_worse"):
         return None
     if found.all_features > max(found.score, found.baseline + 2 * (found.error or 0)):

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, Protocol, TypeGuard, runtime_checkable
 
 import attrs
 import numpy as np
@@ -109,6 +109,11 @@ class Swap(Exchange):
     name: ClassVar[str] = "swap"
     removes: ClassVar[bool] = True
     adds: ClassVar[bool] = True
+
+
+def is_exchange(operator: Operator) -> TypeGuard[Exchange]:
+    """Whether the operator's children are those of `moves`: a subclass may list its own."""
+    return getattr(type(operator), "children", None) is Exchange.children
 
 
 def _outside(inside: Positions, n_features: int) -> list[int]:

@@ -48,7 +48,7 @@ class ProgressBar:
             return
         budget = self._budget
         total = min(budget.planned or math.inf, budget.max_evaluations)
-        parts = [f"{budget.spent:,}" + (f" of {total:,}" if total < 10**15 else "") + " subsets"]
+        parts = [f"{budget.spent:,}" + (f" of {total:,}" if total < 10**15 else "") + " scored"]
         if top_score > -math.inf:
             parts.append(f"best {top_score:.4g}")
         share = max(

@@ -10,7 +10,7 @@ import numpy as np
 from statesearch.engine.batch import Batch, Fan, Listing
 from statesearch.engine.cache import ScoreCache
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.operators import Exchange, Operator, name_of
+from statesearch.engine.operators import Exchange, Operator, is_exchange, name_of
 from statesearch.engine.ranked import Frontier, Ranked
 from statesearch.engine.record import ROOT
 from statesearch.engine.scorers import AnswerRule, Scorer, traits_of
@@ -148,7 +148,7 @@ class Search:
                     batch = batch.take([i for i, at in enumerate(batch) if where(from_sorted(at))])
                 if batch.keys:
                     nodes += ledger.resolve(batch, origin, name_of(operator))
-            growth = operator.growth if isinstance(operator, Exchange) else 0
+            growth = operator.growth if is_exchange(operator) else 0
             # Additions come in ascending order of their subsets, and removals in descending.
             runs.append((growth, nodes[::-1] if growth < 0 else nodes))
 
@@ -257,7 +257,7 @@ class Search:
     def _children(
         self, operator: Operator, parent: Positions, low: int, high: int, sample: int | None
     ) -> Iterator[Batch]:
-        if isinstance(operator, Exchange):
+        if is_exchange(operator):
             if low <= len(parent) + operator.growth <= high:
                 yield from self._fans(operator, parent, sample)
             return

@@ -14,10 +14,11 @@ class Subset(Set[int]):
 
     It equals, and hashes like, the `frozenset` of the same positions.
 
-    >>> Subset([3, 0]) | {1}
-    Subset([0, 1, 3])
-    >>> list(Subset([3, 0]) ^ {3, 5})
-    [0, 5]
+    Examples:
+        >>> Subset([3, 0]) | {1}
+        Subset([0, 1, 3])
+        >>> list(Subset([3, 0]) ^ {3, 5})
+        [0, 5]
     """
 
     __slots__ = ("_positions",)

@@ -32,17 +32,18 @@ def _as_tuple(scores: Iterable[float]) -> tuple[float, ...]:
 class Landscape:
     """A score for every subset of a few features. Call it with a subset, or give it to `maximize`.
 
-    >>> landscape = Landscape([1, 3, 2])
-    >>> print(landscape)
-    subset  score
-    [0]     1
-    [1]     3
-    [0, 1]  2
-    >>> landscape.optimum
-    State(subset=Subset([1]), score=3)
-
     Attributes:
         scores: In binary counting order: [0], [1], [0, 1], [2], [0, 2] and so on.
+
+    Examples:
+        >>> landscape = Landscape([1, 3, 2])
+        >>> print(landscape)
+        subset  score
+        [0]     1
+        [1]     3
+        [0, 1]  2
+        >>> landscape.optimum
+        State(subset=Subset([1]), score=3)
     """
 
     scores: tuple[float, ...] = attrs.field(converter=_as_tuple)
@@ -119,9 +120,10 @@ class Rejecting:
 class Case:
     """A landscape with keywords of `maximize`, in which features are given by position.
 
-    >>> case = Case(Landscape([1, 2, 3]), max_size=1)
-    >>> case.run("sbs").indices == list(case.optimum.subset) == [1]
-    True
+    Examples:
+        >>> case = Case(Landscape([1, 2, 3]), max_size=1)
+        >>> case.run("sbs").indices == list(case.optimum.subset) == [1]
+        True
     """
 
     landscape: Landscape

@@ -5,11 +5,8 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import attrs
 from hypothesis import strategies as st
 
-from statesearch.api import maximize
-from statesearch.engine.search import Search
 from statesearch.engine.subset import Subset
 from statesearch.testing import blame
 from statesearch.testing.checks import (
@@ -77,26 +74,6 @@ def _copes(operator: Any, parent: Subset, n_features: int) -> None:
     _stays_in_space(operator, parent, n_features)
 
 
-@attrs.define
-class _ExpandOnce:
-    operator: Any
-    children: set[Subset] = attrs.Factory(set)
-
-    def run(self, search: Search) -> None:
-        state = search.evaluate(search.start)
-        self.children = {child.subset for child in search.expand(state, self.operator)}
-
-
-def _engine_agrees(operator: Any, parent: Subset, n_features: int) -> None:
-    listed = set(map(Subset, _children(operator, parent, n_features))) - {parent, Subset()}
-    maximize(len, n_features, strategy := _ExpandOnce(operator), start=parent, n_jobs=1)
-    if strategy.children != listed:
-        raise Broken(
-            f"children gives {sorted(map(list, listed))}, "
-            f"but expand scores {sorted(map(list, strategy.children))}."
-        )
-
-
 def _attempt(test: Callable[[Any, Subset, int], None], subject: Subject, case: Parent) -> None:
     def guarded() -> None:
         try:
@@ -161,13 +138,6 @@ _RULES = (
         "give no children where there is nothing to move.",
         _copes,
         stages=lambda _: [_end_parents()],
-    ),
-    _rule(
-        "engine-agrees",
-        "lead the engine to the children that it lists",
-        "do not subclass Add, Remove or Swap, whose children the engine works out for itself. "
-        "Call their `children` from a class of your own.",
-        _engine_agrees,
     ),
 )
 

@@ -301,9 +301,6 @@ def check_strategy(
 ) -> list[Outcome]:
     """Check that a strategy keeps the contract, and whatever more it claims.
 
-    >>> check_strategy("sfs", only="ties", examples=30)[0].status
-    'passed'
-
     Args:
         strategy: A strategy, its class or its spec.
         claims: Claims to check, besides those in the strategy's attribute `claims`: any of
@@ -316,6 +313,10 @@ def check_strategy(
     Raises:
         AssertionError: For each check that fails, it says what went wrong and what to change, and
             gives the smallest case found, with code that reproduces it.
+
+    Examples:
+        >>> check_strategy("sfs", only="ties", examples=30)[0].status
+        'passed'
     """
     __tracebackhide__ = True
     return assert_passes(

@@ -69,6 +69,15 @@ def test_a_users_operator_labels_its_edges_and_never_yields_the_root_or_the_pare
     assert list(result.graph().edges(data="operator")) == [(0, 1, "shift"), (0, 2, "shift")]
 
 
+def test_a_subclass_of_a_built_in_operator_may_list_its_own_children():
+    class AddEven(ss.Add):
+        def children(self, subset, n_features):
+            return (subset | {i} for i in range(0, n_features, 2))
+
+    result = ss.maximize(sum, 4, Doing(lambda s: s.expand(s.evaluate([]), AddEven())[0]))
+    assert [list(state.subset) for state in result.states] == [[0], [2]]
+
+
 def test_an_edge_to_a_state_already_scored_is_kept_but_does_not_change_its_path():
     def run(search):
         first, second = search.expand(search.evaluate([]), ss.Add())

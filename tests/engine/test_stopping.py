@@ -162,5 +162,5 @@ def test_progress_shows_the_total_and_the_time_left(slow, monkeypatch, is_termin
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("sys.stderr", stream)
     ss.maximize(slow, 6, "sfs", progress=True)
-    expected = "21 of 21 subsets" if is_terminal else "sfs: 2 of 21 subsets, best 1, 0:00:19 left"
+    expected = "21 of 21 scored" if is_terminal else "sfs: 2 of 21 scored, best 1, 0:00:19 left"
     assert expected in stream.getvalue()

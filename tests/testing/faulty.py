@@ -304,8 +304,3 @@ class CyclesForEver:
 class DropsTheLast:
     def children(self, subset, n_features):
         yield subset - {max(subset)}
-
-
-class OverridesAdd(ss.Add):
-    def children(self, subset, n_features):
-        return (subset | {i} for i in range(0, n_features, 2))

@@ -53,7 +53,6 @@ OPERATORS = [
     (faulty.ShiftsOffTheEnd, "stays-in-space", "range(n_features)"),
     (faulty.MutatesAtRandom, "repeats", "`sample`"),
     (faulty.DropsTheLast, "empty-and-full", "max(subset)"),
-    (faulty.OverridesAdd, "engine-agrees", "do not subclass"),
 ]
 
 

@@ -78,10 +78,11 @@ class Wrapper(CrossValidated):
 
     Numeric columns reach it as they are, missing values included.
 
-    >>> import statesearch as ss
-    >>> from sklearn.naive_bayes import GaussianNB
-    >>> round(ss.scorer("iris", Wrapper(GaussianNB(), cv=10))([2, 3]), 3)
-    0.96
+    Examples:
+        >>> import statesearch as ss
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> round(ss.scorer("iris", Wrapper(GaussianNB(), cv=10))([2, 3]), 3)
+        0.96
     """
 
     estimator: Any

@@ -1,18 +1,16 @@
 """The filters and their options. `bind` imports their kernels, since numba is slow to load."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import attrs
 
 from statesearch.data.dataset import Dataset
 from statesearch.engine.scorers import Scorer
+from statesearch.evaluators.filters.choices import Cut, Measure
 from statesearch.options import option
 
 if TYPE_CHECKING:
     from statesearch.evaluators.filters.cutting import CutTable
-
-Cut = Literal["mdl", "width", "frequency"]
-Measure = Literal["scatter", "mahalanobis", "bhattacharyya"]
 
 
 @attrs.frozen(kw_only=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.compiling import inlined, kernel
-from statesearch.evaluators.filters.criteria import Cut
+from statesearch.evaluators.filters.choices import Cut
 from statesearch.evaluators.filters.logarithms import bit, n_log_n
 
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from statesearch.data.dataset import Dataset
 from statesearch.engine.scorers import Traits
 from statesearch.errors import DataError
+from statesearch.evaluators.filters.choices import Measure
 from statesearch.evaluators.filters.columns import MOST_COLUMNS, RIDGE, Columns
-from statesearch.evaluators.filters.criteria import Measure
 from statesearch.evaluators.filters.factoring import Floats, factor
 from statesearch.evaluators.filters.pairs import PairCache
 from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer

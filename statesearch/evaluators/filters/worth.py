@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.engine.state import State
+from statesearch.evaluators.filters.choices import Measure
 from statesearch.evaluators.filters.columns import RIDGE, Columns
-from statesearch.evaluators.filters.criteria import Measure
 
 # A scatter ratio this large means that some classes are set apart perfectly.
 _PERFECT = 1e4
