@@ -52,7 +52,7 @@ def test_the_held_out_score_comes_before_the_searchs_own(command):
 def test_a_rare_class_that_is_mostly_missed_is_named_with_a_learner_that_finds_it(command):
     rng = np.random.default_rng(0)
     is_rare = np.arange(1000) < 50
-    np.save("rare.npy", np.column_stack([rng.normal(size=1000) + 2 * is_rare, is_rare]))
+    np.save("rare.npy", np.column_stack([rng.normal(size=1000) + 1.5 * is_rare, is_rare]))
     out = command("select", "rare.npy").out
     assert "misses most rows of a rare class" in out
     assert command(*suggestion(out), "--json")["held_out"]["recall"]["1"] > 0.7
