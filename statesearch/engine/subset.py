@@ -4,6 +4,8 @@ import operator
 from collections.abc import Iterable, Iterator, Set
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from statesearch.errors import OptionError, OptionTypeError
 
 Positions = tuple[int, ...]
@@ -27,7 +29,7 @@ class Subset(Set[int]):
     def __init__(self, positions: Iterable[SupportsIndex] = ()) -> None:
         try:
             listed = tuple(positions)
-            if listed and type(listed[0]) is bool:
+            if listed and type(listed[0]) in (bool, np.bool_):
                 raise TypeError("this looks like a mask; numpy.flatnonzero gives its positions")
             self._positions = tuple(sorted(set(map(operator.index, listed))))
         except TypeError as error:

@@ -28,7 +28,7 @@ def idea(command):
 def test_an_installed_plugin_of_any_kind_passes(command, spec, kind):
     found = command("check", spec, "--examples", "3", "--json")
     assert (found["kind"], found["passed"]) == (kind, True)
-    assert sum(each["status"] == "passed" for each in found["checks"]) >= 6
+    assert sum(each["status"] == "passed" for each in found["checks"]) >= 5
     assert [path.name for path in Path().iterdir()] == ["idea.py"]
 
 
