@@ -162,6 +162,9 @@ def settle(ballot: Ballot, n_doubted: int, limit: Lanes, doubt: Lanes, error: fl
     for index in range(n_doubted):
         within = load(ballot.found, ballot.doubted[index]) <= limit
         distance = where(within, load(ballot.exact, index), np.inf)
+        if len(ballot.exact_top) == 1:
+            kth = lesser(distance, kth)
+            continue
         for rank in range(len(ballot.exact_top)):
             kth = load(ballot.exact_top, rank)
             distance, kth = greater(distance, kth), lesser(distance, kth)

@@ -21,6 +21,7 @@ class Blocks(NamedTuple):
     divisor: Floats
     cap: Floats
     fill: Floats
+    adjacent: NDArray[np.bool_]  # Whether a block's features are consecutive.
     plain: NDArray[np.bool_]  # Whether all of a block's features are.
 
 
@@ -45,4 +46,5 @@ def _padded(features: Features) -> Features:
 def _describe(table: Table, features: Features, z: Singles) -> Blocks:
     singles = table.z_cap[features], table.z_fill[features], table.exact_to[features]
     floats = table.divisor[features], table.cap[features], table.fill[features]
-    return Blocks(features, z, *singles, *floats, table.plain[features].all(axis=1))
+    adjacent = (features - features[:, :1] == np.arange(WIDTH)).all(axis=1)
+    return Blocks(features, z, *singles, *floats, adjacent, table.plain[features].all(axis=1))

@@ -1,5 +1,6 @@
 """The best extensions of a subset. Hard rows go first, so most subsets are soon abandoned."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 
@@ -7,22 +8,24 @@ import numpy as np
 
 from statesearch.engine.state import State
 from statesearch.engine.subset import Subset
-from statesearch.evaluators.knn import losses, pool
 from statesearch.evaluators.knn.blocks import blocks_of
 from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledger, run_jobs
 from statesearch.evaluators.knn.lanes import WIDTH
+from statesearch.evaluators.knn.losses import read_scores
 from statesearch.evaluators.knn.patterns import new_patterns
 from statesearch.evaluators.knn.plans import plan
+from statesearch.evaluators.knn.pool import LONGEST_CALL, Pool
 from statesearch.evaluators.knn.subsets import score_subsets
+from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
 
-_MOST_AT_ONCE = 1 << 20
-_JOBS_PER_TASK = 2048  # Their ledger fits in the second-level cache.
+MOST_AT_ONCE = 1 << 20
+JOBS_PER_TASK = 2048  # Their ledger fits in the second-level cache.
 
 
 def best_extensions(
-    space: Workspace, base: Subset, free: Subset, floors: Mapping[int, float], n_threads: int
+    space: Workspace, base: Subset, free: Subset, floors: Mapping[int, float], pool: Pool
 ) -> dict[int, State]:
     """As `PruningScorer.best_extensions`."""
     best: dict[int, State] = {}
@@ -37,11 +40,11 @@ def best_extensions(
             if 0 <= count - n_added <= len(rest) and len(base) + count
         }
         n_subsets = sum(math.comb(len(rest), count) for count in own_floors)
-        if n_subsets > _MOST_AT_ONCE and max(own_floors) > 1:
+        if n_subsets > MOST_AT_ONCE and max(own_floors) > 1:
             pending += [((*fixed, rest[-1]), rest[:-1]), (fixed, rest[:-1])]
             continue
         arrays = np.array(fixed, np.int64), np.array(rest, np.int64)
-        for state in _Block(space, *arrays, own_floors, n_threads).contenders():
+        for state in _Block(space, *arrays, own_floors, pool).contenders():
             count = len(state.subset) - len(base)
             if state.score >= floors[count]:
                 best[count] = max(state, best.get(count, state))
@@ -57,17 +60,17 @@ class _Block:
         base: Features,
         free: Features,
         floors: dict[int, float],
-        n_threads: int,
+        pool: Pool,
     ) -> None:
         self._space, self._base, self._free = space, base, free
-        self._floors, self._n_threads = floors, n_threads
+        self._floors, self._pool = floors, pool
         self._found: list[State] = []
 
     def contenders(self) -> list[State]:
         """Some states, among them the best of each count that reaches its floor."""
         space, floors = self._space, self._floors
         if 0 in floors:
-            self._score_alone(Subset(self._base.tolist()), self._n_threads)
+            self._score_alone(Subset(self._base), self._pool)
         counts = tuple(sorted(floors.keys() - {0}))
         if not counts:
             return self._found
@@ -78,11 +81,11 @@ class _Block:
         self._blocks = blocks_of(space.table, tail)
 
         n_jobs = len(cover.blocks)
-        shares = min(2 * self._n_threads, n_jobs // WIDTH)
-        cuts = np.linspace(0, n_jobs, max(-(-n_jobs // _JOBS_PER_TASK), shares) + 1)
+        cycles = n_jobs * space.n_rows * (space.n_rows + 250)
+        shares = min(self._pool.n_threads(cycles), n_jobs)
+        cuts = np.linspace(0, n_jobs, max(-(-n_jobs // JOBS_PER_TASK), shares) + 1)
         stems = np.unique(np.searchsorted(cover.job_ends, cuts)).tolist()
-        tasks = list(zip(stems, stems[1:]))
-        pool.share(self._run, tasks, self._n_threads)
+        self._pool.share(self._run, list(itertools.pairwise(stems)), cycles)
         return self._found
 
     def _run(self, stems: tuple[int, int]) -> Iterator[None]:
@@ -105,7 +108,7 @@ class _Block:
         positions = np.argsort(-space.hardness[self._cloud.rows[: space.n_rows]])
         while len(positions) and not ledger.done.all():
             n_jobs = np.diff(jobs.job_ends)[~ledger.done].sum()
-            n_rows = int(pool.LONGEST_CALL / (n_jobs * space.n_rows * (2 + space.problem.k))) + 1
+            n_rows = int(LONGEST_CALL / (n_jobs * space.n_rows * (1 + space.problem.k))) + 1
             run_jobs(*arrays, positions[:n_rows], *space.scratch)
             positions = positions[n_rows:]
             yield
@@ -121,7 +124,7 @@ class _Block:
         columns = np.insert(members, np.repeat(ends[1:] - ends[0], n_base), shared)
         return columns, ends - ends[0] + n_base * np.arange(len(ends))
 
-    def _allowances(self):
+    def _allowances(self) -> Floats:
         """For each count, a loss that no subset which reaches the floor has in its first limb."""
         target, allowances = self._space.target, np.full(len(self._free) + 1, -1.0)
         for count, floor in list(self._floors.items()):
@@ -134,21 +137,20 @@ class _Block:
         job, lane = np.nonzero(ledger.sums[:, 0] <= jobs.allowances)
         unsure = ledger.unsure[job, lane] > 0
         scores = np.empty(len(job))
-        losses.read_scores(ledger.sums, job * WIDTH + lane, self._space.target, scores)
+        read_scores(ledger.sums, job * WIDTH + lane, self._space.target, scores)
         for i in np.flatnonzero(unsure):
-            self._score_alone(self._subset(first_job + job[i], lane[i]), 1)
+            self._score_alone(self._subset(first_job + job[[i]], lane[[i]]), Pool(1))
         for count in np.unique(counts[job, lane][~unsure]).tolist():
             rivals = (counts[job, lane] == count) & ~unsure
             score = float(scores[rivals].max())
-            tied = np.flatnonzero(rivals & (scores == score))
-            subsets = (self._subset(first_job + job[i], lane[i]) for i in tied)
-            self._found.append(max(State(subset, score) for subset in subsets))
+            tied = rivals & (scores == score)
+            self._found.append(State(self._subset(first_job + job[tied], lane[tied]), score))
             self._floors[count] = max(self._floors[count], score)
 
-    def _subset(self, job: int, lane: int) -> Subset:
-        return Subset([*self._base, *self._free[self._plan.choice(job, lane)]])
+    def _subset(self, jobs: Features, lanes: Features) -> Subset:
+        return Subset([*self._base, *self._free[self._plan.first_choice(jobs, lanes)]])
 
-    def _score_alone(self, subset: Subset, n_threads: int) -> None:
+    def _score_alone(self, subset: Subset, pool: Pool) -> None:
         features, ends = np.array(subset.positions), np.array([0, len(subset)])
-        (score,) = score_subsets(self._space, features, ends, n_threads)
+        (score,) = score_subsets(self._space, features, ends, pool)
         self._found.append(State(subset, float(score)))

@@ -20,6 +20,7 @@ from statesearch.evaluators.knn.blocks import Blocks
 from statesearch.evaluators.knn.cloud import Cloud
 from statesearch.evaluators.knn.lanes import (
     WIDTH,
+    Lanes,
     align_stack,
     bits,
     count_bits,
@@ -260,12 +261,12 @@ def _measure(
     stamp: int,
 ) -> None:
     """For each doubted row, put the lanes' float64 terms in `exact` and the stem's in the memo."""
-    features, divisor = load(blocks.features, block), load(blocks.divisor, block)
+    divisor = load(blocks.divisor, block)
     cap, fill = load(blocks.cap, block), load(blocks.fill, block)
-    own = gather(table.X[query], features, 1)
+    own = _values(table, query, blocks, block)
     for index in range(n_doubted):
-        other = ballot.rows[ballot.doubted[index]]
-        difference = own - gather(table.X[other], features, 1)
+        other = np.int64(ballot.rows[ballot.doubted[index]])
+        difference = own - _values(table, other, blocks, block)
         store(ballot.exact, index, term(difference / divisor, cap, fill))
         if memo.stamps[other] != stamp:
             near = largest = 0.0
@@ -275,3 +276,14 @@ def _measure(
                     part, largest = min(part, largest), max(part, largest)
                 near += part
             memo.stamps[other], memo.near[other], memo.largest[other] = stamp, near, largest
+
+
+@inlined
+def _values(table: Table, row: int, blocks: Blocks, block: int) -> Lanes:
+    """A row's float64 values in a block."""
+    if not blocks.adjacent[np.uint64(block)]:
+        return gather(onward(table.X, row * table.X.shape[1]), load(blocks.features, block), 1)
+    values = onward(table.X, row * table.X.shape[1] + onward(blocks.features, block * WIDTH)[0])
+    prefetch(values, 1)  # The next block tends to doubt the same rows.
+    prefetch(onward(values, WIDTH // 2), 1)
+    return load(values, 0)

@@ -9,8 +9,8 @@ import numpy as np
 from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.table import Features, Singles, aligned
 
-_LONGEST_TAIL = 8
-_JOBS_PER_STEM = 4  # Listing a stem's near rows costs about as much as this many jobs.
+LONGEST_TAIL = 8
+MOST_BLOCKS_OF_PATTERNS = (1 << LONGEST_TAIL) // WIDTH
 
 
 class Plan(NamedTuple):
@@ -34,22 +34,27 @@ class Plan(NamedTuple):
     counts: Features
     weights: Singles | None
 
-    def choice(self, job: int, lane: int) -> list[int]:
-        """The free features of one lane."""
-        stem = np.searchsorted(self.job_ends, job, side="right") - 1
-        chosen: list[int] = self.members[
-            self.member_ends[stem] : self.member_ends[stem + 1]
-        ].tolist()
+    def first_choice(self, jobs: Features, lanes: Features) -> Features:
+        """The free features of whichever of these lanes, all of one count, has the lowest."""
+        stems = np.searchsorted(self.job_ends, jobs, side="right") - 1
+        starts, ends = self.member_ends[stems, None], self.member_ends[stems + 1, None]
         if self.weights is None:
-            return [*chosen, int(self.blocks[job]) * WIDTH + lane]
-        added = np.flatnonzero(self.weights[self.blocks[job], :, lane]) + self.n_head
-        return [*chosen, *added.tolist()]
+            added = (self.blocks[jobs] * WIDTH + lanes)[:, None]
+        else:
+            added = (
+                np.argsort(-self.weights[self.blocks[jobs], :, lanes], kind="stable") + self.n_head
+            )
+        places = starts + np.arange(self.counts[jobs[0], lanes[0]])
+        choices = np.take_along_axis(added, np.maximum(places - ends, 0), axis=1)
+        choices[places < ends] = self.members[places[places < ends]]
+        first: Features = choices[np.lexsort(choices.T[::-1])[0]]
+        return first
 
 
 @functools.lru_cache(maxsize=16)
 def plan(n_free: int, counts: tuple[int, ...]) -> Plan:
     """The cheaper way to cover these counts, each from 1 to `n_free`."""
-    n_head = max(n_free - _LONGEST_TAIL, 0)
+    n_head = max(n_free - LONGEST_TAIL, 0)
     sizes = [s for s in range(n_head + 1) if any(0 <= c - s <= n_free - n_head for c in counts)]
     with_patterns = sum(math.comb(n_head, size) for size in sizes)
     with_singles = sum(math.comb(n_free - 1, count - 1) for count in counts)

@@ -1,61 +1,79 @@
 """Threads that run short tasks. Kernels are serial, so forks and concurrent callers are safe."""
 
 import collections
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-# Work is estimated in CPU cycles, for the worst case, in which nothing is skipped.
-LONGEST_CALL = 4e8  # An interrupt waits for at most one call of a kernel.
-SHORTEST_TASK = 1e6  # Less would not repay waking a thread.
-_TASKS_PER_THREAD = 8
+# Work is estimated in CPU cycles, as if nothing were skipped.
+LONGEST_CALL = 1e8  # An interrupt waits for at most one call of a kernel.
+LEAST_SHARE = 5e5  # Less would not repay waking a thread.
+_LEAST_EXTRA_TASK = 4e6  # More tasks than threads even out the load, at a cost for each.
+_MOST_TASKS_PER_THREAD = 8
 _has_run: set[object] = set()
 
 
-def n_tasks(work: float, n_threads: int) -> int:
-    """How many pieces to cut work into: enough to share it evenly and to keep each call short."""
-    shares = min(work // SHORTEST_TASK, _TASKS_PER_THREAD * n_threads) if n_threads > 1 else 1
-    return int(max(shares, work // LONGEST_CALL + 1))
+class Pool(NamedTuple):
+    """Up to `most` threads, the caller's included; with None, one for each core."""
 
+    most: int | None = None
 
-def cut(length: int, n_pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
-    """Even ranges that cover `length`, each starting at a multiple of `multiple`."""
-    step = -(-length // (n_pieces * multiple)) * multiple
-    return [(first, min(first + step, length)) for first in range(0, length, max(step, 1))]
+    def n_threads(self, cycles: float) -> int:
+        """How many are worth using for this much work."""
+        worth = int(cycles // LEAST_SHARE)
+        return min(worth, self.most or n_cores()) if worth > 1 else 1
 
+    def n_tasks(self, cycles: float) -> int:
+        """How many pieces to cut work into, to share it evenly and to keep each call short."""
+        n_threads = self.n_threads(cycles)
+        each = min(cycles // (n_threads * _LEAST_EXTRA_TASK), _MOST_TASKS_PER_THREAD)
+        return int(
+            max(n_threads * max(each, 1) if n_threads > 1 else 1, cycles // LONGEST_CALL + 1)
+        )
 
-def share(work: Callable[[T], Iterable[object] | None], tasks: Sequence[T], n_threads: int) -> None:
-    """Do the tasks on this thread and others. `work` may be a generator, to yield between calls."""
-    pending = collections.deque(tasks)
-    stopped = False
+    def share(
+        self, work: Callable[[T], Iterable[object] | None], tasks: Sequence[T], cycles: float
+    ) -> None:
+        """Do the tasks. A long one is a generator that yields between its calls of a kernel."""
+        pending = collections.deque(tasks)
+        stopped = False
 
-    def drain(most: int) -> None:
-        for _ in range(most):
-            try:
-                task = pending.popleft()
-            except IndexError:
-                return
-            for _ in work(task) or ():
-                if stopped:
+        def drain(most: int) -> None:
+            for _ in range(most):
+                try:
+                    task = pending.popleft()
+                except IndexError:
                     return
+                for _ in work(task) or ():
+                    if stopped:
+                        return
 
-    if work.__code__ not in _has_run:
-        drain(1)  # It may compile for seconds, and only this thread can be interrupted.
-        _has_run.add(work.__code__)
-    n_others = min(n_threads, len(pending)) - 1
-    others = [_executor().submit(drain, len(tasks)) for _ in range(n_others)]
-    try:
-        drain(len(tasks))
-        for other in others:
-            if not other.cancel():
-                other.result()
-    finally:
-        stopped = True
-        pending.clear()
+        if tasks and work.__code__ not in _has_run:
+            drain(1)  # It may compile for seconds, and only this thread can be interrupted.
+            _has_run.add(work.__code__)
+        others: list[Future[None]] = []
+        try:
+            for _ in range(min(self.n_threads(cycles), len(pending)) - 1):
+                with contextlib.suppress(RuntimeError):  # No thread starts once Python is exiting.
+                    others.append(_executor().submit(drain, len(tasks)))
+            drain(len(tasks))
+            for other in others:
+                if not other.cancel():
+                    other.result()
+        finally:
+            stopped = True
+            pending.clear()
+
+
+def cut(length: int, n_pieces: int, multiple: int = 1) -> list[slice]:
+    """Even ranges that cover `length`, each starting at a multiple of `multiple`."""
+    step = max(-(-length // (n_pieces * multiple)), 1) * multiple
+    return [slice(first, min(first + step, length)) for first in range(0, length, step)]
 
 
 @functools.cache

@@ -57,7 +57,7 @@ def pose(
     categorical = data.categorical
     if categorical.any():
         X = np.where(np.isnan(X) & categorical, -1.0, X)
-    X = np.require(X, np.float64, ["C", "W"])
+    X = np.asarray(X, np.float64)
     columns = survey(X)
     known = columns if test is None else survey(X[: data.n_rows])
     with np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """The scorers that `Knn.bind` returns. Importing this loads numba."""
 
+import abc
 import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,41 +13,41 @@ from statesearch.engine.scorers import Traits
 from statesearch.engine.state import State
 from statesearch.engine.subset import Subset
 from statesearch.errors import OptionError
-from statesearch.evaluators.knn import children, extensions, pool, subsets
+from statesearch.evaluators.knn import extensions
+from statesearch.evaluators.knn.children import Children
+from statesearch.evaluators.knn.pool import Pool, cut
 from statesearch.evaluators.knn.problem import Problem
+from statesearch.evaluators.knn.subsets import predict, score_subsets
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.textbook import predict_first
 from statesearch.evaluators.knn.workspace import Workspace
 
 
-class KnnScorer:
+class KnnScorer(abc.ABC):
     """What both tie rules offer."""
 
     def __init__(self, problem: Problem, n_threads: int | None = None) -> None:
         self.problem = problem
         self.traits = Traits(metric=problem.metric)
-        self._chosen_threads = n_threads
+        self._pool = Pool(n_threads)
 
     def __call__(self, subset: Iterable[int]) -> float:
         return float(self.score_many([Subset(subset)])[0])
 
+    @abc.abstractmethod
     def score_many(self, subsets: Sequence[Subset]) -> Floats:
-        raise NotImplementedError
+        """The score of each subset."""
 
+    @abc.abstractmethod
     def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
         """Each asked row's credit or prediction, as a numerator and a denominator."""
-        raise NotImplementedError
 
     def with_threads(self, n_threads: int) -> Self:
         return type(self)(self.problem, max(n_threads, 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.problem, self._chosen_threads)
-
-    @property
-    def _n_threads(self) -> int:
-        return self._chosen_threads or pool.n_cores()
+        return type(self), (self.problem, self._pool.most)
 
     def _checked(self, positions: Any) -> Features:
         """Kernels do not check their indices."""
@@ -65,12 +66,12 @@ class VotingScorer(KnnScorer):
     def _space(self) -> Workspace:
         return Workspace(self.problem)
 
-    def score_many(self, subsets_: Sequence[Subset]) -> Floats:
-        if not subsets_:
+    def score_many(self, subsets: Sequence[Subset]) -> Floats:
+        if not subsets:
             return np.empty(0)
-        features = self._checked(list(itertools.chain.from_iterable(subsets_)))
-        ends = np.array([0, *itertools.accumulate(map(len, subsets_))])
-        return subsets.score_subsets(self._space, features, ends, self._n_threads)
+        features = self._checked(list(itertools.chain.from_iterable(subsets)))
+        ends = np.array([0, *itertools.accumulate(map(len, subsets))])
+        return score_subsets(self._space, features, ends, self._pool)
 
     def score_added(self, base: Subset, features: NDArray[np.intp]) -> Floats:
         return self._score_children(base, features, removes=False)
@@ -82,16 +83,21 @@ class VotingScorer(KnnScorer):
         self, base: Subset, free: Subset, floors: Mapping[int, float]
     ) -> Mapping[int, State]:
         self._checked((base | free).positions)
-        return extensions.best_extensions(self._space, base, free, floors, self._n_threads)
+        return extensions.best_extensions(self._space, base, free, floors, self._pool)
 
     def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
-        return subsets.predict(self._space, self._checked(subset.positions), self._n_threads)
+        return predict(self._space, self._checked(subset.positions), self._pool)
 
     def _score_children(self, base: Subset, features: NDArray[np.intp], removes: bool) -> Floats:
-        if not len(features):
-            return np.empty(0)
-        arrays = self._checked(base.positions), self._checked(features)
-        return children.score_children(self._space, *arrays, removes, self._n_threads)
+        shared, features = self._checked(base.positions), self._checked(features)
+        in_base = np.zeros(self._space.n_features, bool)
+        in_base[shared] = True
+        if np.count_nonzero(in_base[features]) != removes * len(features):
+            # Some feature changes nothing, which the kernels do not expect.
+            return self.score_many(
+                [base - {f} if removes else base | {f} for f in features.tolist()]
+            )
+        return Children(self._space, shared, removes, self._pool).scores(features)
 
 
 class TextbookScorer(KnnScorer):
@@ -107,13 +113,11 @@ class TextbookScorer(KnnScorer):
         rule = (problem.groups, problem.target, problem.k, problem.n_known)
         outcomes = np.empty(len(problem.X) - problem.first_asked)
 
-        def work(rows: tuple[int, int]) -> None:
-            first = problem.first_asked + rows[0]
-            predict_first(columns, *terms, *rule, first, outcomes[slice(*rows)])
+        def work(rows: slice) -> None:
+            predict_first(columns, *terms, *rule, problem.first_asked + rows.start, outcomes[rows])
 
         cycles = len(outcomes) * problem.n_known * (len(features) + 2)
-        tasks = pool.cut(len(outcomes), pool.n_tasks(cycles, self._n_threads))
-        pool.share(work, tasks, self._n_threads)
+        self._pool.share(work, cut(len(outcomes), self._pool.n_tasks(cycles)), cycles)
         return outcomes, np.full(len(outcomes), 1 if problem.target.n_classes else problem.k)
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.knn import pool
-from statesearch.evaluators.knn.cloud import new_cloud
+from statesearch.evaluators.knn.cloud import Rows, new_cloud
 from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.losses import LIMBS, read_totals
+from statesearch.evaluators.knn.pool import LONGEST_CALL, Pool, cut
 from statesearch.evaluators.knn.single import predict_each
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
@@ -14,62 +14,60 @@ from statesearch.evaluators.knn.workspace import Workspace
 
 _NO_KEYS = np.empty(0, np.int64)
 _NO_VERDICTS = np.empty((0, 2, WIDTH))
-_MOST_AT_ONCE = 1 << 14
 
 
-def score_subsets(space: Workspace, features: Features, ends: Features, n_threads: int) -> Floats:
+def score_subsets(space: Workspace, features: Features, ends: Features, pool: Pool) -> Floats:
     """The score of each subset `features[ends[i] : ends[i + 1]]`, which is ascending."""
     n_subsets, largest = len(ends) - 1, int((ends[1:] - ends[:-1]).max())
-    each = _work(space, space.n_rows, largest)
-    scores = np.empty(n_subsets)
-    if n_subsets < 2 * n_threads or (each > pool.LONGEST_CALL and largest > 2):
+    each, scores = _cycles(space, space.n_rows, largest), np.empty(n_subsets)
+    if n_subsets < 2 * pool.n_threads(each) or each > LONGEST_CALL:
         for i in range(n_subsets):
-            sums, _ = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, n_threads)
+            sums, _ = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, pool)
             read_totals(sums, space.target, scores[i:])
         return scores
 
-    def work(task: tuple[int, int]) -> None:
-        first, last = task
-        own, own_ends = features[ends[first] : ends[last]], ends[first : last + 1] - ends[first]
-        cloud, sums = new_cloud(space.n_rows, largest), np.zeros((last - first, LIMBS, WIDTH))
+    def work(some: slice) -> None:
+        own_ends = ends[some.start : some.stop + 1]
+        own, own_ends = features[own_ends[0] : own_ends[-1]], own_ends - own_ends[0]
+        cloud, sums = new_cloud(space.n_rows, largest), np.zeros((len(own_ends) - 1, LIMBS, WIDTH))
         arrays = (space.table, space.target, space.scratch.ballot, cloud, cloud)
         subsets = (own, own_ends, space.keys(own, own_ends), space.orders)
         predict_each(*arrays, *subsets, 0, space.n_rows, sums, _NO_VERDICTS)
-        read_totals(sums, space.target, scores[first:last])
+        read_totals(sums, space.target, scores[some])
 
-    n_tasks = max(pool.n_tasks(each * n_subsets, n_threads), n_subsets // _MOST_AT_ONCE)
-    pool.share(work, pool.cut(n_subsets, n_tasks), n_threads)
+    pool.share(work, cut(n_subsets, pool.n_tasks(each * n_subsets)), each * n_subsets)
     return scores
 
 
-def predict(space: Workspace, subset: Features, n_threads: int) -> tuple[Floats, NDArray[np.intp]]:
+def predict(space: Workspace, subset: Features, pool: Pool) -> tuple[Floats, NDArray[np.intp]]:
     """Each asked row's credit or prediction, as a numerator and a denominator."""
     n_asked = space.n_rows - space.problem.first_asked
     verdicts = np.empty((-(-n_asked // WIDTH), 2, WIDTH))
-    in_order = _by_rows(space, subset, verdicts, n_threads)[1][:n_asked].argsort()
+    in_order = _by_rows(space, subset, verdicts, pool)[1][:n_asked].argsort()
     return verdicts[:, 0].ravel()[in_order], verdicts[:, 1].ravel()[in_order].astype(np.intp)
 
 
 def _by_rows(
-    space: Workspace, subset: Features, verdicts: Floats, n_threads: int
-) -> tuple[Floats, NDArray[np.uint32]]:
+    space: Workspace, subset: Features, verdicts: Floats, pool: Pool
+) -> tuple[Floats, Rows]:
     """One subset, with the rows shared out. Returns its losses, and the rows in the order asked."""
     problem, key = space.problem, space.key(subset)
     known = asked = space.cloud(subset, key, 0, problem.n_known)
     if problem.first_asked:
         asked = space.cloud(subset, key, problem.first_asked, space.n_rows)
     n_asked = space.n_rows - problem.first_asked
-    tasks = pool.cut(n_asked, pool.n_tasks(_work(space, n_asked, len(subset)), n_threads), WIDTH)
+    cycles = _cycles(space, n_asked, len(subset))
+    tasks = cut(n_asked, pool.n_tasks(cycles), WIDTH)
     sums = np.zeros((len(tasks), 1, LIMBS, WIDTH))
     subsets = (subset, np.array([0, len(subset)]), _NO_KEYS, space.orders)
 
-    def work(index: int) -> None:
+    def work(i: int) -> None:
         arrays = (space.table, space.target, space.scratch.ballot, known, asked)
-        predict_each(*arrays, *subsets, *tasks[index], sums[index], verdicts)
+        predict_each(*arrays, *subsets, tasks[i].start, tasks[i].stop, sums[i], verdicts)
 
-    pool.share(work, range(len(tasks)), n_threads)
+    pool.share(work, range(len(tasks)), cycles)
     return sums.sum(axis=0), asked.rows
 
 
-def _work(space: Workspace, n_asked: int, size: int) -> float:
-    return n_asked * space.problem.n_known * (size + 4 + space.problem.k) / WIDTH
+def _cycles(space: Workspace, n_asked: int, size: int) -> float:
+    return n_asked * (space.problem.n_known * (size + 2 + space.problem.k) / WIDTH + 50)

@@ -76,9 +76,10 @@ def tabulate(problem: Problem) -> Table:
     )
     n_rows, n_features = problem.X.shape
     z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
-    _scale(problem.X, centre, divisor, shrink, z)
+    X = np.require(problem.X, np.float64, ["C", "W", "E"])  # Another kind would compile again.
+    _scale(X, centre, divisor, shrink, z)
     return Table(
-        problem.X,
+        X,
         problem.divisor,
         problem.cap,
         problem.fill,

@@ -11,12 +11,13 @@ from statesearch.evaluators.knn.blocks import Blocks, all_blocks
 from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, new_cloud
 from statesearch.evaluators.knn.fan import Memo
 from statesearch.evaluators.knn.lanes import STRIP
+from statesearch.evaluators.knn.plans import MOST_BLOCKS_OF_PATTERNS
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.shells import Shells, new_shells
+from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features, tabulate
 
-MOST_JOBS_PER_STEM = 1024  # Each may pad the list of rows with a chunk.
-_FEWEST_ROWS_TO_SORT = 128
+FEWEST_ROWS_TO_SORT = 128
 
 
 class Scratch(NamedTuple):
@@ -54,7 +55,9 @@ class Workspace:
         """The calling thread's."""
         scratch: Scratch | None = getattr(self._threads, "scratch", None)
         if scratch is None:
-            n_slots = self.n_rows + CHUNK * MOST_JOBS_PER_STEM + 2 * STRIP
+            # Each of a stem's jobs may pad the list of rows with a chunk.
+            most_jobs = max(len(self.table.z), MOST_BLOCKS_OF_PATTERNS)
+            n_slots = self.n_rows + CHUNK * most_jobs + 2 * STRIP
             scratch = self._threads.scratch = Scratch(
                 new_ballot(n_slots, self.problem.k, self.target.n_classes),
                 new_shells(self.n_rows, n_slots),
@@ -64,7 +67,7 @@ class Workspace:
 
     def keys(self, features: Features, ends: Features) -> Features:
         """The feature to sort by, or -1, for each subset `features[ends[i] : ends[i + 1]]`."""
-        if self.n_rows < _FEWEST_ROWS_TO_SORT or not len(features):
+        if self.n_rows < FEWEST_ROWS_TO_SORT or not len(features):
             return np.full(len(ends) - 1, -1)
         ranks = np.maximum.reduceat(self._ranking[1][features], ends[:-1])
         keys: Features = self._ranking[0][ranks]
@@ -73,7 +76,7 @@ class Workspace:
 
     def key(self, features: Features) -> int:
         """The same, for one subset."""
-        if self.n_rows < _FEWEST_ROWS_TO_SORT or not len(features):
+        if self.n_rows < FEWEST_ROWS_TO_SORT or not len(features):
             return -1
         key = int(features[self.table.spread[features].argmax()])
         if self.table.spread[key] < 0:
@@ -85,8 +88,14 @@ class Workspace:
     def sort(self, features: Features) -> None:
         """Fill in their `orders`."""
         if len(new := np.unique(features[~self._sorted[features]])):
-            self.orders[new] = self.table.X.T[new].argsort()
+            self.orders[new] = self.columns(new).argsort()
             self._sorted[new] = True
+
+    def columns(self, features: Features) -> Floats:
+        """Features by rows. A constant one, which is plain even if it has holes, is all zeros."""
+        columns = np.ascontiguousarray(self.table.X.T[features])
+        columns[np.isinf(self.table.divisor[features])] = 0
+        return columns
 
     def cloud(self, features: Features, key: int, first: int, last: int) -> Cloud:
         """The rows from `first` to before `last`."""
