@@ -1,0 +1,316 @@
+"""`knn` beside the best scikit-learn loop, engine included, with each answer held to the twin.
+
+Run it with `python -m tests.benchmarks.knn [NAME ...]`, where a name is a case, a variant or a
+table; by default, all but `billion`.
+"""
+
+import collections
+import functools
+import math
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from sklearn.datasets import make_classification
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+import statesearch as ss
+from statesearch.evaluators.compiling import lean_kernel
+from statesearch.evaluators.knn import Knn, lanes, pool, table
+from tests.benchmarks.filters import DATA, JAR, fastest, write_arff
+
+
+class Case(NamedTuple):
+    source: str
+    strategy: str
+    size: int  # Where SFS stops, and where swaps are tried.
+    target: int
+    repeats: int
+
+
+CASES = {
+    "breast-cancer": Case("breast-cancer", "sfs", 10, 100, 30),
+    "madelon": Case("madelon.csv.gz", "sfs", 20, 300, 3),
+    "arcene": Case("arcene.csv.gz", "sfs", 20, 800, 3),
+    "spambase": Case("spambase.arff", "sfs", 15, 50, 3),
+    "dna": Case("dna.tsv.gz", "sfs", 15, 100, 3),
+    "tall": Case("20000x50", "sfs", 10, 40, 1),
+    "sonar": Case("sonar.arff", "sbs", 30, 200, 20),
+    "exhaustive": Case("breast-cancer:24", "exhaustive", 0, 5000, 1),
+}
+VARIANTS = ("k=1", "k=5", "regression", "swaps")
+HEURISTICS = ("ranking", "sfs", "sbs", "gsfs", "add-remove", "hill-climbing", "best-first")
+HEURISTICS += ("sffs", "sbfs", "beam", "annealing", "genetic", "random")
+
+
+@functools.cache
+def load(source):
+    """A data set, or None if its file is absent."""
+    if shape := re.fullmatch(r"(\d+)x(\d+)", source):
+        X, y = make_classification(*map(int, shape.groups()), n_informative=10, random_state=0)
+        return ss.load(X, target=y)
+    if "." in source:
+        return ss.load(DATA / source) if (DATA / source).exists() else None
+    name, _, first = source.partition(":")
+    return ss.load(name).take_features(range(int(first))) if first else ss.load(name)
+
+
+def as_regression(data):
+    """The class's number, with noise."""
+    y = data.y + np.random.default_rng(0).normal(scale=0.3, size=data.n_rows)
+    return attrs.evolve(data, y=y, classes=(), metric="r2")
+
+
+def standardized(data):
+    deviations = data.X.std(axis=0, ddof=1)
+    return (data.X - data.X.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
+
+
+def loop_seconds(data, k, result, exhaustive):
+    """What scikit-learn would take for the result's subsets, timed on a sample of some sizes."""
+    Z, rng = standardized(data), np.random.default_rng(0)
+    model = KNeighborsClassifier if data.classes else KNeighborsRegressor
+    by_size = collections.defaultdict(list)
+    for state in result.states:
+        by_size[len(state.subset)].append(state.subset)
+    counts = {size: len(subsets) for size, subsets in by_size.items()}
+    if exhaustive:
+        counts = {size: math.comb(data.n_features, size) for size in range(1, data.n_features + 1)}
+        by_size = {
+            size: [rng.permutation(data.n_features)[:size] for _ in "1234"] for size in counts
+        }
+
+    def once(subset, settings):
+        X, learner = np.ascontiguousarray(Z[:, list(subset)]), model(k, **settings)
+        return fastest(lambda: learner.fit(X, data.y).score(None, data.y), 1)[0]
+
+    trees = [{"algorithm": "kd_tree", "n_jobs": n_jobs} for n_jobs in (None, -1)]
+    choices, sizes, seconds = [{"algorithm": "brute"}, *trees], sorted(counts), []
+    timed = sorted({sizes[round(at)] for at in np.geomspace(1, len(sizes), 8) - 1})
+    for size in timed:
+        sample = [by_size[size][i] for i in rng.integers(len(by_size[size]), size=12)]
+        tries = 1 if data.n_rows > 10_000 else 3
+        probes = [min(once(sample[0], each) for _ in range(tries)) for each in choices]
+        best = choices[np.argmin(probes)]
+        sample = sample[1 : 1 + int(0.03 / min(probes))]
+        times = [min(once(subset, best) for _ in range(2)) for subset in sample]
+        seconds.append(np.mean([min(probes), *times]))
+        if min(probes) == probes[0]:  # A tree that is far behind only falls further.
+            choices = [each for each, t in zip(choices, probes, strict=True) if t < 3 * probes[0]]
+    return float(np.interp(sizes, timed, seconds) @ [counts[size] for size in sizes])
+
+
+def check(data, evaluator, result):
+    """The answer, and on smaller tables some other states, must have the twin's very scores."""
+    twin, states = evaluator.twin(data), [ss.State(ss.Subset(result.indices), result.score)]
+    n_others = min(20, 30_000_000 // data.n_rows**2)
+    states += [
+        result.states[i] for i in np.linspace(0, len(result.states) - 1, n_others, dtype=int)
+    ]
+    for state in states:
+        if twin(state.subset) != state.score:
+            raise AssertionError(f"{state} differs from the twin's {twin(state.subset)}")
+
+
+def search(case, variant):
+    """The data, the evaluator, and a function that runs the search."""
+    data = as_regression(load(case.source)) if variant == "regression" else load(case.source)
+    evaluator = Knn(k=5 if variant == "k=5" else 1)
+    settings = {"strategy": case.strategy}
+    if case.strategy == "sfs":
+        settings["max_size"] = case.size
+    if variant == "swaps":
+        start = ss.select(data, evaluator=evaluator, **settings).by_size[case.size].subset
+        settings = {"strategy": "hill-climbing:operators=swap", "start": start, "size": case.size}
+    return data, evaluator, functools.partial(ss.select, data, evaluator=evaluator, **settings)
+
+
+def heading(*columns):
+    print("", "| " + " | ".join(columns) + " |", "|---" * len(columns) + "|", sep="\n")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+@lean_kernel
+def _scan_in_cache(values, n_passes):
+    a = b = c = d = own = lanes.load(values, 0)
+    for _ in range(n_passes):
+        for i in range(0, len(values), 4):
+            a = lanes.lesser(a, table.plus_term(own, lanes.load(values, i) - own, 0, 0, True))
+            b = lanes.lesser(b, table.plus_term(own, lanes.load(values, i + 1) - own, 0, 0, True))
+            c = lanes.lesser(c, table.plus_term(own, lanes.load(values, i + 2) - own, 0, 0, True))
+            d = lanes.lesser(d, table.plus_term(own, lanes.load(values, i + 3) - own, 0, 0, True))
+        own = own + 1
+    return lanes.least(a + b + c + d)
+
+
+@functools.cache
+def peak():
+    """Row pairs a second on all cores, if a pair takes one term and one minimum, in the cache."""
+    values, n_passes, n_cores = (
+        table.aligned((256, lanes.WIDTH), np.float32),
+        500_000,
+        pool.n_cores(),
+    )
+    values[...] = np.random.default_rng(0).normal(size=values.shape)
+    with ThreadPoolExecutor(n_cores) as threads:
+        tasks = [values] * n_cores, [n_passes] * n_cores
+        seconds, _ = fastest(lambda: list(threads.map(_scan_in_cache, *tasks)), 4)
+    return n_cores * n_passes * values.size / seconds
+
+
+def ratios(cases, variants):
+    print(f"\nThe peak is {peak() / 1e9:.0f} billion row pairs a second. Skipped pairs count.")
+    pairs = ("Billion pairs/s", "Of the peak")
+    heading("Work", "Variant", "Subsets", "Loop, s", "Ours, s", "Ratio", "Target", *pairs)
+    for name in cases:
+        case, exhaustive = CASES[name], CASES[name].strategy == "exhaustive"
+        if load(case.source) is None:
+            row(name, f"skipped: {case.source} is absent", *[""] * 7)
+            continue
+        for variant in variants:
+            if exhaustive and variant == "swaps":
+                continue
+            data, evaluator, work = search(case, variant)
+            work(**({"max_evaluations": 200_000} if exhaustive else {}))
+            seconds, result = fastest(work, case.repeats)
+            check(data, evaluator, result)
+            loop = loop_seconds(data, evaluator.k, result, exhaustive)
+            target = case.target if variant == "k=1" else case.target // 2
+            rate = result.n_evaluations * data.n_rows**2 / seconds
+            times = (f"{loop:,.2f}", f"{seconds:.4g}", f"{loop / seconds:,.0f}x", f"{target:,}x")
+            speed = (f"{rate / 1e9:,.1f}", f"{rate / peak():,.2f}")
+            row(f"{name}, {case.strategy}", variant, f"{result.n_evaluations:,}", *times, *speed)
+
+
+def peers():
+    from mlxtend.feature_selection import SequentialFeatureSelector as MlxtendSelector
+    from sklearn.feature_selection import SequentialFeatureSelector
+    from sklearn.model_selection import LeaveOneOut
+
+    data, evaluator, work = search(Case("wine", "sfs", 6, 0, 0), "k=1")
+    Z, model, folds = standardized(data), KNeighborsClassifier(1), LeaveOneOut()
+    ours, result = fastest(work, 20)
+    check(data, evaluator, result)
+
+    def report(name, seconds, positions):
+        row(name, f"{seconds:.4g}", f"{seconds / ours:,.0f}x", " ".join(map(str, positions)))
+
+    heading("SFS to 6 on wine", "Seconds", "Ratio", "Positions")
+    report("statesearch", ours, result.by_size[6].subset)
+    report("scikit-learn loop", loop_seconds(data, 1, result, exhaustive=False), "")
+    seconds, fitted = fastest(lambda: MlxtendSelector(model, 6, cv=folds).fit(Z, data.y), 1)
+    report("mlxtend", seconds, fitted.k_feature_idx_)
+    selector = SequentialFeatureSelector(model, n_features_to_select=6, cv=folds)
+    seconds, fitted = fastest(lambda: selector.fit(Z, data.y), 1)
+    report("scikit-learn's selector", seconds, fitted.get_support(indices=True))
+    if shutil.which("java") and JAR.exists():
+        with tempfile.TemporaryDirectory() as folder:
+            write_arff(data, path := Path(folder, "wine.arff"))
+            command = ["java", "-cp", JAR, "weka.attributeSelection.WrapperSubsetEval", "-i", path]
+            command += ["-B", "weka.classifiers.lazy.IBk", "-F", str(data.n_rows), "-T", "1"]
+            command += ["-s", "weka.attributeSelection.GreedyStepwise"]
+            seconds, text = fastest(lambda: subprocess.check_output(command, text=True), 2)
+        chosen = re.search(r"Selected attributes: ([\d,]+)", text)[1].split(",")
+        report("Weka, whole run, to its own stop", seconds, [int(each) - 1 for each in chosen])
+
+
+def alone(data, size):
+    """The seconds that SFS takes in a new process, and that process's peak in megabytes."""
+    program = (
+        "import re, sys, time, numpy as np, statesearch as ss\n"
+        "data = ss.load(np.load(sys.argv[1]), target=np.load(sys.argv[2]))\n"
+        "ss.select(data, strategy='sfs', max_size=2)\n"
+        "start = time.perf_counter()\n"
+        f"ss.select(data, strategy='sfs', max_size={size})\n"
+        "print(time.perf_counter() - start)\n"
+        "print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])\n"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(X := Path(folder, "X.npy"), data.X)
+        np.save(y := Path(folder, "y.npy"), data.y)
+        seconds, kilobytes = subprocess.check_output([sys.executable, "-c", program, X, y]).split()
+    return float(seconds), int(kilobytes) / 1000
+
+
+def growth():
+    if not Path("/proc/self/status").exists():
+        print("\nMemory is measured on Linux only.")
+        return
+    heading("Work", "Seconds", "Growth", "Whole process, MB", "Limit, MB")
+    first = None
+    for source in "5000x50", "50000x50", "5000x500":
+        seconds, megabytes = alone(load(source), 5)
+        first = first or seconds
+        limit = 700 if source == "50000x50" else ""
+        row(
+            f"{source}, sfs to 5",
+            f"{seconds:.3g}",
+            f"{seconds / first:.1f}x",
+            round(megabytes),
+            limit,
+        )
+    if data := load(CASES["arcene"].source):
+        seconds, megabytes = alone(data, 20)
+        row("arcene, sfs to 20", f"{seconds:.3g}", "", round(megabytes), 700)
+
+
+def cores():
+    if load(CASES["madelon"].source):
+        work = search(CASES["madelon"], "k=1")[2]
+        one, two = (fastest(functools.partial(work, n_jobs=n), 4)[0] for n in (1, 2))
+        heading("Work", "One core, s", "Two cores, s", "Ratio", "Target")
+        row("madelon, sfs to 20", f"{one:.3g}", f"{two:.3g}", f"{one / two:.2f}x", "1.7x")
+
+
+def run_billion() -> None:
+    """The best of all subsets of breast-cancer, and how far each heuristic falls short."""
+    data, evaluator = load("breast-cancer"), Knn()
+    ss.select(data, strategy="exhaustive", max_evaluations=200_000)
+    heading("Strategy", "Subsets", "Seconds", "Features", "Score", "Rows short", "Optimal")
+    optimum = None
+    for strategy in ("exhaustive", *HEURISTICS):
+        seconds, result = fastest(functools.partial(ss.select, data, strategy=strategy), 1)
+        check(data, evaluator, result)
+        optimum = optimum or result
+        short = (optimum.score - result.score) * data.n_rows
+        found = (len(result.indices), f"{result.score:.4f}", f"{short:.0f}", result.optimal)
+        row(strategy, f"{result.n_evaluations:,}", f"{seconds:.3g}", *found)
+    print(f"\nThe optimum is at positions {', '.join(map(str, optimum.indices))}.")
+
+
+TABLES = {"peers": peers, "growth": growth, "cores": cores}
+
+
+def run() -> None:
+    """Every table but the billion's."""
+    ratios(CASES, VARIANTS)
+    for print_table in TABLES.values():
+        print_table()
+
+
+def main(names):
+    tables = {**TABLES, "billion": run_billion}
+    if unknown := set(names) - {*CASES, *VARIANTS, *tables}:
+        sys.exit(f"no {min(unknown)}; choose from {', '.join([*CASES, *VARIANTS, *tables])}")
+    cases, variants = [n for n in CASES if n in names], [n for n in VARIANTS if n in names]
+    if cases or variants:
+        ratios(cases or CASES, variants or VARIANTS)
+    for name in tables.keys() & names:
+        tables[name]()
+    if not names:
+        run()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

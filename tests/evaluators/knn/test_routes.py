@@ -1,0 +1,176 @@
+"""By every route, the kernels give the very float that the twin gives."""
+
+import itertools
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from statesearch import State, Subset
+from statesearch.evaluators.knn import Knn, children, extensions
+from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
+
+
+def some(rng, features, at_least=1):
+    """Mostly a few of the features, in any order."""
+    size = rng.choice([at_least, at_least + 1, at_least + 2, rng.integers(len(features) + 1)])
+    return rng.permutation(list(features))[: max(size, at_least)]
+
+
+def spy(module, name):
+    return mock.patch.object(module, name, wraps=getattr(module, name))
+
+
+@settings(max_examples=250)
+@given(problems())
+def test_unrelated_subsets_equal_the_twin(problem):
+    data, knn, rng = problem
+    subsets = [Subset(some(rng, range(data.n_features))) for _ in range(rng.choice([1, 7]))]
+    with flipped(rng):
+        scores = knn.bind(data).with_threads(3).score_many(subsets)
+    assert scores.tolist() == list(map(knn.twin(data), subsets))
+
+
+@settings(max_examples=400)
+@given(problems())
+def test_adding_equals_the_twin(problem):
+    data, knn, rng = problem
+    base = Subset(some(rng, range(data.n_features), at_least=0)[: data.n_features - 1])
+    features = rng.permutation(list(Subset(range(data.n_features)) - base))
+    features = features[: rng.choice([2, 6, 40, 40])]
+    with flipped(rng):
+        scores = knn.bind(data).with_threads(3).score_added(base, features)
+    assert scores[:8].tolist() == [knn.twin(data)(base | {f}) for f in features[:8]]
+    assert scores.tolist() == knn.bind(data).score_many([base | {f} for f in features]).tolist()
+
+
+@settings(max_examples=250)
+@given(problems())
+def test_removing_equals_the_twin(problem):
+    data, knn, rng = problem
+    features = some(rng, range(data.n_features), at_least=2)
+    base = Subset(features)
+    with flipped(rng):
+        scores = knn.bind(data).with_threads(3).score_removed(base, features)
+    assert scores[:4].tolist() == [knn.twin(data)(base - {f}) for f in features[:4]]
+    assert scores.tolist() == knn.bind(data).score_many([base - {f} for f in features]).tolist()
+
+
+@settings(max_examples=150)
+@given(problems(n_features=(2, 5, 11, 12, 40), n_rows=(4, 9, 30, 70, 140)))
+def test_best_extensions_are_the_best_of_all_that_reach_their_floors(problem):
+    data, knn, rng = problem
+    order = rng.permutation(data.n_features)
+    base, free = map(Subset, np.split(order, [rng.integers(min(3, data.n_features))]))
+    most = 2 if len(free) > 12 else len(free)
+    counts = [c for c in range(not base, most + 1) if rng.random() < 0.7]
+    best, floors = {}, {len(free) + 1: -math.inf}
+    for count in counts:
+        subsets = [base | added for added in itertools.combinations(free, count)]
+        states = list(map(State, subsets, knn.bind(data).score_many(subsets).tolist()))
+        top = max(states)
+        assert top.score == knn.twin(data)(top.subset)
+        floors[count] = rng.choice(
+            [-math.inf, states[0].score, top.score, np.nextafter(top.score, 2)]
+        )
+        if top.score >= floors[count]:
+            best[count] = top
+    with flipped(rng):
+        assert knn.bind(data).with_threads(3).best_extensions(base, free, floors) == best
+
+
+@settings(max_examples=100)
+@given(problems(ties="first"))
+def test_the_textbook_rule_equals_the_twin(problem):
+    data, knn, rng = problem
+    subset = Subset(some(rng, range(data.n_features)))
+    with flipped(rng):
+        assert knn.bind(data).with_threads(3)(subset) == knn.twin(data)(subset)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_column_equals_the_twin_on_a_table_large_enough_for_every_shortcut(kind):
+    for seed, (k, target) in enumerate(
+        zip([1, 5, 2], ["two classes", "three classes", "numbers"], strict=True)
+    ):
+        data = made_up(seed, 400, [kind] * 17, target)
+        knn = Knn(k=k, scale=["standard", "none", "range"][seed])
+        scorer, twin = knn.bind(data), knn.twin(data)
+        for base in Subset(), Subset([0]), Subset([0, 1, 2]):
+            scores = scorer.score_added(base, np.arange(3, 17))
+            assert scores[[0, -1]].tolist() == [twin(base | {3}), twin(base | {16})]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("group_size", [1, 3, 100])
+def test_counting_twins_settles_most_rows_of_a_discrete_table_and_equals_the_twin(
+    target, group_size
+):
+    kinds = ["binary", "sparse", "four categories", "binary with holes", "integers"] * 4
+    data, features = made_up(0, 400, kinds, target, group_size), np.arange(1, 20)
+    for knn in Knn(k=1), Knn(k=7):
+        with spy(children, "count_twins") as count_twins:
+            scores = knn.bind(data).with_threads(1).score_added(Subset([0]), features)
+        assert np.bitwise_count(count_twins.call_args.args[-1][0]).mean() > 10
+        assert scores[:5].tolist() == [knn.twin(data)([0, f]) for f in features[:5]]
+
+
+def test_a_large_first_step_sorts_each_column_and_a_small_one_does_not():
+    for n_rows, sorts in (30, False), (400, True):
+        with spy(children, "score_alone") as score_alone:
+            Knn().bind(made_up(0, n_rows, ["decimals"] * 20)).score_added(Subset(), np.arange(20))
+        assert score_alone.called == sorts
+
+
+def on_the_threshold(step):
+    """Row 0's second neighbour is `step` floats from the largest distance that still votes."""
+    far = math.sqrt(2 * (1 + 1e-9) - 1)
+    far += step * math.ulp(far)
+    X = [[0, 0, 0, 0, 0], [1, 0, 1, 1, 1], [-1, 0, far, far, far], [9, 9, 9, 9, 9]]
+    return dataset(X, [0, 0, 1, 1])
+
+
+def test_a_call_within_rounding_of_the_threshold_is_settled_in_column_order():
+    knn, base, features, seen = Knn(scale="none"), Subset([0, 1]), np.array([2, 3, 4]), set()
+    for step in range(-3, 4):
+        scorer, expected = knn.bind(data := on_the_threshold(step)), knn.twin(data)([0, 1, 2])
+        with spy(children, "score_subsets") as alone, spy(extensions, "score_subsets") as too:
+            assert scorer.score_added(base, features).tolist() == [expected] * 3
+            best = scorer.best_extensions(base, Subset(features), {1: expected})
+            assert scorer.score_removed(Subset([0, 1, 2, 3]), np.array([3, 2, 1]))[0] == expected
+        assert best == {1: State(Subset([0, 1, 2]), expected)}
+        assert alone.called
+        assert too.called
+        seen.add(expected)
+    assert len(seen) == 2
+
+
+def test_rows_that_may_not_vote_can_fill_the_neighbourhood():
+    rng = np.random.default_rng(0)
+    groups = np.arange(600) // 300
+    X = rng.normal(size=(600, 5)) + 100 * groups[:, None]
+    data, knn = dataset(X, rng.integers(3, size=600), groups=groups), Knn(k=3)
+    expected = [knn.twin(data)([0, f]) for f in range(1, 5)]
+    assert knn.bind(data).score_added(Subset([0]), np.arange(1, 5)).tolist() == expected
+    assert knn.bind(data)([0, 1]) == expected[0]
+
+
+def test_thousands_of_features_on_a_few_rows_equal_the_twin():
+    data = made_up(0, 12, ["normal"] * 20_000, "numbers")
+    scorer, twin, features = Knn().bind(data), Knn().twin(data), np.arange(1, 20_000)
+    scores = scorer.score_added(Subset([0]), features)
+    assert scores[::997].tolist() == [twin([0, f]) for f in features[::997]]
+    best = scorer.best_extensions(Subset([0]), Subset(features), {1: -math.inf})
+    assert best == {1: State(Subset([0, 1 + scores.argmax()]), scores.max())}
+    assert scorer(range(3000)) == twin(range(3000))
+
+
+def test_a_feature_that_changes_nothing_gives_the_base_its_own_score():
+    data = made_up(0, 30, ["normal"] * 6, "numbers")
+    scorer, twin, base = Knn().bind(data), Knn().twin(data), Subset([0, 1, 2])
+    features = np.array([1, 2, 4])
+    assert scorer.score_added(base, features).tolist() == [twin(base | {f}) for f in features]
+    assert scorer.score_removed(base, features).tolist() == [twin(base - {f}) for f in features]
+    assert not len(scorer.score_added(base, features[:0]))

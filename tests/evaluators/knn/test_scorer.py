@@ -1,0 +1,104 @@
+"""The scorer among threads, processes and interrupts."""
+
+import multiprocessing
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import statesearch as ss
+from statesearch.engine import scorers
+from statesearch.evaluators.knn import Knn
+from statesearch.evaluators.knn.pool import Pool
+from statesearch.evaluators.protocols import Learner
+from tests.evaluators.knn.tables import made_up
+
+DATA = made_up(0, 900, ["normal", "decimals"] * 20, "numbers")
+
+
+def children(scorer, feature=0):
+    return scorer.score_added(ss.Subset([feature]), np.arange(8, 40)).tolist()
+
+
+def test_it_offers_every_tuned_protocol():
+    offered = (
+        scorers.ChildScorer,
+        scorers.BatchScorer,
+        scorers.PruningScorer,
+        scorers.ThreadedScorer,
+    )
+    assert all(isinstance(Knn().bind(DATA), protocol) for protocol in offered)
+    assert isinstance(Knn(), Learner)
+
+
+def test_naming_the_evaluator_loads_no_numba():
+    program = (
+        "import sys, statesearch.evaluators.knn as knn; knn.Knn(); print('numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("ties", ["vote", "first"])
+def test_a_used_scorer_can_be_pickled(ties):
+    scorer = Knn(ties=ties).bind(DATA).with_threads(2)
+    expected = scorer([1, 2])
+    assert pickle.loads(pickle.dumps(scorer))([1, 2]) == expected
+
+
+def test_threads_and_concurrent_callers_change_no_bit():
+    alone, shared = Knn(k=3).bind(DATA).with_threads(1), Knn(k=3).bind(DATA).with_threads(5)
+    with ThreadPoolExecutor(4) as callers:
+        found = list(callers.map(children, [shared] * 8, range(8)))
+    assert found == [children(alone, feature) for feature in range(8)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is the default on Linux only")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_it_works_in_a_child_forked_after_its_threads_started():
+    scorer = Knn().bind(DATA).with_threads(2)
+    expected = [children(scorer), children(scorer)]
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        assert child.map_async(children, [scorer] * 2).get(timeout=60) == expected
+
+
+def test_an_interrupt_ends_the_other_threads_tasks_between_two_calls():
+    started, interrupted, ended, calls = threading.Event(), threading.Event(), threading.Event(), []
+
+    def work(task):
+        if task == "warm up":
+            return
+        if threading.current_thread() is threading.main_thread():
+            started.wait(10)
+            raise KeyboardInterrupt
+        try:
+            for _ in range(3):
+                calls.append(task)
+                started.set()
+                interrupted.wait(10)
+                yield
+        finally:
+            ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        Pool(2).share(work, ["warm up", *range(9)], cycles=1e9)
+    interrupted.set()
+    assert ended.wait(10)
+    assert len(calls) == 1
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    failed = threading.Event()
+
+    def work(task):
+        if threading.current_thread() is not threading.main_thread():
+            failed.set()
+            raise MemoryError
+        if task:
+            failed.wait(10)
+
+    with pytest.raises(MemoryError):
+        Pool(2).share(work, range(3), cycles=1e9)
