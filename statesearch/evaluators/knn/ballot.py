@@ -107,7 +107,7 @@ def sift(ballot: Ballot, kept: int, limit: Lanes) -> int:
         store(ballot.found, n_left, found)
         ballot.rows[n_left] = ballot.rows[slot]
         n_left += np.uint64(bits(found <= limit) != 0)
-    return np.int64(n_left)
+    return int(np.int64(n_left))
 
 
 @inlined

@@ -46,5 +46,6 @@ def _padded(features: Features) -> Features:
 def _describe(table: Table, features: Features, z: Singles) -> Blocks:
     singles = table.z_cap[features], table.z_fill[features], table.exact_to[features]
     floats = table.divisor[features], table.cap[features], table.fill[features]
-    adjacent = (features - features[:, :1] == np.arange(WIDTH)).all(axis=1)
-    return Blocks(features, z, *singles, *floats, adjacent, table.plain[features].all(axis=1))
+    checks = [features - features[:, :1] == np.arange(WIDTH), table.plain[features]]
+    adjacent, plain = np.logical_and.reduce(checks, axis=2)
+    return Blocks(features, z, *singles, *floats, adjacent, plain)

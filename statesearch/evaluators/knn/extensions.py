@@ -21,7 +21,7 @@ from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
 
 MOST_AT_ONCE = 1 << 20
-JOBS_PER_TASK = 2048  # Their ledger fits in the second-level cache.
+JOBS_PER_TASK = 1024  # Each task raises the floors, and refreshes the order of rows, for the next.
 
 
 def best_extensions(

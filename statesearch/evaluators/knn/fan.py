@@ -121,7 +121,7 @@ def run_jobs(
             patterns.mixed_for[row] = -1
 
     for position in positions:
-        query = np.int64(cloud.rows[position])
+        query = int(cloud.rows[position])
         label, value = splat(target.labels[query]), splat(target.values[query])
         whole_miss = loss_of(target, value, splat(0.0), splat(1.0))
         shared_slack = splat(cloud.slack[position])
@@ -166,7 +166,15 @@ def run_jobs(
                     at = (kept, chunk, kth)
                     if patterns is not None:
                         mixed = onward(patterns.mixed, block * len(table.X) * WIDTH)
-                        lanes = (mixed, mixed, own, cap, fill, widen, slack)
+                        lanes = (
+                            mixed,
+                            onward(mixed, len(table.X) * WIDTH),
+                            own,
+                            cap,
+                            fill,
+                            widen,
+                            slack,
+                        )
                         at = _scan(ballot, shells, n_chunks, lanes, at, _PATTERNS)
                     elif jobs.removes:
                         at = _scan(ballot, shells, n_chunks, lanes, at, _REMOVED)
@@ -230,13 +238,13 @@ def _scan(ballot: Ballot, shells: Shells, n_chunks: int, lanes: Any, at: Any, ki
         nearest = kth
         for i in range(CHUNK):
             values = load(z, rows[i])
+            prefetch(ahead, rows[i])  # The next block will want the same rows.
             if kind == _PATTERNS:
                 distance = values + near[i]
             elif kind == _REMOVED:
                 # Where the largest term is the one removed, this difference is exactly 0.
                 distance = (largest[i] - term(values - own, cap, fill)) + near[i]
             else:
-                prefetch(ahead, rows[i])  # The next block will want the same rows.
                 distance = plus_term(splat(near[i]), values - own, cap, fill, kind == _PLAIN)
             store(found, i, distance)
             nearest = lesser(nearest, distance) if i else distance
@@ -265,7 +273,7 @@ def _measure(
     cap, fill = load(blocks.cap, block), load(blocks.fill, block)
     own = _values(table, query, blocks, block)
     for index in range(n_doubted):
-        other = np.int64(ballot.rows[ballot.doubted[index]])
+        other = int(ballot.rows[ballot.doubted[index]])
         difference = own - _values(table, other, blocks, block)
         store(ballot.exact, index, term(difference / divisor, cap, fill))
         if memo.stamps[other] != stamp:

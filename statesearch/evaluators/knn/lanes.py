@@ -133,7 +133,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @_intrinsic
 def onward(_: Any, array: Any, offset: Any) -> Any:
-    """A contiguous array's memory from an item on, for indexing only. Unlike a slice, it is free."""
+    """A contiguous array's memory from an item on, for indexing only. Unlike a slice, it's free."""
 
     def emit(e: _Emitter) -> Any:
         view = e.context.make_array(e.result)(e.context, e.builder)

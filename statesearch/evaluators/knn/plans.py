@@ -78,7 +78,7 @@ def _with_singles(n_free: int, counts: tuple[int, ...]) -> Plan:
 
 def _with_patterns(n_head: int, n_tail: int, sizes: list[int], counts: tuple[int, ...]) -> Plan:
     """Patterns go in order of size, so that a block's lanes tend to be wanted together."""
-    codes = np.arange(max(1 << n_tail, WIDTH))
+    codes: Features = np.arange(max(1 << n_tail, WIDTH))
     codes = codes[np.lexsort((np.bitwise_count(codes), codes >> n_tail))].reshape(-1, WIDTH)
     weights = aligned((len(codes), n_tail, WIDTH), np.float32)
     weights[...] = codes[:, None, :] >> np.arange(n_tail)[:, None] & 1

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 # Work is estimated in CPU cycles, as if nothing were skipped.
 LONGEST_CALL = 1e8  # An interrupt waits for at most one call of a kernel.
-LEAST_SHARE = 5e5  # Less would not repay waking a thread.
+LEAST_SHARE = 2e6  # Less would not repay waking a thread.
 _LEAST_EXTRA_TASK = 4e6  # More tasks than threads even out the load, at a cost for each.
 _MOST_TASKS_PER_THREAD = 8
 _has_run: set[object] = set()

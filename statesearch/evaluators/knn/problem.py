@@ -62,7 +62,7 @@ def pose(
     known = columns if test is None else survey(X[: data.n_rows])
     with np.errstate(all="ignore"):
         width = known.high - known.low
-        divisor = {"standard": known.deviation, "range": width, "none": 1.0}[scale]
+        divisor = {"standard": known.deviation, "range": width, "none": np.ones_like(width)}[scale]
         divisor = np.where(categorical, 1.0, np.where(known.deviation > 0, divisor, np.inf))
         too_wide = ~((columns.high - columns.low) / divisor < _WIDEST)
     if too_wide.any():

@@ -110,11 +110,11 @@ class TextbookScorer(KnnScorer):
         problem, features = self.problem, self._checked(subset.positions)
         columns = np.ascontiguousarray(problem.X[:, features].T)
         terms = (problem.divisor[features], problem.cap[features], problem.fill[features])
-        rule = (problem.groups, problem.target, problem.k, problem.n_known)
+        given = (columns, *terms, problem.groups, problem.target, problem.k, problem.n_known)
         outcomes = np.empty(len(problem.X) - problem.first_asked)
 
         def work(rows: slice) -> None:
-            predict_first(columns, *terms, *rule, problem.first_asked + rows.start, outcomes[rows])
+            predict_first(*given, problem.first_asked + rows.start, outcomes[rows])
 
         cycles = len(outcomes) * problem.n_known * (len(features) + 2)
         self._pool.share(work, cut(len(outcomes), self._pool.n_tasks(cycles)), cycles)

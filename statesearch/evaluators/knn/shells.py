@@ -216,9 +216,7 @@ def _least_of_strip(values: Singles, strip: int) -> Lanes:
 
 
 @inlined
-def _widen(
-    shells: Shells, table: Table, cloud: Cloud, stem: Stem, radius: float, most: int
-) -> None:
+def _widen(shells: Shells, table: Table, cloud: Cloud, stem: Stem, radius: Any, most: int) -> None:
     """Measure the strips that may hold a row within the radius, up to `most` on each side."""
     state = shells.state[0]
     low, high, key = state.low, state.high, cloud.keys[state.position]

@@ -57,7 +57,7 @@ def encode(y: NDArray[np.generic], metric: Metric) -> Target:
     if metric == "accuracy":
         values = np.full(len(y), float(len(y)))
     else:
-        values = (sizes * float(np.count_nonzero(sizes)))[labels]
+        values = (sizes * np.count_nonzero(sizes))[labels].astype(np.float64)
     unit = 2.0 ** (int(values.min()).bit_length() - 1)
     return Target(len(sizes), labels, values, unit, 2.0**-bits)
 
@@ -71,7 +71,7 @@ def _on_a_grid(y: Floats, bits: int) -> Floats:
                 y = whole
                 break
     y = y / 2 - y.min() / 2
-    steps = np.rint(np.ldexp(y, bits - np.frexp(y.max())[1]))
+    steps: Floats = np.rint(np.ldexp(y, bits - np.frexp(y.max())[1]))
     return np.ldexp(steps, -bits) - 0.5
 
 
