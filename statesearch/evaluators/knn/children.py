@@ -52,7 +52,7 @@ class Children:
             return self._one_by_one(features)
         space = self._space
         blocks, first_block, lanes = _arrange(space, features)
-        allowances = np.full((int(lanes.max()) // WIDTH + 1, WIDTH), -1.0)
+        allowances = np.zeros((int(lanes[lanes.argmax()]) // WIDTH + 1, WIDTH)) - 1
         allowances.put(lanes, np.inf)
         ledger, counted = new_ledger(1, len(allowances), _NO_HARDNESS), NONE_COUNTED
         if shortcuts and not self._removes and space.may_crowd[self._base].all():

@@ -24,7 +24,7 @@ class Cloud(NamedTuple):
     """Each array is by position in the sorted order, padded to whole strips with the last row.
 
     Attributes:
-        points: Flat; strips by features by the strip's positions.
+        points: In memory, strips by features by the strip's positions.
         keys: The key's values, or zeros where there is no key.
         start: What a distance is summed from: 0, or infinity in the padding.
         slack: The part of a query's limit that does not depend on its distances.
@@ -44,9 +44,9 @@ def n_strips(n_rows: int) -> int:
 
 def new_cloud(n_rows: int, n_features: int) -> Cloud:
     size = n_strips(n_rows) * STRIP
-    points = aligned((size * n_features,), np.float32)
-    keys, start, slack, rows, groups = aligned((5, size), np.float32)
-    return Cloud(points, keys, start, slack, rows.view(np.uint32), groups.view(np.int32))
+    memory = aligned((5 + n_features, size), np.float32)
+    rows, groups = memory[3].view(np.uint32), memory[4].view(np.int32)
+    return Cloud(memory[5:], memory[0], memory[1], memory[2], rows, groups)
 
 
 @lean_kernel

@@ -40,6 +40,10 @@ class Pool(NamedTuple):
         self, work: Callable[[T], Iterable[object] | None], tasks: Sequence[T], cycles: float
     ) -> None:
         """Do the tasks. A long one is a generator that yields between its calls of a kernel."""
+        if len(tasks) == 1:
+            for _ in work(tasks[0]) or ():
+                pass
+            return
         pending = collections.deque(tasks)
         stopped = False
 

@@ -53,7 +53,8 @@ class KnnScorer(abc.ABC):
         """Kernels do not check their indices."""
         features = np.array(positions, np.int64)
         n_features = self.problem.X.shape[1]
-        if len(features) and features.view(np.uint64).max() >= n_features:
+        unsigned = features.view(np.uint64)  # Negative positions come out huge.
+        if len(features) and unsigned[unsigned.argmax()] >= n_features:
             wrong = next(each for each in features if not 0 <= each < n_features)
             raise OptionError(f"there is no position {wrong} among {n_features:,} features")
         return features
