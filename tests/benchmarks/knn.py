@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -101,7 +100,7 @@ def loop_seconds(data, k, result, exhaustive):
         probes = [min(once(sample[0], each) for _ in range(tries)) for each in choices]
         best = choices[np.argmin(probes)]
         sample = sample[1 : 1 + int(0.03 / min(probes))]
-        times = [min(once(subset, best) for _ in range(2)) for subset in sample]
+        times = [min(once(subset, best) for _ in range(3)) for subset in sample]
         seconds.append(np.mean([min(probes), *times]))
         if min(probes) == probes[0]:  # A tree that is far behind only falls further.
             choices = [each for each, t in zip(choices, probes, strict=True) if t < 3 * probes[0]]
