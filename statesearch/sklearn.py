@@ -182,6 +182,8 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise DataError("SearchSelector requires y to be passed, but the target y is None")
         is_frame = hasattr(X, "columns")
+        if is_frame and len(set(X.columns)) < len(X.columns):
+            load(X, target=y)  # Names the repeated column, which scikit-learn's own error does not.
         X = validate_data(
             self,
             X,

@@ -189,3 +189,25 @@ def test_a_journal_that_select_began_is_used_as_it_is(counting, tmp_path):
     fits = Counting.fits
     SearchSelector(counting, "sfs", journal=tmp_path / "run.journal").fit(*IRIS)
     assert Counting.fits - fits == 2 * 5
+
+
+def test_a_repeated_column_is_named():
+    frame = pd.DataFrame(np.eye(4), columns=["a", "b", "a", "c"])
+    with pytest.raises(ss.DataError, match='"a"'):
+        SearchSelector().fit(frame, [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("dependence", ["groups", "time"])
+def test_an_inner_splitter_that_would_leak_is_refused(dependence):
+    patient = np.repeat(np.arange(20), 4)
+    X, y = np.random.default_rng(0).normal(size=(80, 2)), patient % 2
+    leaking, whole = KFold(4, shuffle=True), GroupKFold(4)
+    with pytest.raises(ss.OptionError, match="inflate"):
+        SearchSelector("lda", cv=leaking).fit(X, y, **{dependence: patient})
+    assert SearchSelector("lda", cv=whole).fit(X, y, **{dependence: patient}).get_support().any()
+
+
+def test_copies_do_not_inflate_the_score_under_a_users_splitter():
+    rng = np.random.default_rng(0)
+    X, y = np.repeat(rng.normal(size=(100, 1)), 3, axis=0), np.repeat(rng.integers(2, size=100), 3)
+    assert SearchSelector("tree", cv=KFold(5, shuffle=True)).fit(X, y).result_.score < 0.7

@@ -51,6 +51,7 @@ def make_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
         with warnings.catch_warnings():
             # The metrics here allow for a fold that lacks a class.
             warnings.filterwarnings("ignore", "The least populated class")
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
             splits = splitter.split(data.X, data.y, data.inner_groups)
             folds = [(_positions(train), _positions(test)) for train, test in splits]
     except StateSearchError:
@@ -59,11 +60,35 @@ def make_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
         hint = "; load the table with row_groups" if "'groups'" in str(error) else ""
         message = f"cv={cv!r} cannot split {data.name}: {str(error).rstrip('.')}{hint}"
         raise OptionError(message) from error
+    if not is_number:
+        folds = [_without_leaks(train, test, cv, data) for train, test in folds]
     # Stratifying a few groups can leave a fold without any.
     folds = [(train, test) for train, test in folds if len(train) and len(test)]
     if not folds:
         raise OptionError(f"cv={cv!r} gives no fold that has both training and test rows")
     return folds
+
+
+def _without_leaks(train: NDArray[np.intp], test: NDArray[np.intp], cv: Any, data: Dataset) -> Fold:
+    """A user's splitter may ignore the groups. Copies, which nobody declared, leave training."""
+    groups, time = data.inner_groups, data.time
+    if groups is None or not (shared := np.isin(groups[train], groups[test])).any():
+        return train, test
+    if data.row_groups is not None and np.isin(data.row_groups[train], data.row_groups[test]).any():
+        raise OptionError(
+            f"cv={cv!r} splits a row group, which would inflate every score; "
+            "give a number of folds, or a splitter such as GroupKFold"
+        )
+    if time is None:
+        return train[~shared], test
+    if ((time[test].min() < time[train]) & (time[train] < time[test].max())).any():
+        raise OptionError(
+            f"cv={cv!r} mixes rows that are near in time, which would inflate every score; "
+            "give a number of folds, or TimeSeriesSplit on rows in order of time"
+        )
+    if data.copies is not None:
+        train = train[~np.isin(data.copies[train], data.copies[test])]
+    return train, test
 
 
 def seeded_splitter(splitter: Any, seed: int) -> Any:
