@@ -1,12 +1,13 @@
 """Reading a test table in the terms of the table that was searched."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.data.cells.columns import Typist
+from statesearch.data.cells.columns import Column, Typist
 from statesearch.data.dataset import Dataset
 from statesearch.data.loading import read_table, resolve_example
 from statesearch.data.messages import listed, quoted
@@ -52,6 +53,7 @@ def load_like(
     cells = table.cells(target_name)
     if data.classes:
         outcome = typist.categorical(target_name, cells, data.classes)
+        _check_spelling(table, target_name, outcome, data.classes, data, notices)
         if unseen := outcome.categories[len(data.classes) :]:
             notices.append(f"{table.name} has classes that {data.name} lacks: {listed(unseen)}")
     else:
@@ -70,10 +72,12 @@ def load_like(
         name = _find(finder, table, feature.name, data)
         if feature.kind == "categorical":
             column = typist.categorical(name, by_name[name], feature.categories)
+            _check_spelling(table, name, column, feature.categories, data, notices)
             features[position] = attrs.evolve(feature, categories=column.categories)
         else:
             column = typist.numeric(name, by_name[name])
             typist.check_finite(name, column.values)
+            notices += _doubt_units(table, name, column, data.X[:, position], data)
         X[:, position] = column.values + 0.0
     return Dataset(
         X=X,
@@ -94,6 +98,37 @@ def load_like(
             identity=table.identity,
         ),
     )
+
+
+def _check_spelling(
+    table: Table, name: str, column: Column, known: Sequence[str], data: Dataset, notices: list[str]
+) -> None:
+    """A column with none of the known labels is most likely written in another way."""
+    if not (own := column.categories[len(known) :]) or (column.values < len(known)).any():
+        return
+    problem = (
+        f"column {quoted(name)} holds {listed(own)} in {table.name}, "
+        f"but {listed(known)} in {data.name}"
+    )
+    if len(own) > 1 and (len(known) == 2 or name == data.target):
+        raise DataError(f"{problem}; spell them alike in both tables")
+    notices.append(problem)
+
+
+def _doubt_units(
+    table: Table, name: str, column: Column, known: NDArray[np.float64], data: Dataset
+) -> list[str]:
+    """A notice if the values lie far outside the known ones, as 45 does beside 45%."""
+    values = column.values[~np.isnan(column.values)]
+    low, high = np.fmin.reduce(known), np.fmax.reduce(known)
+    if not len(values) or not low < high:
+        return []
+    if not (abs(np.median(values) - (low + high) / 2) > 2 * (high - low)):
+        return []
+    return [
+        f"column {quoted(name)} runs from {values.min():g} to {values.max():g} in {table.name}, "
+        f"but from {low:g} to {high:g} in {data.name}; are the units the same?"
+    ]
 
 
 def _groups_like(data: Dataset, source: Any, typist: Typist) -> NDArray[np.intp] | None:

@@ -14,6 +14,7 @@ from typing import IO, Any
 import attrs
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from statesearch.data.cells.columns import Typist, are_dates, is_text
 from statesearch.data.cells.numbers import are_whole, spelled
@@ -75,7 +76,7 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
     kind = _format(file)
     typist = Typist(whole, data.origin.options)
     if kind in (".xlsx", ".parquet", ".arff"):
-        table = _with_numbers(table, data, typist)
+        table = _with_numbers(table, data, typist, keep_codes=kind != ".arff")
     with replacing(file) as scratch:
         if kind == ".xlsx":
             _write_workbook(table, scratch)
@@ -108,7 +109,7 @@ def _format(file: Path) -> str:
     )
 
 
-def _with_numbers(table: Table, data: Dataset, typist: Typist) -> Table:
+def _with_numbers(table: Table, data: Dataset, typist: Typist, *, keep_codes: bool) -> Table:
     """For formats that have types: numbers that were read from text become numbers."""
     labelled = {feature.name for feature in data.features if feature.kind == "categorical"}
     if data.classes:
@@ -116,7 +117,8 @@ def _with_numbers(table: Table, data: Dataset, typist: Typist) -> Table:
     exact = {*labelled, *data.origin.identifiers}
     columns = []
     for name, cells in zip(table.names, table.columns, strict=True):
-        if is_text(cells) and (name not in exact or _are_plain_integers(cells)):
+        is_exact = name in exact or (keep_codes and is_text(cells) and _has_codes(cells))
+        if is_text(cells) and (not is_exact or _are_plain_integers(cells)):
             # A word in a row that had no target leaves the column as text.
             with contextlib.suppress(DataError):
                 values = typist.numeric(name, cells).values
@@ -125,6 +127,11 @@ def _with_numbers(table: Table, data: Dataset, typist: Typist) -> Table:
                     cells = values.astype(np.int64) if integers else values
         columns.append(cells)
     return attrs.evolve(table, columns=columns, nominal=frozenset(labelled))
+
+
+def _has_codes(cells: Cells) -> bool:
+    """Whether an integer has a leading zero, or more digits than a float holds."""
+    return bool(pc.any(pc.match_substring_regex(cells, r"^ *(0\d+|-?\d{16,}) *$")).as_py())
 
 
 def _are_plain_integers(cells: Cells) -> bool:

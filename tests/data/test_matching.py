@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 
@@ -64,3 +66,19 @@ def test_the_training_table_settles_the_test_tables_marks(save):
 def test_a_table_that_does_not_match_is_refused(text, message, train, save):
     with pytest.raises(DataError, match=message):
         load_like(train, save(text))
+
+
+def _written(flags, shares, classes):
+    rows = (f"{flags[i % 2]},{shares[i % 2]},{classes[i % 2]}" for i in range(6))
+    return io.BytesIO("\n".join(["flag,share,class", *rows]).encode())
+
+
+def test_a_test_table_that_is_spelled_in_another_way_does_not_pass_in_silence():
+    flags, shares, classes = ("true", "false"), ("45%", "55%"), ("yes", "no")
+    data = load(_written(flags, shares, classes))
+    assert not load_like(data, _written(flags, shares, classes)).notices
+    assert "units" in load_like(data, _written(flags, (45, 55), classes)).notices[0]
+    with pytest.raises(DataError, match=r'"flag".*spell them alike'):
+        load_like(data, _written((1, 0), shares, classes))
+    with pytest.raises(DataError, match=r'"class".*spell them alike'):
+        load_like(data, _written(flags, shares, (1, 0)))

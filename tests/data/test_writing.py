@@ -88,3 +88,14 @@ def test_a_bad_destination_is_refused_before_anything_is_written(tmp_path):
         write_selection(data, [4], tmp_path / "out.csv")
     check_output(data, tmp_path / "out.csv")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("extension", ["xlsx", "parquet"])
+def test_a_numeric_feature_keeps_its_leading_zeros_and_long_digits(tmp_path, extension):
+    text = b"zip,serial,class\n01234,610635093128706641,a\n99501,7,b\n"
+    write_selection(load(io.BytesIO(text)), [0, 1], path := tmp_path / f"out.{extension}")
+    is_sheet = extension == "xlsx"
+    frame = (
+        pd.read_excel(path, dtype=object, engine="openpyxl") if is_sheet else pd.read_parquet(path)
+    )
+    assert frame.iloc[0].tolist() == ["01234", "610635093128706641", "a"]
