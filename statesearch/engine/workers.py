@@ -2,8 +2,11 @@
 
 import contextlib
 import functools
+import os
 import pickle
+import shutil
 import tempfile
+import threading
 import time
 import traceback
 import uuid
@@ -26,6 +29,7 @@ from statesearch.errors import EvaluatorError
 
 _SECONDS_OF_A_TASK = 0.1
 _TASKS_A_WORKER = 4
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 # Tasks carry one of these in place of the scorer, whose data must travel only once.
 Fetch = Callable[[], Scorer]
@@ -110,7 +114,7 @@ class Workers:
             folder = self._resources.enter_context(tempfile.TemporaryDirectory())
             path = Path(folder, uuid.uuid4().hex)
             path.write_bytes(self._payload())
-            fetch = functools.partial(_read_scorer, path)
+            fetch = functools.partial(_read_scorer, path, os.getpid())
         parallel = joblib.Parallel(self._n_workers, batch_size=1, return_as="generator_unordered")
         return self._resources.enter_context(parallel), fetch
 
@@ -134,10 +138,23 @@ def _blaming_workers(outcomes: Iterator[_Outcome]) -> Iterator[_Outcome]:
 
 
 @functools.lru_cache(maxsize=1)
-def _read_scorer(path: Path) -> Scorer:
+def _read_scorer(path: Path, searcher: int) -> Scorer:
+    if os.getppid() == searcher:
+        threading.Thread(target=_end_with, args=(searcher, path.parent), daemon=True).start()
     # Written by the search that this worker serves, in a folder that only its user can enter.
     scorer: Scorer = pickle.loads(path.read_bytes())
     return scorer
+
+
+def _end_with(searcher: int, folder: Path) -> None:
+    """A search that is killed would leave its workers running, and its copy of the data on disk."""
+    while folder.exists():
+        if os.getppid() != searcher:
+            shutil.rmtree(folder, ignore_errors=True)
+            break
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    if os.getppid() != searcher:
+        os._exit(1)
 
 
 def _score(fetch: Fetch, start: int, subsets: list[Positions]) -> _Outcome:

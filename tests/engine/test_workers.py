@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -72,6 +74,21 @@ def test_an_evaluator_that_cannot_travel_is_told_to_use_threads():
     lock = threading.Lock()
     with pytest.raises(ss.EvaluatorError, match="threads"):
         ss.maximize(lambda subset: lock.locked(), 4, n_jobs=2)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_a_killed_search_leaves_no_worker_and_no_copy_of_its_data(tmp_path):
+    code = (
+        "import os, time, statesearch as ss\n"
+        "ss.maximize(lambda s: os.write(1, b'working\\n') and time.sleep(600), 4, n_jobs=2)"
+    )
+    options = {"stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with subprocess.Popen([sys.executable, "-c", code], **options) as search:
+        assert search.stdout.readline() == search.stdout.readline() == b"working\n"
+        assert any(tmp_path.iterdir())
+        search.kill()
+        search.communicate(timeout=120)  # The pipe closes when the last worker has gone.
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_dask_worker_killed_in_mid_search_costs_time_only(tmp_path):
