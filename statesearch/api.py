@@ -20,7 +20,7 @@ from statesearch.engine.running import Interrupted, Problem, run_search
 from statesearch.engine.scorers import Scorer, traits_of
 from statesearch.engine.search import Search, Strategy
 from statesearch.engine.settings import FeatureKey, Settings, feature_keys
-from statesearch.engine.subset import Subset
+from statesearch.engine.subset import Subset, refuse_mask
 from statesearch.errors import OptionError, OptionTypeError, PluginError
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 
@@ -127,7 +127,8 @@ class SubsetScorer:
 
     def subset(self, features: Iterable[FeatureKey]) -> Subset:
         """The positions of these features."""
-        return Subset(self._features.position(key, "features") for key in feature_keys(features))
+        refuse_mask(keys := feature_keys(features), len(self._features.names), "features")
+        return Subset(self._features.position(key, "features") for key in keys)
 
     def __call__(self, features: Iterable[FeatureKey]) -> float:
         if not (subset := self.subset(features)):

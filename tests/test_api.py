@@ -23,7 +23,7 @@ def test_an_evaluator_needs_only_bind():
 def test_scorer_takes_names_and_positions():
     score = ss.scorer("wine")
     assert score(["flavanoids", 9]) == score(ss.Subset([6, 9])) == 165 / 178
-    for bad in ([], [13], ["flavonoids"]):
+    for bad in ([], [13], [0, 1] * 6 + [1], ["flavonoids"]):
         with pytest.raises(ss.OptionError):
             score(bad)
 

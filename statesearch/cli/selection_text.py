@@ -76,7 +76,7 @@ def print_sizes(result: Result, held_out: Mapping[int, float], most: int) -> Non
         rows.append((f"{mark} {state.size}", *held, f"{state.score:.4f}", spelled))
         above = state.subset
     scores = [">held-out", ">own score"] if held_out else [">score"]
-    print_table([">size", *scores, "best subset of that size"], rows)
+    print_table([">size", *scores, "best subset found"], rows)
     if (more := len(states) - len(rows)) > 0:
         say(f"({more:,} more {'size is' if more == 1 else 'sizes are'} in --json)")
 

@@ -10,7 +10,7 @@ from statesearch.engine.exact import meant
 from statesearch.engine.folding import Folding
 from statesearch.engine.settings import Settings, feature_keys
 from statesearch.engine.space import Penalty, Space
-from statesearch.engine.subset import Positions
+from statesearch.engine.subset import Positions, refuse_mask
 from statesearch.errors import OptionError, OptionTypeError, suggest
 
 
@@ -44,6 +44,7 @@ class FeatureNames:
 
     def units(self, keys: Iterable[object], keyword: str) -> set[Positions]:
         """The units that these features or groups stand for."""
+        refuse_mask(keys := list(keys), len(self.names), keyword)
         return {
             self.groups[key]
             if isinstance(key, str) and key in self.groups

@@ -15,7 +15,7 @@ from statesearch.engine.ranked import Frontier, Ranked
 from statesearch.engine.record import ROOT
 from statesearch.engine.scorers import AnswerRule, Scorer, traits_of
 from statesearch.engine.state import State
-from statesearch.engine.subset import Positions, Subset, from_sorted
+from statesearch.engine.subset import Positions, Subset, from_sorted, refuse_mask
 from statesearch.engine.sweep import sweep
 from statesearch.errors import OptionError, OptionTypeError, SearchError
 
@@ -23,6 +23,8 @@ SubsetLike = State | Iterable[int]
 
 _LISTING = 4096  # Long inputs are taken in parts, so that a budget can end them.
 _SIZES_PAST_CHOICE = 10
+# Among fewer features, positions drawn with repeats could all be 0 or 1 by chance.
+_FEWEST_TO_TELL_A_MASK = 10
 
 
 @runtime_checkable
@@ -214,7 +216,11 @@ class Search:
         """A subset's positions and key."""
         if isinstance(subset, State):
             subset = subset.subset
-        positions = (subset if type(subset) is Subset else Subset(subset))._positions
+        if type(subset) is not Subset:
+            if self.n_features >= _FEWEST_TO_TELL_A_MASK and isinstance(subset, list | np.ndarray):
+                refuse_mask(list(subset), self.n_features, "the strategy's subset")
+            subset = Subset(subset)
+        positions = subset._positions
         if positions and positions[-1] >= self.n_features:
             raise SearchError(
                 f"the strategy asked for {list(positions)}, which is outside the space: "

@@ -1,7 +1,7 @@
 """A set of feature positions."""
 
 import operator
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from statesearch.errors import OptionError, OptionTypeError
 
 Positions = tuple[int, ...]
+
+_MASK = "this looks like a mask; numpy.flatnonzero gives its positions"
 
 
 class Subset(Set[int]):
@@ -30,7 +32,7 @@ class Subset(Set[int]):
         try:
             listed = tuple(positions)
             if listed and type(listed[0]) in (bool, np.bool_):
-                raise TypeError("this looks like a mask; numpy.flatnonzero gives its positions")
+                raise TypeError(_MASK)
             self._positions = tuple(sorted(set(map(operator.index, listed))))
         except TypeError as error:
             raise OptionTypeError(f"a subset is built from whole numbers: {error}") from error
@@ -76,6 +78,12 @@ class Subset(Set[int]):
 
     def __repr__(self) -> str:
         return f"Subset({list(self._positions)})"
+
+
+def refuse_mask(given: Sequence[object], n_features: int, what: str) -> None:
+    """A 0 or 1 for each feature would otherwise pass for the positions 0 and 1."""
+    if len(given) == n_features > 2 and all(each in (0, 1) for each in given):
+        raise OptionError(f"{what}: {_MASK}")
 
 
 _allocate = object.__new__

@@ -135,6 +135,7 @@ def test_the_users_own_choice_replaces_the_evaluators_rule(keywords, size):
         ({"required": [4]}, "from 0 to 3"),
         ({"required": [-1]}, "from 0 to 3"),
         ({"required": [True]}, "a name or a position"),
+        ({"start": [0, 1, 1, 0]}, "looks like a mask"),
         ({"penalty": [1, 2]}, "2 costs for 4 features"),
         ({"penalty": float("nan")}, "finite"),
         ({"tolerance": -1}, "at least 0"),

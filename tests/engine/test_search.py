@@ -128,6 +128,11 @@ def test_a_strategys_mistake_is_named(run, message):
         ss.maximize(sum, 4, Doing(run))
 
 
+def test_a_mask_of_zeros_and_ones_is_not_taken_for_positions():
+    with pytest.raises(ss.OptionError, match="flatnonzero"):
+        ss.maximize(sum, 12, Doing(lambda search: search.evaluate(np.arange(12) % 2)))
+
+
 def test_the_returned_state_is_the_answer_only_if_within_bounds():
     run = Doing(lambda search: search.evaluate_many([[0], [3], [1, 2], [2, 3]])[0])
     assert ss.maximize(sum, 4, run).indices == [0]
