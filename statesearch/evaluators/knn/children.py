@@ -90,8 +90,11 @@ class Children:
 
     def _count_crowds(self, blocks: Blocks, first_block: int, sums: Floats) -> NDArray[np.uint16]:
         space = self._space
+        if space.uncrowded is not None and space.uncrowded <= set(self._base.tolist()):
+            return NONE_COUNTED  # More features only split rows further.
         rows, ends = find_crowds(space.table, self._base)
         if not len(rows):
+            space.uncrowded = set(self._base.tolist())
             return NONE_COUNTED
         counted = np.zeros((len(sums), space.n_rows), np.uint16)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 CROWD = 24
+_BELOW_INFINITY = np.finfo(np.float64).max.view(np.uint64)
 _CELLS_AT_ONCE = 1 << 15  # Few enough that every pass stays in the cache.
 
 
@@ -26,7 +27,7 @@ class Survey(NamedTuple):
 
 def survey(X: Floats) -> Survey:
     """The statistics of a table's columns, where NaN is missing."""
-    step = max(8, _CELLS_AT_ONCE // len(X))
+    step = max(16, _CELLS_AT_ONCE // len(X))
     with np.errstate(all="ignore"):  # Infinite values are refused later, by the column's name.
         parts = [_of(X[:, first : first + step]) for first in range(0, X.shape[1], step)]
     return Survey(*np.concatenate(parts, axis=1))
@@ -43,8 +44,10 @@ def _of(X: Floats) -> Floats:
     quartiles = np.maximum(counts - 1, 0) * np.arange(5)[:, None] // 4
     picked = columns[np.arange(n_columns), quartiles]
     low, lower, median, upper, high = np.where(counts > 0, picked, 0.0)
-    steps = columns[:, 1:] - columns[:, :-1]
-    gap = np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf)
+    # As unsigned numbers less 1, steps keep their order, but 0 and NaN come after all others.
+    steps = (columns[:, 1:] - columns[:, :-1]).view(np.uint64)
+    steps -= 1
+    gap = (steps.min(axis=1, initial=_BELOW_INFINITY) + 1).view(np.float64)
     crowded = (columns[:, CROWD - 1 :] == columns[:, : 1 - CROWD]).any(axis=1)
 
     # In units of a power of two near the range, squares neither overflow nor vanish.

@@ -37,6 +37,7 @@ class Workspace:
         self.has_groups = problem.groups.max() < self.n_rows - 1
         # Whether a feature lets rows of a crowd be told by their float32 values.
         self.may_crowd = (problem.columns.crowded > 0) & (self.table.exact_to >= 0)
+        self.uncrowded: set[int] | None = None  # A base known to have no crowds.
         self.positions = np.arange(self.n_rows)
         # A guess that orders the rows when subsets may be abandoned. No score depends on it.
         self.hardness = np.zeros(self.n_rows)
