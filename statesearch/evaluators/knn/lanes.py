@@ -13,6 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+
 from statesearch.evaluators.knn.emitting import INDEX, Emitter, Vector, instruction, intrinsic
 from statesearch.evaluators.knn.emitting import WIDTH as WIDTH
 
