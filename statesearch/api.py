@@ -27,6 +27,7 @@ from statesearch.specs import make_evaluator, make_strategy, spec_of
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"
 _LONGEST_IDENTITY = 200
+_KEYWORDS_OF_LOAD = inspect.signature(load).parameters.keys()
 
 
 def select(
@@ -74,7 +75,7 @@ def select(
 
 def table_settings(keywords: dict[str, Any]) -> Settings:
     """The settings of a search on a table, whose own keywords belong to `load`."""
-    if misplaced := sorted(keywords.keys() & inspect.signature(load).parameters.keys()):
+    if misplaced := sorted(keywords.keys() & _KEYWORDS_OF_LOAD):
         name = misplaced[0]
         raise OptionTypeError(f"{name} is a keyword of load: pass load(source, {name}=...) as data")
     return Settings.from_keywords(keywords)

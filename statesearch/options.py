@@ -38,6 +38,8 @@ def option(
     """
 
     def check(instance: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+        if value is default:
+            return
         owner: type = type(instance)
         _check_type(field.name, value, option_types(owner)[field.name])
         if not isinstance(value, numbers.Real):

@@ -44,12 +44,14 @@ class Plugin:
         return self.entry_point.dist.name if self.entry_point.dist else self.entry_point.module
 
     def load(self) -> type:
-        source = f'the {self.kind} "{self.name}" of the package {self.package}'
         try:
             loaded = self.entry_point.load()
         except (Exception, SystemExit) as error:
-            raise PluginError(f"{source} is broken: {type(error).__name__}: {error}") from error
-        return _checked_class(loaded, self.kind, source)
+            raise PluginError(f"{self} is broken: {type(error).__name__}: {error}") from error
+        return _checked_class(loaded, self.kind, self)
+
+    def __str__(self) -> str:
+        return f'the {self.kind} "{self.name}" of the package {self.package}'
 
 
 def installed(kind: Kind) -> tuple[Plugin, ...]:
@@ -135,7 +137,7 @@ def _scan(kind: Kind, search_path: tuple[str, ...]) -> tuple[Plugin, ...]:
     return tuple(sorted((Plugin(kind, each) for each in found), key=lambda plugin: plugin.name))
 
 
-def _checked_class(loaded: object, kind: Kind, source: str) -> type:
+def _checked_class(loaded: object, kind: Kind, source: Plugin | str) -> type:
     if not isinstance(loaded, type) or not callable(getattr(loaded, METHODS[kind], None)):
         raise PluginError(f"{source} is no {kind}: that is a class with a {METHODS[kind]} method")
     return loaded

@@ -1,5 +1,7 @@
 """From the user's constraints to a `Space`. A contradiction is refused here, before any work."""
 
+import functools
+import itertools
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,11 +21,14 @@ class FeatureNames:
 
     def __init__(self, names: Sequence[str], groups: Mapping[str, Any] | None = None) -> None:
         self.names = tuple(names)
-        self._positions = {name: position for position, name in enumerate(self.names)}
         self.groups: dict[str, Positions] = {}
         self._group_of: dict[int, str] = {}
         for name, members in (groups or {}).items():
             self._add_group(name, members)
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
 
     def position(self, key: object, keyword: str) -> int:
         if isinstance(key, str):
@@ -41,6 +46,11 @@ class FeatureNames:
     def unit(self, position: int) -> Positions:
         """The feature with the rest of its group."""
         return self.groups[self._group_of[position]] if position in self._group_of else (position,)
+
+    def all_units(self) -> Iterable[Positions]:
+        """Every unit, in the order of their first features."""
+        positions = range(len(self.names))
+        return dict.fromkeys(map(self.unit, positions)) if self.groups else zip(positions)
 
     def units(self, keys: Iterable[object], keyword: str) -> set[Positions]:
         """The units that these features or groups stand for."""
@@ -83,8 +93,7 @@ def build_space(names: Sequence[str], settings: Settings) -> Space:
         if clash := units & excluded:
             raise OptionError(f"{features.label(min(clash))} is both {role} and excluded")
 
-    everything = dict.fromkeys(map(features.unit, range(len(names))))
-    free = tuple(unit for unit in everything if unit not in required and unit not in excluded)
+    free = tuple(itertools.filterfalse((required | excluded).__contains__, features.all_units()))
     folding = Folding(features.names, free, _flatten(required), len(required))
     min_size, max_size = _bounds(settings, len(required), len(free))
     return Space(

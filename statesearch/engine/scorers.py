@@ -95,11 +95,14 @@ class Traits:
         monotone: Adding a feature never lowers the score.
         answer_rule: Applies unless the user gives `size`, `tolerance` or `penalty`. Without
             `max_size`, a growing search also ends once it is ten sizes past this rule's choice.
+        block: The most subsets in one call of `best_extensions`. Budgets and the journal act
+            between calls, so one should take about a second at most.
     """
 
     metric: str = "score"
     monotone: bool = False
     answer_rule: AnswerRule | None = None
+    block: int = 1 << 16
 
 
 def traits_of(scorer: object) -> Traits:

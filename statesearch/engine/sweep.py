@@ -11,14 +11,13 @@ from statesearch.engine.cache import ScoreCache, Scored
 from statesearch.engine.failure import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.record import NOWHERE
-from statesearch.engine.scorers import PruningScorer
+from statesearch.engine.scorers import PruningScorer, traits_of
 from statesearch.engine.space import Space, count_subsets
 from statesearch.engine.subset import Positions, from_sorted
 
 # Up to these counts every state is recorded. Beyond them, only those that lead their size are.
 MOST_RECORDED_IF_PRUNABLE = 100_000
 MOST_RECORDED = 1 << 21
-BLOCK = 1 << 16
 _LISTING = 4096
 
 
@@ -83,6 +82,7 @@ class _Pruning:
 
     def run(self) -> None:
         space, budget = self._space, self._ledger.budget
+        block = max(traits_of(self._scorer).block, 1)
         pending: list[tuple[Positions, int]] = [((), space.n_features)]
         while pending:
             budget.check()
@@ -91,12 +91,12 @@ class _Pruning:
             counts = range(max(space.min_size - len(base), 0), most + 1)
             if not counts:
                 continue
-            n_new = count_subsets(n_free, counts, cap=BLOCK)
-            if n_new <= BLOCK:
+            n_new = count_subsets(n_free, counts, cap=block)
+            if n_new <= block:
                 n_new -= sum(
                     tuple(i for i in each if i >= n_free) == base for each in self._counted_before
                 )
-            if n_new <= min(BLOCK, budget.max_evaluations - budget.spent):
+            if n_new <= min(block, budget.max_evaluations - budget.spent):
                 self._settle(base, n_free, counts, n_new)
             elif budget.spent >= budget.max_evaluations:
                 budget.stop("max_evaluations")

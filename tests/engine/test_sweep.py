@@ -19,6 +19,10 @@ from tests.landscapes import Landscape, bounded, seeds
 class Pruning(Landscape):
     n_blocks = 0
 
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.traits = ss.Traits(block=8)
+
     def best_extensions(self, base, free, floors):
         self.n_blocks += 1
         best = {}
@@ -32,7 +36,7 @@ class Pruning(Landscape):
 
 @contextlib.contextmanager
 def every_space_large():
-    with mock.patch.multiple(sweep, MOST_RECORDED=0, MOST_RECORDED_IF_PRUNABLE=0, BLOCK=8):
+    with mock.patch.multiple(sweep, MOST_RECORDED=0, MOST_RECORDED_IF_PRUNABLE=0):
         yield
 
 

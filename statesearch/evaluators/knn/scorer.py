@@ -15,6 +15,7 @@ from statesearch.engine.subset import Subset
 from statesearch.errors import OptionError
 from statesearch.evaluators.knn import extensions
 from statesearch.evaluators.knn.children import Children
+from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.pool import Pool, cut
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.subsets import predict, score_subsets
@@ -23,13 +24,16 @@ from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.textbook import predict_first
 from statesearch.evaluators.knn.workspace import Workspace
 
+_PAIRS_A_BLOCK = 1 << 35  # About a second's work, if nothing could be abandoned.
+
 
 class KnnScorer(abc.ABC):
     """What both tie rules offer."""
 
     def __init__(self, problem: Problem, n_threads: int | None = None) -> None:
         self.problem = problem
-        self.traits = Traits(metric=problem.metric)
+        block = min(max(_PAIRS_A_BLOCK // len(problem.X) ** 2, WIDTH), Traits().block)
+        self.traits = Traits(metric=problem.metric, block=block)
         self._pool = Pool(n_threads)
 
     def __call__(self, subset: Iterable[int]) -> float:
