@@ -51,13 +51,16 @@ class Fan:
         return flipped(self.base, self.flips[index])
 
     def __iter__(self) -> Iterator[Positions]:
+        # One list is edited in place, since the flipped feature's place only moves right.
         base = self.base
         if not self.adds:
+            child, gap = list(base[1:]), 0
             for flip in self.flips:
-                at = bisect.bisect_left(base, flip)
-                yield base[:at] + base[at + 1 :]
+                while base[gap] < flip:
+                    child[gap] = base[gap]
+                    gap += 1
+                yield tuple(child)
             return
-        # One list is edited in place: the new feature's slot only moves right.
         child = [NO_FLIP, *base]
         slot, last = 0, len(base)
         for flip in self.flips:

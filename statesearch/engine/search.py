@@ -12,7 +12,7 @@ from statesearch.engine.cache import ScoreCache
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.operators import Exchange, Operator, is_exchange, name_of
 from statesearch.engine.ranked import Frontier, Ranked
-from statesearch.engine.record import ROOT
+from statesearch.engine.record import NOWHERE, ROOT
 from statesearch.engine.scorers import AnswerRule, Scorer, traits_of
 from statesearch.engine.state import State
 from statesearch.engine.subset import Positions, Subset, from_sorted, refuse_mask
@@ -84,14 +84,16 @@ class Search:
         self, subset: SubsetLike, *, parent: State | None = None, operator: str = "move"
     ) -> State:
         """The subset's state. With a `parent`, the graph gets an edge labelled `operator`."""
-        if parent is not None:
-            return self.evaluate_many([subset], parents=[parent], operator=operator)[0]
         positions, key = self._locate(subset)
+        origin = NOWHERE if parent is None else self._node(parent)
         if (node := self._ledger.nodes.get(key)) is None:
             node = len(self._record.scores)
-            self._ledger.resolve(Listing([positions], [key], None, len(positions)))
+            listing = Listing([positions], [key], None, len(positions))
+            self._ledger.score(listing, origin, operator)
         else:
             self._ledger.note_idle(1)
+            if origin != NOWHERE and node not in (origin, ROOT):
+                self._record.revisits.append((origin, operator, array("i", [node])))
         return self._record.state(node)
 
     def evaluate_many(
