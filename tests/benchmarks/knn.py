@@ -48,6 +48,7 @@ CASES = {
 VARIANTS = ("k=1", "k=5", "regression", "swaps")
 HEURISTICS = ("ranking", "sfs", "sbs", "gsfs", "add-remove", "hill-climbing", "best-first")
 HEURISTICS += ("sffs", "sbfs", "beam", "annealing", "genetic", "random")
+HEURISTICS += ("gsbs", "generalized-add-remove", "oscillating")
 
 
 @functools.cache
