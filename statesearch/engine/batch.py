@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statesearch.engine.subset import Positions
 
 NO_FLIP = -1
+LONGEST_LISTING = 4096  # Long inputs are taken in parts, so that a budget can end them.
 
 
 @functools.lru_cache(maxsize=4)

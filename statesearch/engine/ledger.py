@@ -2,7 +2,7 @@
 
 import itertools
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from statesearch.engine.batch import Batch
 from statesearch.engine.budget import Budget
@@ -50,13 +50,13 @@ class Ledger:
         self._is_watched = settings.callback is not None or settings.target_score is not None
         self._idle = 0
 
-    def resolve(self, batch: Batch, origin: int = NOWHERE, operator: str = "") -> list[int]:
+    def resolve(self, batch: Batch, origin: int = NOWHERE, operator: str = "") -> Sequence[int]:
         """The node of each subset in a batch of distinct ones, scoring those that are new."""
         keys, nodes = batch.keys, self.nodes
         first = len(self.record.scores)
         if nodes.keys().isdisjoint(keys):
             self.score(batch, origin, operator)
-            return list(range(first, first + len(keys)))
+            return range(first, first + len(keys))
         found = list(map(nodes.get, keys))
         if origin != NOWHERE:
             known = array("i", [node for node in found if node is not None])
@@ -148,7 +148,7 @@ class Ledger:
     ) -> None:
         record, leaders, count = self.record, self.leaders, len(scores)
         challengers = leaders.challengers(batch, scores)
-        if challengers and max(scores) > leaders.top_score:
+        if challengers and max(map(scores.__getitem__, challengers)) > leaders.top_score:
             leaders.trace(batch, scores, self.budget.spent)
         if not keep_all:
             self.n_abandoned += count - len(challengers)
@@ -157,9 +157,10 @@ class Ledger:
         first = len(record.scores)
         self.nodes.update(zip(batch.keys, itertools.count(first)))
         if batch.parent_keys is None:
-            origins = [origin] * len(scores)
+            origins = array("i", [origin]) * len(scores)
         else:
-            origins = list(map(self.nodes.get, batch.parent_keys, itertools.repeat(NOWHERE)))
+            nowhere = itertools.repeat(NOWHERE)
+            origins = array("i", list(map(self.nodes.get, batch.parent_keys, nowhere)))
         record.append(batch, scores, origins, operator)
         for index in challengers:
             leaders.promote(first + index)

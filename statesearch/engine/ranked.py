@@ -1,8 +1,11 @@
 """States in order, best first: the children of an expansion, and the open list of a search."""
 
 import heapq
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import overload
+
+import numpy as np
 
 from statesearch.engine.record import ROOT, Record
 from statesearch.engine.state import State
@@ -12,20 +15,20 @@ from statesearch.engine.subset import Positions
 class Ranked(Sequence[State]):
     """Recorded states, best first. Most callers want only the first, so it sorts on demand."""
 
-    __slots__ = ("_is_sorted", "_nodes", "_record")
+    __slots__ = ("_in_tie_order", "_is_sorted", "_nodes", "_record")
 
-    def __init__(self, record: Record, nodes: list[int], *, in_tie_order: bool) -> None:
-        if not in_tie_order:
-            nodes.sort(key=lambda node: (len(subset := record.positions(node)), subset))
+    def __init__(self, record: Record, nodes: Sequence[int], *, in_tie_order: bool) -> None:
         self._record = record
         self._nodes = nodes
-        self._is_sorted = False
+        self._in_tie_order = in_tie_order
+        self._is_sorted = len(nodes) < 2
 
     @property
-    def nodes(self) -> list[int]:
+    def nodes(self) -> Sequence[int]:
         if not self._is_sorted:
+            nodes = self._nodes if self._in_tie_order else sorted(self._nodes, key=self._tie_rank)
             # Stable, so equal scores stay in tie order.
-            self._nodes.sort(key=self._record.scores.__getitem__, reverse=True)
+            self._nodes = sorted(nodes, key=self._record.scores.__getitem__, reverse=True)
             self._is_sorted = True
         return self._nodes
 
@@ -39,8 +42,8 @@ class Ranked(Sequence[State]):
     def __getitem__(self, index: int | slice) -> State | list[State]:
         if isinstance(index, slice):
             return [self._record.state(node) for node in self.nodes[index]]
-        if index == 0 and self._nodes and not self._is_sorted:
-            return self._record.state(max(self._nodes, key=self._record.scores.__getitem__))
+        if index == 0 and not self._is_sorted:
+            return self._record.state(self._first())
         return self._record.state(self.nodes[index])
 
     def __iter__(self) -> Iterator[State]:
@@ -48,6 +51,20 @@ class Ranked(Sequence[State]):
 
     def __repr__(self) -> str:
         return repr(list(self))
+
+    def _first(self) -> int:
+        nodes, scores = self._nodes, self._record.scores
+        if not self._in_tie_order:
+            top = max(map(scores.__getitem__, nodes))
+            return min((node for node in nodes if scores[node] == top), key=self._tie_rank)
+        if isinstance(nodes, range):
+            low = min(nodes[0], nodes[-1])
+            return nodes[np.frombuffer(scores[low : low + len(nodes)])[:: nodes.step].argmax()]
+        return max(nodes, key=scores.__getitem__)
+
+    def _tie_rank(self, node: int) -> tuple[int, Positions]:
+        positions = self._record.positions(node)
+        return len(positions), positions
 
 
 class Frontier:
@@ -80,9 +97,9 @@ class Frontier:
     def __bool__(self) -> bool:
         return bool(self._heap)
 
-    def _add_run(self, nodes: list[int]) -> None:
+    def _add_run(self, nodes: Sequence[int]) -> None:
         seen = self._seen
-        unseen = [node for node in nodes if node not in seen]
+        unseen = list(itertools.filterfalse(seen.__contains__, nodes))
         seen.update(unseen)
         self._push_next(iter(unseen))
 

@@ -42,15 +42,17 @@ class Record:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def append(self, batch: Batch, scores: list[float], origins: list[int], operator: str) -> None:
+    def append(
+        self, batch: Batch, scores: list[float], origins: "array[int]", operator: str
+    ) -> None:
         count = len(scores)
         if isinstance(batch, Fan):
             self.bases += [batch.base] * count
             self.flips.fromlist(batch.flips)
         else:
             self.bases += batch.subsets
-            self.flips.fromlist([NO_FLIP] * count)
-        self.origins.fromlist(origins)
+            self.flips += array("i", [NO_FLIP]) * count
+        self.origins += origins
         self.operators += [operator] * count
         self.scores.fromlist(scores)
 

@@ -2,29 +2,24 @@
 
 import itertools
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from statesearch.engine.batch import Batch, Fan, Listing
+from statesearch.engine.batch import LONGEST_LISTING, Listing
 from statesearch.engine.cache import ScoreCache
+from statesearch.engine.expansion import Expander
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.operators import Exchange, Operator, is_exchange, name_of
-from statesearch.engine.ranked import Frontier, Ranked
+from statesearch.engine.operators import Operator
+from statesearch.engine.ranked import Frontier
 from statesearch.engine.record import NOWHERE, ROOT
 from statesearch.engine.scorers import AnswerRule, Scorer, traits_of
+from statesearch.engine.space import Located, SubsetLike
 from statesearch.engine.state import State
-from statesearch.engine.subset import Positions, Subset, from_sorted, refuse_mask
+from statesearch.engine.subset import Subset, from_sorted
 from statesearch.engine.sweep import sweep
-from statesearch.errors import OptionError, OptionTypeError, SearchError
-
-SubsetLike = State | Iterable[int]
-
-_LISTING = 4096  # Long inputs are taken in parts, so that a budget can end them.
-_SIZES_PAST_CHOICE = 10
-# Among fewer features, positions drawn with repeats could all be 0 or 1 by chance.
-_FEWEST_TO_TELL_A_MASK = 10
+from statesearch.errors import OptionError, SearchError
 
 
 @runtime_checkable
@@ -78,13 +73,13 @@ class Search:
         self._scorer = scorer
         self._cache = cache
         self._needs_each_size = needs_each_size
-        self._growth_rule = growth_rule
+        self._expander = Expander(ledger, self.rng, growth_rule)
 
     def evaluate(
         self, subset: SubsetLike, *, parent: State | None = None, operator: str = "move"
     ) -> State:
         """The subset's state. With a `parent`, the graph gets an edge labelled `operator`."""
-        positions, key = self._locate(subset)
+        positions, key = self._space.locate(subset)
         origin = NOWHERE if parent is None else self._node(parent)
         if (node := self._ledger.nodes.get(key)) is None:
             node = len(self._record.scores)
@@ -107,10 +102,10 @@ class Search:
 
         `parents` gives each subset an edge in the graph, from a subset scored before it.
         """
-        located = map(self._locate, subsets)
-        parent_keys = None if parents is None else (self._locate(each)[1] for each in parents)
+        located = map(self._space.locate, subsets)
+        parent_keys = None if parents is None else (self._space.locate(each)[1] for each in parents)
         states: list[State] = []
-        while part := list(itertools.islice(located, _LISTING)):
+        while part := list(itertools.islice(located, LONGEST_LISTING)):
             keys = None if parent_keys is None else list(itertools.islice(parent_keys, len(part)))
             states += map(self._record.state, self._resolve_linked(part, keys, operator))
         if not states:
@@ -136,33 +131,12 @@ class Search:
         """
         if sample is not None and sample < 1:
             raise OptionError(f"sample must be at least 1, not {sample}")
-        ledger, record = self._ledger, self._record
-        origin = self._node(state)
-        parent, n_before = record.positions(origin), len(record.scores)
-        low = self.fewest if overshoot else max(min(self.min_size, len(parent)), self.fewest)
-        high = self.n_features if overshoot else max(self.max_size, len(parent))
-        is_repeat = origin in record.expanded
-        record.expanded[origin] = None
-
-        runs: list[tuple[int, list[int]]] = []
-        for operator in operators:
-            nodes: list[int] = []
-            for batch in self._children(operator, parent, low, high, sample):
-                if where is not None:
-                    batch = batch.take([i for i, at in enumerate(batch) if where(from_sorted(at))])
-                if batch.keys:
-                    nodes += ledger.resolve(batch, origin, name_of(operator))
-            growth = operator.growth if is_exchange(operator) else 0
-            # Additions come in ascending order of their subsets, and removals in descending.
-            runs.append((growth, nodes[::-1] if growth < 0 else nodes))
-
-        growths = {growth for growth, _ in runs}
-        in_tie_order = len(growths) == len(runs) and 0 not in growths
-        children = [node for _, nodes in sorted(runs) for node in nodes]
-        if len(record.scores) == n_before:
-            ledger.note_idle(max(len(children), 1) if is_repeat else 0)
-        distinct = children if in_tie_order else list(set(children))
-        return Ranked(record, distinct, in_tie_order=in_tie_order)
+        positions, key = parent = self._space.locate(state)
+        if key not in self._ledger.nodes:
+            self.evaluate(state)
+        low = self.fewest if overshoot else max(min(self.min_size, len(positions)), self.fewest)
+        high = self.n_features if overshoot else max(self.max_size, len(positions))
+        return self._expander.expand(parent, operators, range(low, high + 1), where, sample)
 
     def frontier(self, states: Iterable[State] = ()) -> Frontier:
         """A new open list, with these states in it."""
@@ -186,11 +160,11 @@ class Search:
 
     def within_bounds(self, subset: SubsetLike) -> bool:
         """Whether the subset may be the answer, by its size and the user's `accept`."""
-        return self._space.admits(self._locate(subset)[0])
+        return self._space.admits(self._space.positions_of(subset))
 
     def seen(self, subset: SubsetLike) -> bool:
         """Whether the subset has been scored. The empty root counts as seen."""
-        return self._locate(subset)[1] in self._ledger.nodes
+        return self._space.locate(subset)[1] in self._ledger.nodes
 
     def plan(self, n_subsets: int) -> None:
         """Say how many more subsets will be scored, for the progress bar.
@@ -198,7 +172,7 @@ class Search:
         A search that could not end in a day, or fit in memory, is refused unless it has a budget.
         """
         # An evaluator's rule may end a growing search far sooner.
-        if self._growth_rule is None or self.seen(self.full):
+        if self._expander.growth_rule is None or self.seen(self.full):
             self._ledger.budget.plan(n_subsets, recorded=True)
 
     def sweep(self, *, each_size: bool = True) -> None:
@@ -214,30 +188,14 @@ class Search:
         if not self._ledger.budget.stopped:
             self._ledger.proved_optimal = True
 
-    def _locate(self, subset: SubsetLike) -> tuple[Positions, int]:
-        """A subset's positions and key."""
-        if isinstance(subset, State):
-            subset = subset.subset
-        if type(subset) is not Subset:
-            if self.n_features >= _FEWEST_TO_TELL_A_MASK and isinstance(subset, list | np.ndarray):
-                refuse_mask(list(subset), self.n_features, "the strategy's subset")
-            subset = Subset(subset)
-        positions = subset._positions
-        if positions and positions[-1] >= self.n_features:
-            raise SearchError(
-                f"the strategy asked for {list(positions)}, which is outside the space: "
-                f"positions run from 0 to search.n_features - 1 = {self.n_features - 1}"
-            )
-        return positions, self._space.key(positions)
-
     def _node(self, state: SubsetLike) -> int:
-        key = self._locate(state)[1]
+        key = self._space.locate(state)[1]
         if key not in self._ledger.nodes:
             self.evaluate(state)
         return self._ledger.nodes[key]
 
     def _resolve_linked(
-        self, located: list[tuple[Positions, int]], parent_keys: list[int] | None, operator: str
+        self, located: list[Located], parent_keys: list[int] | None, operator: str
     ) -> list[int]:
         if parent_keys is not None and len(parent_keys) != len(located):
             raise SearchError("evaluate_many needs one parent for each subset")
@@ -261,42 +219,3 @@ class Search:
             if is_revisit and nodes.get(parent, found[index]) != found[index]:
                 self._record.revisits.append((nodes[parent], operator, array("i", [found[index]])))
         return found
-
-    def _children(
-        self, operator: Operator, parent: Positions, low: int, high: int, sample: int | None
-    ) -> Iterator[Batch]:
-        if is_exchange(operator):
-            if low <= len(parent) + operator.growth <= high:
-                yield from self._fans(operator, parent, sample)
-            return
-        if isinstance(operator, type) or not isinstance(operator, Operator):
-            raise OptionTypeError(f"expand takes operators such as Add(), not {operator!r}")
-        located = map(self._locate, operator.children(from_sorted(parent), self.n_features))
-        allowed = (each for each in located if low <= len(each[0]) <= high and each[0] != parent)
-        if sample is not None:
-            listed = list(dict(allowed).items())
-            allowed = (listed[i] for i in np.sort(self.rng.permutation(len(listed))[:sample]))
-        while part := dict(itertools.islice(allowed, _LISTING)):
-            yield Listing(list(part), list(part.values()))
-
-    def _fans(self, operator: Exchange, parent: Positions, sample: int | None) -> Iterator[Fan]:
-        if self._growth_rule is not None and operator.growth > 0:
-            self._stop_if_grown_enough(self._growth_rule, len(parent))
-        if sample is None:
-            moves = operator.moves(parent, self.n_features)
-        else:
-            moves = operator.sample_moves(parent, self.n_features, sample, self.rng)
-        terms = self._space.terms
-        for base, adds, flips in moves:
-            key = self._space.key(base)
-            keys = [key + terms[i] for i in flips] if adds else [key - terms[i] for i in flips]
-            yield Fan(base, adds, flips, keys)
-
-    def _stop_if_grown_enough(self, rule: AnswerRule, size: int) -> None:
-        """A monotone score rises for ever, so the evaluator's rule says when growth is useless."""
-        ledger = self._ledger
-        leaders = ledger.leaders.within_bounds()
-        if len(leaders) > 1 and size >= max(ledger.leaders.by_size):
-            choice = rule.choose([ledger.unfolded(node) for node in leaders])
-            if size + self._space.folding.required_size - choice.size >= _SIZES_PAST_CHOICE:
-                ledger.budget.stop("finished")

@@ -5,10 +5,19 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 
 import attrs
+import numpy as np
 
 from statesearch.engine.batch import key_terms
 from statesearch.engine.folding import Folding
-from statesearch.engine.subset import Positions, Subset, from_sorted
+from statesearch.engine.state import State
+from statesearch.engine.subset import Positions, Subset, from_sorted, refuse_mask
+from statesearch.errors import SearchError
+
+SubsetLike = State | Iterable[int]
+Located = tuple[Positions, int]  # A subset's positions, and its key.
+
+# Among fewer features, positions drawn with repeats could all be 0 or 1 by chance.
+_FEWEST_TO_TELL_A_MASK = 10
 
 
 @attrs.frozen
@@ -65,6 +74,27 @@ class Space:
 
     def key(self, folded: Iterable[int]) -> int:
         return sum(map(self.terms.__getitem__, folded), self.empty_key)
+
+    def locate(self, subset: SubsetLike) -> Located:
+        positions = self.positions_of(subset)
+        return positions, self.key(positions)
+
+    def positions_of(self, subset: SubsetLike) -> Positions:
+        """Those of a subset that a plugin gave, which must lie in the space."""
+        n_features = len(self.terms)
+        if isinstance(subset, State):
+            subset = subset.subset
+        if type(subset) is not Subset:
+            if n_features >= _FEWEST_TO_TELL_A_MASK and isinstance(subset, list | np.ndarray):
+                refuse_mask(list(subset), n_features, "the strategy's subset")
+            subset = Subset(subset)
+        positions = subset._positions
+        if positions and positions[-1] >= n_features:
+            raise SearchError(
+                f"the strategy asked for {list(positions)}, which is outside the space: "
+                f"positions run from 0 to search.n_features - 1 = {n_features - 1}"
+            )
+        return positions
 
     def accepts(self, folded: Positions) -> bool:
         return self.accept is None or bool(self.accept(from_sorted(self.folding.unfold(folded))))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from statesearch.engine.batch import Listing
+from statesearch.engine.batch import LONGEST_LISTING, Listing
 from statesearch.engine.cache import ScoreCache, Scored
 from statesearch.engine.failure import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
@@ -18,7 +18,6 @@ from statesearch.engine.subset import Positions, from_sorted
 # Up to these counts every state is recorded. Beyond them, only those that lead their size are.
 MOST_RECORDED_IF_PRUNABLE = 100_000
 MOST_RECORDED = 1 << 21
-_LISTING = 4096
 
 
 def sweep(ledger: Ledger, scorer: Any, cache: ScoreCache | None, *, each_size: bool) -> None:
@@ -56,8 +55,8 @@ def _listings(space: Space) -> Iterator[Listing]:
         all_subsets = itertools.combinations(range(space.n_features), size)
         all_terms = itertools.combinations(terms, size)
         all_keys = map(sum, all_terms, itertools.repeat(space.empty_key))
-        while subsets := list(itertools.islice(all_subsets, _LISTING)):
-            keys: list[Any] = list(itertools.islice(all_keys, _LISTING))
+        while subsets := list(itertools.islice(all_subsets, LONGEST_LISTING)):
+            keys: list[Any] = list(itertools.islice(all_keys, LONGEST_LISTING))
             pairs = zip(keys, subsets, strict=True)
             parents = [key - terms[subset[-1]] for key, subset in pairs] if size else None
             yield Listing(subsets, keys, parents, size)
