@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.data.cells.columns import Column, Typist
+from statesearch.data.cells.columns import Column, Typist, is_empty
 from statesearch.data.dataset import Dataset, Feature, Kind, LeftOut
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
@@ -25,7 +25,6 @@ from statesearch.data.target import (
     rows_with_target,
     suspect_classes,
 )
-from statesearch.data.tidying import is_empty
 from statesearch.errors import DataError, OptionError
 
 _ROWS_FOR_THREADS = 20_000
@@ -73,19 +72,24 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
     cells = dict(zip(labelled.names, labelled.columns, strict=True))
     wanted = include | numeric | categorical
 
-    def read(name: str) -> Column | Verdict:
+    def read(name: str, first: bool = False) -> Column | Verdict:
         if name in categorical:
             return typist.categorical(name, cells[name])
         column = (typist.numeric if name in numeric else typist.infer)(name, cells[name])
         if table.whole or name in wanted:
             if column.kind in ("dates", "nested"):
                 column = typist.numeric(name, cells[name])
-        elif verdict := screen(name, column, y, first=name == table.names[0]):
+        elif verdict := screen(name, column, y, first=first):
             return verdict
         typist.check_finite(name, column.values)
         return column
 
     candidates = [name for name in table.names if name != target and name not in verdicts]
+    for name in candidates:  # Identifiers mostly lead a table, so less evidence will do there.
+        if not isinstance(leading := read(name, first=True), Verdict):
+            break
+        verdicts[name] = leading
+    candidates = [name for name in candidates if name not in verdicts]
     X = np.empty((len(rows), len(candidates)))
     features: list[Feature] = []
     with _mapper(threaded=len(rows) >= _ROWS_FOR_THREADS) as each:

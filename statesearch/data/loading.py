@@ -97,7 +97,7 @@ def load(
     )
     lists = {"numeric": numeric, "categorical": categorical, "include": include, "ignore": ignore}
     columns = {option: _as_list(option, given) for option, given in lists.items()}
-    source = resolve_example(source)
+    source, target = resolve_source(source, target)
     unchanged = all(given is None for given in (target, row_groups, time, task))
     if isinstance(source, Dataset) and unchanged and not any(columns.values()):
         return source
@@ -117,12 +117,15 @@ def load(
         raise DataError("the table does not fit in memory; use a sample of its rows") from error
 
 
-def resolve_example(source: Any) -> Any:
-    """The example set of that name, unless a file has it; any other source as it is."""
+def resolve_source(source: Any, target: Any) -> tuple[Any, Any]:
+    """The example set of that name, unless a file has it; a pair `(X, y)` apart; else no change."""
     if isinstance(source, str) and source in EXAMPLES and not os.path.isfile(source):
         origin = Origin(details={"format": "example set"})
-        return attrs.evolve(EXAMPLES[source](), name=source, origin=origin)
-    return source
+        return attrs.evolve(EXAMPLES[source](), name=source, origin=origin), target
+    is_pair = isinstance(source, tuple) and len(source) == 2
+    if is_pair and target is None and len(getattr(source[0], "shape", ())) == 2:
+        return source[0], source[1]
+    return source, target
 
 
 def read_table(source: Any, options: ReadOptions, mentioned: Collection[str]) -> Table:
@@ -132,10 +135,10 @@ def read_table(source: Any, options: ReadOptions, mentioned: Collection[str]) ->
     if isinstance(source, str | os.PathLike) or hasattr(source, "isatty"):
         from statesearch.data.readers.files import read_file
 
-        return tidy(read_file(source, options, mentioned))
+        return tidy(read_file(source, options, mentioned), options)
     from statesearch.data.readers.memory import read_object
 
-    return tidy(read_object(source))
+    return tidy(read_object(source), options)
 
 
 def _as_list(option: str, given: Any) -> list[str | int]:

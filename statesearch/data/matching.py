@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Column, Typist
 from statesearch.data.dataset import Dataset
-from statesearch.data.loading import read_table, resolve_example
+from statesearch.data.loading import read_table, resolve_source
 from statesearch.data.messages import listed, quoted
 from statesearch.data.origin import Origin
 from statesearch.data.readers.memory import read_dataset
@@ -36,12 +36,14 @@ def load_like(
         DataError: A column is missing, or holds words where `data` has numbers.
     """
     options = attrs.evolve(data.origin.options, sheet=sheet)
-    source = resolve_example(source)
+    source, target = resolve_source(source, target)
     if isinstance(source, Dataset):
         table = read_dataset(source)
         target = source.target if target is None else target
     else:
         table = read_table(source, options, {*data.feature_names, data.target})
+    if table.name == data.name:
+        table = attrs.evolve(table, name="the test table")
     table, target_name = with_column(table, target, "target")
     table, target_name = _named_like(data, table, target_name)
     finder = Finder(table)

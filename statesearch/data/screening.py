@@ -9,21 +9,28 @@ from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Column
 from statesearch.data.cells.numbers import are_whole
-from statesearch.data.messages import setting
+from statesearch.data.messages import quoted, setting
 
 # Fewer rows or values than this fall into a pattern by chance.
 _MANY = 10
-_ROW_NAME = re.compile(
-    r"unnamed 0( \d)?|index|idx|row ?(names?)?|index level \d|level 0|#|no|nr|sn|s no"
+# A measurement repeats a value half as often as it takes two adjacent ones. So it has this many
+# adjacent pairs, and no repeat, less than once in 2,000 times.
+_ADJACENT_PAIRS = 19
+_INDEX_NAME = re.compile(r"unnamed 0( \d)?|row ?(names?)?|index level \d|level 0")
+_COUNTER_NAME = re.compile(r"index|idx|#|no|nr|sn|s no")  # Or nitric oxide, or tin.
+_PEOPLE = "patient|subject|participant|respondent|customer|client|person"
+_THINGS = (
+    "row|serial|sample|code|record|case|account|order|invoice|phone|ticket|line|obs|id|user|pat|subj"
+    "|cust|employee|emp|student|member|loan|encounter"
 )
 _ID_NAME = re.compile(
-    r"(.+ )?(id|uuid|guid|identifier)|id .+|(row|user|patient|subject|sample|customer)id"
-    r"|(.+ )?(row|serial|sample|code|record|case|account|customer|patient|subject|order|invoice"
-    r"|phone|ticket|line|obs|id) ?(number|num|no|nr|#)"
+    rf"(.+ )?(id|uuid|guid|identifier)|id .+|[eprsu]id|mrn|seqn|{_PEOPLE}"
+    rf"|(.+ )?({_PEOPLE}|{_THINGS}) ?(id|number|num|nbr|no|nr|#)"
 )
+_SEVERAL_NUMBERS = re.compile(r"\d[\d.,]*( ?[/x-] ?\d[\d.,]*| ?[^\W\d][^\s\d]*)")
 # Below spreadsheets' day numbers, 20240331 and Unix times, and above years and days of the year.
 _EARLIEST_DATE = 10_000
-_DATE_NAME = re.compile(r"(.+ )?(date|datetime|timestamp)( .+)?")
+_DATE_NAME = re.compile(r"(.+ )?(?<!\bto )(date|datetime|timestamp)( .+)?")
 
 
 @attrs.frozen
@@ -35,7 +42,7 @@ class Verdict:
 
 
 def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdict | None:
-    """The reason to leave a column out, if there is one."""
+    """The reason to leave a column out, if there is one. No feature comes before a `first` one."""
     if column.kind == "dates":
         return _dates(name)
     if column.kind == "nested":
@@ -66,24 +73,31 @@ def _screen_integers(
         return row_numbers
     if _DATE_NAME.fullmatch(words) and values.min() >= _EARLIEST_DATE:
         return _dates(name)
-    if _ID_NAME.fullmatch(words):
-        distinct = len(np.unique(values))
-        return _identifier(name, distinct, n) if distinct > min(_MANY, n / 2) else None
-    if _ROW_NAME.fullmatch(words):
+    if _INDEX_NAME.fullmatch(words) or _COUNTER_NAME.fullmatch(words):
         # The index of frames that were joined starts again for each.
-        return row_numbers if len(np.unique(values)) >= (min(n, _MANY) if first else n) else None
-    if not first or n < 2 * _MANY or len(np.unique(values)) < n:
-        return None
-    shuffled = values.min() in (0, 1) and np.ptp(values) == n - 1
-    thinned = values[0] < _MANY and np.ptp(values) < 1.5 * n
-    sorted_by_class = y.dtype.kind == "i" and np.count_nonzero(np.diff(y)) <= y.max()
-    if shuffled or ((thinned or sorted_by_class) and (np.diff(values) > 0).all()):
+        restarts = _INDEX_NAME.fullmatch(words) or 2 * np.count_nonzero(np.diff(values) == 1) > n
+        fewest = min(n, _MANY) if first and restarts else n
+        return row_numbers if len(np.unique(values)) >= fewest else None
+    rises = n >= 2 * _MANY and all((np.diff(part) > 0).all() for part in (values[:_MANY], values))
+    if rises and first:
+        thinned = values[0] < _MANY and np.ptp(values) < 1.5 * n
+        if thinned or (y.dtype.kind == "i" and np.count_nonzero(np.diff(y)) <= y.max()):
+            return row_numbers
+    if (rises or first) and _never_repeat(values):
         return row_numbers
+    if _ID_NAME.fullmatch(words) and (distinct := len(np.unique(values))) > min(_MANY, n / 2):
+        return _identifier(name, distinct, n)
     return None
 
 
+def _never_repeat(values: NDArray[np.float64]) -> bool:
+    """Whether integers all differ, although they lie so close that a measurement's would not."""
+    steps = np.diff(np.sort(values))
+    return bool(steps.all() and np.count_nonzero(steps == 1) >= _ADJACENT_PAIRS)
+
+
 def _dates(name: str) -> Verdict:
-    return Verdict(f"dates; if they order the rows, set {setting('time', name)}")
+    return Verdict(f"dates or times; if they order the rows, set {setting('time', name)}")
 
 
 def _screen_text(
@@ -98,6 +112,13 @@ def _screen_text(
     words = sum(label.count(" ") + 1 for label in column.categories) / distinct
     if words > (4 if many else 10):
         return Verdict("free text")
+    is_named = _ID_NAME.fullmatch(_words(name))
+    if many and not is_named and all(map(_SEVERAL_NUMBERS.fullmatch, column.categories)):
+        return Verdict(
+            f"text like {quoted(column.categories[0])}; unless it is an identifier, give each "
+            "number a column of its own, in one unit",
+            identifies=True,
+        )
     if all_differ or 10 * distinct > 9 * len(codes):
         return _identifier(name, distinct, len(codes))
     typical = np.empty(distinct, y.dtype)
@@ -108,7 +129,7 @@ def _screen_text(
             f"if they group the rows, set {setting('row_groups', name)}",
             identifies=True,
         )
-    if many or (distinct > _MANY and _ID_NAME.fullmatch(_words(name))):
+    if many or (distinct > _MANY and is_named):
         return _identifier(name, distinct, len(codes))
     return None
 

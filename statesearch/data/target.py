@@ -66,6 +66,7 @@ def rows_with_target(
         notices.append(
             f"left out {counted(int(absent.sum()), 'row')} with no target, "
             f"first at {table.place(int(absent.argmax()), target)}"
+            + (f"; {setting('target')} names another column" if absent.mean() > 0.5 else "")
         )
     return np.flatnonzero(~absent)
 

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from statesearch.data.cells.columns import is_text
+from statesearch.data.cells.columns import Typist, blank, is_empty, is_text
 from statesearch.data.cells.missing import SPACES
 from statesearch.data.cells.numbers import resembles_number
 from statesearch.data.messages import counted, quoted
-from statesearch.data.table import Cells, Table, unnamed
+from statesearch.data.options import ReadOptions
+from statesearch.data.summaries import count_headings, count_notes
+from statesearch.data.table import Table, unnamed
 from statesearch.errors import DataError
 
 ROW_NAMES = "row"
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean|summe|gesamt):?", re.I)
-_MOST_NOTES = 20
 
 
-def tidy(table: Table) -> Table:
+def tidy(table: Table, options: ReadOptions) -> Table:
     if not table.columns:
         raise DataError(f"{table.name} has no columns")
     if not table.n_rows:
@@ -30,21 +30,11 @@ def tidy(table: Table) -> Table:
     if "header" in table.details and not table.whole:
         table = _without_empty_columns(table)
         if table.columns:
-            table = _without_notes(_without_repeated_headers(_without_empty_rows(table)))
+            table = _without_repeated_headers(_without_empty_rows(table))
+            table = _without_notes(_without_headings(table), options)
         if not table.n_rows:
             raise DataError(f"{table.name} has no rows of data")
     return _named(table)
-
-
-def blank(cells: Cells) -> NDArray[np.bool_]:
-    if isinstance(cells, np.ndarray):
-        return np.isnan(cells)
-    empty = pc.equal(pc.utf8_trim(cells, SPACES), "") if is_text(cells) else pc.is_null(cells)
-    return np.asarray(pc.fill_null(empty, True).to_numpy(zero_copy_only=False))
-
-
-def is_empty(cells: Cells) -> bool:
-    return bool(blank(cells[:8]).all() and blank(cells).all())
 
 
 def _without_empty_columns(table: Table) -> Table:
@@ -77,30 +67,24 @@ def _without_repeated_headers(table: Table) -> Table:
     return _without(table, repeated).noting(notice)
 
 
-def _without_notes(table: Table) -> Table:
-    """Drop a row of totals, and remarks in the first column, from the table's end."""
-    first, end = table.columns[0], table.n_rows
-    if not is_text(first):
+def _without_headings(table: Table) -> Table:
+    if not (count := count_headings(table)):
         return table
-    while end > max(table.n_rows - _MOST_NOTES, 2):
-        text = (first[end - 1].as_py() or "").strip()
-        if not text or resembles_number(text):
-            break
-        gaps = [blank(cells[end - 1 : end])[0] for cells in table.columns[1:]]
-        remark = all(gaps) and len(gaps) > 1
-        # Among labels that repeat, "average" is one more.
-        summary = _SUMMARY.fullmatch(text) and (any(gaps) or _names_rows(first[: end - 1]))
-        if not (remark or summary) or pc.index(first, first[end - 1]).as_py() < end - 1:
-            break
-        end -= 1
-    if end == table.n_rows:
+    notice = f"skipped {counted(count, 'more line')} of headings, from {_spell_row(table, 0)}"
+    return _without(table, np.arange(table.n_rows) < count).noting(notice)
+
+
+def _without_notes(table: Table, options: ReadOptions) -> Table:
+    if not (count := count_notes(Typist(table, options))):
         return table
-    notice = f"skipped the notes below the table, from {quoted(first[end])}"
+    end = table.n_rows - count
+    notice = f"skipped the totals or notes below the table, from {_spell_row(table, end)}"
     return _without(table, np.arange(table.n_rows) >= end).noting(notice)
 
 
-def _names_rows(cells: Cells) -> bool:
-    return resembles_number(cells[0].as_py() or "") or len(pc.unique(cells)) == len(cells)
+def _spell_row(table: Table, row: int) -> str:
+    """Its first cell that holds anything."""
+    return next(quoted(cells[row]) for cells in table.columns if not blank(cells[row : row + 1])[0])
 
 
 def _without(table: Table, dropped: NDArray[Any]) -> Table:

@@ -17,10 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from statesearch.data.cells.columns import Typist, are_dates, is_text
-from statesearch.data.cells.numbers import are_whole, spelled
+from statesearch.data.cells.missing import AMONG_LABELS
+from statesearch.data.cells.numbers import Floats, are_whole, spelled
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
-from statesearch.data.readers.memory import cell_text, decoded, read_dataset
+from statesearch.data.options import ReadOptions
+from statesearch.data.readers.memory import as_cells, cell_text, decoded, read_dataset
 from statesearch.data.table import Cells, Table
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.files import PathLike, replacing
@@ -29,6 +31,7 @@ _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.ope
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1_048_575, 16_384, 32_767
 _BATCH_CELLS = 500_000
+_BOOLEANS = {"true", "false", None}  # As the readers of typed formats spell them.
 
 
 def check_output(data: Dataset, path: PathLike) -> None:
@@ -77,6 +80,8 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
     typist = Typist(whole, data.origin.options)
     if kind in (".xlsx", ".parquet", ".arff"):
         table = _with_numbers(table, data, typist, keep_codes=kind != ".arff")
+    else:
+        table = _unambiguous(table, data, typist, _delimiter(table, kind))
     with replacing(file) as scratch:
         if kind == ".xlsx":
             _write_workbook(table, scratch)
@@ -95,7 +100,7 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
                 if kind == ".arff":
                     _write_arff(table, text, typist)
                 else:
-                    _write_delimited(table, text, kind)
+                    _write_delimited(table, text, _delimiter(table, kind))
 
 
 def _format(file: Path) -> str:
@@ -118,15 +123,44 @@ def _with_numbers(table: Table, data: Dataset, typist: Typist, *, keep_codes: bo
     columns = []
     for name, cells in zip(table.names, table.columns, strict=True):
         is_exact = name in exact or (keep_codes and is_text(cells) and _has_codes(cells))
-        if is_text(cells) and (not is_exact or _are_plain_integers(cells)):
+        if keep_codes and is_text(cells) and set(cells.unique().to_pylist()) <= _BOOLEANS:
+            cells = cells.cast(pa.bool_())
+        elif is_text(cells) and (not is_exact or _are_plain_integers(cells)):
             # A word in a row that had no target leaves the column as text.
             with contextlib.suppress(DataError):
                 values = typist.numeric(name, cells).values
                 if not are_dates(cells):
-                    integers = are_whole(values) and (abs(values) < 2**53).all()
-                    cells = values.astype(np.int64) if integers else values
+                    integers = are_whole(values) and not (abs(values) >= 2**53).any()
+                    cells = _as_arrow(values).cast(pa.int64()) if integers else values
         columns.append(cells)
     return attrs.evolve(table, columns=columns, nominal=frozenset(labelled))
+
+
+def _unambiguous(table: Table, data: Dataset, typist: Typist, delimiter: str) -> Table:
+    """Respell numbers like 1.200 if what settled their meaning is not written with them."""
+    reader = Typist(attrs.evolve(table, details={"delimiter": delimiter}), ReadOptions())
+    numeric = {feature.name for feature in data.features if feature.kind == "numeric"}
+    columns = list(table.columns)
+    for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
+        if not is_text(cells) or not (
+            name in numeric or (name == data.target and not data.classes)
+        ):
+            continue
+        meant, read = (_numbers_or_none(each, name, cells) for each in (typist, reader))
+        if meant is None or are_dates(cells):
+            continue
+        if read is None or not np.array_equal(meant, read, equal_nan=True):
+            texts = (cell_text(value) for value in meant.tolist())
+            padded = [text and re.sub(r"\.\d{3}$", r"\g<0>0", text) for text in texts]
+            columns[position] = pa.array(padded, pa.string())
+    return attrs.evolve(table, columns=columns)
+
+
+def _numbers_or_none(typist: Typist, name: str, cells: Cells) -> Floats | None:
+    try:
+        return typist.numeric(name, cells).values
+    except DataError:
+        return None
 
 
 def _has_codes(cells: Cells) -> bool:
@@ -136,7 +170,7 @@ def _has_codes(cells: Cells) -> bool:
 
 def _are_plain_integers(cells: Cells) -> bool:
     """Whether they survive as numbers, which 007 and long codes do not."""
-    texts = cells.unique().to_pylist()
+    texts = set(cells.unique().to_pylist()) - AMONG_LABELS
     return all(not text or re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts)
 
 
@@ -152,8 +186,11 @@ def _as_arrow(cells: Cells) -> Cells:
     return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
 
 
-def _write_delimited(table: Table, text: IO[str], kind: str) -> None:
-    delimiter = "\t" if kind != ".csv" else ";" if table.details.get("delimiter") == ";" else ","
+def _delimiter(table: Table, kind: str) -> str:
+    return "\t" if kind != ".csv" else ";" if table.details.get("delimiter") == ";" else ","
+
+
+def _write_delimited(table: Table, text: IO[str], delimiter: str) -> None:
     writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
     writer.writerow(table.names)
     writer.writerows(map(cell_text, row) for row in _rows(table))
@@ -189,7 +226,9 @@ def _write_workbook(table: Table, path: Path) -> None:
             for position, value in enumerate(values):
                 if value is None or value == "":
                     continue
-                if isinstance(value, float | int) and (
+                if isinstance(value, bool):
+                    sheet.write_boolean(row, position, value)
+                elif isinstance(value, float | int) and (
                     np.isfinite(value) if isinstance(value, float) else abs(value) <= 2**53
                 ):
                     sheet.write_number(row, position, _Exact(value))
@@ -209,7 +248,7 @@ def _write_arff(table: Table, text: IO[str], typist: Typist) -> None:
     columns, categories = list(table.columns), {}
     for position, name in enumerate(table.names):
         if name in table.nominal:
-            labels = typist.categorical(name, columns[position])
+            labels = typist.categorical(name, as_cells(columns[position], name))
             columns[position] = decoded(labels.values, labels.categories)
             categories[name] = labels.categories
     table = attrs.evolve(table, columns=columns)
@@ -218,7 +257,9 @@ def _write_arff(table: Table, text: IO[str], typist: Typist) -> None:
         if name in table.nominal:
             kind = "{" + ",".join(map(_arff_word, categories[name])) + "}"
         else:
-            kind = "numeric" if isinstance(cells, np.ndarray) else "string"
+            kind = (
+                "numeric" if isinstance(cells, np.ndarray) or cells.type == pa.int64() else "string"
+            )
         text.write(f"@attribute {_arff_word(name)} {kind}\n")
     text.write("\n@data\n")
     for row in _rows(table):

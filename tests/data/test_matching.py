@@ -82,3 +82,9 @@ def test_a_test_table_that_is_spelled_in_another_way_does_not_pass_in_silence():
         load_like(data, _written((1, 0), shares, classes))
     with pytest.raises(DataError, match=r'"class".*spell them alike'):
         load_like(data, _written(flags, shares, (1, 0)))
+
+
+def test_the_searched_table_settles_day_and_month(save):
+    data = load(save("day,a,class\n25/04/2024,1,x\n26/04/2024,2,y\n"), time="day")
+    test = load_like(data, save("day,a,class\n01/05/2024,1,x\n", "test.csv"))
+    assert test.time[0] - data.time[1] == 5 * 86_400

@@ -27,6 +27,11 @@ def read(name, values, **options):
         ("Unnamed: 0", np.arange(N) % 30, "row numbers"),
         ("PassengerId", SCATTERED, "an identifier"),
         ("Sample code number", SCATTERED, "an identifier"),
+        ("PATID", SCATTERED, "an identifier"),
+        ("EmployeeNumber", SCATTERED, "an identifier"),
+        ("subject", SHUFFLED // 3, "--row-groups subject"),
+        ("X", 1000 + SHUFFLED + SHUFFLED // 4, "row numbers"),
+        ("pressure", [f"{100 + i}/{60 + i % 7}" for i in SHUFFLED], 'like "100/60".*own'),
         ("patient_id", SHUFFLED // 3, "--row-groups patient_id"),
         ("name", [f"s{min(i, 57)}" for i in SHUFFLED], "an identifier"),
         ("ticket", [f"A/{i}" if i % 4 else str(i) for i in SCATTERED], "an identifier"),
@@ -52,6 +57,10 @@ def test_a_spoiling_column_is_left_out_with_its_reason_and_can_be_put_back(name,
         ("income", SCATTERED),
         ("depth", np.sort(NOISE)),
         ("lipid", SCATTERED),
+        ("URIC_ACID", SCATTERED),
+        ("NO", SHUFFLED // 2),
+        ("sales_to_date", SCATTERED + 10_000),
+        ("weight", [f"{i + 40}.5kg" for i in SHUFFLED]),
         ("price index", SCATTERED),
         ("Reynolds number", SCATTERED),
         ("store_id", SHUFFLED % 3),
@@ -67,3 +76,25 @@ def test_a_real_feature_is_kept(name, values):
 def test_a_table_of_identifiers_only_says_why_nothing_is_left():
     with pytest.raises(DataError, match=r'no features.*"id" \(row numbers\).*--include'):
         load({"id": np.arange(N), "class": Y})
+
+
+def test_row_numbers_with_gaps_are_left_out_in_any_column():
+    table = {"noise": NOISE, "n": np.arange(N) + 1001, "class": [*Y[:9], None, *Y[10:]]}
+    assert load(table).feature_names == ("noise",)
+    assert load(table | {"n": np.delete(np.arange(N + 1), 7)}).feature_names == ("noise",)
+
+
+def test_an_index_in_front_does_not_shield_an_identifier():
+    data = load({"Unnamed: 0": np.arange(N), "k": np.sort(SCATTERED), "noise": NOISE, "class": Y})
+    assert data.feature_names == ("noise",)
+
+
+def test_a_rank_among_the_features_is_kept():
+    assert load({"noise": NOISE, "rank": SHUFFLED + 1, "class": Y}).left_out == ()
+
+
+@pytest.mark.parametrize("spread", [10, 100, 1000, 10_000])
+def test_a_first_column_of_measured_integers_is_kept(spread):
+    rng = np.random.default_rng(spread)
+    for _ in range(40):
+        assert read("amount", rng.normal(scale=spread, size=N).round()).left_out == ()

@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from pyarrow import parquet
 
 from statesearch import FileError, OptionError, load
 from statesearch.data.writing import check_output, write_selection
@@ -99,3 +100,37 @@ def test_a_numeric_feature_keeps_its_leading_zeros_and_long_digits(tmp_path, ext
         pd.read_excel(path, dtype=object, engine="openpyxl") if is_sheet else pd.read_parquet(path)
     )
     assert frame.iloc[0].tolist() == ["01234", "610635093128706641", "a"]
+
+
+@pytest.mark.parametrize("extension", ["csv", "tsv"])
+@pytest.mark.parametrize("delimiter", ";\t")
+@pytest.mark.parametrize(("cell", "value"), [("1.234", 1234), ("1,234", 1.234)])
+def test_a_number_keeps_its_meaning_without_the_column_that_settled_it(
+    cell, value, delimiter, extension, save, tmp_path
+):
+    data = load(save(f"a;b;class\n{cell};0,5;x\n7;1;y\n;2;y\n".replace(";", delimiter)))
+    write_selection(data, [0], path := tmp_path / f"out.{extension}")
+    np.testing.assert_array_equal(load(path).X[:, 0], [value, 7, np.nan])
+
+
+def test_types_survive_in_parquet_and_workbooks(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "flag": [True, False, True],
+            "count": pd.array([1, None, 3], "Int64"),
+            "single": np.array([29.1, 2, 3], "f4"),
+            "class": pd.array([0, 1, None], "Int64"),
+        }
+    )
+    frame.to_parquet(tmp_path / "in.parquet")
+    for name in ("out.parquet", "out.xlsx"):
+        write_selection(load(tmp_path / "in.parquet"), range(3), tmp_path / name)
+    assert parquet.read_table(tmp_path / "out.parquet").equals(
+        parquet.read_table(tmp_path / "in.parquet")
+    )
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"].value is True
+
+
+def test_a_gap_does_not_turn_numbered_classes_into_text(save, tmp_path):
+    write_selection(load(save("a,class\n1,0\n2,1\n3,NA\n")), [0], tmp_path / "out.parquet")
+    assert parquet.read_table(tmp_path / "out.parquet")["class"].to_pylist() == [0, 1, None]

@@ -73,12 +73,15 @@ class Typist:
         first = cells[0].as_py() or ""
         wordy = first.isalpha() and not missing.is_missing(first)
         if not wordy and (plain := self._plain(cells)) is not None:
+            self._refuse_lists(name, cells)
             return Column("numeric", plain)
         distinct = _Distinct.of(cells)
         if not any(re.search(r"\d", text or "") for text in distinct.texts[:_PROBE].to_pylist()):
             return self._coded(name, distinct.texts.to_pylist(), distinct.codes)
         if are_dates(distinct.texts):
             return Column("dates")
+        if len(distinct.texts) <= _FEW and _are_codes(distinct.texts):
+            return self._coded(name, distinct.texts.to_pylist(), distinct.codes)
         values, words = self._marked(name, distinct)
         if not words.any():
             return Column("numeric", values[distinct.codes])
@@ -109,7 +112,7 @@ class Typist:
         texts = missing.nulled(distinct.texts).to_pylist()
         if are_dates(distinct.texts):
             try:
-                values = dates.read_seconds(texts, self.options.day_first)
+                values = dates.read_seconds(texts, self._day_first(name))
             except dates.DateError as error:
                 row = distinct.first_row(np.arange(len(texts)) == error.index)
                 raise DataError(
@@ -180,8 +183,9 @@ class Typist:
     def _plain(self, cells: Cells) -> Floats | None:
         """The quick way, for columns of bare numbers with nothing to settle."""
         if self.options.decimal != "," and (values := numbers.read_plain(cells)) is not None:
-            sure = self.options.decimal == "." or not (self.table.commas or self._semicolons)
-            return values if sure or not numbers.reads_either_way(cells) else None
+            may_group = self.table.commas or self._semicolons
+            in_doubt = numbers.reads_either_way if may_group else numbers.seems_grouped
+            return values if self.options.decimal == "." or not in_doubt(cells) else None
         if self.options.decimal != "." and (values := numbers.read_plain_comma(cells)) is not None:
             return None if numbers.reads_either_way(cells) else values
         return None
@@ -200,7 +204,9 @@ class Typist:
         words = present & np.isnan(values)
         if lead == 0 and not words.any() and (unsure := present & (point != comma)).any():
             mark = self._table_decimal or (self.precedent and self.precedent._table_decimal)
-            if mark is None and (self._semicolons or numbers.has(bare, ",")):
+            if mark is None and (
+                self._semicolons or numbers.has(bare, ",") or numbers.seems_grouped(bare)
+            ):
                 index = int(unsure.argmax())
                 raise DataError(
                     f"{self.table.place(distinct.first_row(unsure), name)}: "
@@ -216,9 +222,38 @@ class Typist:
         """A lone point is a decimal point, except in the dialect made for the decimal comma."""
         return self.table.details.get("delimiter") == ";"
 
-    @functools.cached_property
+    def _refuse_lists(self, name: str, cells: Cells) -> None:
+        """Beside columns with a decimal point, "1,2" may be two answers to one question."""
+        if (
+            self.options.decimal
+            or not self.table.commas
+            or self.table.details.get("delimiter") != ","
+        ):
+            return
+        text = next((text for text in cells[:_PROBE].to_pylist() if "," in (text or "")), None)
+        if text and "." in self._marks:
+            raise DataError(
+                f"{self.table.place(pc.index(cells, text).as_py(), name)}: {quoted(text)} may be "
+                "one number or a list, as other columns have a decimal point; name the column in "
+                f"{setting('numeric')} or {setting('categorical')}"
+            )
+
+    def _day_first(self, name: str) -> bool | None:
+        """As the user has set it, or else as the table of which this is a part has it."""
+        whole = self.precedent and self.precedent.table
+        if self.options.day_first is not None or not whole or name not in whole.names:
+            return self.options.day_first
+        if not is_text(cells := whole.cells(name)):
+            return None
+        return dates.has_day_first(missing.nulled(pc.unique(cells)).to_pylist())
+
+    @property
     def _table_decimal(self) -> str | None:
         """The decimal mark, if the columns that can be read in only one way agree on it."""
+        return min(self._marks) if len(self._marks) == 1 else None
+
+    @functools.cached_property
+    def _marks(self) -> set[str]:
         marks: set[str] = set()
         for cells in filter(is_text, self.table.columns):
             if numbers.read_plain(cells) is not None:
@@ -230,7 +265,7 @@ class Typist:
                 bare = pc.drop_null(numbers.undressed(pc.unique(cells)))
                 fit = [m for m in ".," if not np.isnan(numbers.read_marked(bare, m)).any()]
                 marks.update(fit if len(fit) == 1 else [])
-        return marks.pop() if len(marks) == 1 else None
+        return marks
 
     def _stray_word(self, name: str, distinct: _Distinct, words: NDArray[np.bool_]) -> DataError:
         row = distinct.first_row(words)
@@ -246,8 +281,27 @@ class Typist:
         return DataError(f"{self.table.place(row, name)}: {quoted(text)} {problem}; {remedy}")
 
 
+def _are_codes(texts: Cells) -> bool:
+    """Like 2D and 3D, or 4G and 5G, whose letters are no unit."""
+    some = pc.drop_null(missing.nulled(texts)).to_pylist()
+    return all(re.fullmatch(r"\d+[^\W\d]+", text) for text in some)
+
+
 def is_text(cells: Cells) -> bool:
     return not isinstance(cells, np.ndarray) and pa.types.is_string(cells.type)
+
+
+def blank(cells: Cells) -> NDArray[np.bool_]:
+    if isinstance(cells, np.ndarray):
+        return np.isnan(cells)
+    empty = (
+        pc.equal(pc.utf8_trim(cells, missing.SPACES), "") if is_text(cells) else pc.is_null(cells)
+    )
+    return np.asarray(pc.fill_null(empty, True).to_numpy(zero_copy_only=False))
+
+
+def is_empty(cells: Cells) -> bool:
+    return bool(blank(cells[:8]).all() and blank(cells).all())
 
 
 def are_dates(texts: Cells) -> bool:

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,14 +47,12 @@ def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray
     """Seconds since 1970, in UTC where a zone is given; NaN for None."""
     dates = {index: _parts(text) for index, text in enumerate(texts) if text is not None}
     unsure = {index: parts for index, parts in dates.items() if parts and "first" in parts}
-    if unsure and day_first is None:
-        day_first = any(int(parts["first"]) > 12 for parts in unsure.values())
-        if not day_first and all(int(parts["next"]) <= 12 for parts in unsure.values()):
-            raise DateError(
-                next(iter(unsure)),
-                "may have the day or the month first, and no other date settles it; set "
-                f"{setting('day_first', True)} or {setting('day_first', False)}",
-            )
+    if unsure and day_first is None and (day_first := _day_first(unsure.values())) is None:
+        raise DateError(
+            next(iter(unsure)),
+            "may have the day or the month first, and no other date settles it; set "
+            f"{setting('day_first', True)} or {setting('day_first', False)}",
+        )
     seconds = np.full(len(texts), np.nan)
     for index, parts in dates.items():
         if parts is None:
@@ -64,6 +62,18 @@ def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray
         except ValueError as error:
             raise DateError(index, f"is no date ({error}); correct it") from error
     return seconds
+
+
+def has_day_first(texts: Sequence[str | None]) -> bool | None:
+    """Whether dates like 01/02/2024 start with the day; None if none of them settles it."""
+    dates = map(_parts, filter(None, texts))
+    return _day_first([parts for parts in dates if parts and "first" in parts])
+
+
+def _day_first(dates: Collection[dict[str, str]]) -> bool | None:
+    if any(int(parts["first"]) > 12 for parts in dates):
+        return True
+    return False if any(int(parts["next"]) > 12 for parts in dates) else None
 
 
 def _parts(text: str) -> dict[str, str] | None:

@@ -20,7 +20,7 @@ def clean(texts: Sequence[str | None], *, declared: bool, known: Sequence[str]) 
     if real and all(_DECIMAL.fullmatch(label) for label in real):
         labels = [label and re.sub(r"(?<=\d)\.0*$", "", label) for label in labels]
     real.update(known)
-    if "+" in real:
+    if not real.isdisjoint({"+", "++", "1+"}):
         real |= {"-", "--"}
     if len(real) > 2 and all(re.fullmatch("[A-Z]{2}", label) for label in real):
         real.add("NA")  # North America or Namibia, among other codes of two letters

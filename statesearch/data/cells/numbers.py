@@ -14,9 +14,9 @@ from statesearch.data.table import Cells
 
 Floats = NDArray[np.float64]
 
-_CURRENCY = r"(?:US\$|R\$|[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|^(?:kr|Rs)\.?(?= ))"
 _ANY_NUMBER = re.compile(r"[^\w]{0,3}\d[\d.,' ]*(?:e[-+\u2212]?\d+)?[^\w]{0,3}|[-+]?inf", re.I)
-_AFFIX = re.compile(rf"({_CURRENCY})|\d( [^\W\d][^\s\d]{{0,9}}| ?°[CF]?)$")
+_AFFIX = re.compile(rf"({_CURRENCY})|\d( ?[^\W\d][^\s\d]{{0,9}}| ?°[CF]?)$")
 # A mark before exactly three digits may group thousands.
 _EITHER_WAY = r"^[-+]?(?:\d+|[1-9]\d{0,2}[.,]\d{3})$"
 _PROBE = 64
@@ -79,6 +79,15 @@ def reads_either_way(cells: Cells) -> bool:
     )
 
 
+def seems_grouped(cells: Cells) -> bool:
+    """Whether 950 stands beside 1.200: no format for decimals pads one and not the other."""
+    some = cells[: _PROBE * _PROBE]
+    return reads_either_way(some) and all(
+        pc.any(pc.match_substring_regex(some, form)).as_py()
+        for form in (r"\.\d\d0$", r"^-?[1-9]\d*$")
+    )
+
+
 def undressed(cells: Cells) -> Cells:
     """The text without its unit or currency, with one kind of minus, in front."""
     cells = missing.nulled(cells)
@@ -93,6 +102,7 @@ def undressed(cells: Cells) -> Cells:
         currency, unit = affix.groups()
         if currency:
             cells = pc.replace_substring_regex(cells, rf" ?\Q{currency}\E ?", "")
+            cells = pc.replace_substring_regex(cells, "^ *-$", "0")  # Excel's accounting format
         elif pc.all(pc.ends_with(cells, unit)).as_py():
             cells = pc.utf8_slice_codeunits(cells, 0, -len(unit))
     for pattern, replacement in _REWRITES:

@@ -28,6 +28,8 @@ from statesearch.errors import DataError
 _HEAD_LINES = 1000
 _BLOCK = 1 << 18
 _BATCH_CELLS = 1_000_000
+# R quotes a row's number, as it is a name, and no other number.
+_ROW_FROM_R = re.compile(r'"\d+"(?:\W"[^"]*")*\W[-\dNTF]')
 
 
 def read_delimited(
@@ -40,7 +42,10 @@ def read_delimited(
     lines = ["\n"] * len(hint) + [_without_quotes_if_comment(line) for line in head[len(hint) :]]
     starts, records = zip(*dialect.records(lines, strict=False), strict=True)
     places = [f"{name}, line {start + 1}" for start in starts]
-    layout = find_layout(records, places, header=options.header, mentioned=mentioned)
+    row_names = len(starts) > 1 and bool(_ROW_FROM_R.match(lines[starts[1]]))
+    layout = find_layout(
+        records, places, header=options.header, mentioned=mentioned, row_names=row_names
+    )
     skipped = starts[layout.start] if layout.start < len(starts) else len(head)
     offset = sum(len(line.encode()) for line in head[:skipped])
     n_lines = _count_lines(text, offset)

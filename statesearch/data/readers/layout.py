@@ -50,8 +50,13 @@ def find_layout(
     *,
     header: bool | None,
     mentioned: Collection[str],
+    row_names: bool = False,
 ) -> Layout:
-    """Lay out the first records. `mentioned` are the columns that the user has named."""
+    """Lay out the first records.
+
+    `mentioned` are the columns that the user has named. With `row_names`, a header that lacks one
+    name lacks the first.
+    """
     width = _usual_width(records)
     fills = {i: filled(r) for i, r in enumerate(records) if not is_comment(r, width)}
     fills = {index: fill for index, fill in fills.items() if fill}
@@ -75,7 +80,7 @@ def find_layout(
         start = top + 1
         if start < len(records) and _RULE.fullmatch("".join(records[start])):
             start += 1
-        names = _names(records[top], width, rows_from(start), places[top])
+        names = _names(records[top], width, rows_from(start), places[top], row_names)
         return Layout(start, width, names, _skipped([i for i in fills if i < top], records))
     # Without a header, a sparse record above the first full one is data, unless it is a title.
     top = next(i for i in fills if i == top or _has_values(records[i]))
@@ -133,7 +138,9 @@ def _unmarked(record: Record, width: int) -> list[str]:
     return [re.sub(r"^\s*#+ +(?!of\b)(?=\S)", "", record[0]), *record[1:]]
 
 
-def _names(header: Record, width: int, rows: Sequence[Record], place: str) -> list[str]:
+def _names(
+    header: Record, width: int, rows: Sequence[Record], place: str, row_names: bool
+) -> list[str]:
     names = list(header)
     if len(names) > width and not filled(names[width:]):
         return names[:width]
@@ -141,7 +148,9 @@ def _names(header: Record, width: int, rows: Sequence[Record], place: str) -> li
         return names + [""] * (width - len(names))
     # R's write.table gives its row names no heading.
     numbered = names[0].strip().lower().endswith("id")
-    if len(names) == width - 1 and not numbered and _are_row_names([row[0] for row in rows]):
+    if len(names) == width - 1 and (
+        row_names or (not numbered and _are_row_names([row[0] for row in rows]))
+    ):
         return ["", *names]
     if len(names) != width:
         raise DataError(

@@ -44,7 +44,10 @@ def read_array(array: Any, name: str) -> Table:
     if np.ma.isMaskedArray(array):
         array = np.ma.filled(array.astype(float if array.dtype.kind in "fiub" else object), np.nan)
     # Lists go through objects, or one word would turn their numbers into text.
-    array = np.asarray(array, dtype=object if isinstance(array, list | tuple) else None)
+    try:
+        array = np.asarray(array, dtype=object if isinstance(array, list | tuple) else None)
+    except ValueError as error:
+        raise DataError(f"{name} is no table: its parts differ in shape") from error
     if array.dtype.names and array.ndim == 1:
         names = list(array.dtype.names)
         return attrs.evolve(
@@ -125,6 +128,8 @@ def as_cells(values: Any, name: str) -> Cells:
         return as_cells(values.cast(kind.value_type), name)
     if pa.types.is_integer(kind) and not values.null_count:
         return values.to_numpy()
+    if pa.types.is_float32(kind):
+        return values.to_numpy(zero_copy_only=False)
     if pa.types.is_floating(kind) or pa.types.is_null(kind):
         return to_floats(values)
     if pa.types.is_duration(kind):
@@ -141,7 +146,10 @@ def as_cells(values: Any, name: str) -> Cells:
 def _as_arrow(values: Any) -> Cells:
     try:
         if values.dtype != object or len(set(map(type, values)) - {type(None)}) < 2:
-            return pa.array(values, from_pandas=True)
+            array = pa.array(values, from_pandas=True)
+            # pandas' intervals and periods are labels, which only pandas can spell.
+            if not isinstance(getattr(array.type, "value_type", array.type), pa.ExtensionType):
+                return array
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         pass
     if all(value is None or type(value) in (int, float) for value in values):

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import contextlib
 import functools
 import io
 import re
@@ -8,7 +9,12 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from statesearch.data import limits
 from statesearch.data.messages import listed, quoted, setting
@@ -43,6 +49,8 @@ def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collec
     head = [[cell_text(cell) or "" for cell in row] for row in rows[:_HEAD_ROWS]]
     places = [f"{name}, row {number}" for number in numbers[:_HEAD_ROWS]]
     layout = find_layout(head, places, header=options.header, mentioned=mentioned)
+    with contextlib.suppress(MergedCellsNotSupported):
+        _spread_merged(rows, sheet, layout.start)
     body = rows[layout.start :]
     return Table(
         name=name,
@@ -57,10 +65,19 @@ def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collec
     )
 
 
+def _spread_merged(rows: list[list[Any]], sheet: Any, start: int) -> None:
+    """A cell that is merged down several rows, from `start` on, holds its value in each."""
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        first, column = top - sheet.start[0], left - sheet.start[1]
+        if start <= first < len(rows) and 0 <= column < len(rows[first]):
+            for row in rows[first + 1 : first + 1 + bottom - top]:
+                row[column] = rows[first][column]
+
+
 def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, tuple[str, ...]]:
     sheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
     titles = [about.name for about in sheets]
-    open_sheet = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
+    open_sheet = functools.partial(_open_sheet, book)
     if wanted is not None:
         by_key = {str(position): title for position, title in enumerate(titles)}
         by_key |= {title.casefold(): title for title in titles}
@@ -81,6 +98,13 @@ def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, 
         f"{setting('sheet')} chooses another"
     )
     return chosen, (notice,) if others else ()
+
+
+def _open_sheet(book: Any, title: str) -> Any:
+    try:
+        return book.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(title, load_merged_cells=False)
 
 
 def _column(letters: bytes) -> int:

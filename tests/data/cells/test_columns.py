@@ -41,6 +41,11 @@ def test_decimal_text_gives_the_correctly_rounded_float(cells):
         (["1,5 €", "2 €"], [1.5, 2]),
         (["12.3%", "7 %"], [0.123, 0.07]),
         (["5 kg", "7.5 kg"], [5, 7.5]),
+        (["5kg", "7.5kg"], [5, 7.5]),
+        (["kr 12.50", "kr 3"], [12.5, 3]),
+        (["A$12.50", "A$3"], [12.5, 3]),
+        ([" $12.50 ", " $-   ", "-"], [12.5, 0, NAN]),
+        (["1.5", "#WERT!", "#N/D", "#SPILL!"], [1.5, NAN, NAN, NAN]),
         (["1.5-", "+2", " .5 ", "1E3", "\uff11\uff12"], [-1.5, 2, 0.5, 1000, 12]),
         (['="012"', "'7"], [12, 7]),
         (
@@ -117,6 +122,8 @@ def test_an_infinite_value_is_refused(text):
         (["yes", "Yes ", "yes", "NO", "no.", "no", "no"], ("no", "yes")),
         (["none", "mild", "NA", "?", ""], ("mild", "none")),
         (["+", "-"], ("+", "-")),
+        (["1+", "-", "2+"], ("-", "1+", "2+")),
+        (["2D", "3D"], ("2D", "3D")),
         (["EU", "NA", "AS", "AF"], ("AF", "AS", "EU", "NA")),
         (["Na", "K"], ("K", "Na")),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
@@ -179,3 +186,21 @@ def test_day_and_month_are_settled_by_another_date_or_by_the_user():
         february(["01/02/2024", "03/02/2024"])
     with pytest.raises(DataError, match=r'row 1.*"30/02/2024" is no date'):
         february(["13/02/2024", "30/02/2024"])
+
+
+@pytest.mark.parametrize("form", ["{}", "{} €"])
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_points_that_seem_to_group_thousands_are_not_taken_as_decimal(form, delimiter, save):
+    rows = [(form.format(cell), label) for cell, label in [("950", "x"), ("1.200", "y")]]
+    path = save("".join(delimiter.join(row) + "\n" for row in [("a", "class"), *rows]))
+    with pytest.raises(DataError, match=r"line 3.* may mean 1.2 or 1200"):
+        load(path)
+    assert load(path, decimal=",").X[:, 0].tolist() == [950, 1200]
+
+
+def test_a_comma_beside_decimal_points_may_be_a_list(save):
+    path = save('a,b,class\n3,0.5,x\n"1,2",1.5,y\n')
+    with pytest.raises(DataError, match=r'line 3, column "a": "1,2" may be one number or a list'):
+        load(path)
+    assert load(path, numeric="a").X[:, 0].tolist() == [3, 1.2]
+    assert load(path, categorical="a").features[0].categories == ("1,2", "3")

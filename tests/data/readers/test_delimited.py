@@ -292,3 +292,8 @@ def test_a_random_table_in_a_random_dialect_reads_back_equal(
         label = (lambda code, f=feature: f.categories[int(code)]) if feature.categories else float
         assert [None if np.isnan(value) else label(value) for value in values] == cells
     assert [data.classes[code] for code in data.y] == columns[-1]
+
+
+def test_write_table_may_have_any_row_names_and_any_first_column(save):
+    data = load(save('"uric_acid" "class"\n"7" 5.5 "a"\n"2" 6.5 "b"\n"4" 4.5 "a"\n'))
+    assert (data.feature_names, data.X[:, 0].tolist()) == (("uric_acid",), [5.5, 6.5, 4.5])

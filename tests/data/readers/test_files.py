@@ -247,3 +247,9 @@ def test_a_truncated_file_gives_some_of_its_rows_or_our_error(form):
     for size in range(0, len(content), 1 + len(content) // 40):
         with contextlib.suppress(StateSearchError):
             assert load(io.BytesIO(content[:size])).n_rows <= 6
+
+
+def test_a_cell_merged_down_several_rows_fills_them(tmp_path):
+    frame = pd.DataFrame({"site": list("ppqqq"), "arm": list("xyxyx"), "class": list("ababb")})
+    frame.set_index(["site", "arm"]).to_excel(tmp_path / "t.xlsx", startrow=2, startcol=1)
+    assert load(tmp_path / "t.xlsx").X[:, 0].tolist() == [0, 0, 1, 1, 1]

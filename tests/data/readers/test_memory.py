@@ -114,3 +114,23 @@ def test_what_is_no_table_is_a_type_error():
     with pytest.raises(OptionError, match="cannot read a table from int") as caught:
         load(3)
     assert isinstance(caught.value, TypeError)
+
+
+def test_intervals_and_periods_of_pandas_are_labels():
+    age = pd.Series([10, 20, None, 40, 50, 60])
+    month = pd.Series(pd.period_range("2024-01", periods=6, freq="M"))
+    frame = pd.DataFrame({"band": pd.cut(age, [0, 30, 60]), "month": month})
+    data = load(frame, target=pd.cut(age.fillna(5), [0, 30, 60]))
+    assert data.features[0].categories == ("(0.0, 30.0]", "(30.0, 60.0]")
+    assert data.y.tolist() == [0, 0, 0, 1, 1, 1]
+    np.testing.assert_array_equal(data.X[:, 0], [0, 0, np.nan, 1, 1, 1])
+    assert data.left_out[0].reason.startswith("dates")
+
+
+def test_a_pair_is_features_and_target():
+    X, y = np.arange(12.0).reshape(4, 3), ["a", "b", "a", "b"]
+    for features in X, pd.DataFrame(X):
+        data = load((features, y))
+        assert (data.X.tolist(), data.classes) == (X.tolist(), ("a", "b"))
+    with pytest.raises(DataError, match="differ in shape"):
+        load([X, np.arange(4)])
