@@ -8,14 +8,13 @@ from statesearch import api
 from statesearch.analysis.assessment import Assessment, Fold
 from statesearch.analysis.held_out import HeldOut
 from statesearch.analysis.procedure import Procedure
-from statesearch.analysis.splitting import Plan, plan_folds, plan_test
+from statesearch.analysis.splitting import Plan, plan_folds, plan_test, with_copies_among
 from statesearch.data.dataset import Dataset
 from statesearch.data.loading import load
 from statesearch.data.messages import counted
 from statesearch.engine.result import Result
 from statesearch.engine.running import Interrupted
 from statesearch.engine.search import Strategy
-from statesearch.engine.subset import Subset
 from statesearch.errors import FileError, HeldOutError, JournalError, StateSearchError
 from statesearch.specs import make_evaluator, make_strategy
 
@@ -64,9 +63,12 @@ def assess(
         make_strategy(strategy), make_evaluator(evaluator), settings, preselect, keep
     )
     data = load(data)
-    table = None if test is None else plan_test(data, test)
+    usable = procedure.usable(data.feature_names)
+    table = None if test is None else plan_test(data, test, usable)
     is_folded = table is None or not (isinstance(folds, numbers.Integral) and folds == 0)
-    plan = plan_folds(data, folds, settings.seed) if is_folded else Plan(data, [], "", [])
+    plan = Plan(data, [], "", [])
+    if is_folded:
+        plan = plan_folds(with_copies_among(data, usable), folds, settings.seed)
     result = procedure.run(data)
     try:
         return _assess(data, result, procedure, plan, table)
@@ -80,15 +82,13 @@ def assess(
 def _assess(
     data: Dataset, result: Result, procedure: Procedure, plan: Plan, table: Plan | None
 ) -> Assessment:
-    folds, failures = _search_folds(procedure, plan)
+    folds, failures = _search_folds(data, procedure, plan)
     if table is None and len(failures) == len(folds):
         raise HeldOutError(f"no fold could be searched: {failures[0]}")
     tested = table or plan
     learner, spec = procedure.learner(min(len(split.train) for split in tested.splits))
     results = [result] if table else [fold.result for fold in folds]
-    folding = procedure.folding(data.feature_names)
-    everything = Subset(folding.unfold(tuple(range(len(folding.units)))))
-    held_out = HeldOut(tested, results, learner, everything)
+    held_out = HeldOut(tested, results, learner, procedure.usable(data.feature_names))
     notices = tested.notices + held_out.notices
     if failures := held_out.failures | failures:
         outcome = "left out of the stability" if table else "scored as the baseline"
@@ -113,12 +113,14 @@ def _assess(
     )
 
 
-def _search_folds(procedure: Procedure, plan: Plan) -> tuple[list[Fold], dict[int, str]]:
+def _search_folds(
+    data: Dataset, procedure: Procedure, plan: Plan
+) -> tuple[list[Fold], dict[int, str]]:
     """The folds, and why those failed that did."""
     folds, failures = [], {}
     for index, (train, test) in enumerate(plan.splits):
         result, label = None, f"fold {index + 1} of {len(plan.splits)}"
-        rows = plan.data.take_rows(train)
+        rows = data.take_rows(train)
         try:
             if rows.y.min() == rows.y.max():
                 raise HeldOutError("the training rows all have the same target")

@@ -100,8 +100,8 @@ class Assessment:
         trials, pool = self._held_out, self._held_out.pool
         selection = pool.estimate(trials.selection)
         # Holding rows out can make the baseline worse than a constant guess, and so easy to beat.
-        floors = (pool.estimate(trials.baseline), pool.best_constant(self.metric))
-        if not all(_is_clear(selection - floor) for floor in floors if floor is not None):
+        floors = (self._baseline, pool.best_constant(self.metric))
+        if not all(self._leads(floor) for floor in floors if floor is not None):
             return "no_better_than_baseline"
         if trials.all_features is None:
             return "beats_baseline"
@@ -113,6 +113,8 @@ class Assessment:
     @property
     def verdict(self) -> str:
         """The finding in words, with a warning if a rare class is mostly missed."""
+        if self.finding == "no_better_than_baseline" and self._leads(self._baseline):
+            return _VERDICTS[self.finding].replace("the baseline", "the best constant guess")
         if self.misses_rare_class and self.finding != "no_better_than_baseline":
             return f"{_VERDICTS[self.finding]} It misses most rows of a rare class."
         return _VERDICTS[self.finding]
@@ -207,6 +209,13 @@ class Assessment:
 
     def _repr_html_(self) -> str:
         return f"<p>{'<br>'.join(map(html.escape, self._lines()))}</p>{self.result._repr_html_()}"
+
+    @property
+    def _baseline(self) -> Estimate:
+        return self._held_out.pool.estimate(self._held_out.baseline)
+
+    def _leads(self, other: Estimate) -> bool:
+        return _is_clear(self._held_out.pool.estimate(self._held_out.selection) - other)
 
     def _lines(self) -> list[str]:
         error = "" if self.error is None else f" ± {self.error:.3f}"

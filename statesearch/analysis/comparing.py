@@ -55,7 +55,7 @@ def compare(
         seeds: How many seeds, counting from `seed`; or the seeds themselves.
         find_optimum: First search exhaustively, with no budget, so that every gap is known.
             Otherwise gaps are known only if one of the runs proves its optimum.
-        preselect: As in `select`.
+        preselect: As in `select`. The optimum is then that of the features which it keeps.
         keep: As in `select`.
         keywords: The fields of `Settings`, for each run. With neither `max_evaluations` nor
             `max_seconds`, a run may score 10,000 subsets. Under `max_seconds` no scores are
@@ -88,6 +88,8 @@ def compare(
     runs: list[Run] = []
     optima: dict[str, float] = {}
     described = {name: value for name, value in settings.describe().items() if name != "seed"}
+    if preselect is not None:
+        described |= {"preselect": spec_of("evaluator", make_evaluator(preselect)), "keep": keep}
     try:
         for judge, evaluator in judges.items():
             shared = keywords | {"journal": journals[judge]}

@@ -173,6 +173,8 @@ class Comparison:
         parts = list({score_label(run.result.metric): 0 for run in runs if run.result})
         if evaluator in self.optima:
             parts.append(f"optimum {self.optima[evaluator]:.4f}")
+        if preselect := self.settings.get("preselect"):
+            parts.append(f"among the {self.settings['keep']} features that {preselect} preselects")
         if budget := self.settings.get("max_evaluations"):
             parts.append(f"at most {budget:,} subsets a run")
         if (n_seeds := len({run.seed for run in runs})) > 1:

@@ -14,6 +14,7 @@ from statesearch.engine.folding import Folding
 from statesearch.engine.result import Result
 from statesearch.engine.search import Strategy
 from statesearch.engine.settings import Settings
+from statesearch.engine.subset import Subset
 from statesearch.evaluators.protocols import Evaluator, Learner
 from statesearch.specs import make_evaluator, spec_of
 
@@ -53,6 +54,11 @@ class Procedure:
     def folding(self, names: Iterable[str]) -> Folding:
         """The features and groups that the user left open, before any preselection."""
         return build_space(tuple(names), self.settings).folding
+
+    def usable(self, names: Iterable[str]) -> Subset:
+        """All but the excluded features."""
+        folding = self.folding(names)
+        return Subset(folding.unfold(tuple(range(len(folding.units)))))
 
     def learner(self, fewest_rows: int) -> tuple[Learner, str]:
         """What predicts held-out rows, and its spec."""

@@ -9,8 +9,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.data import dependence
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import counted, listed
+from statesearch.engine.subset import Subset
 from statesearch.errors import HeldOutError, OptionError, OptionTypeError
 
 Rows = NDArray[np.intp]
@@ -59,7 +61,15 @@ def plan_folds(data: Dataset, folds: Any, seed: int) -> Plan:
     return Plan(data, purged, description, notices + _untrainable_classes(data, purged))
 
 
-def plan_test(data: Dataset, source: Any) -> Plan:
+def with_copies_among(data: Dataset, usable: Subset) -> Dataset:
+    """Rows that differ only in excluded features are copies to every subset."""
+    if len(usable) == data.n_features:
+        return data
+    copies = dependence.find_copies(data.X[:, list(usable)], ~data.categorical[list(usable)])
+    return attrs.evolve(data, copies=dependence.join(data.copies, copies))
+
+
+def plan_test(data: Dataset, source: Any, usable: Subset) -> Plan:
     """One split of `data` and a test table together, whose columns are matched by name."""
     from statesearch.data.matching import load_like
 
@@ -73,6 +83,7 @@ def plan_test(data: Dataset, source: Any) -> Plan:
         metric=data.metric,
         row_groups=_both(data.row_groups, test.row_groups),
     )
+    both = with_copies_among(both, usable)
     known, held = np.arange(data.n_rows), np.arange(data.n_rows, both.n_rows)
     notices = list(test.notices)
     leaks: dict[str, NDArray[np.bool_]] = {}

@@ -137,7 +137,7 @@ class Result:
 
     @property
     def by_size(self) -> dict[int, State]:
-        """The best state of each size that was scored."""
+        """The best state of each size that was scored, of those that `accept` takes."""
         return {(state := self.states[node]).size: state for node in self.leaders}
 
     @property

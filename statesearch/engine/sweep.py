@@ -18,6 +18,7 @@ from statesearch.engine.subset import Positions, from_sorted
 # Up to these counts every state is recorded. Beyond them, only those that lead their size are.
 MOST_RECORDED_IF_PRUNABLE = 100_000
 MOST_RECORDED = 1 << 21
+_FIRST_BLOCK = 16
 
 
 def sweep(ledger: Ledger, scorer: Any, cache: ScoreCache | None, *, each_size: bool) -> None:
@@ -81,7 +82,7 @@ class _Pruning:
 
     def run(self) -> None:
         space, budget = self._space, self._ledger.budget
-        block = max(traits_of(self._scorer).block, 1)
+        largest = max(traits_of(self._scorer).block, 1)
         pending: list[tuple[Positions, int]] = [((), space.n_features)]
         while pending:
             budget.check()
@@ -90,6 +91,8 @@ class _Pruning:
             counts = range(max(space.min_size - len(base), 0), most + 1)
             if not counts:
                 continue
+            # Blocks grow, so that the curve and a target score see the first subsets early.
+            block = min(largest, max(budget.spent, _FIRST_BLOCK))
             n_new = count_subsets(n_free, counts, cap=block)
             if n_new <= block:
                 n_new -= sum(

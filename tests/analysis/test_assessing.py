@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, cross_val_score
+from sklearn.model_selection import (
+    KFold,
+    LeaveOneOut,
+    PredefinedSplit,
+    StratifiedKFold,
+    cross_val_score,
+)
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -300,3 +307,20 @@ def test_a_notebook_shows_names_as_text():
     assert "Held-out accuracy" in shown
     assert "&lt;b&gt;a" in shown
     assert "<b>a" not in shown
+
+
+def test_the_verdict_names_the_constant_guess_where_the_baseline_is_beaten():
+    wine = ss.load("wine")
+    train, test = wine.take_rows(np.arange(0, 178, 2)), wine.take_rows(np.arange(131, 178, 2))
+    found = ss.assess(train, "sfs", max_size=4, test=test, folds=0)
+    assert found.baseline == 0 < found.score
+    assert "does not beat the best constant guess" in found.verdict
+
+
+def test_a_splitter_for_another_table_is_refused_and_the_search_is_kept():
+    evaluator = ss.Wrapper(GaussianNB(), cv=PredefinedSplit(np.arange(150) % 3))
+    with pytest.raises(ss.HeldOutError, match="cv names row 149") as caught:
+        ss.assess("iris", "sfs", evaluator, max_size=1)
+    assert len(caught.value.result.features) == 1
+    with pytest.raises(ss.OptionError, match="splitter"):
+        ss.Wrapper(GaussianNB(), cv=PredefinedSplit)

@@ -187,3 +187,8 @@ def test_bad_input_is_refused_before_any_work(keywords, message):
     with pytest.raises(ss.OptionError, match=message):
         ss.compare(WINE, evaluators=(evaluator := Counting()), **keywords)
     assert not evaluator.calls
+
+
+def test_an_optimum_after_preselection_says_which_features_it_covers():
+    found = ss.compare("wine", "sfs", preselect="entropy", keep=4, find_optimum=True)
+    assert "optimum 0.9663, among the 4 features that entropy preselects" in str(found)

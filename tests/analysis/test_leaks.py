@@ -171,3 +171,14 @@ def test_a_test_table_is_not_scored_on_the_training_rows_groups_or_times(tmp_pat
     assert any(notice.endswith("6 rows of test.csv") for notice in found.notices)
     with pytest.raises(ss.OptionError, match="every row of old"):
         ss.assess(train, test=written("old.csv", [11, 11, 12, 19]), folds=0)
+
+
+def test_an_excluded_column_does_not_hide_copies():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(60), 4)
+    X = np.column_stack([rng.normal(size=(60, 6))[person], rng.normal(size=240)])
+    y = rng.integers(2, size=60)[person]
+    found = ss.assess((X, y), "sfs", excluded=[6])
+    assert all(set(person[fold.train]).isdisjoint(person[fold.test]) for fold in found.folds)
+    assert found.finding == "no_better_than_baseline"
+    with pytest.raises(ss.OptionError, match="every row of the test table is also in data"):
+        ss.assess((X[::2], y[::2]), "sfs", excluded=[6], test=(X[1::2], y[1::2]))

@@ -100,3 +100,10 @@ def test_states_scored_before_a_sweep_are_counted_once(kind):
 
     with every_space_large():
         assert ss.maximize(kind(7, 0), 7, Doing(run)).n_evaluations == 127
+
+
+def test_a_pruned_search_finds_its_first_answers_early():
+    data = ss.load("breast-cancer").take_features(range(18))
+    result = ss.select(data, "exhaustive", target_score=0.9)
+    assert result.curve[0][0] <= 16
+    assert (result.stopped, result.n_evaluations <= 128) == ("target_score", True)

@@ -30,12 +30,6 @@ class FixedFolds:
             ) from error
 
     def split(self, X: Any, y: Any, groups: Any) -> list[Fold]:
-        last = max((rows.max(initial=0) for fold in self._folds for rows in fold), default=0)
-        if last >= len(X):
-            raise OptionError(
-                f"cv names row {last}, but the search has {len(X)} rows; a list of splits fits one "
-                "table only, so inside outer folds give a splitter or a number"
-            )
         return self._folds
 
     def __repr__(self) -> str:
@@ -60,6 +54,12 @@ def make_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
         hint = "; load the table with row_groups" if "'groups'" in str(error) else ""
         message = f"cv={cv!r} cannot split {data.name}: {str(error).rstrip('.')}{hint}"
         raise OptionError(message) from error
+    last = max((rows.max(initial=0) for fold in folds for rows in fold), default=0)
+    if last >= data.n_rows:
+        raise OptionError(
+            f"cv names row {last}, but the search has {data.n_rows} rows; a fixed list of splits "
+            "fits one table only, so inside outer folds give a number, or a splitter such as KFold"
+        )
     if not is_number:
         folds = [_without_leaks(train, test, cv, data) for train, test in folds]
     # Stratifying a few groups can leave a fold without any.

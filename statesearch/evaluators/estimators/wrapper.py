@@ -39,7 +39,7 @@ class CrossValidated:
         if isinstance(self.cv, Iterable) and not hasattr(self.cv, "split"):
             # A generator of splits could be read only once.
             object.__setattr__(self, "cv", FixedFolds(self.cv))
-        is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
+        is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str | type)
         if not (self.cv is None or is_splitter or hasattr(self.cv, "__index__")):
             raise OptionTypeError(f"cv must be a whole number or a splitter, not {self.cv!r}")
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
