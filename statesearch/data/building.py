@@ -15,7 +15,7 @@ from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
 from statesearch.data.roles import Finder, Roles, with_column, with_groups, with_time
-from statesearch.data.screening import Verdict, screen
+from statesearch.data.screening import Verdict, screen, with_doubts
 from statesearch.data.table import Table
 from statesearch.data.target import (
     USUAL_NAMES,
@@ -81,6 +81,8 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
                 column = typist.numeric(name, cells[name])
         elif verdict := screen(name, column, y, first=first):
             return verdict
+        else:
+            column = with_doubts(name, column)
         typist.check_finite(name, column.values)
         return column
 

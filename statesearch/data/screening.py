@@ -16,8 +16,8 @@ _MANY = 10
 # A measurement repeats a value half as often as it takes two adjacent ones. So it has this many
 # adjacent pairs, and no repeat, less than once in 2,000 times.
 _ADJACENT_PAIRS = 19
-_INDEX_NAME = re.compile(r"unnamed 0( \d)?|row ?(names?)?|index level \d|level 0")
-_COUNTER_NAME = re.compile(r"index|idx|#|no|nr|sn|s no")  # Or nitric oxide, or tin.
+_INDEX_NAME = re.compile(r"unnamed 0( \d)?|index|idx|#|row ?(names?)?|index level \d|level 0")
+_COUNTER_NAME = re.compile(r"no|nr|sn|s no")  # Or nitric oxide, or tin.
 _PEOPLE = "patient|subject|participant|respondent|customer|client|person"
 _THINGS = (
     "row|serial|sample|code|record|case|account|order|invoice|phone|ticket|line|obs|id|user|pat|subj"
@@ -30,6 +30,7 @@ _ID_NAME = re.compile(
 _SEVERAL_NUMBERS = re.compile(r"\d[\d.,]*( ?[/x-] ?\d[\d.,]*| ?[^\W\d][^\s\d]*)")
 # Below spreadsheets' day numbers, 20240331 and Unix times, and above years and days of the year.
 _EARLIEST_DATE = 10_000
+_DAY_NUMBERS = (32_874, 51_136)  # Those of spreadsheets, from 1990 to 2039.
 _DATE_NAME = re.compile(r"(.+ )?(?<!\bto )(date|datetime|timestamp)( .+)?")
 
 
@@ -57,6 +58,20 @@ def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdic
         verdict = _screen_integers(name, values, y, first)
         return verdict if verdict and are_whole(values) else None
     return None
+
+
+def with_doubts(name: str, column: Column) -> Column:
+    """A column that is kept, with a notice if it may be dates that a spreadsheet saved bare."""
+    values, (low, high) = column.values, _DAY_NUMBERS
+    if column.kind != "numeric" or not low <= np.fmin.reduce(values[:_MANY]) <= high:
+        return column
+    if (values < low).any() or (values > high).any() or not are_whole(values):
+        return column
+    notice = (
+        f"column {quoted(name)} is kept as numbers, which may be a spreadsheet's dates; "
+        f"if so, name it in {setting('ignore')} or {setting('time')}"
+    )
+    return attrs.evolve(column, notice=notice)
 
 
 def _words(name: str) -> str:

@@ -1,7 +1,6 @@
 """Writing the chosen columns of a table, with their values as they were."""
 
 import bz2
-import contextlib
 import csv
 import gzip
 import lzma
@@ -14,16 +13,14 @@ from typing import IO, Any
 import attrs
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from statesearch.data.cells.columns import Typist, are_dates, is_text
-from statesearch.data.cells.missing import AMONG_LABELS
-from statesearch.data.cells.numbers import Floats, are_whole, spelled
+from statesearch.data.cells.columns import Typist
+from statesearch.data.cells.numbers import spelled
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
-from statesearch.data.options import ReadOptions
 from statesearch.data.readers.memory import as_cells, cell_text, decoded, read_dataset
-from statesearch.data.table import Cells, Table
+from statesearch.data.recasting import as_arrow, unambiguous, with_numbers
+from statesearch.data.table import Table
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.files import PathLike, replacing
 
@@ -31,7 +28,6 @@ _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.ope
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1_048_575, 16_384, 32_767
 _BATCH_CELLS = 500_000
-_BOOLEANS = {"true", "false", None}  # As the readers of typed formats spell them.
 
 
 def check_output(data: Dataset, path: PathLike) -> None:
@@ -79,9 +75,9 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
     kind = _format(file)
     typist = Typist(whole, data.origin.options)
     if kind in (".xlsx", ".parquet", ".arff"):
-        table = _with_numbers(table, data, typist, keep_codes=kind != ".arff")
+        table = with_numbers(table, data, typist, keep_codes=kind != ".arff")
     else:
-        table = _unambiguous(table, data, typist, _delimiter(table, kind))
+        table = unambiguous(table, data, typist, _delimiter(table, kind))
     with replacing(file) as scratch:
         if kind == ".xlsx":
             _write_workbook(table, scratch)
@@ -114,76 +110,12 @@ def _format(file: Path) -> str:
     )
 
 
-def _with_numbers(table: Table, data: Dataset, typist: Typist, *, keep_codes: bool) -> Table:
-    """For formats that have types: numbers that were read from text become numbers."""
-    labelled = {feature.name for feature in data.features if feature.kind == "categorical"}
-    if data.classes:
-        labelled.add(data.target)
-    exact = {*labelled, *data.origin.identifiers}
-    columns = []
-    for name, cells in zip(table.names, table.columns, strict=True):
-        is_exact = name in exact or (keep_codes and is_text(cells) and _has_codes(cells))
-        if keep_codes and is_text(cells) and set(cells.unique().to_pylist()) <= _BOOLEANS:
-            cells = cells.cast(pa.bool_())
-        elif is_text(cells) and (not is_exact or _are_plain_integers(cells)):
-            # A word in a row that had no target leaves the column as text.
-            with contextlib.suppress(DataError):
-                values = typist.numeric(name, cells).values
-                if not are_dates(cells):
-                    integers = are_whole(values) and not (abs(values) >= 2**53).any()
-                    cells = _as_arrow(values).cast(pa.int64()) if integers else values
-        columns.append(cells)
-    return attrs.evolve(table, columns=columns, nominal=frozenset(labelled))
-
-
-def _unambiguous(table: Table, data: Dataset, typist: Typist, delimiter: str) -> Table:
-    """Respell numbers like 1.200 if what settled their meaning is not written with them."""
-    reader = Typist(attrs.evolve(table, details={"delimiter": delimiter}), ReadOptions())
-    numeric = {feature.name for feature in data.features if feature.kind == "numeric"}
-    columns = list(table.columns)
-    for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
-        if not is_text(cells) or not (
-            name in numeric or (name == data.target and not data.classes)
-        ):
-            continue
-        meant, read = (_numbers_or_none(each, name, cells) for each in (typist, reader))
-        if meant is None or are_dates(cells):
-            continue
-        if read is None or not np.array_equal(meant, read, equal_nan=True):
-            texts = (cell_text(value) for value in meant.tolist())
-            padded = [text and re.sub(r"\.\d{3}$", r"\g<0>0", text) for text in texts]
-            columns[position] = pa.array(padded, pa.string())
-    return attrs.evolve(table, columns=columns)
-
-
-def _numbers_or_none(typist: Typist, name: str, cells: Cells) -> Floats | None:
-    try:
-        return typist.numeric(name, cells).values
-    except DataError:
-        return None
-
-
-def _has_codes(cells: Cells) -> bool:
-    """Whether an integer has a leading zero, or more digits than a float holds."""
-    return bool(pc.any(pc.match_substring_regex(cells, r"^ *(0\d+|-?\d{16,}) *$")).as_py())
-
-
-def _are_plain_integers(cells: Cells) -> bool:
-    """Whether they survive as numbers, which 007 and long codes do not."""
-    texts = set(cells.unique().to_pylist()) - AMONG_LABELS
-    return all(not text or re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts)
-
-
 def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
     """Python values, None where missing, a batch at a time."""
     step = max(_BATCH_CELLS // len(table.columns), 1)
     for start in range(0, table.n_rows, step):
-        parts = (_as_arrow(cells[start : start + step]).to_pylist() for cells in table.columns)
+        parts = (as_arrow(cells[start : start + step]).to_pylist() for cells in table.columns)
         yield from zip(*parts, strict=True)
-
-
-def _as_arrow(cells: Cells) -> Cells:
-    return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
 
 
 def _delimiter(table: Table, kind: str) -> str:
@@ -199,7 +131,7 @@ def _write_delimited(table: Table, text: IO[str], delimiter: str) -> None:
 def _write_parquet(table: Table, path: Path) -> None:
     from pyarrow import parquet
 
-    columns = list(map(_as_arrow, table.columns))
+    columns = list(map(as_arrow, table.columns))
     parquet.write_table(pa.table(columns, names=list(table.names)), path)
 
 

@@ -98,3 +98,9 @@ def test_a_first_column_of_measured_integers_is_kept(spread):
     rng = np.random.default_rng(spread)
     for _ in range(40):
         assert read("amount", rng.normal(scale=spread, size=N).round()).left_out == ()
+
+
+def test_integers_that_may_be_day_numbers_are_kept_with_a_notice():
+    days = 45_000 + SCATTERED % 40
+    assert "may be a spreadsheet's dates" in read("picked", days).notices[0]
+    assert read("picked", days, numeric="picked").notices == read("pay", SCATTERED).notices == ()
