@@ -2,26 +2,33 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from statesearch.engine.state import State
 from statesearch.engine.subset import Subset
 from statesearch.evaluators.knn.blocks import blocks_of
+from statesearch.evaluators.knn.cloud import Cloud
 from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledger, run_jobs
 from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.losses import read_scores
-from statesearch.evaluators.knn.patterns import new_patterns
+from statesearch.evaluators.knn.patterns import Patterns, new_patterns
 from statesearch.evaluators.knn.plans import plan
 from statesearch.evaluators.knn.pool import LONGEST_CALL, Pool
+from statesearch.evaluators.knn.sieve import Stems, in_singles, new_sieve, sift_stems
 from statesearch.evaluators.knn.subsets import score_subsets
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
 
 MOST_AT_ONCE = 1 << 20
-JOBS_PER_TASK = 1024  # Each task raises the floors, and refreshes the order of rows, for the next.
+JOBS_PER_TASK = 2048  # Each task raises the floors, and refreshes the order of rows, for the next.
+MOST_ROWS_TO_SIFT = 1 << 14  # The sieve measures every row, where a fan sorts and skips.
+MOST_CLOSE_CALLS = 0.1  # With a larger share of ties, the sieve's bound is too weak to pay.
+_TASKS_TO_A_RETRY = 8  # Ties thin out as subsets grow, so the sieve is tried again now and then.
+_ROWS_A_SIFTING = 32
 
 
 def best_extensions(
@@ -79,6 +86,9 @@ class _Block:
         self._cloud = space.cloud(self._features, space.key(self._base), 0, space.n_rows)
         tail = self._free if cover.weights is None else self._free[cover.n_head :]
         self._blocks = blocks_of(space.table, tail)
+        self._all_features, self._whole_cloud = np.concatenate([self._features, tail]), None
+        if cover.weights is not None and space.problem.k == 1 and space.n_rows <= MOST_ROWS_TO_SIFT:
+            self._whole_cloud = space.cloud(self._all_features, -1, 0, space.n_rows)
 
         n_jobs = len(cover.blocks)
         cycles = n_jobs * space.n_rows * (space.n_rows + 250)
@@ -93,17 +103,23 @@ class _Block:
         first, last = stems
         first_job, last_job = cover.job_ends[first], cover.job_ends[last]
         counts = cover.counts[first_job:last_job]
+        patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
+        abandoned = np.zeros(counts.shape, bool)
+        space.sieve_credit = min(space.sieve_credit + 1 / _TASKS_TO_A_RETRY, 1)
+        if self._whole_cloud is not None and patterns is not None and space.sieve_credit >= 0:
+            abandoned = yield from self._sift(first, last, self._whole_cloud, patterns)
+            if abandoned.all():
+                return
         jobs = Jobs(
             self._features,
             False,
             *self._columns(first, last),
             cover.job_ends[first : last + 1] - first_job,
             cover.blocks[first_job:last_job],
-            self._allowances()[counts],
+            self._allowances()[counts * ~abandoned],
             NONE_COUNTED,
         )
         ledger = new_ledger(last - first, len(counts), space.hardness)
-        patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
         arrays = (space.table, space.target, self._cloud, self._blocks, patterns, jobs, ledger)
         positions = np.argsort(-space.hardness[self._cloud.rows[: space.n_rows]])
         while len(positions) and not ledger.done.all():
@@ -114,6 +130,34 @@ class _Block:
             yield
         if not ledger.done.all():
             self._collect(jobs, ledger, counts, first_job)
+
+    def _sift(
+        self, first: int, last: int, cloud: Cloud, patterns: Patterns
+    ) -> Generator[None, None, NDArray[np.bool_]]:
+        """The lanes of these stems that cannot reach their floor, as far as the sieve can tell."""
+        space, cover = self._space, self._plan
+        jobs = slice(cover.job_ends[first], cover.job_ends[last])
+        stems = Stems(
+            self._all_features,
+            cover.n_head,
+            cover.members,
+            cover.member_ends[first : last + 1],
+            cover.job_ends[first : last + 1] - jobs.start,
+            cover.blocks[jobs],
+            in_singles(self._allowances(), space.n_rows)[cover.counts[jobs]],
+            np.zeros(last - first, bool),
+        )
+        arrays = (space.table, space.target, cloud, self._blocks, patterns, stems)
+        sieve = new_sieve(space.n_rows, len(self._all_features))
+        queries = np.argsort(-space.hardness)
+        for start in range(0, space.n_rows, _ROWS_A_SIFTING):
+            some = queries[start : start + _ROWS_A_SIFTING]
+            share_close = sift_stems(*arrays, some, space.hardness, sieve)
+            space.sieve_credit -= share_close > MOST_CLOSE_CALLS
+            if share_close > MOST_CLOSE_CALLS or stems.done.all():
+                break
+            yield
+        return stems.left < 0
 
     def _columns(self, first: int, last: int) -> tuple[Features, Features]:
         """Each stem's members, then the base."""

@@ -41,6 +41,7 @@ class Workspace:
         self.positions = np.arange(self.n_rows)
         # A guess that orders the rows when subsets may be abandoned. No score depends on it.
         self.hardness = np.zeros(self.n_rows)
+        self.sieve_credit = 0.0  # Negative while the sieve rests, after meeting too many ties.
         # The last order, which the key -1 picks, is the rows' own.
         self.orders: Rows = np.empty((self.n_features + 1, self.n_rows), np.uint32)
         self.orders[-1] = self.positions

@@ -111,6 +111,8 @@ SWITCHES = [
     (extensions, "MOST_AT_ONCE", 300),
     (extensions, "JOBS_PER_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),
+    (extensions, "MOST_ROWS_TO_SIFT", 0),
+    (extensions, "MOST_CLOSE_CALLS", 1),
     (subsets, "LONGEST_CALL", 0),
     (pool, "LEAST_SHARE", 100),
 ]

@@ -1,0 +1,211 @@
+"""Abandoning the subsets of an exhaustive search with k = 1, by a lower bound on their losses.
+
+It gives no score, so it needs no float64 and no votes. Where the second nearest row is beyond the
+limit (see `table`), the nearest votes alone and the loss is known. Any other query counts as 0.
+
+The subsets of one stem differ by a pattern of the tail's features. Take any row as the rival, with
+its parts of the distance multiplied by `stretch`. Another row is beyond the rival's limit under
+every pattern if it is so under the one that favours it most: that of the features on which it is
+nearer. Adding the rival's other terms to both sides, that is
+
+    near + sum(min(term, rival's term)) > rival's near + sum(rival's terms) + slack.
+
+No part is negative, so one more factor of `stretch` on the right covers the rounding. With the row
+that is nearest under the average pattern as the rival, a dozen or two are left to try.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.evaluators.compiling import inlined, lean_kernel
+from statesearch.evaluators.knn.ballot import FAR
+from statesearch.evaluators.knn.blocks import Blocks
+from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips
+from statesearch.evaluators.knn.lanes import (
+    STRIP,
+    WIDTH,
+    align_stack,
+    bits,
+    count_bits,
+    greater,
+    least,
+    lesser,
+    load,
+    load_strip,
+    lowest_bit,
+    multiply_add,
+    onward,
+    splat,
+    store,
+    sum_of,
+    where,
+)
+from statesearch.evaluators.knn.patterns import Patterns, mix_rows
+from statesearch.evaluators.knn.survey import Floats
+from statesearch.evaluators.knn.table import Features, Singles, Table, aligned, stretch, term
+from statesearch.evaluators.knn.target import Target
+
+
+class Stems(NamedTuple):
+    """Some of a `Plan`'s stems with their jobs, and what is left of each lane's allowance."""
+
+    features: Features  # The cloud's: the head, the base, then the tail.
+    n_head: int
+    members: Features
+    member_ends: Features
+    job_ends: Features
+    blocks: Features
+    left: Singles  # Jobs by lanes; negative once a lane is abandoned.
+    done: NDArray[np.bool_]
+
+
+class Sieve(NamedTuple):
+    """Scratch space for one query. All but the last two are by row."""
+
+    terms: Singles  # For each feature.
+    shared: Singles  # The base's part of a distance.
+    average: Singles  # Half of the tail's part.
+    near: Singles  # The base's and the stem's.
+    losses: Singles  # If the row votes alone.
+    rivals: Singles  # The rival's stretched term on each feature of the tail.
+    contenders: Rows
+
+
+def new_sieve(n_rows: int, n_features: int) -> Sieve:
+    memory = aligned((6 + n_features, n_strips(n_rows) * STRIP), np.float32)
+    shared, average, near, losses, rivals, contenders = memory[:6]
+    return Sieve(memory[6:], shared, average, near, losses, rivals, contenders.view(np.uint32))
+
+
+def in_singles(allowances: Floats, n_rows: int) -> Singles:
+    """Raised by more than float32 can lose in taking a loss off them for each row."""
+    return (np.minimum(allowances, FAR) * (1 + (n_rows + 2) * 2.0**-23)).astype(np.float32)
+
+
+@lean_kernel
+def sift_stems(
+    table: Table,
+    target: Target,
+    cloud: Cloud,
+    tail: Blocks,
+    patterns: Patterns,
+    stems: Stems,
+    queries: Features,
+    hardness: Floats,
+    sieve: Sieve,
+) -> float:
+    """Charge these query rows, and give the share of tries that were too close to call.
+
+    The cloud has the rows in their own order.
+    """
+    align_stack()
+    widen, n_tried, n_close = stretch(len(stems.features) + WIDTH), 0, 0
+    first_tail = len(stems.features) - patterns.weights.shape[1]
+    for row in range(len(patterns.mixed_for)):
+        patterns.mixed_for[row] = -1
+    for query in queries:
+        _find_terms(table, cloud, stems, first_tail, query, sieve)
+        _find_losses(target, query, sieve.losses)
+        slack, lost, n_before = cloud.slack[query], splat(np.float32(0)), n_tried
+        for s in range(len(stems.done)):
+            if stems.done[s]:
+                continue
+            rival = _measure(stems, s, sieve)
+            n_listed = _list_contenders(sieve, first_tail, rival, widen, slack)
+            mix_rows(patterns, tail, query, sieve.contenders[:n_listed])
+            alive = 0
+            for job in range(stems.job_ends[s], stems.job_ends[s + 1]):
+                left = load(stems.left, job)
+                if not bits(left >= 0):
+                    continue
+                mixed = onward(patterns.mixed, stems.blocks[job] * len(table.X) * WIDTH)
+                nearest = second = loss = splat(FAR)
+                for i in range(n_listed):
+                    other = sieve.contenders[np.uint64(i)]
+                    distance = load(mixed, other) + sieve.near[other]
+                    loss = where(distance < nearest, sieve.losses[other], loss)
+                    second = lesser(second, greater(distance, nearest))
+                    nearest = lesser(nearest, distance)
+                known = (left >= 0) & (second > multiply_add(nearest, widen, slack))
+                n_tried += count_bits(bits(left >= 0))
+                n_close += count_bits(bits(left >= 0) ^ bits(known))
+                lost, left = where(known, lost + loss, lost), where(known, left - loss, left)
+                store(stems.left, job, left)
+                alive |= bits(left >= 0)
+            stems.done[s] = not alive
+        if n_tried > n_before:
+            hardness[query] = (hardness[query] + sum_of(lost) / (n_tried - n_before)) / 2
+    return n_close / max(n_tried, 1)
+
+
+@inlined
+def _find_losses(target: Target, query: int, losses: Singles) -> None:
+    label, value = target.labels[query], target.values[query]
+    for row in range(len(target.labels)):
+        if target.n_classes:
+            losses[row] = (target.labels[row] != label) * (target.unit / value)
+        else:
+            losses[row] = (target.values[row] - value) ** 2
+
+
+@inlined
+def _find_terms(
+    table: Table, cloud: Cloud, stems: Stems, first_tail: int, query: int, sieve: Sieve
+) -> None:
+    n_columns = len(stems.features)
+    own = onward(cloud.points, query // STRIP * STRIP * n_columns + query % STRIP)
+    for strip in range(len(sieve.near) // STRIP):
+        start = load_strip(cloud.start, strip)
+        shared = where(load_strip(cloud.groups, strip) == cloud.groups[query], np.inf, start)
+        whole = start
+        for column, feature in enumerate(stems.features):
+            difference = load_strip(cloud.points, strip * n_columns + column) - own[STRIP * column]
+            terms = term(difference, table.z_cap[feature], table.z_fill[feature])
+            store(sieve.terms[column], strip, terms)
+            if column >= first_tail:
+                whole = whole + terms
+            elif column >= stems.n_head:
+                shared = shared + terms
+        store(sieve.shared, strip, shared)
+        store(sieve.average, strip, whole * 0.5)
+
+
+@inlined
+def _measure(stems: Stems, stem: int, sieve: Sieve) -> int:
+    """Fill in `near`, and give the row that is nearest under the average pattern."""
+    n_all = len(sieve.near) // STRIP
+    members = stems.members[stems.member_ends[stem] : stems.member_ends[stem + 1]]
+    lowest = load_strip(sieve.shared, 0) + np.inf
+    for strip in range(n_all):
+        near = load_strip(sieve.shared, strip)
+        for member in members:
+            near = near + load_strip(sieve.terms, member * n_all + strip)
+        store(sieve.near, strip, near)
+        lowest = lesser(lowest, near + load_strip(sieve.average, strip))
+    low, rival = least(lowest), 0
+    for strip in range(n_all):
+        found = bits(load_strip(sieve.near, strip) + load_strip(sieve.average, strip) <= low)
+        rival = strip * STRIP + lowest_bit(found) if found else rival
+    return rival
+
+
+@inlined
+def _list_contenders(sieve: Sieve, first_tail: int, rival: int, widen: float, slack: float) -> int:
+    """List the rows that the rival does not rule out, itself included, and say how many."""
+    n_all, n_tail, n_listed = len(sieve.near) // STRIP, len(sieve.terms) - first_tail, 0
+    reach = sieve.near[rival] * widen + slack
+    for i in range(n_tail):
+        sieve.rivals[i] = sieve.terms[first_tail + i, rival] * widen
+        reach += sieve.rivals[i]
+    tail = onward(sieve.terms, first_tail * len(sieve.near))
+    for strip in range(n_all):
+        best_case = load_strip(sieve.near, strip)
+        for i in range(n_tail):
+            best_case = best_case + lesser(load_strip(tail, i * n_all + strip), sieve.rivals[i])
+        members = bits(best_case <= reach * widen)
+        while members:
+            sieve.contenders[np.uint64(n_listed)] = strip * STRIP + lowest_bit(members)
+            members, n_listed = members & (members - 1), n_listed + 1
+    return n_listed
