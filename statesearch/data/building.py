@@ -87,8 +87,10 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
         return column
 
     candidates = [name for name in table.names if name != target and name not in verdicts]
+    known: dict[str, Column] = {}
     for name in candidates:  # Identifiers mostly lead a table, so less evidence will do there.
-        if not isinstance(leading := read(name, first=True), Verdict):
+        if isinstance(leading := read(name, first=True), Column):
+            known[name] = leading
             break
         verdicts[name] = leading
     candidates = [name for name in candidates if name not in verdicts]
@@ -98,7 +100,13 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
         # A few columns at a time, so that they are never all held beside the matrix.
         for start in range(0, len(candidates), _BATCH_COLUMNS):
             names = candidates[start : start + _BATCH_COLUMNS]
-            batch = list(zip(names, each(read, names), strict=True))
+            batch = list(
+                zip(
+                    names,
+                    each(lambda name: known.pop(name, None) or read(name), names),
+                    strict=True,
+                )
+            )
             verdicts |= {name: found for name, found in batch if isinstance(found, Verdict)}
             kept = [(name, found) for name, found in batch if isinstance(found, Column)]
             _fill(X[:, len(features) :], [column.values for _, column in kept], each)

@@ -1,6 +1,7 @@
 """Recognising rows that are about a table, and no part of it: more headings, totals and notes."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow.compute as pc
@@ -58,11 +59,14 @@ def _is_labelled_note(table: Table, row: int) -> bool:
     text = (first[row].as_py() or "").strip() if is_text(first) else ""
     if not text or resembles_number(text):
         return False
-    gaps = [blank(cells[row : row + 1])[0] for cells in table.columns[1:]]
-    remark = all(gaps) and len(gaps) > 1
+
+    def gaps() -> Iterator[bool]:
+        return (blank(cells[row : row + 1])[0] for cells in table.columns[1:])
+
+    remark = len(table.columns) > 2 and all(gaps())
     # Among a few labels that repeat, "average" is one more.
     summary = _SUMMARY.fullmatch(text) and (
-        any(gaps) or row >= _MANY_ROWS or _names_rows(first[:row])
+        any(gaps()) or row >= _MANY_ROWS or _names_rows(first[:row])
     )
     return bool(remark or summary) and pc.index(first, first[row]).as_py() == row
 

@@ -40,7 +40,7 @@ class DateError(Exception):
 
 
 def resembles_date(text: str) -> bool:
-    return _parts(text) is not None
+    return any(map(str.isdigit, text)) and _parts(text) is not None
 
 
 def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray[np.float64]:

@@ -25,7 +25,7 @@ from statesearch.evaluators.knn.workspace import Workspace
 
 MOST_AT_ONCE = 1 << 20
 JOBS_PER_TASK = 2048  # Each task raises the floors, and refreshes the order of rows, for the next.
-MOST_ROWS_TO_SIFT = 1 << 14  # The sieve measures every row, where a fan sorts and skips.
+MOST_ROWS_TO_SIFT = 2048  # With more, a block has too few stems to repay measuring every row.
 MOST_CLOSE_CALLS = 0.1  # With a larger share of ties, the sieve's bound is too weak to pay.
 _TASKS_TO_A_RETRY = 8  # Ties thin out as subsets grow, so the sieve is tried again now and then.
 _ROWS_A_SIFTING = 32
