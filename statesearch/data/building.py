@@ -83,7 +83,8 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
             return verdict
         else:
             column = with_doubts(name, column)
-        typist.check_finite(name, column.values)
+        if not column.categories:
+            typist.check_finite(name, column.values)
         return column
 
     candidates = [name for name in table.names if name != target and name not in verdicts]

@@ -45,7 +45,7 @@ class _Distinct:
         encoded = pc.dictionary_encode(cells, null_encoding="encode")
         if isinstance(encoded, pa.ChunkedArray):
             encoded = encoded.combine_chunks()
-        return cls(encoded.dictionary, encoded.indices.to_numpy())
+        return cls(encoded.dictionary, encoded.indices.to_numpy().astype(np.intp))
 
     def first_row(self, chosen: NDArray[np.bool_]) -> int:
         return int(chosen[self.codes].argmax())
