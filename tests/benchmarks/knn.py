@@ -25,6 +25,7 @@ import statesearch as ss
 from statesearch.evaluators.compiling import lean_kernel
 from statesearch.evaluators.knn import Knn, lanes, pool, table
 from tests.benchmarks.filters import DATA, JAR, fastest, write_arff
+from tests.peers import working_mlxtend
 
 
 class Case(NamedTuple):
@@ -209,7 +210,8 @@ def peers():
     heading("SFS to 6 on wine", "Seconds", "Ratio", "Positions")
     report("statesearch", ours, result.by_size[6].subset)
     report("scikit-learn loop", loop_seconds(data, 1, result, exhaustive=False), "")
-    seconds, fitted = fastest(lambda: MlxtendSelector(model, 6, cv=folds).fit(Z, data.y), 1)
+    with working_mlxtend():
+        seconds, fitted = fastest(lambda: MlxtendSelector(model, 6, cv=folds).fit(Z, data.y), 1)
     report("mlxtend", seconds, fitted.k_feature_idx_)
     selector = SequentialFeatureSelector(model, n_features_to_select=6, cv=folds)
     seconds, fitted = fastest(lambda: selector.fit(Z, data.y), 1)

@@ -45,7 +45,8 @@ def read_mat(raw: bytes, name: str) -> Table:
         raise DataError(f"{name} is in MATLAB's version 7.3 format; save it again with -v7")
     for _, shape, _ in whosmat(io.BytesIO(raw)):
         limits.check_shape(name, math.prod(shape), 1)
-    variables = {k: v for k, v in loadmat(io.BytesIO(raw)).items() if not k.startswith("__")}
+    stored = loadmat(io.BytesIO(raw), spmatrix=False)
+    variables = {k: v for k, v in stored.items() if not k.startswith("__")}
     return _named_format(_from_variables(variables, name), "MATLAB")
 
 

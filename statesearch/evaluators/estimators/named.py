@@ -57,7 +57,10 @@ class Logistic(_Named):
         from sklearn.linear_model import LogisticRegression
 
         _need_classes("logistic", data)
-        return LogisticRegression(C=self.C, class_weight=_class_weight(self, data), max_iter=1000)
+        model = LogisticRegression(class_weight=_class_weight(self, data), max_iter=1000)
+        # scikit-learn 1.10 replaces C with its inverse.
+        penalty = {"alpha": 1 / self.C} if "alpha" in model.get_params() else {"C": self.C}
+        return model.set_params(**penalty)
 
 
 @attrs.frozen(kw_only=True, repr=False)

@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 import statesearch as ss
 from statesearch.evaluators.estimators import Wrapper
 from tests.evaluators.filters.tables import table
+from tests.peers import working_mlxtend
 
 SHUFFLED = ms.KFold(3, shuffle=True, random_state=1)
 
@@ -48,7 +49,8 @@ def test_sequential_searches_give_mlxtends_subsets_and_scores(
     )
     bound = {"max_size": 5} if forward else {}
     ours = ss.select(data, strategy, Wrapper(estimator, cv=cv, scoring=scoring), **bound).by_size
-    theirs = peer.fit(data.X, data.y).subsets_
+    with working_mlxtend():
+        theirs = peer.fit(data.X, data.y).subsets_
     assert ours.keys() == theirs.keys()
     for size, step in theirs.items():
         assert tuple(ours[size].subset) == step["feature_idx"]
