@@ -88,3 +88,9 @@ def test_the_searched_table_settles_day_and_month(save):
     data = load(save("day,a,class\n25/04/2024,1,x\n26/04/2024,2,y\n"), time="day")
     test = load_like(data, save("day,a,class\n01/05/2024,1,x\n", "test.csv"))
     assert test.time[0] - data.time[1] == 5 * 86_400
+
+
+def test_a_test_table_that_settles_day_and_month_itself_is_believed(save):
+    data = load(save("day,a,class\n25/04/2024,1,x\n26/04/2024,2,y\n"), time="day")
+    test = load_like(data, save("day,a,class\n05/01/2024,1,x\n05/13/2024,1,x\n", "test.csv"))
+    assert (test.time - data.time[1]).tolist() == [5 * 86_400, 17 * 86_400]

@@ -112,7 +112,7 @@ class Typist:
         texts = missing.nulled(distinct.texts).to_pylist()
         if are_dates(distinct.texts):
             try:
-                values = dates.read_seconds(texts, self._day_first(name))
+                values = dates.read_seconds(texts, self._day_first(name, texts))
             except dates.DateError as error:
                 row = distinct.first_row(np.arange(len(texts)) == error.index)
                 raise DataError(
@@ -238,14 +238,14 @@ class Typist:
                 f"{setting('numeric')} or {setting('categorical')}"
             )
 
-    def _day_first(self, name: str) -> bool | None:
-        """As the user has set it, or else as the table of which this is a part has it."""
-        whole = self.precedent and self.precedent.table
-        if self.options.day_first is not None or not whole or name not in whole.names:
+    def _day_first(self, name: str, texts: Sequence[str | None]) -> bool | None:
+        """As the user has set it; else as these dates have it, or the table that they add to."""
+        if self.options.day_first is not None:
             return self.options.day_first
-        if not is_text(cells := whole.cells(name)):
-            return None
-        return dates.has_day_first(missing.nulled(pc.unique(cells)).to_pylist())
+        own, whole = dates.has_day_first(texts), self.precedent and self.precedent.table
+        if own is None and whole and name in whole.names and is_text(cells := whole.cells(name)):
+            return dates.has_day_first(missing.nulled(pc.unique(cells)).to_pylist())
+        return own
 
     @property
     def _table_decimal(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,10 +46,10 @@ def resembles_date(text: str) -> bool:
 def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray[np.float64]:
     """Seconds since 1970, in UTC where a zone is given; NaN for None."""
     dates = {index: _parts(text) for index, text in enumerate(texts) if text is not None}
-    unsure = {index: parts for index, parts in dates.items() if parts and "first" in parts}
-    if unsure and day_first is None and (day_first := _day_first(unsure.values())) is None:
+    unsure = [index for index, parts in dates.items() if parts and "first" in parts]
+    if unsure and day_first is None:
         raise DateError(
-            next(iter(unsure)),
+            unsure[0],
             "may have the day or the month first, and no other date settles it; set "
             f"{setting('day_first', True)} or {setting('day_first', False)}",
         )
@@ -66,11 +66,7 @@ def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray
 
 def has_day_first(texts: Sequence[str | None]) -> bool | None:
     """Whether dates like 01/02/2024 start with the day; None if none of them settles it."""
-    dates = map(_parts, filter(None, texts))
-    return _day_first([parts for parts in dates if parts and "first" in parts])
-
-
-def _day_first(dates: Collection[dict[str, str]]) -> bool | None:
+    dates = [parts for text in texts if text and (parts := _parts(text)) and "first" in parts]
     if any(int(parts["first"]) > 12 for parts in dates):
         return True
     return False if any(int(parts["next"]) > 12 for parts in dates) else None
