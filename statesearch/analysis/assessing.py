@@ -15,6 +15,7 @@ from statesearch.data.messages import counted
 from statesearch.engine.result import Result
 from statesearch.engine.running import Interrupted
 from statesearch.engine.search import Strategy
+from statesearch.engine.subset import Subset
 from statesearch.errors import FileError, HeldOutError, JournalError, StateSearchError
 from statesearch.specs import make_evaluator, make_strategy
 
@@ -71,7 +72,7 @@ def assess(
         plan = plan_folds(with_copies_among(data, usable), folds, settings.seed)
     result = procedure.run(data)
     try:
-        return _assess(data, result, procedure, plan, table)
+        return _assess(data, result, procedure, plan, table, usable)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     except StateSearchError as error:
@@ -80,7 +81,12 @@ def assess(
 
 
 def _assess(
-    data: Dataset, result: Result, procedure: Procedure, plan: Plan, table: Plan | None
+    data: Dataset,
+    result: Result,
+    procedure: Procedure,
+    plan: Plan,
+    table: Plan | None,
+    usable: Subset,
 ) -> Assessment:
     folds, failures = _search_folds(data, procedure, plan)
     if table is None and len(failures) == len(folds):
@@ -88,7 +94,7 @@ def _assess(
     tested = table or plan
     learner, spec = procedure.learner(min(len(split.train) for split in tested.splits))
     results = [result] if table else [fold.result for fold in folds]
-    held_out = HeldOut(tested, results, learner, procedure.usable(data.feature_names))
+    held_out = HeldOut(tested, results, learner, usable)
     notices = tested.notices + held_out.notices
     if failures := held_out.failures | failures:
         outcome = "left out of the stability" if table else "scored as the baseline"

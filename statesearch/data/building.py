@@ -94,6 +94,10 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
             known[name] = leading
             break
         verdicts[name] = leading
+
+    def read_once(name: str) -> Column | Verdict:
+        return known.pop(name, None) or read(name)
+
     candidates = [name for name in candidates if name not in verdicts]
     X = np.empty((len(rows), len(candidates)))
     features: list[Feature] = []
@@ -101,13 +105,7 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
         # A few columns at a time, so that they are never all held beside the matrix.
         for start in range(0, len(candidates), _BATCH_COLUMNS):
             names = candidates[start : start + _BATCH_COLUMNS]
-            batch = list(
-                zip(
-                    names,
-                    each(lambda name: known.pop(name, None) or read(name), names),
-                    strict=True,
-                )
-            )
+            batch = list(zip(names, each(read_once, names), strict=True))
             verdicts |= {name: found for name, found in batch if isinstance(found, Verdict)}
             kept = [(name, found) for name, found in batch if isinstance(found, Column)]
             _fill(X[:, len(features) :], [column.values for _, column in kept], each)

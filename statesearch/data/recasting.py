@@ -1,6 +1,5 @@
 """Cells that were read as text, in a form that means the same in the file to be written."""
 
-import contextlib
 import re
 
 import attrs
@@ -17,8 +16,6 @@ from statesearch.data.readers.memory import cell_text
 from statesearch.data.table import Cells, Table
 from statesearch.errors import DataError
 
-_BOOLEANS = {"true", "false", None}  # As the readers of typed formats spell them.
-
 
 def with_numbers(table: Table, data: Dataset, typist: Typist, *, keep_codes: bool) -> Table:
     """For formats that have types: numbers that were read from text become numbers."""
@@ -29,15 +26,14 @@ def with_numbers(table: Table, data: Dataset, typist: Typist, *, keep_codes: boo
     columns = []
     for name, cells in zip(table.names, table.columns, strict=True):
         is_exact = name in exact or (keep_codes and is_text(cells) and _has_codes(cells))
-        if keep_codes and is_text(cells) and set(cells.unique().to_pylist()) <= _BOOLEANS:
+        if keep_codes and is_text(cells) and _are_booleans(cells):
             cells = cells.cast(pa.bool_())
         elif is_text(cells) and (not is_exact or _are_plain_integers(cells)):
             # A word in a row that had no target leaves the column as text.
-            with contextlib.suppress(DataError):
-                values = typist.numeric(name, cells).values
-                if not are_dates(cells):
-                    integers = are_whole(values) and not (abs(values) >= 2**53).any()
-                    cells = as_arrow(values).cast(pa.int64()) if integers else values
+            values = _numbers_or_none(typist, name, cells)
+            if values is not None and not are_dates(cells):
+                integers = are_whole(values) and not (abs(values) >= 2**53).any()
+                cells = as_arrow(values).cast(pa.int64()) if integers else values
         columns.append(cells)
     return attrs.evolve(table, columns=columns, nominal=frozenset(labelled))
 
@@ -67,6 +63,11 @@ def _numbers_or_none(typist: Typist, name: str, cells: Cells) -> Floats | None:
         return typist.numeric(name, cells).values
     except DataError:
         return None
+
+
+def _are_booleans(cells: Cells) -> bool:
+    """As the readers of typed formats spell them."""
+    return bool(pc.all(pc.is_in(cells, pa.array(["true", "false", None]))).as_py())
 
 
 def _has_codes(cells: Cells) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import lean_kernel
+from statesearch.evaluators.compiling import inlined, lean_kernel
 from statesearch.evaluators.knn.lanes import STRIP, WIDTH, gather, load, store
 from statesearch.evaluators.knn.table import (
     UNDERFLOW,
@@ -47,6 +47,12 @@ def new_cloud(n_rows: int, n_features: int) -> Cloud:
     memory = aligned((5 + n_features, size), np.float32)
     rows, groups = memory[3].view(np.uint32), memory[4].view(np.int32)
     return Cloud(memory[5:], memory[0], memory[1], memory[2], rows, groups)
+
+
+@inlined
+def point_offset(position: int, n_features: int) -> int:
+    """Where in `points` a position's values start. They lie `STRIP` apart."""
+    return position // STRIP * STRIP * n_features + position % STRIP
 
 
 @lean_kernel

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from statesearch.evaluators.compiling import inlined
 from statesearch.evaluators.knn.ballot import CHUNK, FAR
-from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips
+from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips, point_offset
 from statesearch.evaluators.knn.lanes import (
     STRIP,
     WIDTH,
@@ -241,7 +241,7 @@ def _measure(
     shells: Shells, table: Table, cloud: Cloud, stem: Stem, position: int, strip: int
 ) -> None:
     n_columns = len(stem.features)
-    own = onward(cloud.points, position // STRIP * STRIP * n_columns + position % STRIP)
+    own = onward(cloud.points, point_offset(position, n_columns))
     points = onward(cloud.points, strip * STRIP * n_columns)
     near = load_strip(cloud.start, strip)
     largest = where(near < 0, near, 0)

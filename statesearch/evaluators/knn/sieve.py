@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from statesearch.evaluators.compiling import inlined, lean_kernel
 from statesearch.evaluators.knn.ballot import FAR
 from statesearch.evaluators.knn.blocks import Blocks
-from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips
+from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips, point_offset
 from statesearch.evaluators.knn.lanes import (
     STRIP,
     WIDTH,
@@ -155,7 +155,7 @@ def _find_terms(
     table: Table, cloud: Cloud, stems: Stems, first_tail: int, query: int, sieve: Sieve
 ) -> None:
     n_columns = len(stems.features)
-    own = onward(cloud.points, query // STRIP * STRIP * n_columns + query % STRIP)
+    own = onward(cloud.points, point_offset(query, n_columns))
     for strip in range(len(sieve.near) // STRIP):
         start = load_strip(cloud.start, strip)
         shared = where(load_strip(cloud.groups, strip) == cloud.groups[query], np.inf, start)

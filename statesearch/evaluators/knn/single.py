@@ -11,7 +11,7 @@ import numpy as np
 from statesearch.evaluators.compiling import inlined, lean_kernel
 from statesearch.evaluators.knn import ballot as voting
 from statesearch.evaluators.knn.ballot import CHUNK, Ballot
-from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out
+from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, point_offset
 from statesearch.evaluators.knn.lanes import (
     STRIP,
     WIDTH,
@@ -155,7 +155,7 @@ def _distances(
         where(groups == others[6], _EXCLUDED, start[6]),
         where(groups == others[7], _EXCLUDED, start[7]),
     )
-    first = chunk // STRIP * STRIP * len(subset) + chunk % STRIP
+    first = point_offset(chunk, len(subset))
     for column in range(len(subset)):
         own, points = (
             load(asked.points, at + 4 * column),
