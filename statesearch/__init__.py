@@ -1,18 +1,13 @@
 """Feature selection as a search through a space of subsets."""
 
-from statesearch.analysis.assessing import assess
-from statesearch.analysis.assessment import Assessment
-from statesearch.analysis.comparing import compare
-from statesearch.analysis.comparison import Comparison
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.assess.run import assess
+from statesearch.analysis.compare.comparison import Comparison
+from statesearch.analysis.compare.run import compare
 from statesearch.analysis.relevance import relevance
 from statesearch.api import maximize, scorer, select
-from statesearch.data.dataset import Dataset, Feature
-from statesearch.data.loading import load
-from statesearch.engine.operators import Add, Operator, Remove, Swap
-from statesearch.engine.ranked import Frontier
-from statesearch.engine.result import Result
-from statesearch.engine.running import Interrupted
-from statesearch.engine.scorers import (
+from statesearch.core.operators import Add, Operator, Remove, Swap
+from statesearch.core.scorers import (
     AnswerRule,
     BatchScorer,
     ChildScorer,
@@ -22,10 +17,15 @@ from statesearch.engine.scorers import (
     Tolerance,
     Traits,
 )
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset, Feature
+from statesearch.data.load import load
+from statesearch.engine.frontier import Frontier
+from statesearch.engine.result.result import Result
+from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Search, Strategy
-from statesearch.engine.settings import Settings
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
+from statesearch.engine.space.settings import Settings
 from statesearch.errors import (
     DataError,
     EvaluatorError,
@@ -37,8 +37,8 @@ from statesearch.errors import (
     SearchError,
     StateSearchError,
 )
-from statesearch.evaluators.estimators import Wrapper
 from statesearch.evaluators.protocols import Evaluator, Learner, Trial
+from statesearch.evaluators.wrappers import Wrapper
 from statesearch.options import option
 from statesearch.specs import make_evaluator, make_operators, make_strategy
 

@@ -10,17 +10,17 @@ from typing import Any
 
 import attrs
 
+from statesearch.core.operators import Add
+from statesearch.core.scorers import Scorer, traits_of
+from statesearch.core.subset import Subset, refuse_mask
 from statesearch.data.dataset import Dataset
-from statesearch.data.loading import load
-from statesearch.engine.constraints import FeatureNames, build_space
-from statesearch.engine.failure import checked_score
-from statesearch.engine.operators import Add
-from statesearch.engine.result import Result
-from statesearch.engine.running import Interrupted, Problem, run_search
-from statesearch.engine.scorers import Scorer, traits_of
+from statesearch.data.load import load
+from statesearch.engine.dispatch.failure import checked_score
+from statesearch.engine.result.result import Result
+from statesearch.engine.run import Interrupted, Problem, run_search
 from statesearch.engine.search import Search, Strategy
-from statesearch.engine.settings import FeatureKey, Settings, feature_keys
-from statesearch.engine.subset import Subset, refuse_mask
+from statesearch.engine.space.constraints import FeatureNames, build_space
+from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
 from statesearch.errors import OptionError, OptionTypeError, PluginError
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 

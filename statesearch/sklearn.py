@@ -20,14 +20,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from statesearch.api import DEFAULT_EVALUATOR, DEFAULT_STRATEGY, select
 from statesearch.data.dataset import Dataset, Feature, Task
-from statesearch.data.loading import load
-from statesearch.engine.result import Result
-from statesearch.engine.running import Interrupted
-from statesearch.engine.settings import Settings, feature_keys
+from statesearch.data.load import load
+from statesearch.engine.result.result import Result
+from statesearch.engine.run import Interrupted
+from statesearch.engine.space.settings import Settings, feature_keys
 from statesearch.errors import DataError, FileError, OptionError
-from statesearch.evaluators.estimators.describing import describe
-from statesearch.evaluators.estimators.wrapper import CrossValidated, Wrapper, task_of
 from statesearch.evaluators.protocols import Evaluator
+from statesearch.evaluators.wrappers.describing import describe
+from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
 from statesearch.specs import make_evaluator
 
 __all__ = ["SearchSelector"]

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from statesearch import registry
-from statesearch.engine.operators import Operator
+from statesearch.core.operators import Operator
 from statesearch.engine.search import Strategy
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError, suggest
 from statesearch.evaluators.protocols import Evaluator
@@ -42,7 +42,7 @@ def make_strategy(strategy: str | Strategy) -> Strategy:
 def make_evaluator(evaluator: Any) -> Evaluator:
     """The evaluator that a spec names, or that wraps a scikit-learn estimator."""
     if not hasattr(evaluator, "bind") and hasattr(evaluator, "fit"):
-        from statesearch.evaluators.estimators import Wrapper
+        from statesearch.evaluators.wrappers import Wrapper
 
         return Wrapper(evaluator() if isinstance(evaluator, type) else evaluator)
     made: Evaluator = make("evaluator", evaluator)

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import statesearch as ss
-from statesearch.evaluators.estimators import Wrapper
+from statesearch.evaluators.wrappers import Wrapper
 from statesearch.sklearn import SearchSelector
 
 WINE = load_wine(return_X_y=True)

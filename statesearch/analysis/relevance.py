@@ -10,7 +10,7 @@ import numpy as np
 
 from statesearch.analysis.contingency import Contingency
 from statesearch.data.dataset import Dataset
-from statesearch.data.loading import load
+from statesearch.data.load import load
 from statesearch.data.messages import quoted, setting
 from statesearch.errors import DataError
 from statesearch.text import printable

@@ -7,8 +7,8 @@ from typing import Any
 import attrs
 
 from statesearch import api
-from statesearch.analysis.assessing import DEFAULT_FOLDS
-from statesearch.analysis.assessment import Assessment
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.assess.run import DEFAULT_FOLDS
 from statesearch.cli.flags import SearchFlags, TableFlags
 
 _DEFAULTS = {

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from statesearch import api
-from statesearch.analysis import comparing
-from statesearch.analysis.comparison import Comparison
+from statesearch.analysis.compare import run as comparing
+from statesearch.analysis.compare.comparison import Comparison
 from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
 from statesearch.cli.terminal import print_json, say

@@ -8,8 +8,8 @@ import attrs
 import docstring_parser
 from cyclopts import Group, Parameter
 
-from statesearch.data.loading import load
-from statesearch.engine.settings import Settings
+from statesearch.data.load import load
+from statesearch.engine.space.settings import Settings
 
 _TABLE = Group("Reading the table", sort_key=1)
 _SEARCH = Group("Constraints, budgets and workers", sort_key=2)

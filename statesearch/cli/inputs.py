@@ -12,8 +12,8 @@ import attrs
 from statesearch.cli.flags import SearchFlags, TableFlags
 from statesearch.cli.terminal import notice
 from statesearch.data.dataset import Dataset
-from statesearch.data.loading import load
-from statesearch.engine.settings import FeatureKey
+from statesearch.data.load import load
+from statesearch.engine.space.settings import FeatureKey
 from statesearch.errors import FileError, OptionError, import_extra, suggest
 from statesearch.registry import load_from_file
 

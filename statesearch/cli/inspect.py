@@ -7,7 +7,7 @@ from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
 from statesearch.cli.inputs import load_keywords
 from statesearch.cli.terminal import print_json, print_table, say
 from statesearch.data.description import describe
-from statesearch.data.loading import load
+from statesearch.data.load import load
 from statesearch.text import score_label
 
 _MOST_FEATURES = 70

@@ -4,8 +4,8 @@ from statesearch import api
 from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, TableFlags
 from statesearch.cli.inputs import feature_list, read_table
 from statesearch.cli.terminal import print_json, say
-from statesearch.engine.strict_json import json_score
 from statesearch.specs import make_evaluator
+from statesearch.strict_json import json_score
 from statesearch.text import score_label
 
 

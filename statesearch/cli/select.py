@@ -3,8 +3,8 @@
 from typing import Any
 
 from statesearch import api
-from statesearch.analysis.assessing import DEFAULT_FOLDS, assess
-from statesearch.analysis.assessment import Assessment
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.assess.run import DEFAULT_FOLDS, assess
 from statesearch.cli.command_line import Command
 from statesearch.cli.flags import (
     DataArgument,
@@ -19,8 +19,8 @@ from statesearch.cli.selection_text import print_assessment, print_result
 from statesearch.cli.terminal import notice, print_json
 from statesearch.data.dataset import Dataset
 from statesearch.data.description import describe
-from statesearch.engine.result import Result
-from statesearch.engine.running import Interrupted
+from statesearch.engine.result.result import Result
+from statesearch.engine.run import Interrupted
 from statesearch.errors import HeldOutError, OptionError, StateSearchError
 from statesearch.report import write_report
 from statesearch.specs import make_evaluator, make_strategy
@@ -63,7 +63,7 @@ def select(
     if outer_folds < 0 or outer_folds == 1:
         raise OptionError(f"--outer-folds must be at least 2, or 0 for none, not {outer_folds}")
     if graph:
-        from statesearch.engine.graph import check_graph_path
+        from statesearch.engine.result.graph import check_graph_path
 
         check_graph_path(graph)
     plugins = make_strategy(strategy), make_evaluator(evaluator)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from statesearch.analysis.assessment import Assessment
+from statesearch.analysis.assess.assessment import Assessment
 from statesearch.cli.command_line import Command, next_command
 from statesearch.cli.terminal import print_table, say
-from statesearch.engine.result import Result
-from statesearch.engine.subset import Subset
+from statesearch.core.subset import Subset
+from statesearch.engine.result.result import Result
 from statesearch.report import tables
 
 _MOST_SIZES = 25

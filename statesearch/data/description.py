@@ -13,7 +13,7 @@ def describe(data: Dataset) -> dict[str, Any]:
     """What `statesearch inspect --json` prints. Every value is strict JSON.
 
     Examples:
-        >>> from statesearch.data.loading import load
+        >>> from statesearch.data.load import load
         >>> describe(load("iris"))["classes"]
         {'setosa': 50, 'versicolor': 50, 'virginica': 50}
     """

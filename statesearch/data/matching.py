@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Column, Typist
 from statesearch.data.dataset import Dataset
-from statesearch.data.loading import read_table, resolve_source
+from statesearch.data.load import read_table, resolve_source
 from statesearch.data.messages import listed, quoted
 from statesearch.data.origin import Origin
 from statesearch.data.readers.memory import read_dataset

@@ -5,7 +5,7 @@ import time
 from decimal import Decimal
 from typing import Literal, NoReturn
 
-from statesearch.engine.settings import Settings
+from statesearch.engine.space.settings import Settings
 from statesearch.errors import SearchError
 
 Reason = Literal[

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import attrs
 import numpy as np
 
-from statesearch.engine.batch import LONGEST_LISTING, Batch, Fan, Listing
+from statesearch.core.operators import Exchange, Operator, is_exchange, name_of
+from statesearch.core.scorers import AnswerRule
+from statesearch.core.subset import Positions, Subset, from_sorted
+from statesearch.engine.frontier import Ranked
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.operators import Exchange, Operator, is_exchange, name_of
-from statesearch.engine.ranked import Ranked
-from statesearch.engine.scorers import AnswerRule
-from statesearch.engine.space import Located
-from statesearch.engine.subset import Positions, Subset, from_sorted
+from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Fan, Listing
+from statesearch.engine.space.space import Located
 from statesearch.errors import OptionTypeError
 
 Filter = Callable[[Subset], object]

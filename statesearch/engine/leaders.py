@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable
 
-from statesearch.engine.batch import Batch
-from statesearch.engine.record import Record
-from statesearch.engine.space import Space
-from statesearch.engine.state import State
+from statesearch.core.state import State
+from statesearch.engine.result.record import Record
+from statesearch.engine.space.batch import Batch
+from statesearch.engine.space.space import Space
 
 
 class Leaders:

@@ -4,15 +4,15 @@ import itertools
 from array import array
 from collections.abc import Callable, Sequence
 
-from statesearch.engine.batch import Batch
+from statesearch.core.arithmetic import less
+from statesearch.core.state import State
 from statesearch.engine.budget import Budget
-from statesearch.engine.exact import less
+from statesearch.engine.dispatch.calls import Scoring
 from statesearch.engine.leaders import Leaders
-from statesearch.engine.record import NOWHERE, ROOT, Record
-from statesearch.engine.scoring import Scoring
-from statesearch.engine.settings import Settings
-from statesearch.engine.space import Space, count_subsets
-from statesearch.engine.state import State
+from statesearch.engine.result.record import NOWHERE, ROOT, Record
+from statesearch.engine.space.batch import Batch
+from statesearch.engine.space.settings import Settings
+from statesearch.engine.space.space import Space, count_subsets
 
 # A strategy has stalled once it has asked for this many known states in a row. The allowance
 # grows with the record, since a sampler needs ever more draws to find something new.

@@ -7,17 +7,17 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from statesearch.engine.batch import LONGEST_LISTING, Listing
-from statesearch.engine.cache import ScoreCache
+from statesearch.core.operators import Operator
+from statesearch.core.scorers import AnswerRule, Scorer, traits_of
+from statesearch.core.state import State
+from statesearch.core.subset import Subset, from_sorted
+from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.expansion import Expander
+from statesearch.engine.frontier import Frontier
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.operators import Operator
-from statesearch.engine.ranked import Frontier
-from statesearch.engine.record import NOWHERE, ROOT
-from statesearch.engine.scorers import AnswerRule, Scorer, traits_of
-from statesearch.engine.space import Located, SubsetLike
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset, from_sorted
+from statesearch.engine.result.record import NOWHERE, ROOT
+from statesearch.engine.space.batch import LONGEST_LISTING, Listing
+from statesearch.engine.space.space import Located, SubsetLike
 from statesearch.engine.sweep import sweep
 from statesearch.errors import OptionError, SearchError
 

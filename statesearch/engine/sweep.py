@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from statesearch.engine.batch import LONGEST_LISTING, Listing
-from statesearch.engine.cache import ScoreCache, Scored
-from statesearch.engine.failure import evaluator_error, spell
+from statesearch.core.scorers import PruningScorer, traits_of
+from statesearch.core.subset import Positions, from_sorted
+from statesearch.engine.dispatch.cache import ScoreCache, Scored
+from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.record import NOWHERE
-from statesearch.engine.scorers import PruningScorer, traits_of
-from statesearch.engine.space import Space, count_subsets
-from statesearch.engine.subset import Positions, from_sorted
+from statesearch.engine.result.record import NOWHERE
+from statesearch.engine.space.batch import LONGEST_LISTING, Listing
+from statesearch.engine.space.space import Space, count_subsets
 
 # Up to these counts every state is recorded. Beyond them, only those that lead their size are.
 MOST_RECORDED_IF_PRUNABLE = 100_000

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.core.scorers import Scorer
+from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.engine.scorers import Scorer
-from statesearch.engine.subset import Subset
 
 
 @runtime_checkable

@@ -5,8 +5,8 @@ from typing import Literal
 
 import attrs
 
-from statesearch.analysis.assessment import Assessment
-from statesearch.engine.result import Result
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.engine.result.result import Result
 from statesearch.text import score_label
 
 _MOST_BARS = 24

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 import attrs
 import numpy as np
 
-from statesearch.engine.record import NOWHERE, ROOT, Record
-from statesearch.engine.result import Result
-from statesearch.engine.subset import Subset
+from statesearch.core.subset import Subset
+from statesearch.engine.result.record import NOWHERE, ROOT, Record
+from statesearch.engine.result.result import Result
 
 _MOST_LAYERS = 64
 _MOST_IN_A_LAYER = 24

@@ -14,8 +14,8 @@ from typing import Any
 
 import attrs
 
-from statesearch.analysis.assessment import Assessment
-from statesearch.engine.result import Result
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.engine.result.result import Result
 from statesearch.files import PathLike, replacing
 from statesearch.report import charts, tables
 from statesearch.report.layout import lay_out

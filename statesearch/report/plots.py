@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statesearch.analysis.assessment import Assessment
-from statesearch.analysis.comparison import Comparison
-from statesearch.engine.result import Result
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.compare.comparison import Comparison
+from statesearch.engine.result.result import Result
 from statesearch.errors import OptionError, OptionTypeError, import_extra
 from statesearch.report import charts
 from statesearch.report.charts import Chart, Line, result_of

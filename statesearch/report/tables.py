@@ -2,7 +2,7 @@
 
 import math
 
-from statesearch.analysis.assessment import Assessment
+from statesearch.analysis.assess.assessment import Assessment
 from statesearch.text import score_label
 
 _MOST_CLASSES = 10

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 from hypothesis import strategies as st
 
-from statesearch.engine.operators import Operator
+from statesearch.core.operators import Operator
 from statesearch.errors import OptionError, suggest
 from statesearch.specs import make_operators
 from statesearch.testing import drawing

@@ -5,7 +5,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from statesearch.engine.subset import Subset
+from statesearch.core.subset import Subset
 from statesearch.errors import OptionError, suggest
 from statesearch.testing.landscape import Case, Landscape, Rejecting
 

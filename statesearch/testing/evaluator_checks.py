@@ -11,16 +11,16 @@ import attrs
 import numpy as np
 from hypothesis import strategies as st
 
-from statesearch.data.dataset import Dataset, Task
-from statesearch.engine.scorers import (
+from statesearch.core.scorers import (
     BatchScorer,
     ChildScorer,
     PruningScorer,
     ThreadedScorer,
     traits_of,
 )
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset, Task
 from statesearch.errors import StateSearchError
 from statesearch.testing import blame
 from statesearch.testing.checks import (

@@ -8,11 +8,11 @@ from typing import Any
 import attrs
 
 from statesearch.api import maximize
-from statesearch.engine.result import Result
-from statesearch.engine.scorers import Traits
+from statesearch.core.scorers import Traits
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
+from statesearch.engine.result.result import Result
 from statesearch.engine.search import Strategy
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
 from statesearch.errors import OptionError
 
 

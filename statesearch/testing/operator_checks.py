@@ -7,7 +7,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from statesearch.engine.subset import Subset
+from statesearch.core.subset import Subset
 from statesearch.testing import blame
 from statesearch.testing.checks import (
     Broken,

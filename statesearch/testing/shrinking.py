@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from statesearch.engine.subset import Subset
+from statesearch.core.subset import Subset
 from statesearch.testing.landscape import Case, Landscape
 
 # With fewer, a failure might turn into another: the one that the check "one-feature" is for.

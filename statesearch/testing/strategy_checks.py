@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from hypothesis import strategies as st
 
-from statesearch.engine.cache import ScoreCache
+from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.testing import drawing
 from statesearch.testing.checks import (
     Broken,

@@ -8,11 +8,11 @@ import attrs
 from hypothesis import strategies as st
 
 from statesearch.api import maximize
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
 from statesearch.engine.budget import Stop
-from statesearch.engine.result import Result
+from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
 from statesearch.errors import SearchError
 from statesearch.testing import blame, drawing
 from statesearch.testing.checks import Broken, Excused

@@ -22,8 +22,10 @@ from sklearn.datasets import make_classification
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import statesearch as ss
-from statesearch.evaluators.compiling import lean_kernel
-from statesearch.evaluators.knn import Knn, lanes, pool, table
+from statesearch.evaluators.jit import threads as pool
+from statesearch.evaluators.jit import vectors as lanes
+from statesearch.evaluators.jit.compiling import lean_kernel
+from statesearch.evaluators.knn import Knn, table
 from tests.benchmarks.filters import DATA, JAR, fastest, write_arff
 from tests.peers import working_mlxtend
 

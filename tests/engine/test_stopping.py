@@ -7,7 +7,8 @@ import pickle
 import pytest
 
 import statesearch as ss
-from statesearch.engine import budget, progress, scoring
+from statesearch.engine import budget, progress
+from statesearch.engine.dispatch import calls as scoring
 from tests.engine.test_search import Doing, Tuned
 from tests.landscapes import Landscape
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.engine.scorers import Tolerance
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
+from statesearch.core.scorers import Tolerance
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
 from statesearch.evaluators.filters.cutting import CutTable
 
 _ENOUGH = Tolerance(0.01)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.engine.scorers import Traits
-from statesearch.evaluators.compiling import inlined, kernel
+from statesearch.core.scorers import Traits
 from statesearch.evaluators.filters.cutting import CutTable
 from statesearch.evaluators.filters.pairs import PairCache
 from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer, shared_and_size
+from statesearch.evaluators.jit.compiling import inlined, kernel
 
 # An uncertainty of 1, in the whole units that make sums independent of their order. A sum over a
 # subset's features fits an int64. One over its pairs might not, so it is kept in two halves.

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from statesearch.core.scorers import Scorer
 from statesearch.data.dataset import Dataset
-from statesearch.engine.scorers import Scorer
 from statesearch.evaluators.filters.choices import Cut, Measure
 from statesearch.options import option
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.compiling import inlined, kernel
 from statesearch.evaluators.filters.choices import Cut
 from statesearch.evaluators.filters.logarithms import bit, n_log_n
+from statesearch.evaluators.jit.compiling import inlined, kernel
 
 
 @attrs.frozen(eq=False)

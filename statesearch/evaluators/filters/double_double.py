@@ -7,7 +7,7 @@ the nearest float to the number, and `imag` is what remains.
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import inlined
+from statesearch.evaluators.jit.compiling import inlined
 
 Pairs = NDArray[np.complex128]
 

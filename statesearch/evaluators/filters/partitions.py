@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.engine.scorers import Traits
-from statesearch.evaluators.compiling import inlined, kernel
+from statesearch.core.scorers import Traits
 from statesearch.evaluators.filters.chance import BeyondChance
 from statesearch.evaluators.filters.cutting import CutTable
 from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer, shared_and_size
+from statesearch.evaluators.jit.compiling import inlined, kernel
 
 Int32s = NDArray[np.int32]
 

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.engine.subset import Subset
-from statesearch.evaluators.compiling import inlined
+from statesearch.core.subset import Subset
+from statesearch.evaluators.jit.compiling import inlined
 
 # A subset to a row, its features in any order, padded at the end with -1.
 Plan = NDArray[np.intp]

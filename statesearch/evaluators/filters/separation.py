@@ -12,8 +12,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.core.scorers import Traits
 from statesearch.data.dataset import Dataset
-from statesearch.engine.scorers import Traits
 from statesearch.errors import DataError
 from statesearch.evaluators.filters.choices import Measure
 from statesearch.evaluators.filters.columns import MOST_COLUMNS, RIDGE, Columns

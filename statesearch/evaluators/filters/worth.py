@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.engine.state import State
+from statesearch.core.state import State
 from statesearch.evaluators.filters.choices import Measure
 from statesearch.evaluators.filters.columns import RIDGE, Columns
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import inlined
-from statesearch.evaluators.knn.lanes import (
+from statesearch.evaluators.jit.compiling import inlined
+from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     as_floats,

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.evaluators.jit.threads import Pool, cut
+from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.blocks import Blocks, blocks_of
 from statesearch.evaluators.knn.crowds import count_twins, find_crowds
 from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledger, run_jobs
-from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.losses import read_scores
-from statesearch.evaluators.knn.pool import Pool, cut
 from statesearch.evaluators.knn.runs import score_alone
 from statesearch.evaluators.knn.subsets import score_subsets
 from statesearch.evaluators.knn.survey import Floats

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn.lanes import STRIP, WIDTH, gather, load, store
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import STRIP, WIDTH, gather, load, store
 from statesearch.evaluators.knn.table import (
     UNDERFLOW,
     Features,

@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn.ballot import credit
-from statesearch.evaluators.knn.blocks import Blocks
-from statesearch.evaluators.knn.lanes import (
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     as_floats,
@@ -26,6 +24,8 @@ from statesearch.evaluators.knn.lanes import (
     store,
     where,
 )
+from statesearch.evaluators.knn.ballot import credit
+from statesearch.evaluators.knn.blocks import Blocks
 from statesearch.evaluators.knn.losses import charge, loss_of
 from statesearch.evaluators.knn.survey import CROWD, Floats
 from statesearch.evaluators.knn.table import Features, Singles, Table, z_at

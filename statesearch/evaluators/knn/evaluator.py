@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Literal
 import attrs
 import numpy as np
 
+from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Metric
-from statesearch.engine.subset import Subset
 from statesearch.errors import DataError, OptionError
 from statesearch.evaluators.knn import trials
 from statesearch.evaluators.knn.problem import Problem, Scale, Ties, pose

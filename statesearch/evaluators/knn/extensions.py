@@ -7,16 +7,16 @@ from collections.abc import Generator, Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
+from statesearch.evaluators.jit.threads import LONGEST_CALL, Pool
+from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.blocks import blocks_of
 from statesearch.evaluators.knn.cloud import Cloud
 from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledger, run_jobs
-from statesearch.evaluators.knn.lanes import WIDTH
 from statesearch.evaluators.knn.losses import read_scores
 from statesearch.evaluators.knn.patterns import Patterns, new_patterns
 from statesearch.evaluators.knn.plans import plan
-from statesearch.evaluators.knn.pool import LONGEST_CALL, Pool
 from statesearch.evaluators.knn.sieve import Stems, in_singles, new_sieve, sift_stems
 from statesearch.evaluators.knn.subsets import score_subsets
 from statesearch.evaluators.knn.survey import Floats

@@ -12,13 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn import ballot as voting
-from statesearch.evaluators.knn import shells as listing
-from statesearch.evaluators.knn.ballot import CHUNK, Ballot
-from statesearch.evaluators.knn.blocks import Blocks
-from statesearch.evaluators.knn.cloud import Cloud
-from statesearch.evaluators.knn.lanes import (
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     align_stack,
@@ -38,6 +33,11 @@ from statesearch.evaluators.knn.lanes import (
     sum_of,
     where,
 )
+from statesearch.evaluators.knn import ballot as voting
+from statesearch.evaluators.knn import shells as listing
+from statesearch.evaluators.knn.ballot import CHUNK, Ballot
+from statesearch.evaluators.knn.blocks import Blocks
+from statesearch.evaluators.knn.cloud import Cloud
 from statesearch.evaluators.knn.losses import LIMBS, charge, loss_of
 from statesearch.evaluators.knn.patterns import Patterns, mix_exactly, mix_rows
 from statesearch.evaluators.knn.shells import Shells, Stem

@@ -7,8 +7,17 @@ equal in exact arithmetic therefore give the same float.
 
 from typing import Any
 
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn.lanes import WIDTH, Lanes, fused, load, splat, store, sum_of, where
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import (
+    WIDTH,
+    Lanes,
+    fused,
+    load,
+    splat,
+    store,
+    sum_of,
+    where,
+)
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.target import Target

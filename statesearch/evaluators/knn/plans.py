@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statesearch.evaluators.knn.lanes import WIDTH
+from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.table import Features, Singles, aligned
 
 LONGEST_TAIL = 8

@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.engine.scorers import Traits
-from statesearch.engine.state import State
-from statesearch.engine.subset import Subset
+from statesearch.core.scorers import Traits
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
 from statesearch.errors import OptionError
+from statesearch.evaluators.jit.threads import Pool, cut
+from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn import extensions
 from statesearch.evaluators.knn.children import Children
-from statesearch.evaluators.knn.lanes import WIDTH
-from statesearch.evaluators.knn.pool import Pool, cut
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.subsets import predict, score_subsets
 from statesearch.evaluators.knn.survey import Floats

@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import inlined
-from statesearch.evaluators.knn.ballot import CHUNK, FAR
-from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips, point_offset
-from statesearch.evaluators.knn.lanes import (
+from statesearch.evaluators.jit.compiling import inlined
+from statesearch.evaluators.jit.vectors import (
     STRIP,
     WIDTH,
     Lanes,
@@ -39,6 +37,8 @@ from statesearch.evaluators.knn.lanes import (
     sum_of,
     where,
 )
+from statesearch.evaluators.knn.ballot import CHUNK, FAR
+from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips, point_offset
 from statesearch.evaluators.knn.table import (
     UNDERFLOW,
     Features,

@@ -8,11 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn import ballot as voting
-from statesearch.evaluators.knn.ballot import CHUNK, Ballot
-from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, point_offset
-from statesearch.evaluators.knn.lanes import (
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import (
     STRIP,
     WIDTH,
     Lanes,
@@ -28,6 +25,9 @@ from statesearch.evaluators.knn.lanes import (
     store,
     where,
 )
+from statesearch.evaluators.knn import ballot as voting
+from statesearch.evaluators.knn.ballot import CHUNK, Ballot
+from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, point_offset
 from statesearch.evaluators.knn.losses import charge, loss_of
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import (

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from statesearch.evaluators.compiling import inlined, lean_kernel
-from statesearch.evaluators.knn.lanes import WIDTH, Lanes, multiply_add, where
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import WIDTH, Lanes, multiply_add, where
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.survey import Floats
 

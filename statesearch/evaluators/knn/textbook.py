@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.compiling import kernel
+from statesearch.evaluators.jit.compiling import kernel
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import Target
 

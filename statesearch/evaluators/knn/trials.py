@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Metric
-from statesearch.engine.subset import Subset
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import encode

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.ballot import CHUNK, Ballot, new_ballot
 from statesearch.evaluators.knn.blocks import Blocks, all_blocks
 from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, new_cloud
 from statesearch.evaluators.knn.fan import Memo
-from statesearch.evaluators.knn.lanes import STRIP
 from statesearch.evaluators.knn.plans import MOST_BLOCKS_OF_PATTERNS
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.shells import Shells, new_shells

@@ -127,7 +127,7 @@ def test_distance_refuses_a_subset_too_large_to_factor():
 
 def test_importing_the_evaluators_loads_nothing_heavy():
     code = (
-        "import sys, statesearch.evaluators.filters, statesearch.evaluators.estimators;"
+        "import sys, statesearch.evaluators.filters, statesearch.evaluators.wrappers;"
         "print(*{'numba', 'sklearn', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -7,7 +7,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from statesearch.data.dataset import Dataset, Feature
-from statesearch.evaluators.knn import Knn, children, extensions, pool, subsets, workspace
+from statesearch.evaluators.jit import threads as pool
+from statesearch.evaluators.knn import Knn, children, extensions, subsets, workspace
 
 
 def _outlier(rng, n):

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import statesearch as ss
-from statesearch.engine import scorers
+from statesearch.core import scorers
+from statesearch.evaluators.jit.threads import Pool
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.pool import Pool
 from statesearch.evaluators.protocols import Learner
 from tests.evaluators.knn.tables import made_up
 

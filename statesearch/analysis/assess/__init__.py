@@ -1,0 +1,1 @@
+"""How a selection does on rows that its search never saw."""

@@ -1,0 +1,170 @@
+"""Why this feature, and why not that one: the subsets next to the answer, on all rows."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.core.operators import Add, Moves, Remove
+from statesearch.core.subset import Positions, Subset
+from statesearch.data.dataset import Dataset
+from statesearch.engine.result.result import Result
+from statesearch.engine.run import Interrupted
+from statesearch.engine.search import Search
+from statesearch.engine.space.constraints import FeatureNames
+from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.settings import Settings
+from statesearch.errors import EvaluatorError, ScoreError
+from statesearch.procedure import Procedure
+
+_MOST_REPLACED = 20
+_MOST_STAND_INS = 3
+_MOST_CANDIDATES = 32
+_FEWEST = 3  # Of the features replaced, and of the candidates for each.
+_ALWAYS_AFFORDABLE = 30  # Evaluations, however short the search was.
+_ROWS_FOR_LIKENESS = 2000
+# With one feature, there is no loss to win back: a stand-in comes within this share of its score.
+_NEARLY = 0.05
+
+
+@attrs.frozen
+class Reason:
+    """What a chosen feature, or group of features, does for the search's own score.
+
+    Attributes:
+        loss: What the score loses without it. None if it is the only one, or if trying would
+            cost more than the search did.
+        stand_ins: Up to three others that, in its place, win back at least half of that loss;
+            each with the loss that remains.
+    """
+
+    feature: str
+    loss: float | None
+    stand_ins: Mapping[str, float]
+
+
+def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Reason]:
+    """A reason for each feature of the answer, the most needed first."""
+    given = procedure.settings
+    # No penalty and no required features: each may be dropped, and only the evaluator speaks.
+    settings = Settings(
+        excluded=given.excluded,
+        feature_groups=given.feature_groups,
+        n_jobs=given.n_jobs,
+        journal=given.journal,
+        progress=bool(given.progress) and "dropping and swapping",
+    )
+    folding = attrs.evolve(procedure, settings=settings).folding(data.feature_names)
+    answer = Subset(folding.fold(result.subset.positions))
+    probe = _Probe(data, folding, answer, max(result.n_evaluations, _ALWAYS_AFFORDABLE))
+    try:
+        # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
+        with contextlib.suppress(EvaluatorError, ScoreError):
+            Procedure(probe, procedure.evaluator, attrs.evolve(settings, size=len(answer))).run(
+                data
+            )
+    except KeyboardInterrupt:
+        raise Interrupted(result) from None
+    labels = unit_labels(folding, given)
+    return [
+        Reason(
+            labels[unit],
+            probe.losses.get(unit),
+            {labels[other]: loss for other, loss in probe.stand_ins.get(unit, ())},
+        )
+        for unit in sorted(answer, key=lambda unit: -probe.losses.get(unit, 0))
+    ]
+
+
+def unit_labels(folding: Folding, settings: Settings) -> list[str]:
+    """The name of the feature, or of the group, at each of the strategy's positions."""
+    groups = FeatureNames(folding.names, settings.feature_groups).groups
+    named = {members: name for name, members in groups.items()}
+    return [named.get(unit, folding.names[unit[0]]) for unit in folding.units]
+
+
+@attrs.frozen(kw_only=True)
+class _AddOneOf(Add):
+    candidates: list[int]
+
+    def moves(self, inside: Positions, n_features: int) -> Iterator[Moves]:
+        yield inside, True, self.candidates
+
+
+class _Probe:
+    """A strategy, so that it gets the engine's batches, workers and journal."""
+
+    def __init__(self, data: Dataset, folding: Folding, answer: Subset, budget: int) -> None:
+        self.losses: dict[int, float] = {}
+        self.stand_ins: dict[int, list[tuple[int, float]]] = {}
+        self._data = data
+        self._folding = folding
+        self._answer = answer
+        self._budget = budget
+
+    def run(self, search: Search) -> None:
+        answer = search.evaluate(self._answer)
+        if answer.size > self._budget:
+            return
+        for child in search.expand(answer, Remove(), overshoot=True):
+            (unit,) = answer.subset - child.subset
+            self.losses[unit] = _loss(answer.score, child.score)
+        needed = sorted((-loss, unit) for unit, loss in self.losses.items() if loss > 0)
+        # Swapping one feature can cost as much as dropping each of them did.
+        most = min(max(self._budget // answer.size, _FEWEST), _MOST_REPLACED)
+        bearable = {unit: -loss / 2 for loss, unit in needed[:most]}
+        if answer.size == 1:
+            bearable = dict.fromkeys(answer.subset, _NEARLY * abs(answer.score))
+        for unit, candidates in self._shortlists(list(bearable)).items():
+            rest = answer.subset - {unit}
+            swaps = search.expand(search.evaluate(rest), _AddOneOf(candidates=sorted(candidates)))
+            self.stand_ins[unit] = [
+                (min(swap.subset - rest), loss)
+                for swap in swaps[:_MOST_STAND_INS]
+                if (loss := _loss(answer.score, swap.score)) <= bearable[unit]
+            ]
+
+    def _shortlists(self, chosen: list[int]) -> dict[int, list[int]]:
+        """For each unit, the others most like it: all together, a quarter of the budget."""
+        units = self._folding.units
+        others = [unit for unit in range(len(units)) if unit not in self._answer]
+        if not chosen or not others:
+            return {}
+        length = min(max(self._budget // (4 * len(chosen)), _FEWEST), _MOST_CANDIDATES)
+        if len(others) <= length:
+            return dict.fromkeys(chosen, others)
+        sample = self._data.X[:: -(-self._data.n_rows // _ROWS_FOR_LIKENESS)]
+        columns = _unit_columns(sample)
+        members = np.array([at for other in others for at in units[other]])
+        starts = np.cumsum([0] + [len(units[other]) for other in others[:-1]])
+        shortlists = {}
+        for unit in chosen:
+            alike = np.max([self._likeness(sample, columns, at) for at in units[unit]], axis=0)
+            ranked = np.argsort(-np.maximum.reduceat(alike[members], starts), kind="stable")
+            shortlists[unit] = [others[at] for at in ranked[:length]]
+        return shortlists
+
+    def _likeness(
+        self, sample: NDArray[np.float64], columns: NDArray[np.float64], position: int
+    ) -> NDArray[np.float64]:
+        """The share of each column's variance that the feature explains."""
+        if not self._data.categorical[position]:
+            return np.square(columns[:, position] @ columns)
+        codes = np.unique(sample[:, position], return_inverse=True)[1]
+        sums = np.zeros((codes.max() + 1, columns.shape[1]))
+        np.add.at(sums, codes, columns)
+        return np.asarray((sums**2 / np.bincount(codes)[:, None]).sum(axis=0))
+
+
+def _loss(before: float, after: float) -> float:
+    return 0.0 if before == after else before - after  # Both may be infinite.
+
+
+def _unit_columns(X: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Centred columns of length 1, or of zeros if constant. A missing value is the mean."""
+    known = np.isfinite(X)
+    with np.errstate(all="ignore"):
+        centred = np.where(known, X - np.where(known, X, 0).sum(axis=0) / known.sum(axis=0), 0)
+        return np.asarray(np.nan_to_num(centred / np.linalg.norm(centred, axis=0)))

@@ -1,0 +1,1 @@
+"""Strategies against one another on one table."""

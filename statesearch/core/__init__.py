@@ -1,0 +1,1 @@
+"""The words that a plugin author touches: subsets, states, operators and scorers."""

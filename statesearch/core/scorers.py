@@ -1,0 +1,111 @@
+"""What `bind(data)` returns: a function from a subset to a score, and what else it may offer.
+
+Every protocol but `Scorer` is optional. By whichever of them a subset is scored, it must get the
+very same float. None of them is ever asked for the score of the empty subset.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol, runtime_checkable
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.core.arithmetic import less
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
+
+Scorer = Callable[[Subset], float]
+
+
+@runtime_checkable
+class ChildScorer(Protocol):
+    """Scores many neighbours of one subset in one pass. The features are distinct."""
+
+    def score_added(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The score of `base | {f}` for each of `features`. The base may be empty."""
+
+    def score_removed(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The score of `base - {f}` for each of `features`."""
+
+
+@runtime_checkable
+class BatchScorer(Protocol):
+    """Scores unrelated subsets faster together than one by one."""
+
+    def score_many(self, subsets: Sequence[Subset]) -> NDArray[np.float64]:
+        """The score of each subset."""
+
+
+@runtime_checkable
+class PruningScorer(Protocol):
+    """Abandons a subset once it provably cannot win. Large exhaustive searches use it."""
+
+    def best_extensions(
+        self, base: Subset, free: Subset, floors: Mapping[int, float]
+    ) -> Mapping[int, State]:
+        """For each count c in `floors`, the best state that adds c of `free` to `base`.
+
+        Best is `max` in the order of states. A count is left out if its best state scores below
+        `floors[c]`, which may be minus infinity. The count 0 stands for the base itself.
+        """
+
+
+@runtime_checkable
+class ThreadedScorer(Protocol):
+    """Spreads its own work over threads: over every core, unless `n_jobs` says otherwise."""
+
+    def with_threads(self, n_threads: int) -> Scorer:
+        """The same scorer on this many threads."""
+
+
+@runtime_checkable
+class AnswerRule(Protocol):
+    """Picks the answer where the top score is not the sensible one, as with monotone scores."""
+
+    @property
+    def description(self) -> str:
+        """What the answer is, to finish the sentence "The answer is ..."."""
+
+    def choose(self, leaders: Sequence[State]) -> State:
+        """One of `leaders`: the best state of each size within bounds, smallest first."""
+
+
+@attrs.frozen
+class Tolerance:
+    """The answer rule that takes the smallest subset scoring within `amount` of the best."""
+
+    amount: float
+
+    @property
+    def description(self) -> str:
+        return f"the smallest subset within {self.amount:g} of the best score"
+
+    def choose(self, leaders: Sequence[State]) -> State:
+        floor = less(max(leaders).score, self.amount)
+        return next(state for state in leaders if not state.score < floor)
+
+
+@attrs.frozen
+class Traits:
+    """What a scorer declares about itself, in its attribute `traits`.
+
+    Attributes:
+        metric: The score's name in every output.
+        monotone: Adding a feature never lowers the score.
+        answer_rule: Applies unless the user gives `size`, `tolerance` or `penalty`. Without
+            `max_size`, a growing search also ends once it is ten sizes past this rule's choice.
+        block: The most subsets in one call of `best_extensions`. Budgets and the journal act
+            between calls, so one should take about a second at most.
+    """
+
+    metric: str = "score"
+    monotone: bool = False
+    answer_rule: AnswerRule | None = None
+    block: int = 1 << 16
+
+
+def traits_of(scorer: object) -> Traits:
+    """The scorer's `traits`, or the defaults."""
+    traits = getattr(scorer, "traits", None)
+    return traits if isinstance(traits, Traits) else Traits()

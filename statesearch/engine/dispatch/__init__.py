@@ -1,0 +1,1 @@
+"""Getting a batch of subsets scored: the evaluator's calls, workers, cache and journal."""

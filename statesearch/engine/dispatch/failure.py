@@ -1,0 +1,58 @@
+"""What the user is told when an evaluator fails, or gives something that is no score."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from statesearch.core.subset import Positions
+from statesearch.errors import EvaluatorError, ScoreError
+
+_MATCHED = (
+    ZeroDivisionError,
+    ArithmeticError,
+    KeyError,
+    IndexError,
+    TypeError,
+    ValueError,
+    OSError,
+)
+_MOST_NAMES = 30
+
+
+def spell(positions: Positions, names: Sequence[str]) -> str:
+    """A subset, by position and by name."""
+    shown = positions[:_MOST_NAMES]
+    more = ", ..." * (len(positions) > _MOST_NAMES)
+    listed = ", ".join(map(str, shown))
+    return f"[{listed}{more}] ({', '.join(names[i] for i in shown)}{more})"
+
+
+def evaluator_error(cause: BaseException, subset: str) -> EvaluatorError:
+    """An error that names the subset, and is caught wherever its cause's built-in would be."""
+    builtin = next((kind for kind in _MATCHED if isinstance(cause, kind)), None)
+    kind = EvaluatorError if builtin is None else _also_being(builtin)
+    error = kind(f"the evaluator failed on the subset {subset}: {type(cause).__name__}: {cause}")
+    error.__cause__ = cause
+    return error
+
+
+@functools.cache
+def _also_being(builtin: type) -> type[EvaluatorError]:
+    members = {
+        "__module__": EvaluatorError.__module__,
+        "__str__": BaseException.__str__,
+        "__reduce__": lambda error: (EvaluatorError, error.args),
+    }
+    return type(EvaluatorError.__name__, (EvaluatorError, builtin), members)
+
+
+def checked_score(value: Any, positions: Positions, names: Sequence[str]) -> float:
+    """The value as a float, or an error that names the subset."""
+    try:
+        if not math.isnan(value):
+            return float(value)
+        problem = "NaN"
+    except (TypeError, OverflowError):
+        problem = f"{value!r}, which is no number"
+    raise ScoreError(f"the evaluator scored the subset {spell(positions, names)} as {problem}")

@@ -1,0 +1,199 @@
+"""The journal: an append-only file of scores. docs/formats.md gives its layout."""
+
+import contextlib
+import json
+import math
+import os
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import portalocker
+
+from statesearch.core.subset import Positions, flipped
+from statesearch.engine.dispatch.cache import ScoreCache, Scored
+from statesearch.engine.dispatch.calls import Scoring
+from statesearch.engine.space.batch import Batch, Fan, Listing, key_terms
+from statesearch.errors import FileError, JournalError
+from statesearch.files import PathLike
+from statesearch.strict_json import json_scores
+
+FORMAT = "statesearch-journal"
+VERSION = 1
+
+_LONGEST_HEADER = 1 << 16
+_CHECKSUM = len('["00000000",')
+_SECONDS_BETWEEN_SYNCS = 1.0
+_OWNERS = {"n_features": "another number of features", "data": "other data"}
+
+
+@contextlib.contextmanager
+def open_journal(
+    path: PathLike, n_features: int, identity: Mapping[str, str], scoring: Scoring
+) -> Iterator["Journal"]:
+    """Lock, read and verify a journal, or begin one. One that is refused is left as it was."""
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            raise OSError("it is not an ordinary file")
+        file = Path(path).open("a+b", buffering=0)  # noqa: SIM115
+    except OSError as error:
+        raise FileError(f"cannot open the journal {path}: {error.strerror or error}") from error
+    with file:
+        try:
+            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+        except portalocker.LockException as error:
+            raise FileError(
+                f"the journal {path} is in use by another search; wait for it, or name another file"
+            ) from error
+        journal = Journal(file, str(path), n_features)
+        journal.resume({"n_features": n_features, **identity}, scoring)
+        try:
+            yield journal
+        finally:
+            journal.sync()
+
+
+class Journal(ScoreCache):
+    """A cache that is read from a file, and appends new scores to it.
+
+    New scores are not also kept in memory: the search that computed them never asks again.
+    """
+
+    def __init__(self, file: BinaryIO, name: str, n_features: int) -> None:
+        super().__init__()
+        self._file = file
+        self._name = name
+        self._terms = key_terms(n_features)
+        self._length = 0  # Up to the end of the last whole record.
+        self._synced = time.monotonic()
+        self._ends: Scored = []  # The first subset and the last.
+
+    def resume(self, owner: Mapping[str, Any], scoring: Scoring) -> None:
+        header = _encode({"format": FORMAT, "version": VERSION, **owner}) + b"\n"
+        with open(self._file.fileno(), "rb", closefd=False) as lines:
+            lines.seek(0)
+            first = lines.readline(_LONGEST_HEADER)
+            if first == header or not header.startswith(first):
+                self._check_header(first, owner)
+                self._length = len(first)
+                self._read_records(lines)
+        self._spot_check(scoring)
+        self._file.truncate(self._length)
+        if not self._length:
+            self._append(header)
+
+    def add(self, batch: Batch, scores: list[float]) -> None:
+        if isinstance(batch, Fan):
+            self._write({"base": batch.base, "flips": batch.flips, "scores": json_scores(scores)})
+        else:
+            self._write({"subsets": batch.subsets, "scores": json_scores(scores)})
+
+    def add_block(self, block: str, survivors: Scored) -> None:
+        subsets, scores = [each[0] for each in survivors], (each[1] for each in survivors)
+        self._write({"block": block, "subsets": subsets, "scores": json_scores(scores)})
+
+    def sync(self) -> None:
+        self._synced = time.monotonic()
+        try:
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            raise self._write_error(error) from error
+
+    def _check_header(self, line: bytes, owner: Mapping[str, Any]) -> None:
+        try:
+            header = json.loads(line)
+            is_journal = header["format"] == FORMAT and line.endswith(b"\n")
+        except (ValueError, KeyError, TypeError, RecursionError):
+            is_journal = False
+        if not is_journal:
+            raise JournalError(f"{self._name} is not a statesearch journal; name another file")
+        if header.get("version") != VERSION:
+            raise JournalError(
+                f"the journal {self._name} has format version {header.get('version')}, and this "
+                f"statesearch reads version {VERSION}; upgrade statesearch"
+            )
+        for field in ("data", "n_features", "evaluator"):
+            if header.get(field) != owner.get(field):
+                other = _OWNERS.get(field) or f"another evaluator ({header.get(field)})"
+                raise JournalError(
+                    f"the journal {self._name} belongs to {other}; name another file"
+                )
+
+    def _read_records(self, lines: BinaryIO) -> None:
+        for number, line in enumerate(lines, 2):
+            body = line[_CHECKSUM:-2]
+            try:
+                if line != _with_checksum(body):
+                    raise ValueError("wrong checksum")
+                self._remember(json.loads(body))
+            except (ValueError, LookupError, TypeError) as error:
+                if not lines.read(1):
+                    return  # Torn by a crash, so its scores are computed again.
+                raise JournalError(
+                    f"the journal {self._name} is damaged at line {number}; delete that line to "
+                    "keep the rest, or name another file"
+                ) from error
+            self._length += len(line)
+
+    def _remember(self, record: dict[str, Any]) -> None:
+        scores, terms = [float(score) for score in record["scores"]], self._terms
+        subsets: list[Positions]
+        if "base" in record:
+            base, flips = tuple(record["base"]), record["flips"]
+            key, sign = self._key(base), -1 if flips[0] in base else 1
+            keys = [key + sign * terms[flip] for flip in flips]
+            subsets = [flipped(base, flips[0]), flipped(base, flips[-1])]
+        else:
+            subsets = [tuple(subset) for subset in record["subsets"]]
+            keys = [self._key(subset) for subset in subsets]
+        self.scores.update(zip(keys, scores, strict=True))
+        if "block" in record:
+            self.blocks[record["block"]] = list(zip(subsets, scores, strict=True))
+        if subsets:
+            self._ends = [*(self._ends[:1] or [(subsets[0], scores[0])]), (subsets[-1], scores[-1])]
+
+    def _spot_check(self, scoring: Scoring) -> None:
+        """A function has no identity to compare, and a plugin's code may change under its name."""
+        for positions, stored in dict(self._ends).items():
+            ((_, (score,)),) = scoring.pieces(Listing([positions], [self._key(positions)]))
+            # Another machine's linear algebra may differ in the last digits.
+            if not math.isclose(score, stored, rel_tol=1e-9):
+                raise JournalError(
+                    f"the journal {self._name} belongs to another evaluator: it holds {stored} for "
+                    f"the subset {list(positions)}, which now scores {score}; name another file"
+                )
+
+    def _key(self, positions: Positions) -> int:
+        return sum(map(self._terms.__getitem__, positions))
+
+    def _write(self, record: Mapping[str, Any]) -> None:
+        self._append(_with_checksum(_encode(record)))
+        if time.monotonic() - self._synced > _SECONDS_BETWEEN_SYNCS:
+            self.sync()
+
+    def _append(self, line: bytes) -> None:
+        try:
+            written = 0
+            while written < len(line):
+                written += self._file.write(line[written:])
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                self._file.truncate(self._length)
+            raise self._write_error(error) from error
+        self._length += len(line)
+
+    def _write_error(self, error: OSError) -> FileError:
+        return FileError(
+            f"cannot write to the journal {self._name}: {error.strerror}. "
+            "The scores already in it are safe; make room, and run again to resume"
+        )
+
+
+def _encode(value: Mapping[str, Any]) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _with_checksum(body: bytes) -> bytes:
+    return b'["%08x",%s]\n' % (zlib.crc32(body), body)

@@ -1,0 +1,1 @@
+"""What a search leaves: its result, record, graph and stored form."""

@@ -1,0 +1,88 @@
+"""Every state scored, and every edge, in columns compact enough for millions."""
+
+import itertools
+import math
+from array import array
+from collections.abc import Iterator
+
+import attrs
+
+from statesearch.core.state import State
+from statesearch.core.subset import NO_FLIP, Positions, flipped, from_sorted
+from statesearch.engine.space.batch import Batch, Fan
+
+ROOT = -1  # The node of the empty subset, which is never scored.
+NOWHERE = -2  # The origin of a state that no other led to.
+
+ROOT_STATE = State(from_sorted(()), -math.inf)
+
+
+@attrs.define(eq=False)
+class Record:
+    """A node is a state's index in the order of scoring. Positions are the strategy's.
+
+    Attributes:
+        bases: With `flips`, each node's subset. All the children of a state share one base.
+        flips: The position by which each subset differs from its base, or `NO_FLIP`.
+        scores: Each node's score.
+        origins: The node that first led to each node.
+        operators: The operator by which it did.
+        revisits: Edges to states that were already scored: source, operator and targets.
+        expanded: The nodes that were expanded, in order.
+    """
+
+    bases: list[Positions] = attrs.Factory(list)
+    flips: "array[int]" = attrs.Factory(lambda: array("i"))
+    scores: "array[float]" = attrs.Factory(lambda: array("d"))
+    origins: "array[int]" = attrs.Factory(lambda: array("i"))
+    operators: list[str] = attrs.Factory(list)
+    revisits: list[tuple[int, str, "array[int]"]] = attrs.Factory(list)
+    expanded: dict[int, None] = attrs.Factory(dict)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def append(
+        self, batch: Batch, scores: list[float], origins: "array[int]", operator: str
+    ) -> None:
+        count = len(scores)
+        if isinstance(batch, Fan):
+            self.bases += [batch.base] * count
+            self.flips.fromlist(batch.flips)
+        else:
+            self.bases += batch.subsets
+            self.flips += array("i", [NO_FLIP]) * count
+        self.origins += origins
+        self.operators += [operator] * count
+        self.scores.fromlist(scores)
+
+    def truncate(self, count: int) -> None:
+        """Drop the nodes from `count` on, such as those of an append that Ctrl-C cut short."""
+        for column in (self.bases, self.flips, self.origins, self.operators, self.scores):
+            del column[count:]
+
+    def positions(self, node: int) -> Positions:
+        return () if node == ROOT else flipped(self.bases[node], self.flips[node])
+
+    def state(self, node: int) -> State:
+        if node == ROOT:
+            return ROOT_STATE
+        positions = flipped(self.bases[node], self.flips[node])
+        return State(from_sorted(positions), self.scores[node], len(positions))
+
+    def lineage(self, node: int) -> list[int]:
+        """The nodes up to this one, each after the one that first led to it."""
+        nodes = []
+        while node >= 0:
+            nodes.append(node)
+            node = self.origins[node]
+        return nodes[::-1]
+
+    def edges(self) -> Iterator[tuple[int, int, str]]:
+        """Source, target and operator: each state's first edge, then the rest. Some may repeat."""
+        for edge in zip(self.origins, itertools.count(), self.operators):
+            if edge[0] != NOWHERE:
+                yield edge
+        for source, operator, targets in self.revisits:
+            for target in targets:
+                yield source, target, operator

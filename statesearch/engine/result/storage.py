@@ -1,0 +1,121 @@
+"""A result's fields as versioned JSON. docs/formats.md gives the layout."""
+
+import json
+from array import array
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from statesearch.core.subset import NO_FLIP
+from statesearch.engine.result.record import NOWHERE, ROOT, Record
+from statesearch.engine.space.feature_map import Folding
+from statesearch.errors import DataError, FileError, MissingFileError
+from statesearch.files import PathLike, replacing
+from statesearch.strict_json import json_score, json_scores
+
+FORMAT = "statesearch-result"
+VERSION = 1
+
+_PLAIN_FIELDS = (
+    *("answer", "stopped", "optimal", "n_abandoned", "metric", "rule", "penalty"),
+    *("strategy", "evaluator", "data", "settings", "seconds"),
+)
+
+
+def write_fields(fields: Mapping[str, Any], path: PathLike) -> None:
+    record, folding = fields["record"], fields["folding"]
+    bases = {base: number for number, base in enumerate(dict.fromkeys(record.bases))}
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        **{name: fields[name] for name in _PLAIN_FIELDS},
+        "leaders": fields["leaders"],
+        "curve": [[count, json_score(score)] for count, score in fields["curve"]],
+        "names": folding.names,
+        "units": folding.units,
+        "required": folding.required,
+        "required_size": folding.required_size,
+        "bases": list(bases),
+        "states": {
+            "base": [bases[base] for base in record.bases],
+            "flip": record.flips.tolist(),
+            "score": json_scores(record.scores),
+            "origin": record.origins.tolist(),
+            "operator": record.operators,
+        },
+        "revisits": [[source, name, nodes.tolist()] for source, name, nodes in record.revisits],
+        "expanded": list(record.expanded),
+    }
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
+
+
+def read_fields(path: PathLike) -> dict[str, Any]:
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
+        raise kind(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not a saved result, or is cut short: {error}") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise DataError(f"{path} is not a saved result; Result.save and --save write those")
+    if document.get("version") != VERSION:
+        raise DataError(
+            f"{path} has format version {document.get('version')}, and this statesearch reads "
+            f"version {VERSION}; upgrade statesearch"
+        )
+    try:
+        return _fields_of(document)
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"the saved result {path} is damaged: {error!r}") from error
+
+
+def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
+    bases, states = [tuple(base) for base in document["bases"]], document["states"]
+    record = Record(
+        bases=[bases[number] for number in states["base"]],
+        flips=array("i", states["flip"]),
+        scores=array("d", map(float, states["score"])),
+        origins=array("i", states["origin"]),
+        operators=list(map(str, states["operator"])),
+        revisits=[(node, str(name), array("i", to)) for node, name, to in document["revisits"]],
+        expanded=dict.fromkeys(document["expanded"]),
+    )
+    folding = Folding(
+        names=tuple(map(str, document["names"])),
+        units=tuple(map(tuple, document["units"])),
+        required=tuple(document["required"]),
+        required_size=int(document["required_size"]),
+    )
+    _check_references(record, folding, [document["answer"], *document["leaders"]])
+    return {
+        **{name: document[name] for name in _PLAIN_FIELDS},
+        "record": record,
+        "folding": folding,
+        "leaders": tuple(document["leaders"]),
+        "curve": tuple((count, float(score)) for count, score in document["curve"]),
+    }
+
+
+def _check_references(record: Record, folding: Folding, leaders: list[int]) -> None:
+    """Refuse now what would otherwise fail, or loop, when the result is used."""
+    columns = (record.bases, record.flips, record.origins, record.operators)
+    if any(len(column) != len(record) for column in columns):
+        raise ValueError("the states' columns differ in length")
+    if any(not NOWHERE <= origin < node for node, origin in enumerate(record.origins)):
+        raise ValueError("a state comes before its origin")
+    n_units = len(folding.units)
+    references = [
+        (leaders, range(len(record))),
+        (record.flips, range(NO_FLIP, n_units)),
+        ([i for base in set(record.bases) for i in base], range(n_units)),
+        (
+            [i for unit in (*folding.units, folding.required) for i in unit],
+            range(len(folding.names)),
+        ),
+        ([source for source, _, _ in record.revisits], range(ROOT, len(record))),
+        ([node for _, _, nodes in record.revisits for node in nodes], range(len(record))),
+    ]
+    if not all(type(i) is int and i in allowed for found, allowed in references for i in found):
+        raise ValueError("it refers to a state or feature that it does not hold")

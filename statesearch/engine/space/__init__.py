@@ -1,0 +1,1 @@
+"""Which subsets exist: settings, constraints, and the map of features."""

@@ -1,0 +1,120 @@
+"""Subsets that are scored together, and the keys that they are cached under."""
+
+import functools
+import random
+from collections.abc import Iterable, Iterator, Sequence
+
+from statesearch.core.subset import NO_FLIP, Positions, flipped
+
+LONGEST_LISTING = 4096  # Long inputs are taken in parts, so that a budget can end them.
+
+
+@functools.lru_cache(maxsize=4)
+def key_terms(n_features: int) -> list[int]:
+    """A number for each feature. A subset's key is their sum, so a child's is one addition.
+
+    Up to 60 features the key is the bit mask. Longer masks are large and hash badly (Python's hash
+    has a period of 61 bits), so beyond that the terms are random: among a billion states, the
+    chance that two share a key is below 1e-18.
+    """
+    if n_features <= 60:
+        return [1 << position for position in range(n_features)]
+    draw = random.Random(0)
+    return [draw.getrandbits(120) for _ in range(n_features)]
+
+
+class Fan:
+    """The subsets that each add one of `flips` to `base`, or each remove one. Flips ascend."""
+
+    __slots__ = ("adds", "base", "flips", "keys", "size")
+    parent_keys = None
+
+    def __init__(self, base: Positions, adds: bool, flips: list[int], keys: list[int]) -> None:
+        self.base = base
+        self.adds = adds
+        self.flips = flips
+        self.keys = keys
+        self.size = len(base) + (1 if adds else -1)
+
+    def at(self, index: int) -> Positions:
+        return flipped(self.base, self.flips[index])
+
+    def __iter__(self) -> Iterator[Positions]:
+        # One list is edited in place, since the flipped feature's place only moves right.
+        base = self.base
+        if not self.adds:
+            child, gap = list(base[1:]), 0
+            for flip in self.flips:
+                while base[gap] < flip:
+                    child[gap] = base[gap]
+                    gap += 1
+                yield tuple(child)
+            return
+        child = [NO_FLIP, *base]
+        slot, last = 0, len(base)
+        for flip in self.flips:
+            while slot < last and base[slot] < flip:
+                child[slot] = base[slot]
+                slot += 1
+            child[slot] = flip
+            yield tuple(child)
+
+    def cut(self, start: int, stop: int) -> "Fan":
+        if start == 0 and stop >= len(self.keys):
+            return self
+        return Fan(self.base, self.adds, self.flips[start:stop], self.keys[start:stop])
+
+    def take(self, indices: Sequence[int]) -> "Fan":
+        flips, keys = self.flips, self.keys
+        return Fan(self.base, self.adds, [flips[i] for i in indices], [keys[i] for i in indices])
+
+    def winners(self, scores: list[float], top: float) -> Iterable[int]:
+        """Indices that include the best subset of each size, given the top score."""
+        if self.adds:
+            return (scores.index(top),)
+        return (len(scores) - 1 - scores[::-1].index(top),)
+
+
+class Listing:
+    """Any subsets, each spelled out.
+
+    `size` is given only when all have that size and they come in ascending order.
+    """
+
+    __slots__ = ("keys", "parent_keys", "size", "subsets")
+
+    def __init__(
+        self,
+        subsets: list[Positions],
+        keys: list[int],
+        parent_keys: list[int] | None = None,
+        size: int | None = None,
+    ) -> None:
+        self.subsets = subsets
+        self.keys = keys
+        self.parent_keys = parent_keys
+        self.size = size
+
+    def at(self, index: int) -> Positions:
+        return self.subsets[index]
+
+    def __iter__(self) -> Iterator[Positions]:
+        return iter(self.subsets)
+
+    def cut(self, start: int, stop: int) -> "Listing":
+        if start == 0 and stop >= len(self.keys):
+            return self
+        parents = self.parent_keys and self.parent_keys[start:stop]
+        return Listing(self.subsets[start:stop], self.keys[start:stop], parents, self.size)
+
+    def take(self, indices: Sequence[int]) -> "Listing":
+        parents = self.parent_keys and [self.parent_keys[i] for i in indices]
+        subsets, keys = [self.subsets[i] for i in indices], [self.keys[i] for i in indices]
+        return Listing(subsets, keys, parents, self.size)
+
+    def winners(self, scores: list[float], top: float) -> Iterable[int]:
+        """Indices that include the best subset of each size, given the top score."""
+        return range(len(scores)) if self.size is None else (scores.index(top),)
+
+
+Batch = Fan | Listing

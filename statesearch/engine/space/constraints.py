@@ -1,0 +1,166 @@
+"""From the user's constraints to a `Space`. A contradiction is refused here, before any work."""
+
+import functools
+import itertools
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from statesearch.core.arithmetic import meant
+from statesearch.core.subset import Positions, refuse_mask
+from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.settings import Settings, feature_keys
+from statesearch.engine.space.space import Penalty, Space
+from statesearch.errors import OptionError, OptionTypeError, suggest
+
+
+class FeatureNames:
+    """Finds features, given by name or position, and the groups that they belong to."""
+
+    def __init__(self, names: Sequence[str], groups: Mapping[str, Any] | None = None) -> None:
+        self.names = tuple(names)
+        self.groups: dict[str, Positions] = {}
+        self._group_of: dict[int, str] = {}
+        for name, members in (groups or {}).items():
+            self._add_group(name, members)
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def position(self, key: object, keyword: str) -> int:
+        if isinstance(key, str):
+            if key not in self._positions:
+                hint = suggest(key, [*self.names, *self.groups])
+                raise OptionError(f'{keyword}: no feature "{key}"; {hint}')
+            return self._positions[key]
+        if isinstance(key, bool) or not isinstance(key, numbers.Integral):
+            raise OptionTypeError(f"{keyword}: a feature is a name or a position, not {key!r}")
+        if not 0 <= int(key) < len(self.names):
+            last = len(self.names) - 1
+            raise OptionError(f"{keyword}: no position {key}; they run from 0 to {last}")
+        return int(key)
+
+    def unit(self, position: int) -> Positions:
+        """The feature with the rest of its group."""
+        return self.groups[self._group_of[position]] if position in self._group_of else (position,)
+
+    def all_units(self) -> Iterable[Positions]:
+        """Every unit, in the order of their first features."""
+        positions = range(len(self.names))
+        return dict.fromkeys(map(self.unit, positions)) if self.groups else zip(positions)
+
+    def units(self, keys: Iterable[object], keyword: str) -> set[Positions]:
+        """The units that these features or groups stand for."""
+        refuse_mask(keys := list(keys), len(self.names), keyword)
+        return {
+            self.groups[key]
+            if isinstance(key, str) and key in self.groups
+            else self.unit(self.position(key, keyword))
+            for key in keys
+        }
+
+    def label(self, unit: Positions) -> str:
+        if unit[0] in self._group_of:
+            members = ", ".join(self.names[position] for position in unit)
+            return f'the group "{self._group_of[unit[0]]}" ({members})'
+        return f'"{self.names[unit[0]]}"'
+
+    def _add_group(self, name: str, members: Any) -> None:
+        keyword = f'feature_groups["{name}"]'
+        positions = tuple(sorted({self.position(key, keyword) for key in feature_keys(members)}))
+        if not positions:
+            raise OptionError(f"{keyword} is empty")
+        if name in self._positions and self._positions[name] not in positions:
+            raise OptionError(f"{keyword} has the name of a feature outside it; rename the group")
+        for position in positions:
+            if (other := self._group_of.setdefault(position, name)) != name:
+                raise OptionError(
+                    f'feature_groups: "{self.names[position]}" is in both "{other}" and "{name}"'
+                )
+        self.groups[name] = positions
+
+
+def build_space(names: Sequence[str], settings: Settings) -> Space:
+    """The space that `settings` leave of the subsets of these features."""
+    features = FeatureNames(names, settings.feature_groups)
+    required = features.units(settings.required, "required")
+    excluded = features.units(settings.excluded, "excluded")
+    start = features.units(settings.start, "start")
+    for role, units in (("required", required), ("in start", start)):
+        if clash := units & excluded:
+            raise OptionError(f"{features.label(min(clash))} is both {role} and excluded")
+
+    free = tuple(itertools.filterfalse((required | excluded).__contains__, features.all_units()))
+    folding = Folding(features.names, free, _flatten(required), len(required))
+    min_size, max_size = _bounds(settings, len(required), len(free))
+    return Space(
+        folding=folding,
+        min_size=min_size,
+        max_size=max_size,
+        start=folding.fold(_flatten(start)),
+        accept=settings.accept,
+        penalty=_penalty(settings.penalty, features, required, free),
+    )
+
+
+def _flatten(units: Iterable[Positions]) -> Positions:
+    return tuple(sorted(position for unit in units for position in unit))
+
+
+def _bounds(settings: Settings, n_required: int, n_free: int) -> tuple[int, int]:
+    available = n_required + n_free
+    if not available:
+        raise OptionError("every feature is excluded")
+    low = int(settings.size or settings.min_size or 1)
+    high = int(settings.size or settings.max_size or available)
+    if low > available:
+        folded = settings.excluded or settings.feature_groups
+        raise OptionError(
+            f"{'size' if settings.size else 'min_size'}={low} cannot be met: there are only "
+            f"{available} features" + (" once excluded and feature_groups apply" if folded else "")
+        )
+    if high < n_required:
+        raise OptionError(
+            f"{'size' if settings.size else 'max_size'}={high} cannot be met: "
+            f"{n_required} features are required"
+        )
+    return max(low - n_required, 0), min(high - n_required, n_free)
+
+
+def _penalty(
+    given: Any, features: FeatureNames, required: set[Positions], free: Sequence[Positions]
+) -> Penalty | None:
+    if given is None:
+        return None
+    if hasattr(given, "items"):
+        costs = _costs_by_unit(given.items(), features)
+    elif isinstance(given, Iterable) and not isinstance(given, str):
+        listed = list(given)
+        if len(listed) != len(features.names):
+            raise OptionError(f"penalty has {len(listed)} costs for {len(features.names)} features")
+        costs = _costs_by_unit(enumerate(listed), features)
+    else:
+        costs = dict.fromkeys([*required, *free], _cost(given))
+    if not any(costs.values()):
+        return None
+    fixed = sum((costs.get(unit, Fraction()) for unit in required), Fraction())
+    return Penalty(fixed, tuple(costs.get(unit, Fraction()) for unit in free))
+
+
+def _costs_by_unit(
+    items: Iterable[tuple[Any, Any]], features: FeatureNames
+) -> dict[Positions, Fraction]:
+    costs: dict[Positions, Fraction] = {}
+    for key, cost in items:
+        (unit,) = features.units([key], "penalty")
+        costs[unit] = costs.get(unit, 0) + _cost(cost)
+    return costs
+
+
+def _cost(given: object) -> Fraction:
+    if not isinstance(given, numbers.Real) or not 0 <= float(given) < math.inf:
+        raise OptionError(f"a penalty must be a finite number, at least 0, not {given!r}")
+    return meant(float(given))

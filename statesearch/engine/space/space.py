@@ -1,0 +1,115 @@
+"""The space that a strategy searches: which subsets there are, and which may be the answer."""
+
+import math
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+
+import attrs
+import numpy as np
+
+from statesearch.core.state import State
+from statesearch.core.subset import Positions, Subset, from_sorted, refuse_mask
+from statesearch.engine.space.batch import key_terms
+from statesearch.engine.space.feature_map import Folding
+from statesearch.errors import SearchError
+
+SubsetLike = State | Iterable[int]
+Located = tuple[Positions, int]  # A subset's positions, and its key.
+
+# Among fewer features, positions drawn with repeats could all be 0 or 1 by chance.
+_FEWEST_TO_TELL_A_MASK = 10
+
+
+@attrs.frozen
+class Penalty:
+    """The cost of the required features, and of each of the strategy's positions."""
+
+    fixed: Fraction
+    costs: tuple[Fraction, ...]
+    is_uniform: bool = attrs.field(init=False)
+
+    @is_uniform.default
+    def _all_costs_equal(self) -> bool:
+        return len(set(self.costs)) == 1
+
+    def of(self, folded: Positions) -> Fraction:
+        if self.is_uniform:
+            return self.fixed + self.costs[0] * len(folded)
+        return sum((self.costs[i] for i in folded), self.fixed)
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Space:
+    """Sizes and positions here are the strategy's, except in what `accept` is given."""
+
+    folding: Folding
+    min_size: int
+    max_size: int
+    start: Positions
+    accept: Callable[[Subset], object] | None
+    penalty: Penalty | None
+    # Keys are those of the unfolded subsets, so one journal serves under any constraints.
+    terms: list[int] = attrs.field(init=False)
+    empty_key: int = attrs.field(init=False)
+
+    @terms.default
+    def _terms_of_units(self) -> list[int]:
+        terms = key_terms(len(self.folding.names))
+        if self.folding.is_identity:
+            return terms
+        return [sum(terms[feature] for feature in unit) for unit in self.folding.units]
+
+    @empty_key.default
+    def _key_of_required(self) -> int:
+        terms = key_terms(len(self.folding.names))
+        return sum(terms[feature] for feature in self.folding.required)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.folding.units)
+
+    @property
+    def sizes(self) -> range:
+        return range(self.min_size, self.max_size + 1)
+
+    def key(self, folded: Iterable[int]) -> int:
+        return sum(map(self.terms.__getitem__, folded), self.empty_key)
+
+    def locate(self, subset: SubsetLike) -> Located:
+        positions = self.positions_of(subset)
+        return positions, self.key(positions)
+
+    def positions_of(self, subset: SubsetLike) -> Positions:
+        """Those of a subset that a plugin gave, which must lie in the space."""
+        n_features = len(self.terms)
+        if isinstance(subset, State):
+            subset = subset.subset
+        if type(subset) is not Subset:
+            if n_features >= _FEWEST_TO_TELL_A_MASK and isinstance(subset, list | np.ndarray):
+                refuse_mask(list(subset), n_features, "the strategy's subset")
+            subset = Subset(subset)
+        positions = subset._positions
+        if positions and positions[-1] >= n_features:
+            raise SearchError(
+                f"the strategy asked for {list(positions)}, which is outside the space: "
+                f"positions run from 0 to search.n_features - 1 = {n_features - 1}"
+            )
+        return positions
+
+    def accepts(self, folded: Positions) -> bool:
+        return self.accept is None or bool(self.accept(from_sorted(self.folding.unfold(folded))))
+
+    def admits(self, folded: Positions) -> bool:
+        """Whether the subset may be the answer."""
+        return self.min_size <= len(folded) <= self.max_size and self.accepts(folded)
+
+
+def count_subsets(n_features: int, sizes: range, cap: float = math.inf) -> int:
+    """How many subsets have one of these sizes; or, sooner, some count above `cap`."""
+    total, ways = 0, math.comb(n_features, sizes.start)
+    for size in sizes:
+        total += ways
+        if total > cap or not ways:
+            break
+        ways = ways * (n_features - size) // (size + 1)
+    return total

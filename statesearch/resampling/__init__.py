@@ -1,0 +1,1 @@
+"""Splits, metrics and standard errors, for inner and outer folds alike."""
