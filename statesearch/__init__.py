@@ -11,6 +11,9 @@ from statesearch.core.scorers import (
     AnswerRule,
     BatchScorer,
     ChildScorer,
+    Details,
+    DetailScorer,
+    FoldScorer,
     PruningScorer,
     Scorer,
     ThreadedScorer,
@@ -37,9 +40,11 @@ from statesearch.errors import (
     SearchError,
     StateSearchError,
 )
-from statesearch.evaluators.protocols import Evaluator, Learner, Trial
+from statesearch.evaluators.protocols import Evaluator, Learner, Model
 from statesearch.evaluators.wrappers import Wrapper
+from statesearch.notices import Notice
 from statesearch.options import option
+from statesearch.resampling.trial import Trial
 from statesearch.specs import make_evaluator, make_operators, make_strategy
 
 __all__ = [
@@ -51,14 +56,19 @@ __all__ = [
     "Comparison",
     "DataError",
     "Dataset",
+    "DetailScorer",
+    "Details",
     "Evaluator",
     "EvaluatorError",
     "Feature",
     "FileError",
+    "FoldScorer",
     "Frontier",
     "HeldOutError",
     "Interrupted",
     "Learner",
+    "Model",
+    "Notice",
     "Operator",
     "OptionError",
     "PluginError",

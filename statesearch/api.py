@@ -204,6 +204,6 @@ def _preselect(data: Dataset, evaluator: Any, keep: int | None, settings: Settin
         singles = run_search(_problem(data, evaluator), _EachAlone(), "preselect", alone, {}).states
     except KeyboardInterrupt:
         raise Interrupted from None  # The best single feature is no partial answer.
-    start = set(space.folding.unfold(space.start))
+    start = set(space.feature_map.unfold(space.start))
     rest = sorted(singles, key=lambda state: state.rank)[keep:]
     return [position for state in rest for position in state.subset if position not in start]

@@ -13,7 +13,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Strategy
 from statesearch.engine.space.constraints import build_space
-from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
 from statesearch.evaluators.protocols import Evaluator, Learner
 from statesearch.specs import make_evaluator, spec_of
@@ -51,14 +51,14 @@ class Procedure:
         settings = attrs.evolve(self.settings, journal=sibling, progress=progress)
         return attrs.evolve(self, settings=settings).run(train)
 
-    def folding(self, names: Iterable[str]) -> Folding:
+    def feature_map(self, names: Iterable[str]) -> FeatureMap:
         """The features and groups that the user left open, before any preselection."""
-        return build_space(tuple(names), self.settings).folding
+        return build_space(tuple(names), self.settings).feature_map
 
     def usable(self, names: Iterable[str]) -> Subset:
         """All but the excluded features."""
-        folding = self.folding(names)
-        return Subset(folding.unfold(tuple(range(len(folding.units)))))
+        feature_map = self.feature_map(names)
+        return Subset(feature_map.unfold(tuple(range(len(feature_map.units)))))
 
     def learner(self, fewest_rows: int) -> tuple[Learner, str]:
         """What predicts held-out rows, and its spec."""

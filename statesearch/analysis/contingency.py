@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
+
 Codes = NDArray[np.intp]
-Floats = NDArray[np.float64]
 
 # With fewer rows than this for each cell and class, the G-test's p-values are too small.
 _ROWS_A_CELL = 5

@@ -70,7 +70,7 @@ def _wider_search(found: Assessment, command: Command) -> Command:
     size = result.states[result.answer].size
     if result.stopped in ("max_evaluations", "max_seconds"):
         return command.changing(**{result.stopped: 10 * (flags[result.stopped] or 1)})
-    available = len(result.folding.units) + result.folding.required_size
+    available = len(result.feature_map.units) + result.feature_map.required_size
     if flags.get("keep") and size * 2 > available:
         return command.changing(keep=4 * flags["keep"])
     more = min(2 * size, available)

@@ -16,7 +16,7 @@ def meant(value: float) -> Fraction:
     return simple if float(simple) == value else Fraction(repr(value))
 
 
-def less(score: float, amount: float | Fraction) -> float:
+def subtract(score: float, amount: float | Fraction) -> float:
     """`score - amount`, rounded once."""
     if not amount or math.isinf(score) or math.isinf(amount):
         return score - float(amount)

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.core.arithmetic import less
+from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 
@@ -59,6 +59,43 @@ class ThreadedScorer(Protocol):
         """The same scorer on this many threads."""
 
 
+@attrs.frozen(kw_only=True, eq=False)
+class Details:
+    """What lies behind one subset's score. Each part is None where it is unknown.
+
+    Attributes:
+        losses: Each row's loss, or else each fold's; lower is better. Under accuracy a row's
+            loss is 1 less its credit.
+        error: The score's standard error.
+        importances: One for each of the subset's features, in the order of their positions.
+            The higher it is, the more the feature is needed.
+    """
+
+    losses: NDArray[np.float64] | None = None
+    error: float | None = None
+    importances: NDArray[np.float64] | None = None
+
+
+@runtime_checkable
+class DetailScorer(Protocol):
+    """Tells more about a subset than its score, when a strategy asks."""
+
+    def details(self, subset: Subset) -> Details:
+        """The losses, standard error and importances behind the subset's score."""
+
+
+@runtime_checkable
+class FoldScorer(Protocol):
+    """Scores a subset on one fold at a time, so that a race can drop it early."""
+
+    @property
+    def n_folds(self) -> int:
+        """How many folds a whole score takes."""
+
+    def score_fold(self, subset: Subset, fold: int) -> float:
+        """The subset's score on one fold."""
+
+
 @runtime_checkable
 class AnswerRule(Protocol):
     """Picks the answer where the top score is not the sensible one, as with monotone scores."""
@@ -82,7 +119,7 @@ class Tolerance:
         return f"the smallest subset within {self.amount:g} of the best score"
 
     def choose(self, leaders: Sequence[State]) -> State:
-        floor = less(max(leaders).score, self.amount)
+        floor = subtract(max(leaders).score, self.amount)
         return next(state for state in leaders if not state.score < floor)
 
 
@@ -97,12 +134,17 @@ class Traits:
             `max_size`, a growing search also ends once it is ten sizes past this rule's choice.
         block: The most subsets in one call of `best_extensions`. Budgets and the journal act
             between calls, so one should take about a second at most.
+        tolerance: How far two routes to one subset's score may differ: this share of the score,
+            or of 1 if that is more. At 0 they give the very same float.
+        weighted: The score honours `data.weights`. Weighted rows are refused without this.
     """
 
     metric: str = "score"
     monotone: bool = False
     answer_rule: AnswerRule | None = None
     block: int = 1 << 16
+    tolerance: float = 0.0
+    weighted: bool = False
 
 
 def traits_of(scorer: object) -> Traits:

@@ -5,7 +5,7 @@ import math
 
 import attrs
 
-from statesearch.core.arithmetic import less
+from statesearch.core.arithmetic import subtract
 from statesearch.core.subset import Positions, Subset
 
 
@@ -37,7 +37,7 @@ class State:
 
     def beats(self, other: "State", by: float = 0.0) -> bool:
         """Whether this score, less `by`, exceeds the other's in exact arithmetic."""
-        return less(self.score, by) > other.score
+        return subtract(self.score, by) > other.score
 
     def __lt__(self, other: "State") -> bool:
         return self.rank > other.rank

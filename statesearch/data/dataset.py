@@ -47,6 +47,7 @@ class Dataset:
         name: Where the table came from.
         row_groups: For each row, the code of the group that it must stay with.
         time: For each row, a number that orders it in time.
+        weights: For each row, how much it counts; None if all count alike.
         left_out: The columns that are no features.
         notices: What a user should know about how the table was read.
         metric: What `metric=auto` means. Decided once, on all rows, and kept by `take_rows`.
@@ -62,6 +63,7 @@ class Dataset:
     name: str = "data"
     row_groups: NDArray[np.intp] | None = None
     time: NDArray[np.float64] | None = None
+    weights: NDArray[np.float64] | None = None
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[str, ...] = ()
     origin: Origin = attrs.field(factory=Origin)
@@ -117,7 +119,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """A digest of all that a score can depend on. Journals store it, so it must not change."""
         digest = hashlib.sha256(f"{self.X.shape} {self.task} {self.metric}".encode())
-        for values in (self.X, self.y, self.categorical, self.inner_groups):
+        for values in (self.X, self.y, self.categorical, self.inner_groups, self.weights):
             if values is not None:
                 # One bit pattern for NaN, whose sign and payload depend on how it arose.
                 plain = np.where(np.isnan(values), np.nan, values)
@@ -126,7 +128,8 @@ class Dataset:
 
     def take_rows(self, rows: NDArray[Any]) -> "Dataset":
         """The same columns, classes and metric, on some of the rows."""
-        by_row = {name: getattr(self, name) for name in ("X", "y", "row_groups", "time", "copies")}
+        names = ("X", "y", "row_groups", "time", "weights", "copies")
+        by_row = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {
             name: values[rows] for name, values in by_row.items() if values is not None
         }

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from statesearch.arrays import Floats
 from statesearch.data.cells.columns import Typist, are_dates, is_text
 from statesearch.data.cells.missing import AMONG_LABELS
-from statesearch.data.cells.numbers import Floats, are_whole
+from statesearch.data.cells.numbers import are_whole
 from statesearch.data.dataset import Dataset
 from statesearch.data.options import ReadOptions
 from statesearch.data.readers.memory import cell_text

@@ -8,7 +8,7 @@ from typing import Literal, NoReturn
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import SearchError
 
-Reason = Literal[
+StopReason = Literal[
     "finished",
     "max_evaluations",
     "max_seconds",
@@ -43,7 +43,7 @@ class Budget:
         self.max_seconds = math.inf if settings.max_seconds is None else settings.max_seconds
         self.spent = 0
         self.planned: int | None = None
-        self.stopped: Reason | None = None
+        self.stopped: StopReason | None = None
         self._began = self._last_tick = time.monotonic()
         self._spent_at_last_tick = 0
         self._paces: list[float] | None = None
@@ -52,7 +52,7 @@ class Budget:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def stop(self, reason: Reason) -> NoReturn:
+    def stop(self, reason: StopReason) -> NoReturn:
         self.stopped = self.stopped or reason
         raise Stop(self.stopped)
 

@@ -113,7 +113,7 @@ class Expander:
         leaders = ledger.leaders.within_bounds()
         if len(leaders) > 1 and size >= max(ledger.leaders.by_size):
             choice = rule.choose([ledger.unfolded(node) for node in leaders])
-            if size + ledger.space.folding.required_size - choice.size >= _SIZES_PAST_CHOICE:
+            if size + ledger.space.feature_map.required_size - choice.size >= _SIZES_PAST_CHOICE:
                 ledger.budget.stop("finished")
 
 

@@ -4,7 +4,7 @@ import itertools
 from array import array
 from collections.abc import Callable, Sequence
 
-from statesearch.core.arithmetic import less
+from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
 from statesearch.engine.budget import Budget
 from statesearch.engine.dispatch.calls import Scoring
@@ -41,7 +41,7 @@ class Ledger:
         self.budget = budget
         self.record = Record()
         self.leaders = Leaders(space, self.record)
-        self.nodes: dict[int, int] = {} if space.folding.required else {space.empty_key: ROOT}
+        self.nodes: dict[int, int] = {} if space.feature_map.required else {space.empty_key: ROOT}
         self.n_abandoned = 0
         self.proved_optimal = False
         self._settings = settings
@@ -75,7 +75,7 @@ class Ledger:
         affordable = int(min(total, budget.max_evaluations - budget.spent))
         if affordable:
             batch = batch.cut(0, affordable)
-            stream = self._scoring.pieces(self.space.folding.unfold_batch(batch))
+            stream = self._scoring.pieces(self.space.feature_map.unfold_batch(batch))
             try:
                 for start, scores in stream:
                     stop = start + len(scores)
@@ -92,7 +92,9 @@ class Ledger:
     ) -> None:
         """Take in the evaluator's scores for new subsets."""
         if (penalty := self.space.penalty) is not None:
-            scores = [less(score, penalty.of(at)) for score, at in zip(scores, batch, strict=True)]
+            scores = [
+                subtract(score, penalty.of(at)) for score, at in zip(scores, batch, strict=True)
+            ]
         start = 0
         if self._is_watched:
             # Pause at each possible new best, so that where the search stops does not depend on
@@ -124,7 +126,7 @@ class Ledger:
         total = count_subsets(self.space.n_features, sizes, cap=len(record))
         if total > len(record):
             return False
-        if sizes.start <= (0 if self.space.folding.required else 1) and (
+        if sizes.start <= (0 if self.space.feature_map.required else 1) and (
             sizes.stop > self.space.n_features
         ):
             return True
@@ -132,7 +134,7 @@ class Ledger:
 
     def unfolded(self, node: int) -> State:
         """A state in the user's terms."""
-        return self.space.folding.unfold_state(self.record.state(node))
+        return self.space.feature_map.unfold_state(self.record.state(node))
 
     def show_progress(self) -> None:
         if self._show_progress is not None:

@@ -18,7 +18,7 @@ from statesearch.core.scorers import (
     traits_of,
 )
 from statesearch.core.state import State
-from statesearch.engine.budget import Budget, Reason, Stop
+from statesearch.engine.budget import Budget, Stop, StopReason
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.calls import InOnePass, InOrder, OneByOne, Scoring
 from statesearch.engine.ledger import Ledger
@@ -138,7 +138,7 @@ class _Run:
             "run must return a State that the search gave it, or None"
         )
 
-    def result(self, stopped: Reason, returned: int | None = None) -> Result | None:
+    def result(self, stopped: StopReason, returned: int | None = None) -> Result | None:
         ledger, space = self.ledger, self._space
         record, leaders = ledger.record, ledger.leaders
         if leaders.best is None:
@@ -152,7 +152,7 @@ class _Run:
         is_top = record.scores[answer] == leaders.top_score
         return Result(
             record=record,
-            folding=space.folding,
+            feature_map=space.feature_map,
             answer=answer,
             leaders=tuple(node for _, node in sorted(leaders.by_size.items())),
             stopped=stopped,
@@ -169,10 +169,10 @@ class _Run:
             seconds=ledger.budget.seconds,
         )
 
-    def explain_no_answer(self, stopped: Reason) -> str:
+    def explain_no_answer(self, stopped: StopReason) -> str:
         space = self._space
         low, high = (
-            size + space.folding.required_size for size in (space.min_size, space.max_size)
+            size + space.feature_map.required_size for size in (space.min_size, space.max_size)
         )
         bounds = f"{low} features" if low == high else f"{low} to {high} features"
         if space.accept is not None:

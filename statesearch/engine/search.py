@@ -62,7 +62,7 @@ class Search:
         self.n_features = space.n_features
         self.min_size = space.min_size
         self.max_size = space.max_size
-        self.fewest = 0 if space.folding.required else 1
+        self.fewest = 0 if space.feature_map.required else 1
         self.start = from_sorted(space.start)
         self.full = from_sorted(tuple(range(space.n_features)))
         self.rng = np.random.default_rng(seed)

@@ -28,7 +28,7 @@ def sweep(ledger: Ledger, scorer: Any, cache: ScoreCache | None, *, each_size: b
     prunable = (
         isinstance(scorer, PruningScorer)
         and space.accept is None
-        and not space.folding.has_groups
+        and not space.feature_map.has_groups
         and (space.penalty is None or space.penalty.is_uniform)
     )
     if prunable and total > MOST_RECORDED_IF_PRUNABLE:
@@ -116,7 +116,7 @@ class _Pruning:
         survivors = [
             (folded, key, score)
             for positions, score in self._survivors(base, n_free, floors)
-            if (key := space.key(folded := space.folding.fold(positions))) not in ledger.nodes
+            if (key := space.key(folded := space.feature_map.fold(positions))) not in ledger.nodes
         ]
         ledger.n_abandoned += n_new - len(survivors)
         ledger.budget.spent += n_new - len(survivors)
@@ -136,15 +136,18 @@ class _Pruning:
         return floor + cost - 1e-12 * (abs(floor) + cost)
 
     def _survivors(self, base: Positions, n_free: int, floors: dict[int, float]) -> Scored:
-        folding = self._space.folding
-        fixed, free = folding.unfold(base), tuple(unit[0] for unit in folding.units[:n_free])
+        feature_map = self._space.feature_map
+        fixed, free = (
+            feature_map.unfold(base),
+            tuple(unit[0] for unit in feature_map.units[:n_free]),
+        )
         block = hashlib.sha256(repr((fixed, free, floors)).encode()).hexdigest()[:32]
         if self._cache is not None and block in self._cache.blocks:
             return self._cache.blocks[block]
         try:
             best = self._scorer.best_extensions(from_sorted(fixed), from_sorted(free), floors)
         except Exception as error:
-            subset = f"{spell(fixed, folding.names)} or an extension of it"
+            subset = f"{spell(fixed, feature_map.names)} or an extension of it"
             raise evaluator_error(error, subset) from error
         survivors = [(best[c].subset.positions, float(best[c].score)) for c in sorted(best)]
         if self._cache is not None:

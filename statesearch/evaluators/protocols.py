@@ -1,14 +1,14 @@
 """What an evaluator is, and what one that can also predict offers."""
 
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.resampling.trial import Trial
 
 
 @runtime_checkable
@@ -19,20 +19,18 @@ class Evaluator(Protocol):
         """A function from a subset of `data`'s features to its score. Higher is better."""
 
 
-@attrs.frozen(eq=False)
-class Trial:
-    """How a learner did on rows that it was not trained on.
+class Model(Protocol):
+    """What a learner's `fit(data, subset)` returns.
 
-    Attributes:
-        score: The metric over the test rows.
-        metric: The metric's name.
-        outcomes: For each test row: with classes, its credit (1 if right, 0 if wrong, 1/t in a
-            tie of t classes that includes its own); with a numeric target, the prediction.
+    It is asked about rows that have the training rows' features, category codes and classes, and
+    reads only the subset's columns.
     """
 
-    score: float
-    metric: str
-    outcomes: NDArray[np.float64]
+    def predict(self, data: Dataset) -> NDArray[Any]:
+        """For each row, an index into `data.classes`, or the predicted number."""
+
+    def predict_proba(self, data: Dataset) -> NDArray[np.float64]:
+        """For each row, the probability of each of `data.classes`. It may be left out."""
 
 
 @runtime_checkable

@@ -93,7 +93,7 @@ class Layout:
 
 def lay_out(result: Result) -> Layout:
     """Fill each layer with the path, then the expanded states, then their best children."""
-    record, folding = result.record, result.folding
+    record, feature_map = result.record, result.feature_map
     children = _children(record)
     path = record.lineage(result.answer)
     if record.origins[path[0]] == ROOT:
@@ -105,7 +105,7 @@ def lay_out(result: Result) -> Layout:
         for row, node in enumerate(nodes)
     ]
     index = {node: at for at, (node, _, _) in enumerate(placed)}
-    subsets = {node: folding.unfold_state(record.state(node)).subset for node in index}
+    subsets = {node: feature_map.unfold_state(record.state(node)).subset for node in index}
     scores = {node: record.state(node).score for node in index}
     ranked = sorted(filter(math.isfinite, scores.values())) or [0.0]
     on_path, nodes = set(path), []
@@ -129,7 +129,7 @@ def lay_out(result: Result) -> Layout:
             )
         )
     return Layout(
-        sizes=[size + folding.required_size for size in layers],
+        sizes=[size + feature_map.required_size for size in layers],
         nodes=nodes,
         answer=index[result.answer],
         steps=_steps(children, index),

@@ -9,13 +9,11 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.errors import HeldOutError
-from statesearch.evaluators.protocols import Trial
 from statesearch.resampling.splits import Plan, Rows, independent_units
-
-Floats = NDArray[np.float64]
+from statesearch.resampling.trial import Trial
 
 
 @attrs.frozen(eq=False)

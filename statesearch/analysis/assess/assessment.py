@@ -229,9 +229,11 @@ class Assessment:
     @functools.cached_property
     def _labels(self) -> dict[int, str]:
         """For each feature that was left open, its own name or its group's."""
-        folding = self._procedure.folding(self.data.feature_names)
-        labels = unit_labels(folding, self._procedure.settings)
-        return {at: name for name, unit in zip(labels, folding.units, strict=True) for at in unit}
+        feature_map = self._procedure.feature_map(self.data.feature_names)
+        labels = unit_labels(feature_map, self._procedure.settings)
+        return {
+            at: name for name, unit in zip(labels, feature_map.units, strict=True) for at in unit
+        }
 
     def _chosen(self, result: Result) -> list[str]:
         return list(dict.fromkeys(self._labels[at] for at in result.subset if at in self._labels))

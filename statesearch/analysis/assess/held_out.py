@@ -10,9 +10,10 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.errors import HeldOutError
-from statesearch.evaluators.protocols import Learner, Trial
+from statesearch.evaluators.protocols import Learner
 from statesearch.resampling.estimates import Pool
 from statesearch.resampling.splits import Plan
+from statesearch.resampling.trial import Trial
 
 _MOST_SIZES = 24
 

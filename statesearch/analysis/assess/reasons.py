@@ -14,7 +14,7 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Search
 from statesearch.engine.space.constraints import FeatureNames
-from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import EvaluatorError, ScoreError
 from statesearch.procedure import Procedure
@@ -56,9 +56,9 @@ def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Re
         journal=given.journal,
         progress=bool(given.progress) and "dropping and swapping",
     )
-    folding = attrs.evolve(procedure, settings=settings).folding(data.feature_names)
-    answer = Subset(folding.fold(result.subset.positions))
-    probe = _Probe(data, folding, answer, max(result.n_evaluations, _ALWAYS_AFFORDABLE))
+    feature_map = attrs.evolve(procedure, settings=settings).feature_map(data.feature_names)
+    answer = Subset(feature_map.fold(result.subset.positions))
+    probe = _Probe(data, feature_map, answer, max(result.n_evaluations, _ALWAYS_AFFORDABLE))
     try:
         # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
         with contextlib.suppress(EvaluatorError, ScoreError):
@@ -67,7 +67,7 @@ def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Re
             )
     except KeyboardInterrupt:
         raise Interrupted(result) from None
-    labels = unit_labels(folding, given)
+    labels = unit_labels(feature_map, given)
     return [
         Reason(
             labels[unit],
@@ -78,11 +78,11 @@ def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Re
     ]
 
 
-def unit_labels(folding: Folding, settings: Settings) -> list[str]:
+def unit_labels(feature_map: FeatureMap, settings: Settings) -> list[str]:
     """The name of the feature, or of the group, at each of the strategy's positions."""
-    groups = FeatureNames(folding.names, settings.feature_groups).groups
+    groups = FeatureNames(feature_map.names, settings.feature_groups).groups
     named = {members: name for name, members in groups.items()}
-    return [named.get(unit, folding.names[unit[0]]) for unit in folding.units]
+    return [named.get(unit, feature_map.names[unit[0]]) for unit in feature_map.units]
 
 
 @attrs.frozen(kw_only=True)
@@ -96,11 +96,11 @@ class _AddOneOf(Add):
 class _Probe:
     """A strategy, so that it gets the engine's batches, workers and journal."""
 
-    def __init__(self, data: Dataset, folding: Folding, answer: Subset, budget: int) -> None:
+    def __init__(self, data: Dataset, feature_map: FeatureMap, answer: Subset, budget: int) -> None:
         self.losses: dict[int, float] = {}
         self.stand_ins: dict[int, list[tuple[int, float]]] = {}
         self._data = data
-        self._folding = folding
+        self._folding = feature_map
         self._answer = answer
         self._budget = budget
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from statesearch.core.arithmetic import less
+from statesearch.core.arithmetic import subtract
 from statesearch.engine.result.result import Result
 from statesearch.errors import import_extra
 from statesearch.files import PathLike, replacing
@@ -91,7 +91,7 @@ class Comparison:
         """How far a run's answer scores below the optimum; None if that is not known."""
         if run.result is None or (optimum := self.optima.get(run.evaluator)) is None:
             return None
-        return 0.0 if run.result.score == optimum else less(optimum, run.result.score)
+        return 0.0 if run.result.score == optimum else subtract(optimum, run.result.score)
 
     @property
     def standings(self) -> list[Standing]:

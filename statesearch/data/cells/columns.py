@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.data.cells import dates, labels, missing, numbers
-from statesearch.data.cells.numbers import Floats
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Cells, Table

@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.data.cells import missing
 from statesearch.data.table import Cells
-
-Floats = NDArray[np.float64]
 
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|^(?:kr|Rs)\.?(?= ))"
 _ANY_NUMBER = re.compile(r"[^\w]{0,3}\d[\d.,' ]*(?:e[-+\u2212]?\d+)?[^\w]{0,3}|[-+]?inf", re.I)

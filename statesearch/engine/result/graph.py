@@ -9,20 +9,20 @@ from typing import Any
 import networkx as nx
 
 from statesearch.engine.result.record import ROOT, Record
-from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import OptionError
 from statesearch.files import PathLike, replacing
 from statesearch.strict_json import json_score
 from statesearch.text import printable
 
 
-def build_graph(record: Record, folding: Folding, answer: int) -> nx.DiGraph:
+def build_graph(record: Record, feature_map: FeatureMap, answer: int) -> nx.DiGraph:
     """Attributes are plain scalars, since the GraphML and GEXF writers refuse others."""
     edges = list(record.edges())
     expanded = record.expanded.keys() | {source for source, _, _ in edges}
     lineage = record.lineage(answer)
     on_path, scores = set(lineage), record.scores
-    names = [printable(name) for name in folding.names]  # XML cannot hold control characters.
+    names = [printable(name) for name in feature_map.names]  # XML cannot hold control characters.
     graph = nx.DiGraph()
     shift = int(ROOT in expanded)
     if shift:
@@ -32,8 +32,8 @@ def build_graph(record: Record, folding: Folding, answer: int) -> nx.DiGraph:
         folded = record.positions(node)
         graph.add_node(
             node + shift,
-            features=", ".join([names[position] for position in folding.unfold(folded)]),
-            size=len(folded) + folding.required_size,
+            features=", ".join([names[position] for position in feature_map.unfold(folded)]),
+            size=len(folded) + feature_map.required_size,
             score=scores[node],
             expanded=node in expanded,
             on_path=node in on_path,

@@ -9,9 +9,9 @@ import attrs
 
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.engine.budget import Reason
+from statesearch.engine.budget import StopReason
 from statesearch.engine.result.record import Record
-from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import import_extra
 from statesearch.files import PathLike
 from statesearch.strict_json import json_score
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import networkx
     import pandas
 
-_WHY: dict[Reason, str] = {
+_WHY: dict[StopReason, str] = {
     "finished": "the strategy finished",
     "max_evaluations": "max_evaluations was spent",
     "max_seconds": "max_seconds was spent",
@@ -35,9 +35,9 @@ _WHY: dict[Reason, str] = {
 class States(Sequence[State]):
     """Every state that a search recorded, in the order of scoring. Each is built when asked for."""
 
-    def __init__(self, record: Record, folding: Folding) -> None:
+    def __init__(self, record: Record, feature_map: FeatureMap) -> None:
         self._record = record
-        self._folding = folding
+        self._folding = feature_map
 
     def __len__(self) -> int:
         return len(self._record)
@@ -89,10 +89,10 @@ class Result:
     """
 
     record: Record
-    folding: Folding
+    feature_map: FeatureMap
     answer: int
     leaders: tuple[int, ...]
-    stopped: Reason
+    stopped: StopReason
     optimal: bool
     n_abandoned: int
     curve: tuple[tuple[int, float], ...]
@@ -108,7 +108,7 @@ class Result:
     @functools.cached_property
     def states(self) -> Sequence[State]:
         """Every state scored, in order."""
-        return States(self.record, self.folding)
+        return States(self.record, self.feature_map)
 
     @property
     def subset(self) -> Subset:
@@ -148,17 +148,17 @@ class Result:
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The names of all the features, chosen or not."""
-        return self.folding.names
+        return self.feature_map.names
 
     def names_of(self, subset: Subset) -> list[str]:
         """The names of a subset's features."""
-        return [self.folding.names[position] for position in subset]
+        return [self.feature_map.names[position] for position in subset]
 
     def graph(self) -> "networkx.DiGraph":
         """The explored graph. Nodes are integers in the order of scoring."""
         from statesearch.engine.result.graph import build_graph
 
-        return build_graph(self.record, self.folding, self.answer)
+        return build_graph(self.record, self.feature_map, self.answer)
 
     def write_graph(self, path: PathLike) -> None:
         """Write the graph as `.graphml`, `.gexf`, `.json` (node-link) or `.dot`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from statesearch.core.subset import NO_FLIP
 from statesearch.engine.result.record import NOWHERE, ROOT, Record
-from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import DataError, FileError, MissingFileError
 from statesearch.files import PathLike, replacing
 from statesearch.strict_json import json_score, json_scores
@@ -23,7 +23,7 @@ _PLAIN_FIELDS = (
 
 
 def write_fields(fields: Mapping[str, Any], path: PathLike) -> None:
-    record, folding = fields["record"], fields["folding"]
+    record, feature_map = fields["record"], fields["feature_map"]
     bases = {base: number for number, base in enumerate(dict.fromkeys(record.bases))}
     document = {
         "format": FORMAT,
@@ -31,10 +31,10 @@ def write_fields(fields: Mapping[str, Any], path: PathLike) -> None:
         **{name: fields[name] for name in _PLAIN_FIELDS},
         "leaders": fields["leaders"],
         "curve": [[count, json_score(score)] for count, score in fields["curve"]],
-        "names": folding.names,
-        "units": folding.units,
-        "required": folding.required,
-        "required_size": folding.required_size,
+        "names": feature_map.names,
+        "units": feature_map.units,
+        "required": feature_map.required,
+        "required_size": feature_map.required_size,
         "bases": list(bases),
         "states": {
             "base": [bases[base] for base in record.bases],
@@ -82,37 +82,37 @@ def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
         revisits=[(node, str(name), array("i", to)) for node, name, to in document["revisits"]],
         expanded=dict.fromkeys(document["expanded"]),
     )
-    folding = Folding(
+    feature_map = FeatureMap(
         names=tuple(map(str, document["names"])),
         units=tuple(map(tuple, document["units"])),
         required=tuple(document["required"]),
         required_size=int(document["required_size"]),
     )
-    _check_references(record, folding, [document["answer"], *document["leaders"]])
+    _check_references(record, feature_map, [document["answer"], *document["leaders"]])
     return {
         **{name: document[name] for name in _PLAIN_FIELDS},
         "record": record,
-        "folding": folding,
+        "feature_map": feature_map,
         "leaders": tuple(document["leaders"]),
         "curve": tuple((count, float(score)) for count, score in document["curve"]),
     }
 
 
-def _check_references(record: Record, folding: Folding, leaders: list[int]) -> None:
+def _check_references(record: Record, feature_map: FeatureMap, leaders: list[int]) -> None:
     """Refuse now what would otherwise fail, or loop, when the result is used."""
     columns = (record.bases, record.flips, record.origins, record.operators)
     if any(len(column) != len(record) for column in columns):
         raise ValueError("the states' columns differ in length")
     if any(not NOWHERE <= origin < node for node, origin in enumerate(record.origins)):
         raise ValueError("a state comes before its origin")
-    n_units = len(folding.units)
+    n_units = len(feature_map.units)
     references = [
         (leaders, range(len(record))),
         (record.flips, range(NO_FLIP, n_units)),
         ([i for base in set(record.bases) for i in base], range(n_units)),
         (
-            [i for unit in (*folding.units, folding.required) for i in unit],
-            range(len(folding.names)),
+            [i for unit in (*feature_map.units, feature_map.required) for i in unit],
+            range(len(feature_map.names)),
         ),
         ([source for source, _, _ in record.revisits], range(ROOT, len(record))),
         ([node for _, _, nodes in record.revisits for node in nodes], range(len(record))),

@@ -10,7 +10,7 @@ from typing import Any
 
 from statesearch.core.arithmetic import meant
 from statesearch.core.subset import Positions, refuse_mask
-from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings, feature_keys
 from statesearch.engine.space.space import Penalty, Space
 from statesearch.errors import OptionError, OptionTypeError, suggest
@@ -94,13 +94,13 @@ def build_space(names: Sequence[str], settings: Settings) -> Space:
             raise OptionError(f"{features.label(min(clash))} is both {role} and excluded")
 
     free = tuple(itertools.filterfalse((required | excluded).__contains__, features.all_units()))
-    folding = Folding(features.names, free, _flatten(required), len(required))
+    feature_map = FeatureMap(features.names, free, _flatten(required), len(required))
     min_size, max_size = _bounds(settings, len(required), len(free))
     return Space(
-        folding=folding,
+        feature_map=feature_map,
         min_size=min_size,
         max_size=max_size,
-        start=folding.fold(_flatten(start)),
+        start=feature_map.fold(_flatten(start)),
         accept=settings.accept,
         penalty=_penalty(settings.penalty, features, required, free),
     )

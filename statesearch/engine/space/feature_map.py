@@ -11,7 +11,7 @@ from statesearch.engine.space.batch import Batch, Fan, Listing
 
 
 @attrs.frozen(slots=False)
-class Folding:
+class FeatureMap:
     """Required and excluded features are folded away, and each group into one position.
 
     Units are ordered by their first feature. So subsets of one size compare in the same way,

@@ -10,7 +10,7 @@ import numpy as np
 from statesearch.core.state import State
 from statesearch.core.subset import Positions, Subset, from_sorted, refuse_mask
 from statesearch.engine.space.batch import key_terms
-from statesearch.engine.space.feature_map import Folding
+from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import SearchError
 
 SubsetLike = State | Iterable[int]
@@ -42,7 +42,7 @@ class Penalty:
 class Space:
     """Sizes and positions here are the strategy's, except in what `accept` is given."""
 
-    folding: Folding
+    feature_map: FeatureMap
     min_size: int
     max_size: int
     start: Positions
@@ -54,19 +54,19 @@ class Space:
 
     @terms.default
     def _terms_of_units(self) -> list[int]:
-        terms = key_terms(len(self.folding.names))
-        if self.folding.is_identity:
+        terms = key_terms(len(self.feature_map.names))
+        if self.feature_map.is_identity:
             return terms
-        return [sum(terms[feature] for feature in unit) for unit in self.folding.units]
+        return [sum(terms[feature] for feature in unit) for unit in self.feature_map.units]
 
     @empty_key.default
     def _key_of_required(self) -> int:
-        terms = key_terms(len(self.folding.names))
-        return sum(terms[feature] for feature in self.folding.required)
+        terms = key_terms(len(self.feature_map.names))
+        return sum(terms[feature] for feature in self.feature_map.required)
 
     @property
     def n_features(self) -> int:
-        return len(self.folding.units)
+        return len(self.feature_map.units)
 
     @property
     def sizes(self) -> range:
@@ -97,7 +97,9 @@ class Space:
         return positions
 
     def accepts(self, folded: Positions) -> bool:
-        return self.accept is None or bool(self.accept(from_sorted(self.folding.unfold(folded))))
+        return self.accept is None or bool(
+            self.accept(from_sorted(self.feature_map.unfold(folded)))
+        )
 
     def admits(self, folded: Positions) -> bool:
         """Whether the subset may be the answer."""

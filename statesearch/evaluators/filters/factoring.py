@@ -5,11 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.filters.double_double import add, add_products, multiply, reciprocal
 from statesearch.evaluators.filters.prefixes import Plan, shared_and_size
 from statesearch.evaluators.jit.compiling import inlined, kernel
-
-Floats = NDArray[np.float64]
 
 
 @kernel

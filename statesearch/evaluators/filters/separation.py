@@ -12,12 +12,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.core.scorers import Traits
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
 from statesearch.evaluators.filters.choices import Measure
 from statesearch.evaluators.filters.columns import MOST_COLUMNS, RIDGE, Columns
-from statesearch.evaluators.filters.factoring import Floats, factor
+from statesearch.evaluators.filters.factoring import factor
 from statesearch.evaluators.filters.pairs import PairCache
 from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer
 from statesearch.evaluators.filters.worth import WorthItsColumns

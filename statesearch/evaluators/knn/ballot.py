@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
@@ -26,7 +27,6 @@ from statesearch.evaluators.jit.vectors import (
     where,
 )
 from statesearch.evaluators.knn.problem import TIE
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Singles, aligned
 from statesearch.evaluators.knn.target import Target
 

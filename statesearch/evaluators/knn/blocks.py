@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features, Singles, Table, aligned
 
 

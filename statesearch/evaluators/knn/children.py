@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.threads import Pool, cut
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.blocks import Blocks, blocks_of
@@ -11,7 +12,6 @@ from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledge
 from statesearch.evaluators.knn.losses import read_scores
 from statesearch.evaluators.knn.runs import score_alone
 from statesearch.evaluators.knn.subsets import score_subsets
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
@@ -27,7 +28,7 @@ from statesearch.evaluators.jit.vectors import (
 from statesearch.evaluators.knn.ballot import credit
 from statesearch.evaluators.knn.blocks import Blocks
 from statesearch.evaluators.knn.losses import charge, loss_of
-from statesearch.evaluators.knn.survey import CROWD, Floats
+from statesearch.evaluators.knn.survey import CROWD
 from statesearch.evaluators.knn.table import Features, Singles, Table, z_at
 from statesearch.evaluators.knn.target import Target
 

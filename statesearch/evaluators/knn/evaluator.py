@@ -11,8 +11,8 @@ from statesearch.errors import DataError, OptionError
 from statesearch.evaluators.knn import trials
 from statesearch.evaluators.knn.problem import Problem, Scale, Ties, pose
 from statesearch.evaluators.knn.twin import Twin
-from statesearch.evaluators.protocols import Trial
 from statesearch.options import option
+from statesearch.resampling.trial import Trial
 
 if TYPE_CHECKING:
     from statesearch.evaluators.knn.scorer import KnnScorer

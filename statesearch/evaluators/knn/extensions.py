@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.threads import LONGEST_CALL, Pool
@@ -19,7 +20,6 @@ from statesearch.evaluators.knn.patterns import Patterns, new_patterns
 from statesearch.evaluators.knn.plans import plan
 from statesearch.evaluators.knn.sieve import Stems, in_singles, new_sieve, sift_stems
 from statesearch.evaluators.knn.subsets import score_subsets
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
 

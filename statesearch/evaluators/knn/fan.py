@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
@@ -41,7 +42,6 @@ from statesearch.evaluators.knn.cloud import Cloud
 from statesearch.evaluators.knn.losses import LIMBS, charge, loss_of
 from statesearch.evaluators.knn.patterns import Patterns, mix_exactly, mix_rows
 from statesearch.evaluators.knn.shells import Shells, Stem
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import (
     Features,
     Table,

@@ -7,6 +7,7 @@ equal in exact arithmetic therefore give the same float.
 
 from typing import Any
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
@@ -18,7 +19,6 @@ from statesearch.evaluators.jit.vectors import (
     sum_of,
     where,
 )
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.target import Target
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import WIDTH, Lanes, load, multiply_add, splat, store, where
 from statesearch.evaluators.knn.blocks import Blocks
 from statesearch.evaluators.knn.cloud import Rows
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Singles, aligned, term
 
 

@@ -6,9 +6,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset, Metric
 from statesearch.errors import DataError
-from statesearch.evaluators.knn.survey import Floats, Survey, survey
+from statesearch.evaluators.knn.survey import Survey, survey
 from statesearch.evaluators.knn.target import Target, encode
 
 Scale = Literal["standard", "range", "none"]

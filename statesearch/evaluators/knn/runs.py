@@ -6,12 +6,12 @@ rounded. Rows of equal value share them. The arithmetic is the definition's own.
 
 import numpy as np
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import WIDTH, load
 from statesearch.evaluators.knn.cloud import Rows
 from statesearch.evaluators.knn.losses import LIMBS, charge, loss_of, read_totals
 from statesearch.evaluators.knn.problem import TIE
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import Target
 
 

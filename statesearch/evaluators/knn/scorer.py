@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.core.scorers import Traits
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
@@ -19,7 +20,6 @@ from statesearch.evaluators.knn import extensions
 from statesearch.evaluators.knn.children import Children
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.subsets import predict, score_subsets
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.textbook import predict_first
 from statesearch.evaluators.knn.workspace import Workspace

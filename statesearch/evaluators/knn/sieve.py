@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     STRIP,
@@ -43,7 +44,6 @@ from statesearch.evaluators.knn.ballot import FAR
 from statesearch.evaluators.knn.blocks import Blocks
 from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips, point_offset
 from statesearch.evaluators.knn.patterns import Patterns, mix_rows
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features, Singles, Table, aligned, stretch, term
 from statesearch.evaluators.knn.target import Target
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     STRIP,
@@ -29,7 +30,6 @@ from statesearch.evaluators.knn import ballot as voting
 from statesearch.evaluators.knn.ballot import CHUNK, Ballot
 from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, point_offset
 from statesearch.evaluators.knn.losses import charge, loss_of
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import (
     Features,
     Table,

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.threads import LONGEST_CALL, Pool, cut
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.cloud import Rows, new_cloud
 from statesearch.evaluators.knn.losses import LIMBS, read_totals
 from statesearch.evaluators.knn.single import predict_each
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features
 from statesearch.evaluators.knn.workspace import Workspace
 

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from statesearch.arrays import Floats
 
 CROWD = 24
 _BELOW_INFINITY = np.finfo(np.float64).max.view(np.uint64)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.data.dataset import Metric
-
-Floats = NDArray[np.float64]
 
 
 class Target(NamedTuple):

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import kernel
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import Target
 
 

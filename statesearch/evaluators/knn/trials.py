@@ -6,12 +6,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Metric
 from statesearch.evaluators.knn.problem import Problem
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.target import encode
-from statesearch.evaluators.protocols import Trial
+from statesearch.resampling.trial import Trial
 
 
 def nearest(problem: Problem, train: Dataset, test: Dataset) -> Trial:

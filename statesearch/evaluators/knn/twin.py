@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.knn.problem import TIE, Problem
-from statesearch.evaluators.knn.survey import Floats
 
 _PAIRS_AT_ONCE = 1 << 16
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.ballot import CHUNK, Ballot, new_ballot
 from statesearch.evaluators.knn.blocks import Blocks, all_blocks
@@ -14,7 +15,6 @@ from statesearch.evaluators.knn.fan import Memo
 from statesearch.evaluators.knn.plans import MOST_BLOCKS_OF_PATTERNS
 from statesearch.evaluators.knn.problem import Problem
 from statesearch.evaluators.knn.shells import Shells, new_shells
-from statesearch.evaluators.knn.survey import Floats
 from statesearch.evaluators.knn.table import Features, tabulate
 
 FEWEST_ROWS_TO_SORT = 128

@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from statesearch.arrays import Floats
 from statesearch.evaluators.wrappers.encoding import Mixed
-
-Floats = NDArray[np.float64]
 
 # Added to the variances of standardized columns, as in GaussianNB.
 _RIDGE = 1e-9

@@ -7,10 +7,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.data.dataset import Feature
 from statesearch.errors import import_extra
-
-Floats = NDArray[np.float64]
 
 
 class Encoding(Protocol):

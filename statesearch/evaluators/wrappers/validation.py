@@ -13,14 +13,15 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring, get_scorer_names
 
+from statesearch.arrays import Floats
 from statesearch.core.scorers import Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.errors import DataError, OptionError, suggest
-from statesearch.evaluators.protocols import Trial
-from statesearch.evaluators.wrappers.encoding import Encoding, Floats
+from statesearch.evaluators.wrappers.encoding import Encoding
 from statesearch.resampling.inner_folds import Fold, seeded_splitter
 from statesearch.resampling.metrics import METRICS, mean
+from statesearch.resampling.trial import Trial
 
 
 class Rows(NamedTuple):
@@ -113,7 +114,7 @@ class Model:
         return Trial(score, self.metric, outcomes.astype(np.float64))
 
 
-class FoldScorer:
+class EstimatorScorer:
     """A model's score over the folds."""
 
     def __init__(self, model: Model, data: Dataset, folds: list[Fold]) -> None:

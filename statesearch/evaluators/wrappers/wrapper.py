@@ -9,11 +9,11 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, OptionTypeError
-from statesearch.evaluators.protocols import Trial
 from statesearch.evaluators.wrappers.describing import describe
 from statesearch.evaluators.wrappers.encoding import AsGiven, Encoding
 from statesearch.options import option
 from statesearch.resampling.inner_folds import FixedFolds, make_folds
+from statesearch.resampling.trial import Trial
 
 if TYPE_CHECKING:
     from statesearch.evaluators.wrappers.validation import Model
@@ -46,9 +46,9 @@ class CrossValidated:
             raise OptionTypeError(f"scoring must be one name or scorer, not {self.scoring!r}")
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.wrappers.validation import FoldScorer
+        from statesearch.evaluators.wrappers.validation import EstimatorScorer
 
-        return FoldScorer(self._model(data), data, make_folds(self.cv, data, self.seed))
+        return EstimatorScorer(self._model(data), data, make_folds(self.cv, data, self.seed))
 
     def trial(self, train: Dataset, test: Dataset, subset: Subset) -> Trial:
         """Fit on `train` alone, and score `test` under the same scoring."""
