@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,8 +15,17 @@ from statesearch.data.dataset import Dataset, Feature, Kind, LeftOut
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
-from statesearch.data.roles import Finder, Roles, with_column, with_groups, with_time
+from statesearch.data.roles import (
+    REASONS,
+    Finder,
+    Roles,
+    with_column,
+    with_groups,
+    with_time,
+    with_weights,
+)
 from statesearch.data.screening import Verdict, screen, with_doubts
+from statesearch.data.spare import SpareColumn
 from statesearch.data.table import Table
 from statesearch.data.target import (
     USUAL_NAMES,
@@ -44,15 +54,20 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
         raise OptionError(f"{listed(both)} cannot be both numeric and categorical")
     table, groups_name = with_column(table, roles.row_groups, "row_groups")
     table, time_name = with_column(table, roles.time, "time")
+    table, weights_name = with_column(table, roles.weights, "weights")
     table, target = with_column(table, roles.target, "target")
     notices = list(table.notices)
     if target is None:
-        target, chosen = _choose_target(table, own_names, {groups_name, time_name, *ignore})
+        target, chosen = _choose_target(
+            table, own_names, {groups_name, time_name, weights_name, *ignore}
+        )
         notices += chosen
     if len(table.names) == 1:
         raise _no_features(table, target, ())
-    if target in (groups_name, time_name):
-        raise OptionError(f"{quoted(target)} cannot be the target and also group or order the rows")
+    if target in (groups_name, time_name, weights_name):
+        raise OptionError(
+            f"{quoted(target)} cannot be the target and also group, order or weight the rows"
+        )
 
     task = roles.task or (
         "regression" if target in numeric else "classification" if target in categorical else None
@@ -66,7 +81,7 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
 
     typist = Typist(labelled, options)
     verdicts = dict.fromkeys(ignore - {target}, Verdict("ignored on request"))
-    for name, reason in [(groups_name, "groups the rows"), (time_name, "orders the rows in time")]:
+    for name, reason in zip((groups_name, time_name, weights_name), REASONS.values(), strict=True):
         if name is not None:
             verdicts[name] = Verdict(reason, identifies=True)
     cells = dict(zip(labelled.names, labelled.columns, strict=True))
@@ -113,7 +128,11 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
                 kind: Kind = "categorical" if column.categories else "numeric"
                 features.append(Feature(name, kind, column.categories))
                 notices += filter(None, [column.notice])
-    left_out = tuple(LeftOut(name, verdicts[name].reason) for name in own_names if name in verdicts)
+    left_out = tuple(
+        LeftOut(name, verdicts[name].reason, verdicts[name].kind)
+        for name in own_names
+        if name in verdicts
+    )
     if not features:
         raise _no_features(table, target, left_out)
     data = Dataset(
@@ -137,8 +156,28 @@ def build(table: Table, roles: Roles, options: ReadOptions) -> Dataset:
         ),
     )
     if groups_name is not None:
-        return with_groups(data, typist, groups_name)
+        data = with_groups(data, typist, groups_name)
+    if weights_name is not None:
+        data = with_weights(data, typist, weights_name)
     return data if time_name is None else with_time(data, typist, time_name)
+
+
+def spare_columns(data: Dataset) -> list[SpareColumn]:
+    table, rows, spare = data.origin.table, data.origin.rows, []
+    for column in data.left_out:
+        if table is None or column.kind not in ("identifier", "dates"):
+            continue
+        typist = Typist(table, attrs.evolve(data.origin.options, match_case=True))
+        cells = table.cells(column.name) if rows is None else table.cells(column.name).take(rows)
+        if column.kind == "identifier":
+            found = typist.categorical(column.name, cells)
+            spare.append(SpareColumn(column.name, "identifier", found.values, found.categories))
+        else:
+            with contextlib.suppress(DataError):
+                spare.append(
+                    SpareColumn(column.name, "dates", typist.numeric(column.name, cells).values)
+                )
+    return spare
 
 
 @contextlib.contextmanager

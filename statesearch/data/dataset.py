@@ -32,6 +32,7 @@ class LeftOut:
 
     name: str
     reason: str
+    kind: str = "other"
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)

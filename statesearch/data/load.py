@@ -9,8 +9,8 @@ from typing import Any
 
 import attrs
 
-from statesearch.data import dependence
 from statesearch.data.dataset import Dataset, Task
+from statesearch.data.dependence_rules import infer_dependence
 from statesearch.data.examples import EXAMPLES
 from statesearch.data.messages import setting
 from statesearch.data.options import ReadOptions
@@ -20,8 +20,6 @@ from statesearch.errors import DataError, OptionError, OptionTypeError
 
 Columns = str | int | Iterable[str | int]
 
-_COPIES = "repeat an earlier row in every feature, so each row is left out with its copies"
-
 
 def load(
     source: Any,
@@ -29,6 +27,8 @@ def load(
     *,
     row_groups: Any = None,
     time: Any = None,
+    weights: Any = None,
+    independent: bool = False,
     task: Task | None = None,
     sheet: str | int | None = None,
     numeric: Columns = (),
@@ -56,6 +56,8 @@ def load(
             patient's; from Python also its values. A group is never split.
         time: The column of numbers or dates that orders the rows; from Python also its values.
             Held-out rows then come after those that are trained on.
+        weights: The column that says how much each row counts; from Python also its values.
+        independent: Take the rows as independent: infer no groups, time order or copies.
         task: Either classification or regression. By default it follows from the target's values.
         sheet: The sheet of a workbook, by name or position. By default the largest.
         numeric: Columns to read as numbers.
@@ -82,8 +84,6 @@ def load(
         >>> load([[1.5, 7], [2.5, 3], [0.5, 4]], target=["a", "b", "a"]).feature_names
         ('x0', 'x1')
     """
-    if row_groups is not None and time is not None:
-        raise OptionError(f"give {setting('row_groups')} or {setting('time')}, not both")
     if task not in (None, "classification", "regression"):
         raise OptionError(f"{setting('task')} must be classification or regression, not {task!r}")
     options = ReadOptions(
@@ -98,23 +98,42 @@ def load(
     lists = {"numeric": numeric, "categorical": categorical, "include": include, "ignore": ignore}
     columns = {option: _as_list(option, given) for option, given in lists.items()}
     source, target = resolve_source(source, target)
-    unchanged = all(given is None for given in (target, row_groups, time, task))
+    unchanged = all(given is None for given in (target, row_groups, time, weights, task))
     if isinstance(source, Dataset) and unchanged and not any(columns.values()):
-        return source
+        return attrs.evolve(source, copies=None) if independent else source
 
-    from statesearch.data.building import build
+    from statesearch.data.building import build, spare_columns
     from statesearch.data.revising import revise
     from statesearch.data.roles import Roles
 
-    roles = Roles(target=target, row_groups=row_groups, time=time, task=task, **columns)
+    roles = Roles(
+        target=target, row_groups=row_groups, time=time, weights=weights, task=task, **columns
+    )
     if isinstance(source, Dataset):
-        return _noting_copies(revise(source, roles, options))
-    keys = [target, row_groups, time, *(key for given in columns.values() for key in given)]
+        data = revise(source, roles, options)
+        return attrs.evolve(data, copies=None) if independent else infer_dependence(data, [])
+    keys = [
+        target,
+        row_groups,
+        time,
+        weights,
+        *(key for given in columns.values() for key in given),
+    ]
     try:
         table = read_table(source, options, {key for key in keys if isinstance(key, str)})
-        return _noting_copies(build(table, roles, options))
+        data = build(table, roles, options)
     except MemoryError as error:  # A limit on the process can lie below the free memory.
         raise DataError("the table does not fit in memory; use a sample of its rows") from error
+    if independent:
+        return attrs.evolve(data, copies=None)
+    return infer_dependence(data, spare_columns(data))
+
+
+def load_like(data: Dataset, source: Any, target: Any = None, **keywords: Any) -> Dataset:
+    """Read more rows of a table that has been loaded, such as a test set."""
+    from statesearch.data import matching
+
+    return matching.load_like(data, source, target, **keywords)
 
 
 def resolve_source(source: Any, target: Any) -> tuple[Any, Any]:
@@ -147,12 +166,3 @@ def _as_list(option: str, given: Any) -> list[str | int]:
     if given is not None and not isinstance(given, Iterable):
         raise OptionTypeError(f"{option} must be columns' names or positions, not {given!r}")
     return [] if given is None else list(given)
-
-
-def _noting_copies(data: Dataset) -> Dataset:
-    notices = [notice for notice in data.notices if not notice.endswith(_COPIES)]
-    if dependence.are_common(data.copies):
-        notices.append(
-            f"{dependence.count_repeats(data.copies):,} of {data.n_rows:,} rows {_COPIES}"
-        )
-    return data if tuple(notices) == data.notices else attrs.evolve(data, notices=tuple(notices))

@@ -12,15 +12,21 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.load import read_table, resolve_source
 from statesearch.data.messages import listed, quoted
 from statesearch.data.origin import Origin
-from statesearch.data.readers.memory import read_dataset
-from statesearch.data.roles import Finder, read_groups, read_time, with_column
+from statesearch.data.readers.memory import as_cells, read_dataset
+from statesearch.data.roles import Finder, read_groups, read_time, read_weights, with_column
 from statesearch.data.table import Table
 from statesearch.data.target import rows_with_target
 from statesearch.errors import DataError, suggest
 
 
 def load_like(
-    data: Dataset, source: Any, target: Any = None, *, sheet: str | int | None = None
+    data: Dataset,
+    source: Any,
+    target: Any = None,
+    *,
+    sheet: str | int | None = None,
+    features: Any = None,
+    labelled: bool = True,
 ) -> Dataset:
     """Read more rows of a table that has been loaded, such as a test set.
 
@@ -42,6 +48,34 @@ def load_like(
         target = source.target if target is None else target
     else:
         table = read_table(source, options, {*data.feature_names, data.target})
+    if not labelled or features is not None:
+        needed = range(data.n_features) if features is None else sorted(features)
+        if table.whole and table.details.get("header") is False and not table.sparse:
+            names = (
+                data.feature_names
+                if len(table.names) >= data.n_features
+                else [data.feature_names[i] for i in needed]
+            )
+            table = attrs.evolve(
+                table, names=[*names, data.target][: len(table.names)], whole=False
+            )
+        have = {
+            name: table.cells(_find(Finder(table), table, name, data))
+            for name in [
+                *(data.feature_names[i] for i in needed),
+                *([data.target] if labelled else []),
+            ]
+        }
+        have = dict.fromkeys(data.feature_names, np.full(table.n_rows, np.nan)) | have
+        if not labelled:
+            have[data.target] = (
+                np.full(table.n_rows, data.classes[0], object)
+                if data.classes
+                else np.zeros(table.n_rows)
+            )
+        table = attrs.evolve(
+            table, names=list(have), columns=[as_cells(c, n) for n, c in have.items()]
+        )
     if table.name == data.name:
         table = attrs.evolve(table, name="the test table")
     table, target_name = with_column(table, target, "target")
@@ -62,10 +96,10 @@ def load_like(
         outcome = typist.numeric(target_name, cells)
         typist.check_finite(target_name, outcome.values)
     rows = rows_with_target(table, target_name, outcome, notices)
-    labelled = table if len(rows) == table.n_rows else table.take_rows(rows)
+    kept = table if len(rows) == table.n_rows else table.take_rows(rows)
 
-    typist = Typist(labelled, options, precedent)
-    by_name = dict(zip(labelled.names, labelled.columns, strict=True))
+    typist = Typist(kept, options, precedent)
+    by_name = dict(zip(kept.names, kept.columns, strict=True))
     X = np.zeros((len(rows), data.n_features))
     features = list(data.features)
     for position, feature in enumerate(data.features):
@@ -92,6 +126,7 @@ def load_like(
         metric=data.metric,
         row_groups=_groups_like(data, source, typist),
         time=_time_like(data, source, typist),
+        weights=_weights_like(data, source, typist),
         origin=Origin(
             details=table.details,
             options=options,
@@ -144,7 +179,7 @@ def _groups_like(data: Dataset, source: Any, typist: Typist) -> NDArray[np.intp]
             return source.row_groups
         code_of = {label: code for code, label in enumerate(dict.fromkeys((*known, *own)))}
         return np.array([code_of[label] for label in own])[source.row_groups] if own else None
-    name = Finder(typist.table).get(data.origin.dependence)
+    name = Finder(typist.table).get(data.origin.groups_column)
     return None if name is None else read_groups(typist, name, known).values.astype(np.intp)
 
 
@@ -154,8 +189,15 @@ def _time_like(data: Dataset, source: Any, typist: Typist) -> NDArray[np.float64
         return None
     if isinstance(source, Dataset):
         return source.time
-    name = Finder(typist.table).get(data.origin.dependence)
+    name = Finder(typist.table).get(data.origin.time_column)
     return None if name is None else read_time(typist, name)
+
+
+def _weights_like(data: Dataset, source: Any, typist: Typist) -> NDArray[np.float64] | None:
+    if isinstance(source, Dataset):
+        return source.weights
+    name = data.origin.weights_column and Finder(typist.table).get(data.origin.weights_column)
+    return read_weights(typist, name) if name else None
 
 
 def _named_like(data: Dataset, table: Table, target: str | None) -> tuple[Table, str | None]:

@@ -20,7 +20,9 @@ class Origin:
         details: How the file was read.
         options: The settings that it was read with.
         identifiers: The columns that tell rows apart, group them or order them.
-        dependence: The column that groups the rows or orders them in time.
+        groups_column: The column that groups the rows.
+        time_column: The column that orders them in time.
+        weights_column: The column that weights them.
         group_labels: The label of each code in `row_groups`.
         rows: The rows of `table` that have a target; None if all do.
         rows_left_out: How many rows had no target.
@@ -32,7 +34,9 @@ class Origin:
     details: Mapping[str, str | bool] = attrs.field(factory=dict)
     options: ReadOptions = attrs.field(factory=ReadOptions)
     identifiers: tuple[str, ...] = ()
-    dependence: str | None = None
+    groups_column: str | None = None
+    time_column: str | None = None
+    weights_column: str | None = None
     group_labels: tuple[str, ...] = ()
     rows: NDArray[Any] | None = None
     rows_left_out: int = 0

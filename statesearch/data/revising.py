@@ -10,11 +10,13 @@ from statesearch.data.options import ReadOptions
 from statesearch.data.readers.memory import read_dataset
 from statesearch.data.roles import (
     EVERY_COLUMN,
+    REASONS,
     Roles,
     is_key,
     with_column,
     with_groups,
     with_time,
+    with_weights,
 )
 from statesearch.data.table import Table
 from statesearch.errors import OptionError
@@ -33,9 +35,11 @@ def revise(data: Dataset, roles: Roles, options: ReadOptions) -> Dataset:
     if kinds or not same_target or roles.task not in (None, data.task):
         data = _rebuilt(data, roles, options, same_target)
     if roles.row_groups is not None:
-        return with_groups(*_set_aside(data, roles.row_groups, "row_groups", options))
+        data = with_groups(*_set_aside(data, roles.row_groups, "row_groups", options))
     if roles.time is not None:
-        return with_time(*_set_aside(data, roles.time, "time", options))
+        data = with_time(*_set_aside(data, roles.time, "time", options))
+    if roles.weights is not None:
+        data = with_weights(*_set_aside(data, roles.weights, "weights", options))
     return data
 
 
@@ -49,7 +53,9 @@ def _rebuilt(data: Dataset, roles: Roles, options: ReadOptions, same_target: boo
     elif not is_key(roles.target):
         table = attrs.evolve(table, names=table.names[:-1], columns=table.columns[:-1])
     fresh = build(
-        table, attrs.evolve(roles, row_groups=None, time=None, include=[EVERY_COLUMN]), options
+        table,
+        attrs.evolve(roles, row_groups=None, time=None, weights=None, include=[EVERY_COLUMN]),
+        options,
     )
     rows = slice(None) if fresh.origin.rows is None else fresh.origin.rows
     if same_target and fresh.task == data.task:
@@ -60,8 +66,13 @@ def _rebuilt(data: Dataset, roles: Roles, options: ReadOptions, same_target: boo
         fresh,
         row_groups=None if data.row_groups is None else data.row_groups[rows],
         time=None if data.time is None else data.time[rows],
+        weights=None if data.weights is None else data.weights[rows],
         origin=attrs.evolve(
-            fresh.origin, dependence=data.origin.dependence, group_labels=data.origin.group_labels
+            fresh.origin,
+            groups_column=data.origin.groups_column,
+            time_column=data.origin.time_column,
+            weights_column=data.origin.weights_column,
+            group_labels=data.origin.group_labels,
         ),
         left_out=data.left_out + fresh.left_out,
         notices=data.notices + fresh.notices,
@@ -80,7 +91,7 @@ def _set_aside(
     if not kept:
         raise OptionError(f"{data.name} has no features besides {quoted(name)}")
     if is_key(given) or len(kept) < data.n_features:
-        reason = "groups the rows" if role == "row_groups" else "orders the rows in time"
+        reason = REASONS[role]
         others = [column for column in data.left_out if column.name != name]
         origin = attrs.evolve(data.origin, identifiers=(*data.origin.identifiers, name))
         data = attrs.evolve(

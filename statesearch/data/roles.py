@@ -26,6 +26,7 @@ class Roles:
     target: Any = None
     row_groups: Any = None
     time: Any = None
+    weights: Any = None
     task: Task | None = None
     numeric: Sequence[str | int] = ()
     categorical: Sequence[str | int] = ()
@@ -119,8 +120,8 @@ def with_groups(data: Dataset, typist: Typist, name: str) -> Dataset:
     column = read_groups(typist, name)
     if len(column.categories) < 2:
         raise DataError(f"{quoted(name)} puts all rows in one group, so none could be held out")
-    origin = attrs.evolve(data.origin, dependence=name, group_labels=column.categories)
-    return attrs.evolve(data, row_groups=column.values.astype(np.intp), time=None, origin=origin)
+    origin = attrs.evolve(data.origin, groups_column=name, group_labels=column.categories)
+    return attrs.evolve(data, row_groups=column.values.astype(np.intp), origin=origin)
 
 
 def with_time(data: Dataset, typist: Typist, name: str) -> Dataset:
@@ -128,8 +129,33 @@ def with_time(data: Dataset, typist: Typist, name: str) -> Dataset:
     time = read_time(typist, name)
     if time.min() == time.max():
         raise DataError(f"{quoted(name)} gives all rows the same time, so none comes later")
-    origin = attrs.evolve(data.origin, dependence=name, group_labels=())
-    return attrs.evolve(data, time=time, row_groups=None, origin=origin)
+    origin = attrs.evolve(data.origin, time_column=name)
+    return attrs.evolve(data, time=time, origin=origin)
+
+
+def read_weights(typist: Typist, name: str) -> NDArray[np.float64]:
+    column = typist.numeric(name, typist.table.cells(name))
+    _check_complete(typist.table, name, column, "weight")
+    typist.check_finite(name, column.values)
+    if (negative := column.values < 0).any():
+        place = typist.table.place(int(negative.argmax()), name)
+        raise DataError(f"{place}: the weight is negative; weights must be 0 or more")
+    if not column.values.any():
+        raise DataError(f"the weights in {quoted(name)} are all zero, so no row would count")
+    return column.values
+
+
+def with_weights(data: Dataset, typist: Typist, name: str) -> Dataset:
+    """The data, with its rows weighted by a column."""
+    origin = attrs.evolve(data.origin, weights_column=name)
+    return attrs.evolve(data, weights=read_weights(typist, name), origin=origin)
+
+
+REASONS = {
+    "row_groups": "groups the rows",
+    "time": "orders the rows in time",
+    "weights": "weights the rows",
+}
 
 
 def _check_complete(table: Table, name: str, column: Column, what: str) -> None:

@@ -40,6 +40,7 @@ class Verdict:
 
     reason: str
     identifies: bool = False
+    kind: str = "other"
 
 
 def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdict | None:
@@ -112,7 +113,9 @@ def _never_repeat(values: NDArray[np.float64]) -> bool:
 
 
 def _dates(name: str) -> Verdict:
-    return Verdict(f"dates or times; if they order the rows, set {setting('time', name)}")
+    return Verdict(
+        f"dates or times; if they order the rows, set {setting('time', name)}", kind="dates"
+    )
 
 
 def _screen_text(
@@ -143,6 +146,7 @@ def _screen_text(
             f"each of its {distinct:,} values fixes the target; "
             f"if they group the rows, set {setting('row_groups', name)}",
             identifies=True,
+            kind="identifier",
         )
     if many or (distinct > _MANY and is_named):
         return _identifier(name, distinct, len(codes))
@@ -151,9 +155,10 @@ def _screen_text(
 
 def _identifier(name: str, distinct: int, n: int) -> Verdict:
     if 10 * distinct > 9 * n:
-        return Verdict("an identifier", identifies=True)
+        return Verdict("an identifier", identifies=True, kind="identifier")
     return Verdict(
         f"an identifier with {distinct:,} values; "
         f"if they group the rows, set {setting('row_groups', name)}",
         identifies=True,
+        kind="identifier",
     )

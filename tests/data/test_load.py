@@ -97,7 +97,6 @@ def test_a_table_that_cannot_be_learned_from_is_refused(values, options, message
     [
         ({"target": "clas"}, 'no column "clas" in orchard.csv; did you mean "class"'),
         ({"include": ["remarks"]}, 'did you mean "remark"'),
-        ({"row_groups": "région", "time": "planted"}, "not both"),
         ({"row_groups": "class", "target": "class"}, "cannot be the target"),
         ({"numeric": "yield", "categorical": "yield"}, "both numeric and categorical"),
         ({"task": "ranking"}, "classification or regression"),
@@ -185,7 +184,11 @@ def test_the_description_is_strict_json_that_tells_how_the_file_was_read(orchard
         ("frost", "numeric", 1),
         ("irrigated", "categorical", 0),
     ]
-    assert found["left_out"][0] == {"name": "tree_id", "reason": "an identifier"}
+    assert found["left_out"][0] == {
+        "name": "tree_id",
+        "reason": "an identifier",
+        "kind": "identifier",
+    }
     assert found["classes"]["sick"] == orchard.read_text("utf-8").count(",sick\n")
     assert (found["read"]["delimiter"], found["read"]["encoding"]) == (",", "utf-8")
 
