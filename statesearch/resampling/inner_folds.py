@@ -4,7 +4,8 @@ import copy
 import hashlib
 import numbers
 import warnings
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,18 @@ from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, OptionTypeError, StateSearchError
+from statesearch.resampling import folds
+from statesearch.resampling.folds import LeaveOneOut, Split
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 
+LEAVE_ONE_OUT = "loo"
+
 _DEFAULT_FOLDS = 5
+# scikit-learn's rules place one group at a time, which takes a second at this many.
+_MOST_GROUPS_ONE_BY_ONE = 50_000
+# Several evaluators may split one table, which then has its groups placed once.
+_MADE: weakref.WeakKeyDictionary[Dataset, dict[Any, Sequence[Split]]] = weakref.WeakKeyDictionary()
 
 
 class FixedFolds:
@@ -37,36 +46,42 @@ class FixedFolds:
         return f"<{len(self._folds)} splits {hashlib.sha256(listed.encode()).hexdigest()[:12]}>"
 
 
-def make_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
-    """Pairs of training and test rows, from what `cv` holds."""
-    is_number = cv is None or isinstance(cv, numbers.Integral)
-    splitter = _numbered(cv, data, seed) if is_number else seeded_splitter(cv, seed)
+def make_folds(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
+    """The splits for what `cv` holds: None, a number, "loo" or a splitter."""
+    if cv is None or isinstance(cv, numbers.Integral) or cv == LEAVE_ONE_OUT:
+        made = _MADE.setdefault(data, {})
+        if (cv, seed) not in made:
+            made[cv, seed] = _numbered(cv, data, seed)
+        splits = made[cv, seed]
+    else:
+        splits = _given(cv, data, seed)
+    if not splits:
+        raise OptionError(f"cv={cv!r} gives no fold that has both training and test rows")
+    return splits
+
+
+def _given(cv: Any, data: Dataset, seed: int) -> list[Split]:
     try:
         with warnings.catch_warnings():
             # The metrics here allow for a fold that lacks a class.
             warnings.filterwarnings("ignore", "The least populated class")
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            splits = splitter.split(data.X, data.y, data.inner_groups)
-            folds = [(_positions(train), _positions(test)) for train, test in splits]
+            pairs = seeded_splitter(cv, seed).split(data.X, data.y, data.inner_groups)
+            splits = [Split(_positions(train), _positions(test)) for train, test in pairs]
     except StateSearchError:
         raise
     except ValueError as error:
         hint = "; load the table with row_groups" if "'groups'" in str(error) else ""
         message = f"cv={cv!r} cannot split {data.name}: {str(error).rstrip('.')}{hint}"
         raise OptionError(message) from error
-    last = max((rows.max(initial=0) for fold in folds for rows in fold), default=0)
+    last = max((rows.max(initial=0) for split in splits for rows in split), default=0)
     if last >= data.n_rows:
         raise OptionError(
             f"cv names row {last}, but the search has {data.n_rows} rows; a fixed list of splits "
             "fits one table only, so inside outer folds give a number, or a splitter such as KFold"
         )
-    if not is_number:
-        folds = [_without_leaks(train, test, cv, data) for train, test in folds]
-    # Stratifying a few groups can leave a fold without any.
-    folds = [(train, test) for train, test in folds if len(train) and len(test)]
-    if not folds:
-        raise OptionError(f"cv={cv!r} gives no fold that has both training and test rows")
-    return folds
+    splits = [Split(*_without_leaks(train, test, cv, data)) for train, test in splits if len(test)]
+    return [split for split in splits if len(split.train)]
 
 
 def _without_leaks(train: NDArray[np.intp], test: NDArray[np.intp], cv: Any, data: Dataset) -> Fold:
@@ -99,24 +114,33 @@ def seeded_splitter(splitter: Any, seed: int) -> Any:
     return splitter
 
 
-def _numbered(cv: Any, data: Dataset, seed: int) -> Any:
-    """scikit-learn's own splitter for a number, but whole groups, and fewer folds if need be."""
-    from sklearn import model_selection
-
+def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
+    """scikit-learn's own folds for a number, but whole groups, and fewer folds if need be."""
     groups = data.inner_groups
+    wanted = _DEFAULT_FOLDS if cv in (None, LEAVE_ONE_OUT) else int(cv)
+    if data.time is not None and data.row_groups is not None:
+        # No block of time can be left out alone, since its groups reach into the others.
+        return folds.forward(data.time, data.outer_groups, wanted, seed)
     n_units = data.n_rows if groups is None else int(groups.max()) + 1
     if n_units < 2:
         unit = "row" if groups is None else "group of rows"
         raise DataError(f"{data.name} has one {unit}, and cross-validation needs at least two")
-    n = min(int(cv or _DEFAULT_FOLDS), n_units)
+    if cv == LEAVE_ONE_OUT:
+        return LeaveOneOut(np.arange(data.n_rows) if groups is None else groups)
+    n = min(wanted, n_units)
     stratify = bool(data.classes) and np.bincount(data.y).max() >= n
-    if groups is not None:
-        return (model_selection.StratifiedGroupKFold if stratify else model_selection.GroupKFold)(n)
-    if stratify:
-        return model_selection.StratifiedKFold(n)
-    if data.classes or (cv is None and _is_sorted_by_target(data)):
-        return model_selection.KFold(n, shuffle=True, random_state=seed)
-    return model_selection.KFold(n)
+    if groups is None and stratify:
+        fold = folds.by_class(data.y, n)
+    elif groups is None:
+        shuffle = data.classes or (cv is None and _is_sorted_by_target(data))
+        fold = folds.in_blocks(data.n_rows, n, seed if shuffle else None)
+    elif n_units > _MOST_GROUPS_ONE_BY_ONE:
+        fold = folds.dealt(groups, data.y if stratify else np.zeros_like(groups), n, seed)
+    else:
+        fold = (
+            folds.by_group_and_class(groups, data.y, n) if stratify else folds.by_group(groups, n)
+        )
+    return [split for split in folds.splits_of(fold) if len(split.train)]
 
 
 def _is_sorted_by_target(data: Dataset) -> bool:

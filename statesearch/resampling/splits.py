@@ -3,7 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -14,13 +14,9 @@ from statesearch.data import dependence
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import counted, listed
 from statesearch.errors import HeldOutError, OptionError, OptionTypeError
+from statesearch.resampling.folds import Split, dealt, forward, splits_of
 
 Rows = NDArray[np.intp]
-
-
-class Split(NamedTuple):
-    train: Rows
-    test: Rows
 
 
 @attrs.frozen(eq=False)
@@ -46,7 +42,7 @@ def plan_folds(data: Dataset, folds: Any, seed: int) -> Plan:
         if data.time is None:
             splits, how = _dealt(data, int(folds), seed), " of whole groups"
         else:
-            splits, how = _forward(data.time, int(folds)), " that follow their training rows"
+            splits, how = _forward(data, int(folds), seed), " that follow their training rows"
         description = counted(len(splits), "fold") + how * _is_ordered_or_grouped(data)
         notices = [f"the table is too small for {folds} folds"] * (len(splits) < int(folds))
     else:
@@ -123,39 +119,19 @@ def _is_ordered_or_grouped(data: Dataset) -> bool:
 
 
 def _dealt(data: Dataset, n_folds: int, seed: int) -> list[Split]:
-    """Deal the groups, largest first, each to the fold that has least of its commonest class."""
     units = independent_units(data)
-    sizes = np.bincount(units)
-    if len(sizes) < 2:
+    if not units.any():
         raise HeldOutError("all the rows are in one group, so none can be held out")
     labels = data.y if data.classes else np.zeros(data.n_rows, np.intp)
-    n_labels = int(labels.max()) + 1
-    pairs, counts = np.unique(units * n_labels + labels, return_counts=True)
-    ordered = pairs[np.lexsort((counts, pairs // n_labels))]
-    commonest = ordered[np.diff(ordered // n_labels, append=len(sizes)) > 0] % n_labels
-
-    folds = range(min(n_folds, len(sizes)))
-    loads = [[0] * len(folds) for _ in range(n_labels)]
-    totals = [0] * len(folds)
-    fold_of = np.empty(len(sizes), np.intp)
-    # RandomState, unlike Generator, gives the same stream in every version of NumPy.
-    shuffled = np.random.RandomState(seed % 2**32).permutation(len(sizes))
-    for unit in np.lexsort((shuffled, commonest, -sizes)).tolist():
-        load, size = loads[commonest[unit]], int(sizes[unit])
-        fold_of[unit] = fold = min(zip(load, totals, folds, strict=True))[2]
-        load[fold] += size
-        totals[fold] += size
-    held = fold_of[units]
-    return [Split(np.flatnonzero(held != fold), np.flatnonzero(held == fold)) for fold in folds]
+    return splits_of(dealt(units, labels, min(n_folds, int(units.max()) + 1), seed))
 
 
-def _forward(time: NDArray[np.float64], n_folds: int) -> list[Split]:
-    """Cut time into blocks that split no moment, and test on each but the first."""
-    blocks = np.searchsorted(np.sort(time), time) * (n_folds + 1) // len(time)
-    later = np.unique(blocks)[1:]
-    if not len(later):
-        raise HeldOutError("the rows are of too few moments for any to be held out")
-    return [Split(np.flatnonzero(blocks < at), np.flatnonzero(blocks == at)) for at in later]
+def _forward(data: Dataset, n_folds: int, seed: int) -> list[Split]:
+    assert data.time is not None
+    if not (splits := forward(data.time, data.row_groups, n_folds, seed)):
+        what = "moments" if data.row_groups is None else "moments and groups"
+        raise HeldOutError(f"the rows are of too few {what} for any to be held out")
+    return splits
 
 
 def _given(data: Dataset, splitter: Any) -> list[Split]:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 import statesearch as ss
+from statesearch.resampling.inner_folds import make_folds
 from statesearch.resampling.splits import plan_folds
 from tests.analysis.tables import signal, table
 
@@ -69,3 +70,14 @@ def test_unusable_folds_are_refused(folds, message):
 def test_rows_that_all_belong_together_leave_nothing_to_hold_out(kind):
     with pytest.raises(ss.HeldOutError):
         plan_folds(signal(**{kind: np.zeros(60, dtype=int)}), 5, 0)
+
+
+@pytest.mark.parametrize("groups", [np.arange(120) % 10, np.arange(120) // 7])
+@pytest.mark.parametrize("cv", ["outer", 4, "loo"])
+def test_no_held_out_row_shares_a_group_with_or_precedes_its_training_rows(groups, cv):
+    data = signal(120, row_groups=groups, time=np.arange(120.0) // 2)
+    splits = plan_folds(data, 5, 0).splits if cv == "outer" else make_folds(cv, data, 0)
+    assert len(splits) >= 4
+    for train, test in splits:
+        assert not set(groups[train]) & set(groups[test])
+        assert data.time[train].max() < data.time[test].min()

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from statesearch.analysis.assess.pool import Pool
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.errors import HeldOutError
 from statesearch.evaluators.protocols import Learner
-from statesearch.resampling.estimates import Pool
 from statesearch.resampling.splits import Plan
 from statesearch.resampling.trial import Trial
 
