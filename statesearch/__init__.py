@@ -44,6 +44,7 @@ from statesearch.evaluators.protocols import Evaluator, Learner, Model
 from statesearch.evaluators.wrappers import Wrapper
 from statesearch.notices import Notice
 from statesearch.options import option
+from statesearch.procedure import Procedure
 from statesearch.resampling.trial import Trial
 from statesearch.specs import make_evaluator, make_operators, make_strategy
 
@@ -72,6 +73,7 @@ __all__ = [
     "Operator",
     "OptionError",
     "PluginError",
+    "Procedure",
     "PruningScorer",
     "Remove",
     "Result",

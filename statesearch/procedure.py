@@ -1,55 +1,85 @@
 """Everything that turns a table into a subset, as one value that can be run on any rows."""
 
-import hashlib
-import os
+import abc
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
-from statesearch import api
+from statesearch.core.operators import Add
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.data.load import load
 from statesearch.engine.result.result import Result
-from statesearch.engine.search import Strategy
+from statesearch.engine.run import Interrupted, Problem, run_search
+from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
+from statesearch.errors import OptionError, PluginError
 from statesearch.evaluators.protocols import Evaluator, Learner
-from statesearch.specs import make_evaluator, spec_of
+from statesearch.keywords import check_count
+from statesearch.siblings import sibling_journal
+from statesearch.specs import identity_of, make_evaluator, make_strategy, spec_of
 
+DEFAULT_STRATEGY = "best-first"
+DEFAULT_EVALUATOR = "knn"
 _NEIGHBOURS_FOR_FILTERS = 5
 
 
-@attrs.frozen
-class Procedure:
-    strategy: Strategy
-    evaluator: Evaluator
-    settings: Settings
-    preselect: Any = None
+def _evaluator_or_none(given: Any) -> Evaluator | None:
+    return None if given is None else make_evaluator(given)
+
+
+@attrs.frozen(kw_only=True)
+class BaseProcedure(abc.ABC):
+    """What every procedure has, whether its strategy and evaluator are named or chosen."""
+
+    settings: Settings = attrs.field(factory=Settings)
+    preselect: Evaluator | None = attrs.field(default=None, converter=_evaluator_or_none)
     keep: int | None = None
 
-    def run(self, data: Dataset) -> Result:
-        keywords = attrs.asdict(self.settings, recurse=False)
-        return api.select(
-            data,
-            self.strategy,
-            self.evaluator,
-            preselect=self.preselect,
-            keep=self.keep,
-            **keywords,
-        )
+    def __attrs_post_init__(self) -> None:
+        if (self.preselect is None) != (self.keep is None):
+            raise OptionError("preselect and keep go together: an evaluator, and how many it keeps")
+        if self.keep is not None:
+            check_count("keep", self.keep)
 
-    def run_on_fold(self, train: Dataset, label: str) -> Result:
+    @abc.abstractmethod
+    def run(self, data: Any) -> Result:
+        """Select features of a `Dataset`, or of anything that `load` takes."""
+
+    @abc.abstractmethod
+    def behind(self, result: Result) -> "Procedure":
+        """The strategy and evaluator that gave one of this procedure's results."""
+
+    @property
+    @abc.abstractmethod
+    def identity(self) -> str:
+        """What a journal knows this procedure's scores by."""
+
+    def changing(self, **settings: Any) -> Self:
+        """The same procedure with these settings."""
+        return attrs.evolve(self, settings=attrs.evolve(self.settings, **settings))
+
+    def aside(self, data: Dataset, role: str, title: str) -> Self:
+        """The procedure for other rows, or another evaluator, than the journal belongs to.
+
+        Its scores go to a sibling file named for its `role`, and its progress bar gets `title`.
+        """
+        journal = sibling_journal(self.settings.journal, role, data, self.identity)
+        return self.changing(journal=journal, progress=bool(self.settings.progress) and title)
+
+    def run_on_fold(self, train: Dataset, title: str) -> Result:
         """Run on training rows, whose scores must never mix with those of other rows."""
-        journal, sibling = self.settings.journal, None
-        if isinstance(journal, str | os.PathLike):
-            # Named for what it holds, so that other folds or another seed get files of their own.
-            owner = f"{train.fingerprint} {type(self.evaluator).__name__}"
-            sibling = f"{os.fspath(journal)}.fold-{hashlib.sha256(owner.encode()).hexdigest()[:10]}"
-        progress = bool(self.settings.progress) and label
-        settings = attrs.evolve(self.settings, journal=sibling, progress=progress)
-        return attrs.evolve(self, settings=settings).run(train)
+        return self.aside(train, "fold", title).run(train)
+
+    def describe(self) -> dict[str, Any]:
+        """The keywords that can change the answer, as plain JSON values."""
+        described = self.settings.describe()
+        if self.keep is not None:
+            described |= {"preselect": spec_of("evaluator", self.preselect), "keep": int(self.keep)}
+        return described
 
     def feature_map(self, names: Iterable[str]) -> FeatureMap:
         """The features and groups that the user left open, before any preselection."""
@@ -60,6 +90,81 @@ class Procedure:
         feature_map = self.feature_map(names)
         return Subset(feature_map.unfold(tuple(range(len(feature_map.units)))))
 
+    def dropped(self, data: Dataset) -> list[int]:
+        """The features that `preselect` leaves out. Required ones, and those in `start`, stay."""
+        settings = self.settings
+        space = build_space(data.feature_names, settings)  # Refuses contradictions before any work.
+        if self.keep is None:
+            return []
+        if self.keep < space.min_size:
+            raise OptionError(
+                f"keep={self.keep} leaves too few features for the size that was asked for"
+            )
+        if self.keep >= space.n_features:
+            return []
+        alone = Settings(
+            size=1,
+            excluded=(*settings.excluded, *settings.required),
+            feature_groups=settings.feature_groups,
+            n_jobs=settings.n_jobs,
+            journal=settings.journal,
+            progress=settings.progress,
+        )
+        ranking = Procedure(_EachAlone(), self.preselect, settings=alone)
+        try:
+            singles = ranking.aside(data, "preselect", "preselect").run(data).states
+        except KeyboardInterrupt:
+            raise Interrupted from None  # The best single feature is no partial answer.
+        start = set(space.feature_map.unfold(space.start))
+        rest = sorted(singles, key=lambda state: state.rank)[self.keep :]
+        return [position for state in rest for position in state.subset if position not in start]
+
+
+@attrs.frozen
+class Procedure(BaseProcedure):
+    """A strategy, its evaluators and its settings, to be run on any table or any of its rows.
+
+    Attributes:
+        strategy: A strategy; a spec may be given.
+        evaluator: An evaluator; a spec or a scikit-learn estimator may be given.
+        settings: Constraints, budgets and resources.
+        preselect: An evaluator that scores each feature alone, before the search.
+        keep: How many of the best features `preselect` leaves for the search.
+
+    Examples:
+        >>> Procedure("sfs", "knn", settings=Settings(max_size=3)).run("wine").features
+        ['flavanoids', 'color_intensity', 'proline']
+    """
+
+    strategy: Strategy = attrs.field(default=DEFAULT_STRATEGY, converter=make_strategy)
+    evaluator: Evaluator = attrs.field(default=DEFAULT_EVALUATOR, converter=make_evaluator)
+
+    def run(self, data: Any) -> Result:
+        """Select features of a `Dataset`, or of anything that `load` takes."""
+        data = load(data)
+        dropped = self.dropped(data)
+        settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
+        label = spec_of("strategy", self.strategy)
+        result = run_search(self.problem(data), self.strategy, label, settings, self.describe())
+        # A proof covers only the features that preselect kept.
+        return attrs.evolve(result, optimal=False) if dropped else result
+
+    def behind(self, result: Result) -> "Procedure":
+        return self
+
+    @property
+    def identity(self) -> str:
+        return identity_of(self.evaluator)
+
+    def problem(self, data: Dataset) -> Problem:
+        """The evaluator bound to a table, as the engine takes it."""
+        spec = spec_of("evaluator", self.evaluator)
+        bound = self.evaluator.bind(data)
+        if not callable(bound):
+            raise PluginError(f"{spec}: bind must return a function of a subset, not {bound!r}")
+        identity = {"data": data.fingerprint, "evaluator": self.identity}
+        return Problem(scorer=bound, names=data.feature_names, evaluator=spec, identity=identity)
+
     def learner(self, fewest_rows: int) -> tuple[Learner, str]:
         """What predicts held-out rows, and its spec."""
         learner = self.evaluator
@@ -67,3 +172,9 @@ class Procedure:
             learner = make_evaluator(f"knn:k={min(_NEIGHBOURS_FOR_FILTERS, fewest_rows)}")
         assert isinstance(learner, Learner)
         return learner, spec_of("evaluator", learner)
+
+
+class _EachAlone:
+    def run(self, search: Search) -> None:
+        search.plan(search.n_features)
+        search.expand(search.evaluate(()), Add())

@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from statesearch.api import DEFAULT_EVALUATOR, DEFAULT_STRATEGY, select
+from statesearch.api import select
 from statesearch.data.dataset import Dataset, Feature, Task
 from statesearch.data.load import load
 from statesearch.engine.result.result import Result
@@ -28,6 +28,7 @@ from statesearch.errors import DataError, FileError, OptionError
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.evaluators.wrappers.describing import describe
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
+from statesearch.procedure import DEFAULT_EVALUATOR, DEFAULT_STRATEGY
 from statesearch.specs import make_evaluator
 
 __all__ = ["SearchSelector"]

@@ -1,7 +1,9 @@
 """Specs: `name` or `name:option=value,option=value`, to objects and back."""
 
 import contextlib
+import hashlib
 import inspect
+import numbers
 import re
 import types
 from typing import Any
@@ -21,6 +23,7 @@ _FILE_AND_CLASS = r"(?![\w -]+:[\w ,-]+=).+?\.py:\w+"
 _SPEC = re.compile(rf"(?P<name>{_FILE_AND_CLASS}|[^:]*)(?::(?P<options>.*))?", re.DOTALL)
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_LONGEST_IDENTITY = 200
 
 
 @attrs.frozen
@@ -83,6 +86,21 @@ def spec_of(kind: Kind, plugin: Any) -> str:
         if (text := _spell(getattr(plugin, field.name))) != _spell_default(field)
     ]
     return registry.name_of_class(kind, cls) + (":" + ",".join(changed) if changed else "")
+
+
+def identity_of(evaluator: Any) -> str:
+    """What a journal knows an evaluator by. Its spot check covers what this cannot show.
+
+    The spec serves where it can, since a later release's new option leaves it as it was.
+    """
+    values = attrs.astuple(evaluator, recurse=False) if attrs.has(type(evaluator)) else ()
+    if all(isinstance(value, str | numbers.Real | None) for value in values):
+        stable = spec_of("evaluator", evaluator)
+    else:
+        stable = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(evaluator))
+    if len(stable) <= _LONGEST_IDENTITY:
+        return stable
+    return f"{stable[:_LONGEST_IDENTITY]} {hashlib.sha256(stable.encode()).hexdigest()[:16]}"
 
 
 def summary_of(cls: type) -> str:

@@ -6,16 +6,11 @@ from typing import Any
 
 import attrs
 
-from statesearch import api
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.run import DEFAULT_FOLDS
 from statesearch.cli.flags import SearchFlags, TableFlags
 
-_DEFAULTS = {
-    "strategy": api.DEFAULT_STRATEGY,
-    "evaluator": api.DEFAULT_EVALUATOR,
-    "outer_folds": DEFAULT_FOLDS,
-}
+_DEFAULTS = {"outer_folds": DEFAULT_FOLDS}
 _NO_EFFECT_ON_THE_ANSWER = ("journal", "progress", "n_jobs", "backend")
 _MOST_FOR_BACKWARD = 100
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from statesearch import api
 from statesearch.analysis.compare import run as comparing
 from statesearch.analysis.compare.comparison import Comparison
 from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
@@ -10,6 +9,7 @@ from statesearch.cli.inputs import check_destinations, read_table, search_keywor
 from statesearch.cli.terminal import print_json, say
 from statesearch.errors import OptionError, import_extra
 from statesearch.files import replacing
+from statesearch.procedure import DEFAULT_EVALUATOR
 from statesearch.specs import make_evaluator, make_strategy
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -23,8 +23,6 @@ def compare(
     evaluator: list[str] | None = None,
     seeds: int = 1,
     find_optimum: bool = False,
-    preselect: str | None = None,
-    keep: int | None = None,
     json: JsonFlag = False,
     csv: str | None = None,
     plot: str | None = None,
@@ -40,8 +38,6 @@ def compare(
         evaluator: Once for each evaluator. By default, knn.
         seeds: Run each with this many seeds, counting from --seed.
         find_optimum: First search exhaustively, with no budget, so that every gap is known.
-        preselect: An evaluator that scores each feature alone, before the search.
-        keep: How many of the best features --preselect leaves for the search.
         csv: Write a row for each run.
         plot: Draw each run's best score against the subsets scored: .png, .svg or .pdf.
     """
@@ -51,10 +47,9 @@ def compare(
             raise OptionError(f"--plot {plot}: the name must end in {', '.join(_PICTURES)}")
         import_extra("matplotlib", "plot")
     strategies = list(map(make_strategy, strategy)) if strategy else None
-    evaluators = list(map(make_evaluator, evaluator or [api.DEFAULT_EVALUATOR]))
+    evaluators = list(map(make_evaluator, evaluator or [DEFAULT_EVALUATOR]))
     dataset = read_table(data, table)
     keywords = search_keywords(search, dataset)
-    keywords |= {"preselect": preselect, "keep": keep}
 
     def deliver(comparison: Comparison) -> None:
         if json:

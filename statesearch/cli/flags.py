@@ -22,9 +22,12 @@ DataArgument = Annotated[
     ),
 ]
 StrategyFlag = Annotated[
-    str, Parameter(help="`name` or `name:option=value,...`; `statesearch plugins` lists them.")
+    str | None,
+    Parameter(help="`name` or `name:option=value,...`; `statesearch plugins` lists them."),
 ]
-EvaluatorFlag = Annotated[str, Parameter(help="What scores a subset, such as `knn:k=3` or `cfs`.")]
+EvaluatorFlag = Annotated[
+    str | None, Parameter(help="What scores a subset, such as `knn:k=3` or `cfs`.")
+]
 JsonFlag = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
 
 # Settings that take objects in Python, with their type and spelling on the command line.
@@ -78,6 +81,12 @@ def _search_flags() -> dict[str, Any]:
     for field in attrs.fields(Settings):
         kind, spelling = _SPELLED.get(field.name, (field.type, ""))
         flags[field.name] = _flag(kind, f"{field.metadata['help']} {spelling}".strip(), _SEARCH)
+    flags["preselect"] = _flag(
+        str | None, "An evaluator that scores each feature alone, before the search.", _SEARCH
+    )
+    flags["keep"] = _flag(
+        int | None, "How many of the best features --preselect leaves for the search.", _SEARCH
+    )
     flags["progress"] = _flag(bool, "Show progress.", _SEARCH, True, negative="--no-progress")
     flags["backend"] = _flag(
         str, "The workers: processes, threads, or a Dask scheduler's address.", _SEARCH, "processes"

@@ -4,6 +4,7 @@ from statesearch import api
 from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, TableFlags
 from statesearch.cli.inputs import feature_list, read_table
 from statesearch.cli.terminal import print_json, say
+from statesearch.procedure import DEFAULT_EVALUATOR
 from statesearch.specs import make_evaluator
 from statesearch.strict_json import json_score
 from statesearch.text import score_label
@@ -14,7 +15,7 @@ def score(
     /,
     *,
     features: list[str] | None = None,
-    evaluator: EvaluatorFlag = api.DEFAULT_EVALUATOR,
+    evaluator: EvaluatorFlag = DEFAULT_EVALUATOR,
     json: JsonFlag = False,
     table: TableFlags | None = None,
 ) -> None:

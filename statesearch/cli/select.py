@@ -23,17 +23,14 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.errors import HeldOutError, OptionError, StateSearchError
 from statesearch.report import write_report
-from statesearch.specs import make_evaluator, make_strategy
 
 
 def select(
     data: DataArgument,
     /,
     *,
-    strategy: StrategyFlag = api.DEFAULT_STRATEGY,
-    evaluator: EvaluatorFlag = api.DEFAULT_EVALUATOR,
-    preselect: str | None = None,
-    keep: int | None = None,
+    strategy: StrategyFlag = None,
+    evaluator: EvaluatorFlag = None,
     outer_folds: int = DEFAULT_FOLDS,
     test: str | None = None,
     json: JsonFlag = False,
@@ -47,8 +44,6 @@ def select(
     """Search for the best subset of a table's features.
 
     Args:
-        preselect: An evaluator that scores each feature alone, before the search.
-        keep: How many of the best features --preselect leaves for the search.
         outer_folds: Search again in this many folds, for a held-out score; 0 turns it off.
         test: A table with the same columns, on which to take the held-out score.
         report: Write an HTML page with the verdict, charts and the explored graph.
@@ -66,7 +61,7 @@ def select(
         from statesearch.engine.result.graph import check_graph_path
 
         check_graph_path(graph)
-    plugins = make_strategy(strategy), make_evaluator(evaluator)
+    api.make_procedure(strategy, evaluator, {})  # Refuses a bad spec before the table is read.
     dataset = read_table(data, table)
     keywords = search_keywords(search, dataset)
     if output:
@@ -80,8 +75,6 @@ def select(
         search,
         strategy=strategy,
         evaluator=evaluator,
-        preselect=preselect,
-        keep=keep,
         outer_folds=outer_folds,
         test=test,
     )
@@ -108,8 +101,7 @@ def select(
         finally:  # Also when the reader has gone, as with `| head`.
             write_files(result, assessment)
 
-    keywords |= {"strategy": plugins[0], "evaluator": plugins[1]}
-    keywords |= {"preselect": preselect, "keep": keep}
+    keywords |= {"strategy": strategy, "evaluator": evaluator}
     try:
         with workers(search):
             found = _search(dataset, outer_folds, test, keywords)

@@ -62,9 +62,8 @@ def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Re
     try:
         # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
         with contextlib.suppress(EvaluatorError, ScoreError):
-            Procedure(probe, procedure.evaluator, attrs.evolve(settings, size=len(answer))).run(
-                data
-            )
+            probing = Procedure(probe, procedure.evaluator, settings=settings)
+            probing.changing(size=len(answer)).run(data)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     labels = unit_labels(feature_map, given)

@@ -2,11 +2,11 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, Unpack
 
-from statesearch import api
 from statesearch.analysis.assess.assessment import Assessment, Fold
 from statesearch.analysis.assess.held_out import HeldOut
+from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
@@ -15,23 +15,21 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.errors import FileError, HeldOutError, JournalError, StateSearchError
-from statesearch.procedure import Procedure
+from statesearch.keywords import ProcedureKeywords
+from statesearch.procedure import BaseProcedure
 from statesearch.resampling.splits import Plan, plan_folds, plan_test, with_copies_among
-from statesearch.specs import make_evaluator, make_strategy
 
 DEFAULT_FOLDS = 5
 
 
 def assess(
     data: Any,
-    strategy: str | Strategy = api.DEFAULT_STRATEGY,
-    evaluator: Any = api.DEFAULT_EVALUATOR,
+    strategy: str | Strategy | None = None,
+    evaluator: Any = None,
     *,
     folds: Any = DEFAULT_FOLDS,
     test: Any = None,
-    preselect: Any = None,
-    keep: int | None = None,
-    **keywords: Any,
+    **keywords: Unpack[ProcedureKeywords],
 ) -> Assessment:
     """Select features, and measure how well selecting them does on unseen rows.
 
@@ -45,8 +43,6 @@ def assess(
         folds: A number, a scikit-learn splitter, or pairs of training and test positions.
         test: A table with the same columns, on which the scores are then taken. The folds only
             show the stability, and may be 0.
-        preselect: An evaluator that scores each feature alone, before each search.
-        keep: How many of the best features `preselect` leaves.
         keywords: As for `select`. Budgets apply to each search. A journal gets a sibling file
             for each fold.
 
@@ -59,17 +55,14 @@ def assess(
         >>> found.result.features, found.score, round(found.baseline, 2)
         (['a1', 'a2', 'a5'], 1.0, 0.5)
     """
-    settings = api.table_settings(keywords)
-    procedure = Procedure(
-        make_strategy(strategy), make_evaluator(evaluator), settings, preselect, keep
-    )
+    procedure = make_procedure(strategy, evaluator, keywords)
     data = load(data)
     usable = procedure.usable(data.feature_names)
     table = None if test is None else plan_test(data, test, usable)
     is_folded = table is None or not (isinstance(folds, numbers.Integral) and folds == 0)
     plan = Plan(data, [], "", [])
     if is_folded:
-        plan = plan_folds(with_copies_among(data, usable), folds, settings.seed)
+        plan = plan_folds(with_copies_among(data, usable), folds, procedure.settings.seed)
     result = procedure.run(data)
     try:
         return _assess(data, result, procedure, plan, table, usable)
@@ -83,7 +76,7 @@ def assess(
 def _assess(
     data: Dataset,
     result: Result,
-    procedure: Procedure,
+    procedure: BaseProcedure,
     plan: Plan,
     table: Plan | None,
     usable: Subset,
@@ -92,7 +85,8 @@ def _assess(
     if table is None and len(failures) == len(folds):
         raise HeldOutError(f"no fold could be searched: {failures[0]}")
     tested = table or plan
-    learner, spec = procedure.learner(min(len(split.train) for split in tested.splits))
+    final = procedure.behind(result)
+    learner, spec = final.learner(min(len(split.train) for split in tested.splits))
     results = [result] if table else [fold.result for fold in folds]
     held_out = HeldOut(tested, results, learner, usable)
     notices = tested.notices + held_out.notices
@@ -115,12 +109,12 @@ def _assess(
         learner=spec,
         notices=notices,
         held_out=held_out,
-        procedure=procedure,
+        procedure=final,
     )
 
 
 def _search_folds(
-    data: Dataset, procedure: Procedure, plan: Plan
+    data: Dataset, procedure: BaseProcedure, plan: Plan
 ) -> tuple[list[Fold], dict[int, str]]:
     """The folds, and why those failed that did."""
     folds, failures = [], {}

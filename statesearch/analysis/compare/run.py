@@ -1,24 +1,25 @@
 """Running strategies against one another on one data set."""
 
-import hashlib
 import itertools
 import numbers
-import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Unpack
 
-from statesearch import api, registry
+import attrs
+
+from statesearch import registry
 from statesearch.analysis.compare.comparison import Comparison, Run
+from statesearch.api import procedure_fields
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.engine.search import Strategy
-from statesearch.engine.space.constraints import build_space
-from statesearch.engine.space.settings import Settings
+from statesearch.engine.search import Search, Strategy
 from statesearch.errors import OptionError, SearchError, StateSearchError
+from statesearch.keywords import ProcedureKeywords
+from statesearch.procedure import DEFAULT_EVALUATOR, Procedure
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 
 DEFAULT_BUDGET = 10_000
@@ -36,13 +37,11 @@ class ComparisonInterrupted(Interrupted):
 def compare(
     data: Any,
     strategies: str | Strategy | Iterable[str | Strategy] | None = None,
-    evaluators: Any = api.DEFAULT_EVALUATOR,
+    evaluators: Any = DEFAULT_EVALUATOR,
     *,
     seeds: int | Iterable[int] = 1,
     find_optimum: bool = False,
-    preselect: Any = None,
-    keep: int | None = None,
-    **keywords: Any,
+    **keywords: Unpack[ProcedureKeywords],
 ) -> Comparison:
     """Run each strategy with each evaluator and each seed, under one budget.
 
@@ -55,11 +54,9 @@ def compare(
         seeds: How many seeds, counting from `seed`; or the seeds themselves.
         find_optimum: First search exhaustively, with no budget, so that every gap is known.
             Otherwise gaps are known only if one of the runs proves its optimum.
-        preselect: As in `select`. The optimum is then that of the features which it keeps.
-        keep: As in `select`.
-        keywords: The fields of `Settings`, for each run. With neither `max_evaluations` nor
-            `max_seconds`, a run may score 10,000 subsets. Under `max_seconds` no scores are
-            shared, as later runs would get them for free.
+        keywords: As for `select`, for each run. With neither `max_evaluations` nor `max_seconds`,
+            a run may score 10,000 subsets. Under `max_seconds` no scores are shared, as later runs
+            would get them for free. With `preselect`, the optimum is that of the features kept.
 
     Raises:
         Interrupted: On Ctrl-C. Its `comparison` holds the runs that had ended.
@@ -73,35 +70,30 @@ def compare(
     """
     if keywords.get("max_evaluations") is None and keywords.get("max_seconds") is None:
         keywords["max_evaluations"] = DEFAULT_BUDGET
-    settings = Settings.from_keywords(keywords)
-    keywords = {name: getattr(settings, name) for name in keywords}  # Iterators are now tuples.
-    keywords |= {"preselect": preselect, "keep": keep}
-    all_seeds = _seeds(seeds, settings.seed)
+    base = Procedure(**procedure_fields(keywords))
+    all_seeds = list_seeds(seeds, base.settings.seed)
     contestants = _labelled("strategy", _installed() if strategies is None else strategies)
-    judges = _labelled("evaluator", evaluators)
-    journals = _journals(settings, list(judges))
+    by_label = _labelled("evaluator", evaluators)
     data = load(data)
-    build_space(data.feature_names, settings)  # Refuses contradictions before any work.
-    for evaluator in list(judges.values())[1:]:
-        api.scorer(data, evaluator)  # Likewise an evaluator that does not suit the data.
+    base.feature_map(data.feature_names)  # Refuses contradictions before any work.
+    procedures = _sharing_scores(base, by_label, data)
+    for procedure in list(procedures.values())[1:]:
+        procedure.problem(data)  # Likewise an evaluator that does not suit the data.
 
     runs: list[Run] = []
     optima: dict[str, float] = {}
-    described = {name: value for name, value in settings.describe().items() if name != "seed"}
-    if preselect is not None:
-        described |= {"preselect": spec_of("evaluator", make_evaluator(preselect)), "keep": keep}
+    described = {name: value for name, value in base.describe().items() if name != "seed"}
     try:
-        for judge, evaluator in judges.items():
-            shared = keywords | {"journal": journals[judge]}
+        for evaluator, shared in procedures.items():
             if find_optimum:
-                optima[judge] = _top_score(_search_all(data, evaluator, shared))
+                optima[evaluator] = _top_score(_search_all(shared, data))
             for (label, strategy), seed in itertools.product(contestants.items(), all_seeds):
-                title = settings.progress and f"{label}, {judge}, seed {seed}"
-                own = shared | {"seed": seed, "progress": title}
-                result, error = _attempt(data, strategy, evaluator, own, strategies is not None)
-                runs.append(Run(label, judge, seed, result, error))
+                title = base.settings.progress and f"{label}, {evaluator}, seed {seed}"
+                own = attrs.evolve(shared, strategy=strategy).changing(seed=seed, progress=title)
+                result, error = _attempt(own, data, is_named=strategies is not None)
+                runs.append(Run(label, evaluator, seed, result, error))
                 if result is not None and _proves_optimum(result):
-                    optima.setdefault(judge, _top_score(result))
+                    optima.setdefault(evaluator, _top_score(result))
     except KeyboardInterrupt:
         raise ComparisonInterrupted(Comparison(tuple(runs), optima, described)) from None
     if all(run.result is None for run in runs):
@@ -110,14 +102,14 @@ def compare(
 
 
 def _attempt(
-    data: Dataset, strategy: Strategy, evaluator: Any, keywords: dict[str, Any], is_named: bool
+    procedure: Procedure, data: Dataset, *, is_named: bool
 ) -> tuple[Result | None, str | None]:
     """A strategy that refuses the problem, or finds nothing, does not end the comparison.
 
     Nor does a crash of one that is merely installed. Whoever named a strategy wants its traceback.
     """
     try:
-        return api.select(data, strategy, evaluator, **keywords), None
+        return procedure.run(data), None
     except (SearchError, OptionError) as error:
         return None, str(error)
     except Exception as error:
@@ -126,16 +118,21 @@ def _attempt(
         return None, f"it is broken: {type(error).__name__}: {error}"
 
 
-def _search_all(data: Dataset, evaluator: Any, keywords: dict[str, Any]) -> Result:
-    unlimited = keywords | dict.fromkeys([*_STOPS, "tolerance"])
-    unlimited["progress"] = keywords.get("progress") and "the optimum"
+class _Everything:
+    def run(self, search: Search) -> None:
+        search.sweep(each_size=False)
+
+
+def _search_all(procedure: Procedure, data: Dataset) -> Result:
+    unlimited = attrs.evolve(procedure, strategy=_Everything()).changing(
+        **dict.fromkeys([*_STOPS, "tolerance"]),
+        progress=procedure.settings.progress and "the optimum",
+    )
     try:
-        return api.select(data, "exhaustive:each_size=false", evaluator, **unlimited)
+        return unlimited.run(data)
     except SearchError as error:
-        reason = str(error).partition(". ")[0]
         raise SearchError(
-            f"the optimum cannot be found: {reason}. Narrow the space with max_size, or compare "
-            "without it"
+            f"the optimum cannot be found; narrow the space, or compare without it: {error}"
         ) from error
 
 
@@ -178,7 +175,8 @@ def _labelled(kind: registry.Kind, given: Any) -> dict[str, Any]:
     return labelled
 
 
-def _seeds(given: int | Iterable[int], first: int) -> list[int]:
+def list_seeds(given: int | Iterable[int], first: int) -> list[int]:
+    """The seeds themselves, or so many counting from the first."""
     if isinstance(given, numbers.Integral):
         given = range(first, first + int(given))
     listed = list(dict.fromkeys(given)) if isinstance(given, Iterable) else []
@@ -187,19 +185,24 @@ def _seeds(given: int | Iterable[int], first: int) -> list[int]:
     return list(map(int, listed))
 
 
-def _journals(settings: Settings, evaluators: Sequence[str]) -> dict[str, Any]:
-    """Where each evaluator's runs share their scores. A journal file holds one evaluator's."""
-    journal = settings.journal
-    if settings.max_seconds is not None:
-        if journal is not None:
-            raise OptionError(
-                "with a journal, later runs would get more from max_seconds than earlier ones; "
-                "compare under max_evaluations, or leave the journal out"
-            )
-        return dict.fromkeys(evaluators)
-    if journal is not None and len(evaluators) == 1:
-        return {evaluators[0]: journal}
-    if isinstance(journal, str | os.PathLike):
-        digests = {each: hashlib.sha256(each.encode()).hexdigest()[:8] for each in evaluators}
-        return {each: f"{os.fspath(journal)}.{digest}" for each, digest in digests.items()}
-    return {each: ScoreCache() for each in evaluators}
+def _sharing_scores(
+    base: Procedure, evaluators: Mapping[str, Any], data: Dataset
+) -> dict[str, Procedure]:
+    """For each evaluator, a procedure whose runs share their scores."""
+    journal, is_timed = base.settings.journal, base.settings.max_seconds is not None
+    if is_timed and journal is not None:
+        raise OptionError(
+            "with a journal, later runs would get more from max_seconds than earlier ones; "
+            "compare under max_evaluations, or leave the journal out"
+        )
+    procedures: dict[str, Procedure] = {}
+    for label, evaluator in evaluators.items():
+        own = attrs.evolve(base, evaluator=evaluator)
+        if len(evaluators) > 1:
+            # A journal holds one evaluator's scores, and cannot tell apart two that read alike.
+            n_alike = sum(each.identity == own.identity for each in procedures.values())
+            own = own.aside(data, f"evaluator{n_alike or ''}", label)
+        if own.settings.journal is None and not is_timed:
+            own = own.changing(journal=ScoreCache())
+        procedures[label] = own
+    return procedures
