@@ -56,6 +56,20 @@ class SearchError(StateSearchError, ValueError):
     """A search left the space, found no answer, or could not end."""
 
 
+class PositionError(SearchError, OptionError):
+    """A subset holds a position that does not exist."""
+
+
+class NoAnswerError(SearchError):
+    """A search ended without having scored a subset that may be the answer."""
+
+
+class TooLargeError(SearchError):
+    """A search could not end in a day, or fit in memory. `reason` says so, without advice."""
+
+    reason: str = ""
+
+
 class PluginError(StateSearchError, ImportError):
     """A plugin or an optional package cannot be loaded."""
 

@@ -1,5 +1,9 @@
 """Text for people to read: users' own, made safe to show, and the names of metrics."""
 
+from collections.abc import Sequence
+
+_MOST_LISTED = 20
+
 
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that they cannot drive a terminal."""
@@ -11,3 +15,15 @@ def printable(text: str) -> str:
 def score_label(metric: str) -> str:
     """A metric's name as people write it."""
     return "R\N{SUPERSCRIPT TWO}" if metric == "r2" else metric.replace("_", " ")
+
+
+def count_of(count: int, noun: str) -> str:
+    """A count with its noun: "1 row", "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def first_few(names: Sequence[str]) -> str:
+    """The names joined by commas, with a count in place of the end of a long list."""
+    if len(names) <= _MOST_LISTED + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:_MOST_LISTED])} and {len(names) - _MOST_LISTED:,} more"

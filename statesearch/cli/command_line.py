@@ -62,7 +62,7 @@ def next_command(found: Assessment, command: Command) -> Command | None:
 
 def _wider_search(found: Assessment, command: Command) -> Command:
     result, flags = found.result, command.flags
-    size = result.states[result.answer].size
+    size = result.size
     if result.stopped in ("max_evaluations", "max_seconds"):
         return command.changing(**{result.stopped: 10 * (flags[result.stopped] or 1)})
     available = len(result.feature_map.units) + result.feature_map.required_size

@@ -64,7 +64,7 @@ def _print_answer(result: Result) -> None:
 def print_sizes(result: Result, held_out: Mapping[int, float], most: int) -> None:
     """The best subset of each size; in a long search, of the sizes around the answer."""
     states = list(result.by_size.values())
-    answer_size = result.states[result.answer].size
+    answer_size = result.size
     n_below = sum(state.size < answer_size for state in states)
     # Beside held-out scores, the question is whether fewer features would do.
     first = max(min(n_below - (most - 2 if held_out else most // 2), len(states) - most), 0)

@@ -1,7 +1,8 @@
 """What `bind(data)` returns: a function from a subset to a score, and what else it may offer.
 
 Every protocol but `Scorer` is optional. By whichever of them a subset is scored, it must get the
-very same float. None of them is ever asked for the score of the empty subset.
+very same float, or one within the tolerance that its `Traits` declare. None of them is ever asked
+for the score of the empty subset.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,13 +15,17 @@ from numpy.typing import NDArray
 from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
+from statesearch.errors import PluginError
 
 Scorer = Callable[[Subset], float]
 
 
 @runtime_checkable
 class ChildScorer(Protocol):
-    """Scores many neighbours of one subset in one pass. The features are distinct."""
+    """Scores many neighbours of one subset in one pass. The features are distinct.
+
+    Either method is used without the other.
+    """
 
     def score_added(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
         """The score of `base | {f}` for each of `features`. The base may be empty."""
@@ -86,7 +91,11 @@ class DetailScorer(Protocol):
 
 @runtime_checkable
 class FoldScorer(Protocol):
-    """Scores a subset on one fold at a time, so that a race can drop it early."""
+    """Scores a subset on one fold at a time, so that a race can drop it early.
+
+    It may also offer `combine_folds(scores)`, which gives the whole score from those of all the
+    folds, in order. A subset that reaches the end of a race is then not scored again.
+    """
 
     @property
     def n_folds(self) -> int:
@@ -147,7 +156,17 @@ class Traits:
     weighted: bool = False
 
 
+_NO_TRAITS = Traits()
+
+
 def traits_of(scorer: object) -> Traits:
     """The scorer's `traits`, or the defaults."""
     traits = getattr(scorer, "traits", None)
-    return traits if isinstance(traits, Traits) else Traits()
+    if traits is None:
+        return _NO_TRAITS
+    if not isinstance(traits, Traits):
+        raise PluginError(
+            f"a scorer's traits must be a statesearch.Traits, such as Traits(monotone=True), "
+            f"not {traits!r}"
+        )
+    return traits

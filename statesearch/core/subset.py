@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from statesearch.errors import OptionError, OptionTypeError
+from statesearch.errors import OptionError, OptionTypeError, PositionError
 
 Positions = tuple[int, ...]
 
@@ -40,7 +40,7 @@ class Subset(Set[int]):
         except TypeError as error:
             raise OptionTypeError(f"a subset is built from whole numbers: {error}") from error
         if self._positions and self._positions[0] < 0:
-            raise OptionError(f"positions start at 0; {self._positions[0]} is not one")
+            raise PositionError(f"positions start at 0; {self._positions[0]} is not one")
 
     @property
     def positions(self) -> Positions:

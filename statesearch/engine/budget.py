@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import Literal, NoReturn
 
 from statesearch.engine.space.settings import Settings
-from statesearch.errors import SearchError
+from statesearch.errors import TooLargeError
+from statesearch.memory import total_memory
 
 StopReason = Literal[
     "finished",
@@ -14,6 +15,7 @@ StopReason = Literal[
     "max_seconds",
     "target_score",
     "callback",
+    "answer_rule",
     "stalled",
     "interrupted",
 ]
@@ -73,11 +75,8 @@ class Budget:
             return
         if n_subsets > _DAY / _FEWEST_SECONDS_A_SUBSET:
             self._refuse("which could not end in a day")
-        if recorded and n_subsets > 1_000_000:
-            import psutil
-
-            if n_subsets * _BYTES_A_STATE > psutil.virtual_memory().total:
-                self._refuse("whose record would not fit in memory")
+        if recorded and n_subsets > 1_000_000 and n_subsets * _BYTES_A_STATE > total_memory():
+            self._refuse("whose record would not fit in memory")
         self._paces = []
 
     def _forecast(self, paces: list[float], now: float) -> None:
@@ -93,8 +92,10 @@ class Budget:
     def _refuse(self, why: str) -> NoReturn:
         assert self.planned is not None
         count = f"{self.planned:,}" if self.planned < 10**24 else f"{Decimal(self.planned):.2e}"
-        raise SearchError(
-            f"this search would score {count} subsets, {why}. Narrow it with max_size or "
-            "preselect, give it a budget (max_evaluations or max_seconds), or use a heuristic "
-            "strategy such as best-first or sffs"
+        reason = f"this search would score {count} subsets, {why}"
+        error = TooLargeError(
+            f"{reason}. Narrow it with max_size or preselect, give it a budget (max_evaluations "
+            "or max_seconds), or use a heuristic strategy such as best-first or sffs"
         )
+        error.reason = reason
+        raise error

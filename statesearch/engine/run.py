@@ -2,32 +2,29 @@
 
 import contextlib
 import os
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
 from statesearch.core.scorers import (
-    AnswerRule,
     BatchScorer,
     ChildScorer,
     Scorer,
     ThreadedScorer,
-    Tolerance,
-    traits_of,
 )
 from statesearch.core.state import State
+from statesearch.cores import count_jobs
+from statesearch.engine.answer import Chooser
 from statesearch.engine.budget import Budget, Stop, StopReason
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.calls import InOnePass, InOrder, OneByOne, Scoring
+from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.result.record import ROOT
+from statesearch.engine.result.record import Nodes
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
-from statesearch.errors import SearchError, StateSearchError
+from statesearch.errors import NoAnswerError, SearchError, StateSearchError
 
 
 class Interrupted(KeyboardInterrupt):
@@ -38,24 +35,8 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
-@attrs.frozen(kw_only=True)
-class Problem:
-    """A scorer, and what the engine must know about it.
-
-    Attributes:
-        names: The features' names.
-        evaluator: What made the scorer, for people to read.
-        identity: `data` and `evaluator`, as a journal compares them; empty for a bare function.
-    """
-
-    scorer: Scorer
-    names: Sequence[str]
-    evaluator: str
-    identity: Mapping[str, str] = attrs.Factory(dict)
-
-
 def run_search(
-    problem: Problem,
+    objective: Objective,
     strategy: Strategy,
     label: str,
     settings: Settings,
@@ -66,7 +47,7 @@ def run_search(
     `label` and `described` are the strategy and the settings as the result should show them.
     """
     with contextlib.ExitStack() as resources:
-        run = _Run(problem, label, settings, described, resources)
+        run = _Run(objective, label, settings, described, resources)
         try:
             returned = run.call(strategy)
         except KeyboardInterrupt:
@@ -78,29 +59,28 @@ def run_search(
     stopped = run.ledger.budget.stopped
     result = run.result(stopped or "finished", None if stopped else returned)
     if result is None:
-        raise SearchError(run.explain_no_answer(stopped or "finished"))
+        raise NoAnswerError(run.explain_no_answer(stopped or "finished"))
     return result
 
 
 class _Run:
     def __init__(
         self,
-        problem: Problem,
+        objective: Objective,
         label: str,
         settings: Settings,
         described: Mapping[str, Any],
         resources: contextlib.ExitStack,
     ) -> None:
-        self._problem = problem
+        self._objective = objective
         self._label = label
         self._settings = settings
         self._described = described
-        self._space = build_space(problem.names, settings)
-        self._traits = traits_of(problem.scorer)
-        self._rule = self._answer_rule()
-        scorer = problem.scorer
+        self._space = build_space(objective.names, settings)
+        self._traits = objective.traits
+        scorer = objective.scorer
         if settings.n_jobs is not None and isinstance(scorer, ThreadedScorer):
-            scorer = scorer.with_threads(_count_jobs(settings.n_jobs))
+            scorer = scorer.with_threads(count_jobs(settings.n_jobs))
         scoring, cache = self._scoring(scorer, resources)
         budget = Budget(settings)
         show_progress = None
@@ -110,14 +90,16 @@ class _Run:
             title = settings.progress if isinstance(settings.progress, str) else label
             show_progress = resources.enter_context(ProgressBar(title, budget)).update
         self.ledger = Ledger(self._space, settings, budget, scoring, show_progress)
-        ends_growth = self._rule is self._traits.answer_rule and settings.max_size is None
+        record, leaders = self.ledger.record, self.ledger.leaders
+        self._chooser = Chooser.of(self._space, record, leaders, settings, self._traits)
+        self._rule = self._chooser.rule
         self._search = Search(
             self.ledger,
             scorer,
             cache,
             settings.seed,
             needs_each_size=self._rule is not None,
-            growth_rule=self._rule if ends_growth else None,
+            growth_rule=self._rule if self._chooser.ends_growth else None,
         )
 
     def call(self, strategy: Strategy) -> int | None:
@@ -141,30 +123,24 @@ class _Run:
     def result(self, stopped: StopReason, returned: int | None = None) -> Result | None:
         ledger, space = self.ledger, self._space
         record, leaders = ledger.record, ledger.leaders
-        if leaders.best is None:
+        if (answer := self._chooser.choose(returned)) is None:
             return None
-        answer = leaders.best
-        if self._rule is not None:
-            candidates = {ledger.unfolded(node): node for node in leaders.within_bounds()}
-            answer = candidates[self._rule.choose(list(candidates))]
-        elif returned not in (None, ROOT) and space.admits(record.positions(returned)):
-            answer = returned
+        covered = ledger.proved_optimal or ledger.has_covered_space()
         is_top = record.scores[answer] == leaders.top_score
         return Result(
-            record=record,
+            nodes=Nodes(record, answer, tuple(node for _, node in sorted(leaders.by_size.items()))),
             feature_map=space.feature_map,
-            answer=answer,
-            leaders=tuple(node for _, node in sorted(leaders.by_size.items())),
             stopped=stopped,
-            optimal=is_top and (ledger.proved_optimal or ledger.has_covered_space()),
+            optimal=is_top and covered,
+            covered=covered,
             n_abandoned=ledger.n_abandoned,
             curve=tuple(leaders.curve),
             metric=self._traits.metric,
             rule=None if self._rule is None else self._rule.description,
             penalty=float(space.penalty.of(record.positions(answer))) if space.penalty else 0.0,
             strategy=self._label,
-            evaluator=self._problem.evaluator,
-            data=self._problem.identity.get("data"),
+            evaluator=self._objective.evaluator,
+            data=self._objective.identity.get("data"),
             settings=self._described,
             seconds=ledger.budget.seconds,
         )
@@ -185,17 +161,10 @@ class _Run:
             f"and {self._label} {why}; {advice}"
         )
 
-    def _answer_rule(self) -> AnswerRule | None:
-        if self._settings.tolerance is not None:
-            return Tolerance(self._settings.tolerance)
-        if self._space.min_size == self._space.max_size or self._space.penalty is not None:
-            return None
-        return self._traits.answer_rule
-
     def _scoring(
         self, scorer: Scorer, resources: contextlib.ExitStack
     ) -> tuple[Scoring, ScoreCache | None]:
-        settings, names = self._settings, self._problem.names
+        settings, names = self._settings, self._objective.names
         eager = settings.callback is not None or settings.target_score is not None
         scoring: Scoring = OneByOne(scorer, names, eager=eager)
         is_tuned = isinstance(scorer, ChildScorer | BatchScorer)
@@ -206,27 +175,16 @@ class _Run:
         if isinstance(settings.journal, str | os.PathLike):
             from statesearch.engine.dispatch.journal import open_journal
 
-            opened = open_journal(settings.journal, len(names), self._problem.identity, scoring)
+            opened = open_journal(settings.journal, len(names), self._objective.identity, scoring)
             cache = resources.enter_context(opened)
         else:
             cache = settings.journal
 
         own_workers = is_tuned or isinstance(scorer, ThreadedScorer)
-        if not own_workers and _count_jobs(settings.n_jobs) > 1:
+        if not own_workers and count_jobs(settings.n_jobs) > 1:
             from statesearch.engine.dispatch.workers import Workers
 
             return InOrder(
                 Workers(scorer, names, settings.n_jobs, scoring, resources), cache
             ), cache
         return scoring if cache is None else InOrder(scoring, cache), cache
-
-
-def _count_jobs(n_jobs: int | None) -> int:
-    """As joblib counts them, with its `parallel_config`: of which there is none until it loads."""
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    if n_jobs is None and "joblib" not in sys.modules:
-        return 1
-    import joblib
-
-    return int(joblib.effective_n_jobs(n_jobs))

@@ -75,7 +75,7 @@ def size_chart(found: Assessment | Result) -> Chart:
     own = {size: at.score for size, at in result.by_size.items() if math.isfinite(at.score)}
     label = "best of each size" if result.data is None else "search's own (optimistic)"
     lines = [Line(label, "own", list(own), list(own.values()))]
-    marks = {"answer": result.states[result.answer].size}
+    marks = {"answer": result.size}
     if not isinstance(found, Assessment):
         return Chart("features", score_label(result.metric), lines, marks=marks)
     if found.metric != result.metric:

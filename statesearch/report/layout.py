@@ -11,7 +11,7 @@ import numpy as np
 
 from statesearch.core.subset import Subset
 from statesearch.engine.result.record import NOWHERE, ROOT, Record
-from statesearch.engine.result.result import Result
+from statesearch.engine.result.result import Result, nodes_of
 
 _MOST_LAYERS = 64
 _MOST_IN_A_LAYER = 24
@@ -93,9 +93,9 @@ class Layout:
 
 def lay_out(result: Result) -> Layout:
     """Fill each layer with the path, then the expanded states, then their best children."""
-    record, feature_map = result.record, result.feature_map
+    record, feature_map = nodes_of(result).record, result.feature_map
     children = _children(record)
-    path = record.lineage(result.answer)
+    path = record.lineage(nodes_of(result).answer)
     if record.origins[path[0]] == ROOT:
         path.insert(0, ROOT)
     layers = _choose(result, children, path)
@@ -131,7 +131,7 @@ def lay_out(result: Result) -> Layout:
     return Layout(
         sizes=[size + feature_map.required_size for size in layers],
         nodes=nodes,
-        answer=index[result.answer],
+        answer=index[nodes_of(result).answer],
         steps=_steps(children, index),
         n_expansions=len(children),
         labels=_labels(nodes, [index[node] for node in path[1:] if node in index], len(layers)),
@@ -149,7 +149,7 @@ def _children(record: Record) -> dict[int, set[int]]:
 
 def _choose(result: Result, children: dict[int, set[int]], path: list[int]) -> dict[int, list[int]]:
     """For each size that is drawn, its nodes, the best first."""
-    record, on_path = result.record, set(path)
+    record, on_path = nodes_of(result).record, set(path)
 
     def best_first(nodes: Iterable[int]) -> list[int]:
         return sorted(
@@ -160,7 +160,7 @@ def _choose(result: Result, children: dict[int, set[int]], path: list[int]) -> d
     expanded = best_first(children)
     promising = (child for at in expanded for child in best_first(children[at])[:_BEST_CHILDREN])
     by_priority = itertools.chain(
-        [result.answer, *result.leaders],
+        [nodes_of(result).answer, *nodes_of(result).leaders],
         best_first(path),
         expanded,
         best_first(promising),
@@ -174,7 +174,9 @@ def _choose(result: Result, children: dict[int, set[int]], path: list[int]) -> d
     sizes = sorted(layers)
     if len(sizes) > _MOST_LAYERS:
         ranks = np.geomspace(1, len(sizes), _MOST_LAYERS).round().astype(int)
-        sizes = sorted({*(sizes[rank - 1] for rank in ranks), len(record.positions(result.answer))})
+        sizes = sorted(
+            {*(sizes[rank - 1] for rank in ranks), len(record.positions(nodes_of(result).answer))}
+        )
     return {size: best_first(layers[size]) for size in sizes}
 
 

@@ -149,7 +149,7 @@ class Assessment:
     @functools.cached_property
     def by_size(self) -> list[SizeScore]:
         """The held-out score of the best subsets of each size. Computed when first asked for."""
-        return self._held_out.by_size(self.result.states[self.result.answer].size)
+        return self._held_out.by_size(self.result.size)
 
     @property
     def sufficient_size(self) -> int | None:

@@ -200,7 +200,7 @@ class Comparison:
 
 
 def _size(result: Result) -> int:
-    return result.states[result.answer].size
+    return result.size
 
 
 def _strict(values: Mapping[str, Any]) -> dict[str, Any]:

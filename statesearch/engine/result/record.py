@@ -86,3 +86,12 @@ class Record:
         for source, operator, targets in self.revisits:
             for target in targets:
                 yield source, target, operator
+
+
+@attrs.frozen(eq=False)
+class Nodes:
+    """A record, with the nodes of its answer and of the best state of each size."""
+
+    record: Record
+    answer: int
+    leaders: tuple[int, ...]

@@ -2,7 +2,7 @@
 
 import functools
 import html
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import attrs
@@ -10,12 +10,14 @@ import attrs
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.budget import StopReason
-from statesearch.engine.result.record import Record
+from statesearch.engine.result.front import Costs, cost_function, pareto_front
+from statesearch.engine.result.reading import Reading
+from statesearch.engine.result.record import Nodes, Record
 from statesearch.engine.space.feature_map import FeatureMap
-from statesearch.errors import import_extra
+from statesearch.errors import OptionError, import_extra
 from statesearch.files import PathLike
-from statesearch.strict_json import json_score
-from statesearch.text import printable, score_label
+from statesearch.strict_json import json_score, json_values
+from statesearch.text import count_of, first_few, printable, score_label
 
 if TYPE_CHECKING:
     import networkx
@@ -27,9 +29,11 @@ _WHY: dict[StopReason, str] = {
     "max_seconds": "max_seconds was spent",
     "target_score": "target_score was reached",
     "callback": "the callback asked it to",
+    "answer_rule": "larger subsets had long ceased to change the evaluator's choice",
     "stalled": "the strategy stalled, asking only for subsets already scored",
     "interrupted": "it was interrupted",
 }
+_MOST_SIZES_SHOWN = 30
 
 
 class States(Sequence[State]):
@@ -37,7 +41,7 @@ class States(Sequence[State]):
 
     def __init__(self, record: Record, feature_map: FeatureMap) -> None:
         self._record = record
-        self._folding = feature_map
+        self._feature_map = feature_map
 
     def __len__(self) -> int:
         return len(self._record)
@@ -64,7 +68,7 @@ class States(Sequence[State]):
         return f"<{len(self):,} states>"
 
     def _state(self, node: int) -> State:
-        return self._folding.unfold_state(self._record.state(node))
+        return self._feature_map.unfold_state(self._record.state(node))
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
@@ -75,8 +79,13 @@ class Result:
         stopped: Why the search ended: `finished`, `max_evaluations`, `max_seconds`,
             `target_score`, `callback`, `stalled` or `interrupted`.
         optimal: Whether the search proved that no subset within bounds scores higher.
+        covered: Whether it proved that none scores higher than `top_score`. That holds also where
+            a tolerance picked a lower answer.
         n_abandoned: Subsets of a large exhaustive search that could not win. They count as
             evaluations, but have no state.
+        n_partial: Evaluations spent on details and on races, beside the states. A race counts
+            one for each whole set of folds.
+        n_helper_evaluations: Subsets that the strategy's helpers scored. No budget counts them.
         curve: The number of evaluations at each rise of the best score, with that score.
         metric: The name of the score.
         rule: How the answer was picked, if a tolerance or the evaluator's own rule applied.
@@ -86,15 +95,19 @@ class Result:
         data: The fingerprint of the data set; None after `maximize`.
         settings: The keywords that shaped the search.
         seconds: How long it took.
+        reading: The target, and the rows and columns left out; None after `maximize`.
+        chosen_by: How the strategy and the evaluator were picked, if that was left to `auto`.
+        tried: What `auto` tried, with one dictionary for each candidate.
     """
 
-    record: Record
+    _nodes: Nodes
     feature_map: FeatureMap
-    answer: int
-    leaders: tuple[int, ...]
     stopped: StopReason
     optimal: bool
+    covered: bool
     n_abandoned: int
+    n_partial: int = 0
+    n_helper_evaluations: int = 0
     curve: tuple[tuple[int, float], ...]
     metric: str
     rule: str | None
@@ -104,16 +117,19 @@ class Result:
     data: str | None
     settings: Mapping[str, Any]
     seconds: float
+    reading: Reading | None = None
+    chosen_by: str | None = None
+    tried: Sequence[Mapping[str, Any]] = ()
 
     @functools.cached_property
     def states(self) -> Sequence[State]:
         """Every state scored, in order."""
-        return States(self.record, self.feature_map)
+        return States(self._nodes.record, self.feature_map)
 
     @property
     def subset(self) -> Subset:
         """The answer."""
-        return self.states[self.answer].subset
+        return self.states[self._nodes.answer].subset
 
     @property
     def indices(self) -> list[int]:
@@ -128,22 +144,52 @@ class Result:
     @property
     def score(self) -> float:
         """The answer's score. On data it is optimistic, being the best of many tries."""
-        return self.record.scores[self.answer]
+        return self._nodes.record.scores[self._nodes.answer]
+
+    @property
+    def size(self) -> int:
+        """How many features the answer has, where a feature group counts as one."""
+        return self.states[self._nodes.answer].size
+
+    @property
+    def top_score(self) -> float:
+        """The highest score within bounds. A tolerance may pick an answer below it."""
+        return max([self.score, *(score for _, score in self.curve[-1:])])
 
     @property
     def n_evaluations(self) -> int:
-        """How many distinct subsets were scored, replayed from a journal, or abandoned."""
-        return len(self.record) + self.n_abandoned
+        """What budgets count: subsets scored, replayed or abandoned, and `n_partial`."""
+        return len(self._nodes.record) + self.n_abandoned + self.n_partial
 
     @property
     def by_size(self) -> dict[int, State]:
         """The best state of each size that was scored, of those that `accept` takes."""
-        return {(state := self.states[node]).size: state for node in self.leaders}
+        return {(state := self.states[node]).size: state for node in self._nodes.leaders}
+
+    @property
+    def front(self) -> list[State]:
+        """The states that no other beats on both score and size, smallest first."""
+        return pareto_front((state.size, state) for state in self.by_size.values())
+
+    def front_by(
+        self, cost: Costs, accept: Callable[[Subset], object] | None = None
+    ) -> list[State]:
+        """The states that no other beats on both score and cost, cheapest first.
+
+        Args:
+            cost: A cost for each feature, as `penalty` takes them, or a function of a subset.
+            accept: The search's own `accept`, if it had one. A result keeps no function.
+        """
+        if accept is None and "accept" in self.settings:
+            raise OptionError("this search had accept=, so give front_by the same function")
+        cost_of = cost_function(cost, self.feature_names, self.settings.get("feature_groups"))
+        states = (each for each in self.states if accept is None or accept(each.subset))
+        return pareto_front((cost_of(state.subset), state) for state in states)
 
     @property
     def path(self) -> list[State]:
         """The states up to the answer, each after the one that first led to it."""
-        return [self.states[node] for node in self.record.lineage(self.answer)]
+        return [self.states[node] for node in self._nodes.record.lineage(self._nodes.answer)]
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -158,7 +204,7 @@ class Result:
         """The explored graph. Nodes are integers in the order of scoring."""
         from statesearch.engine.result.graph import build_graph
 
-        return build_graph(self.record, self.feature_map, self.answer)
+        return build_graph(self._nodes.record, self.feature_map, self._nodes.answer)
 
     def write_graph(self, path: PathLike) -> None:
         """Write the graph as `.graphml`, `.gexf`, `.json` (node-link) or `.dot`."""
@@ -170,7 +216,7 @@ class Result:
         """Write the whole result as versioned JSON."""
         from statesearch.engine.result.storage import write_fields
 
-        write_fields(attrs.asdict(self, recurse=False), path)
+        write_fields(attrs.asdict(self, recurse=False), self._nodes, path)
 
     @classmethod
     def load(cls, path: PathLike) -> "Result":
@@ -181,7 +227,7 @@ class Result:
 
     def to_frame(self) -> "pandas.DataFrame":
         """Every state as a row of a pandas data frame."""
-        on_path = set(self.record.lineage(self.answer))
+        on_path = set(self._nodes.record.lineage(self._nodes.answer))
         rows = [
             (tuple(self.names_of(each.subset)), each.subset.positions, each.size, each.score)
             for each in self.states
@@ -202,12 +248,18 @@ class Result:
                 "score": json_score(state.score),
             }
 
-        facts = ("metric", "n_evaluations", "n_abandoned", "stopped", "optimal", "rule", "penalty")
-        setup = ("strategy", "evaluator", "settings", "seconds")
+        facts = (
+            *("metric", "n_evaluations", "n_abandoned", "n_partial", "n_helper_evaluations"),
+            *("stopped", "optimal", "covered", "rule", "penalty"),
+            *("strategy", "evaluator", "settings", "seconds", "chosen_by"),
+        )
         return {
-            **plain(self.states[self.answer]),
-            **{name: getattr(self, name) for name in facts + setup},
+            **plain(self.states[self._nodes.answer]),
+            **{name: getattr(self, name) for name in facts},
+            "tried": json_values(self.tried),
+            "reading": self.reading and self.reading.summary(),
             "by_size": {str(size): plain(state) for size, state in self.by_size.items()},
+            "front": [state.size for state in self.front],
             "path": [plain(state) for state in self.path],
         }
 
@@ -216,13 +268,11 @@ class Result:
         score = f"{score_label(self.metric)} {self.score:.4f}"
         if self.penalty:
             score += f" after a penalty of {self.penalty:g}"
-        count = f"{self.n_evaluations:,} subset{'s' * (self.n_evaluations != 1)}"
-        abandoned = f" ({self.n_abandoned:,} abandoned as unable to win)" * bool(self.n_abandoned)
         lines = [
             f"Best {score}."
             if self.data is None
             else f"Search's own score: {score} (optimistic: the search saw these rows).",
-            f"Stopped after {count}{abandoned} in {self.seconds:.2f} s: {_WHY[self.stopped]}.",
+            f"Stopped after {self._work()} in {self.seconds:.2f} s: {_WHY[self.stopped]}.",
         ]
         if self.rule:
             lines.append(f"The answer is {self.rule}.")
@@ -231,21 +281,54 @@ class Result:
         return lines
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *self.explain()])
+        return "\n".join([self._headline(), *self._sentences()])
 
     def _repr_html_(self) -> str:
-        sentences = "<br>".join(map(html.escape, self.explain()))
-        rows = "".join(
-            f"<tr{' style=font-weight:bold' * (state.subset == self.subset)}>"
-            f"<td>{size}</td><td>{state.score:.4f}</td><td style=text-align:left>"
-            f"{html.escape(', '.join(self.names_of(state.subset)))}</td></tr>"
-            for size, state in self.by_size.items()
-        )
-        return (
-            f"<p><b>{html.escape(self._headline())}</b><br>{sentences}</p><table><tr><th>size</th>"
-            f"<th>score</th><th style=text-align:left>best subset</th></tr>{rows}</table>"
-        )
+        by_size, answer = self.by_size, self.subset
+        nearest = sorted(by_size, key=lambda size: abs(size - self.size))[:_MOST_SIZES_SHOWN]
+        rows = []
+        for size in sorted(nearest):
+            state = by_size[size]
+            row = [size, f"{state.score:.4f}", first_few(self.names_of(state.subset))]
+            rows.append(_html_row("td", row, bold=state.subset == answer))
+        sentences = "<br>".join(map(html.escape, self._sentences()))
+        page = f"<p><b>{html.escape(self._headline())}</b><br>{sentences}</p>"
+        page += _html_table(["size", "score", "best subset"], rows)
+        if self.tried:
+            keys = list(dict.fromkeys(key for each in self.tried for key in each))
+            rows = [_html_row("td", [each.get(key, "") for key in keys]) for each in self.tried]
+            page += f"<details><summary>What was tried</summary>{_html_table(keys, rows)}</details>"
+        return page
 
     def _headline(self) -> str:
-        chosen = printable(", ".join(self.features))
-        return f"{len(self.subset)} of {len(self.feature_names):,} features: {chosen}"
+        chosen = printable(first_few(self.features))
+        return f"{len(self.subset):,} of {len(self.feature_names):,} features: {chosen}"
+
+    def _sentences(self) -> list[str]:
+        chosen_by = [self.chosen_by] if self.chosen_by else []
+        return [*self.explain(), *chosen_by, *(self.reading.explain() if self.reading else ())]
+
+    def _work(self) -> str:
+        work = count_of(self.n_evaluations, "evaluation" if self.n_partial else "subset")
+        parts = {
+            "{:,} abandoned as unable to win": self.n_abandoned,
+            "{:,} spent on details and races": self.n_partial,
+            "{:,} more by helpers": self.n_helper_evaluations,
+        }
+        asides = "; ".join(text.format(count) for text, count in parts.items() if count)
+        return f"{work} ({asides})" if asides else work
+
+
+def nodes_of(result: Result) -> Nodes:
+    """A result's record and node numbers, for the code that draws it."""
+    return result._nodes
+
+
+def _html_table(header: Sequence[str], rows: Sequence[str]) -> str:
+    return f"<table>{_html_row('th', header)}{''.join(rows)}</table>"
+
+
+def _html_row(tag: str, cells: Sequence[object], *, bold: bool = False) -> str:
+    texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    row = "".join(f"<{tag} style=text-align:left>{html.escape(text)}</{tag}>" for text in texts)
+    return f"<tr style=font-weight:bold>{row}</tr>" if bold else f"<tr>{row}</tr>"

@@ -7,29 +7,34 @@ from pathlib import Path
 from typing import Any
 
 from statesearch.core.subset import NO_FLIP
-from statesearch.engine.result.record import NOWHERE, ROOT, Record
+from statesearch.engine.result.reading import Reading
+from statesearch.engine.result.record import NOWHERE, ROOT, Nodes, Record
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import DataError, FileError, MissingFileError
 from statesearch.files import PathLike, replacing
-from statesearch.strict_json import json_score, json_scores
+from statesearch.strict_json import json_score, json_scores, json_values
 
 FORMAT = "statesearch-result"
-VERSION = 1
+VERSION = 2
 
 _PLAIN_FIELDS = (
-    *("answer", "stopped", "optimal", "n_abandoned", "metric", "rule", "penalty"),
-    *("strategy", "evaluator", "data", "settings", "seconds"),
+    *("stopped", "optimal", "covered", "n_abandoned", "n_partial", "n_helper_evaluations"),
+    *("metric", "rule", "penalty", "strategy", "evaluator", "data", "settings", "seconds"),
+    "chosen_by",
 )
 
 
-def write_fields(fields: Mapping[str, Any], path: PathLike) -> None:
-    record, feature_map = fields["record"], fields["feature_map"]
+def write_fields(fields: Mapping[str, Any], nodes: Nodes, path: PathLike) -> None:
+    record, feature_map, reading = nodes.record, fields["feature_map"], fields["reading"]
     bases = {base: number for number, base in enumerate(dict.fromkeys(record.bases))}
     document = {
         "format": FORMAT,
         "version": VERSION,
         **{name: fields[name] for name in _PLAIN_FIELDS},
-        "leaders": fields["leaders"],
+        "tried": json_values(fields["tried"]),
+        "reading": reading and reading.summary(),
+        "answer": nodes.answer,
+        "leaders": nodes.leaders,
         "curve": [[count, json_score(score)] for count, score in fields["curve"]],
         "names": feature_map.names,
         "units": feature_map.units,
@@ -43,7 +48,7 @@ def write_fields(fields: Mapping[str, Any], path: PathLike) -> None:
             "origin": record.origins.tolist(),
             "operator": record.operators,
         },
-        "revisits": [[source, name, nodes.tolist()] for source, name, nodes in record.revisits],
+        "revisits": [[source, name, to.tolist()] for source, name, to in record.revisits],
         "expanded": list(record.expanded),
     }
     with replacing(path) as scratch:
@@ -60,15 +65,20 @@ def read_fields(path: PathLike) -> dict[str, Any]:
         raise DataError(f"{path} is not a saved result, or is cut short: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{path} is not a saved result; Result.save and --save write those")
-    if document.get("version") != VERSION:
+    if document.get("version") not in (1, VERSION):
         raise DataError(
             f"{path} has format version {document.get('version')}, and this statesearch reads "
-            f"version {VERSION}; upgrade statesearch"
+            f"versions 1 to {VERSION}; upgrade statesearch"
         )
     try:
-        return _fields_of(document)
+        return _fields_of(_from_version_1(document) if document["version"] == 1 else document)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise DataError(f"the saved result {path} is damaged: {error!r}") from error
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    added = {"n_partial": 0, "n_helper_evaluations": 0, "chosen_by": None, "tried": []}
+    return document | added | {"covered": document["optimal"], "reading": None}
 
 
 def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
@@ -91,9 +101,10 @@ def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
     _check_references(record, feature_map, [document["answer"], *document["leaders"]])
     return {
         **{name: document[name] for name in _PLAIN_FIELDS},
-        "record": record,
+        "nodes": Nodes(record, document["answer"], tuple(document["leaders"])),
         "feature_map": feature_map,
-        "leaders": tuple(document["leaders"]),
+        "tried": tuple(map(dict, document["tried"])),
+        "reading": document["reading"] and Reading.from_summary(document["reading"]),
         "curve": tuple((count, float(score)) for count, score in document["curve"]),
     }
 

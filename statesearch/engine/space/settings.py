@@ -1,6 +1,5 @@
 """The keywords of a search, declared once for the library, the command line and the selector."""
 
-import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -13,6 +12,7 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.errors import OptionError, OptionTypeError, suggest
 from statesearch.files import PathLike
 from statesearch.options import option
+from statesearch.strict_json import json_values
 
 FeatureKey = str | int
 
@@ -88,7 +88,7 @@ class Settings:
     def describe(self) -> dict[str, Any]:
         """The seed and every other setting that can change the answer, as plain JSON values."""
         return {
-            field.name: _plain(value)
+            field.name: json_values(value)
             for field in attrs.fields(Settings)
             if field.name not in ("n_jobs", "journal", "progress")
             and (value := getattr(self, field.name)) is not None
@@ -99,17 +99,3 @@ class Settings:
 def feature_keys(given: Any) -> tuple[FeatureKey, ...]:
     """One feature, or any number of them, as a tuple."""
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(value, numbers.Real):
-        return float(value) if abs(value) != float("inf") else str(value)
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, Iterable):
-        return [_plain(each) for each in value]
-    return getattr(value, "__qualname__", type(value).__qualname__)

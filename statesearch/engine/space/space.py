@@ -11,7 +11,7 @@ from statesearch.core.state import State
 from statesearch.core.subset import Positions, Subset, from_sorted, refuse_mask
 from statesearch.engine.space.batch import key_terms
 from statesearch.engine.space.feature_map import FeatureMap
-from statesearch.errors import SearchError
+from statesearch.errors import PositionError
 
 SubsetLike = State | Iterable[int]
 Located = tuple[Positions, int]  # A subset's positions, and its key.
@@ -90,7 +90,7 @@ class Space:
             subset = Subset(subset)
         positions = subset._positions
         if positions and positions[-1] >= n_features:
-            raise SearchError(
+            raise PositionError(
                 f"the strategy asked for {list(positions)}, which is outside the space: "
                 f"positions run from 0 to search.n_features - 1 = {n_features - 1}"
             )

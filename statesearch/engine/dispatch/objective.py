@@ -1,0 +1,74 @@
+"""What a search maximizes: a bound evaluator, with its abilities resolved once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from statesearch.core.scorers import Scorer, traits_of
+from statesearch.errors import DataError, PluginError
+
+
+class Objective:
+    """A scorer, and all that the engine must know about it.
+
+    Each optional method of `core.scorers` is an attribute, which is None if the scorer lacks it.
+
+    Attributes:
+        names: The features' names.
+        evaluator: What made the scorer, for people to read.
+        identity: `data` and `evaluator`, as a journal compares them; empty for a bare function.
+        data: The table that the scorer is bound to. The engine only hands it to the strategy.
+        bind_helper: Binds another evaluator to that table.
+        n_folds: How many folds `score_fold` has; 0 without it.
+    """
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        names: Sequence[str],
+        evaluator: str = "function",
+        identity: Mapping[str, str] | None = None,
+        data: Any = None,
+        bind_helper: Callable[[Any], "Objective"] | None = None,
+    ) -> None:
+        if not callable(scorer):
+            raise PluginError(
+                f"{evaluator}: bind must return a function of a subset, not {scorer!r}"
+            )
+        self.scorer = scorer
+        self.names = names
+        self.evaluator = evaluator
+        self.identity = identity or {}
+        self.data = data
+        self.bind_helper = bind_helper
+        self.traits = traits_of(scorer)
+        if getattr(data, "weights", None) is not None and not self.traits.weighted:
+            raise DataError(
+                f"the rows have weights, which {evaluator} does not honour; use another "
+                "evaluator, or load the table without weights. An evaluator that does honour "
+                "them says so with Traits(weighted=True)"
+            )
+        self.score_added = self._method("score_added")
+        self.score_removed = self._method("score_removed")
+        self.score_many = self._method("score_many")
+        self.best_extensions = self._method("best_extensions")
+        self.with_threads = self._method("with_threads")
+        self.details = self._method("details")
+        self.score_fold = self._method("score_fold")
+        self.combine_folds = self._method("combine_folds")
+
+    @property
+    def n_folds(self) -> int:
+        return 0 if self.score_fold is None else int(getattr(self.scorer, "n_folds", 0))
+
+    def on_threads(self, n_threads: int) -> "Objective":
+        """The same objective on this many threads, if its scorer has threads of its own."""
+        if self.with_threads is None:
+            return self
+        scorer = self.with_threads(n_threads)
+        return Objective(
+            scorer, self.names, self.evaluator, self.identity, self.data, self.bind_helper
+        )
+
+    def _method(self, name: str) -> Callable[..., Any] | None:
+        method = getattr(self.scorer, name, None)
+        return method if callable(method) else None
