@@ -25,6 +25,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.data.load import load
 from statesearch.engine.frontier import Frontier
+from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Search, Strategy
@@ -34,11 +35,13 @@ from statesearch.errors import (
     EvaluatorError,
     FileError,
     HeldOutError,
+    NoAnswerError,
     OptionError,
     PluginError,
     ScoreError,
     SearchError,
     StateSearchError,
+    TooLargeError,
 )
 from statesearch.evaluators.protocols import Evaluator, Learner, Model
 from statesearch.evaluators.wrappers import Wrapper
@@ -69,12 +72,14 @@ __all__ = [
     "Interrupted",
     "Learner",
     "Model",
+    "NoAnswerError",
     "Notice",
     "Operator",
     "OptionError",
     "PluginError",
     "Procedure",
     "PruningScorer",
+    "Reading",
     "Remove",
     "Result",
     "ScoreError",
@@ -89,6 +94,7 @@ __all__ = [
     "Swap",
     "ThreadedScorer",
     "Tolerance",
+    "TooLargeError",
     "Traits",
     "Trial",
     "Wrapper",

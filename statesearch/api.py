@@ -10,8 +10,9 @@ from statesearch.core.scorers import Scorer, traits_of
 from statesearch.core.subset import Subset, refuse_mask
 from statesearch.data.load import load
 from statesearch.engine.dispatch.failure import checked_score
+from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
-from statesearch.engine.run import Problem, run_search
+from statesearch.engine.run import run_search
 from statesearch.engine.search import Strategy
 from statesearch.engine.space.constraints import FeatureNames
 from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
@@ -99,8 +100,8 @@ def maximize(
         raise OptionError(f"feature_names must be {n_features} different names")
     settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
     label = getattr(f, "__qualname__", type(f).__qualname__)
-    problem = Problem(scorer=f, names=list(map(str, names)), evaluator=label)
-    return run_search(problem, chosen, spec_of("strategy", chosen), settings, settings.describe())
+    objective = Objective(scorer=f, names=list(map(str, names)), evaluator=label)
+    return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
 
 
 @attrs.frozen
@@ -134,4 +135,4 @@ def scorer(data: Any, evaluator: Any = DEFAULT_EVALUATOR) -> SubsetScorer:
         0.966
     """
     procedure, data = Procedure(evaluator=evaluator), load(data)
-    return SubsetScorer(procedure.problem(data).scorer, FeatureNames(data.feature_names))
+    return SubsetScorer(procedure.objective(data).scorer, FeatureNames(data.feature_names))

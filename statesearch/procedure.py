@@ -10,13 +10,14 @@ from statesearch.core.operators import Add
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
+from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
-from statesearch.engine.run import Interrupted, Problem, run_search
+from statesearch.engine.run import Interrupted, run_search
 from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
-from statesearch.errors import OptionError, PluginError
+from statesearch.errors import OptionError
 from statesearch.evaluators.protocols import Evaluator, Learner
 from statesearch.keywords import check_count
 from statesearch.siblings import sibling_journal
@@ -145,9 +146,9 @@ class Procedure(BaseProcedure):
         dropped = self.dropped(data)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
         label = spec_of("strategy", self.strategy)
-        result = run_search(self.problem(data), self.strategy, label, settings, self.describe())
+        result = run_search(self.objective(data), self.strategy, label, settings, self.describe())
         # A proof covers only the features that preselect kept.
-        return attrs.evolve(result, optimal=False) if dropped else result
+        return attrs.evolve(result, optimal=False, covered=False) if dropped else result
 
     def behind(self, result: Result) -> "Procedure":
         return self
@@ -156,14 +157,18 @@ class Procedure(BaseProcedure):
     def identity(self) -> str:
         return identity_of(self.evaluator)
 
-    def problem(self, data: Dataset) -> Problem:
+    def objective(self, data: Dataset) -> Objective:
         """The evaluator bound to a table, as the engine takes it."""
         spec = spec_of("evaluator", self.evaluator)
-        bound = self.evaluator.bind(data)
-        if not callable(bound):
-            raise PluginError(f"{spec}: bind must return a function of a subset, not {bound!r}")
         identity = {"data": data.fingerprint, "evaluator": self.identity}
-        return Problem(scorer=bound, names=data.feature_names, evaluator=spec, identity=identity)
+        return Objective(
+            self.evaluator.bind(data),
+            data.feature_names,
+            spec,
+            identity,
+            data,
+            bind_helper=lambda helper: Procedure(self.strategy, helper).objective(data),
+        )
 
     def learner(self, fewest_rows: int) -> tuple[Learner, str]:
         """What predicts held-out rows, and its spec."""
