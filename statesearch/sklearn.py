@@ -26,7 +26,7 @@ from statesearch.engine.run import Interrupted
 from statesearch.engine.space.settings import Settings, feature_keys
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.evaluators.protocols import Evaluator
-from statesearch.evaluators.wrappers.describing import describe
+from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
 from statesearch.procedure import DEFAULT_EVALUATOR, DEFAULT_STRATEGY
 from statesearch.specs import make_evaluator

@@ -9,14 +9,14 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, OptionTypeError
-from statesearch.evaluators.wrappers.describing import describe
+from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.encoding import AsGiven, Encoding
 from statesearch.options import option
 from statesearch.resampling.inner_folds import FixedFolds, make_folds
 from statesearch.resampling.trial import Trial
 
 if TYPE_CHECKING:
-    from statesearch.evaluators.wrappers.validation import Model
+    from statesearch.evaluators.wrappers.model import Model
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -46,7 +46,7 @@ class CrossValidated:
             raise OptionTypeError(f"scoring must be one name or scorer, not {self.scoring!r}")
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.wrappers.validation import EstimatorScorer
+        from statesearch.evaluators.wrappers.model import EstimatorScorer
 
         return EstimatorScorer(self._model(data), data, make_folds(self.cv, data, self.seed))
 
@@ -55,7 +55,7 @@ class CrossValidated:
         return self._model(train).trial(train, test, subset)
 
     def _model(self, data: Dataset) -> "Model":
-        from statesearch.evaluators.wrappers.validation import Model
+        from statesearch.evaluators.wrappers.model import Model
 
         return Model(self._estimator(data), self._encoding(), self.scoring, self.seed, data)
 
