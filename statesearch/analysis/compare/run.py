@@ -78,7 +78,7 @@ def compare(
     base.feature_map(data.feature_names)  # Refuses contradictions before any work.
     procedures = _sharing_scores(base, by_label, data)
     for procedure in list(procedures.values())[1:]:
-        procedure.problem(data)  # Likewise an evaluator that does not suit the data.
+        procedure.objective(data)  # Likewise an evaluator that does not suit the data.
 
     runs: list[Run] = []
     optima: dict[str, float] = {}
