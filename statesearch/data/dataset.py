@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data import dependence
+from statesearch.data.given import Given
 from statesearch.data.origin import Origin
 
 Task = Literal["classification", "regression"]
@@ -53,6 +54,7 @@ class Dataset:
         notices: What a user should know about how the table was read.
         metric: What `metric=auto` means. Decided once, on all rows, and kept by `take_rows`.
         copies: For each row, a code that it shares with its copies; None if there are none.
+        given: A table in memory as the user gave it, for their own estimator to see.
         origin: How the table was read, and its cells as they were.
     """
 
@@ -68,6 +70,7 @@ class Dataset:
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[str, ...] = ()
     origin: Origin = attrs.field(factory=Origin)
+    given: Given | None = None
     metric: Metric = attrs.field()
     copies: NDArray[np.intp] | None = attrs.field()
 
@@ -125,6 +128,7 @@ class Dataset:
                 # One bit pattern for NaN, whose sign and payload depend on how it arose.
                 plain = np.where(np.isnan(values), np.nan, values)
                 digest.update(np.ascontiguousarray(plain, dtype="<f8").data)
+        digest.update(self.given.digest if self.given else b"")
         return digest.hexdigest()
 
     def take_rows(self, rows: NDArray[Any]) -> "Dataset":
@@ -134,12 +138,18 @@ class Dataset:
         taken: dict[str, Any] = {
             name: values[rows] for name, values in by_row.items() if values is not None
         }
-        return attrs.evolve(self, origin=self.origin.without_cells(), **taken)
+        given = self.given and self.given.take_rows(rows)
+        return attrs.evolve(self, origin=self.origin.without_cells(), given=given, **taken)
 
     def take_features(self, positions: Iterable[int]) -> "Dataset":
         """The same rows and groups, with some of the features."""
         kept = list(positions)
-        return attrs.evolve(self, X=self.X[:, kept], features=tuple(self.features[i] for i in kept))
+        return attrs.evolve(
+            self,
+            X=self.X[:, kept],
+            features=tuple(self.features[i] for i in kept),
+            given=self.given and self.given.take_features(kept),
+        )
 
     def __repr__(self) -> str:
         return (
