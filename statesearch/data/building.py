@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Column, Typist, is_empty
 from statesearch.data.dataset import Dataset, Feature, Kind, LeftOut
+from statesearch.data.identifiers import Verdict, screen, with_doubts
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
@@ -24,7 +25,6 @@ from statesearch.data.roles import (
     with_time,
     with_weights,
 )
-from statesearch.data.screening import Verdict, screen, with_doubts
 from statesearch.data.spare import SpareColumn
 from statesearch.data.table import Table
 from statesearch.data.target import (

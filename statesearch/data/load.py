@@ -149,13 +149,13 @@ def resolve_source(source: Any, target: Any) -> tuple[Any, Any]:
 
 def read_table(source: Any, options: ReadOptions, mentioned: Collection[str]) -> Table:
     """The cells of a file or an object. `mentioned` names help to recognise a header."""
-    from statesearch.data.tidying import tidy
+    from statesearch.data.layout.trimming import tidy
 
     if isinstance(source, str | os.PathLike) or hasattr(source, "isatty"):
-        from statesearch.data.readers.files import read_file
+        from statesearch.data.formats.files import read_file
 
         return tidy(read_file(source, options, mentioned), options)
-    from statesearch.data.readers.memory import read_object
+    from statesearch.data.formats.memory import read_object
 
     return tidy(read_object(source), options)
 

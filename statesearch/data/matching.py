@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Column, Typist
 from statesearch.data.dataset import Dataset
+from statesearch.data.formats.memory import as_cells, read_dataset
 from statesearch.data.load import read_table, resolve_source
 from statesearch.data.messages import listed, quoted
 from statesearch.data.origin import Origin
-from statesearch.data.readers.memory import as_cells, read_dataset
 from statesearch.data.roles import Finder, read_groups, read_time, read_weights, with_column
 from statesearch.data.table import Table
 from statesearch.data.target import rows_with_target

@@ -5,9 +5,9 @@ import attrs
 from statesearch.data.building import build
 from statesearch.data.cells.columns import Typist
 from statesearch.data.dataset import Dataset, LeftOut
+from statesearch.data.formats.memory import read_dataset
 from statesearch.data.messages import quoted
 from statesearch.data.options import ReadOptions
-from statesearch.data.readers.memory import read_dataset
 from statesearch.data.roles import (
     EVERY_COLUMN,
     REASONS,

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from statesearch.data.cells.columns import Column, Typist
 from statesearch.data.dataset import Dataset, Task
+from statesearch.data.formats.memory import as_cells, is_declared_nominal
+from statesearch.data.layout.trimming import clean_name
 from statesearch.data.messages import counted, quoted
-from statesearch.data.readers.memory import as_cells, is_declared_nominal
 from statesearch.data.table import Cells, Table
-from statesearch.data.tidying import clean_name
 from statesearch.errors import DataError, OptionError, OptionTypeError, suggest
 
 EVERY_COLUMN = "*"

@@ -17,10 +17,10 @@ import pyarrow as pa
 from statesearch.data.cells.columns import Typist
 from statesearch.data.cells.numbers import spelled
 from statesearch.data.dataset import Dataset
+from statesearch.data.formats.memory import as_cells, cell_text, decoded, read_dataset
 from statesearch.data.messages import quoted
-from statesearch.data.readers.memory import as_cells, cell_text, decoded, read_dataset
-from statesearch.data.recasting import as_arrow, unambiguous, with_numbers
 from statesearch.data.table import Table
+from statesearch.data.written_cells import as_arrow, unambiguous, with_numbers
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.files import PathLike, replacing
 

@@ -12,8 +12,8 @@ from statesearch.data.cells.columns import Typist, are_dates, is_text
 from statesearch.data.cells.missing import AMONG_LABELS
 from statesearch.data.cells.numbers import are_whole
 from statesearch.data.dataset import Dataset
+from statesearch.data.formats.memory import cell_text
 from statesearch.data.options import ReadOptions
-from statesearch.data.readers.memory import cell_text
 from statesearch.data.table import Cells, Table
 from statesearch.errors import DataError
 

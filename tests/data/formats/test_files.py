@@ -20,7 +20,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from statesearch import DataError, FileError, OptionError, StateSearchError, load
 from statesearch.data import limits
-from statesearch.data.readers import files
+from statesearch.data.formats import files
 from tests.data.tables import NAMES, ROWS, as_text, assert_is_the_table
 
 TYPED = [[float(a), float(b) if b else None, c, d] for a, b, c, d in ROWS]

@@ -17,10 +17,10 @@ from python_calamine import (
 )
 
 from statesearch.data import limits
+from statesearch.data.formats.memory import as_cells, cell_text
+from statesearch.data.layout.header import find_layout
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.readers.layout import find_layout
-from statesearch.data.readers.memory import as_cells, cell_text
 from statesearch.data.table import Table
 from statesearch.errors import DataError, OptionError, suggest
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from statesearch.data.cells.columns import Typist, blank, is_empty, is_text
 from statesearch.data.cells.missing import SPACES
 from statesearch.data.cells.numbers import resembles_number
+from statesearch.data.layout.notes import count_headings, count_notes
 from statesearch.data.messages import counted, quoted
 from statesearch.data.options import ReadOptions
-from statesearch.data.summaries import count_headings, count_notes
 from statesearch.data.table import Table, unnamed
 from statesearch.errors import DataError
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from statesearch.data import limits
+from statesearch.data.formats.delimited import collect_rows
 from statesearch.data.messages import counted, quoted
-from statesearch.data.readers.delimited import collect_rows
 from statesearch.data.table import Cells, Table
 from statesearch.errors import DataError
 

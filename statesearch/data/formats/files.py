@@ -18,10 +18,10 @@ import pyarrow as pa
 
 from statesearch.data import limits
 from statesearch.data.examples import EXAMPLES
+from statesearch.data.formats import arff, delimited, matrices, text, workbook
+from statesearch.data.formats.memory import read_arrow
 from statesearch.data.messages import listed, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.readers import arff, delimited, matrices, text, workbook
-from statesearch.data.readers.memory import read_arrow
 from statesearch.data.table import Table
 from statesearch.errors import (
     DataError,

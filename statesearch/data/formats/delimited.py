@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 
 from statesearch.data import limits
 from statesearch.data.cells.numbers import resembles_number
+from statesearch.data.formats.dialect import Dialect, QuoteError, detect_dialect
+from statesearch.data.formats.text import first_lines
+from statesearch.data.layout.header import filled, find_layout, is_comment
 from statesearch.data.messages import counted, quoted, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.readers.dialect import Dialect, QuoteError, detect_dialect
-from statesearch.data.readers.layout import filled, find_layout, is_comment
-from statesearch.data.readers.text import first_lines
 from statesearch.data.table import Cells, Table
 from statesearch.errors import DataError
 

@@ -10,8 +10,8 @@ import attrs
 import numpy as np
 
 from statesearch.data import limits
+from statesearch.data.formats.memory import as_cells, read_array
 from statesearch.data.messages import listed, quoted
-from statesearch.data.readers.memory import as_cells, read_array
 from statesearch.data.table import Table, unnamed
 from statesearch.errors import DataError
 

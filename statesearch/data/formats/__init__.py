@@ -1,0 +1,1 @@
+"""From bytes, or an object in memory, to a `Table` of cells."""
