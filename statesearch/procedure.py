@@ -146,7 +146,9 @@ class Procedure(BaseProcedure):
         dropped = self.dropped(data)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
         label = spec_of("strategy", self.strategy)
-        result = run_search(self.objective(data), self.strategy, label, settings, self.describe())
+        objective = self.objective(data)
+        settings = _at_least(objective.traits.min_size, settings, data)
+        result = run_search(objective, self.strategy, label, settings, self.describe())
         # A proof covers only the features that preselect kept.
         return attrs.evolve(result, optimal=False, covered=False) if dropped else result
 
@@ -159,6 +161,8 @@ class Procedure(BaseProcedure):
 
     def objective(self, data: Dataset) -> Objective:
         """The evaluator bound to a table, as the engine takes it."""
+        if data.given is not None and not getattr(self.evaluator, "sees_given", False):
+            data.given.check_usable()
         spec = spec_of("evaluator", self.evaluator)
         identity = {"data": data.fingerprint, "evaluator": self.identity}
         return Objective(
@@ -177,6 +181,18 @@ class Procedure(BaseProcedure):
             learner = make_evaluator(f"knn:k={min(_NEIGHBOURS_FOR_FILTERS, fewest_rows)}")
         assert isinstance(learner, Learner)
         return learner, spec_of("evaluator", learner)
+
+
+def _at_least(size: int, settings: Settings, data: Dataset) -> Settings:
+    """The settings with the `min_size` that the scorer needs, if they leave room for it."""
+    if size <= (settings.min_size or 1):
+        return settings
+    try:
+        raised = attrs.evolve(settings, min_size=size)
+        build_space(data.feature_names, raised)
+    except OptionError:
+        return settings
+    return raised
 
 
 class _EachAlone:

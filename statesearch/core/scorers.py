@@ -146,6 +146,8 @@ class Traits:
         tolerance: How far two routes to one subset's score may differ: this share of the score,
             or of 1 if that is more. At 0 they give the very same float.
         weighted: The score honours `data.weights`. Weighted rows are refused without this.
+        min_size: Smaller subsets have scores that guide a search of a table, but are not its
+            answer, unless the user's bounds allow no other.
     """
 
     metric: str = "score"
@@ -154,6 +156,7 @@ class Traits:
     block: int = 1 << 16
     tolerance: float = 0.0
     weighted: bool = False
+    min_size: int = 1
 
 
 _NO_TRAITS = Traits()

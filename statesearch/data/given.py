@@ -22,6 +22,7 @@ class Given:
         shape: The rows and columns of what was given.
         rows: For each row of the data set, its position in what was given.
         columns: The same for each feature.
+        infinite: For each cell that was given, its sign if it is infinite; None if none is.
         labels: For each class, the user's own label.
         target: A target that is neither one label nor one number for each row. `y` is then 0.
         obstacle: Why only the user's own estimator can judge these rows, if so.
@@ -32,6 +33,7 @@ class Given:
     shape: tuple[int, int]
     rows: Ints
     columns: Ints
+    infinite: NDArray[np.int8] | None = None
     labels: NDArray[Any] | None = None
     target: NDArray[Any] | None = None
     obstacle: str | None = None
@@ -83,7 +85,7 @@ def keep_given(
     if len(shape) != 2:
         shape = (len(X) if rows is None else np.shape(target)[0], max(columns) + 1)
     rows = np.arange(len(X)) if rows is None else rows
-    obstacle, digest, labels, unfamiliar = None, b"", None, None
+    obstacle, digest, signs, labels, unfamiliar = None, b"", None, None, None
 
     if (infinite := np.isinf(X)).any():
         row, feature = np.argwhere(infinite)[0]
@@ -92,9 +94,8 @@ def keep_given(
             "it missing, or give an estimator of your own that takes infinite values"
         )
         digest = hashlib.sha256(X.tobytes()).digest()
-        if table is None:
-            table = np.zeros(shape)
-            table[np.ix_(rows, columns)] = X
+        signs = np.zeros(shape, dtype=np.int8)
+        signs[np.ix_(rows, columns)] = np.sign(np.where(infinite, X, 0))
         X[infinite] = np.nan
 
     if kind := _unfamiliar_kind(target):
@@ -115,6 +116,7 @@ def keep_given(
         shape=shape,
         rows=rows,
         columns=np.array(columns, dtype=np.intp),
+        infinite=signs,
         labels=labels,
         target=unfamiliar,
         obstacle=obstacle,

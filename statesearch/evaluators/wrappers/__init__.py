@@ -1,14 +1,27 @@
 """Wrappers: evaluators that judge a subset by cross-validating a scikit-learn estimator on it."""
 
 from statesearch.evaluators.wrappers.named import (
+    Boosting,
     Forest,
     Lda,
     Linear,
     Logistic,
     NaiveBayes,
+    Pls,
     Svm,
     Tree,
 )
 from statesearch.evaluators.wrappers.wrapper import Wrapper
 
-__all__ = ["Forest", "Lda", "Linear", "Logistic", "NaiveBayes", "Svm", "Tree", "Wrapper"]
+__all__ = [
+    "Boosting",
+    "Forest",
+    "Lda",
+    "Linear",
+    "Logistic",
+    "NaiveBayes",
+    "Pls",
+    "Svm",
+    "Tree",
+    "Wrapper",
+]

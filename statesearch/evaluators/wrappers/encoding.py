@@ -1,46 +1,174 @@
-"""What an estimator is given for a subset's columns. Only the training rows shape it."""
+"""A subset's columns as a matrix for an estimator. Only the training rows shape an encoding."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from statesearch.arrays import Floats
-from statesearch.data.dataset import Feature
+from statesearch.arrays import Floats, Ints
+from statesearch.data.dataset import Dataset
 from statesearch.errors import import_extra
 
-
-class Encoding(Protocol):
-    def __call__(self, features: Sequence[Feature], train: Floats, test: Floats) -> tuple[Any, Any]:
-        """The training and test rows for the estimator. The first is None if nothing varies."""
-
-
-@attrs.frozen
-class AsGiven:
-    """For a user's estimator: numbers as they are, and categories in the form that it asks for."""
-
-    categorical: Literal["one-hot", "codes", "frame"]
-
-    def __call__(self, features: Sequence[Feature], train: Floats, test: Floats) -> tuple[Any, Any]:
-        if self.categorical == "frame":
-            return _frame(features, train), _frame(features, test)
-        return (train, test) if self.categorical == "codes" else _one_hot(features, train, test)
+# Beyond this many categories in a column, dense indicators would grow as the square of the rows.
+MOST_DENSE_CATEGORIES = 500
+_MOST_BOOSTED_CATEGORIES = 255
 
 
-@attrs.frozen
-class Standardized:
-    """Numbers as z-scores, with the mean where they are missing; categories as indicators."""
+class Rows(NamedTuple):
+    """Some rows of a data set, which are not copied until a subset's columns are wanted."""
 
-    def __call__(self, features: Sequence[Feature], train: Floats, test: Floats) -> tuple[Any, Any]:
-        numeric = _are_numeric(features)
-        train, test = train.copy(), test.copy()
-        standard = _z_scores(train[:, numeric], test[:, numeric])
-        train[:, numeric], test[:, numeric] = (np.nan_to_num(each) for each in standard)
-        train, test = _one_hot(features, train, test)
-        varies = np.ptp(train, axis=0) > 0
-        return (train[:, varies] if varies.any() else None), test[:, varies]
+    data: Dataset
+    positions: Ints
+    weights: Floats | None
+
+    @classmethod
+    def of(cls, data: Dataset, positions: Ints | None = None) -> "Rows":
+        positions = np.arange(data.n_rows) if positions is None else positions
+        return cls(data, positions, None if data.weights is None else data.weights[positions])
+
+    @property
+    def y(self) -> Any:
+        return self.data.y[self.positions]
+
+    def values(self, columns: Sequence[int]) -> Floats:
+        """A copy of the columns, with the infinite values that loading made missing."""
+        given, features = self.data.given, np.array(columns, dtype=np.intp)
+        values = self.data.X[np.ix_(self.positions, features)]
+        if given is not None and given.infinite is not None:
+            infinite = given.infinite[np.ix_(given.rows[self.positions], given.columns[features])]
+            values[infinite != 0] = np.inf * infinite[infinite != 0]
+        return values
+
+
+class Encoding:
+    """The numbers as they are, and categories as codes from 0. Missing is NaN.
+
+    Attributes:
+        owners: For each column of the matrix, which of the subset's features it comes from.
+        names: For each column of the matrix, its name.
+        parameters: What the estimator must be told about the matrix.
+    """
+
+    def __init__(self, train: Rows, columns: Sequence[int]) -> None:
+        self.columns = list(columns)
+        self.features = [train.data.features[each] for each in columns]
+        self.is_numeric = ~train.data.categorical[self.columns]
+        self.owners = np.arange(len(columns))
+        self.names = [feature.name for feature in self.features]
+        self.parameters: dict[str, Any] = {}
+
+    def __call__(self, rows: Rows) -> Any:
+        return self.encode(rows.values(self.columns))
+
+    def encode(self, values: Floats) -> Any:
+        return values
+
+    def in_own_units(self, slopes: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        """A linear function of the matrix, as one of the unscaled columns."""
+        return slopes, intercepts
+
+
+class Frame(Encoding):
+    """A pandas frame with names and category columns."""
+
+    def encode(self, values: Floats) -> Any:
+        pandas = import_extra("pandas", "frames")
+        columns = {}
+        for feature, column in zip(self.features, values.T, strict=True):
+            columns[feature.name] = column
+            if feature.kind == "categorical":
+                codes = np.nan_to_num(column, nan=-1).astype(np.intp)
+                columns[feature.name] = pandas.Categorical.from_codes(codes, feature.categories)
+        return pandas.DataFrame(columns)
+
+
+class Indicators(Encoding):
+    """The numbers as they are, and an indicator for each category, missing included.
+
+    A category that training never saw has all its indicators at 0. With very many categories the
+    matrix is sparse if `sparse` allows; if not, only the commonest have indicators.
+    """
+
+    def __init__(self, train: Rows, columns: Sequence[int], *, sparse: bool = False) -> None:
+        super().__init__(train, columns)
+        most = None if sparse else MOST_DENSE_CATEGORIES
+        self._levels = _levels_by_feature(self, train, most)
+        self._is_sparse = any(len(each) > MOST_DENSE_CATEGORIES for each in self._levels.values())
+        self._keep(range(len(columns)))
+
+    def _keep(self, kept: Sequence[int]) -> None:
+        self._kept, self.names = list(kept), []
+        for at in kept:
+            name, categories = self.features[at].name, self.features[at].categories
+            if at not in self._levels:
+                self.names.append(name)
+            for level in self._levels.get(at, ()):
+                self.names.append(f"{name}={categories[int(level)] if level < np.inf else '?'}")
+        widths = [len(self._levels[at]) if at in self._levels else 1 for at in kept]
+        self.owners = np.repeat(np.array(kept, dtype=np.intp), widths)
+
+    def encode(self, values: Floats) -> Any:
+        if not self._levels:
+            return values[:, self._kept]
+        blocks = [self._block(at, values[:, at]) for at in self._kept]
+        if self._is_sparse:
+            from scipy import sparse
+
+            return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+        return np.hstack(blocks)
+
+    def _block(self, at: int, column: Floats) -> Any:
+        if at not in self._levels:
+            return column[:, None]
+        codes, width = _recoded(column, self._levels[at]), len(self._levels[at])
+        if not self._is_sparse:
+            return (codes[:, None] == np.arange(width)).astype(np.float64)
+        from scipy import sparse
+
+        rows = np.flatnonzero(codes < width)
+        cells = rows.astype(np.int32), codes[rows].astype(np.int32)  # As trees and SVMs demand.
+        return sparse.csr_array((np.ones(len(rows)), cells), shape=(len(codes), width))
+
+
+class Standardized(Indicators):
+    """Indicators, and numbers as z-scores with the mean where missing. What is constant goes."""
+
+    def __init__(self, train: Rows, columns: Sequence[int], *, sparse: bool = False) -> None:
+        super().__init__(train, columns, sparse=sparse)
+        self._z_scores = _ZScores(train.values(columns)[:, self.is_numeric], train.weights)
+        varies = np.array([len(self._levels.get(at, ())) > 1 for at in range(len(columns))])
+        varies[self.is_numeric] = np.isfinite(self._z_scores.spread)
+        self._keep(np.flatnonzero(varies).tolist())
+
+    def encode(self, values: Floats) -> Any:
+        values[:, self.is_numeric] = np.nan_to_num(self._z_scores(values[:, self.is_numeric]))
+        return super().encode(values)
+
+    def in_own_units(self, slopes: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        z, n = self._z_scores, len(self.columns)
+        centres, spreads = np.zeros(n), np.ones(n)
+        centres[self.is_numeric], spreads[self.is_numeric] = np.ldexp([z.mean, z.spread], -z.shift)
+        slopes = slopes / spreads[self.owners]
+        return slopes, intercepts - slopes @ centres[self.owners]
+
+
+class NativeCategories(Encoding):
+    """For boosted trees, which split on categories and on missing values by themselves."""
+
+    def __init__(self, train: Rows, columns: Sequence[int]) -> None:
+        super().__init__(train, columns)
+        self._levels = _levels_by_feature(self, train, _MOST_BOOSTED_CATEGORIES)
+        values = _with_missing_last(train.values(columns))
+        self.owners = np.flatnonzero((values != values[0]).any(axis=0))
+        self.names = [self.names[at] for at in self.owners]
+        self.parameters = {"categorical_features": ~self.is_numeric[self.owners]}
+
+    def encode(self, values: Floats) -> Any:
+        for at, levels in self._levels.items():
+            codes = _recoded(values[:, at], levels)
+            values[:, at] = np.where(codes < len(levels), codes, np.nan)
+        return values[:, self.owners]
 
 
 @attrs.frozen(eq=False)
@@ -48,72 +176,63 @@ class Mixed:
     """Rows in two parts: z-scores, NaN where missing, and category codes up to `n_values`."""
 
     numbers: Floats
-    codes: NDArray[np.intp]
+    codes: Ints
     n_values: list[int]
 
 
-@attrs.frozen
-class WithCodes:
+class WithCodes(Encoding):
     """For naive Bayes, which models each kind of column in its own way."""
 
-    def __call__(self, features: Sequence[Feature], train: Floats, test: Floats) -> tuple[Any, Any]:
-        numeric = _are_numeric(features)
-        numbers = _z_scores(train[:, numeric], test[:, numeric])
-        codes = [np.empty((len(rows), (~numeric).sum()), dtype=np.intp) for rows in (train, test)]
-        n_values = []
-        for at, position in enumerate(np.flatnonzero(~numeric)):
-            levels, codes[0][:, at] = np.unique(_levels(train[:, position]), return_inverse=True)
-            asked = _levels(test[:, position])
-            # One more code stands for the categories that training never saw.
-            seen = np.isin(asked, levels)
-            codes[1][:, at] = np.where(seen, np.searchsorted(levels, asked), len(levels))
-            n_values.append(len(levels))
-        return Mixed(numbers[0], codes[0], n_values), Mixed(numbers[1], codes[1], n_values)
+    def __init__(self, train: Rows, columns: Sequence[int]) -> None:
+        super().__init__(train, columns)
+        self._levels = _levels_by_feature(self, train, None)
+        self._z_scores = _ZScores(train.values(columns)[:, self.is_numeric], train.weights)
+
+    def encode(self, values: Floats) -> Mixed:
+        codes = np.empty((len(values), len(self._levels)), dtype=np.intp)
+        for column, (at, levels) in zip(codes.T, self._levels.items(), strict=True):
+            column[:] = _recoded(values[:, at], levels)
+        n_values = [len(levels) for levels in self._levels.values()]
+        return Mixed(self._z_scores(values[:, self.is_numeric]), codes, n_values)
 
 
-def _are_numeric(features: Sequence[Feature]) -> NDArray[np.bool_]:
-    return np.array([feature.kind == "numeric" for feature in features])
-
-
-def _levels(column: Floats) -> Floats:
-    """Missing is a category of its own, the last."""
-    return np.where(np.isnan(column), np.inf, column)
-
-
-def _z_scores(train: Floats, test: Floats) -> tuple[Floats, Floats]:
+class _ZScores:
     """A column that does not vary in training becomes missing throughout."""
-    low, high = np.fmin.reduce(train), np.fmax.reduce(train)
-    # A power of two changes no digit, and keeps the squares within range.
-    shift = -np.frexp(np.fmax(high, -low))[1]
-    train, test = np.ldexp(train, shift), np.ldexp(test, shift)
-    n_known = np.maximum((~np.isnan(train)).sum(axis=0), 1)
-    mean = np.nansum(train, axis=0) / n_known
-    spread = np.sqrt(np.nansum((train - mean) ** 2, axis=0) / n_known)
-    spread = np.where(low < high, spread, np.nan)
-    return (train - mean) / spread, (test - mean) / spread
+
+    def __init__(self, train: Floats, weights: Floats | None) -> None:
+        low, high = np.fmin.reduce(train), np.fmax.reduce(train)
+        # A power of two changes no digit, and keeps the squares within range.
+        self.shift = -np.frexp(np.fmax(high, -low))[1]
+        train = np.ldexp(train, self.shift)
+        counts = 1.0 if weights is None else weights[:, None]
+        total = (counts * ~np.isnan(train)).sum(axis=0)
+        total[total == 0] = 1
+        self.mean = np.nansum(counts * train, axis=0) / total
+        spread = np.sqrt(np.nansum(counts * (train - self.mean) ** 2, axis=0) / total)
+        self.spread = np.where(low < high, spread, np.nan)
+
+    def __call__(self, values: Floats) -> Floats:
+        scores: Floats = (np.ldexp(values, self.shift) - self.mean) / self.spread
+        return scores
 
 
-def _one_hot(features: Sequence[Feature], train: Floats, test: Floats) -> tuple[Floats, Floats]:
-    """A category that training never saw has all its indicators at 0."""
-    if _are_numeric(features).all():
-        return train, test
-    blocks = []
-    for feature, column in zip(features, np.vstack([train, test]).T, strict=True):
-        if feature.kind == "numeric":
-            blocks.append(column)
-        else:
-            column = _levels(column)
-            blocks.append(column[:, None] == np.unique(column[: len(train)]))
-    both = np.column_stack(blocks).astype(np.float64)
-    return both[: len(train)], both[len(train) :]
+def _with_missing_last(values: Floats) -> Floats:
+    return np.where(np.isnan(values), np.inf, values)
 
 
-def _frame(features: Sequence[Feature], rows: Floats) -> Any:
-    pandas = import_extra("pandas", "frames")
-    columns = {}
-    for feature, column in zip(features, rows.T, strict=True):
-        columns[feature.name] = column
-        if feature.kind == "categorical":
-            codes = np.nan_to_num(column, nan=-1).astype(np.intp)
-            columns[feature.name] = pandas.Categorical.from_codes(codes, feature.categories)
-    return pandas.DataFrame(columns)
+def _levels_by_feature(encoding: Encoding, train: Rows, most: int | None) -> dict[int, Floats]:
+    """The categories that training holds, or the `most` commonest, in order. Missing is one."""
+    found = {}
+    for at in np.flatnonzero(~encoding.is_numeric).tolist():
+        column = _with_missing_last(train.data.X[train.positions, encoding.columns[at]])
+        levels, codes = np.unique(column, return_inverse=True)
+        commonest = np.argsort(-np.bincount(codes, train.weights), kind="stable")[:most]
+        found[at] = levels[np.sort(commonest)]
+    return found
+
+
+def _recoded(column: Floats, levels: Floats) -> Ints:
+    """Each value's position among the levels. One more code stands for all other values."""
+    column = _with_missing_last(column)
+    codes = np.searchsorted(levels, column)
+    return np.where(levels[np.minimum(codes, len(levels) - 1)] == column, codes, len(levels))

@@ -1,209 +1,179 @@
-"""Fitting an estimator on a subset's columns, and scoring it on other rows."""
+"""A fitted estimator as a `Model`: it is asked about a data set's rows, and answers in codes."""
 
 import contextlib
 import math
-import re
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import check_scoring, get_scorer_names
+from sklearn.utils.metaestimators import available_if
 
 from statesearch.arrays import Floats
-from statesearch.core.scorers import Traits
-from statesearch.core.subset import Subset
-from statesearch.data.dataset import Dataset, Feature
-from statesearch.errors import DataError, OptionError, suggest
-from statesearch.evaluators.wrappers.encoding import Encoding
-from statesearch.resampling.inner_folds import Fold, seeded_splitter
-from statesearch.resampling.metrics import METRICS, mean
-from statesearch.resampling.trial import Trial
+from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError, OptionError
+from statesearch.evaluators.models import score_model
+from statesearch.evaluators.wrappers.encoding import Encoding, Rows
+from statesearch.evaluators.wrappers.importances import importances, slopes_of
+from statesearch.evaluators.wrappers.scorings import Scoring
+
+_IMPUTE = (
+    "put a SimpleImputer before it in a pipeline, or use knn, a filter or a named estimator "
+    "such as tree"
+)
+# The word in an estimator's message, how to find such values, what they are, and the remedy.
+_REFUSED_VALUES = (
+    ("NaN", np.isnan, "missing values (NaN)", _IMPUTE),
+    ("inf", np.isinf, "infinite values", "replace them, or make them missing"),
+)
 
 
-class Rows(NamedTuple):
-    """Some rows of a subset's columns, and their target as the estimator sees it."""
+@attrs.frozen(eq=False)
+class EstimatorModel:
+    """An estimator that was fitted on some rows of a subset's columns."""
 
-    X: Any
-    y: NDArray[Any]
+    estimator: Any
+    _encoding: Encoding = attrs.field(repr=False)
+    _scoring: Scoring = attrs.field(repr=False)
+    _train: Rows = attrs.field(repr=False)
 
+    @property
+    def metric(self) -> str:
+        return self._scoring.name
 
-class Model:
-    """A seeded estimator, the encoding of its columns, and the scoring that judges it."""
+    def predict(self, data: Dataset) -> NDArray[Any]:
+        return self._predict(Rows.of(data))
 
-    def __init__(
-        self, estimator: Any, encoding: Encoding, scoring: Any, seed: int, data: Dataset
-    ) -> None:
-        self._estimator, self._encoding = _seeded(estimator, seed), encoding
-        self._baseline = DummyClassifier() if data.classes else DummyRegressor()
-        self._scoring = scoring = data.metric if scoring is None else scoring
-        self._labels = _labels(data, estimator, scoring)
-        self._scorer = _scorer(scoring, data)
-        is_named = isinstance(scoring, str)
-        self.metric: str = scoring if is_named else getattr(scoring, "__name__", "custom score")
-        if is_named and self._scorer is not None:
-            y = self.target(data)
-            try:
-                self._score_baseline(y, y)
-            except ValueError as error:
-                reason = "it is numeric" if isinstance(error, OptionError) else error
-                raise OptionError(
-                    f'scoring={scoring} does not suit the target "{data.target}": {reason}'
-                ) from error
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, data: Dataset) -> Floats:
+        return self._probabilities(Rows.of(data))
 
-    def target(self, data: Dataset) -> NDArray[Any]:
-        """The target as the estimator sees it."""
-        return self._labels[data.y] if data.classes else data.y
+    @available_if(lambda self: self._has_margins)  # type: ignore[untyped-decorator]
+    def decision_function(self, data: Dataset) -> Floats:
+        return self._margins(Rows.of(data))
 
-    def score(self, fitted: Iterable[tuple[Any, Rows]]) -> float:
-        """The score of what `fit` returned for each fold."""
-        if self._scorer is None:
-            said = [(test.y, np.ravel(estimator.predict(test.X))) for estimator, test in fitted]
-            return METRICS[self.metric](said)
-        return mean([self._apply_scorer(estimator, test) for estimator, test in fitted])
+    def score(self, data: Dataset) -> float:
+        if self._scoring.form:
+            return score_model(self, data)
+        rows = Rows.of(data)
+        return self.score_rows(rows) if self._scoring.is_defined(self._train, rows) else math.nan
 
-    def _apply_scorer(self, estimator: Any, test: Rows) -> float:
-        try:
-            return float(self._scorer(estimator, *test))
-        except AttributeError as error:
-            if "predict_proba" not in str(error):
-                raise
-            raise OptionError(
-                f"scoring={self.metric} needs class probabilities, which "
-                f"{type(estimator).__name__} does not give; choose another scoring or estimator"
-            ) from error
+    def score_rows(self, rows: Rows) -> float:
+        """The score, for a scoring that scikit-learn computes."""
+        with naming_refused_values(rows, self._encoding.columns):
+            return self._scoring(self.estimator, self._encoding(rows), rows)
 
-    def fit(self, features: Sequence[Feature], train: Rows, test: Rows) -> tuple[Any, Rows]:
-        """The fitted estimator, and the test rows as it takes them."""
-        if features and (train.y != train.y[0]).any():
-            X, test_X = self._encoding(features, train.X, test.X)
-            if X is not None:
-                return clone(self._estimator, safe=False).fit(X, train.y), Rows(test_X, test.y)
-        return clone(self._baseline).fit(train.X, train.y), test
+    def say(self, rows: Rows) -> Floats:
+        """What a scoring that `resampling` computes must know of the rows."""
+        form = self._scoring.form
+        if form == "numbers":
+            return self._predict(rows)
+        if form == "credit":
+            return np.asarray(self._predict(rows) == rows.y, np.float64)
+        if form == "ranking" and self._has_margins:
+            return self._margins(rows)
+        if not hasattr(self.estimator, "predict_proba"):
+            raise self._scoring.lacking_probabilities(self.estimator)
+        probabilities = self._probabilities(rows)
+        return probabilities[:, 1] if form == "ranking" else probabilities
 
-    def can_score(self, train: NDArray[Any], test: NDArray[Any]) -> bool:
-        """Whether the scoring is defined on a fold with these classes, as an AUC is not on one."""
-        if self._scorer is None or not isinstance(self._scoring, str):
-            return True
-        if set(train.tolist()) == set(test.tolist()):
-            return True
-        try:
-            return math.isfinite(self._score_baseline(train, test))
-        except ValueError:
-            return False
+    @property
+    def importances(self) -> Floats | None:
+        """For each of the subset's features, the sum over its columns; None if unknown."""
+        owners, n_features = self._encoding.owners, len(self._encoding.columns)
+        found = importances(self.estimator, len(owners)) if len(owners) else np.zeros(0)
+        return None if found is None else np.bincount(owners, found, n_features).astype(np.float64)
 
-    def _score_baseline(self, train: NDArray[Any], test: NDArray[Any]) -> float:
-        rows = (Rows(np.empty((len(y), 0)), y) for y in (train, test))
-        with warnings.catch_warnings(action="ignore"):
-            return self.score([self.fit((), *rows)])
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        """A linear estimator's, in the columns' own units. With many classes, one for each."""
+        return dict(zip(self._encoding.names, self._linear()[0], strict=True))
 
-    def trial(self, train: Dataset, test: Dataset, subset: Subset) -> Trial:
-        """Learn from `train`, and predict `test`. A scoring that is undefined there gives NaN."""
-        columns = list(subset)
-        features = [train.features[position] for position in columns]
-        seen, unseen = (Rows(data.X[:, columns], self.target(data)) for data in (train, test))
-        with _explaining_missing(features, seen.X, unseen.X):
-            estimator, unseen = self.fit(features, seen, unseen)
-            said = np.ravel(estimator.predict(unseen.X))
-        is_defined = not train.classes or self.can_score(seen.y, unseen.y)
-        score = self.score([(estimator, unseen)]) if is_defined else math.nan
-        outcomes = said == unseen.y if train.classes else said
-        return Trial(score, self.metric, outcomes.astype(np.float64))
+    @property
+    def intercept(self) -> Any:
+        return self._linear()[1]
 
+    def _linear(self) -> tuple[list[Any], Any]:
+        slopes, n_classes = slopes_of(self.estimator), len(self._scoring.labels)
+        shape = (n_classes if n_classes > 2 else 1, len(self._encoding.owners))
+        if slopes is None or slopes.shape != shape or not self._is_one_for_each_class:
+            raise AttributeError(f"{type(self.estimator).__name__} has no coefficients")
+        intercepts = np.broadcast_to(getattr(self.estimator, "intercept_", 0.0), len(slopes))
+        slopes, intercepts = self._encoding.in_own_units(slopes, intercepts)
+        if n_classes > 2:
+            order = np.argsort(self._classes)
+            return list(slopes[order].T), intercepts[order]
+        sign = -1 if n_classes and self._classes[0] == 1 else 1
+        return (sign * slopes[0]).tolist(), float(sign * intercepts[0])
 
-class EstimatorScorer:
-    """A model's score over the folds."""
+    @property
+    def _is_one_for_each_class(self) -> bool:
+        """Support vector machines have coefficients for each pair of classes."""
+        return len(self._scoring.labels) <= 2 or not hasattr(self.estimator, "support_vectors_")
 
-    def __init__(self, model: Model, data: Dataset, folds: list[Fold]) -> None:
-        self._model, self._features = model, data.features
-        self._X, self._y = data.X, model.target(data)
-        if data.classes:
-            folds = [(a, b) for a, b in folds if model.can_score(self._y[a], self._y[b])]
-        if not folds:
-            sizes = np.bincount(data.y, minlength=len(data.classes))
-            raise DataError(
-                f"scoring={model.metric} is undefined on every fold, since each lacks a class "
-                f'(the rarest, "{data.classes[sizes.argmin()]}", is in {sizes.min()} of the rows); '
-                "use larger folds, or the default scoring"
-            )
-        self._folds = folds
-        self.traits = Traits(model.metric)
+    @property
+    def _has_margins(self) -> bool:
+        return len(self._scoring.labels) == 2 and hasattr(self.estimator, "decision_function")
 
-    def __call__(self, subset: Subset) -> float:
-        columns = list(subset)
-        features, X, y = [self._features[each] for each in columns], self._X[:, columns], self._y
-        with _explaining_missing(features, X):
-            return self._model.score(
-                self._model.fit(features, Rows(X[train], y[train]), Rows(X[test], y[test]))
-                for train, test in self._folds
-            )
+    @property
+    def _classes(self) -> NDArray[np.intp]:
+        """The code of each class that the estimator knows, in its order."""
+        known = getattr(self.estimator, "classes_", None)
+        return self._codes(np.unique(self._scoring.target(self._train)) if known is None else known)
+
+    def _codes(self, labels: Any) -> NDArray[np.intp]:
+        code = {label: at for at, label in enumerate(self._scoring.labels.tolist())}
+        return np.array([code.get(label, -1) for label in np.asarray(labels).tolist()], np.intp)
+
+    def _ask(self, method: str, rows: Rows) -> NDArray[Any]:
+        with naming_refused_values(rows, self._encoding.columns):
+            return np.asarray(getattr(self.estimator, method)(self._encoding(rows)))
+
+    def _predict(self, rows: Rows) -> NDArray[Any]:
+        said = self._ask("predict", rows)
+        is_one_each = said.size == len(rows.positions)
+        if is_one_each and not rows.data.classes:
+            return said.ravel().astype(np.float64)
+        codes = self._codes(said.ravel())
+        if is_one_each and (said.dtype.kind != "f" or (codes >= 0).all()):
+            return codes
+        name = type(self.estimator).__name__
+        if not rows.data.classes:
+            raise OptionError(f"{name}.predict must give one number for each row, not {said.shape}")
+        raise OptionError(
+            f"{name}.predict gives probabilities or scores, such as {said.ravel()[0]}, and not "
+            "one class for each row; have it return the likeliest class, and the probabilities "
+            "from predict_proba"
+        )
+
+    def _probabilities(self, rows: Rows) -> Floats:
+        said = self._ask("predict_proba", rows)
+        if said.size == len(rows.positions) and len(self._classes) == 2:
+            said = np.column_stack([1 - said, said])
+        if "log_loss" in self.metric and said.dtype == np.float32:
+            said = said.clip(np.finfo(np.float32).eps)  # As scikit-learn does.
+        probabilities = np.zeros((len(said), len(rows.data.classes)))
+        probabilities[:, self._classes] = said
+        return probabilities
+
+    def _margins(self, rows: Rows) -> Floats:
+        said = self._ask("decision_function", rows).ravel().astype(np.float64)
+        return said if self._classes[-1] == 1 else -said
 
 
 @contextlib.contextmanager
-def _explaining_missing(features: Sequence[Feature], *parts: Floats) -> Iterator[None]:
-    """Name the column when an estimator refuses NaN. A pipeline does not say so beforehand."""
+def naming_refused_values(rows: Rows, columns: Sequence[int]) -> Iterator[None]:
+    """Name the column when an estimator refuses NaN or infinity. A pipeline's tags do not tell."""
     try:
         yield
     except ValueError as error:
-        columns = zip(features, np.vstack(parts).T, strict=True)
-        gappy = [feature for feature, column in columns if np.isnan(column).any()]
-        if not gappy or "NaN" not in str(error):
-            raise
-        culprit = min(gappy, key=lambda feature: feature.kind != "numeric")
-        raise DataError(
-            f'column "{culprit.name}" has missing values (NaN), which this estimator refuses; '
-            "put a SimpleImputer before it in a pipeline, or use knn, a filter or a named "
-            "estimator such as tree"
-        ) from error
-
-
-def _parameters(estimator: Any) -> dict[str, Any]:
-    return dict(estimator.get_params()) if hasattr(estimator, "get_params") else {}
-
-
-def _seeded(estimator: Any, seed: int) -> Any:
-    """A copy in which every part, and every splitter of a part, has a seed."""
-    estimator = clone(estimator, safe=False)
-    for name, value in _parameters(estimator).items():
-        if value is None and name.rpartition("__")[2] == "random_state":
-            estimator.set_params(**{name: seed})
-        elif hasattr(value, "get_n_splits"):
-            estimator.set_params(**{name: seeded_splitter(value, seed)})
-    return estimator
-
-
-def _labels(data: Dataset, estimator: Any, scoring: Any) -> NDArray[Any]:
-    """What stands for each class: its own label where that may be named, else its code.
-
-    Codes suit more estimators, and let `f1` take the second of two classes as the positive one.
-    """
-    if data.classes and all(re.fullmatch(r"-?\d{1,15}(\.0)?", label) for label in data.classes):
-        whole = np.array([int(float(label)) for label in data.classes])
-        if len(set(whole.tolist())) == len(whole):
-            return whole
-    if sorted(label.lower() for label in data.classes) == ["false", "true"]:
-        return np.array([label.lower() == "true" for label in data.classes])
-    weights = (value for name, value in _parameters(estimator).items() if "class_weight" in name)
-    if callable(scoring) or any(isinstance(value, dict) for value in weights):
-        return np.array(data.classes)
-    return np.arange(len(data.classes))
-
-
-def _scorer(scoring: Any, data: Dataset) -> Any:
-    """scikit-learn's scorer; None for the metrics that are computed here."""
-    if isinstance(scoring, str) and scoring in METRICS:
-        if (scoring == "r2") != (data.task == "regression"):
-            raise OptionError(
-                f'scoring={scoring} does not suit the target "{data.target}", which '
-                + ("holds classes; use accuracy" if data.classes else "is numeric; use r2")
-            )
-        return None
-    if isinstance(scoring, str) and scoring not in get_scorer_names():
-        raise OptionError(f'no scoring "{scoring}"; {suggest(scoring, get_scorer_names())}')
-    try:
-        return check_scoring(None, scoring)
-    except ValueError as error:
-        raise OptionError(str(error)) from error
+        numeric_first = sorted(columns, key=lambda at: bool(rows.data.categorical[at]))
+        values = rows.values(numeric_first)
+        for word, finds, kind, remedy in _REFUSED_VALUES:
+            if word in str(error) and (holds := finds(values).any(axis=0)).any():
+                name = rows.data.features[numeric_first[holds.argmax()]].name
+                raise DataError(
+                    f'column "{name}" has {kind}, which this estimator refuses; {remedy}'
+                ) from error
+        raise

@@ -1,38 +1,53 @@
 """Estimators with short names. Each takes any columns, and prepares them inside the folds."""
 
-from typing import Any, Literal
+import functools
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
-from statesearch.evaluators.wrappers.encoding import Encoding, Standardized, WithCodes
+from statesearch.evaluators.wrappers.encoding import NativeCategories, Standardized, WithCodes
 from statesearch.evaluators.wrappers.wrapper import CrossValidated
 from statesearch.options import option
 
-
-@attrs.frozen(kw_only=True, repr=False)
-class _Named(CrossValidated):
-    def _encoding(self) -> Encoding:
-        return Standardized()
+if TYPE_CHECKING:
+    from statesearch.evaluators.wrappers.fitting import Fitter, LearnEncoding
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class NaiveBayes(_Named):
+class Prepared(CrossValidated):
+    """An estimator that suits the table, with its columns encoded for it."""
+
+    def _fitter(self, data: Dataset) -> "Fitter":
+        from statesearch.evaluators.wrappers.fitting import PreparingFitter
+
+        estimator, encoding = self._estimator(data), self._encoding()
+        return PreparingFitter(estimator, encoding, self.scoring, self.seed, data)
+
+    def _estimator(self, data: Dataset) -> Any:
+        raise NotImplementedError
+
+    def _encoding(self) -> "LearnEncoding":
+        return functools.partial(Standardized, sparse=True)
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class NaiveBayes(Prepared):
     """Naive Bayes, cross-validated: Gaussian for numbers, and counts for categories."""
 
     def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.wrappers.classifiers import MixedNaiveBayes
+        from statesearch.evaluators.wrappers.estimators import MixedNaiveBayes
 
         _need_classes("naive-bayes", data)
         return MixedNaiveBayes()
 
-    def _encoding(self) -> Encoding:
-        return WithCodes()
+    def _encoding(self) -> "LearnEncoding":
+        return WithCodes
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Tree(_Named):
+class Tree(Prepared):
     """A decision tree (CART), cross-validated."""
 
     max_depth: int | None = option(None, "The most tests on a path.", at_least=1)
@@ -48,7 +63,7 @@ class Tree(_Named):
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Logistic(_Named):
+class Logistic(Prepared):
     """Logistic regression, cross-validated."""
 
     C: float = option(1.0, "The inverse of the penalty on the weights.", at_least=1e-12)
@@ -64,18 +79,21 @@ class Logistic(_Named):
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Lda(_Named):
+class Lda(Prepared):
     """Linear discriminant analysis, cross-validated."""
 
     def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.wrappers.classifiers import RidgedDiscriminant
+        from statesearch.evaluators.wrappers.estimators import RidgedDiscriminant
 
         _need_classes("lda", data)
         return RidgedDiscriminant()
 
+    def _encoding(self) -> "LearnEncoding":
+        return Standardized
+
 
 @attrs.frozen(kw_only=True, repr=False)
-class Svm(_Named):
+class Svm(Prepared):
     """A support vector machine, cross-validated."""
 
     kernel: Literal["rbf", "linear", "poly"] = option("rbf", "The kernel.")
@@ -95,7 +113,7 @@ class Svm(_Named):
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Forest(_Named):
+class Forest(Prepared):
     """A random forest, cross-validated."""
 
     trees: int = option(100, "The number of trees.", at_least=1)
@@ -109,7 +127,55 @@ class Forest(_Named):
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Linear(_Named):
+class Boosting(Prepared):
+    """Gradient-boosted trees on histograms, cross-validated."""
+
+    trees: int = option(100, "The number of rounds.", at_least=1)
+    rate: float = option(0.1, "The learning rate.", at_least=1e-9)
+    max_depth: int | None = option(None, "The most tests on a path.", at_least=1)
+    min_leaf: int | None = option(
+        None, "The fewest rows in a leaf: by default 20, or a tenth of a small table.", at_least=1
+    )
+
+    def _estimator(self, data: Dataset) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+        n_rows = data.n_rows if data.weights is None else max(data.weights.sum(), data.n_rows)
+        settings = {
+            "max_iter": self.trees,
+            "learning_rate": self.rate,
+            "max_depth": self.max_depth,
+            "min_samples_leaf": self.min_leaf or int(min(20, max(n_rows // 10, 1))),
+            "early_stopping": False,  # Its own split would part the rows of a group.
+        }
+        if data.classes:
+            weight = _class_weight(self, data)
+            return HistGradientBoostingClassifier(class_weight=weight, **settings)
+        return HistGradientBoostingRegressor(**settings)
+
+    def _encoding(self) -> "LearnEncoding":
+        return NativeCategories
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Pls(Prepared):
+    """Partial least squares, cross-validated; for classes, PLS-DA."""
+
+    components: int = option(2, "Latent variables, if a subset has that many columns.", at_least=1)
+
+    def _estimator(self, data: Dataset) -> Any:
+        from statesearch.evaluators.wrappers.estimators import PlsDiscriminant, PlsRegressor
+
+        if data.classes:
+            return PlsDiscriminant(self.components, _class_weight(self, data))
+        return PlsRegressor(self.components)
+
+    def _encoding(self) -> "LearnEncoding":
+        return Standardized
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Linear(Prepared):
     """Least squares, cross-validated. Classes are fitted as indicators."""
 
     def _estimator(self, data: Dataset) -> Any:

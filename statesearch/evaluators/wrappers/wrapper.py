@@ -1,7 +1,7 @@
 """Any estimator as an evaluator. scikit-learn is imported on `bind`, since it is slow to load."""
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
 
@@ -9,22 +9,22 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, OptionTypeError
+from statesearch.evaluators.models import Baseline, TrialByFit
+from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.description import describe
-from statesearch.evaluators.wrappers.encoding import AsGiven, Encoding
 from statesearch.options import option
-from statesearch.resampling.inner_folds import FixedFolds, make_folds
-from statesearch.resampling.trial import Trial
+from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, FixedFolds, make_folds
 
 if TYPE_CHECKING:
-    from statesearch.evaluators.wrappers.model import Model
+    from statesearch.evaluators.wrappers.fitting import Fitter
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class CrossValidated:
+class CrossValidated(TrialByFit):
     """The mean score of an estimator over folds that are the same for every subset."""
 
     cv: int | Any = option(
-        None, "Folds: a number (5), or a scikit-learn splitter or list of splits.", at_least=2
+        None, "Folds: a number (5), loo, a scikit-learn splitter or a list of splits.", at_least=2
     )
     scoring: str | Callable[..., float] | None = option(
         None,
@@ -40,43 +40,44 @@ class CrossValidated:
             # A generator of splits could be read only once.
             object.__setattr__(self, "cv", FixedFolds(self.cv))
         is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str | type)
-        if not (self.cv is None or is_splitter or hasattr(self.cv, "__index__")):
-            raise OptionTypeError(f"cv must be a whole number or a splitter, not {self.cv!r}")
+        if not (is_splitter or hasattr(self.cv, "__index__") or self.cv in (None, LEAVE_ONE_OUT)):
+            raise OptionTypeError(f"cv must be loo, a whole number or a splitter, not {self.cv!r}")
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise OptionTypeError(f"scoring must be one name or scorer, not {self.scoring!r}")
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.wrappers.model import EstimatorScorer
+        from statesearch.evaluators.wrappers.scorer import EstimatorScorer
 
-        return EstimatorScorer(self._model(data), data, make_folds(self.cv, data, self.seed))
+        return EstimatorScorer(self._fitter(data), data, make_folds(self.cv, data, self.seed))
 
-    def trial(self, train: Dataset, test: Dataset, subset: Subset) -> Trial:
-        """Fit on `train` alone, and score `test` under the same scoring."""
-        return self._model(train).trial(train, test, subset)
+    def fit(self, data: Dataset, subset: Subset) -> Model:
+        """The estimator, fitted on all the rows and the subset's features."""
+        from statesearch.evaluators.wrappers.encoding import Rows
 
-    def _model(self, data: Dataset) -> "Model":
-        from statesearch.evaluators.wrappers.model import Model
+        fitter = self._fitter(data)
+        if not subset and fitter.scoring.form:
+            return Baseline.fit(data, fitter.scoring.name)
+        return fitter.fit(Rows.of(data), list(subset))
 
-        return Model(self._estimator(data), self._encoding(), self.scoring, self.seed, data)
-
-    def _estimator(self, data: Dataset) -> Any:
-        raise NotImplementedError
-
-    def _encoding(self) -> Encoding:
+    def _fitter(self, data: Dataset) -> "Fitter":
         raise NotImplementedError
 
     def __repr__(self) -> str:
         # Journals identify an evaluator by this, and scikit-learn's own repr leaves things out.
-        fields = sorted(attrs.fields(type(self)), key=lambda field: field.kw_only)
-        shown = (f"{field.name}={describe(getattr(self, field.name))}" for field in fields)
+        shown = (f"{name}={describe(value)}" for name, value in self._shown().items())
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _shown(self) -> dict[str, Any]:
+        fields = sorted(attrs.fields(type(self)), key=lambda field: field.kw_only)
+        return {field.name: getattr(self, field.name) for field in fields}
 
 
 @attrs.frozen(repr=False)
 class Wrapper(CrossValidated):
     """Cross-validate any scikit-learn estimator or pipeline.
 
-    Numeric columns reach it as they are, missing values included.
+    It sees the columns and labels as they were given, so a subset scores as in `cross_val_score`
+    with the same folds and scoring.
 
     Examples:
         >>> import statesearch as ss
@@ -86,11 +87,17 @@ class Wrapper(CrossValidated):
     """
 
     estimator: Any
-    categorical: Literal["one-hot", "codes", "frame"] = option(
-        "one-hot",
-        "How categorical columns reach the estimator: as indicators, as codes from 0, or as "
-        "the category columns of a pandas frame.",
+    categorical: Literal["one-hot", "codes", "frame"] | None = option(
+        None,
+        "How categorical columns reach the estimator: as indicators, as codes from 0, or as the "
+        "category columns of a pandas frame. By default as they were given, or else as indicators.",
     )
+    fit_params: Mapping[str, Any] | None = attrs.field(
+        default=None, kw_only=True, metadata={"help": "Keywords for the estimator's fit."}
+    )
+
+    # It takes infinite values, and targets of several columns, from `data.given`.
+    sees_given: ClassVar[bool] = True
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -101,9 +108,25 @@ class Wrapper(CrossValidated):
             raise OptionError(
                 f"{self.estimator!r} cannot judge a subset: it needs a fit and a predict method"
             )
+        if not isinstance(self.fit_params, Mapping | None):
+            raise OptionTypeError(f"fit_params must be a dictionary, not {self.fit_params!r}")
 
-    def _estimator(self, data: Dataset) -> Any:
+    def bind(self, data: Dataset) -> Scorer:
+        from statesearch.evaluators.wrappers.as_given import with_own_target
+
+        return super().bind(with_own_target(data, task_of(self.estimator)))
+
+    def fit(self, data: Dataset, subset: Subset) -> Model:
+        if data.given is not None and data.given.target is not None:
+            data.given.check_usable()
+        return super().fit(data, subset)
+
+    def _fitter(self, data: Dataset) -> "Fitter":
+        from statesearch.evaluators.wrappers.own_fitting import OwnFitter
+
         task, name = task_of(self.estimator), type(self.estimator).__name__
+        if data.given is not None and data.given.target is not None:
+            task = None
         if task == "regression" != data.task:
             raise DataError(
                 f'{name} is a regressor, but the target "{data.target}" holds classes; '
@@ -114,10 +137,14 @@ class Wrapper(CrossValidated):
                 f'{name} is a classifier, but the target "{data.target}" is numeric; '
                 'use a regressor, or load the table with task="classification"'
             )
-        return self.estimator
+        return OwnFitter(self, data)
 
-    def _encoding(self) -> Encoding:
-        return AsGiven(self.categorical)
+    def _shown(self) -> dict[str, Any]:
+        # The defaults are spelled as stored journals know them.
+        shown = super()._shown() | {"categorical": self.categorical or "one-hot"}
+        if not self.fit_params:
+            del shown["fit_params"]
+        return shown
 
 
 def task_of(estimator: Any) -> Literal["classification", "regression"] | None:
@@ -126,6 +153,9 @@ def task_of(estimator: Any) -> Literal["classification", "regression"] | None:
 
     if not hasattr(estimator, "__sklearn_tags__") or isinstance(estimator, type):
         return None
-    if is_classifier(estimator):
-        return "classification"
-    return "regression" if is_regressor(estimator) else None
+    try:
+        if is_classifier(estimator):
+            return "classification"
+        return "regression" if is_regressor(estimator) else None
+    except AttributeError:  # It has the mixins of scikit-learn without their base.
+        return None

@@ -23,7 +23,7 @@ from statesearch.evaluators.wrappers import NaiveBayes
 from tests.evaluators.filters.tables import table, tables
 
 CLASSIFIERS = ["naive-bayes", "logistic", "lda"]
-FOR_ANY_TARGET = ["tree", "svm", "forest:trees=3", "linear"]
+FOR_ANY_TARGET = ["tree", "svm", "forest:trees=3", "boosting:trees=8,rate=0.5", "pls", "linear"]
 
 
 def mixed(numeric_target=False, n=120):
@@ -105,7 +105,10 @@ def test_a_weak_sign_of_a_rare_class_shows_in_balanced_accuracy(spec):
 
 @pytest.mark.parametrize("evaluator", [plugin.name for plugin in registry.installed("evaluator")])
 def test_every_strategy_runs_with_every_evaluator(evaluator):
-    data, cheap = mixed(n=40), {"forest": "forest:trees=2,cv=2"}
+    data, cheap = (
+        mixed(n=40),
+        {"forest": "forest:trees=2,cv=2", "boosting": "boosting:trees=2,cv=2"},
+    )
     made = ss.make_evaluator(cheap.get(evaluator, evaluator))
     bound, score = made.bind(data), ss.scorer(data, made)
     scores = ScoreCache()  # Shared, so that each subset is fitted once.

@@ -102,8 +102,7 @@ def test_an_unseeded_estimator_and_splitter_are_seeded_on_copies():
 def test_a_splitter_inside_the_estimator_is_seeded():
     grid, splitter = {"n_neighbors": [1, 2, 3, 4]}, ms.ShuffleSplit(1, test_size=5)
     tuned = ms.GridSearchCV(KNeighborsClassifier(), grid, cv=splitter)
-    score = ss.scorer("breast-cancer", Wrapper(tuned, cv=2))
-    assert len({score([1]) for _ in range(4)}) == 1
+    assert len({ss.scorer("breast-cancer", Wrapper(tuned, cv=2))([1]) for _ in range(4)}) == 1
 
 
 def test_a_generator_of_splits_serves_every_subset_and_every_search():
@@ -160,7 +159,7 @@ def test_a_class_rarer_than_the_folds_counts_where_it_is_tested():
 def test_a_class_of_one_row_is_missed_but_breaks_nothing():
     assert 0.4 < ss.scorer(rare_class(1), LogisticRegression())([0]) <= 0.5
     with pytest.raises(ss.DataError, match=r"undefined on every fold.*is in 1 of the rows"):
-        ss.scorer(rare_class(1), Wrapper(GaussianNB(), scoring="roc_auc", cv=ms.LeaveOneOut()))
+        ss.scorer(rare_class(1), Wrapper(GaussianNB(), scoring="roc_auc_ovo", cv="loo"))
 
 
 def test_categories_reach_a_users_estimator_as_indicators():

@@ -1,0 +1,120 @@
+"""An estimator's score over the folds, and what lies behind it."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from statesearch.core.scorers import Details, Traits
+from statesearch.core.subset import Positions, Subset
+from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError, StateSearchError
+from statesearch.evaluators.wrappers.encoding import Rows
+from statesearch.evaluators.wrappers.fitting import Fitter
+from statesearch.resampling.folds import Split
+from statesearch.resampling.metrics import make_metric, mean
+
+# What the latest subsets' models said is kept, so that a race and `details` fit nothing twice.
+_MOST_ROWS_KEPT = 1 << 20
+
+
+class EstimatorScorer:
+    """Fits a fresh copy of the estimator on each fold."""
+
+    def __init__(self, fitter: Fitter, data: Dataset, splits: Sequence[Split]) -> None:
+        self._fitter, self._data = fitter, data
+        scoring, self._metric = fitter.scoring, None
+        if scoring.form:
+            self._metric = make_metric(scoring.name, data, splits)
+        else:
+            splits = [split for split in splits if scoring.is_defined(*self._rows(split))]
+        if not splits or (data.classes and self._metric and not self._metric.is_defined):
+            sizes = np.bincount(data.y, minlength=len(data.classes))
+            raise DataError(
+                f"scoring={scoring.name} is undefined on every fold, since each lacks a class "
+                f'(the rarest, "{data.classes[sizes.argmin()]}", is in {sizes.min()} of the rows); '
+                "use larger folds, or the default scoring"
+            )
+        self._splits = splits
+        self._said: dict[tuple[Positions, int], Any] = {}
+        self._suits_all_features: dict[int, bool] = {}
+        fewest = fitter.fewest_columns(self._rows(splits[0])[0])
+        self.traits = Traits(scoring.name, weighted=True, min_size=fewest)
+
+    @property
+    def n_folds(self) -> int:
+        return len(self._splits)
+
+    def __call__(self, subset: Subset) -> float:
+        said = self._on_every_fold(subset)
+        if said is None:
+            return -math.inf
+        return float(self._metric.score(np.concatenate(said))) if self._metric else mean(said)
+
+    def score_fold(self, subset: Subset, fold: int) -> float:
+        said = self._on_fold(subset, fold)
+        if said is None or self._metric is None:
+            return -math.inf if said is None else float(said)
+        alone = make_metric(self._metric.name, self._data, [self._splits[fold]])
+        # A fold that allows no score, as one class allows no AUC, favours no subset.
+        return float(alone.score(said)) if alone.is_defined or not self._data.classes else 0.0
+
+    def details(self, subset: Subset) -> Details:
+        """Importances come from a fit on all the rows, as in scikit-learn's RFE."""
+        said = self._on_every_fold(subset)
+        if said is None:
+            return Details()
+        importances = self._fitter.fit(Rows.of(self._data), list(subset)).importances
+        if self._metric:
+            found = self._metric.details(np.concatenate(said))
+            return Details(losses=found.losses, error=found.error, importances=importances)
+        error = float(np.std(said, ddof=1)) / math.sqrt(len(said)) if len(said) > 1 else None
+        return Details(losses=-np.array(said), error=error, importances=importances)
+
+    def _rows(self, split: Split) -> tuple[Rows, Rows]:
+        return Rows.of(self._data, split.train), Rows.of(self._data, split.test)
+
+    def _on_every_fold(self, subset: Subset) -> list[Any] | None:
+        said = []
+        for fold in range(self.n_folds):
+            said.append(self._on_fold(subset, fold))
+            if said[-1] is None:
+                return None
+        return said
+
+    def _on_fold(self, subset: Subset, fold: int) -> Any:
+        """What the fold's model says, or its score. None if the estimator refuses the subset."""
+        key = subset.positions, fold
+        if (said := self._said.get(key)) is not None:
+            return said
+        try:
+            said = self._fit_and_ask(list(subset), fold)
+        except (ValueError, IndexError) as error:
+            if isinstance(error, StateSearchError) or not self._works_on_all_features(fold):
+                raise
+            name = type(self._fitter.estimator).__name__
+            message = f"{name} fails on some subsets, which score minus infinity: {error}"
+            warnings.warn(message, stacklevel=1)
+            return None
+        if len(self._said) * max(np.size(said), 256) > _MOST_ROWS_KEPT:
+            self._said = {}
+        self._said[key] = said
+        return said
+
+    def _fit_and_ask(self, columns: Sequence[int], fold: int) -> Any:
+        train, test = self._rows(self._splits[fold])
+        model = self._fitter.fit(train, columns)
+        return model.say(test) if self._metric else model.score_rows(test)
+
+    def _works_on_all_features(self, fold: int) -> bool:
+        """If so, a failure is the subset's fault, such as too few columns or only constant ones."""
+        if fold not in self._suits_all_features:
+            try:
+                self._fit_and_ask(range(self._data.n_features), fold)
+            except (ValueError, IndexError):
+                self._suits_all_features[fold] = False
+            else:
+                self._suits_all_features[fold] = True
+        return self._suits_all_features[fold]

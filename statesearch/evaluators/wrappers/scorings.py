@@ -1,0 +1,127 @@
+"""A scikit-learn scoring, checked against a table's target."""
+
+import inspect
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import check_scoring, get_scorer_names
+
+from statesearch.data.dataset import Dataset
+from statesearch.errors import OptionError, suggest
+from statesearch.evaluators.wrappers.encoding import Rows
+from statesearch.resampling.metrics import FORMS, check_metric
+
+
+class Scoring:
+    """How a fitted estimator is judged, and the labels that it is fitted on.
+
+    Attributes:
+        name: The score's name.
+        form: What `resampling` needs in order to compute it; None if scikit-learn computes it.
+        labels: What stands for each class.
+    """
+
+    def __init__(self, given: Any, estimator: Any, data: Dataset, labels: NDArray[Any]) -> None:
+        self.labels, self.form = labels, None
+        self._target = None if data.given is None else data.given.target
+        self._is_named = isinstance(given, str)
+        if given is None and self._target is None:
+            given = data.metric
+        if isinstance(given, str) and given in FORMS and self._target is None:
+            check_metric(given, data)
+            self.name, self.form = given, FORMS[given]
+            return
+        self.name = given if self._is_named else getattr(given, "__name__", "custom score")
+        self._scorer = _scorer(given, estimator)
+        if data.weights is not None and not _takes_weights(self._scorer):
+            raise OptionError(
+                f"scoring={self.name} takes no sample_weight, but the rows have weights; "
+                "give it that parameter, or load the table without weights"
+            )
+        if self._is_named and self._target is None:
+            self._check(data)
+
+    def target(self, rows: Rows) -> NDArray[Any]:
+        """The rows' target as the estimator sees it."""
+        if self._target is not None and rows.data.given is not None:
+            return self._target[rows.data.given.rows[rows.positions]]
+        return self.labels[rows.y] if rows.data.classes else rows.y
+
+    def __call__(self, estimator: Any, X: Any, rows: Rows) -> float:
+        """scikit-learn's score for the rows, whose columns are X."""
+        weighted = {} if rows.weights is None else {"sample_weight": rows.weights}
+        try:
+            # The weights count whether or not the scorer has requested them.
+            with config_context(enable_metadata_routing=False):
+                return float(self._scorer(estimator, X, self.target(rows), **weighted))
+        except AttributeError as error:
+            if "predict_proba" not in str(error):
+                raise
+            raise self.lacking_probabilities(estimator) from error
+
+    def lacking_probabilities(self, estimator: Any) -> OptionError:
+        return OptionError(
+            f"scoring={self.name} needs class probabilities, which "
+            f"{type(estimator).__name__} does not give; choose another scoring or estimator"
+        )
+
+    def is_defined(self, train: Rows, test: Rows) -> bool:
+        """Whether a fold's classes allow a score, as one class allows no average precision."""
+        if self.form or not self._is_named or not train.data.classes:
+            return True
+        if set(train.y.tolist()) == set(test.y.tolist()):
+            return True
+        try:
+            return math.isfinite(self._score_baseline(train, test))
+        except ValueError:
+            return False
+
+    def baseline(self, train: Rows) -> Any:
+        """A fitted estimator that looks at no column, since scikit-learn's scorers need one."""
+        dummy = DummyClassifier() if train.data.classes else DummyRegressor()
+        return dummy.fit(train.values(()), self.target(train), train.weights)
+
+    def _score_baseline(self, train: Rows, test: Rows) -> float:
+        with warnings.catch_warnings(action="ignore"):
+            return self(self.baseline(train), test.values(()), test)
+
+    def _check(self, data: Dataset) -> None:
+        """Where f1 and its kin find no class 1, codes make the second class the positive one."""
+        rows = Rows.of(data)
+        for labels in (self.labels, np.arange(len(data.classes))):
+            self.labels = labels
+            try:
+                self._score_baseline(rows, rows)
+            except ValueError as error:
+                failure = error
+            else:
+                return
+        reason = str(failure) if data.classes else "it is numeric; use r2"
+        if len(data.classes) > 2:
+            names = (self.name + "_macro", "neg_log_loss", "f1_macro")
+            other = next(name for name in names if name in get_scorer_names())
+            reason = f"it has {len(data.classes)} classes; use {other}"
+        elif not data.classes and not isinstance(failure, OptionError):
+            reason = f"{str(failure).rstrip('.')}; use r2"
+        raise OptionError(
+            f'scoring={self.name} does not suit the target "{data.target}": {reason}'
+        ) from failure
+
+
+def _scorer(scoring: Any, estimator: Any) -> Any:
+    if isinstance(scoring, str) and scoring not in get_scorer_names():
+        raise OptionError(f'no scoring "{scoring}"; {suggest(scoring, get_scorer_names())}')
+    try:
+        return check_scoring(estimator if scoring is None else None, scoring)
+    except (TypeError, ValueError) as error:
+        raise OptionError(str(error)) from error
+
+
+def _takes_weights(scorer: Any) -> bool:
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)
