@@ -25,7 +25,8 @@ import statesearch as ss
 from statesearch.evaluators.jit import threads as pool
 from statesearch.evaluators.jit import vectors as lanes
 from statesearch.evaluators.jit.compiling import lean_kernel
-from statesearch.evaluators.knn import Knn, table
+from statesearch.evaluators.knn import Knn
+from statesearch.evaluators.knn.kernels import feature_matrix as table
 from tests.benchmarks.filters import DATA, JAR, fastest, write_arff
 from tests.peers import working_mlxtend
 

@@ -8,9 +8,9 @@ import numpy as np
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Metric
 from statesearch.errors import DataError, OptionError
-from statesearch.evaluators.knn import trials
-from statesearch.evaluators.knn.problem import Problem, Scale, Ties, pose
-from statesearch.evaluators.knn.twin import Twin
+from statesearch.evaluators.knn import model as trials
+from statesearch.evaluators.knn.definition.plain_twin import Twin
+from statesearch.evaluators.knn.definition.prepared_data import Problem, Scale, Ties, pose
 from statesearch.options import option
 from statesearch.resampling.trial import Trial
 

@@ -16,13 +16,13 @@ from statesearch.core.subset import Subset
 from statesearch.errors import OptionError
 from statesearch.evaluators.jit.threads import Pool, cut
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn import extensions
-from statesearch.evaluators.knn.children import Children
-from statesearch.evaluators.knn.problem import Problem
-from statesearch.evaluators.knn.subsets import predict, score_subsets
-from statesearch.evaluators.knn.table import Features
-from statesearch.evaluators.knn.textbook import predict_first
-from statesearch.evaluators.knn.workspace import Workspace
+from statesearch.evaluators.knn.definition.prepared_data import Problem
+from statesearch.evaluators.knn.kernels.feature_matrix import Features
+from statesearch.evaluators.knn.kernels.first_ties import predict_first
+from statesearch.evaluators.knn.routes import extensions
+from statesearch.evaluators.knn.routes.children import Children
+from statesearch.evaluators.knn.routes.subsets import predict, score_subsets
+from statesearch.evaluators.knn.routes.workspace import Workspace
 
 _PAIRS_A_BLOCK = 1 << 35  # About a second's work, if nothing could be abandoned.
 

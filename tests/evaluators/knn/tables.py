@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.evaluators.jit import threads as pool
-from statesearch.evaluators.knn import Knn, children, extensions, subsets, workspace
+from statesearch.evaluators.knn import Knn
+from statesearch.evaluators.knn.routes import children, extensions, subsets, workspace
 
 
 def _outlier(rng, n):

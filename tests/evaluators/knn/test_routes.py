@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 
 from statesearch import State, Subset
-from statesearch.evaluators.knn import Knn, children, extensions
+from statesearch.evaluators.knn import Knn
+from statesearch.evaluators.knn.routes import children, extensions
 from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
 
 

@@ -19,8 +19,8 @@ from statesearch.evaluators.jit.vectors import (
     sum_of,
     where,
 )
-from statesearch.evaluators.knn.table import Features
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels.feature_matrix import Features
 
 LIMBS = 3
 

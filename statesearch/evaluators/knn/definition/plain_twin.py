@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
-from statesearch.evaluators.knn.problem import TIE, Problem
+from statesearch.evaluators.knn.definition.prepared_data import TIE, Problem
 
 _PAIRS_AT_ONCE = 1 << 16
 

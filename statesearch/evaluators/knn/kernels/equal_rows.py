@@ -25,12 +25,12 @@ from statesearch.evaluators.jit.vectors import (
     store,
     where,
 )
-from statesearch.evaluators.knn.ballot import credit
-from statesearch.evaluators.knn.blocks import Blocks
-from statesearch.evaluators.knn.losses import charge, loss_of
-from statesearch.evaluators.knn.survey import CROWD
-from statesearch.evaluators.knn.table import Features, Singles, Table, z_at
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.definition.column_statistics import CROWD
+from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels.feature_matrix import Features, Singles, Table, z_at
+from statesearch.evaluators.knn.kernels.feature_bundles import Blocks
+from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
+from statesearch.evaluators.knn.kernels.voting import credit
 
 _MOST_VALUES = 32  # Tried in each crowd and lane.
 _PATIENCE = 3  # Stop after this many values that are rare in every lane.

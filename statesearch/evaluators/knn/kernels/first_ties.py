@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import kernel
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.definition.target import Target
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.table import Features, Singles, aligned
+from statesearch.evaluators.knn.kernels.feature_matrix import Features, Singles, aligned
 
 LONGEST_TAIL = 8
 MOST_BLOCKS_OF_PATTERNS = (1 << LONGEST_TAIL) // WIDTH

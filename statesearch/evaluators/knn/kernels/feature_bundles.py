@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.table import Features, Singles, Table, aligned
+from statesearch.evaluators.knn.kernels.feature_matrix import Features, Singles, Table, aligned
 
 
 class Blocks(NamedTuple):

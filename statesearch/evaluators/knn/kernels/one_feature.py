@@ -9,10 +9,10 @@ import numpy as np
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import WIDTH, load
-from statesearch.evaluators.knn.cloud import Rows
-from statesearch.evaluators.knn.losses import LIMBS, charge, loss_of, read_totals
-from statesearch.evaluators.knn.problem import TIE
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.definition.prepared_data import TIE
+from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge, loss_of, read_totals
+from statesearch.evaluators.knn.kernels.sorted_rows import Rows
 
 
 def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Floats:

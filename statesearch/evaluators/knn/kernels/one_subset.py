@@ -26,18 +26,18 @@ from statesearch.evaluators.jit.vectors import (
     store,
     where,
 )
-from statesearch.evaluators.knn import ballot as voting
-from statesearch.evaluators.knn.ballot import CHUNK, Ballot
-from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, point_offset
-from statesearch.evaluators.knn.losses import charge, loss_of
-from statesearch.evaluators.knn.table import (
+from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels import voting
+from statesearch.evaluators.knn.kernels.feature_matrix import (
     Features,
     Table,
     plus_term,
     stretch,
     term,
 )
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
+from statesearch.evaluators.knn.kernels.sorted_rows import Cloud, Rows, lay_out, point_offset
+from statesearch.evaluators.knn.kernels.voting import CHUNK, Ballot
 
 _EXCLUDED = np.float32(np.inf)
 

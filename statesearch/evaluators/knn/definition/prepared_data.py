@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset, Metric
 from statesearch.errors import DataError
-from statesearch.evaluators.knn.survey import Survey, survey
-from statesearch.evaluators.knn.target import Target, encode
+from statesearch.evaluators.knn.definition.column_statistics import Survey, survey
+from statesearch.evaluators.knn.definition.target import Target, encode
 
 Scale = Literal["standard", "range", "none"]
 Ties = Literal["vote", "first"]

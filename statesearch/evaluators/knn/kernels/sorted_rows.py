@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import STRIP, WIDTH, gather, load, store
-from statesearch.evaluators.knn.table import (
+from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
     Features,
     Singles,

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import WIDTH, Lanes, load, multiply_add, splat, store, where
-from statesearch.evaluators.knn.blocks import Blocks
-from statesearch.evaluators.knn.cloud import Rows
-from statesearch.evaluators.knn.table import Singles, aligned, term
+from statesearch.evaluators.knn.kernels.feature_matrix import Singles, aligned, term
+from statesearch.evaluators.knn.kernels.feature_bundles import Blocks
+from statesearch.evaluators.knn.kernels.sorted_rows import Rows
 
 
 class Patterns(NamedTuple):

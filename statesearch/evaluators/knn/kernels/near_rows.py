@@ -37,9 +37,7 @@ from statesearch.evaluators.jit.vectors import (
     sum_of,
     where,
 )
-from statesearch.evaluators.knn.ballot import CHUNK, FAR
-from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips, point_offset
-from statesearch.evaluators.knn.table import (
+from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
     Features,
     Singles,
@@ -47,6 +45,8 @@ from statesearch.evaluators.knn.table import (
     aligned,
     term,
 )
+from statesearch.evaluators.knn.kernels.sorted_rows import Cloud, Rows, n_strips, point_offset
+from statesearch.evaluators.knn.kernels.voting import CHUNK, FAR
 
 _MOST_SORTED = 256  # Sorting takes quadratic time.
 _STATE = np.dtype(

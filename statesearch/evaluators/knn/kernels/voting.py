@@ -26,9 +26,9 @@ from statesearch.evaluators.jit.vectors import (
     store,
     where,
 )
-from statesearch.evaluators.knn.problem import TIE
-from statesearch.evaluators.knn.table import Singles, aligned
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.definition.prepared_data import TIE
+from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels.feature_matrix import Singles, aligned
 
 CHUNK = 8
 _FEW_SLOTS = 48

@@ -12,16 +12,22 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.threads import LONGEST_CALL, Pool
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.blocks import blocks_of
-from statesearch.evaluators.knn.cloud import Cloud
-from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledger, run_jobs
-from statesearch.evaluators.knn.losses import read_scores
-from statesearch.evaluators.knn.patterns import Patterns, new_patterns
-from statesearch.evaluators.knn.plans import plan
-from statesearch.evaluators.knn.sieve import Stems, in_singles, new_sieve, sift_stems
-from statesearch.evaluators.knn.subsets import score_subsets
-from statesearch.evaluators.knn.table import Features
-from statesearch.evaluators.knn.workspace import Workspace
+from statesearch.evaluators.knn.kernels.feature_matrix import Features
+from statesearch.evaluators.knn.kernels.feature_bundles import blocks_of
+from statesearch.evaluators.knn.kernels.loss_bounds import Stems, in_singles, new_sieve, sift_stems
+from statesearch.evaluators.knn.kernels.loss_sums import read_scores
+from statesearch.evaluators.knn.kernels.shared_stem import (
+    NONE_COUNTED,
+    Jobs,
+    Ledger,
+    new_ledger,
+    run_jobs,
+)
+from statesearch.evaluators.knn.kernels.sorted_rows import Cloud
+from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, new_patterns
+from statesearch.evaluators.knn.routes.coverings import plan
+from statesearch.evaluators.knn.routes.subsets import score_subsets
+from statesearch.evaluators.knn.routes.workspace import Workspace
 
 MOST_AT_ONCE = 1 << 20
 JOBS_PER_TASK = 2048  # Each task raises the floors, and refreshes the order of rows, for the next.

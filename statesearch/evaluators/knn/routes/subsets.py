@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.threads import LONGEST_CALL, Pool, cut
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.cloud import Rows, new_cloud
-from statesearch.evaluators.knn.losses import LIMBS, read_totals
-from statesearch.evaluators.knn.single import predict_each
-from statesearch.evaluators.knn.table import Features
-from statesearch.evaluators.knn.workspace import Workspace
+from statesearch.evaluators.knn.kernels.feature_matrix import Features
+from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, read_totals
+from statesearch.evaluators.knn.kernels.one_subset import predict_each
+from statesearch.evaluators.knn.kernels.sorted_rows import Rows, new_cloud
+from statesearch.evaluators.knn.routes.workspace import Workspace
 
 _NO_KEYS = np.empty(0, np.int64)
 _NO_VERDICTS = np.empty((0, 2, WIDTH))

@@ -8,14 +8,14 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import STRIP
-from statesearch.evaluators.knn.ballot import CHUNK, Ballot, new_ballot
-from statesearch.evaluators.knn.blocks import Blocks, all_blocks
-from statesearch.evaluators.knn.cloud import Cloud, Rows, lay_out, new_cloud
-from statesearch.evaluators.knn.fan import Memo
-from statesearch.evaluators.knn.plans import MOST_BLOCKS_OF_PATTERNS
-from statesearch.evaluators.knn.problem import Problem
-from statesearch.evaluators.knn.shells import Shells, new_shells
-from statesearch.evaluators.knn.table import Features, tabulate
+from statesearch.evaluators.knn.definition.prepared_data import Problem
+from statesearch.evaluators.knn.kernels.feature_matrix import Features, tabulate
+from statesearch.evaluators.knn.kernels.feature_bundles import Blocks, all_blocks
+from statesearch.evaluators.knn.kernels.near_rows import Shells, new_shells
+from statesearch.evaluators.knn.kernels.shared_stem import Memo
+from statesearch.evaluators.knn.kernels.sorted_rows import Cloud, Rows, lay_out, new_cloud
+from statesearch.evaluators.knn.kernels.voting import CHUNK, Ballot, new_ballot
+from statesearch.evaluators.knn.routes.coverings import MOST_BLOCKS_OF_PATTERNS
 
 FEWEST_ROWS_TO_SORT = 128
 

@@ -22,7 +22,7 @@ from numpy.typing import DTypeLike, NDArray
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import WIDTH, Lanes, multiply_add, where
-from statesearch.evaluators.knn.problem import Problem
+from statesearch.evaluators.knn.definition.prepared_data import Problem
 
 Singles = NDArray[np.float32]
 Features = NDArray[np.int64]

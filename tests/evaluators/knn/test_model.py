@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 import statesearch as ss
 from statesearch.errors import DataError
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.problem import pose
+from statesearch.evaluators.knn.definition.plain_twin import Twin
+from statesearch.evaluators.knn.definition.prepared_data import pose
 from statesearch.evaluators.knn.scorer import scorer_of
-from statesearch.evaluators.knn.twin import Twin
 from tests.evaluators.knn.tables import dataset, flipped, problems
 
 

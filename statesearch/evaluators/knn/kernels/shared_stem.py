@@ -34,15 +34,10 @@ from statesearch.evaluators.jit.vectors import (
     sum_of,
     where,
 )
-from statesearch.evaluators.knn import ballot as voting
-from statesearch.evaluators.knn import shells as listing
-from statesearch.evaluators.knn.ballot import CHUNK, Ballot
-from statesearch.evaluators.knn.blocks import Blocks
-from statesearch.evaluators.knn.cloud import Cloud
-from statesearch.evaluators.knn.losses import LIMBS, charge, loss_of
-from statesearch.evaluators.knn.patterns import Patterns, mix_exactly, mix_rows
-from statesearch.evaluators.knn.shells import Shells, Stem
-from statesearch.evaluators.knn.table import (
+from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels import near_rows as listing
+from statesearch.evaluators.knn.kernels import voting
+from statesearch.evaluators.knn.kernels.feature_matrix import (
     Features,
     Table,
     exact_term,
@@ -51,7 +46,12 @@ from statesearch.evaluators.knn.table import (
     stretch,
     term,
 )
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.kernels.feature_bundles import Blocks
+from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge, loss_of
+from statesearch.evaluators.knn.kernels.near_rows import Shells, Stem
+from statesearch.evaluators.knn.kernels.sorted_rows import Cloud
+from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, mix_exactly, mix_rows
+from statesearch.evaluators.knn.kernels.voting import CHUNK, Ballot
 
 _PLAIN, _MIXED, _REMOVED, _PATTERNS = range(4)
 NONE_COUNTED = np.empty((0, 0), np.uint16)

@@ -40,12 +40,19 @@ from statesearch.evaluators.jit.vectors import (
     sum_of,
     where,
 )
-from statesearch.evaluators.knn.ballot import FAR
-from statesearch.evaluators.knn.blocks import Blocks
-from statesearch.evaluators.knn.cloud import Cloud, Rows, n_strips, point_offset
-from statesearch.evaluators.knn.patterns import Patterns, mix_rows
-from statesearch.evaluators.knn.table import Features, Singles, Table, aligned, stretch, term
-from statesearch.evaluators.knn.target import Target
+from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels.feature_matrix import (
+    Features,
+    Singles,
+    Table,
+    aligned,
+    stretch,
+    term,
+)
+from statesearch.evaluators.knn.kernels.feature_bundles import Blocks
+from statesearch.evaluators.knn.kernels.sorted_rows import Cloud, Rows, n_strips, point_offset
+from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, mix_rows
+from statesearch.evaluators.knn.kernels.voting import FAR
 
 
 class Stems(NamedTuple):

@@ -6,14 +6,20 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.threads import Pool, cut
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.blocks import Blocks, blocks_of
-from statesearch.evaluators.knn.crowds import count_twins, find_crowds
-from statesearch.evaluators.knn.fan import NONE_COUNTED, Jobs, Ledger, new_ledger, run_jobs
-from statesearch.evaluators.knn.losses import read_scores
-from statesearch.evaluators.knn.runs import score_alone
-from statesearch.evaluators.knn.subsets import score_subsets
-from statesearch.evaluators.knn.table import Features
-from statesearch.evaluators.knn.workspace import Workspace
+from statesearch.evaluators.knn.kernels.feature_matrix import Features
+from statesearch.evaluators.knn.kernels.equal_rows import count_twins, find_crowds
+from statesearch.evaluators.knn.kernels.feature_bundles import Blocks, blocks_of
+from statesearch.evaluators.knn.kernels.loss_sums import read_scores
+from statesearch.evaluators.knn.kernels.one_feature import score_alone
+from statesearch.evaluators.knn.kernels.shared_stem import (
+    NONE_COUNTED,
+    Jobs,
+    Ledger,
+    new_ledger,
+    run_jobs,
+)
+from statesearch.evaluators.knn.routes.subsets import score_subsets
+from statesearch.evaluators.knn.routes.workspace import Workspace
 
 FEWEST_FOR_A_FAN = 3
 FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 21  # With fewer, they save less than they take to load.

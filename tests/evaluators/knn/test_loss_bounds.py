@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given, settings
 
 from statesearch import Subset
-from statesearch.evaluators.knn import Knn, extensions, sieve
-from statesearch.evaluators.knn.blocks import blocks_of
-from statesearch.evaluators.knn.patterns import new_patterns
-from statesearch.evaluators.knn.plans import plan
+from statesearch.evaluators.knn import Knn
+from statesearch.evaluators.knn.kernels import loss_bounds as sieve
+from statesearch.evaluators.knn.kernels.feature_bundles import blocks_of
+from statesearch.evaluators.knn.kernels.tail_patterns import new_patterns
+from statesearch.evaluators.knn.routes import extensions
+from statesearch.evaluators.knn.routes.coverings import plan
 from tests.evaluators.knn.tables import made_up, problems
 
 N_FREE = 9

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Metric
-from statesearch.evaluators.knn.problem import Problem
-from statesearch.evaluators.knn.target import encode
+from statesearch.evaluators.knn.definition.prepared_data import Problem
+from statesearch.evaluators.knn.definition.target import encode
 from statesearch.resampling.trial import Trial
 
 

@@ -1,0 +1,1 @@
+"""What k-NN computes, in plain NumPy."""

@@ -1,0 +1,1 @@
+"""Which kernel does which work, and how it is cut into tasks. Importing these loads numba."""
