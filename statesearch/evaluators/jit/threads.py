@@ -18,7 +18,7 @@ _MOST_TASKS_PER_THREAD = 8
 _has_run: set[object] = set()
 
 
-class Pool(NamedTuple):
+class Threads(NamedTuple):
     """Up to `most` threads, the caller's included; with None, one for each core."""
 
     most: int | None = None

@@ -1,4 +1,4 @@
-"""Leave-one-out k nearest neighbours. `twin` states what it computes; the rest makes that fast."""
+"""Leave-one-out k nearest neighbours. `definition` says what it computes; the rest is speed."""
 
 from statesearch.evaluators.knn.evaluator import Knn
 

@@ -10,7 +10,7 @@ from statesearch.data.dataset import Dataset, Metric
 from statesearch.errors import DataError, OptionError
 from statesearch.evaluators.knn import model as trials
 from statesearch.evaluators.knn.definition.plain_twin import Twin
-from statesearch.evaluators.knn.definition.prepared_data import Problem, Scale, Ties, pose
+from statesearch.evaluators.knn.definition.prepared_data import PreparedData, Scale, Ties, prepare
 from statesearch.options import option
 from statesearch.resampling.trial import Trial
 
@@ -57,10 +57,10 @@ class Knn:
         if not subset:
             return trials.baseline(train, test, metric)
         train, test = train.take_features(subset), test.take_features(subset)
-        problem = pose(train, test, int(self.k), self.scale, self.ties, metric)
-        return trials.nearest(problem, train, test)
+        prepared = prepare(train, test, int(self.k), self.scale, self.ties, metric)
+        return trials.nearest(prepared, train, test)
 
-    def _leave_one_out(self, data: Dataset) -> Problem:
+    def _leave_one_out(self, data: Dataset) -> PreparedData:
         metric = self._metric(data)
         if np.ptp(data.y) == 0:
             kind = "class" if data.classes else "value"
@@ -68,7 +68,7 @@ class Knn:
                 f'the target "{data.target}" has one {kind} only, so there is nothing to predict; '
                 "choose another target"
             )
-        return pose(data, None, int(self.k), self.scale, self.ties, metric)
+        return prepare(data, None, int(self.k), self.scale, self.ties, metric)
 
     def _metric(self, data: Dataset) -> Metric:
         if self.metric == "auto":

@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Metric
-from statesearch.evaluators.knn.definition.prepared_data import Problem
+from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.definition.target import encode
 from statesearch.resampling.trial import Trial
 
 
-def nearest(problem: Problem, train: Dataset, test: Dataset) -> Trial:
-    """The trial of all the problem's features."""
+def nearest(prepared: PreparedData, train: Dataset, test: Dataset) -> Trial:
+    """The trial of all the prepared's features."""
     from statesearch.evaluators.knn.scorer import scorer_of  # This loads numba.
 
     if not train.classes:
         # Predictions are wanted in the target's own units, and owe nothing to the test rows.
         values = np.concatenate([train.y, np.zeros(test.n_rows)])
-        problem = attrs.evolve(problem, target=problem.target._replace(values=values))
+        prepared = attrs.evolve(prepared, target=prepared.target._replace(values=values))
     return _trial(
-        test, problem.metric, *scorer_of(problem).predict(Subset(range(train.n_features)))
+        test, prepared.metric, *scorer_of(prepared).predict(Subset(range(train.n_features)))
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from statesearch.data.dataset import Dataset, Feature
-from statesearch.evaluators.jit import threads as pool
+from statesearch.evaluators.jit import threads
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.routes import children, extensions, subsets, workspace
 
@@ -103,12 +103,12 @@ def problems(draw, ties="vote", **shape):
 
 
 SWITCHES = [
-    (children, "FEWEST_FOR_A_FAN", 1),
+    (children, "FEWEST_TO_SHARE_A_STEM", 1),
     (children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
     (children, "MOST_RUNNING_COUNTS", 0),
     (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
     (children, "CACHED_VECTORS", 0),
-    (children, "FEWEST_BLOCKS", 1),
+    (children, "FEWEST_BUNDLES", 1),
     (workspace, "FEWEST_ROWS_TO_SORT", 0),
     (extensions, "MOST_AT_ONCE", 300),
     (extensions, "JOBS_PER_TASK", 8),
@@ -116,7 +116,7 @@ SWITCHES = [
     (extensions, "MOST_ROWS_TO_SIFT", 0),
     (extensions, "MOST_CLOSE_CALLS", 1),
     (subsets, "LONGEST_CALL", 0),
-    (pool, "LEAST_SHARE", 100),
+    (threads, "LEAST_SHARE", 100),
 ]
 
 

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 
 from statesearch import Subset
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.kernels import loss_bounds as sieve
-from statesearch.evaluators.knn.kernels.feature_bundles import blocks_of
+from statesearch.evaluators.knn.kernels import loss_bounds
+from statesearch.evaluators.knn.kernels.feature_bundles import bundles_of
 from statesearch.evaluators.knn.kernels.tail_patterns import new_patterns
 from statesearch.evaluators.knn.routes import extensions
-from statesearch.evaluators.knn.routes.coverings import plan
+from statesearch.evaluators.knn.routes.coverings import covering_of
 from tests.evaluators.knn.tables import made_up, problems
 
 N_FREE = 9
@@ -22,7 +22,7 @@ N_FREE = 9
 def survivors(knn, data, share):
     """For each subset, whether it survives if allowed this share of its true loss."""
     scorer = knn.bind(data)
-    space, cover = scorer._space, plan(N_FREE, tuple(range(1, N_FREE + 1)))
+    space, cover = scorer._space, covering_of(N_FREE, tuple(range(1, N_FREE + 1)))
     base, free = np.arange(N_FREE, data.n_features), np.arange(N_FREE)
     jobs, lanes = np.nonzero(cover.counts)
     choices = (cover.first_choice(jobs[[i]], lanes[[i]]) for i in range(len(jobs)))
@@ -31,15 +31,15 @@ def survivors(knn, data, share):
     allowances[jobs, lanes] = (1 - scores) * space.target.unit * share + 1e-13
 
     features = np.concatenate([free[: cover.n_head], base, tail := free[cover.n_head :]])
-    left = sieve.in_singles(allowances, data.n_rows)
-    stems = sieve.Stems(
-        *(features, cover.n_head, cover.members, cover.member_ends, cover.job_ends, cover.blocks),
+    left = loss_bounds.in_singles(allowances, data.n_rows)
+    stems = loss_bounds.Stems(
+        *(features, cover.n_head, cover.members, cover.member_ends, cover.job_ends, cover.bundles),
         *(left, np.zeros(len(cover.job_ends) - 1, bool)),
     )
-    sieve.sift_stems(
-        *(space.table, space.target, space.cloud(features, -1, 0, data.n_rows)),
-        *(blocks_of(space.table, tail), new_patterns(cover.weights, data.n_rows), stems),
-        *(space.positions, space.hardness, sieve.new_sieve(data.n_rows, len(features))),
+    loss_bounds.sift_stems(
+        *(space.matrix, space.target, space.sorted_rows(features, -1, 0, data.n_rows)),
+        *(bundles_of(space.matrix, tail), new_patterns(cover.weights, data.n_rows), stems),
+        *(space.positions, space.hardness, loss_bounds.new_sieve(data.n_rows, len(features))),
     )
     return left[jobs, lanes] >= 0
 

@@ -12,7 +12,7 @@ import statesearch as ss
 from statesearch.errors import DataError
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.definition.plain_twin import Twin
-from statesearch.evaluators.knn.definition.prepared_data import pose
+from statesearch.evaluators.knn.definition.prepared_data import prepare
 from statesearch.evaluators.knn.scorer import scorer_of
 from tests.evaluators.knn.tables import dataset, flipped, problems
 
@@ -46,7 +46,7 @@ def test_the_kernel_predicts_as_the_twin(problem):
     data, knn, rng = problem
     train, test = halves(data)
     try:
-        posed = pose(train, test, min(knn.k, train.n_rows), knn.scale, "vote", data.metric)
+        posed = prepare(train, test, min(knn.k, train.n_rows), knn.scale, "vote", data.metric)
     except DataError:  # A test row can be too far from training rows that barely differ.
         return
     subset = ss.Subset(range(rng.choice([1, 2, data.n_features])))

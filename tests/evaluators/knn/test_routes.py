@@ -112,9 +112,9 @@ def test_counting_twins_settles_most_rows_of_a_discrete_table_and_equals_the_twi
     kinds = ["binary", "sparse", "four categories", "binary with holes", "integers"] * 4
     data, features = made_up(0, 400, kinds, target, group_size), np.arange(1, 20)
     for knn in Knn(k=1), Knn(k=7):
-        with spy(children, "count_twins") as count_twins:
+        with spy(children, "count_equals") as count_equals:
             scores = knn.bind(data).with_threads(1).score_added(Subset([0]), features)
-        assert np.bitwise_count(count_twins.call_args.args[-1][0]).mean() > 10
+        assert np.bitwise_count(count_equals.call_args.args[-1][0]).mean() > 10
         assert scores[:5].tolist() == [knn.twin(data)([0, f]) for f in features[:5]]
 
 

@@ -12,7 +12,7 @@ import pytest
 
 import statesearch as ss
 from statesearch.core import scorers
-from statesearch.evaluators.jit.threads import Pool
+from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.protocols import Learner
 from tests.evaluators.knn.tables import made_up
@@ -84,7 +84,7 @@ def test_an_interrupt_ends_the_other_threads_tasks_between_two_calls():
             ended.set()
 
     with pytest.raises(KeyboardInterrupt):
-        Pool(2).share(work, ["warm up", *range(9)], cycles=1e9)
+        Threads(2).share(work, ["warm up", *range(9)], cycles=1e9)
     interrupted.set()
     assert ended.wait(10)
     assert len(calls) == 1
@@ -101,4 +101,4 @@ def test_an_error_on_another_thread_reaches_the_caller():
             failed.wait(10)
 
     with pytest.raises(MemoryError):
-        Pool(2).share(work, range(3), cycles=1e9)
+        Threads(2).share(work, range(3), cycles=1e9)

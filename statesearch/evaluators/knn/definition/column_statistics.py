@@ -11,7 +11,7 @@ _BELOW_INFINITY = np.finfo(np.float64).max.view(np.uint64)
 _CELLS_AT_ONCE = 1 << 15  # Few enough that every pass stays in the cache.
 
 
-class Survey(NamedTuple):
+class ColumnStatistics(NamedTuple):
     """For each column, over the values that are present. With none present, all are 0."""
 
     low: Floats
@@ -24,12 +24,12 @@ class Survey(NamedTuple):
     crowded: Floats  # 1 if some value is in at least `CROWD` rows.
 
 
-def survey(X: Floats) -> Survey:
+def statistics_of(X: Floats) -> ColumnStatistics:
     """The statistics of a table's columns, where NaN is missing."""
     step = max(16, _CELLS_AT_ONCE // len(X))
     with np.errstate(all="ignore"):  # Infinite values are refused later, by the column's name.
         parts = [_of(X[:, first : first + step]) for first in range(0, X.shape[1], step)]
-    return Survey(*np.concatenate(parts, axis=1))
+    return ColumnStatistics(*np.concatenate(parts, axis=1))
 
 
 def _of(X: Floats) -> Floats:

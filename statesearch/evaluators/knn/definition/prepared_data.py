@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset, Metric
 from statesearch.errors import DataError
-from statesearch.evaluators.knn.definition.column_statistics import Survey, survey
+from statesearch.evaluators.knn.definition.column_statistics import ColumnStatistics, statistics_of
 from statesearch.evaluators.knn.definition.target import Target, encode
 
 Scale = Literal["standard", "range", "none"]
@@ -22,7 +22,7 @@ _WIDEST = 1e150  # Squares of scaled differences, and their sums, stay finite.
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Problem:
+class PreparedData:
     """Rows to predict from their neighbours.
 
     A feature's term is ((a - b) / divisor)^2, or `fill` where that is NaN or over `cap`.
@@ -46,12 +46,12 @@ class Problem:
     target: Target
     n_known: int
     first_asked: int
-    columns: Survey
+    columns: ColumnStatistics
 
 
-def pose(
+def prepare(
     data: Dataset, test: Dataset | None, k: int, scale: Scale, ties: Ties, metric: Metric
-) -> Problem:
+) -> PreparedData:
     """Predict `test` from `data` or, without one, each row of `data` from the other groups."""
     X = data.X if test is None else np.concatenate([data.X, test.X])
     y = data.y if test is None else np.concatenate([data.y, test.y])
@@ -59,8 +59,8 @@ def pose(
     if categorical.any():
         X = np.where(np.isnan(X) & categorical, -1.0, X)
     X = np.asarray(X, np.float64)
-    columns = survey(X)
-    known = columns if test is None else survey(X[: data.n_rows])
+    columns = statistics_of(X)
+    known = columns if test is None else statistics_of(X[: data.n_rows])
     with np.errstate(all="ignore"):
         width = known.high - known.low
         divisor = {"standard": known.deviation, "range": width, "none": np.ones_like(width)}[scale]
@@ -73,7 +73,7 @@ def pose(
         )
     groups = data.inner_groups if test is None else None
     _check_enough_neighbours(k, data.n_rows, groups, leaves_out=test is None)
-    return Problem(
+    return PreparedData(
         k=k,
         ties=ties,
         metric=metric,

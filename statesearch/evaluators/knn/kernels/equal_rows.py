@@ -1,7 +1,7 @@
 """A shortcut for adding features where many rows are equal, as on discrete or sparse data.
 
-A row with at least k twins, equal to it on the whole subset and outside its group, is at distance 0
-from its k-th neighbour. Exactly those twins vote, so counting replaces measuring. Twins are looked
+A row with at least k equals, equal to it on the whole subset and outside its group, is at distance 0
+from its k-th neighbour. Exactly those equals vote, so counting replaces measuring. Equals are looked
 for within each crowd of rows that are equal on the base. This needs float32 to keep different
 values different; a missing number equals nothing.
 """
@@ -27,8 +27,8 @@ from statesearch.evaluators.jit.vectors import (
 )
 from statesearch.evaluators.knn.definition.column_statistics import CROWD
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.feature_matrix import Features, Singles, Table, z_at
-from statesearch.evaluators.knn.kernels.feature_bundles import Blocks
+from statesearch.evaluators.knn.kernels.feature_bundles import Bundles
+from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, Singles, z_at
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
 from statesearch.evaluators.knn.kernels.voting import credit
 
@@ -36,23 +36,23 @@ _MOST_VALUES = 32  # Tried in each crowd and lane.
 _PATIENCE = 3  # Stop after this many values that are rare in every lane.
 
 
-def find_crowds(table: Table, base: Features) -> tuple[Features, Features]:
+def find_crowds(matrix: FeatureMatrix, base: Features) -> tuple[Features, Features]:
     """The rows in crowds, by crowd and then by group, and where each crowd ends, after a 0."""
-    cells, slots = np.empty(len(table.X), np.int64), np.full(2 * len(table.X) + 1, -1)
-    _find_cells(table, base, slots, cells)
+    cells, slots = np.empty(len(matrix.X), np.int64), np.full(2 * len(matrix.X) + 1, -1)
+    _find_cells(matrix, base, slots, cells)
     sizes = np.bincount(cells)
     rows = np.flatnonzero(sizes[cells] >= CROWD)
-    rows = rows[np.argsort(cells[rows] << 32 | table.groups[rows])]
+    rows = rows[np.argsort(cells[rows] << 32 | matrix.groups[rows])]
     return rows, np.concatenate([[0], np.cumsum(sizes[sizes >= CROWD])])
 
 
 @lean_kernel
-def _find_cells(table: Table, base: Features, slots: Features, cells: Features) -> None:
+def _find_cells(matrix: FeatureMatrix, base: Features, slots: Features, cells: Features) -> None:
     """For each row, the first row that equals it on the base. `slots` is a hash table."""
     for row in range(len(cells)):
         digest, complete = np.uint64(0), True
         for feature in base:
-            value = z_at(table, row, feature) + np.float32(0)  # The two zeros become one.
+            value = z_at(matrix, row, feature) + np.float32(0)  # The two zeros become one.
             digest = (digest + np.float32(value).view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
             digest, complete = digest ^ (digest >> np.uint64(32)), complete and value == value
         cells[row], slot = row, np.int64(digest % np.uint64(len(slots)))
@@ -61,7 +61,7 @@ def _find_cells(table: Table, base: Features, slots: Features, cells: Features) 
                 slots[slot] = row
             equal = True
             for feature in base:
-                equal &= z_at(table, row, feature) == z_at(table, slots[slot], feature)
+                equal &= z_at(matrix, row, feature) == z_at(matrix, slots[slot], feature)
             if equal:
                 cells[row] = slots[slot]
                 break
@@ -69,23 +69,23 @@ def _find_cells(table: Table, base: Features, slots: Features, cells: Features) 
 
 
 @lean_kernel
-def count_twins(
-    table: Table,
+def count_equals(
+    matrix: FeatureMatrix,
     target: Target,
     k: int,
     rows: Features,
     ends: Features,
-    blocks: Blocks,
-    first_block: int,
+    bundles: Bundles,
+    first_bundle: int,
     votes: NDArray[np.int32],
     tried: NDArray[np.uint32],
     sums: Floats,
     counted: NDArray[np.uint16],
 ) -> None:
-    """Charge the rows with enough twins to `sums`, and mark them in `counted`, for some blocks."""
+    """Charge the rows with enough equals to `sums`, and mark them in `counted`, for some bundles."""
     for job in range(len(sums)):
-        z = blocks.z[first_block + job]
-        usable = bits(load(blocks.exact_to, first_block + job) >= 0)
+        z = bundles.z[first_bundle + job]
+        usable = bits(load(bundles.exact_to, first_bundle + job) >= 0)
         for c in range(len(ends) - 1):
             crowd = rows[ends[c] : ends[c + 1]]
             for i in range(len(crowd)):
@@ -99,13 +99,13 @@ def count_twins(
                     store(votes, label, splat(np.int32(0)))
                 count, total = splat(np.int32(0)), splat(0.0)
                 for i, row in enumerate(crowd):
-                    twins = load(z, row) == value
-                    tried[i] |= bits(twins)
-                    count, total = _tally(target, row, twins, 1, votes, count, total)
+                    equals = load(z, row) == value
+                    tried[i] |= bits(equals)
+                    count, total = _tally(target, row, equals, 1, votes, count, total)
                 n_rare += greatest(count) < CROWD // 2
                 if greatest(count) > k:
                     polled = (value, votes, count, total)
-                    _charge_groups(table, target, k, z, crowd, polled, sums[job], counted[job])
+                    _charge_groups(matrix, target, k, z, crowd, polled, sums[job], counted[job])
 
 
 @inlined
@@ -123,20 +123,20 @@ def _untried_value(z: Singles, crowd: Features, tried: NDArray[np.uint32]) -> La
 
 @inlined
 def _tally(
-    target: Target, row: int, twins: Lanes, sign: int, votes: Any, count: Lanes, total: Lanes
+    target: Target, row: int, equals: Lanes, sign: int, votes: Any, count: Lanes, total: Lanes
 ) -> Any:
     """Add a row's vote in these lanes, or with the sign -1 take it back."""
     if target.n_classes:
         before = load(votes, target.labels[row])
-        store(votes, target.labels[row], where(twins, before + sign, before))
+        store(votes, target.labels[row], where(equals, before + sign, before))
     else:
-        total = where(twins, total + sign * target.values[row], total)
-    return where(twins, count + sign, count), total
+        total = where(equals, total + sign * target.values[row], total)
+    return where(equals, count + sign, count), total
 
 
 @inlined
 def _charge_groups(
-    table: Table,
+    matrix: FeatureMatrix,
     target: Target,
     k: int,
     z: Singles,
@@ -148,9 +148,9 @@ def _charge_groups(
     value, votes, count, total = polled
     first = last = 0
     while first < len(crowd):
-        while last < len(crowd) and table.groups[crowd[last]] == table.groups[crowd[first]]:
-            twins = load(z, crowd[last]) == value
-            count, total = _tally(target, crowd[last], twins, -1, votes, count, total)
+        while last < len(crowd) and matrix.groups[crowd[last]] == matrix.groups[crowd[first]]:
+            equals = load(z, crowd[last]) == value
+            count, total = _tally(target, crowd[last], equals, -1, votes, count, total)
             last += 1
         for row in crowd[first:last]:
             decided = (load(z, row) == value) & (count >= k)

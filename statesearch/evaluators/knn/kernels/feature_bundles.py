@@ -1,4 +1,4 @@
-"""The features that differ between the lanes of a fan, sixteen to a block."""
+"""The features that differ between the lanes of one stem, sixteen to a bundle."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,16 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.kernels.feature_matrix import Features, Singles, Table, aligned
+from statesearch.evaluators.knn.kernels.feature_matrix import (
+    FeatureMatrix,
+    Features,
+    Singles,
+    aligned,
+)
 
 
-class Blocks(NamedTuple):
-    """The table's arrays by block and lane. The last feature repeats to fill the last block."""
+class Bundles(NamedTuple):
+    """The matrix's arrays by bundle and lane. The last feature repeats to fill the last bundle."""
 
     features: Features
     z: Singles
@@ -21,21 +26,21 @@ class Blocks(NamedTuple):
     divisor: Floats
     cap: Floats
     fill: Floats
-    adjacent: NDArray[np.bool_]  # Whether a block's features are consecutive.
-    plain: NDArray[np.bool_]  # Whether all of a block's features are.
+    adjacent: NDArray[np.bool_]  # Whether a bundle's features are consecutive.
+    plain: NDArray[np.bool_]  # Whether all of a bundle's features are.
 
 
-def all_blocks(table: Table) -> Blocks:
+def all_bundles(matrix: FeatureMatrix) -> Bundles:
     """Every feature, in the lane of its position. Nothing large is copied."""
-    return _describe(table, _padded(np.arange(len(table.plain))), table.z)
+    return _describe(matrix, _padded(np.arange(len(matrix.plain))), matrix.z)
 
 
-def blocks_of(table: Table, features: Features) -> Blocks:
+def bundles_of(matrix: FeatureMatrix, features: Features) -> Bundles:
     """These features, in this order."""
     features = _padded(features)
-    z = aligned((len(features), len(table.X), WIDTH), np.float32)
-    z[...] = table.z[features // WIDTH, :, features % WIDTH].transpose(0, 2, 1)
-    return _describe(table, features, z)
+    z = aligned((len(features), len(matrix.X), WIDTH), np.float32)
+    z[...] = matrix.z[features // WIDTH, :, features % WIDTH].transpose(0, 2, 1)
+    return _describe(matrix, features, z)
 
 
 def _padded(features: Features) -> Features:
@@ -43,9 +48,9 @@ def _padded(features: Features) -> Features:
     return features.take(lanes, mode="clip").reshape(-1, WIDTH)
 
 
-def _describe(table: Table, features: Features, z: Singles) -> Blocks:
-    singles = table.z_cap[features], table.z_fill[features], table.exact_to[features]
-    floats = table.divisor[features], table.cap[features], table.fill[features]
-    checks = [features - features[:, :1] == np.arange(WIDTH), table.plain[features]]
+def _describe(matrix: FeatureMatrix, features: Features, z: Singles) -> Bundles:
+    singles = matrix.z_cap[features], matrix.z_fill[features], matrix.exact_to[features]
+    floats = matrix.divisor[features], matrix.cap[features], matrix.fill[features]
+    checks = [features - features[:, :1] == np.arange(WIDTH), matrix.plain[features]]
     adjacent, plain = np.logical_and.reduce(checks, axis=2)
-    return Blocks(features, z, *singles, *floats, adjacent, plain)
+    return Bundles(features, z, *singles, *floats, adjacent, plain)

@@ -22,7 +22,7 @@ from numpy.typing import DTypeLike, NDArray
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import WIDTH, Lanes, multiply_add, where
-from statesearch.evaluators.knn.definition.prepared_data import Problem
+from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 
 Singles = NDArray[np.float32]
 Features = NDArray[np.int64]
@@ -32,11 +32,11 @@ UNDERFLOW = np.float32(2.0**-100)
 _LARGEST_EXPONENT = 40  # Squares of float32 values, and their sums, stay far from overflow.
 
 
-class Table(NamedTuple):
-    """`X`, `divisor`, `cap`, `fill` and `groups` are the problem's.
+class FeatureMatrix(NamedTuple):
+    """`X`, `divisor`, `cap`, `fill` and `groups` are the prepared data's.
 
     Attributes:
-        z: The values, centred and scaled, as blocks by rows by 16 features. Terms are the true
+        z: The values, centred and scaled, as bundles by rows by 16 features. Terms are the true
             ones times a constant, chosen so that a categorical mismatch is a power of two.
         z_cap, z_fill: `cap` and `fill` for `z`.
         plain: Whether a feature's term is always the squared difference.
@@ -58,15 +58,15 @@ class Table(NamedTuple):
     spread: Floats
 
 
-def tabulate(problem: Problem) -> Table:
-    """The problem's table."""
-    columns, categorical = problem.columns, problem.cap == 0
-    constant = np.isinf(problem.divisor)
+def matrix_of(prepared: PreparedData) -> FeatureMatrix:
+    """The features of the prepared data."""
+    columns, categorical = prepared.statistics, prepared.cap == 0
+    constant = np.isinf(prepared.divisor)
     centre = np.where(categorical, 0.0, columns.median)
-    divisor = np.where(categorical, 1.0, problem.divisor * math.sqrt(2))
+    divisor = np.where(categorical, 1.0, prepared.divisor * math.sqrt(2))
     reach = np.maximum(columns.high - centre, centre - columns.low) / divisor
     shrink = 2.0 ** min(0, _LARGEST_EXPONENT - math.frexp(reach.max())[1])
-    z_fill = problem.fill / 2 * shrink**2
+    z_fill = prepared.fill / 2 * shrink**2
     gap = np.where(constant, 0.0, columns.gap) / divisor
 
     distinct = (gap > 2.0**-22 * reach) & (gap * shrink > 2.0**-50) & (z_fill > UNDERFLOW)
@@ -74,18 +74,18 @@ def tabulate(problem: Problem) -> Table:
     plain = (
         np.where(categorical, columns.high - columns.low <= 1, columns.n_missing == 0) | constant
     )
-    n_rows, n_features = problem.X.shape
+    n_rows, n_features = prepared.X.shape
     z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
-    X = np.require(problem.X, np.float64, ["C", "W", "E"])  # Another kind would compile again.
+    X = np.require(prepared.X, np.float64, ["C", "W", "E"])  # Another kind would compile again.
     _scale(X, centre, divisor, shrink, z)
-    return Table(
+    return FeatureMatrix(
         X,
-        problem.divisor,
-        problem.cap,
-        problem.fill,
-        problem.groups,
+        prepared.divisor,
+        prepared.cap,
+        prepared.fill,
+        prepared.groups,
         z,
-        problem.cap.astype(np.float32),
+        prepared.cap.astype(np.float32),
         z_fill.astype(np.float32),
         plain,
         np.where(constant, np.inf, exact_to).astype(np.float32),
@@ -101,17 +101,17 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 @lean_kernel
 def _scale(X: Floats, centre: Floats, divisor: Floats, shrink: float, z: Singles) -> None:
-    for block in range(len(z)):
+    for bundle in range(len(z)):
         for row in range(len(X)):
             for lane in range(WIDTH):
-                f = min(block * WIDTH + lane, X.shape[1] - 1)
+                f = min(bundle * WIDTH + lane, X.shape[1] - 1)
                 scaled = (X[row, f] - centre[f]) / divisor[f] * shrink
-                z[block, row, lane] = scaled if divisor[f] < np.inf else 0
+                z[bundle, row, lane] = scaled if divisor[f] < np.inf else 0
 
 
 @inlined
-def z_at(table: Table, row: int, feature: int) -> Any:
-    return table.z[np.uint64(feature >> 4), np.uint64(row), feature & 15]
+def z_at(matrix: FeatureMatrix, row: int, feature: int) -> Any:
+    return matrix.z[np.uint64(feature >> 4), np.uint64(row), feature & 15]
 
 
 @inlined
@@ -141,7 +141,7 @@ def plus_term(total: Lanes, difference: Lanes, cap: Any, fill: Any, plain: bool)
 
 
 @inlined
-def exact_term(table: Table, row: int, other: int, feature: int) -> float:
-    scaled = (table.X[row, feature] - table.X[other, feature]) / table.divisor[feature]
+def exact_term(matrix: FeatureMatrix, row: int, other: int, feature: int) -> float:
+    scaled = (matrix.X[row, feature] - matrix.X[other, feature]) / matrix.divisor[feature]
     square: float = scaled * scaled
-    return square if square <= table.cap[feature] else table.fill[feature]
+    return square if square <= matrix.cap[feature] else matrix.fill[feature]

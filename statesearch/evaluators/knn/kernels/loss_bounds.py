@@ -1,7 +1,7 @@
 """Abandoning the subsets of an exhaustive search with k = 1, by a lower bound on their losses.
 
 It gives no score, so it needs no float64 and no votes. Where the second nearest row is beyond the
-limit (see `table`), the nearest votes alone and the loss is known. Any other query counts as 0.
+limit (see `feature_matrix`), the nearest votes alone and the loss is known. Other queries count 0.
 
 The subsets of one stem differ by a pattern of the tail's features. Take any row as the rival, with
 its parts of the distance multiplied by `stretch`. Another row is beyond the rival's limit under
@@ -41,29 +41,29 @@ from statesearch.evaluators.jit.vectors import (
     where,
 )
 from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels.feature_bundles import Bundles
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    FeatureMatrix,
     Features,
     Singles,
-    Table,
     aligned,
     stretch,
     term,
 )
-from statesearch.evaluators.knn.kernels.feature_bundles import Blocks
-from statesearch.evaluators.knn.kernels.sorted_rows import Cloud, Rows, n_strips, point_offset
+from statesearch.evaluators.knn.kernels.sorted_rows import Rows, SortedRows, n_strips, point_offset
 from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, mix_rows
 from statesearch.evaluators.knn.kernels.voting import FAR
 
 
 class Stems(NamedTuple):
-    """Some of a `Plan`'s stems with their jobs, and what is left of each lane's allowance."""
+    """Some of a `Covering`'s stems with their jobs, and what is left of each lane's allowance."""
 
-    features: Features  # The cloud's: the head, the base, then the tail.
+    features: Features  # Those of the sorted rows: the head, the base, then the tail.
     n_head: int
     members: Features
     member_ends: Features
     job_ends: Features
-    blocks: Features
+    bundles: Features
     left: Singles  # Jobs by lanes; negative once a lane is abandoned.
     done: NDArray[np.bool_]
 
@@ -93,10 +93,10 @@ def in_singles(allowances: Floats, n_rows: int) -> Singles:
 
 @lean_kernel
 def sift_stems(
-    table: Table,
+    matrix: FeatureMatrix,
     target: Target,
-    cloud: Cloud,
-    tail: Blocks,
+    ordered: SortedRows,
+    tail: Bundles,
     patterns: Patterns,
     stems: Stems,
     queries: Features,
@@ -105,7 +105,7 @@ def sift_stems(
 ) -> float:
     """Charge these query rows, and give the share of tries that were too close to call.
 
-    The cloud has the rows in their own order.
+    `ordered` has the rows in the table's own order.
     """
     align_stack()
     widen, n_tried, n_close = stretch(len(stems.features) + WIDTH), 0, 0
@@ -113,9 +113,9 @@ def sift_stems(
     for row in range(len(patterns.mixed_for)):
         patterns.mixed_for[row] = -1
     for query in queries:
-        _find_terms(table, cloud, stems, first_tail, query, sieve)
+        _find_terms(matrix, ordered, stems, first_tail, query, sieve)
         _find_losses(target, query, sieve.losses)
-        slack, lost, n_before = cloud.slack[query], splat(np.float32(0)), n_tried
+        slack, lost, n_before = ordered.slack[query], splat(np.float32(0)), n_tried
         for s in range(len(stems.done)):
             if stems.done[s]:
                 continue
@@ -127,7 +127,7 @@ def sift_stems(
                 left = load(stems.left, job)
                 if not bits(left >= 0):
                     continue
-                mixed = onward(patterns.mixed, stems.blocks[job] * len(table.X) * WIDTH)
+                mixed = onward(patterns.mixed, stems.bundles[job] * len(matrix.X) * WIDTH)
                 nearest = second = loss = splat(FAR)
                 for i in range(n_listed):
                     other = sieve.contenders[np.uint64(i)]
@@ -159,17 +159,24 @@ def _find_losses(target: Target, query: int, losses: Singles) -> None:
 
 @inlined
 def _find_terms(
-    table: Table, cloud: Cloud, stems: Stems, first_tail: int, query: int, sieve: Sieve
+    matrix: FeatureMatrix,
+    ordered: SortedRows,
+    stems: Stems,
+    first_tail: int,
+    query: int,
+    sieve: Sieve,
 ) -> None:
     n_columns = len(stems.features)
-    own = onward(cloud.points, point_offset(query, n_columns))
+    own = onward(ordered.points, point_offset(query, n_columns))
     for strip in range(len(sieve.near) // STRIP):
-        start = load_strip(cloud.start, strip)
-        shared = where(load_strip(cloud.groups, strip) == cloud.groups[query], np.inf, start)
+        start = load_strip(ordered.start, strip)
+        shared = where(load_strip(ordered.groups, strip) == ordered.groups[query], np.inf, start)
         whole = start
         for column, feature in enumerate(stems.features):
-            difference = load_strip(cloud.points, strip * n_columns + column) - own[STRIP * column]
-            terms = term(difference, table.z_cap[feature], table.z_fill[feature])
+            difference = (
+                load_strip(ordered.points, strip * n_columns + column) - own[STRIP * column]
+            )
+            terms = term(difference, matrix.z_cap[feature], matrix.z_fill[feature])
             store(sieve.terms[column], strip, terms)
             if column >= first_tail:
                 whole = whole + terms

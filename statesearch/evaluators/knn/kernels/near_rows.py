@@ -3,7 +3,7 @@
 Nearness is a lower bound on the distance in every lane. Where features are added it is the distance
 on the shared features. Where one is removed it is that distance without its largest term, summed
 without any subtraction, so that its error stays relative. Rows are listed shell by shell, each
-about twice the size of the one before. Only the strips of the cloud that the key cannot rule out
+about twice the size of the one before. Only the strips of sorted rows that the key cannot rule out
 are ever measured.
 """
 
@@ -39,13 +39,13 @@ from statesearch.evaluators.jit.vectors import (
 )
 from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
+    FeatureMatrix,
     Features,
     Singles,
-    Table,
     aligned,
     term,
 )
-from statesearch.evaluators.knn.kernels.sorted_rows import Cloud, Rows, n_strips, point_offset
+from statesearch.evaluators.knn.kernels.sorted_rows import Rows, SortedRows, n_strips, point_offset
 from statesearch.evaluators.knn.kernels.voting import CHUNK, FAR
 
 _MOST_SORTED = 256  # Sorting takes quadratic time.
@@ -62,10 +62,10 @@ _STATE = np.dtype(
 )
 
 
-class Shells(NamedTuple):
+class NearRows(NamedTuple):
     """Scratch space."""
 
-    near_at: Singles  # By position in the cloud.
+    near_at: Singles  # By position among the sorted rows.
     largest_at: Singles  # The largest term, where one is removed.
     rows: Rows  # The list, which a row that is infinitely far pads to whole chunks.
     near: Singles
@@ -80,7 +80,7 @@ class Shells(NamedTuple):
 
 
 class Stem(NamedTuple):
-    """The features that all lanes share, among those that the cloud was laid out on."""
+    """The features that all lanes share, among those that the sorted rows were laid out on."""
 
     features: Features
     columns: Features  # Which of them.
@@ -89,11 +89,11 @@ class Stem(NamedTuple):
     n_jobs: int  # How many will read the list.
 
 
-def new_shells(n_rows: int, n_slots: int) -> Shells:
+def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
     near_at, largest_at = aligned((2, n_strips(n_rows) * STRIP), np.float32)
     rows, near, largest, reach = aligned((4, n_strips(n_slots) * STRIP), np.float32)
     keys, ranks, spare_rows, spare_near, spare_largest = aligned((5, _MOST_SORTED), np.float32)
-    return Shells(
+    return NearRows(
         *(near_at, largest_at, rows.view(np.uint32), near, largest, reach),
         *(keys.view(np.int32), ranks.view(np.int32), spare_rows.view(np.uint32)),
         *(spare_near, spare_largest, np.empty(1, _STATE)),
@@ -101,58 +101,62 @@ def new_shells(n_rows: int, n_slots: int) -> Shells:
 
 
 @inlined
-def begin(shells: Shells, table: Table, cloud: Cloud, stem: Stem, position: int) -> None:
+def begin(
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, position: int
+) -> None:
     """Start on the query at this position, and choose the first radius: about a dozen rows'."""
-    state = shells.state[0]
+    state = nearby.state[0]
     state.position, state.n_listed, state.radius = position, 0, -1
     state.low = state.high = position // STRIP
     nearest, radius, most = splat(FAR), FAR, 2
     while True:
         low, high = state.low, state.high
-        _widen(shells, table, cloud, stem, radius, most)
+        _widen(nearby, matrix, ordered, stem, radius, most)
         if state.high - state.low == high - low:
             break
         for first, last in (state.low, low), (high, state.high):
             for strip in range(first, last):
-                nearest = lesser(nearest, _least_of_strip(shells.near_at, strip))
+                nearest = lesser(nearest, _least_of_strip(nearby.near_at, strip))
         radius, most = sum_of(nearest) * np.float32(1 / WIDTH), 4 * most
     if radius > FAR / np.float32(2 * WIDTH):  # Some lanes saw no row that may vote.
         radius = least(nearest)
-    shells.reach[0] = radius
+    nearby.reach[0] = radius
     state.step = (radius - least(nearest)) * np.float32(0.5)
 
 
 @inlined
-def grow(shells: Shells, table: Table, cloud: Cloud, stem: Stem, needed: float) -> int:
+def grow(
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, needed: float
+) -> int:
     """List at least one more chunk, going no farther than `needed`. Says how many there are."""
-    state = shells.state[0]
+    state = nearby.state[0]
     n_listed = state.n_listed
     n_chunks = n_listed // CHUNK
     while n_listed // CHUNK == n_chunks:
         inner, n_inner = state.radius, n_listed
         if inner < 0:
-            outer = shells.reach[0]
+            outer = nearby.reach[0]
         else:
             outer = inner + (state.step if state.step else needed * np.float32(1 / 256))
             outer = outer if inner < outer < needed else max(needed, inner)
-        _widen(shells, table, cloud, stem, outer, len(cloud.keys))
-        size = _pick(shells, cloud, stem, n_listed, inner, outer)
+        _widen(nearby, matrix, ordered, stem, outer, len(ordered.keys))
+        size = _pick(nearby, ordered, stem, n_listed, inner, outer)
         in_order = size <= min(stem.n_jobs * WIDTH, _MOST_SORTED)
         if in_order:
-            _sort(shells, n_listed, size)
+            _sort(nearby, n_listed, size)
         n_listed = n_real = n_listed + size
         if outer >= needed:
             while n_listed % CHUNK or n_listed // CHUNK == n_chunks:
-                shells.rows[n_listed], shells.near[n_listed] = 0, np.inf
-                shells.largest[n_listed] = 0
+                nearby.rows[n_listed], nearby.near[n_listed] = 0, np.inf
+                nearby.largest[n_listed] = 0
                 n_listed += 1
         for chunk in range(n_chunks, n_listed // CHUNK):
             following, reach = CHUNK * (chunk + 1), inner
             if following >= n_real:
                 reach = outer
             elif in_order:
-                reach = shells.near[following] * np.float32(1 - 2.0**-14) - UNDERFLOW
-            shells.reach[chunk] = reach
+                reach = nearby.near[following] * np.float32(1 - 2.0**-14) - UNDERFLOW
+            nearby.reach[chunk] = reach
         state.radius = outer
         if n_inner:
             state.step = (outer - inner) * np.float32(1.5 if size > n_inner else 4)
@@ -161,52 +165,54 @@ def grow(shells: Shells, table: Table, cloud: Cloud, stem: Stem, needed: float) 
 
 
 @inlined
-def _pick(shells: Shells, cloud: Cloud, stem: Stem, first: int, inner: float, outer: float) -> int:
+def _pick(
+    nearby: NearRows, ordered: SortedRows, stem: Stem, first: int, inner: float, outer: float
+) -> int:
     """List the shell's rows from the slot `first`, and say how many they are."""
-    state, slot = shells.state[0], first
+    state, slot = nearby.state[0], first
     for strip in range(state.low, state.high):
-        all_near = load_strip(shells.near_at, strip)
+        all_near = load_strip(nearby.near_at, strip)
         members = bits((all_near > inner) & (all_near <= outer))
         if members and can_pack():
             for part in range(4):
                 vector, some = 4 * strip + part, members >> (WIDTH * part) & 0xFFFF
                 mask = mask_of(some)
-                store(onward(shells.rows, slot), 0, pack(load(cloud.rows, vector), mask))
-                store(onward(shells.near, slot), 0, pack(load(shells.near_at, vector), mask))
+                store(onward(nearby.rows, slot), 0, pack(load(ordered.rows, vector), mask))
+                store(onward(nearby.near, slot), 0, pack(load(nearby.near_at, vector), mask))
                 if stem.removes:
-                    largest = load(shells.largest_at, vector)
-                    store(onward(shells.largest, slot), 0, pack(largest, mask))
+                    largest = load(nearby.largest_at, vector)
+                    store(onward(nearby.largest, slot), 0, pack(largest, mask))
                 slot += count_bits(some)
             continue
         while members:
             at, position = np.uint64(slot), np.uint64(strip * STRIP + lowest_bit(members))
-            shells.rows[at], shells.near[at] = cloud.rows[position], shells.near_at[position]
-            shells.largest[at] = shells.largest_at[position]
+            nearby.rows[at], nearby.near[at] = ordered.rows[position], nearby.near_at[position]
+            nearby.largest[at] = nearby.largest_at[position]
             members, slot = members & (members - 1), slot + 1
     return slot - first
 
 
 @inlined
-def _sort(shells: Shells, first: int, size: int) -> None:
+def _sort(nearby: NearRows, first: int, size: int) -> None:
     """Put a shell in order, to within 2^-15, by counting the keys that are below each."""
-    rows, near = onward(shells.rows, first), onward(shells.near, first)
-    largest, n_vectors = onward(shells.largest, first), (size + WIDTH - 1) // WIDTH
+    rows, near = onward(nearby.rows, first), onward(nearby.near, first)
+    largest, n_vectors = onward(nearby.largest, first), (size + WIDTH - 1) // WIDTH
     for vector in range(n_vectors):
         # The slot's number replaces the last bits, so that no two keys are equal.
         keys = as_keys(load(near, vector)) & -_MOST_SORTED | lane_numbers() + vector * WIDTH
-        store(shells.keys, vector, keys)
-        store(shells.spare_rows, vector, load(rows, vector))
-        store(shells.spare_near, vector, load(near, vector))
-        store(shells.spare_largest, vector, load(largest, vector))
+        store(nearby.keys, vector, keys)
+        store(nearby.spare_rows, vector, load(rows, vector))
+        store(nearby.spare_near, vector, load(near, vector))
+        store(nearby.spare_largest, vector, load(largest, vector))
     for vector in range(n_vectors):
-        keys, ranks = load(shells.keys, vector), splat(np.int32(0))
+        keys, ranks = load(nearby.keys, vector), splat(np.int32(0))
         for i in range(size):
-            ranks = where(keys > shells.keys[i], ranks + 1, ranks)
-        store(shells.ranks, vector, ranks)
+            ranks = where(keys > nearby.keys[i], ranks + 1, ranks)
+        store(nearby.ranks, vector, ranks)
     for i in range(size):
-        rank = np.uint32(shells.ranks[i])
-        rows[rank], near[rank] = shells.spare_rows[i], shells.spare_near[i]
-        largest[rank] = shells.spare_largest[i]
+        rank = np.uint32(nearby.ranks[i])
+        rows[rank], near[rank] = nearby.spare_rows[i], nearby.spare_near[i]
+        largest[rank] = nearby.spare_largest[i]
 
 
 @inlined
@@ -216,36 +222,43 @@ def _least_of_strip(values: Singles, strip: int) -> Lanes:
 
 
 @inlined
-def _widen(shells: Shells, table: Table, cloud: Cloud, stem: Stem, radius: Any, most: int) -> None:
+def _widen(
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, radius: Any, most: int
+) -> None:
     """Measure the strips that may hold a row within the radius, up to `most` on each side."""
-    state = shells.state[0]
-    low, high, key = state.low, state.high, cloud.keys[state.position]
-    while high * STRIP < len(cloud.keys) and high - state.high < most:
-        gap = max(cloud.keys[high * STRIP] - key, np.float32(0))
+    state = nearby.state[0]
+    low, high, key = state.low, state.high, ordered.keys[state.position]
+    while high * STRIP < len(ordered.keys) and high - state.high < most:
+        gap = max(ordered.keys[high * STRIP] - key, np.float32(0))
         if gap * gap > radius:
             break
         high += 1
     while low > 0 and state.low - low < most:
-        gap = key - cloud.keys[low * STRIP - 1]
+        gap = key - ordered.keys[low * STRIP - 1]
         if gap * gap > radius:
             break
         low -= 1
     for first, last in (low, state.low), (state.high, high):
         for strip in range(first, last):
-            _measure(shells, table, cloud, stem, state.position, strip)
+            _measure(nearby, matrix, ordered, stem, state.position, strip)
     state.low, state.high = low, high
 
 
 @inlined
 def _measure(
-    shells: Shells, table: Table, cloud: Cloud, stem: Stem, position: int, strip: int
+    nearby: NearRows,
+    matrix: FeatureMatrix,
+    ordered: SortedRows,
+    stem: Stem,
+    position: int,
+    strip: int,
 ) -> None:
     n_columns = len(stem.features)
-    own = onward(cloud.points, point_offset(position, n_columns))
-    points = onward(cloud.points, strip * STRIP * n_columns)
-    near = load_strip(cloud.start, strip)
+    own = onward(ordered.points, point_offset(position, n_columns))
+    points = onward(ordered.points, strip * STRIP * n_columns)
+    near = load_strip(ordered.start, strip)
     largest = where(near < 0, near, 0)
-    near = where(load_strip(cloud.groups, strip) == cloud.groups[position], np.inf, near)
+    near = where(load_strip(ordered.groups, strip) == ordered.groups[position], np.inf, near)
     if stem.plain and not stem.removes:
         for column in stem.columns:
             difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
@@ -259,10 +272,10 @@ def _measure(
         for column in stem.columns:
             difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
             feature = np.uint64(stem.features[np.uint64(column)])
-            terms = term(difference, table.z_cap[feature], table.z_fill[feature])
+            terms = term(difference, matrix.z_cap[feature], matrix.z_fill[feature])
             if stem.removes:
                 terms, largest = lesser(terms, largest), greater(terms, largest)
             near = near + terms
-    store(shells.near_at, strip, near)
+    store(nearby.near_at, strip, near)
     if stem.removes:
-        store(shells.largest_at, strip, largest)
+        store(nearby.largest_at, strip, largest)

@@ -29,26 +29,26 @@ from statesearch.evaluators.jit.vectors import (
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels import voting
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    FeatureMatrix,
     Features,
-    Table,
     plus_term,
     stretch,
     term,
 )
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
-from statesearch.evaluators.knn.kernels.sorted_rows import Cloud, Rows, lay_out, point_offset
-from statesearch.evaluators.knn.kernels.voting import CHUNK, Ballot
+from statesearch.evaluators.knn.kernels.sorted_rows import Rows, SortedRows, lay_out, point_offset
+from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _EXCLUDED = np.float32(np.inf)
 
 
 @lean_kernel
 def predict_each(
-    table: Table,
+    matrix: FeatureMatrix,
     target: Target,
-    ballot: Ballot,
-    known: Cloud,
-    asked: Cloud,
+    candidates: Candidates,
+    known: SortedRows,
+    asked: SortedRows,
     features: Features,
     ends: Features,
     keys: Features,
@@ -68,17 +68,17 @@ def predict_each(
     for i in range(len(sums)):
         subset = features[ends[i] : ends[i + 1]]
         if len(keys):
-            lay_out(table, subset, keys[i], orders[keys[i]], 0, len(table.X), known)
-        _predict(table, target, ballot, known, asked, subset, first, last, sums[i], verdicts)
+            lay_out(matrix, subset, keys[i], orders[keys[i]], 0, len(matrix.X), known)
+        _predict(matrix, target, candidates, known, asked, subset, first, last, sums[i], verdicts)
 
 
 @inlined
 def _predict(
-    table: Table,
+    matrix: FeatureMatrix,
     target: Target,
-    ballot: Ballot,
-    known: Cloud,
-    asked: Cloud,
+    candidates: Candidates,
+    known: SortedRows,
+    asked: SortedRows,
     subset: Features,
     first: int,
     last: int,
@@ -87,17 +87,19 @@ def _predict(
 ) -> None:
     exact_to = np.float32(np.inf)
     for feature in subset:
-        exact_to = min(exact_to, table.exact_to[feature])
+        exact_to = min(exact_to, matrix.exact_to[feature])
     widen, middle = stretch(len(subset)), 0
-    for block in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
-        at = (block // 4 * len(subset)) * 4 + block % 4  # Of the block's first feature in `points`.
-        slack, active = load(asked.slack, block), load(asked.start, block) == 0
-        while middle + CHUNK < len(known.keys) and known.keys[middle] < asked.keys[block * WIDTH]:
+    for vector in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
+        at = (
+            vector // 4 * len(subset)
+        ) * 4 + vector % 4  # Of the vector's first feature in `points`.
+        slack, active = load(asked.slack, vector), load(asked.start, vector) == 0
+        while middle + CHUNK < len(known.keys) and known.keys[middle] < asked.keys[vector * WIDTH]:
             middle += CHUNK
 
-        kept, kth = 0, voting.begin(ballot, active)
+        kept, kth = 0, voting.begin(candidates, active)
         limit = multiply_add(kth, widen, slack)
-        keys, groups = load(asked.keys, block), load(asked.groups, block)
+        keys, groups = load(asked.keys, vector), load(asked.groups, vector)
         above, below, upward = middle, middle, False
         while True:
             goes_up = above < len(known.keys) and _reaches(known.keys[above] - keys, limit)
@@ -107,31 +109,31 @@ def _predict(
             upward = goes_up and not (upward and goes_down)
             chunk = above if upward else below - CHUNK
             above, below = max(above, chunk + CHUNK), min(below, chunk)
-            distances = _distances(table, known, chunk, asked, at, groups, subset)
-            nearest, found = distances[0], onward(ballot.found, kept * WIDTH)
+            distances = _distances(matrix, known, chunk, asked, at, groups, subset)
+            nearest, found = distances[0], onward(candidates.found, kept * WIDTH)
             for i in range(CHUNK):
-                onward(ballot.rows, kept)[i] = onward(known.rows, chunk)[i]
+                onward(candidates.rows, kept)[i] = onward(known.rows, chunk)[i]
                 store(found, i, distances[i])
                 nearest = lesser(nearest, distances[i])
-            kept, kth = voting.offer(ballot, kept, nearest, kth, limit)
+            kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
             limit = multiply_add(kth, widen, slack)
 
-        rows, rough = load(asked.rows, block), kth > exact_to
+        rows, rough = load(asked.rows, vector), kth > exact_to
         limit = where(rough, limit, kth)
         own = gather(target.labels, rows, 1)
-        kept = voting.sift(ballot, kept, limit)
-        polled = voting.poll(ballot, kept, limit, target, own)
-        doubt = voting.in_doubt(ballot, target, polled[0], polled[1], rough)
+        kept = voting.sift(candidates, kept, limit)
+        polled = voting.poll(candidates, kept, limit, target, own)
+        doubt = voting.in_doubt(candidates, target, polled[0], polled[1], rough)
         if bits(doubt):
-            n_doubted = voting.list_doubted(ballot, kept, limit, doubt)
-            _measure_exactly(table, ballot, n_doubted, rows, subset)
-            voting.settle(ballot, n_doubted, limit, doubt, 0.0)
-            polled = voting.poll(ballot, kept, limit, target, own)
-        outcome, count = voting.verdict(ballot, kept, limit, target, polled)
+            n_doubted = voting.list_doubted(candidates, kept, limit, doubt)
+            _measure_exactly(matrix, candidates, n_doubted, rows, subset)
+            voting.settle(candidates, n_doubted, limit, doubt, 0.0)
+            polled = voting.poll(candidates, kept, limit, target, own)
+        outcome, count = voting.verdict(candidates, kept, limit, target, polled)
         charge(sums, 0, loss_of(target, gather(target.values, rows, 1), outcome, count), active)
         if len(verdicts):
-            store(verdicts, 2 * block, outcome)
-            store(verdicts, 2 * block + 1, count)
+            store(verdicts, 2 * vector, outcome)
+            store(verdicts, 2 * vector + 1, count)
 
 
 @inlined
@@ -142,7 +144,13 @@ def _reaches(gap: Lanes, limit: Lanes) -> bool:
 
 @inlined
 def _distances(
-    table: Table, known: Cloud, chunk: int, asked: Cloud, at: int, groups: Lanes, subset: Features
+    matrix: FeatureMatrix,
+    known: SortedRows,
+    chunk: int,
+    asked: SortedRows,
+    at: int,
+    groups: Lanes,
+    subset: Features,
 ) -> Any:
     others, start = onward(known.groups, chunk), onward(known.start, chunk)
     totals = (
@@ -162,10 +170,10 @@ def _distances(
             onward(known.points, first + STRIP * column),
         )
         feature = np.uint64(subset[column])
-        if table.plain[feature]:
-            totals = _plus_terms(totals, own, points, table.z_cap[0], table.z_fill[0], True)
+        if matrix.plain[feature]:
+            totals = _plus_terms(totals, own, points, matrix.z_cap[0], matrix.z_fill[0], True)
         else:
-            cap, fill = table.z_cap[feature], table.z_fill[feature]
+            cap, fill = matrix.z_cap[feature], matrix.z_fill[feature]
             totals = _plus_terms(totals, own, points, cap, fill, False)
     return totals
 
@@ -186,15 +194,15 @@ def _plus_terms(totals: Any, own: Lanes, points: Any, cap: Any, fill: Any, plain
 
 @inlined
 def _measure_exactly(
-    table: Table, ballot: Ballot, n_doubted: int, rows: Lanes, subset: Features
+    matrix: FeatureMatrix, candidates: Candidates, n_doubted: int, rows: Lanes, subset: Features
 ) -> None:
     """The definition's own sums: the same operations, in the same order."""
     for index in range(n_doubted):
-        store(ballot.exact, index, splat(0.0))
+        store(candidates.exact, index, splat(0.0))
     for feature in subset:
-        own = gather(table.X[0, feature:], rows, table.X.shape[1])
-        divisor, cap, fill = table.divisor[feature], table.cap[feature], table.fill[feature]
+        own = gather(matrix.X[0, feature:], rows, matrix.X.shape[1])
+        divisor, cap, fill = matrix.divisor[feature], matrix.cap[feature], matrix.fill[feature]
         for index in range(n_doubted):
-            other = table.X[ballot.rows[ballot.doubted[index]], feature]
+            other = matrix.X[candidates.rows[candidates.doubted[index]], feature]
             terms = term((own - other) / divisor, cap, fill)
-            store(ballot.exact, index, load(ballot.exact, index) + terms)
+            store(candidates.exact, index, load(candidates.exact, index) + terms)

@@ -9,9 +9,9 @@ from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import STRIP, WIDTH, gather, load, store
 from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
+    FeatureMatrix,
     Features,
     Singles,
-    Table,
     aligned,
     slack_of,
     z_at,
@@ -20,7 +20,7 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 Rows = NDArray[np.uint32]
 
 
-class Cloud(NamedTuple):
+class SortedRows(NamedTuple):
     """Each array is by position in the sorted order, padded to whole strips with the last row.
 
     Attributes:
@@ -42,11 +42,11 @@ def n_strips(n_rows: int) -> int:
     return -(-n_rows // STRIP)
 
 
-def new_cloud(n_rows: int, n_features: int) -> Cloud:
+def new_sorted_rows(n_rows: int, n_features: int) -> SortedRows:
     size = n_strips(n_rows) * STRIP
     memory = aligned((5 + n_features, size), np.float32)
     rows, groups = memory[3].view(np.uint32), memory[4].view(np.int32)
-    return Cloud(memory[5:], memory[0], memory[1], memory[2], rows, groups)
+    return SortedRows(memory[5:], memory[0], memory[1], memory[2], rows, groups)
 
 
 @inlined
@@ -57,24 +57,30 @@ def point_offset(position: int, n_features: int) -> int:
 
 @lean_kernel
 def lay_out(
-    table: Table, features: Features, key: int, order: Rows, first: int, last: int, cloud: Cloud
+    matrix: FeatureMatrix,
+    features: Features,
+    key: int,
+    order: Rows,
+    first: int,
+    last: int,
+    ordered: SortedRows,
 ) -> None:
-    """Fill the cloud with the rows from `first` to before `last`. A `key` of -1 is none."""
+    """Fill `ordered` with the rows from `first` to before `last`. A `key` of -1 is none."""
     n_rows = 0
     for row in order:
         if first <= row < last:
-            cloud.rows[n_rows] = row
+            ordered.rows[n_rows] = row
             n_rows += 1
-    for position in range(len(cloud.rows)):
-        row = cloud.rows[position] = cloud.rows[min(position, n_rows - 1)]
-        cloud.keys[position] = z_at(table, row, key) if key >= 0 else 0
-        cloud.start[position] = 0 if position < n_rows else np.inf
-        cloud.groups[position] = table.groups[row]
-        cloud.slack[position] = UNDERFLOW
-    for vector in range(len(cloud.rows) // WIDTH):
-        rows, slack = load(cloud.rows, vector), load(cloud.slack, vector)
+    for position in range(len(ordered.rows)):
+        row = ordered.rows[position] = ordered.rows[min(position, n_rows - 1)]
+        ordered.keys[position] = z_at(matrix, row, key) if key >= 0 else 0
+        ordered.start[position] = 0 if position < n_rows else np.inf
+        ordered.groups[position] = matrix.groups[row]
+        ordered.slack[position] = UNDERFLOW
+    for vector in range(len(ordered.rows) // WIDTH):
+        rows, slack = load(ordered.rows, vector), load(ordered.slack, vector)
         for column, feature in enumerate(features):
-            values = gather(table.z[feature // WIDTH, 0, feature % WIDTH :], rows, WIDTH)
-            store(cloud.points, (vector // 4 * len(features) + column) * 4 + vector % 4, values)
-            slack = slack + slack_of(values, table.z_cap[feature])
-        store(cloud.slack, vector, slack)
+            values = gather(matrix.z[feature // WIDTH, 0, feature % WIDTH :], rows, WIDTH)
+            store(ordered.points, (vector // 4 * len(features) + column) * 4 + vector % 4, values)
+            slack = slack + slack_of(values, matrix.z_cap[feature])
+        store(ordered.slack, vector, slack)

@@ -1,9 +1,10 @@
 """Sixteen votes at once. A lane is one query row on one subset; the kernels differ in which.
 
 A kernel `offer`s float32 distances, a chunk of rows at a time, and `poll`s the rows within the
-limit (see `table`). These include every voter, and at least k rows vote. So the poll is final if
-it counts exactly k, or if float32 is exact there, or if all of them, or none, are of the query's
-class. In any other lane the kernel supplies float64 distances, and `settle` applies the definition.
+limit (see `feature_matrix`). These include every voter, and at least k rows vote. So the poll is
+final if it counts exactly k, or if float32 is exact there, or if all of them, or none, are of the
+query's class. In any other lane the kernel supplies float64 distances, and `settle` applies the
+definition.
 """
 
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ _FEW_SLOTS = 48
 FAR = np.float32(1e36)  # Beyond every distance. A row that may not vote is farther still: infinite.
 
 
-class Ballot(NamedTuple):
+class Candidates(NamedTuple):
     """Scratch space. A slot holds one row, and its distance in each lane."""
 
     rows: NDArray[np.uint32]
@@ -47,8 +48,8 @@ class Ballot(NamedTuple):
     votes: NDArray[np.int32]  # For each class.
 
 
-def new_ballot(n_slots: int, k: int, n_classes: int) -> Ballot:
-    return Ballot(
+def new_candidates(n_slots: int, k: int, n_classes: int) -> Candidates:
+    return Candidates(
         np.empty(n_slots, np.uint32),
         aligned((n_slots, WIDTH), np.float32),
         aligned((k, WIDTH), np.float32),
@@ -60,30 +61,32 @@ def new_ballot(n_slots: int, k: int, n_classes: int) -> Ballot:
 
 
 @inlined
-def begin(ballot: Ballot, active: Lanes) -> Lanes:
+def begin(candidates: Candidates, active: Lanes) -> Lanes:
     """The k-th distance before any offer. Nothing is near enough in a lane that is not active."""
     kth = where(active, FAR, -FAR)
-    for rank in range(len(ballot.top)):
-        store(ballot.top, rank, kth)
+    for rank in range(len(candidates.top)):
+        store(candidates.top, rank, kth)
     return kth
 
 
 @inlined
-def offer(ballot: Ballot, kept: int, nearest: Lanes, kth: Lanes, limit: Lanes) -> tuple[int, Lanes]:
+def offer(
+    candidates: Candidates, kept: int, nearest: Lanes, kth: Lanes, limit: Lanes
+) -> tuple[int, Lanes]:
     """Keep the chunk in the slots from `kept` if it may hold a voter; `nearest` is its minimum.
 
     Returns the number of slots kept and the k-th distance.
     """
     keep = bits(nearest <= limit) != 0
-    if len(ballot.top) == 1:
+    if len(candidates.top) == 1:
         return kept + CHUNK * keep, lesser(kth, nearest)
     if not keep:
         return kept, kth
-    found = onward(ballot.found, kept * WIDTH)
+    found = onward(candidates.found, kept * WIDTH)
     a, b, c, d = load(found, 0), load(found, 1), load(found, 2), load(found, 3)
     e, f, g, h = load(found, 4), load(found, 5), load(found, 6), load(found, 7)
-    for rank in range(len(ballot.top)):
-        kth = load(ballot.top, rank)
+    for rank in range(len(candidates.top)):
+        kth = load(candidates.top, rank)
         a, b = greater(a, b), lesser(a, b)
         c, d = greater(c, d), lesser(c, d)
         e, f = greater(e, f), lesser(e, f)
@@ -92,91 +95,95 @@ def offer(ballot: Ballot, kept: int, nearest: Lanes, kth: Lanes, limit: Lanes) -
         f, h = greater(f, h), lesser(f, h)
         d, h = greater(d, h), lesser(d, h)
         h, kth = greater(h, kth), lesser(h, kth)
-        store(ballot.top, rank, kth)
+        store(candidates.top, rank, kth)
     return kept + CHUNK, kth
 
 
 @inlined
-def sift(ballot: Ballot, kept: int, limit: Lanes) -> int:
+def sift(candidates: Candidates, kept: int, limit: Lanes) -> int:
     """Drop the slots that are beyond the limit in every lane, if there are enough to repay it."""
     if kept <= _FEW_SLOTS:
         return kept
     n_left = np.uint64(0)
     for slot in range(kept):
-        found = load(ballot.found, slot)
-        store(ballot.found, n_left, found)
-        ballot.rows[n_left] = ballot.rows[slot]
+        found = load(candidates.found, slot)
+        store(candidates.found, n_left, found)
+        candidates.rows[n_left] = candidates.rows[slot]
         n_left += np.uint64(bits(found <= limit) != 0)
     return int(np.int64(n_left))
 
 
 @inlined
-def poll(ballot: Ballot, kept: int, limit: Lanes, target: Target, own: Lanes) -> Any:
+def poll(candidates: Candidates, kept: int, limit: Lanes, target: Target, own: Lanes) -> Any:
     """How many rows are within the limit, how many are of class `own`, and their values' sum."""
     count = agreeing = splat(np.int32(0))
     total = splat(0.0)
-    one = min(len(ballot.top), 1)  # Given a constant, LLVM emits twice the instructions.
+    one = min(len(candidates.top), 1)  # Given a constant, LLVM emits twice the instructions.
     if target.n_classes:
         for slot in range(kept):
-            votes = load(ballot.found, slot) <= limit
+            votes = load(candidates.found, slot) <= limit
             count = where(votes, count + one, count)
-            agrees = votes & (own == target.labels[ballot.rows[slot]])
+            agrees = votes & (own == target.labels[candidates.rows[slot]])
             agreeing = where(agrees, agreeing + one, agreeing)
     else:
         for slot in range(kept):
-            votes = load(ballot.found, slot) <= limit
+            votes = load(candidates.found, slot) <= limit
             count = where(votes, count + one, count)
-            total = where(votes, total + target.values[ballot.rows[slot]], total)
+            total = where(votes, total + target.values[candidates.rows[slot]], total)
     return count, agreeing, total
 
 
 @inlined
-def in_doubt(ballot: Ballot, target: Target, count: Lanes, agreeing: Lanes, rough: Lanes) -> Lanes:
+def in_doubt(
+    candidates: Candidates, target: Target, count: Lanes, agreeing: Lanes, rough: Lanes
+) -> Lanes:
     """The lanes, of those where float32 is `rough`, whose poll is not final."""
-    doubt = rough & (count > len(ballot.top))
+    doubt = rough & (count > len(candidates.top))
     if target.n_classes:
         doubt = doubt & (agreeing > 0) & (agreeing < count)
     return doubt
 
 
 @inlined
-def list_doubted(ballot: Ballot, kept: int, limit: Lanes, doubt: Lanes) -> int:
+def list_doubted(candidates: Candidates, kept: int, limit: Lanes, doubt: Lanes) -> int:
     """Fill `doubted`, and say how many slots it holds."""
     n_doubted = 0
     for slot in range(kept):
-        ballot.doubted[n_doubted] = slot
-        n_doubted += bits(doubt & (load(ballot.found, slot) <= limit)) != 0
+        candidates.doubted[n_doubted] = slot
+        n_doubted += bits(doubt & (load(candidates.found, slot) <= limit)) != 0
     return n_doubted
 
 
 @inlined
-def settle(ballot: Ballot, n_doubted: int, limit: Lanes, doubt: Lanes, error: float) -> Lanes:
+def settle(
+    candidates: Candidates, n_doubted: int, limit: Lanes, doubt: Lanes, error: float
+) -> Lanes:
     """Move the rows that do not vote beyond the limit.
 
     The distances in `exact` are the definition's to within the relative `error`. Returns the
     lanes where that could change a vote.
     """
     kth = splat(np.inf)
-    for rank in range(len(ballot.exact_top)):
-        store(ballot.exact_top, rank, kth)
+    for rank in range(len(candidates.exact_top)):
+        store(candidates.exact_top, rank, kth)
     for index in range(n_doubted):
-        within = load(ballot.found, ballot.doubted[index]) <= limit
-        distance = where(within, load(ballot.exact, index), np.inf)
-        if len(ballot.exact_top) == 1:
+        within = load(candidates.found, candidates.doubted[index]) <= limit
+        distance = where(within, load(candidates.exact, index), np.inf)
+        if len(candidates.exact_top) == 1:
             kth = lesser(distance, kth)
             continue
-        for rank in range(len(ballot.exact_top)):
-            kth = load(ballot.exact_top, rank)
+        for rank in range(len(candidates.exact_top)):
+            kth = load(candidates.exact_top, rank)
             distance, kth = greater(distance, kth), lesser(distance, kth)
-            store(ballot.exact_top, rank, kth)
+            store(candidates.exact_top, rank, kth)
     surely, possibly = kth * (TIE * (1 - 2 * error)), kth * (TIE * (1 + 2 * error))
     unsure = kth < 0
     for index in range(n_doubted):
-        slot = ballot.doubted[index]
-        distance, found = load(ballot.exact, index), load(ballot.found, slot)
+        slot = candidates.doubted[index]
+        distance, found = load(candidates.exact, index), load(candidates.found, slot)
         beyond = doubt & (distance > surely)
         unsure = unsure | (beyond & (distance <= possibly))
-        store(ballot.found, slot, where(beyond, np.inf, found))
+        store(candidates.found, slot, where(beyond, np.inf, found))
     return unsure
 
 
@@ -189,7 +196,7 @@ def is_clear(target: Target, count: Lanes, agreeing: Lanes) -> bool:
 
 
 @inlined
-def verdict(ballot: Ballot, kept: int, limit: Lanes, target: Target, polled: Any) -> Any:
+def verdict(candidates: Candidates, kept: int, limit: Lanes, target: Target, polled: Any) -> Any:
     """The credit or the prediction from a final poll, as a numerator and a denominator."""
     count, agreeing, total = polled
     if not target.n_classes:
@@ -198,12 +205,14 @@ def verdict(ballot: Ballot, kept: int, limit: Lanes, target: Target, polled: Any
         twice = agreeing + agreeing
         return where(twice < count, 0.0, 1.0), where(twice == count, 2.0, 1.0)
     for label in range(target.n_classes):
-        store(ballot.votes, label, splat(np.int32(0)))
+        store(candidates.votes, label, splat(np.int32(0)))
     for slot in range(kept):
-        label = target.labels[ballot.rows[slot]]
-        votes = load(ballot.votes, label)
-        store(ballot.votes, label, where(load(ballot.found, slot) <= limit, votes + 1, votes))
-    return credit(ballot.votes, agreeing)
+        label = target.labels[candidates.rows[slot]]
+        votes = load(candidates.votes, label)
+        store(
+            candidates.votes, label, where(load(candidates.found, slot) <= limit, votes + 1, votes)
+        )
+    return credit(candidates.votes, agreeing)
 
 
 @inlined

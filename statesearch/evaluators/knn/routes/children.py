@@ -4,29 +4,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
-from statesearch.evaluators.jit.threads import Pool, cut
+from statesearch.evaluators.jit.threads import Threads, cut
 from statesearch.evaluators.jit.vectors import WIDTH
+from statesearch.evaluators.knn.kernels.equal_rows import count_equals, find_crowds
+from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, bundles_of
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
-from statesearch.evaluators.knn.kernels.equal_rows import count_twins, find_crowds
-from statesearch.evaluators.knn.kernels.feature_bundles import Blocks, blocks_of
 from statesearch.evaluators.knn.kernels.loss_sums import read_scores
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
 from statesearch.evaluators.knn.kernels.shared_stem import (
     NONE_COUNTED,
     Jobs,
-    Ledger,
-    new_ledger,
+    Totals,
+    new_totals,
     run_jobs,
 )
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
-FEWEST_FOR_A_FAN = 3
+FEWEST_TO_SHARE_A_STEM = 3
 FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 21  # With fewer, they save less than they take to load.
-MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `runs`.
+MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
 IDLE_VECTORS_WORTH_A_COPY = 512
 CACHED_VECTORS = 1 << 14  # The vectors that a task reads should stay in the cache...
-FEWEST_BLOCKS = 32  # ...but each task finds the base's distances again.
+FEWEST_BUNDLES = 32  # ...but each task finds the base's distances again.
 _CELLS_SORTED_AT_ONCE = 1 << 16
 _NO_HARDNESS = np.empty(0)
 
@@ -34,8 +34,8 @@ _NO_HARDNESS = np.empty(0)
 class Children:
     """A base, which is ascending, with one feature added or one removed."""
 
-    def __init__(self, space: Workspace, base: Features, removes: bool, pool: Pool) -> None:
-        self._space, self._base, self._removes, self._pool = space, base, removes, pool
+    def __init__(self, space: Workspace, base: Features, removes: bool, threads: Threads) -> None:
+        self._space, self._base, self._removes, self._threads = space, base, removes, threads
 
     def scores(self, features: Features) -> Floats:
         """The score of the child that each feature makes."""
@@ -43,29 +43,29 @@ class Children:
         shortcuts = space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
         if len(self._base) or not shortcuts:
             return self._together(features, shortcuts)
-        # Sorting finds the neighbours on one feature. For categories, a fan counts them.
-        scores, ordered = np.empty(len(features)), space.table.plain[features]
+        # Sorting finds the neighbours on one feature. For categories, equal rows are counted.
+        scores, sortable = np.empty(len(features)), space.matrix.plain[features]
         if space.has_groups or space.n_rows * space.target.n_classes > MOST_RUNNING_COUNTS:
-            ordered &= space.table.cap[features] > 0
-            scores[ordered] = self._one_by_one(features[ordered])
+            sortable &= space.matrix.cap[features] > 0
+            scores[sortable] = self._one_by_one(features[sortable])
         else:
-            scores[ordered] = self._by_runs(features[ordered])
-        scores[~ordered] = self._together(features[~ordered], shortcuts)
+            scores[sortable] = self._by_sorting(features[sortable])
+        scores[~sortable] = self._together(features[~sortable], shortcuts)
         return scores
 
     def _together(self, features: Features, shortcuts: bool) -> Floats:
-        if len(features) < FEWEST_FOR_A_FAN:
+        if len(features) < FEWEST_TO_SHARE_A_STEM:
             return self._one_by_one(features)
         space = self._space
-        blocks, first_block, lanes = _arrange(space, features)
+        bundles, first_bundle, lanes = _arrange(space, features)
         allowances = np.zeros((int(lanes[lanes.argmax()]) // WIDTH + 1, WIDTH)) - 1
         allowances.put(lanes, np.inf)
-        ledger, counted = new_ledger(1, len(allowances), _NO_HARDNESS), NONE_COUNTED
+        totals, counted = new_totals(1, len(allowances), _NO_HARDNESS), NONE_COUNTED
         if shortcuts and not self._removes and space.may_crowd[self._base].all():
-            counted = self._count_crowds(blocks, first_block, ledger.sums)
-        self._run_fan(blocks, first_block, allowances, counted, ledger)
-        scores, unsure = np.empty(len(features)), ledger.unsure.take(lanes)
-        read_scores(ledger.sums, lanes, space.target, scores)
+            counted = self._count_crowds(bundles, first_bundle, totals.sums)
+        self._run_stem(bundles, first_bundle, allowances, counted, totals)
+        scores, unsure = np.empty(len(features)), totals.unsure.take(lanes)
+        read_scores(totals.sums, lanes, space.target, scores)
         if np.count_nonzero(unsure):
             scores[unsure > 0] = self._one_by_one(features[unsure > 0])
         return scores
@@ -79,77 +79,84 @@ class Children:
         else:
             children = np.sort(np.column_stack([bases, features])).ravel()
         ends = np.arange(len(features) + 1) * (len(children) // len(features))
-        return score_subsets(self._space, children, ends, self._pool)
+        return score_subsets(self._space, children, ends, self._threads)
 
-    def _by_runs(self, features: Features) -> Floats:
+    def _by_sorting(self, features: Features) -> Floats:
         space, scores = self._space, np.empty(len(features))
 
         def work(some: slice) -> None:
-            columns, divisors = space.columns(features[some]), space.table.divisor[features[some]]
-            scores[some] = score_alone(columns, divisors, space.target, space.problem.k)
+            columns, divisors = space.columns(features[some]), space.matrix.divisor[features[some]]
+            scores[some] = score_alone(columns, divisors, space.target, space.prepared.k)
 
         cells = space.n_rows * len(features)
-        cycles = cells * (60 + 4 * (space.problem.k + space.target.n_classes))
-        n_tasks = max(self._pool.n_tasks(cycles), cells // _CELLS_SORTED_AT_ONCE)
-        self._pool.share(work, cut(len(features), n_tasks), cycles)
+        cycles = cells * (60 + 4 * (space.prepared.k + space.target.n_classes))
+        n_tasks = max(self._threads.n_tasks(cycles), cells // _CELLS_SORTED_AT_ONCE)
+        self._threads.share(work, cut(len(features), n_tasks), cycles)
         return scores
 
-    def _count_crowds(self, blocks: Blocks, first_block: int, sums: Floats) -> NDArray[np.uint16]:
+    def _count_crowds(
+        self, bundles: Bundles, first_bundle: int, sums: Floats
+    ) -> NDArray[np.uint16]:
         space = self._space
         if space.uncrowded is not None and space.uncrowded <= set(self._base.tolist()):
             return NONE_COUNTED  # More features only split rows further.
-        rows, ends = find_crowds(space.table, self._base)
+        rows, ends = find_crowds(space.matrix, self._base)
         if not len(rows):
             space.uncrowded = set(self._base.tolist())
             return NONE_COUNTED
         counted = np.zeros((len(sums), space.n_rows), np.uint16)
 
         def work(span: slice) -> None:
-            arrays = (space.table, space.target, space.problem.k, rows, ends, blocks)
-            scratch = (space.scratch.ballot.votes, space.scratch.ballot.rows)
-            count_twins(*arrays, first_block + span.start, *scratch, sums[span], counted[span])
+            arrays = (space.matrix, space.target, space.prepared.k, rows, ends, bundles)
+            scratch = (space.scratch.candidates.votes, space.scratch.candidates.rows)
+            count_equals(*arrays, first_bundle + span.start, *scratch, sums[span], counted[span])
 
         cycles = len(rows) * len(sums) * (300 + 10 * space.target.n_classes)
-        self._pool.share(work, cut(len(sums), self._pool.n_tasks(cycles)), cycles)
+        self._threads.share(work, cut(len(sums), self._threads.n_tasks(cycles)), cycles)
         return counted
 
-    def _run_fan(
+    def _run_stem(
         self,
-        blocks: Blocks,
-        first_block: int,
+        bundles: Bundles,
+        first_bundle: int,
         allowances: Floats,
         counted: NDArray[np.uint16],
-        total: Ledger,
+        total: Totals,
     ) -> None:
-        space, base, n_rows, n_blocks = self._space, self._base, self._space.n_rows, len(allowances)
+        space, base, n_rows, n_bundles = (
+            self._space,
+            self._base,
+            self._space.n_rows,
+            len(allowances),
+        )
         # A removal's bound leaves out the largest term, which may be the key's.
-        cloud = space.cloud(base, -1 if self._removes else space.key(base), 0, n_rows)
+        ordered = space.sorted_rows(base, -1 if self._removes else space.key(base), 0, n_rows)
         stem = (base, self._removes, np.arange(len(base)), np.array([0, len(base)]))
-        each_row = n_rows * (n_blocks * (1 + space.problem.k) + len(base) / WIDTH)
-        cycles = n_rows * (each_row + 250 * n_blocks + 500)
-        spans = cut(n_blocks, -(-n_blocks // max(FEWEST_BLOCKS, CACHED_VECTORS // n_rows)))
-        rows = cut(n_rows, -(-self._pool.n_tasks(cycles) // len(spans)))
+        each_row = n_rows * (n_bundles * (1 + space.prepared.k) + len(base) / WIDTH)
+        cycles = n_rows * (each_row + 250 * n_bundles + 500)
+        spans = cut(n_bundles, -(-n_bundles // max(FEWEST_BUNDLES, CACHED_VECTORS // n_rows)))
+        rows = cut(n_rows, -(-self._threads.n_tasks(cycles) // len(spans)))
         tasks = [(span, some) for span in spans for some in rows]
-        found: list[tuple[slice, Ledger]] = []
+        found: list[tuple[slice, Totals]] = []
 
         def work(task: tuple[slice, slice]) -> None:
             span, some = task
-            own = np.arange(first_block + span.start, first_block + span.stop)
+            own = np.arange(first_bundle + span.start, first_bundle + span.stop)
             jobs = Jobs(*stem, np.array([0, len(own)]), own, allowances[span], counted[span])
-            ledger = total if task is tasks[0] and len(spans) == 1 else None
-            if ledger is None:
-                found.append((span, ledger := new_ledger(1, len(own), _NO_HARDNESS)))
-            arrays = (space.table, space.target, cloud, blocks, None, jobs, ledger)
+            totals = total if task is tasks[0] and len(spans) == 1 else None
+            if totals is None:
+                found.append((span, totals := new_totals(1, len(own), _NO_HARDNESS)))
+            arrays = (space.matrix, space.target, ordered, bundles, None, jobs, totals)
             run_jobs(*arrays, space.positions[some], *space.scratch)
 
-        self._pool.share(work, tasks, cycles)
-        for span, ledger in found:
-            total.sums[span] += ledger.sums
-            total.unsure[span] += ledger.unsure
+        self._threads.share(work, tasks, cycles)
+        for span, totals in found:
+            total.sums[span] += totals.sums
+            total.unsure[span] += totals.unsure
 
 
-def _arrange(space: Workspace, features: Features) -> tuple[Blocks, int, Features]:
-    """The blocks to use, the first of them, and each feature's lane, counted from there.
+def _arrange(space: Workspace, features: Features) -> tuple[Bundles, int, Features]:
+    """The bundles to use, the first of them, and each feature's lane, counted from there.
 
     The features stay in their own lanes, unless too many others would then be idle.
     """
@@ -157,6 +164,6 @@ def _arrange(space: Workspace, features: Features) -> tuple[Blocks, int, Feature
     (touched,) = np.bincount(features // WIDTH).nonzero()
     idle = len(touched) - needed
     if 4 * idle > needed and idle * space.n_rows > IDLE_VECTORS_WORTH_A_COPY:
-        return blocks_of(space.table, features), 0, np.arange(len(features))
-    first_block = int(touched[0])
-    return space.blocks, first_block, features - first_block * WIDTH
+        return bundles_of(space.matrix, features), 0, np.arange(len(features))
+    first_bundle = int(touched[0])
+    return space.bundles, first_bundle, features - first_bundle * WIDTH

@@ -1,73 +1,78 @@
-"""Scoring unrelated subsets, and predicting rows, with the kernel in `single`."""
+"""Scoring unrelated subsets, and predicting rows, with the kernel in `one_subset`."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
-from statesearch.evaluators.jit.threads import LONGEST_CALL, Pool, cut
+from statesearch.evaluators.jit.threads import LONGEST_CALL, Threads, cut
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, read_totals
 from statesearch.evaluators.knn.kernels.one_subset import predict_each
-from statesearch.evaluators.knn.kernels.sorted_rows import Rows, new_cloud
+from statesearch.evaluators.knn.kernels.sorted_rows import Rows, new_sorted_rows
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
 _NO_KEYS = np.empty(0, np.int64)
 _NO_VERDICTS = np.empty((0, 2, WIDTH))
 
 
-def score_subsets(space: Workspace, features: Features, ends: Features, pool: Pool) -> Floats:
+def score_subsets(space: Workspace, features: Features, ends: Features, threads: Threads) -> Floats:
     """The score of each subset `features[ends[i] : ends[i + 1]]`, which is ascending."""
     n_subsets, largest = len(ends) - 1, int((ends[1:] - ends[:-1]).max())
     each, scores = _cycles(space, space.n_rows, largest), np.empty(n_subsets)
-    if n_subsets < 2 * pool.n_threads(each) or each > LONGEST_CALL:
+    if n_subsets < 2 * threads.n_threads(each) or each > LONGEST_CALL:
         for i in range(n_subsets):
-            sums, _ = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, pool)
+            sums, _ = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, threads)
             read_totals(sums, space.target, scores[i:])
         return scores
 
     def work(some: slice) -> None:
         own_ends = ends[some.start : some.stop + 1]
         own, own_ends = features[own_ends[0] : own_ends[-1]], own_ends - own_ends[0]
-        cloud, sums = new_cloud(space.n_rows, largest), np.zeros((len(own_ends) - 1, LIMBS, WIDTH))
-        arrays = (space.table, space.target, space.scratch.ballot, cloud, cloud)
+        ordered, sums = (
+            new_sorted_rows(space.n_rows, largest),
+            np.zeros((len(own_ends) - 1, LIMBS, WIDTH)),
+        )
+        arrays = (space.matrix, space.target, space.scratch.candidates, ordered, ordered)
         subsets = (own, own_ends, space.keys(own, own_ends), space.orders)
         predict_each(*arrays, *subsets, 0, space.n_rows, sums, _NO_VERDICTS)
         read_totals(sums, space.target, scores[some])
 
-    pool.share(work, cut(n_subsets, pool.n_tasks(each * n_subsets)), each * n_subsets)
+    threads.share(work, cut(n_subsets, threads.n_tasks(each * n_subsets)), each * n_subsets)
     return scores
 
 
-def predict(space: Workspace, subset: Features, pool: Pool) -> tuple[Floats, NDArray[np.intp]]:
+def predict(
+    space: Workspace, subset: Features, threads: Threads
+) -> tuple[Floats, NDArray[np.intp]]:
     """Each asked row's credit or prediction, as a numerator and a denominator."""
-    n_asked = space.n_rows - space.problem.first_asked
+    n_asked = space.n_rows - space.prepared.first_asked
     verdicts = np.empty((-(-n_asked // WIDTH), 2, WIDTH))
-    in_order = _by_rows(space, subset, verdicts, pool)[1][:n_asked].argsort()
+    in_order = _by_rows(space, subset, verdicts, threads)[1][:n_asked].argsort()
     return verdicts[:, 0].ravel()[in_order], verdicts[:, 1].ravel()[in_order].astype(np.intp)
 
 
 def _by_rows(
-    space: Workspace, subset: Features, verdicts: Floats, pool: Pool
+    space: Workspace, subset: Features, verdicts: Floats, threads: Threads
 ) -> tuple[Floats, Rows]:
     """One subset, with the rows shared out. Returns its losses, and the rows in the order asked."""
-    problem, key = space.problem, space.key(subset)
-    known = asked = space.cloud(subset, key, 0, problem.n_known)
-    if problem.first_asked:
-        asked = space.cloud(subset, key, problem.first_asked, space.n_rows)
-    n_asked = space.n_rows - problem.first_asked
+    prepared, key = space.prepared, space.key(subset)
+    known = asked = space.sorted_rows(subset, key, 0, prepared.n_known)
+    if prepared.first_asked:
+        asked = space.sorted_rows(subset, key, prepared.first_asked, space.n_rows)
+    n_asked = space.n_rows - prepared.first_asked
     cycles = _cycles(space, n_asked, len(subset))
-    tasks = cut(n_asked, pool.n_tasks(cycles), WIDTH)
+    tasks = cut(n_asked, threads.n_tasks(cycles), WIDTH)
     sums = np.zeros((len(tasks), 1, LIMBS, WIDTH))
     subsets = (subset, np.array([0, len(subset)]), _NO_KEYS, space.orders)
 
     def work(i: int) -> None:
-        arrays = (space.table, space.target, space.scratch.ballot, known, asked)
+        arrays = (space.matrix, space.target, space.scratch.candidates, known, asked)
         predict_each(*arrays, *subsets, tasks[i].start, tasks[i].stop, sums[i], verdicts)
 
-    pool.share(work, range(len(tasks)), cycles)
+    threads.share(work, range(len(tasks)), cycles)
     return sums.sum(axis=0), asked.rows
 
 
 def _cycles(space: Workspace, n_asked: int, size: int) -> float:
-    return n_asked * (space.problem.n_known * (size + 2 + space.problem.k) / WIDTH + 50)
+    return n_asked * (space.prepared.n_known * (size + 2 + space.prepared.k) / WIDTH + 50)
