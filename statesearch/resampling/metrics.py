@@ -33,6 +33,7 @@ FORMS: dict[str, Form] = {
     "r2": "numbers",
     "neg_mean_squared_error": "numbers",
     "d2_brier_score": "probabilities",
+    "balanced_d2_brier_score": "probabilities",
     "neg_brier_score": "probabilities",
     "d2_log_loss_score": "probabilities",
     "neg_log_loss": "probabilities",
@@ -212,6 +213,9 @@ class _Skill(Metric):
     """One less the loss over that of the fold's own mean, or its own shares of the classes."""
 
     def _prepare(self) -> None:
+        if self.name.startswith("balanced"):  # In each fold, the classes weigh alike.
+            cell = self._part * self._n_classes + self.y
+            self._weights = _ratio(self._weights, np.bincount(cell, self._weights)[cell])
         part, y, weights = self._part, self.y, self._weights
         self._unit = 1.0
         if self.form == "numbers":

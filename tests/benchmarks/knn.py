@@ -22,11 +22,11 @@ from sklearn.datasets import make_classification
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import statesearch as ss
-from statesearch.evaluators.jit import threads
+from statesearch.cores import count_cores
 from statesearch.evaluators.jit import vectors as lanes
 from statesearch.evaluators.jit.compiling import lean_kernel
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.kernels import feature_matrix
+from statesearch.evaluators.knn.kernels.feature_matrix import aligned, plus_term
 from tests.benchmarks.filters import DATA, JAR, fastest, write_arff
 from tests.peers import working_mlxtend
 
@@ -150,18 +150,10 @@ def _scan_in_cache(values, n_passes):
     a = b = c = d = own = lanes.load(values, 0)
     for _ in range(n_passes):
         for i in range(0, len(values), 4):
-            a = lanes.lesser(
-                a, feature_matrix.plus_term(own, lanes.load(values, i) - own, 0, 0, True)
-            )
-            b = lanes.lesser(
-                b, feature_matrix.plus_term(own, lanes.load(values, i + 1) - own, 0, 0, True)
-            )
-            c = lanes.lesser(
-                c, feature_matrix.plus_term(own, lanes.load(values, i + 2) - own, 0, 0, True)
-            )
-            d = lanes.lesser(
-                d, feature_matrix.plus_term(own, lanes.load(values, i + 3) - own, 0, 0, True)
-            )
+            a = lanes.lesser(a, plus_term(own, lanes.load(values, i) - own, 0, 0, True))
+            b = lanes.lesser(b, plus_term(own, lanes.load(values, i + 1) - own, 0, 0, True))
+            c = lanes.lesser(c, plus_term(own, lanes.load(values, i + 2) - own, 0, 0, True))
+            d = lanes.lesser(d, plus_term(own, lanes.load(values, i + 3) - own, 0, 0, True))
         own = own + 1
     return lanes.least(a + b + c + d)
 
@@ -170,9 +162,9 @@ def _scan_in_cache(values, n_passes):
 def peak():
     """Row pairs a second on all cores, if a pair takes one term and one minimum, in the cache."""
     values, n_passes, n_cores = (
-        feature_matrix.aligned((256, lanes.WIDTH), np.float32),
+        aligned((256, lanes.WIDTH), np.float32),
         500_000,
-        threads.n_cores(),
+        count_cores(),
     )
     values[...] = np.random.default_rng(0).normal(size=values.shape)
     with ThreadPoolExecutor(n_cores) as threads:

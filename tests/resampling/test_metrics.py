@@ -18,12 +18,18 @@ def _ovr(y, said, **more):
     return sk.roc_auc_score(y, said if said.shape[1] > 2 else said[:, 1], multi_class="ovr", **more)
 
 
+def _balanced_brier(y, said, sample_weight):
+    balanced = sample_weight / np.bincount(y, sample_weight)[y]
+    return sk.d2_brier_score(y, said, sample_weight=balanced)
+
+
 REFERENCES = {
     "accuracy": _of_labels(sk.accuracy_score),
     "balanced_accuracy": _of_labels(sk.balanced_accuracy_score),
     "r2": sk.r2_score,
     "neg_mean_squared_error": lambda *pair, **more: -sk.mean_squared_error(*pair, **more),
     "d2_brier_score": getattr(sk, "d2_brier_score", None),
+    "balanced_d2_brier_score": _balanced_brier,
     "neg_brier_score": lambda *pair, **more: -sk.brier_score_loss(*pair, **more),
     "d2_log_loss_score": sk.d2_log_loss_score,
     "neg_log_loss": lambda *pair, **more: -sk.log_loss(*pair, **more),

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+from statesearch.cores import count_cores
+
 T = TypeVar("T")
 
 # Work is estimated in CPU cycles, as if nothing were skipped.
@@ -15,6 +17,7 @@ LONGEST_CALL = 1e8  # An interrupt waits for at most one call of a kernel.
 LEAST_SHARE = 2e6  # Less would not repay waking a thread.
 _LEAST_EXTRA_TASK = 4e6  # More tasks than threads even out the load, at a cost for each.
 _MOST_TASKS_PER_THREAD = 8
+_MOST_THREADS = 1024  # Each starts only when it is needed.
 _has_run: set[object] = set()
 
 
@@ -26,7 +29,7 @@ class Threads(NamedTuple):
     def n_threads(self, cycles: float) -> int:
         """How many are worth using for this much work."""
         worth = int(cycles // LEAST_SHARE)
-        return min(worth, self.most or n_cores()) if worth > 1 else 1
+        return min(worth, self.most or count_cores()) if worth > 1 else 1
 
     def n_tasks(self, cycles: float) -> int:
         """How many pieces to cut work into, to share it evenly and to keep each call short."""
@@ -81,16 +84,8 @@ def cut(length: int, n_pieces: int, multiple: int = 1) -> list[slice]:
 
 
 @functools.cache
-def n_cores() -> int:
-    """The cores that this process may use, within a container's quota."""
-    from joblib import cpu_count
-
-    return int(cpu_count())
-
-
-@functools.cache
 def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(32, os.cpu_count() or 1), thread_name_prefix="statesearch-knn")
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="statesearch")
 
 
 if hasattr(os, "register_at_fork"):  # A forked child has none of the threads.

@@ -1,25 +1,30 @@
 """The evaluator `knn`: its options, and what it offers."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import attrs
 import numpy as np
 
 from statesearch.core.subset import Subset
-from statesearch.data.dataset import Dataset, Metric
+from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError
-from statesearch.evaluators.knn import model as trials
 from statesearch.evaluators.knn.definition.plain_twin import Twin
-from statesearch.evaluators.knn.definition.prepared_data import PreparedData, Scale, Ties, prepare
+from statesearch.evaluators.knn.definition.prepared_data import (
+    PreparedData,
+    Scale,
+    Ties,
+    check_enough_neighbours,
+    prepare,
+)
+from statesearch.evaluators.knn.definition.target import Metric
+from statesearch.evaluators.knn.model import KnnModel
+from statesearch.evaluators.knn.scorer import KnnScorer, scorer_of
+from statesearch.evaluators.models import Baseline, TrialByFit
 from statesearch.options import option
-from statesearch.resampling.trial import Trial
-
-if TYPE_CHECKING:
-    from statesearch.evaluators.knn.scorer import KnnScorer
 
 
 @attrs.frozen
-class Knn:
+class Knn(TrialByFit):
     """Leave-one-out k nearest neighbours.
 
     The score depends on neither row order nor class names: all rows that tie with the k-th
@@ -37,28 +42,30 @@ class Knn:
     ties: Ties = option(
         "vote", "Whether all rows tied with the k-th nearest vote, or only the earliest."
     )
-    metric: Literal["auto", "accuracy", "balanced_accuracy", "r2"] = option(
+    metric: Literal["auto", Metric] = option(
         "auto", "The score; auto is accuracy, balanced if one class holds over 3/4, or R^2."
     )
 
-    def bind(self, data: Dataset) -> "KnnScorer":
-        """The tuned scorer of `data`'s subsets."""
-        from statesearch.evaluators.knn.scorer import scorer_of  # This loads numba.
-
-        return scorer_of(self._leave_one_out(data))
+    def bind(self, data: Dataset) -> KnnScorer:
+        """The scorer of `data`'s subsets."""
+        return scorer_of(data, self._leave_one_out(data))
 
     def twin(self, data: Dataset) -> Twin:
-        """A scorer in plain NumPy that gives the same floats as `bind`'s, slowly."""
+        """A scorer in plain NumPy that gives the same floats as `bind`'s."""
         return Twin(self._leave_one_out(data))
 
-    def trial(self, train: Dataset, test: Dataset, subset: Subset) -> Trial:
-        """Predict `test` from `train` alone, which also sets the scaling."""
-        metric = self._metric(train)
+    def fit(self, data: Dataset, subset: Subset) -> KnnModel | Baseline:
+        """A model that predicts new rows from these, on the subset's features."""
+        metric, subset = self._metric(data), Subset(subset)
+        if data.weights is not None:
+            raise OptionError(
+                "knn cannot weight rows; leave the weights out, or use another learner"
+            )
         if not subset:
-            return trials.baseline(train, test, metric)
-        train, test = train.take_features(subset), test.take_features(subset)
-        prepared = prepare(train, test, int(self.k), self.scale, self.ties, metric)
-        return trials.nearest(prepared, train, test)
+            return Baseline.fit(data, metric, split_ties=True)
+        check_enough_neighbours(self.k, data.n_rows, None, leaves_out=False)
+        train = data.take_features(subset)
+        return KnnModel(train, subset, int(self.k), self.scale, self.ties, metric)
 
     def _leave_one_out(self, data: Dataset) -> PreparedData:
         metric = self._metric(data)
@@ -75,7 +82,7 @@ class Knn:
             return data.metric
         if (self.metric == "r2") != (data.task == "regression"):
             kind = "holds classes" if data.classes else "is numeric"
-            choices = "accuracy or balanced_accuracy" if data.classes else "r2"
+            choices = "accuracy or d2_brier_score" if data.classes else "r2"
             raise OptionError(
                 f'metric={self.metric} does not suit "{data.target}", which {kind}; use {choices}'
             )

@@ -1,48 +1,49 @@
-"""Predicting held-out rows."""
+"""What `Knn.fit` returns: the training rows, which vote on new ones."""
 
-import math
+from typing import Any
 
 import attrs
-import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
-from statesearch.data.dataset import Dataset, Metric
-from statesearch.evaluators.knn.definition.prepared_data import PreparedData
-from statesearch.evaluators.knn.definition.target import encode
-from statesearch.resampling.trial import Trial
+from statesearch.data.dataset import Dataset
+from statesearch.evaluators.knn.definition.prepared_data import Scale, Ties, prepare
+from statesearch.evaluators.knn.definition.target import Metric
+from statesearch.evaluators.knn.definition.votes import Votes
+from statesearch.evaluators.knn.scorer import KnnScorer, scorer_of
 
 
-def nearest(prepared: PreparedData, train: Dataset, test: Dataset) -> Trial:
-    """The trial of all the prepared's features."""
-    from statesearch.evaluators.knn.scorer import scorer_of  # This loads numba.
+@attrs.frozen(eq=False)
+class KnnModel:
+    """Nearest neighbours among the training rows, which alone set the scaling.
 
-    if not train.classes:
-        # Predictions are wanted in the target's own units, and owe nothing to the test rows.
-        values = np.concatenate([train.y, np.zeros(test.n_rows)])
-        prepared = attrs.evolve(prepared, target=prepared.target._replace(values=values))
-    return _trial(
-        test, prepared.metric, *scorer_of(prepared).predict(Subset(range(train.n_features)))
-    )
+    Attributes:
+        train: The training rows, on the subset's features only.
+    """
 
+    train: Dataset
+    subset: Subset
+    k: int
+    scale: Scale
+    ties: Ties
+    metric: Metric
 
-def baseline(train: Dataset, test: Dataset, metric: Metric) -> Trial:
-    """The trial of no features, with which every training row votes."""
-    if not train.classes:
-        outcomes, count = np.full(test.n_rows, math.fsum(train.y)), train.n_rows
-    else:
-        sizes = np.bincount(train.y, minlength=len(train.classes))
-        leads = sizes == sizes.max()
-        outcomes, count = leads[test.y].astype(np.float64), int(leads.sum())
-    return _trial(test, metric, outcomes, np.full(test.n_rows, count))
+    def predict(self, data: Dataset) -> NDArray[Any]:
+        """The voters' mean, or the first of the classes that lead."""
+        scorer, votes = self._poll(data)
+        return votes.leads.argmax(axis=1) if self.train.classes else scorer.predictions(votes)
 
+    def predict_proba(self, data: Dataset) -> Floats:
+        """Each class's share of the votes."""
+        return self._poll(data)[1].shares()
 
-def _trial(test: Dataset, metric: Metric, outcomes: Floats, counts: NDArray[np.intp]) -> Trial:
-    shares = outcomes / counts
-    if metric != "r2":
-        return Trial(encode(test.y, metric).score(outcomes, counts), metric, shares)
-    if np.ptp(test.y) == 0:  # R^2 is undefined; this is scikit-learn's convention.
-        return Trial(float(np.array_equal(shares, test.y)), metric, shares)
-    spread = math.hypot(*(test.y - math.fsum(test.y) / test.n_rows))
-    return Trial(1 - (math.hypot(*(test.y - shares)) / spread) ** 2, metric, shares)
+    def credit(self, data: Dataset) -> Floats:
+        """For each row, 1/t if its class is among t that lead, and else 0."""
+        return self._poll(data)[1].credit(data.y)
+
+    def _poll(self, data: Dataset) -> tuple[KnnScorer, Votes]:
+        asked = data.X[:, list(self.subset)]
+        prepared = prepare(self.train, asked, self.k, self.scale, self.ties, self.metric)
+        scorer = scorer_of(self.train, prepared)
+        return scorer, scorer.votes(Subset(range(len(self.subset))))

@@ -1,130 +1,131 @@
-"""The scorers that `Knn.bind` returns. Importing this loads numba."""
+"""The scorers that `Knn.bind` returns. Small work goes to the twin, and the rest to kernels."""
 
-import abc
 import functools
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from statesearch.arrays import Floats
-from statesearch.core.scorers import Traits
+from statesearch.arrays import Floats, Ints
+from statesearch.core.scorers import Details, Traits
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.errors import OptionError
-from statesearch.evaluators.jit.threads import Threads, cut
-from statesearch.evaluators.jit.vectors import WIDTH
+from statesearch.data.dataset import Dataset
+from statesearch.errors import PositionError
+from statesearch.evaluators.jit.switch import use_kernels
+from statesearch.evaluators.jit.threads import Threads
+from statesearch.evaluators.knn.definition.plain_twin import Twin
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
-from statesearch.evaluators.knn.kernels.feature_matrix import Features
-from statesearch.evaluators.knn.kernels.first_ties import predict_first
-from statesearch.evaluators.knn.routes import extensions
-from statesearch.evaluators.knn.routes.children import Children
-from statesearch.evaluators.knn.routes.subsets import predict, score_subsets
-from statesearch.evaluators.knn.routes.workspace import Workspace
+from statesearch.evaluators.knn.definition.votes import Votes
+from statesearch.resampling.metrics import make_metric
 
+if TYPE_CHECKING:
+    from statesearch.evaluators.knn.routes.compiled import FirstRoutes, VotingRoutes
+
+_KERNELS = "statesearch.evaluators.knn.routes.compiled"
 _PAIRS_A_BLOCK = 1 << 35  # About a second's work, if nothing could be abandoned.
 
 
-class KnnScorer(abc.ABC):
-    """What both tie rules offer."""
+class KnnScorer:
+    """What both rules on ties offer. `data` holds the rows that vote."""
 
-    def __init__(self, prepared: PreparedData, n_threads: int | None = None) -> None:
-        self.prepared = prepared
-        block = min(max(_PAIRS_A_BLOCK // len(prepared.X) ** 2, WIDTH), Traits().block)
+    def __init__(self, data: Dataset, prepared: PreparedData, n_threads: int | None = None) -> None:
+        self._data, self._prepared, self._threads = data, prepared, Threads(n_threads)
+        self._twin = Twin(prepared)
+        block = min(max(_PAIRS_A_BLOCK // len(prepared.X) ** 2, 16), Traits().block)
         self.traits = Traits(metric=prepared.metric, block=block)
-        self._threads = Threads(n_threads)
 
     def __call__(self, subset: Iterable[int]) -> float:
         return float(self.score_many([Subset(subset)])[0])
 
-    @abc.abstractmethod
     def score_many(self, subsets: Sequence[Subset]) -> Floats:
-        """The score of each subset."""
+        if not subsets:
+            return np.empty(0)
+        self._checked([subset.positions[-1] for subset in subsets if subset])
+        size = sum(map(len, subsets)) / len(subsets)
+        route = self._compiled if self._use_kernels(len(subsets), size) else self._twin
+        return route.score_many(subsets)
 
-    @abc.abstractmethod
-    def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
-        """Each asked row's credit or prediction, as a numerator and a denominator."""
+    def votes(self, subset: Subset) -> Votes:
+        """The votes on each asked row."""
+        self._checked(subset.positions)
+        route = self._compiled if self._use_kernels(1, len(subset)) else self._twin
+        return route.votes(subset)
+
+    def predictions(self, votes: Votes) -> Floats:
+        """The voters' mean of a numeric target, in its own units."""
+        y, values = self._data.y, self._prepared.target.values
+        unit = np.ptp(y) / np.ptp(values) if np.ptp(y) else 0.0
+        above_least: Floats = votes.totals[:, 0] - votes.counts * values.min()
+        return float(y.min()) + above_least * float(unit) / votes.counts
+
+    def details(self, subset: Subset) -> Details:
+        metric, votes = make_metric(self._prepared.metric, self._data), self.votes(Subset(subset))
+        if metric.form == "numbers":
+            return metric.details(self.predictions(votes))
+        if metric.form == "credit":
+            return metric.details(votes.credit(self._data.y))
+        return metric.details(votes.shares())
 
     def with_threads(self, n_threads: int) -> Self:
-        return type(self)(self.prepared, max(n_threads, 1))
+        return type(self)(self._data, self._prepared, max(n_threads, 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.prepared, self._threads.most)
+        return type(self), (self._data, self._prepared, self._threads.most)
 
-    def _checked(self, positions: Any) -> Features:
+    @functools.cached_property
+    def _compiled(self) -> "FirstRoutes | VotingRoutes":
+        from statesearch.evaluators.knn.routes.compiled import FirstRoutes  # This loads numba.
+
+        return FirstRoutes(self._prepared, self._threads)
+
+    def _use_kernels(self, n_subsets: int, size: float) -> bool:
+        return use_kernels(_KERNELS, n_subsets * self._twin.seconds(size))
+
+    def _checked(self, positions: Any) -> Ints:
         """Kernels do not check their indices."""
         features = np.array(positions, np.int64)
-        n_features = self.prepared.X.shape[1]
+        n_features = self._prepared.X.shape[1]
         unsigned = features.view(np.uint64)  # Negative positions come out huge.
         if len(features) and unsigned[unsigned.argmax()] >= n_features:
             wrong = next(each for each in features if not 0 <= each < n_features)
-            raise OptionError(f"there is no position {wrong} among {n_features:,} features")
+            raise PositionError(f"there is no position {wrong} among {n_features:,} features")
         return features
 
 
 class VotingScorer(KnnScorer):
-    """`ties=vote`."""
+    """`ties=vote`, whose kernels also score children together and abandon subsets."""
 
-    @functools.cached_property
-    def _space(self) -> Workspace:
-        return Workspace(self.prepared)
-
-    def score_many(self, subsets: Sequence[Subset]) -> Floats:
-        if not subsets:
-            return np.empty(0)
-        features = self._checked(list(itertools.chain.from_iterable(subsets)))
-        ends = np.array([0, *itertools.accumulate(map(len, subsets))])
-        return score_subsets(self._space, features, ends, self._threads)
-
-    def score_added(self, base: Subset, features: NDArray[np.intp]) -> Floats:
+    def score_added(self, base: Subset, features: Ints) -> Floats:
         return self._score_children(base, features, removes=False)
 
-    def score_removed(self, base: Subset, features: NDArray[np.intp]) -> Floats:
+    def score_removed(self, base: Subset, features: Ints) -> Floats:
         return self._score_children(base, features, removes=True)
 
     def best_extensions(
         self, base: Subset, free: Subset, floors: Mapping[int, float]
     ) -> Mapping[int, State]:
         self._checked((base | free).positions)
-        return extensions.best_extensions(self._space, base, free, floors, self._threads)
+        return self._compiled.best_extensions(base, free, floors)
 
-    def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
-        return predict(self._space, self._checked(subset.positions), self._threads)
+    @functools.cached_property
+    def _compiled(self) -> "VotingRoutes":
+        from statesearch.evaluators.knn.routes.compiled import VotingRoutes  # This loads numba.
 
-    def _score_children(self, base: Subset, features: NDArray[np.intp], removes: bool) -> Floats:
+        return VotingRoutes(self._prepared, self._threads)
+
+    def _score_children(self, base: Subset, features: Ints, removes: bool) -> Floats:
         shared, features = self._checked(base.positions), self._checked(features)
-        in_base = np.zeros(self._space.n_features, bool)
+        in_base = np.zeros(self._prepared.X.shape[1], bool)
         in_base[shared] = True
-        if np.count_nonzero(in_base[features]) != removes * len(features):
-            # Some feature changes nothing, which the kernels do not expect.
-            return self.score_many(
-                [base - {f} if removes else base | {f} for f in features.tolist()]
-            )
-        return Children(self._space, shared, removes, self._threads).scores(features)
+        # The kernels expect each feature to change something.
+        all_change = np.count_nonzero(in_base[features]) == removes * len(features)
+        compiled = self._use_kernels(len(features), len(base) + 1)
+        if all_change and compiled:
+            return self._compiled.score_children(shared, features, removes)
+        children = [base - {f} if removes else base | {f} for f in features.tolist()]
+        return (self if compiled else self._twin).score_many(children)
 
 
-class TextbookScorer(KnnScorer):
-    """`ties=first`."""
-
-    def score_many(self, subsets: Sequence[Subset]) -> Floats:
-        return np.array([self.prepared.target.score(*self.predict(each)) for each in subsets])
-
-    def predict(self, subset: Subset) -> tuple[Floats, NDArray[np.intp]]:
-        prepared, features = self.prepared, self._checked(subset.positions)
-        columns = np.ascontiguousarray(prepared.X[:, features].T)
-        terms = (prepared.divisor[features], prepared.cap[features], prepared.fill[features])
-        given = (columns, *terms, prepared.groups, prepared.target, prepared.k, prepared.n_known)
-        outcomes = np.empty(len(prepared.X) - prepared.first_asked)
-
-        def work(rows: slice) -> None:
-            predict_first(*given, prepared.first_asked + rows.start, outcomes[rows])
-
-        cycles = len(outcomes) * prepared.n_known * (len(features) + 2)
-        self._threads.share(work, cut(len(outcomes), self._threads.n_tasks(cycles)), cycles)
-        return outcomes, np.full(len(outcomes), 1 if prepared.target.n_classes else prepared.k)
-
-
-def scorer_of(prepared: PreparedData) -> KnnScorer:
-    return VotingScorer(prepared) if prepared.ties == "vote" else TextbookScorer(prepared)
+def scorer_of(data: Dataset, prepared: PreparedData) -> KnnScorer:
+    return (VotingScorer if prepared.ties == "vote" else KnnScorer)(data, prepared)

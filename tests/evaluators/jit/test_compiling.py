@@ -1,8 +1,15 @@
 """Kernels are compiled once, say so, and are never stale."""
 
 import os
+import signal
 import subprocess
 import sys
+
+import numba
+import pytest
+from numba.core import event
+
+from statesearch.evaluators.jit.compiling import kernel
 
 CALLEE = """
 from statesearch.evaluators.jit.compiling import inlined
@@ -49,3 +56,42 @@ def test_it_works_where_no_cache_folder_can_be_written(tmp_path):
     notice, answer = run(tmp_path, 1, 2, blocked)
     assert "set NUMBA_CACHE_DIR" in notice
     assert answer == "-4"
+
+
+def test_a_torn_cache_is_compiled_again(tmp_path):
+    run(tmp_path, 1, 2, tmp_path / "cache")
+    (index,), (code,) = tmp_path.rglob("*first*.nbi"), tmp_path.rglob("*second*.nbc")
+    index.write_bytes(index.read_bytes()[:40])
+    whole = code.read_bytes()
+    code.write_bytes(whole[:600] + bytes(1000) + whole[1600:])
+    assert run(tmp_path, 1, 2, tmp_path / "cache")[-1] == "-4"
+    assert run(tmp_path, 1, 2, tmp_path / "cache") == ["-4"]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_that_the_compiler_swallows_is_raised_after_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    class Interrupting:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    class Listener(event.Listener):
+        def on_start(self, _):
+            Interrupting()
+
+        def on_end(self, _):
+            pass
+
+    @kernel
+    def double(x):
+        return 2 * x
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with event.install_listener("numba:compile", Listener()), pytest.raises(KeyboardInterrupt):
+            double(1)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert double(2) == 4

@@ -99,7 +99,10 @@ def problems(draw, ties="vote", **shape):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     left_out = 1 if data.inner_groups is None else np.bincount(data.inner_groups).max()
     k = int(min(rng.choice([1, 1, 1, 2, 3, 5, 20, 1000]), data.n_rows - left_out))
-    return data, Knn(k=k, scale=str(rng.choice(["standard", "range", "none"])), ties=ties), rng
+    scale = str(rng.choice(["standard", "range", "none"]))
+    metrics = ["auto", "auto", "d2_brier_score", "balanced_d2_brier_score"]
+    metric = str(rng.choice(metrics)) if data.classes else "auto"
+    return data, Knn(k=k, scale=scale, ties=ties, metric=metric), rng
 
 
 SWITCHES = [

@@ -51,6 +51,30 @@ def test_without_ties_it_is_scikit_learns_leave_one_out(scale, metric, k, group_
     assert score(data, k=k, scale=scale, metric=metric, ties="first") == expected
 
 
+@pytest.mark.parametrize("target", ["two classes", "three classes", "lopsided"])
+@pytest.mark.parametrize("ties", ["vote", "first"])
+@pytest.mark.parametrize("balanced", [False, True])
+def test_the_brier_score_is_that_of_the_voters_shares(target, ties, balanced):
+    data = made_up(0, 90, ["normal"] * 3, target)
+    X = StandardScaler().fit_transform(data.X)
+    shares = KNeighborsClassifier(7).fit(X, data.y).predict_proba(None)
+    weights = 1 / np.bincount(data.y)[data.y] if balanced else None
+    truth = np.eye(len(data.classes))[data.y]
+    expected = r2_score(truth, shares, sample_weight=weights, multioutput="variance_weighted")
+    metric = "balanced_d2_brier_score" if balanced else "d2_brier_score"
+    assert score(data, k=7, ties=ties, metric=metric) == pytest.approx(expected, abs=1e-12)
+
+
+def test_details_give_each_rows_loss_and_the_standard_error():
+    details = Knn().bind(dataset([0.1, 0.2, 0.3], [0, 0, 1])).details(ss.Subset([0]))
+    assert details.losses.tolist() == [0, 0.5, 1]
+    assert details.error == pytest.approx(0.5 / 3**0.5)
+    numbers = Knn().bind(dataset([0, 1, 3], [10.0, 12, 17]))
+    assert numbers.details(ss.Subset([0])).losses.tolist() == [4, 4, 25]
+    brier = Knn(k=2, metric="d2_brier_score").bind(dataset([0, 1, 3], [0, 0, 1]))
+    assert brier.details(ss.Subset([0])).losses.tolist() == [0.25, 0.25, 1]
+
+
 def test_all_tied_rows_vote_and_a_shared_lead_counts_its_share():
     # The middle row's voters are of its own class and of another; the last row's is of another.
     assert score(dataset([0.1, 0.2, 0.3], [0, 0, 1])) == (1 + 1 / 2 + 0) / 3
@@ -160,6 +184,7 @@ def test_it_reproduces_jangs_counts_on_wine(subset, correct):
         (dataset([1, 2, 1e200], [0, 1, 1]), {"scale": "none"}, DataError, "too far apart"),
         (dataset([1, 2, 3], [0, 1, 1]), {"metric": "r2"}, OptionError, "holds classes"),
         (dataset([1, 2, 3], [0.0, 1, 2]), {"metric": "accuracy"}, OptionError, "is numeric"),
+        (dataset([1, 2, 3], [0.0, 1, 2]), {"metric": "d2_brier_score"}, OptionError, "is numeric"),
     ],
 )
 def test_unsuitable_data_is_refused_with_its_cause(data, options, error, message):

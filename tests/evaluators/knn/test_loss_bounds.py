@@ -22,13 +22,13 @@ N_FREE = 9
 def survivors(knn, data, share):
     """For each subset, whether it survives if allowed this share of its true loss."""
     scorer = knn.bind(data)
-    space, cover = scorer._space, covering_of(N_FREE, tuple(range(1, N_FREE + 1)))
+    space, cover = scorer._compiled.space, covering_of(N_FREE, tuple(range(1, N_FREE + 1)))
     base, free = np.arange(N_FREE, data.n_features), np.arange(N_FREE)
     jobs, lanes = np.nonzero(cover.counts)
     choices = (cover.first_choice(jobs[[i]], lanes[[i]]) for i in range(len(jobs)))
     scores = scorer.score_many([Subset([*base, *choice]) for choice in choices])
     allowances = np.full(cover.counts.shape, -1.0)
-    allowances[jobs, lanes] = (1 - scores) * space.target.unit * share + 1e-13
+    allowances[jobs, lanes] = (1 - scores) * space.target.null_loss * share + 1e-13
 
     features = np.concatenate([free[: cover.n_head], base, tail := free[cover.n_head :]])
     left = loss_bounds.in_singles(allowances, data.n_rows)
@@ -48,7 +48,7 @@ def survivors(knn, data, share):
 @given(problems(n_features=(9, 10, 14)))
 def test_no_subset_is_abandoned_within_its_allowance(problem):
     data, knn, _ = problem
-    assert survivors(Knn(scale=knn.scale), data, 1).all()
+    assert survivors(Knn(scale=knn.scale, metric=knn.metric), data, 1).all()
 
 
 @pytest.mark.parametrize("target", ["three classes", "lopsided", "numbers"])

@@ -1,19 +1,19 @@
 """Predicting held-out rows."""
 
+from unittest import mock
+
 import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import statesearch as ss
 from statesearch.errors import DataError
-from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.definition.plain_twin import Twin
-from statesearch.evaluators.knn.definition.prepared_data import prepare
-from statesearch.evaluators.knn.scorer import scorer_of
+from statesearch.evaluators.knn import Knn, scorer
 from tests.evaluators.knn.tables import dataset, flipped, problems
 
 
@@ -41,18 +41,42 @@ def test_it_predicts_as_a_pipeline_that_is_scaled_on_the_training_rows(name, mod
 
 
 @settings(max_examples=200)
-@given(problems())
-def test_the_kernel_predicts_as_the_twin(problem):
+@given(problems(), st.sampled_from(["vote", "vote", "first"]))
+def test_the_kernels_predict_as_the_twin(problem, ties):
     data, knn, rng = problem
     train, test = halves(data)
+    subset = ss.Subset(range(rng.choice([1, 2, data.n_features])))
+    model = attrs.evolve(knn, k=min(knn.k, train.n_rows), ties=ties).fit(train, subset)
+
+    def said():
+        if not data.classes:
+            return model.predict(test).tolist()
+        return [ask(test).tolist() for ask in (model.predict, model.predict_proba, model.credit)]
+
     try:
-        posed = prepare(train, test, min(knn.k, train.n_rows), knn.scale, "vote", data.metric)
+        with mock.patch.object(scorer, "use_kernels", return_value=False):
+            expected = said()
     except DataError:  # A test row can be too far from training rows that barely differ.
         return
-    subset = ss.Subset(range(rng.choice([1, 2, data.n_features])))
     with flipped(rng):
-        found = scorer_of(posed).with_threads(3).predict(subset)
-    assert np.divide(*found).tolist() == np.divide(*Twin(posed).predict(subset)).tolist()
+        assert said() == expected
+
+
+def test_probabilities_are_the_shares_of_the_votes_whatever_the_new_rows_are_labelled():
+    (train, test), columns = halves(ss.load("wine")), [0, 6, 9]
+    fitted = make_pipeline(StandardScaler(), KNeighborsClassifier(7))
+    expected = fitted.fit(train.X[:, columns], train.y).predict_proba(test.X[:, columns])
+    model = Knn(k=7).fit(train, ss.Subset(columns))
+    others_missing = np.where(np.isin(range(13), columns), test.X, np.nan)
+    unlabelled = attrs.evolve(test, X=others_missing, y=np.zeros_like(test.y))
+    assert model.predict_proba(unlabelled) == pytest.approx(expected)
+    assert model.predict(unlabelled).tolist() == expected.argmax(axis=1).tolist()
+
+
+def test_weighted_rows_are_refused():
+    data = attrs.evolve(ss.load("iris"), weights=np.arange(1.0, 151))
+    with pytest.raises(ss.OptionError, match="cannot weight rows"):
+        Knn().fit(data, ss.Subset([0]))
 
 
 def test_the_test_rows_may_hold_new_categories_and_classes_and_lack_others():

@@ -30,16 +30,21 @@ def test_it_offers_every_tuned_protocol():
         scorers.BatchScorer,
         scorers.PruningScorer,
         scorers.ThreadedScorer,
+        scorers.DetailScorer,
     )
     assert all(isinstance(Knn().bind(DATA), protocol) for protocol in offered)
     assert isinstance(Knn(), Learner)
 
 
-def test_naming_the_evaluator_loads_no_numba():
+def test_a_small_table_is_searched_and_assessed_without_numba_and_to_the_same_answer():
     program = (
-        "import sys, statesearch.evaluators.knn as knn; knn.Knn(); print('numba' in sys.modules)"
+        "import sys, statesearch as ss\n"
+        "found = ss.assess(ss.load('wine'), strategy='best-first', evaluator='knn')\n"
+        "print('numba' in sys.modules, found.result.indices, found.result.score)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+    result = ss.select(ss.load("wine"), strategy="best-first", evaluator="knn")
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.strip() == f"False {result.indices} {result.score}"
 
 
 @pytest.mark.parametrize("ties", ["vote", "first"])

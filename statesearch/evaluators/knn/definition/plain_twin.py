@@ -1,66 +1,70 @@
 """The definition in plain NumPy. Every kernel must give the very float that this gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.knn.definition.prepared_data import TIE, PreparedData
+from statesearch.evaluators.knn.definition.votes import Votes
 
 _PAIRS_AT_ONCE = 1 << 16
+_MOST_TERMS_KEPT = 1 << 22
 
 
-@attrs.frozen
 class Twin:
-    """A slow scorer that is plainly right. `Knn.twin(data)` makes one."""
+    """A scorer that is plainly right, and fast enough for small tables. `Knn.twin` makes one."""
 
-    prepared: PreparedData
+    def __init__(self, prepared: PreparedData) -> None:
+        self._prepared = prepared
+        self._kept: dict[tuple[int, int], Floats] = {}
+        self._room = _MOST_TERMS_KEPT
 
     def __call__(self, subset: Iterable[int]) -> float:
-        return self.prepared.target.score(*self.predict(subset))
+        return self._prepared.target.score(self.votes(subset))
 
-    def predict(self, subset: Iterable[int]) -> tuple[Floats, NDArray[np.intp]]:
-        """Each asked row's credit or prediction, as a numerator and a denominator."""
-        columns = {f: self.prepared.X[:, f].copy() for f in sorted(subset)}
-        asked = np.arange(self.prepared.first_asked, len(self.prepared.X))
-        step = max(1, _PAIRS_AT_ONCE // self.prepared.n_known)
-        parts = [self._predict(asked[at : at + step], columns) for at in range(0, len(asked), step)]
-        outcomes, counts = zip(*parts, strict=True)
-        return np.concatenate(outcomes).astype(np.float64), np.concatenate(counts)
+    def score_many(self, subsets: Sequence[Iterable[int]]) -> Floats:
+        return np.array([self(subset) for subset in subsets])
 
-    def _distances(self, rows: NDArray[np.intp], columns: dict[int, Floats]) -> Floats:
-        """Squared distances from these rows to the known ones; infinite within a group."""
-        prepared = self.prepared
-        total = np.zeros((len(rows), prepared.n_known))
-        for f, column in columns.items():
-            terms = column[rows, None] - column[: prepared.n_known]
-            terms /= prepared.divisor[f]
-            terms *= terms
-            terms[~(terms <= prepared.cap[f])] = prepared.fill[f]
-            total += terms
-        total[prepared.groups[rows, None] == prepared.groups[: prepared.n_known]] = np.inf
-        return total
+    def votes(self, subset: Iterable[int]) -> Votes:
+        """The votes on each asked row."""
+        prepared, features = self._prepared, sorted(subset)
+        step = max(1, _PAIRS_AT_ONCE // prepared.n_known)
+        starts = range(prepared.first_asked, len(prepared.X), step)
+        return Votes.joined(self._votes(slice(at, at + step), features) for at in starts)
 
-    def _predict(
-        self, rows: NDArray[np.intp], columns: dict[int, Floats]
-    ) -> tuple[NDArray[np.generic], NDArray[np.intp]]:
-        k, n_known, target = self.prepared.k, self.prepared.n_known, self.prepared.target
-        distances = self._distances(rows, columns)
-        if self.prepared.ties == "vote":
-            votes = distances <= np.partition(distances, k - 1)[:, k - 1, None] * TIE
-        else:
-            nearest = np.argsort(distances, kind="stable")[:, :k]
-            votes = np.zeros(distances.shape, dtype=bool)
-            np.put_along_axis(votes, nearest, True, axis=1)
-        if not target.n_classes:
-            return (votes * target.values[:n_known]).sum(axis=1), votes.sum(axis=1)
+    def seconds(self, size: float) -> float:
+        """About how long a subset of this size takes."""
+        prepared = self._prepared
+        n_pairs = (len(prepared.X) - prepared.first_asked) * prepared.n_known
+        each_term = 0.5 if n_pairs * prepared.X.shape[1] <= _MOST_TERMS_KEPT else 2
+        choosing = 40 if prepared.ties == "first" else 2.5 if prepared.k == 1 else 5
+        return 1e-4 + 1e-9 * n_pairs * (size * each_term + choosing)
 
-        labels, own, each = target.labels[:n_known], target.labels[rows], np.arange(len(rows))
-        tally = np.stack([votes[:, labels == c].sum(axis=1) for c in range(target.n_classes)], 1)
-        leads = tally == tally.max(axis=1, keepdims=True)
-        if self.prepared.ties == "vote":
-            return leads[each, own], leads.sum(axis=1)
-        first = np.take_along_axis(leads, labels[nearest], axis=1).argmax(axis=1)
-        return labels[nearest[each, first]] == own, np.ones(len(rows), dtype=np.intp)
+    def _votes(self, rows: slice, features: list[int]) -> Votes:
+        prepared, k, target = self._prepared, self._prepared.k, self._prepared.target
+        known = slice(prepared.n_known)
+        distances = np.where(prepared.groups[rows, None] == prepared.groups[known], np.inf, 0.0)
+        for feature in features:
+            distances += self._terms(rows, feature)
+        if prepared.ties == "first":
+            return target.nearest_votes(np.argsort(distances, kind="stable")[:, :k])
+        kth = distances.min(axis=1) if k == 1 else np.partition(distances, k - 1)[:, k - 1]
+        asked, voters = np.divmod(np.flatnonzero(distances <= kth[:, None] * TIE), known.stop)
+        width, weights = target.n_classes or 1, None if target.n_classes else target.values[voters]
+        totals = np.bincount(asked * width + target.labels[voters], weights, len(kth) * width)
+        counts = np.bincount(asked).astype(float)
+        return Votes.of_totals(totals.reshape(-1, width).astype(float), counts)
+
+    def _terms(self, rows: slice, feature: int) -> Floats:
+        """The feature's part of the squared distances from these rows to the known ones."""
+        if (terms := self._kept.get((rows.start, feature))) is not None:
+            return terms
+        prepared, column = self._prepared, self._prepared.X[:, feature].copy()
+        terms = column[rows, None] - column[: prepared.n_known]
+        terms /= prepared.divisor[feature]
+        terms *= terms
+        terms[~(terms <= prepared.cap[feature])] = prepared.fill[feature]
+        if terms.size <= self._room:
+            self._kept[rows.start, feature], self._room = terms, self._room - terms.size
+        return terms

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
-from statesearch.data.dataset import Dataset, Metric
+from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
 from statesearch.evaluators.knn.definition.column_statistics import ColumnStatistics, statistics_of
-from statesearch.evaluators.knn.definition.target import Target, encode
+from statesearch.evaluators.knn.definition.target import Metric, Target, encode
 
 Scale = Literal["standard", "range", "none"]
 Ties = Literal["vote", "first"]
@@ -32,7 +32,7 @@ class PreparedData:
         groups: A row is never the neighbour of one with the same code.
         n_known: The rows before this one may be neighbours.
         first_asked: The rows from this one on are predicted.
-        columns: The statistics of all rows, for the kernels' error bounds.
+        statistics: The statistics of all rows, for the kernels' error bounds.
     """
 
     k: int
@@ -46,15 +46,16 @@ class PreparedData:
     target: Target
     n_known: int
     first_asked: int
-    columns: ColumnStatistics
+    statistics: ColumnStatistics
 
 
 def prepare(
-    data: Dataset, test: Dataset | None, k: int, scale: Scale, ties: Ties, metric: Metric
+    data: Dataset, test: Floats | None, k: int, scale: Scale, ties: Ties, metric: Metric
 ) -> PreparedData:
-    """Predict `test` from `data` or, without one, each row of `data` from the other groups."""
-    X = data.X if test is None else np.concatenate([data.X, test.X])
-    y = data.y if test is None else np.concatenate([data.y, test.y])
+    """Predict the `test` rows from `data` or else each row of `data` from the other groups."""
+    X = data.X if test is None else np.concatenate([data.X, test])
+    # The test rows' own target is never read: they borrow the first row's.
+    y = data.y if test is None else np.concatenate([data.y, np.full(len(test), data.y[0])])
     categorical = data.categorical
     if categorical.any():
         X = np.where(np.isnan(X) & categorical, -1.0, X)
@@ -72,7 +73,7 @@ def prepare(
             "too far apart for knn to square; correct them, or rescale the column"
         )
     groups = data.inner_groups if test is None else None
-    _check_enough_neighbours(k, data.n_rows, groups, leaves_out=test is None)
+    check_enough_neighbours(k, data.n_rows, groups, leaves_out=test is None)
     return PreparedData(
         k=k,
         ties=ties,
@@ -82,16 +83,17 @@ def prepare(
         cap=np.where(categorical, 0.0, np.inf),
         fill=np.where(categorical, MISMATCH, 2 * (known.deviation / divisor) ** 2),
         groups=(np.arange(len(X)) if groups is None else groups).astype(np.int32),
-        target=encode(y, metric),
+        target=encode(y, len(data.classes), metric),
         n_known=data.n_rows,
         first_asked=0 if test is None else data.n_rows,
-        columns=columns,
+        statistics=columns,
     )
 
 
-def _check_enough_neighbours(
+def check_enough_neighbours(
     k: int, n_rows: int, groups: NDArray[np.intp] | None, leaves_out: bool
 ) -> None:
+    """Refuse a `k` that some row has too few neighbours for."""
     left_out = int(leaves_out) if groups is None else int(np.bincount(groups).max())
     if k <= (available := n_rows - left_out):
         return

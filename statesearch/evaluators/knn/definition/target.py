@@ -1,14 +1,16 @@
 """The target, in a form whose sums are exact, and the metric in exact arithmetic."""
 
-from collections import Counter
+import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
-from statesearch.data.dataset import Metric
+from statesearch.evaluators.knn.definition.votes import Votes
+
+Metric = Literal["accuracy", "balanced_accuracy", "d2_brier_score", "balanced_d2_brier_score", "r2"]
 
 
 class Target(NamedTuple):
@@ -20,45 +22,67 @@ class Target(NamedTuple):
         values: With classes, the share of the score that the row carries is one over its value.
             A numeric target is shifted and scaled, which R^2 ignores, to multiples of a power of
             two within +-1/2. Any sum of them is then exact, so the voters' order cannot matter.
-        unit: The loss that makes the score 0: the sum of squares about the mean or, with classes,
-            a power of two that brings one row's loss near 1.
+        brier: Whether a row's credit is 1 less half its Brier score, and not whether it is right.
+        unit: With classes, a row's loss is 1 less its credit, times this, over its value. It is a
+            power of two that brings the loss near 1.
+        null_loss: The loss that makes the score 0.
         grid: Any sum, over the rows, of multiples of this that are at most 2 is exact.
     """
 
     n_classes: int
     labels: NDArray[np.int32]
     values: Floats
+    brier: bool
     unit: float
+    null_loss: float
     grid: float
 
-    def score(self, outcomes: NDArray[np.float64], counts: NDArray[np.intp]) -> float:
-        """The metric, where each row's credit or prediction is its outcome over its count."""
-        if self.n_classes:
-            parts = (counts * self.values)[outcomes > 0].astype(np.int64).tolist()
-            return float(sum(Fraction(rows, part) for part, rows in Counter(parts).items()))
-        errors = counts * self.values - outcomes
+    def nearest_votes(self, voters: NDArray[np.intp]) -> Votes:
+        """The votes under `ties=first`, from each row's voters, nearest first."""
+        weights = np.ones(1) if self.n_classes else self.values[voters]
+        return Votes.of_nearest(self.labels[voters], weights, self.n_classes or 1)
+
+    def score(self, votes: Votes) -> float:
+        """The metric, from the votes on every row."""
+        totals, counts = votes.totals, votes.counts
+        if not self.n_classes:
+            errors = counts * self.values - totals[:, 0]
+            loss = sum(
+                _sum_of_squares(errors[counts == count]) / int(count) ** 2
+                for count in np.unique(counts)
+            )
+            return 1.0 - float(loss) / self.null_loss
+        own = np.arange(len(counts)), self.labels
+        if not self.brier:
+            return float(_sum_of_ratios(votes.leads[own], votes.leads.sum(axis=1) * self.values))
+        squares = (totals * totals).sum(axis=1) - 2 * counts * totals[own] + counts * counts
         loss = sum(
-            _sum_of_squares(errors[counts == count]) / count**2
-            for count in np.unique(counts).tolist()
+            _sum_of_ratios(squares[rows], counts[rows] ** 2) / int(value)
+            for value in np.unique(self.values)
+            for rows in [self.values == value]
         )
-        return 1.0 - float(loss) / self.unit
+        return 1.0 - float(loss) * self.unit / 2 / self.null_loss
 
 
-def encode(y: NDArray[np.generic], metric: Metric) -> Target:
+def encode(y: NDArray[np.generic], n_classes: int, metric: Metric) -> Target:
     """The target of these rows under this metric."""
     bits = 52 - len(y).bit_length()
     if metric == "r2":
         values = _on_a_grid(y.astype(np.float64), bits)
-        total = _sum_of_squares(values) - Fraction(values.sum()) ** 2 / len(values)
-        return Target(0, np.zeros(len(y), np.int32), values, float(total), 2.0**-bits)
-    labels = y.astype(np.int32)
-    sizes = np.bincount(labels)
-    if metric == "accuracy":
-        values = np.full(len(y), float(len(y)))
-    else:
+        spread = _sum_of_squares(values) - Fraction(values.sum()) ** 2 / len(values)
+        return Target(0, np.zeros(len(y), np.int32), values, False, 1.0, float(spread), 2.0**-bits)
+    labels, brier = y.astype(np.int32), metric.endswith("d2_brier_score")
+    sizes = np.bincount(labels, minlength=n_classes)
+    if metric.startswith("balanced"):
         values = (sizes * np.count_nonzero(sizes))[labels].astype(np.float64)
+        purity = Fraction(1, int(np.count_nonzero(sizes)))
+    else:
+        values = np.full(len(y), float(len(y)))
+        purity = Fraction(int(sizes @ sizes), len(y) ** 2)
     unit = 2.0 ** (int(values.min()).bit_length() - 1)
-    return Target(len(sizes), labels, values, unit, 2.0**-bits)
+    # Predicting the classes' shares has a Brier score of 1 less the sum of their squares.
+    null_loss = unit * float(1 - purity) / 2 if brier else unit
+    return Target(len(sizes), labels, values, brier, unit, null_loss, 2.0**-bits)
 
 
 def _on_a_grid(y: Floats, bits: int) -> Floats:
@@ -76,4 +100,13 @@ def _on_a_grid(y: Floats, bits: int) -> Floats:
 
 def _sum_of_squares(values: Floats) -> Fraction:
     """Exact, for multiples of 2^-52."""
-    return Fraction(sum(int(step) ** 2 for step in np.ldexp(values, 52).tolist()), 4**52)
+    return Fraction(sum(step * step for step in map(int, np.ldexp(values, 52).tolist())), 4**52)
+
+
+def _sum_of_ratios(above: NDArray[np.generic], below: Floats) -> Fraction:
+    """Exact, for whole numbers."""
+    sums: dict[float, int] = {}
+    for numerator, denominator in zip(above.astype(np.int64).tolist(), below.tolist(), strict=True):
+        sums[denominator] = sums.get(denominator, 0) + numerator
+    common = math.lcm(*map(int, sums))
+    return Fraction(sum(total * (common // int(each)) for each, total in sums.items()), common)

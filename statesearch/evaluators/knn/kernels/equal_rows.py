@@ -1,9 +1,9 @@
 """A shortcut for adding features where many rows are equal, as on discrete or sparse data.
 
-A row with at least k equals, equal to it on the whole subset and outside its group, is at distance 0
-from its k-th neighbour. Exactly those equals vote, so counting replaces measuring. Equals are looked
-for within each crowd of rows that are equal on the base. This needs float32 to keep different
-values different; a missing number equals nothing.
+A row with at least k equals on the whole subset, outside its group, is at distance 0 from its k-th
+neighbour. Exactly those vote, so counting replaces measuring. They are looked for within each
+crowd: many rows that are equal on the base. This needs float32 to keep different values different;
+a missing number equals nothing.
 """
 
 from typing import Any
@@ -82,7 +82,7 @@ def count_equals(
     sums: Floats,
     counted: NDArray[np.uint16],
 ) -> None:
-    """Charge the rows with enough equals to `sums`, and mark them in `counted`, for some bundles."""
+    """For some bundles, charge the rows with enough equals, and mark them in `counted`."""
     for job in range(len(sums)):
         z = bundles.z[first_bundle + job]
         usable = bits(load(bundles.exact_to, first_bundle + job) >= 0)
@@ -157,7 +157,7 @@ def _charge_groups(
             if bits(decided):
                 outcome, shares = total, as_floats(count)
                 if target.n_classes:
-                    outcome, shares = credit(votes, load(votes, target.labels[row]))
+                    outcome, shares = credit(target, votes, count, load(votes, target.labels[row]))
                 loss = loss_of(target, splat(target.values[row]), outcome, shares)
                 charge(sums, 0, loss, decided)
                 counted[row] |= bits(decided)

@@ -3,28 +3,25 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Ints
 from statesearch.evaluators.jit.compiling import kernel
-from statesearch.evaluators.knn.definition.target import Target
 
 
 @kernel
-def predict_first(
+def find_nearest(
     columns: Floats,
     divisor: Floats,
     cap: Floats,
     fill: Floats,
     groups: NDArray[np.int32],
-    target: Target,
-    k: int,
     n_known: int,
     first: int,
-    outcomes: Floats,
+    nearest: Ints,
 ) -> None:
-    """From row `first` on, fill `outcomes` with each row's credit, or its voters' sum."""
-    distances = np.empty(n_known)
-    voters, votes = np.empty(k + 1, np.int64), np.empty(target.n_classes, np.int64)
-    for query in range(first, first + len(outcomes)):
+    """From row `first` on, fill `nearest` with each row's voters, the nearest first."""
+    k = nearest.shape[1]
+    distances, voters = np.empty(n_known), np.empty(k + 1, np.intp)
+    for query in range(first, first + len(nearest)):
         for row in range(n_known):
             distances[row] = np.inf if groups[row] == groups[query] else 0.0
         for f in range(len(columns)):
@@ -40,19 +37,5 @@ def predict_first(
                 voters[rank] = voters[rank - 1]
                 rank -= 1
             voters[rank] = row
-
-        outcome = 0.0
-        if target.n_classes:
-            for rank in range(k):
-                votes[target.labels[voters[rank]]] = 0
-            for rank in range(k):
-                votes[target.labels[voters[rank]]] += 1
-            winner = target.labels[voters[0]]
-            for rank in range(k):
-                if votes[target.labels[voters[rank]]] > votes[winner]:
-                    winner = target.labels[voters[rank]]
-            outcome = 1.0 if winner == target.labels[query] else 0.0
-        else:
-            for rank in range(k):
-                outcome += target.values[voters[rank]]
-        outcomes[query - first] = outcome
+        for rank in range(k):
+            nearest[query - first, rank] = voters[rank]

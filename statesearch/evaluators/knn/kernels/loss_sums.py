@@ -14,7 +14,6 @@ from statesearch.evaluators.jit.vectors import (
     Lanes,
     fused,
     load,
-    splat,
     store,
     sum_of,
     where,
@@ -29,14 +28,14 @@ LIMBS = 3
 def loss_of(target: Target, value: Lanes, outcome: Lanes, count: Lanes) -> Any:
     """The limbs of a verdict's loss. `value` is the query row's in the target."""
     if target.n_classes:
-        numerator, rest = (count - outcome) * target.unit, splat(0.0)
-        denominator = count * value
+        numerator, denominator = (count - outcome) * target.unit, count * value
+        inverse = 1 / denominator
+        rest = fused(0 - count, value, denominator) * (numerator * inverse)
     else:
         miss = count * value - outcome
-        numerator = miss * miss
+        numerator, denominator = miss * miss, count * count
+        inverse = 1 / denominator
         rest = fused(miss, miss, 0 - numerator)
-        denominator = count * count
-    inverse = 1 / denominator
     high = numerator * inverse
     low = (fused(0 - high, denominator, numerator) + rest) * inverse
     magic = 1.5 * 2.0**52 * target.grid
@@ -74,7 +73,7 @@ def read_totals(sums: Floats, target: Target, scores: Floats) -> None:
 
 @inlined
 def _score(high: float, rest: float, target: Target) -> float:
-    if not target.n_classes:
-        return 1 - (high + rest) / target.unit
+    if target.brier or not target.n_classes:
+        return 1 - (high + rest) / target.null_loss
     share = ((target.unit - high) - rest) / target.unit
     return share if share > 1e-16 else 0.0  # Less than any row's credit is rounding.

@@ -13,6 +13,7 @@ from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge, loss_of, read_totals
 from statesearch.evaluators.knn.kernels.sorted_rows import Rows
+from statesearch.evaluators.knn.kernels.voting import brier_credit
 
 
 def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Floats:
@@ -55,16 +56,20 @@ def _charge_columns(
                     continue
                 own = np.uint32(target.labels[order[position]])
                 agreeing = before[last, own] - before[first, own] - 1
-                beaten, sharing = False, 1
+                beaten, sharing, squares = False, 1, 0.0
                 for label in range(target.n_classes):
                     votes = before[last, label] - before[first, label]
                     beaten |= (label != own) & (votes > agreeing)
                     sharing += votes == agreeing
-                outcomes[position], counts[position] = not beaten, sharing
+                    squares += (label != own) * votes * votes
+                outcome, count = np.float64(not beaten), np.float64(sharing)
+                if target.brier:
+                    outcome, count = brier_credit(last - first - 1.0, agreeing, squares)
+                outcomes[position], counts[position] = outcome, count
         for vector in range((n_rows + WIDTH - 1) // WIDTH):
-            count = load(counts, vector)
-            loss = loss_of(target, load(values, vector), load(outcomes, vector), count)
-            charge(sums, f, loss, count > 0)
+            shares = load(counts, vector)
+            loss = loss_of(target, load(values, vector), load(outcomes, vector), shares)
+            charge(sums, f, loss, shares > 0)
 
 
 @inlined

@@ -15,6 +15,7 @@ from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     align_stack,
+    as_floats,
     bits,
     gather,
     greater,
@@ -56,20 +57,20 @@ def predict_each(
     first: int,
     last: int,
     sums: Floats,
-    verdicts: Floats,
+    tallies: Floats,
 ) -> None:
     """Predict the `asked` from position `first`, a multiple of 16, to before `last`.
 
     Subset i is `features[ends[i] : ends[i + 1]]`, and its losses are added to `sums[i]`. Given
     `keys`, it lays out all rows in `known` for each subset; else the clouds come laid out.
-    If `verdicts` has room, it gets the outcomes, then the counts, of each 16 positions.
+    If `tallies` has room, it gets the counts of voters, then their totals, for each 16 positions.
     """
     align_stack()
     for i in range(len(sums)):
         subset = features[ends[i] : ends[i + 1]]
         if len(keys):
             lay_out(matrix, subset, keys[i], orders[keys[i]], 0, len(matrix.X), known)
-        _predict(matrix, target, candidates, known, asked, subset, first, last, sums[i], verdicts)
+        _predict(matrix, target, candidates, known, asked, subset, first, last, sums[i], tallies)
 
 
 @inlined
@@ -83,7 +84,7 @@ def _predict(
     first: int,
     last: int,
     sums: Floats,
-    verdicts: Floats,
+    tallies: Floats,
 ) -> None:
     exact_to = np.float32(np.inf)
     for feature in subset:
@@ -131,9 +132,14 @@ def _predict(
             polled = voting.poll(candidates, kept, limit, target, own)
         outcome, count = voting.verdict(candidates, kept, limit, target, polled)
         charge(sums, 0, loss_of(target, gather(target.values, rows, 1), outcome, count), active)
-        if len(verdicts):
-            store(verdicts, 2 * vector, outcome)
-            store(verdicts, 2 * vector + 1, count)
+        if len(tallies):
+            own_tallies = tallies[vector]
+            store(own_tallies, 0, as_floats(polled[0]))
+            store(own_tallies, 1, polled[2])
+            if target.n_classes:
+                voting.count_classes(candidates, kept, limit, target)
+            for label in range(target.n_classes):
+                store(own_tallies, 1 + label, as_floats(load(candidates.votes, label)))
 
 
 @inlined

@@ -140,7 +140,9 @@ def in_doubt(
     """The lanes, of those where float32 is `rough`, whose poll is not final."""
     doubt = rough & (count > len(candidates.top))
     if target.n_classes:
-        doubt = doubt & (agreeing > 0) & (agreeing < count)
+        doubt = doubt & (agreeing < count)
+        if not target.brier or target.n_classes == 2:  # Else the other classes' shares matter.
+            doubt = doubt & (agreeing > 0)
     return doubt
 
 
@@ -192,7 +194,7 @@ def is_clear(target: Target, count: Lanes, agreeing: Lanes) -> bool:
     """Whether, in every lane, the query's class wins alone if it has a majority, and else loses."""
     twice = agreeing + agreeing
     close = twice == count if target.n_classes == 2 else twice <= count
-    return target.n_classes > 0 and not bits(close & (agreeing > 0))
+    return target.n_classes > 0 and not target.brier and not bits(close & (agreeing > 0))
 
 
 @inlined
@@ -201,25 +203,46 @@ def verdict(candidates: Candidates, kept: int, limit: Lanes, target: Target, pol
     count, agreeing, total = polled
     if not target.n_classes:
         return total, as_floats(count)
+    if target.brier and target.n_classes == 2:
+        others = as_floats(count - agreeing)
+        return brier_credit(as_floats(count), as_floats(agreeing), others * others)
     if target.n_classes == 2 or is_clear(target, count, agreeing):
         twice = agreeing + agreeing
         return where(twice < count, 0.0, 1.0), where(twice == count, 2.0, 1.0)
+    count_classes(candidates, kept, limit, target)
+    return credit(target, candidates.votes, count, agreeing)
+
+
+@inlined
+def count_classes(candidates: Candidates, kept: int, limit: Lanes, target: Target) -> None:
+    """Fill in `votes`, from the rows within the limit."""
     for label in range(target.n_classes):
         store(candidates.votes, label, splat(np.int32(0)))
     for slot in range(kept):
         label = target.labels[candidates.rows[slot]]
-        votes = load(candidates.votes, label)
-        store(
-            candidates.votes, label, where(load(candidates.found, slot) <= limit, votes + 1, votes)
-        )
-    return credit(candidates.votes, agreeing)
+        votes, within = load(candidates.votes, label), load(candidates.found, slot) <= limit
+        store(candidates.votes, label, where(within, votes + 1, votes))
 
 
 @inlined
-def credit(votes: NDArray[np.int32], agreeing: Lanes) -> Any:
+def credit(target: Target, votes: NDArray[np.int32], count: Lanes, agreeing: Lanes) -> Any:
     """The verdict from each class's votes, of which the query's class has `agreeing`."""
+    if target.brier:
+        own = as_floats(agreeing)
+        squares = 0 - own * own
+        for label in range(len(votes)):
+            each = as_floats(load(votes, label))
+            squares = squares + each * each
+        return brier_credit(as_floats(count), own, squares)
     most, sharing = agreeing, splat(np.int32(0))
     for label in range(len(votes)):
         most = greater(most, load(votes, label))
         sharing = where(load(votes, label) == agreeing, sharing + 1, sharing)
     return where(most > agreeing, 0.0, 1.0), as_floats(sharing)
+
+
+@inlined
+def brier_credit(count: Any, agreeing: Any, squares: Any) -> Any:
+    """1 less half the Brier score, as a fraction. `squares` are of the other classes' votes."""
+    others = count - agreeing
+    return count * count - (others * others + squares) * 0.5, count * count

@@ -183,7 +183,7 @@ class _Extensions:
         target, allowances = self._space.target, np.full(len(self._free) + 1, -1.0)
         for count, floor in list(self._floors.items()):
             if count:
-                loss = (1 - floor + 1e-12 * max(1, min(abs(floor), 1e300))) * target.unit
+                loss = (1 - floor + 1e-12 * max(1, min(abs(floor), 1e300))) * target.null_loss
                 allowances[count] = loss + 2 * self._space.n_rows * target.grid
         return allowances
 

@@ -1,11 +1,11 @@
 """Scoring unrelated subsets, and predicting rows, with the kernel in `one_subset`."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.threads import LONGEST_CALL, Threads, cut
 from statesearch.evaluators.jit.vectors import WIDTH
+from statesearch.evaluators.knn.definition.votes import Votes
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, read_totals
 from statesearch.evaluators.knn.kernels.one_subset import predict_each
@@ -13,7 +13,7 @@ from statesearch.evaluators.knn.kernels.sorted_rows import Rows, new_sorted_rows
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
 _NO_KEYS = np.empty(0, np.int64)
-_NO_VERDICTS = np.empty((0, 2, WIDTH))
+_NO_TALLIES = np.empty((0, 2, WIDTH))
 
 
 def score_subsets(space: Workspace, features: Features, ends: Features, threads: Threads) -> Floats:
@@ -22,7 +22,7 @@ def score_subsets(space: Workspace, features: Features, ends: Features, threads:
     each, scores = _cycles(space, space.n_rows, largest), np.empty(n_subsets)
     if n_subsets < 2 * threads.n_threads(each) or each > LONGEST_CALL:
         for i in range(n_subsets):
-            sums, _ = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_VERDICTS, threads)
+            sums, _ = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_TALLIES, threads)
             read_totals(sums, space.target, scores[i:])
         return scores
 
@@ -35,25 +35,24 @@ def score_subsets(space: Workspace, features: Features, ends: Features, threads:
         )
         arrays = (space.matrix, space.target, space.scratch.candidates, ordered, ordered)
         subsets = (own, own_ends, space.keys(own, own_ends), space.orders)
-        predict_each(*arrays, *subsets, 0, space.n_rows, sums, _NO_VERDICTS)
+        predict_each(*arrays, *subsets, 0, space.n_rows, sums, _NO_TALLIES)
         read_totals(sums, space.target, scores[some])
 
     threads.share(work, cut(n_subsets, threads.n_tasks(each * n_subsets)), each * n_subsets)
     return scores
 
 
-def predict(
-    space: Workspace, subset: Features, threads: Threads
-) -> tuple[Floats, NDArray[np.intp]]:
-    """Each asked row's credit or prediction, as a numerator and a denominator."""
-    n_asked = space.n_rows - space.prepared.first_asked
-    verdicts = np.empty((-(-n_asked // WIDTH), 2, WIDTH))
-    in_order = _by_rows(space, subset, verdicts, threads)[1][:n_asked].argsort()
-    return verdicts[:, 0].ravel()[in_order], verdicts[:, 1].ravel()[in_order].astype(np.intp)
+def find_votes(space: Workspace, subset: Features, threads: Threads) -> Votes:
+    """The votes on each asked row."""
+    n_asked, width = space.n_rows - space.prepared.first_asked, 1 + (space.target.n_classes or 1)
+    tallies = np.empty((-(-n_asked // WIDTH), width, WIDTH))
+    in_order = _by_rows(space, subset, tallies, threads)[1][:n_asked].argsort()
+    by_row = tallies.transpose(0, 2, 1).reshape(-1, width)[in_order]
+    return Votes.of_totals(by_row[:, 1:], by_row[:, 0])
 
 
 def _by_rows(
-    space: Workspace, subset: Features, verdicts: Floats, threads: Threads
+    space: Workspace, subset: Features, tallies: Floats, threads: Threads
 ) -> tuple[Floats, Rows]:
     """One subset, with the rows shared out. Returns its losses, and the rows in the order asked."""
     prepared, key = space.prepared, space.key(subset)
@@ -66,9 +65,12 @@ def _by_rows(
     sums = np.zeros((len(tasks), 1, LIMBS, WIDTH))
     subsets = (subset, np.array([0, len(subset)]), _NO_KEYS, space.orders)
 
+    # Under accuracy, a poll is final before each class's share is known.
+    target = space.target._replace(brier=True) if len(tallies) else space.target
+
     def work(i: int) -> None:
-        arrays = (space.matrix, space.target, space.scratch.candidates, known, asked)
-        predict_each(*arrays, *subsets, tasks[i].start, tasks[i].stop, sums[i], verdicts)
+        arrays = (space.matrix, target, space.scratch.candidates, known, asked)
+        predict_each(*arrays, *subsets, tasks[i].start, tasks[i].stop, sums[i], tallies)
 
     threads.share(work, range(len(tasks)), cycles)
     return sums.sum(axis=0), asked.rows
