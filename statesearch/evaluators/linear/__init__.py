@@ -1,0 +1,1 @@
+"""Linear learners, which score all the children of a subset in one pass."""

@@ -1,0 +1,153 @@
+"""What a linear learner's outputs say about the rows, and the score that they earn.
+
+Outputs are arrays of (..., outputs, rows). A number or two classes have one output, and more
+classes one each. Those of classes are either fitted indicators or logits.
+"""
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+from statesearch.data.dataset import Dataset
+from statesearch.resampling.metrics import Metric
+
+TOLERANCE = 1e-6
+
+# Outputs this close are equal but for rounding, and the first class wins by every route.
+_TIE = 1e-12
+_DIGITS = 10
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def rounded(scores: Floats, unit: float = 1.0) -> Floats:
+    """Scores without the digits in which copied columns differ."""
+    return (scores / unit).round(_DIGITS) * unit
+
+
+def targets_of(data: Dataset) -> Floats:
+    """What least squares fits: the number, the second of two classes, or each of more."""
+    if not data.classes:
+        return np.asarray(data.y[None], dtype=np.float64)
+    classes = np.arange(len(data.classes)) if len(data.classes) > 2 else np.array([1])
+    return np.asarray(data.y == classes[:, None], dtype=np.float64)
+
+
+def balancing(sizes: Floats) -> Floats:
+    """For classes of these sizes, on the last axis, the weights that make them count alike."""
+    even = sizes.sum(axis=-1, keepdims=True) / np.count_nonzero(sizes, axis=-1, keepdims=True)
+    return np.asarray(even / np.where(sizes > 0, sizes, even))
+
+
+def classes_of(outputs: Floats, *, logits: bool) -> Ints:
+    """Each row's predicted class."""
+    if outputs.shape[-2] == 1:
+        return (outputs[..., 0, :] > _threshold(logits)).astype(np.intp)
+    return np.asarray((outputs - _handicaps(outputs)).argmax(axis=-2))
+
+
+def probabilities_of(outputs: Floats, *, logits: bool) -> Floats:
+    """(..., classes, rows). Fitted indicators are clipped, and scaled to add up to 1."""
+    if outputs.shape[-2] == 1:
+        first = np.zeros(outputs.shape) if logits else 1 - outputs
+        outputs = np.concatenate([first, outputs], axis=-2)
+    odds = _odds(outputs.copy(), logits)
+    return np.asarray(odds / odds.sum(axis=-2, keepdims=True))
+
+
+def snapped(outputs: Floats) -> Floats:
+    """Outputs on a grid, so that those which differ only by rounding rank alike."""
+    return outputs + 2.0**15 - 2.0**15
+
+
+@attrs.frozen(eq=False)
+class Judge:
+    """Scores outputs for the rows of a metric, in its order.
+
+    Attributes:
+        logits: Whether the outputs are logits.
+        saturates: Whether two classes are ranked by their probabilities, which tie at 0 and 1.
+        unit: The size of an ordinary score.
+    """
+
+    metric: Metric
+    logits: bool = False
+    saturates: bool = False
+    unit: float = 1.0
+
+    def said(self, outputs: Floats) -> Floats:
+        """The outputs in the form that the metric takes."""
+        form = self.metric.form
+        if form == "credit":
+            return np.asarray(classes_of(outputs, logits=self.logits) == self.metric.y, np.float64)
+        if form == "numbers":
+            return outputs[..., 0, :]
+        if self.metric.name.startswith("roc_auc"):
+            outputs = snapped(outputs)
+        if form == "ranking" and not self.saturates:
+            return outputs[..., 0, :]
+        probabilities = probabilities_of(outputs, logits=self.logits)
+        return probabilities[..., 1, :] if form == "ranking" else probabilities.mT
+
+    def score(self, outputs: Floats) -> Floats:
+        """A score for each of a stack of outputs, which are overwritten."""
+        scores: Floats = self.metric.score_losses(self._losses(outputs))
+        return scores if self.metric.form == "credit" else rounded(scores, self.unit)
+
+    def _losses(self, outputs: Floats) -> Floats:
+        """`metric.losses(said(outputs))`, in fewer passes over the rows."""
+        metric, y = self.metric, self.metric.y
+        if metric.name.startswith("roc_auc") or metric.form == "numbers":
+            return metric.losses(self.said(outputs))
+        if outputs.shape[-2] == 1:
+            return self._losses_of_two(outputs[..., 0, :])
+        if metric.form == "credit":
+            outputs -= _handicaps(outputs)
+            return (_own(outputs, y) < outputs.max(axis=-2)).astype(np.float64)
+        odds = _odds(outputs, self.logits)
+        total = odds.sum(axis=-2)
+        own = _own(odds, y) / total
+        if "log_loss" in metric.name:
+            return _surprise(own)
+        return np.asarray(np.einsum("...cr,...cr->...r", odds, odds) / total**2 - 2 * own + 1)
+
+    def _losses_of_two(self, outputs: Floats) -> Floats:
+        y = self.metric.y
+        if self.metric.form == "credit":
+            return np.not_equal(outputs > _threshold(self.logits), y == 1, out=outputs)
+        if self.logits:
+            outputs *= 1.0 - 2 * y
+            own = np.exp(outputs.clip(-700, 700, out=outputs), out=outputs)
+            own += 1
+            np.reciprocal(own, out=own)
+        else:
+            own = outputs.clip(0, 1, out=outputs)
+        if "log_loss" in self.metric.name:
+            return _surprise(own if self.logits else np.abs(own - (1.0 - y)))
+        own -= 1 if self.logits else y.astype(np.float64)
+        return np.square(own, out=own)
+
+
+def _threshold(logits: bool) -> float:
+    return _TIE if logits else 0.5 + _TIE
+
+
+def _handicaps(outputs: Floats) -> Floats:
+    return _TIE * np.arange(outputs.shape[-2], dtype=np.float64)[:, None]
+
+
+def _odds(outputs: Floats, logits: bool) -> Floats:
+    """Multiples of the probabilities, in place."""
+    if not logits:
+        return outputs.clip(0, 1, out=outputs)
+    outputs -= outputs.max(axis=-2, keepdims=True)
+    return np.exp(outputs, out=outputs)
+
+
+def _own(outputs: Floats, y: Ints) -> Floats:
+    """Each row's output for its own class."""
+    flat = outputs.reshape(*outputs.shape[:-2], -1)
+    return flat.take(y * len(y) + np.arange(len(y)), axis=-1)
+
+
+def _surprise(probabilities: Floats) -> Floats:
+    return -np.log(probabilities.clip(_EPSILON, 1 - _EPSILON))
