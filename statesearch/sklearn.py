@@ -6,32 +6,39 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from time import sleep
 from typing import Any, ClassVar, Self
 
 import attrs
+import narwhals
 import numpy as np
 import portalocker
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from statesearch.api import select
+from statesearch.api import make_procedure
 from statesearch.data.dataset import Dataset, Feature, Task
+from statesearch.data.given import is_unfamiliar
 from statesearch.data.load import load
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.engine.space.settings import Settings, feature_keys
 from statesearch.errors import DataError, FileError, OptionError
-from statesearch.evaluators.protocols import Evaluator
+from statesearch.evaluators.wrappers.as_given import take_columns
 from statesearch.evaluators.wrappers.description import describe
+from statesearch.evaluators.wrappers.parameters import is_routing, requests_weights
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
-from statesearch.procedure import DEFAULT_EVALUATOR, DEFAULT_STRATEGY
+from statesearch.keywords import ProcedureKeywords
 from statesearch.specs import make_evaluator
 
 __all__ = ["SearchSelector"]
+
+_SECONDS_BETWEEN_TRIES = 0.05
 
 
 class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
@@ -42,8 +49,9 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         evaluator: A scikit-learn estimator, a spec such as `"knn:k=3"`, or an evaluator.
         strategy: A spec such as `"sffs"`, or a strategy.
-        cv: The folds on which an estimator is scored, as in `cross_val_score`.
-        scoring: How an estimator is scored, as in `cross_val_score`.
+        cv: The folds on which an estimator is scored: a number, a splitter or a list of splits.
+        scoring: A scikit-learn scoring name or scorer. By default accuracy, balanced accuracy
+            when one class has over three quarters of the rows, or R²; not the estimator's `score`.
         task: Classification or regression. By default the estimator says, or else y's values do.
         categorical: Columns to read as labels, even if they hold numbers.
         include: Columns of a frame to search although they look like identifiers, text or dates.
@@ -61,13 +69,13 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         [6, 9, 12]
     """
 
-    # As with scikit-learn's group splitters: routed groups should never pass it by unnoticed.
-    __metadata_request__fit: ClassVar = {"groups": True}
+    # As with scikit-learn's group splitters: these should never pass it by unnoticed.
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
 
     def __init__(
         self,
-        evaluator: Any = DEFAULT_EVALUATOR,
-        strategy: Any = DEFAULT_STRATEGY,
+        evaluator: Any = None,
+        strategy: Any = None,
         *,
         cv: Any = None,
         scoring: Any = None,
@@ -123,62 +131,101 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.journal = journal
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None, time: Any = None) -> Self:
-        """Search. Rows of one of the `groups`, or near in `time`, are held out together."""
+    def fit(
+        self, X: Any, y: Any = None, groups: Any = None, time: Any = None, **params: Any
+    ) -> Self:
+        """Search. Rows of one of the `groups`, or near in `time`, are held out together.
+
+        Among `params`, `sample_weight` counts in fitting and in scoring. The others go to the
+        estimator's `fit`.
+        """
         if self.__sklearn_is_fitted__():
             del self.result_, self.support_  # Or a fit that fails would leave the old answer.
-        keywords = {name: getattr(self, name) for name in attrs.fields_dict(Settings)}
-        settings = Settings.from_keywords(keywords)
-        evaluator = self._evaluator(settings.seed)
-        data, unfit = self._load(X, y, groups, time, evaluator)
+        weights, fit_params = self._routed(params)
+        evaluator = self._evaluator(fit_params)
+        keywords = {name: getattr(self, name) for name in ProcedureKeywords.__annotations__}
+        procedure = make_procedure(self.strategy, evaluator, keywords)
+        data, unfit = self._load(X, y, row_groups=groups, time=time, weights=weights)
         self._saw_nan = bool(np.isnan(data.X).any())
-        keywords["excluded"] = (*feature_keys(settings.excluded), *unfit)
-        with _journal_for(self.journal, data, evaluator, self.preselect) as keywords["journal"]:
+        excluded = (*procedure.settings.excluded, *unfit)
+        with _journal_for(self.journal, data, evaluator, self.preselect) as journal:
             try:
-                result = select(
-                    data,
-                    self.strategy,
-                    evaluator,
-                    preselect=self.preselect,
-                    keep=self.keep,
-                    **keywords,
-                )
+                self._keep(procedure.changing(excluded=excluded, journal=journal).run(data))
             except Interrupted as interrupt:
                 if interrupt.result is not None:
                     self._keep(interrupt.result)
                 raise
-        self._keep(result)
         return self
 
     def transform(self, X: Any) -> Any:
-        """The chosen columns."""
-        try:
+        """The chosen columns. Where `set_output` asks for a frame, they keep their types."""
+        if not hasattr(X, "columns"):
             return super().transform(X)
-        except np.exceptions.DTypePromotionError:
-            # scikit-learn converts the whole frame first, and dates share no type with numbers.
-            return X.iloc[:, self.get_support()].to_numpy()
+        check_is_fitted(self)
+        # Before any conversion: the other columns may share no type with these.
+        validate_data(self, X, skip_check_array=True, reset=False)
+        kept = take_columns(X, self.get_support(indices=True))
+        own = getattr(self, "_sklearn_output_config", {})
+        wanted = own.get("transform", get_config()["transform_output"])
+        if wanted == "default":
+            return np.asarray(kept)
+        frame = narwhals.from_native(kept)
+        return frame.to_pandas() if wanted == "pandas" else frame.to_polars()
+
+    def get_metadata_routing(self) -> Any:
+        """Its own requests, and those of its estimator's `fit`."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if self._estimator is not None:
+            mapping = MethodMapping().add(caller="fit", callee="fit")
+            router.add(estimator=self._estimator, method_mapping=mapping)
+        return router
+
+    @property
+    def _estimator(self) -> Any:
+        """The user's own estimator, if the evaluator is one."""
+        if isinstance(self.evaluator, Wrapper):
+            return self.evaluator.estimator
+        is_bare = hasattr(self.evaluator, "fit") and not hasattr(self.evaluator, "bind")
+        return self.evaluator if is_bare else None
+
+    def _routed(self, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The weights and the other keywords; under routing, those that the estimator requests."""
+        weights = params.get("sample_weight")
+        if is_routing() and self._estimator is not None:
+            params = dict(process_routing(self, "fit", **params)["estimator"]["fit"])
+            if not requests_weights(self._estimator, "score"):
+                weights = None
+        return params.pop("sample_weight", weights), params
 
     def _keep(self, result: Result) -> None:
         self.result_ = result
         self.support_ = np.isin(np.arange(self.n_features_in_), result.indices)
 
-    def _evaluator(self, seed: int) -> Evaluator:
-        evaluator = make_evaluator(self.evaluator)
+    def _evaluator(self, fit_params: dict[str, Any]) -> Any:
+        """The evaluator, with the options that were given beside it."""
         given = {"cv": self.cv, "scoring": self.scoring}
         given = {name: value for name, value in given.items() if value is not None}
+        evaluator = self.evaluator
+        if evaluator is not None and evaluator != "auto":
+            evaluator = make_evaluator(evaluator)
+        if isinstance(evaluator, Wrapper):
+            given["fit_params"] = {**(evaluator.fit_params or {}), **fit_params} or None
+            if evaluator is not self.evaluator:
+                given["seed"] = self.seed or 0
+        elif fit_params:
+            raise OptionError(
+                f"fit got {' and '.join(fit_params)}, which only an estimator of your own can take"
+            )
         if isinstance(evaluator, CrossValidated):
-            is_bare = hasattr(self.evaluator, "fit")
-            return attrs.evolve(evaluator, **given, seed=seed if is_bare else evaluator.seed)
+            return attrs.evolve(evaluator, **given)
         if given:
             raise OptionError(
                 f"{' and '.join(given)} can be given with an estimator only, "
-                f"not with {self.evaluator!r}"
+                f"not with {self.evaluator or 'the default evaluator'!r}"
             )
         return evaluator
 
-    def _load(
-        self, X: Any, y: Any, groups: Any, time: Any, evaluator: Evaluator
-    ) -> tuple[Dataset, list[int]]:
+    def _load(self, X: Any, y: Any, **rows: Any) -> tuple[Dataset, list[int]]:
         """The table, with a feature for each of X's columns; and those that may not be chosen."""
         if y is None:
             raise DataError("SearchSelector requires y to be passed, but the target y is None")
@@ -194,16 +241,14 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             ensure_all_finite=False,
             ensure_min_samples=2,
         )
-        implied = task_of(evaluator.estimator) if isinstance(evaluator, Wrapper) else None
         data = load(
             X,
             target=y,
-            row_groups=groups,
-            time=time,
-            task=self.task or implied,
+            task=None if is_unfamiliar(y) else self.task or task_of(self._estimator),
             categorical=self.categorical,
             include=self.include,
             match_case=True,  # As the pipeline's other steps do.
+            **rows,
         )
         if data.n_features == self.n_features_in_:
             return data, []
@@ -225,9 +270,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.sparse = tags.input_tags.string = True
-        given = self.evaluator
-        estimator = given.estimator if isinstance(given, Wrapper) else given
-        tags.input_tags.allow_nan = getattr(self, "_saw_nan", False) or _takes_nan(estimator)
+        tags.input_tags.allow_nan = getattr(self, "_saw_nan", False) or _takes_nan(self._estimator)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -251,22 +294,38 @@ def _with_every_column(data: Dataset, n_columns: int) -> tuple[Dataset, list[int
     X = np.zeros((data.n_rows, n_columns))
     X[:, is_loaded] = data.X
     features = tuple(loaded.get(name, Feature(name)) for name in names)
-    return attrs.evolve(data, X=X, features=features), np.flatnonzero(~is_loaded).tolist()
+    given = data.given and attrs.evolve(data.given, columns=np.arange(n_columns))
+    return attrs.evolve(data, X=X, features=features, given=given), np.flatnonzero(
+        ~is_loaded
+    ).tolist()
 
 
 @contextlib.contextmanager
 def _journal_for(folder: Any, data: Dataset, *evaluators: Any) -> Iterator[Any]:
     """This fit's journal in the folder. A file that `select` began is used as it is."""
-    if not isinstance(folder, str | os.PathLike) or Path(folder).is_file():
+    if not isinstance(folder, str | os.PathLike):
         yield folder
         return
-    name = hashlib.sha256(f"{data.fingerprint} {describe(evaluators)}".encode()).hexdigest()[:16]
+    journal = Path(folder)
+    if not journal.is_file():
+        owner = f"{data.fingerprint} {describe(evaluators)}"
+        journal /= f"{hashlib.sha256(owner.encode()).hexdigest()[:16]}.journal"
     try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        turn = Path(folder, f".{name}.lock").open("ab")  # noqa: SIM115
+        journal.parent.mkdir(parents=True, exist_ok=True)
+        turn = journal.with_name(f".{journal.stem}.lock").open("ab")
     except OSError as error:
         raise FileError(f"cannot keep journals in {folder}: {error.strerror}") from error
     with turn:
         # Parallel clones may want the same scores. The later one waits, and then reads them.
-        portalocker.lock(turn, portalocker.LOCK_EX)
-        yield Path(folder, f"{name}.journal")
+        while _is_taken(turn):
+            sleep(_SECONDS_BETWEEN_TRIES)
+        yield journal
+
+
+def _is_taken(file: Any) -> bool:
+    """Try to lock the file. A blocking lock would give up after ten seconds on Windows."""
+    try:
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+    except portalocker.LockException as error:  # A file system may have no locks.
+        return isinstance(error, portalocker.AlreadyLocked)
+    return False

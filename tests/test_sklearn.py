@@ -1,4 +1,3 @@
-import inspect
 import pickle
 
 import attrs
@@ -66,7 +65,7 @@ def test_it_passes_scikit_learns_checks(selector):
 
 def test_it_takes_every_keyword_of_a_search_with_the_same_default():
     ours = SearchSelector().get_params()
-    of_select = set(inspect.signature(ss.select).parameters) - {"data", "keywords"}
+    of_select = {"strategy", "evaluator", "preselect", "keep"}
     its_own = {"cv", "scoring", "task", "categorical", "include"}
     assert ours.keys() == attrs.fields_dict(ss.Settings).keys() | of_select | its_own
     keywords = {name: ours[name] for name in attrs.fields_dict(ss.Settings)}

@@ -81,7 +81,7 @@ def keep_given(
         isinstance(source, np.ndarray) and (source.dtype == np.float64 or source.ndim != 2)
     )
     table = None if is_plain else source
-    shape = getattr(source, "shape", ())
+    shape: Any = getattr(source, "shape", ())
     if len(shape) != 2:
         shape = (len(X) if rows is None else np.shape(target)[0], max(columns) + 1)
     rows = np.arange(len(X)) if rows is None else rows
@@ -95,7 +95,7 @@ def keep_given(
         )
         digest = hashlib.sha256(X.tobytes()).digest()
         signs = np.zeros(shape, dtype=np.int8)
-        signs[np.ix_(rows, columns)] = np.sign(np.where(infinite, X, 0))
+        signs[np.ix_(rows, np.array(columns))] = np.sign(np.where(infinite, X, 0))
         X[infinite] = np.nan
 
     if kind := _unfamiliar_kind(target):
@@ -127,8 +127,7 @@ def keep_given(
 def _unfamiliar_kind(target: Any) -> str | None:
     if fields := getattr(getattr(target, "dtype", None), "names", None):
         return f"a record with the fields {', '.join(fields)}, as in survival analysis"
+    shape: tuple[int, ...] = getattr(target, "shape", ())
     if isinstance(target, list | tuple) and target and isinstance(target[0], list | tuple):
         shape = (len(target), len(target[0]))
-    else:
-        shape = getattr(target, "shape", ())
     return f"a table of {shape[1]} columns" if len(shape) == 2 and shape[1] > 1 else None

@@ -24,7 +24,8 @@ class AsGiven(Encoding):
         self._model = given_cells(train._replace(positions=train.positions[:1]), columns)
 
     def __call__(self, rows: Rows) -> Any:
-        if has_table(rows.data) and (rows.data.given.columns[self.columns] >= 0).all():
+        given = rows.data.given
+        if given and has_table(rows.data) and (given.columns[self.columns] >= 0).all():
             cells = given_cells(rows, self.columns)
             if _form(cells) == _form(self._model):
                 return cells
@@ -76,18 +77,13 @@ def has_table(data: Dataset) -> bool:
     return data.given is not None and data.given.table is not None
 
 
-def column_name(data: Dataset, feature: int) -> Any:
-    """A feature's name as the user's frame has it."""
-    if has_table(data) and hasattr(data.given.table, "columns"):
-        return column_names(data)[data.given.columns[feature]]
-    return data.features[feature].name
-
-
-def column_names(data: Dataset) -> Sequence[Any]:
-    """The names of all the columns that were given, also of those that are no features."""
-    if has_table(data) and hasattr(data.given.table, "columns"):
-        return getattr(data.given.table, "column_names", data.given.table.columns)
-    return data.feature_names
+def column_names(data: Dataset) -> tuple[list[Any], list[Any]]:
+    """The names of all the columns that were given, and of the features, as the user has them."""
+    given = data.given
+    if given is None or not hasattr(given.table, "columns"):
+        return list(data.feature_names), list(data.feature_names)
+    names = list(getattr(given.table, "column_names", given.table.columns))
+    return names, [names[at] for at in given.columns]
 
 
 def given_cells(rows: Rows, columns: Sequence[int]) -> Any:

@@ -32,8 +32,8 @@ def importances(estimator: Any, n_columns: int) -> Floats | None:
     if (slopes := slopes_of(estimator)) is not None:
         found = (slopes**2).sum(axis=0)
     else:
-        found = getattr(estimator, "feature_importances_", None)
-    return np.asarray(found, dtype=np.float64) if np.shape(found) == (n_columns,) else None
+        found = np.asarray(getattr(estimator, "feature_importances_", ()))
+    return np.asarray(found, dtype=np.float64) if found.shape == (n_columns,) else None
 
 
 def slopes_of(estimator: Any) -> Floats | None:

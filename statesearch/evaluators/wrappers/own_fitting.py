@@ -30,7 +30,8 @@ class OwnFitter(Fitter):
         labels = as_given.own_labels(data) if data.classes else np.arange(0)
         super().__init__(wrapper.estimator, wrapper.scoring, wrapper.seed, data, labels)
         self._categorical, self._fit_params = wrapper.categorical, wrapper.fit_params or {}
-        self._names = as_given.column_names(data)
+        names, self._feature_names = as_given.column_names(data)
+        self._names = set(names)
         self._named = parameters.columns_named(self.estimator, self._names)
         self._counts = parameters.column_counts(self.estimator)
         self._must_encode = data.categorical
@@ -107,15 +108,15 @@ class OwnFitter(Fitter):
     ) -> EstimatorModel:
         encoding = learn(train, columns)
         estimator = clone(self.estimator, safe=False)
+        absent = self._names - {self._feature_names[at] for at in columns}
         if self._named:
-            absent = set(self._names) - {as_given.column_name(train.data, at) for at in columns}
             estimator.set_params(**parameters.without_columns(self._named, absent))
         if cap:
             width = len(encoding.owners)
             estimator.set_params(**{name: min(n, width) for name, n in self._counts.items()})
         if recode:
             estimator = Recoded(estimator)
-        keywords = _for_rows(self._fit_params, train, columns, self._names)
+        keywords = _for_rows(self._fit_params, train, columns, absent)
         keywords |= dict.fromkeys(self._weight_keywords, train.weights)
         with config_context(enable_metadata_routing=self._routed):
             estimator.fit(encoding(train), self.scoring.target(train), **keywords)
@@ -131,14 +132,13 @@ def _takes_sparse(estimator: Any) -> bool:
 
 
 def _for_rows(
-    fit_params: Mapping[str, Any], train: Rows, columns: Sequence[int], names: Sequence[Any]
+    fit_params: Mapping[str, Any], train: Rows, columns: Sequence[int], absent: set[Any]
 ) -> dict[str, Any]:
     """Values for each row are cut to the training rows; tables and names, to the subset."""
     data, given = train.data, train.data.given
     n_rows, n_columns = given.shape if given else data.X.shape
     rows = given.rows[train.positions] if given else train.positions
     kept = given.columns[list(columns)] if given else np.array(columns)
-    absent = set(names) - {as_given.column_name(data, at) for at in columns}
 
     def cut_columns(value: Any) -> Any:
         if getattr(value, "shape", ())[1:] == (n_columns,):

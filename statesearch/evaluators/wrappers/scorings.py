@@ -49,8 +49,8 @@ class Scoring:
     def target(self, rows: Rows) -> NDArray[Any]:
         """The rows' target as the estimator sees it."""
         if self._target is not None and rows.data.given is not None:
-            return self._target[rows.data.given.rows[rows.positions]]
-        return self.labels[rows.y] if rows.data.classes else rows.y
+            return self._target.take(rows.data.given.rows[rows.positions], axis=0)
+        return np.asarray(self.labels[rows.y] if rows.data.classes else rows.y)
 
     def __call__(self, estimator: Any, X: Any, rows: Rows) -> float:
         """scikit-learn's score for the rows, whose columns are X."""
