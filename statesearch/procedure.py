@@ -1,7 +1,7 @@
 """Everything that turns a table into a subset, as one value that can be run on any rows."""
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import attrs
@@ -18,14 +18,13 @@ from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import OptionError
-from statesearch.evaluators.protocols import Evaluator, Learner
+from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
 from statesearch.siblings import sibling_journal
 from statesearch.specs import identity_of, make_evaluator, make_strategy, spec_of
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"
-_NEIGHBOURS_FOR_FILTERS = 5
 
 
 def _evaluator_or_none(given: Any) -> Evaluator | None:
@@ -58,6 +57,18 @@ class BaseProcedure(abc.ABC):
     @abc.abstractmethod
     def identity(self) -> str:
         """What a journal knows this procedure's scores by."""
+
+    def learner_for(self, result: Result) -> Evaluator:
+        """What predicts held-out rows with this result's features, if it is a learner."""
+        return self.behind(result).evaluator
+
+    def rivals(self, data: Dataset) -> Sequence[Evaluator]:
+        """The learners whose best score is that of all features; by default, the selection's."""
+        return ()
+
+    def held_out_metric(self, data: Dataset) -> str | None:
+        """The metric on held-out rows; by default, the learner's own."""
+        return None
 
     def changing(self, **settings: Any) -> Self:
         """The same procedure with these settings."""
@@ -173,14 +184,6 @@ class Procedure(BaseProcedure):
             data,
             bind_helper=lambda helper: Procedure(self.strategy, helper).objective(data),
         )
-
-    def learner(self, fewest_rows: int) -> tuple[Learner, str]:
-        """What predicts held-out rows, and its spec."""
-        learner = self.evaluator
-        if not isinstance(learner, Learner):
-            learner = make_evaluator(f"knn:k={min(_NEIGHBOURS_FOR_FILTERS, fewest_rows)}")
-        assert isinstance(learner, Learner)
-        return learner, spec_of("evaluator", learner)
 
 
 def _at_least(size: int, settings: Settings, data: Dataset) -> Settings:

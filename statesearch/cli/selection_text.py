@@ -47,6 +47,8 @@ def print_assessment(found: Assessment, command: Command) -> None:
         print_table(headings, rows[:_MOST_REASONS])
         if len(rows) > _MOST_REASONS:
             say(f"({len(rows) - _MOST_REASONS:,} more features are in --json)")
+        for line in tables.reason_notes(found):
+            say(line)
     say()
     held_out = {point.size: point.score for point in found.by_size}
     print_sizes(found.result, held_out, _MOST_SIZES_BESIDE_THE_REST)
@@ -70,8 +72,10 @@ def print_sizes(result: Result, held_out: Mapping[int, float], most: int) -> Non
     first = max(min(n_below - (most - 2 if held_out else most // 2), len(states) - most), 0)
     rows, above = [], Subset()
     for state in states[first : first + most]:
-        mark = "*" * (state.subset == result.subset)
-        held = [f"{held_out[state.size]:.3f}" if state.size in held_out else ""] * bool(held_out)
+        mark = "*" if state.subset == result.subset else ""
+        held = []
+        if held_out:
+            held = [f"{held_out[state.size]:.3f}" if state.size in held_out else ""]
         spelled = _spell(result, state.subset, above)
         rows.append((f"{mark} {state.size}", *held, f"{state.score:.4f}", spelled))
         above = state.subset
@@ -86,10 +90,11 @@ def _spell(result: Result, subset: Subset, above: Subset) -> str:
     if len(subset ^ above) >= len(subset):
         return _names(result, subset)
     added, removed = subset - above, above - subset
-    return f"the above + {_names(result, added)}" + f" - {_names(result, removed)}" * bool(removed)
+    spelled = f"the above + {_names(result, added)}"
+    return f"{spelled} - {_names(result, removed)}" if removed else spelled
 
 
 def _names(result: Result, subset: Subset) -> str:
     names = result.names_of(subset)
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + f" and {more:,} more" * (more > 0)
+    shown, more = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
+    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -1,14 +1,13 @@
 """What an evaluator is, and what one that can also predict offers."""
 
+import abc
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.core.scorers import Scorer
-from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.resampling.trial import Trial
 
 
 @runtime_checkable
@@ -23,7 +22,13 @@ class Model(Protocol):
     """What a learner's `fit(data, subset)` returns.
 
     It is asked about rows that have the training rows' features, category codes and classes, and
-    reads only the subset's columns.
+    reads only the subset's columns. It needs `predict`, and may also have:
+
+    - `metric`: the name of the scoring that it was made for, if that is not `data.metric`.
+    - `score(data)`: that scoring on these rows, if it is none of the built-in metrics.
+    - `credit(data)`: for each row, 1 if right, 0 if wrong, and 1/t in a tie of t classes.
+    - `decision_function(data)`: for each row, a number that rises with the second class.
+    - `coefficients` and `intercept`, in the columns' own units.
     """
 
     def predict(self, data: Dataset) -> NDArray[Any]:
@@ -33,13 +38,19 @@ class Model(Protocol):
         """For each row, the probability of each of `data.classes`. It may be left out."""
 
 
-@runtime_checkable
-class Learner(Protocol):
-    """An evaluator that can predict unseen rows. `assess` uses `knn:k=5` for those that cannot."""
+class Learner(metaclass=abc.ABCMeta):  # noqa: B024 (either method makes one)
+    """An evaluator that can predict unseen rows: one with `fit`, or with `trial`, or both.
 
-    def trial(self, train: Dataset, test: Dataset, subset: Subset) -> Trial:
-        """Learn from `train` alone, on the subset's features, and predict `test`.
+    - `fit(data, subset)` learns from the subset's features, and returns a `Model`.
+    - `trial(train, test, subset)` learns from `train` alone, predicts `test`, and returns a
+      `Trial`. That gives a held-out score, but no model to keep.
 
-        The two share their features, category codes and classes. The empty subset gives the
-        baseline, which predicts the commonest class or the mean.
-        """
+    The empty subset gives the baseline, which predicts the commonest class or the mean.
+    """
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        if cls is not Learner:
+            return NotImplemented  # type: ignore[no-any-return]
+        # An estimator's `fit` is another method, and an estimator has no `bind`.
+        return hasattr(other, "trial") or (hasattr(other, "fit") and hasattr(other, "bind"))

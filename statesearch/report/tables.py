@@ -9,14 +9,23 @@ _MOST_CLASSES = 10
 
 
 def held_out_heading(found: Assessment) -> str:
-    learner = f", by {found.learner}" * (found.learner != found.result.evaluator)
-    error = " (\N{PLUS-MINUS SIGN} standard error)" * (found.error is not None)
-    return f"Held-out {score_label(found.metric)} on {found.tested_on}{learner}{error}"
+    heading = f"Held-out {score_label(found.metric)} on {found.tested_on}"
+    if found.data.weights is not None:
+        heading += ", weighted"
+    if len(found.learners) > 1:
+        heading += ", by each fold's own learner"
+    elif found.learner != found.result.evaluator:
+        heading += f", by {found.learner}"
+    return heading if found.error is None else f"{heading} (\N{PLUS-MINUS SIGN} standard error)"
 
 
 def held_out_scores(found: Assessment) -> list[tuple[str, str]]:
     guess = "commonest class" if found.data.classes else "mean"
-    everything = "all features" + " not excluded" * ("excluded" in found.result.settings)
+    everything = "all features"
+    if "excluded" in found.result.settings:
+        everything += " not excluded"
+    if found.all_features_learner not in (None, found.learner):
+        everything += f" ({found.all_features_learner})"
     return [
         ("selection", with_error(found.score, found.error)),
         (everything, f"{found.all_features:.3f}" if math.isfinite(found.all_features) else "none"),
@@ -57,3 +66,10 @@ def reason_table(found: Assessment) -> tuple[list[str], list[list[str]]]:
     }
     filled = {heading: cells for heading, cells in columns.items() if any(cells)}
     return list(filled), [list(row) for row in zip(*filled.values(), strict=True)]
+
+
+def reason_notes(found: Assessment) -> list[str]:
+    """A line if the stand-ins may be incomplete."""
+    if all(reason.every_swap_tried for reason in found.reasons):
+        return []
+    return ["Not every swap was tried, so the list of stand-ins is partial."]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
+from statesearch.data.dataset import Dataset
 
 
 class Split(NamedTuple):
@@ -14,6 +15,11 @@ class Split(NamedTuple):
 
     train: Ints
     test: Ints
+
+
+def units_of(data: Dataset) -> Ints:
+    """A code from 0 for each row, shared by those that are held out together."""
+    return np.arange(data.n_rows) if data.outer_groups is None else data.outer_groups
 
 
 def splits_of(fold: Ints) -> list[Split]:
@@ -149,6 +155,11 @@ def forward(time: Floats, groups: Ints | None, n_folds: int, seed: int) -> list[
         if len(train) and len(test):
             splits.append(Split(train, test))
     return splits
+
+
+def sample(rows: Ints, most: int, seed: int) -> Ints:
+    """At most this many of the rows, drawn at random and left in their order."""
+    return rows if len(rows) <= most else rows[np.sort(_shuffled(len(rows), seed)[:most])]
 
 
 def _shuffled(length: int, seed: int) -> Ints:

@@ -1,22 +1,19 @@
-"""The folds of a wrapper, made once, so that every subset is judged on the same rows."""
+"""The folds inside a search, made once, so that every subset is judged on the same rows."""
 
 import copy
 import hashlib
 import numbers
-import warnings
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset
-from statesearch.errors import DataError, OptionError, OptionTypeError, StateSearchError
+from statesearch.errors import DataError, OptionError, OptionTypeError
 from statesearch.resampling import folds
 from statesearch.resampling.folds import LeaveOneOut, Split
-
-Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
+from statesearch.resampling.given_folds import ask_splitter, positions, shared
 
 LEAVE_ONE_OUT = "loo"
 
@@ -32,13 +29,13 @@ class FixedFolds:
 
     def __init__(self, splits: Iterable[Any]) -> None:
         try:
-            self._folds = [(_positions(train), _positions(test)) for train, test in splits]
+            self._folds = [Split(positions(train), positions(test)) for train, test in splits]
         except (TypeError, ValueError) as error:
             raise OptionTypeError(
                 f"cv must be a number, a splitter, or pairs of training and test rows: {error}"
             ) from error
 
-    def split(self, X: Any, y: Any, groups: Any) -> list[Fold]:
+    def split(self, X: Any, y: Any, groups: Any) -> list[Split]:
         return self._folds
 
     def __repr__(self) -> str:
@@ -61,49 +58,29 @@ def make_folds(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
 
 
 def _given(cv: Any, data: Dataset, seed: int) -> list[Split]:
-    try:
-        with warnings.catch_warnings():
-            # The metrics here allow for a fold that lacks a class.
-            warnings.filterwarnings("ignore", "The least populated class")
-            warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            pairs = seeded_splitter(cv, seed).split(data.X, data.y, data.inner_groups)
-            splits = [Split(_positions(train), _positions(test)) for train, test in pairs]
-    except StateSearchError:
-        raise
-    except ValueError as error:
-        hint = "; load the table with row_groups" if "'groups'" in str(error) else ""
-        message = f"cv={cv!r} cannot split {data.name}: {str(error).rstrip('.')}{hint}"
-        raise OptionError(message) from error
-    last = max((rows.max(initial=0) for split in splits for rows in split), default=0)
-    if last >= data.n_rows:
-        raise OptionError(
-            f"cv names row {last}, but the search has {data.n_rows} rows; a fixed list of splits "
-            "fits one table only, so inside outer folds give a number, or a splitter such as KFold"
-        )
-    splits = [Split(*_without_leaks(train, test, cv, data)) for train, test in splits if len(test)]
+    splitter, rows = seeded_splitter(cv, seed), np.arange(data.n_rows)
+    splits = ask_splitter(splitter, data, data.inner_groups, rows, "cv")
+    splits = [_without_leaks(split, cv, data) for split in splits if len(split.test)]
     return [split for split in splits if len(split.train)]
 
 
-def _without_leaks(train: NDArray[np.intp], test: NDArray[np.intp], cv: Any, data: Dataset) -> Fold:
+def _without_leaks(split: Split, cv: Any, data: Dataset) -> Split:
     """A user's splitter may ignore the groups. Copies, which nobody declared, leave training."""
-    groups, time = data.inner_groups, data.time
-    if groups is None or not (shared := np.isin(groups[train], groups[test])).any():
-        return train, test
-    if data.row_groups is not None and np.isin(data.row_groups[train], data.row_groups[test]).any():
+    (train, test), time = split, data.time
+    if shared(data.row_groups, split).any():
         raise OptionError(
             f"cv={cv!r} splits a row group, which would inflate every score; "
             "give a number of folds, or a splitter such as GroupKFold"
         )
-    if time is None:
-        return train[~shared], test
-    if ((time[test].min() < time[train]) & (time[train] < time[test].max())).any():
-        raise OptionError(
-            f"cv={cv!r} mixes rows that are near in time, which would inflate every score; "
-            "give a number of folds, or TimeSeriesSplit on rows in order of time"
-        )
-    if data.copies is not None:
-        train = train[~np.isin(data.copies[train], data.copies[test])]
-    return train, test
+    leaking = shared(data.inner_groups, split)
+    if time is not None and leaking.any():
+        if ((time[test].min() < time[train]) & (time[train] < time[test].max())).any():
+            raise OptionError(
+                f"cv={cv!r} mixes rows that are near in time, which would inflate every score; "
+                "give a number of folds, or TimeSeriesSplit on rows in order of time"
+            )
+        leaking = shared(data.copies, split)
+    return Split(train[~leaking], test)
 
 
 def seeded_splitter(splitter: Any, seed: int) -> Any:
@@ -147,8 +124,3 @@ def _is_sorted_by_target(data: Dataset) -> bool:
     """Blocks of such a table would each have to be extrapolated."""
     ranks = np.unique(data.y, return_inverse=True)[1]
     return bool(ranks.any() and abs(np.corrcoef(np.arange(data.n_rows), ranks)[0, 1]) > 0.5)
-
-
-def _positions(rows: Any) -> NDArray[np.intp]:
-    given = np.asarray(rows)
-    return np.flatnonzero(given) if given.dtype == bool else given.astype(np.intp)

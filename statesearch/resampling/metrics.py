@@ -9,6 +9,7 @@ stand for subsets:
     ranking         (rows,)          anything that rises with the chance of the second class
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -21,9 +22,8 @@ from statesearch.core.arithmetic import meant
 from statesearch.core.scorers import Details
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError
-from statesearch.resampling.estimates import Estimate
+from statesearch.resampling.estimates import Estimate, count_units
 from statesearch.resampling.folds import LeaveOneOut, Split
-from statesearch.resampling.old_metrics import METRICS as METRICS
 
 Form = Literal["credit", "numbers", "probabilities", "ranking"]
 
@@ -137,9 +137,9 @@ class Metric:
 
     def estimate(self, said: Any) -> Estimate:
         """One subset's score, with its standard error."""
-        units = self.rows if self._groups is None else self._groups
-        groupings = (self.fold, np.unique(units, return_inverse=True)[1])
-        return Estimate(float(self.score(said)), self._influence(said), groupings)
+        units = self._units_held_out
+        n_units = count_units(self.y, units, self._n_classes)
+        return Estimate(float(self.score(said)), self._influence(said), (self.fold, units), n_units)
 
     def details(self, said: Any) -> Details:
         """One subset's standard error, and its losses in the order of the table's rows."""
@@ -156,6 +156,11 @@ class Metric:
         if self.form == "ranking":
             return np.zeros(len(self.y))
         return np.asarray(self.y == sizes.argmax(), np.float64)
+
+    @functools.cached_property
+    def _units_held_out(self) -> Ints:
+        units = self.rows if self._groups is None else self._groups
+        return np.unique(units, return_inverse=True)[1]
 
     def _prepare(self) -> None:
         """Set `shares`."""
@@ -188,15 +193,15 @@ class _Share(Metric):
         sizes = np.bincount(self._cell, self._weights, math.prod(shape)).reshape(shape)
         self._divisors = (sizes * np.count_nonzero(sizes, axis=0) * sizes.any(axis=0).sum()).ravel()
         self.shares = _ratio(self._weights, self._divisors[self._cell])
-        self._total, self._units = 1, self.shares
+        self._total, self._counts = 1, self.shares
         if (self._weights % 1 == 0).all():
             self._total = math.lcm(*map(int, self._divisors[self._divisors > 0]))
             if self._total < 2**53:
-                self._units = _ratio(self._weights * self._total, self._divisors[self._cell])
+                self._counts = _ratio(self._weights * self._total, self._divisors[self._cell])
 
     def score_losses(self, losses: Floats) -> Any:
         if self._total < 2**53:
-            return (self._total - losses @ self._units) / self._total
+            return (self._total - losses @ self._counts) / self._total
         return np.apply_along_axis(self._in_fractions, -1, losses)[()]
 
     def _in_fractions(self, losses: Floats) -> float:

@@ -4,24 +4,23 @@ import functools
 import html
 import math
 from collections import Counter
-from typing import Any, Literal
+from typing import Any
 
 import attrs
 
 from statesearch.analysis.assess import stability
-from statesearch.analysis.assess.held_out import HeldOut, SizeScore
+from statesearch.analysis.assess.judges import Judges
+from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.reasons import Reason, find_reasons, unit_labels
+from statesearch.analysis.assess.searches import Fold
+from statesearch.analysis.assess.sizes import SizeCurve, SizeScore, find_sizes
+from statesearch.analysis.assess.standing import Finding, Standing
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
+from statesearch.notices import Notice
 from statesearch.procedure import Procedure
-from statesearch.resampling.estimates import Estimate
-from statesearch.resampling.splits import Rows
 from statesearch.strict_json import json_score
 from statesearch.text import printable, score_label
-
-Finding = Literal[
-    "no_better_than_baseline", "beats_baseline", "worse", "slightly_worse", "as_good", "better"
-]
 
 _VERDICTS: dict[Finding, str] = {
     "no_better_than_baseline": "The selection does not beat the baseline by a clear margin, "
@@ -33,16 +32,6 @@ _VERDICTS: dict[Finding, str] = {
     "as_good": "The selection beats the baseline, and does as well as all features.",
     "better": "The selection beats both the baseline and all features.",
 }
-_ROUNDING = 1e-12
-
-
-@attrs.frozen(eq=False, repr=False)
-class Fold:
-    """The rows of one outer fold, and the search on its training rows; None if that failed."""
-
-    train: Rows
-    test: Rows
-    result: Result | None
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
@@ -53,71 +42,105 @@ class Assessment:
         data: The table.
         result: The search on all rows. Its subset is the one to use.
         folds: The searches on the outer folds.
-        score: The held-out score of the selection.
-        error: Its standard error; None if it cannot be estimated.
-        all_features: The held-out score of all but the excluded features; NaN if the learner
-            cannot use them.
-        baseline: The held-out score of predicting the commonest class or the mean.
-        learner: The spec of what predicted the held-out rows.
         notices: Where the assessment differs from what was asked for.
+        doubts: Reasons not to believe a good score, such as a column that gives the target away.
     """
 
     data: Dataset
     result: Result
     folds: list[Fold]
-    score: float
-    error: float | None
-    all_features: float
-    baseline: float
-    learner: str
-    notices: list[str]
-    _held_out: HeldOut
+    notices: list[Notice]
+    doubts: list[Notice]
+    _standing: Standing
+    _judges: Judges
+    _tested: list[Result | None]  # The search behind each split that was scored.
     _procedure: Procedure
+    _spare_seconds: float  # What `max_seconds` leaves for the sizes and the reasons.
+
+    @property
+    def score(self) -> float:
+        """The held-out score of the selection."""
+        return self._standing.selection.estimate.score
+
+    @property
+    def error(self) -> float | None:
+        """Its standard error; None if only one row or group was held out."""
+        return self._standing.selection.estimate.error
+
+    @property
+    def all_features(self) -> float:
+        """The held-out score of all but the excluded features; NaN if they have none."""
+        everything = self._standing.all_features
+        return math.nan if everything is None else everything.estimate.score
+
+    @property
+    def baseline(self) -> float:
+        """The held-out score of predicting the commonest class or the mean."""
+        return self._standing.baseline_score
+
+    @property
+    def learner(self) -> str:
+        """The spec of what predicted the held-out rows; several, if the folds chose differently."""
+        return " or ".join(self.learners)
+
+    @property
+    def learners(self) -> list[str]:
+        """The same, as a list."""
+        return self._judges.specs
+
+    @property
+    def all_features_learner(self) -> str | None:
+        """The spec of what predicted them from all features."""
+        return self._standing.rival
 
     @property
     def metric(self) -> str:
         """The name of the held-out scores."""
-        return self._held_out.selection[0].metric
+        return self._standing.selection.predictions[0].metric
 
     @property
     def tested_on(self) -> str:
         """What was held out, such as "5 folds"."""
-        return self._held_out.plan.description
+        return self._standing.held_out.outer.description
 
-    @property
+    @functools.cached_property
     def fold_scores(self) -> list[float]:
         """The selection's score in each fold, or its one score on a test table."""
-        return [trial.score for trial in self._held_out.selection]
+        return self._standing.held_out.fold_scores(self._standing.selection)
 
-    @property
+    @functools.cached_property
     def recall(self) -> dict[str, float]:
         """For each class, the share of its held-out rows that the selection got right."""
-        return self._held_out.pool.recall(self._held_out.selection)
+        return self._standing.held_out.recall(self._standing.selection)
 
-    @property
+    @functools.cached_property
     def finding(self) -> Finding:
         """How the selection compares. A lead counts if it is over two standard errors."""
-        trials, pool = self._held_out, self._held_out.pool
-        selection = pool.estimate(trials.selection)
-        # Holding rows out can make the baseline worse than a constant guess, and so easy to beat.
-        floors = (self._baseline, pool.best_constant(self.metric))
-        if not all(self._leads(floor) for floor in floors if floor is not None):
-            return "no_better_than_baseline"
-        if trials.all_features is None:
-            return "beats_baseline"
-        everything = pool.estimate(trials.all_features)
-        if self.all_features > self.score + _ROUNDING:
-            return "worse" if _is_clear(everything - selection) else "slightly_worse"
-        return "better" if _is_clear(selection - everything) else "as_good"
+        finding = self._standing.finding
+        if self.keeps_everything and finding != "no_better_than_baseline":
+            return "as_good"
+        return finding
+
+    @property
+    def keeps_everything(self) -> bool:
+        """Whether the answer is all the features that are not excluded."""
+        return self.result.subset == self._procedure.usable(self.data.feature_names)
 
     @property
     def verdict(self) -> str:
-        """The finding in words, with a warning if a rare class is mostly missed."""
-        if self.finding == "no_better_than_baseline" and self._leads(self._baseline):
-            return _VERDICTS[self.finding].replace("the baseline", "the best constant guess")
-        if self.misses_rare_class and self.finding != "no_better_than_baseline":
-            return f"{_VERDICTS[self.finding]} It misses most rows of a rare class."
-        return _VERDICTS[self.finding]
+        """The finding in words, then the doubts, and a warning if a rare class is mostly missed."""
+        sentence = _VERDICTS[self.finding]
+        if self.finding == "no_better_than_baseline":
+            if self._standing.beats_baseline:
+                is_constant = self._standing.selection.predictions[0].said is not None
+                guess = "the best constant guess" if is_constant else "guessing at random"
+                return sentence.replace("the baseline", guess)
+            return sentence
+        if self.keeps_everything:
+            sentence = "The search kept every feature, and together they beat the baseline."
+        if self.misses_rare_class:
+            sentence += " It misses most rows of a rare class."
+        return " ".join([sentence, *self.doubts])
 
     @property
     def misses_rare_class(self) -> bool:
@@ -146,24 +169,25 @@ class Assessment:
         """The keys of `frequencies` that the search on all rows chose."""
         return self._chosen(self.result)
 
-    @functools.cached_property
+    @property
     def by_size(self) -> list[SizeScore]:
         """The held-out score of the best subsets of each size. Computed when first asked for."""
-        return self._held_out.by_size(self.result.size)
+        return self._sizes.points
 
     @property
     def sufficient_size(self) -> int | None:
         """The smallest size whose held-out score is within one standard error of the best."""
-        if not self.by_size:
-            return None
-        best = max(self.by_size, key=lambda point: point.score)
-        floor = best.score - (best.error or 0) - _ROUNDING
-        return next(point.size for point in self.by_size if point.score >= floor)
+        return self._sizes.sufficient
 
     @functools.cached_property
     def reasons(self) -> list[Reason]:
         """What each chosen feature adds, and its stand-ins. Computed when first asked for."""
-        return find_reasons(self.data, self.result, self._procedure)
+        return find_reasons(self.data, self.result, self._procedure, self._spare_seconds / 2)
+
+    @functools.cached_property
+    def model(self) -> FinalModel:
+        """The learner, fitted on all rows and the chosen features when first asked for."""
+        return FinalModel(self._judges.final, self.data, self.result.subset)
 
     def explain_trust(self) -> list[str]:
         """Sentences on how far the folds agree, and on how many features are enough."""
@@ -174,8 +198,9 @@ class Assessment:
                 "(1 is the same subset each time, 0 is chance)."
             )
         if len(self.by_size) > 1 and self.finding != "no_better_than_baseline":
+            tried = " tried" if self._sizes.smaller_untried else ""
             lines.append(
-                "Smallest size within one standard error of the best held-out score: "
+                f"Smallest size{tried} within one standard error of the best held-out score: "
                 f"{self.sufficient_size}."
             )
         return lines
@@ -187,6 +212,7 @@ class Assessment:
         return {
             **{name: _known(getattr(self, name)) for name in scores},
             **{name: getattr(self, name) for name in (*facts, "frequencies", "sufficient_size")},
+            "all_features_learner": self.all_features_learner,
             "fold_scores": list(map(_known, self.fold_scores)),
             "fold_features": [fold.result and fold.result.features for fold in self.folds],
             "by_size": {
@@ -198,10 +224,12 @@ class Assessment:
                     "feature": each.feature,
                     "loss": each.loss and json_score(each.loss),
                     "stand_ins": {name: json_score(loss) for name, loss in each.stand_ins.items()},
+                    "every_swap_tried": each.every_swap_tried,
                 }
                 for each in self.reasons
             ],
             "notices": self.notices,
+            "doubts": self.doubts,
         }
 
     def __repr__(self) -> str:
@@ -210,12 +238,12 @@ class Assessment:
     def _repr_html_(self) -> str:
         return f"<p>{'<br>'.join(map(html.escape, self._lines()))}</p>{self.result._repr_html_()}"
 
-    @property
-    def _baseline(self) -> Estimate:
-        return self._held_out.pool.estimate(self._held_out.baseline)
-
-    def _leads(self, other: Estimate) -> bool:
-        return _is_clear(self._held_out.pool.estimate(self._held_out.selection) - other)
+    @functools.cached_property
+    def _sizes(self) -> SizeCurve:
+        settings, seconds = self._procedure.settings, self._spare_seconds / 2
+        return find_sizes(
+            self._standing, self._judges, self._tested, self.result.size, settings, seconds
+        )
 
     def _lines(self) -> list[str]:
         error = "" if self.error is None else f" ± {self.error:.3f}"
@@ -245,7 +273,3 @@ class Assessment:
 
 def _known(score: float | None) -> float | None:
     return score if score is not None and math.isfinite(score) else None
-
-
-def _is_clear(lead: Estimate) -> bool:
-    return lead.score > 2 * (lead.error or 0) + _ROUNDING

@@ -1,128 +1,195 @@
-"""Trying the searches' subsets on the rows that they never saw."""
+"""Scoring subsets on the rows that whatever chose them never saw."""
 
-from collections import Counter
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.pool import Pool
+from statesearch.analysis.assess.predictions import Prediction, predict_by_model, predict_by_trial
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.engine.result.result import Result
 from statesearch.errors import HeldOutError
-from statesearch.evaluators.protocols import Learner
-from statesearch.resampling.splits import Plan
-from statesearch.resampling.trial import Trial
+from statesearch.evaluators.models import Baseline
+from statesearch.resampling.estimates import Estimate, count_units
+from statesearch.resampling.folds import units_of
+from statesearch.resampling.metrics import Metric, make_metric
+from statesearch.resampling.outer_folds import OuterSplits
 
-_MOST_SIZES = 24
+# These are taken over all held-out rows at once, and any other as the mean over the folds.
+_POOLED = ("accuracy", "balanced_accuracy", "r2")
+_BLOCKS_IN_ALL = 40
 
 
-@attrs.frozen
-class SizeScore:
-    """The held-out score, and its standard error, of the searches' best subsets of one size."""
+class Entry(NamedTuple):
+    """A subset, and the learner that predicts with it. The empty subset is the baseline."""
 
-    size: int
-    score: float
-    error: float | None
+    learner: Any
+    subset: Subset
+
+
+@attrs.frozen(eq=False)
+class HeldOutScore:
+    """The score of one entry for each split.
+
+    Attributes:
+        failures: For each split whose rows the learner could not use, why not.
+    """
+
+    estimate: Estimate
+    predictions: list[Prediction]
+    failures: dict[int, str]
 
 
 class HeldOut:
-    """The trials of a plan's splits. Each split has its search's result, or None if that failed.
+    """Fits entries on their splits' training rows, and scores them on the test rows.
 
-    A split with no result, or whose rows the learner cannot use, counts as the baseline. Leaving
-    it out would drop the hardest rows from the score.
+    An entry that fails counts as the baseline. Leaving it out would drop the hardest rows.
 
-    Attributes:
-        all_features: None if the learner cannot use them all, in any split.
-        failures: For each split in which the learner failed on the selection, why it did.
-        notices: Its other failures.
+    Args:
+        metric: A built-in metric; by default, that of the first entry's learner.
+        probing: Whether a scoring that is a closed box gets an error from within each split.
+
+    Examples:
+        >>> import statesearch as ss
+        >>> from statesearch.resampling.outer_folds import outer_splits
+        >>> held_out = HeldOut(outer_splits(ss.load("iris"), 5, seed=0))
+        >>> found = held_out.score([Entry(ss.make_evaluator("knn"), Subset([2, 3]))] * 5)
+        >>> found.estimate.score > 0.9, len(held_out.fold_scores(found))
+        (True, 5)
     """
 
-    def __init__(
-        self, plan: Plan, results: Sequence[Result | None], learner: Learner, everything: Subset
+    def __init__(self, outer: OuterSplits, metric: str | None = None, probing: bool = True) -> None:
+        self.outer = outer
+        self.metric = metric
+        self._n_blocks = max(_BLOCKS_IN_ALL // len(outer.splits), 2) if probing else 0
+        self._rows = np.concatenate([test for _, test in outer.splits])
+        self._metric: Metric | None = None
+        self._made: dict[tuple[int, int, Subset], Prediction | str] = {}
+        self._learners: dict[int, Any] = {}  # Kept, so that no other object takes one's id.
+
+    def predict(
+        self, rounds: Sequence[Sequence[Entry]], after_fit: Callable[[], object] = lambda: None
     ) -> None:
-        self.plan = plan
-        self.pool = Pool(plan)
-        self._results = results
-        self._learner = learner
-        self._trials: dict[tuple[int, Subset], Trial] = {}
-        self._errors: dict[tuple[int, Subset], str] = {}
-        answers = [Subset() if result is None else result.subset for result in results]
-        whole = [everything] * len(results)
-        self.baseline, self.selection, tried = self._try(
-            [[Subset()] * len(results), answers, whole]
-        )
-        self.failures = self._failures(answers)
-        if all(result is None or at in self.failures for at, result in enumerate(results)):
-            raise HeldOutError(f"the held-out rows cannot be predicted: {_first(self.failures)}")
-        refusals = self._failures(whole)
-        self.all_features = None if len(refusals) == len(results) else tried
-        self.notices = []
-        if self.all_features is None:
-            self.notices.append(f"all features have no score: {_first(refusals)}")
-        elif any(results[at] is not None and at not in self.failures for at in refusals):
-            self.notices.append(
-                f"all features count as the baseline in {len(refusals)} of {len(results)} folds: "
-                f"{_first(refusals)}"
-            )
+        """Fit each round's entry in each split, with one split's rows in memory at a time."""
+        for index, (train, test) in enumerate(self.outer.splits):
+            tables = None
+            for entry in (entries[index] for entries in rounds):
+                if (key := (index, id(entry.learner), entry.subset)) not in self._made:
+                    tables = tables or (
+                        self.outer.known.take_rows(train),
+                        self.outer.unseen.take_rows(test),
+                    )
+                    self._learners[id(entry.learner)] = entry.learner
+                    self._made[key] = self._predict(entry, *tables)
+                    after_fit()
 
-    def by_size(self, wanted: int) -> list[SizeScore]:
-        """The sizes that half of the searches reached; if they are many, `wanted` and a few more.
+    def score(self, entries: Sequence[Entry]) -> HeldOutScore:
+        """The score of one entry for each split.
 
-        A search that did not grow so far takes part with its largest subset.
+        Raises:
+            HeldOutError: None of them can be scored.
         """
-        leaders = [{} if result is None else result.by_size for result in self._results]
-        searched = [each for each in leaders if each]
-        smallest = max(min(each) for each in searched)
-        reached = Counter(size for each in searched for size in each if size >= smallest)
-        common = sorted(size for size, count in reached.items() if 2 * count >= len(searched))
-        sizes = sorted({*_thinned(common), *{wanted}.intersection(common)})
-        rounds = [
-            [
-                each[max(at for at in each if at <= size)].subset if each else Subset()
-                for each in leaders
-            ]
-            for size in sizes
-        ]
-        estimates = map(self.pool.estimate, self._try(rounds))
+        made = self._look_up(entries)
+        failures = {at: each for at, each in enumerate(made) if isinstance(each, str)}
+        if failures and all(at in failures or not each.subset for at, each in enumerate(entries)):
+            raise HeldOutError(failures[min(failures)])
+        if failures:
+            floors = self._look_up([Entry(entry.learner, Subset()) for entry in entries])
+            made = [floors[at] if at in failures else each for at, each in enumerate(made)]
+        predictions = [each for each in made if isinstance(each, Prediction)]
+        if len(predictions) < len(made):
+            raise HeldOutError(failures[min(failures)])
+        return HeldOutScore(self._estimate(predictions), predictions, failures)
+
+    def fold_scores(self, found: HeldOutScore) -> list[float]:
+        """The score in each split; NaN where its rows allow none."""
         return [
-            SizeScore(size, estimate.score, estimate.error)
-            for size, subsets, estimate in zip(sizes, rounds, estimates, strict=True)
-            if self._failures(subsets).keys() <= self.failures.keys()
+            each.score
+            if each.said is None
+            else float(make_metric(each.metric, self.outer.unseen, [split]).score(each.said))
+            for each, split in zip(found.predictions, self.outer.splits, strict=True)
         ]
 
-    def _try(self, rounds: list[list[Subset]]) -> list[list[Trial]]:
-        """The trial of each round's subset in each split, with one split in memory at a time."""
-        data = self.plan.data
-        for index, split in enumerate(self.plan.splits):
-            train, test = data.take_rows(split.train), data.take_rows(split.test)
-            for subset in (each[index] for each in rounds):
-                if (index, subset) not in self._trials:
-                    self._trials[index, subset] = self._trial(index, train, test, subset)
-        return [[self._trials[pair] for pair in enumerate(subsets)] for subsets in rounds]
+    def recall(self, found: HeldOutScore) -> dict[str, float]:
+        """For each class that was held out, the share of its rows that were predicted right."""
+        data = self.outer.unseen
+        if not data.classes:
+            return {}
+        y = data.y[self._rows]
+        weights = np.ones(len(y)) if data.weights is None else data.weights[self._rows]
+        credit = np.concatenate([np.asarray(each.credit) for each in found.predictions])
+        earned, sizes = np.bincount(y, credit * weights), np.bincount(y, weights)
+        return {data.classes[c]: float(earned[c] / sizes[c]) for c in np.flatnonzero(sizes)}
 
-    def _trial(self, index: int, train: Dataset, test: Dataset, subset: Subset) -> Trial:
+    def beats_guessing(self, found: HeldOutScore) -> bool:
+        """Whether the score is clearly above what needs no features, given the test rows' classes.
+
+        That is the best constant guess. Under a closed box it is the score with the target
+        shuffled, since guessing at random earns more F1, say, than the commonest class does.
+        """
+        if self._metric is not None:
+            return (found.estimate - self._metric.estimate(self._metric.best_constant())).exceeds(0)
+        return found.estimate.exceeds(*self.by_chance(found))
+
+    def by_chance(self, found: HeldOutScore) -> tuple[float, float]:
+        """A closed box's mean score with the target shuffled, and that score's deviation."""
+        tries = [each.shuffled[np.isfinite(each.shuffled)] for each in found.predictions]
+        if not (tries := [each for each in tries if len(each) > 1]):
+            return math.nan, 0.0
+        variance = sum(each.var(ddof=1) * (1 + 1 / len(each)) for each in tries)
+        return float(np.mean([each.mean() for each in tries])), math.sqrt(variance) / len(tries)
+
+    def _look_up(self, entries: Sequence[Entry]) -> list[Prediction | str]:
+        self.predict([entries])
+        return [self._made[at, id(each.learner), each.subset] for at, each in enumerate(entries)]
+
+    def _predict(self, entry: Entry, train: Dataset, test: Dataset) -> Prediction | str:
+        learner, subset = entry
         try:
-            return self._learner.trial(train, test, subset)
+            if hasattr(learner, "fit"):
+                model = learner.fit(train, subset)
+                made = predict_by_model(model, test, self.metric, self._n_blocks)
+            else:
+                made = predict_by_trial(learner, train, test, subset, self.metric, self._n_blocks)
         except Exception as error:  # An estimator has its own ways of refusing rows.
-            if not subset:
-                raise HeldOutError(f"the held-out rows cannot be scored: {error}") from error
-            self._errors[index, subset] = str(error)
-            return self._trials[index, Subset()]
+            if subset or self._is_closed_box():
+                return str(error)
+            return predict_by_model(Baseline.fit(train), test, self.metric, 0)
+        self.metric = made.metric
+        return made
 
-    def _failures(self, subsets: list[Subset]) -> dict[int, str]:
-        return {pair[0]: self._errors[pair] for pair in enumerate(subsets) if pair in self._errors}
+    def _is_closed_box(self) -> bool:
+        made = (each for each in self._made.values() if isinstance(each, Prediction))
+        return all(each.said is None for each in made)
 
+    def _estimate(self, predictions: list[Prediction]) -> Estimate:
+        name = predictions[0].metric
+        if any(each.said is None for each in predictions):
+            return self._jackknife(predictions)
+        if self._metric is None:
+            unseen, splits = self.outer.unseen, self.outer.splits
+            self._metric = make_metric(name, unseen, splits, pooled=name in _POOLED)
+        if not self._metric.is_defined:
+            raise HeldOutError(f"they all have one target value, so {name} is undefined")
+        return self._metric.estimate(np.concatenate([np.asarray(p.said) for p in predictions]))
 
-def _first(failures: dict[int, str]) -> str:
-    return failures[min(failures)]
-
-
-def _thinned(sizes: list[int]) -> list[int]:
-    """Every small size, then ever fewer, up to the largest."""
-    if len(sizes) <= _MOST_SIZES:
-        return sizes
-    dense = _MOST_SIZES // 3
-    sparse = np.geomspace(dense + 1, len(sizes), _MOST_SIZES - dense).round().astype(int)
-    return sizes[:dense] + [sizes[rank - 1] for rank in sparse.tolist()]
+    def _jackknife(self, predictions: list[Prediction]) -> Estimate:
+        """The mean over the folds, with each block's influence from the score without it."""
+        scores = np.array([each.score for each in predictions])
+        known = np.isfinite(scores)
+        if not known.any():
+            raise HeldOutError(f"{predictions[0].metric} is undefined in every fold; use fewer")
+        mean = float(scores[known].mean())
+        influence = np.zeros((len(scores), self._n_blocks or 1))
+        for at in np.flatnonzero(known):
+            influence[at] = (scores[at] - mean) / influence.shape[1]
+            without = predictions[at].without_block
+            if len(blocks := np.flatnonzero(np.isfinite(without))) > 1:
+                spread = without[blocks].mean() - without[blocks]
+                influence[at, blocks] += spread * (1 - 1 / len(without))
+        data, (fold, _) = self.outer.unseen, np.indices(influence.shape)
+        n_units = count_units(data.y[self._rows], units_of(data)[self._rows], len(data.classes))
+        groupings = (fold.ravel(), np.arange(fold.size))
+        return Estimate(mean, influence.ravel() / known.sum(), groupings, min(n_units, fold.size))

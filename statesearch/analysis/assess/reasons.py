@@ -1,6 +1,7 @@
 """Why this feature, and why not that one: the subsets next to the answer, on all rows."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping
 
 import attrs
@@ -16,14 +17,20 @@ from statesearch.engine.search import Search
 from statesearch.engine.space.constraints import FeatureNames
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
-from statesearch.errors import EvaluatorError, ScoreError
+from statesearch.errors import EvaluatorError, NoAnswerError, ScoreError
 from statesearch.procedure import Procedure
 
-_MOST_REPLACED = 20
 _MOST_STAND_INS = 3
+# How many subsets may be scored, however short the search was: by any evaluator, by one whose
+# search had no budget, and by one that scores a subset's children in one pass.
+_AFFORDABLE = 30
+_AFFORDABLE_WITHOUT_BUDGET = 120
+_AFFORDABLE_IN_PASSES = 3000
+_MOST_ROWS_FOR_PASSES = 10_000
+# Where not every swap is affordable.
+_MOST_REPLACED = 20
 _MOST_CANDIDATES = 32
 _FEWEST = 3  # Of the features replaced, and of the candidates for each.
-_ALWAYS_AFFORDABLE = 30  # Evaluations, however short the search was.
 _ROWS_FOR_LIKENESS = 2000
 # With one feature, there is no loss to win back: a stand-in comes within this share of its score.
 _NEARLY = 0.05
@@ -37,33 +44,41 @@ class Reason:
         loss: What the score loses without it. None if it is the only one, or if trying would
             cost more than the search did.
         stand_ins: Up to three others that, in its place, win back at least half of that loss;
-            each with the loss that remains.
+            each with the loss that remains. A required feature has none.
+        every_swap_tried: False if there may be other stand-ins.
     """
 
     feature: str
     loss: float | None
     stand_ins: Mapping[str, float]
+    every_swap_tried: bool
 
 
-def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Reason]:
+def find_reasons(
+    data: Dataset, result: Result, procedure: Procedure, seconds: float
+) -> list[Reason]:
     """A reason for each feature of the answer, the most needed first."""
     given = procedure.settings
     # No penalty and no required features: each may be dropped, and only the evaluator speaks.
     settings = Settings(
         excluded=given.excluded,
         feature_groups=given.feature_groups,
+        max_seconds=None if math.isinf(seconds) else seconds,
         n_jobs=given.n_jobs,
         journal=given.journal,
         progress=bool(given.progress) and "dropping and swapping",
     )
     feature_map = attrs.evolve(procedure, settings=settings).feature_map(data.feature_names)
     answer = Subset(feature_map.fold(result.subset.positions))
-    probe = _Probe(data, feature_map, answer, max(result.n_evaluations, _ALWAYS_AFFORDABLE))
+    required = Subset(feature_map.fold(procedure.feature_map(data.feature_names).unfold(())))
+    probe = _Probe(data, feature_map, answer, required)
     try:
         # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
-        with contextlib.suppress(EvaluatorError, ScoreError):
-            probing = Procedure(probe, procedure.evaluator, settings=settings)
-            probing.changing(size=len(answer)).run(data)
+        with contextlib.suppress(EvaluatorError, ScoreError, NoAnswerError):
+            if result.seconds / result.n_evaluations < seconds:
+                probe.budget = _budget(data, result, procedure)
+                probing = Procedure(probe, procedure.evaluator, settings=settings)
+                probing.changing(size=len(answer)).run(data)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     labels = unit_labels(feature_map, given)
@@ -72,9 +87,19 @@ def find_reasons(data: Dataset, result: Result, procedure: Procedure) -> list[Re
             labels[unit],
             probe.losses.get(unit),
             {labels[other]: loss for other, loss in probe.stand_ins.get(unit, ())},
+            unit in probe.settled,
         )
         for unit in sorted(answer, key=lambda unit: -probe.losses.get(unit, 0))
     ]
+
+
+def _budget(data: Dataset, result: Result, procedure: Procedure) -> int:
+    """How many subsets the drops may take. The swaps may take half as many."""
+    if procedure.settings.max_evaluations is not None:
+        return max(result.n_evaluations, _AFFORDABLE)
+    if data.n_rows <= _MOST_ROWS_FOR_PASSES and procedure.objective(data).score_added:
+        return 2 * max(result.n_evaluations, _AFFORDABLE_IN_PASSES)
+    return max(result.n_evaluations, 2 * _AFFORDABLE_WITHOUT_BUDGET)
 
 
 def unit_labels(feature_map: FeatureMap, settings: Settings) -> list[str]:
@@ -95,28 +120,30 @@ class _AddOneOf(Add):
 class _Probe:
     """A strategy, so that it gets the engine's batches, workers and journal."""
 
-    def __init__(self, data: Dataset, feature_map: FeatureMap, answer: Subset, budget: int) -> None:
+    def __init__(
+        self, data: Dataset, feature_map: FeatureMap, answer: Subset, required: Subset
+    ) -> None:
+        self.budget = 0
         self.losses: dict[int, float] = {}
         self.stand_ins: dict[int, list[tuple[int, float]]] = {}
-        self._data = data
-        self._folding = feature_map
-        self._answer = answer
-        self._budget = budget
+        self._data, self._feature_map = data, feature_map
+        self._answer, self._required = answer, required
+        self._others = [unit for unit in range(len(feature_map.units)) if unit not in answer]
+        self.settled = set(required if self._others else answer)  # Those that need no more swaps.
 
     def run(self, search: Search) -> None:
         answer = search.evaluate(self._answer)
-        if answer.size > self._budget:
+        if answer.size > self.budget:
             return
         for child in search.expand(answer, Remove(), overshoot=True):
             (unit,) = answer.subset - child.subset
             self.losses[unit] = _loss(answer.score, child.score)
-        needed = sorted((-loss, unit) for unit, loss in self.losses.items() if loss > 0)
-        # Swapping one feature can cost as much as dropping each of them did.
-        most = min(max(self._budget // answer.size, _FEWEST), _MOST_REPLACED)
-        bearable = {unit: -loss / 2 for loss, unit in needed[:most]}
+        self.settled.update(unit for unit, loss in self.losses.items() if loss <= 0)
+        bearable = {unit: loss / 2 for unit, loss in self.losses.items()}
         if answer.size == 1:
             bearable = dict.fromkeys(answer.subset, _NEARLY * abs(answer.score))
-        for unit, candidates in self._shortlists(list(bearable)).items():
+        needed = sorted(bearable.keys() - self.settled, key=lambda unit: (-bearable[unit], unit))
+        for unit, candidates in self._candidates(needed).items():
             rest = answer.subset - {unit}
             swaps = search.expand(search.evaluate(rest), _AddOneOf(candidates=sorted(candidates)))
             self.stand_ins[unit] = [
@@ -124,14 +151,17 @@ class _Probe:
                 for swap in swaps[:_MOST_STAND_INS]
                 if (loss := _loss(answer.score, swap.score)) <= bearable[unit]
             ]
+            if len(candidates) == len(self._others):
+                self.settled.add(unit)
 
-    def _shortlists(self, chosen: list[int]) -> dict[int, list[int]]:
-        """For each unit, the others most like it: all together, a quarter of the budget."""
-        units = self._folding.units
-        others = [unit for unit in range(len(units)) if unit not in self._answer]
-        if not chosen or not others:
-            return {}
-        length = min(max(self._budget // (4 * len(chosen)), _FEWEST), _MOST_CANDIDATES)
+    def _candidates(self, needed: list[int]) -> dict[int, list[int]]:
+        """For each unit, all the others if that is affordable, or else those most like it."""
+        units, others = self._feature_map.units, self._others
+        if 2 * len(needed) * len(others) <= self.budget:
+            return dict.fromkeys(needed, others)
+        # Swapping one feature can cost as much as dropping each of them did.
+        chosen = needed[: min(max(self.budget // len(self._answer), _FEWEST), _MOST_REPLACED)]
+        length = min(max(self.budget // (4 * len(chosen)), _FEWEST), _MOST_CANDIDATES)
         if len(others) <= length:
             return dict.fromkeys(chosen, others)
         sample = self._data.X[:: -(-self._data.n_rows // _ROWS_FOR_LIKENESS)]

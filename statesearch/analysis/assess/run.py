@@ -1,25 +1,31 @@
 """`assess`: the whole procedure again, on rows from which others are held out."""
 
-import math
 import numbers
+import time
 from typing import Any, Unpack
 
-from statesearch.analysis.assess.assessment import Assessment, Fold
-from statesearch.analysis.assess.held_out import HeldOut
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.assess.doubts import find_doubts
+from statesearch.analysis.assess.judges import Judges, make_judge
+from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
+from statesearch.analysis.assess.searches import Fold, search_folds
+from statesearch.analysis.assess.standing import Standing, find_standing
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
-from statesearch.data.messages import counted
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
-from statesearch.errors import FileError, HeldOutError, JournalError, StateSearchError
+from statesearch.errors import HeldOutError, StateSearchError
 from statesearch.keywords import ProcedureKeywords
+from statesearch.notices import Notice
 from statesearch.procedure import BaseProcedure
-from statesearch.resampling.splits import Plan, plan_folds, plan_test, with_copies_among
+from statesearch.resampling.outer_folds import outer_splits, split_by_table, with_copies_among
+from statesearch.text import count_of
 
 DEFAULT_FOLDS = 5
+_SHARE_FOR_SCORES = 0.6  # Of the time that the searches leave.
 
 
 def assess(
@@ -29,6 +35,7 @@ def assess(
     *,
     folds: Any = DEFAULT_FOLDS,
     test: Any = None,
+    judge: Any = None,
     **keywords: Unpack[ProcedureKeywords],
 ) -> Assessment:
     """Select features, and measure how well selecting them does on unseen rows.
@@ -43,6 +50,8 @@ def assess(
         folds: A number, a scikit-learn splitter, or pairs of training and test positions.
         test: A table with the same columns, on which the scores are then taken. The folds only
             show the stability, and may be 0.
+        judge: The learner that predicts the held-out rows: a spec, a learner or a scikit-learn
+            estimator. By default it is the evaluator, or k-NN if that cannot predict.
         keywords: As for `select`. Budgets apply to each search. A journal gets a sibling file
             for each fold.
 
@@ -56,16 +65,26 @@ def assess(
         (['a1', 'a2', 'a5'], 1.0, 0.5)
     """
     procedure = make_procedure(strategy, evaluator, keywords)
-    data = load(data)
-    usable = procedure.usable(data.feature_names)
-    table = None if test is None else plan_test(data, test, usable)
-    is_folded = table is None or not (isinstance(folds, numbers.Integral) and folds == 0)
-    plan = Plan(data, [], "", [])
-    if is_folded:
-        plan = plan_folds(with_copies_among(data, usable), folds, procedure.settings.seed)
-    result = procedure.run(data)
+    return assess_with(procedure, load(data), folds=folds, test=test, judge=judge)
+
+
+def assess_with(
+    procedure: BaseProcedure,
+    data: Dataset,
+    *,
+    folds: Any = DEFAULT_FOLDS,
+    test: Any = None,
+    judge: Any = None,
+    quicker: str = "max_seconds=10, which bounds each search",
+) -> Assessment:
+    """`assess` for a procedure. If the run proves slow, its progress suggests `quicker`."""
+    nested = _NestedRun(procedure, data, folds, test, judge)
+    is_unbounded = procedure.settings.progress and procedure.settings.max_seconds is None
+    began = time.monotonic()
+    with warning_if_slow(len(nested.splits), quicker if is_unbounded else None):
+        result = procedure.run(data)
     try:
-        return _assess(data, result, procedure, plan, table, usable)
+        return nested.assess(result, time.monotonic() - began)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     except StateSearchError as error:
@@ -73,62 +92,100 @@ def assess(
         raise
 
 
-def _assess(
-    data: Dataset,
-    result: Result,
-    procedure: BaseProcedure,
-    plan: Plan,
-    table: Plan | None,
-    usable: Subset,
-) -> Assessment:
-    folds, failures = _search_folds(data, procedure, plan)
-    if table is None and len(failures) == len(folds):
-        raise HeldOutError(f"no fold could be searched: {failures[0]}")
-    tested = table or plan
-    final = procedure.behind(result)
-    learner, spec = final.learner(min(len(split.train) for split in tested.splits))
-    results = [result] if table else [fold.result for fold in folds]
-    held_out = HeldOut(tested, results, learner, usable)
-    notices = tested.notices + held_out.notices
-    if failures := held_out.failures | failures:
-        outcome = "left out of the stability" if table else "scored as the baseline"
-        notices.append(
-            f"{len(failures)} of {counted(len(folds), 'fold')} failed, and "
+class _NestedRun:
+    """All of an assessment but its search on all rows. Bad arguments are refused before that."""
+
+    def __init__(
+        self, procedure: BaseProcedure, data: Dataset, folds: Any, test: Any, judge: Any
+    ) -> None:
+        self._procedure, self._data, self._has_table = procedure, data, test is not None
+        self._usable = procedure.usable(data.feature_names)
+        self._judge = None if judge is None else make_judge(judge, data)
+        self.splits = []
+        if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
+            grouped = with_copies_among(data, self._usable)
+            self._outer = outer_splits(grouped, folds, procedure.settings.seed)
+            self.splits = self._outer.splits
+        if test is not None:
+            self._outer = split_by_table(data, test, self._usable)
+        self._allowance = Allowance(procedure.settings.max_seconds, 1 + len(self.splits))
+
+    def assess(self, result: Result, seconds_each: float) -> Assessment:
+        allowance = self._allowance
+        folds = search_folds(self._procedure, self._data, self.splits, allowance, seconds_each)
+        allowance.end_searches()
+        results = [result] if self._has_table else [fold.result for fold in folds]
+        if not any(results):
+            raise HeldOutError(f"no fold could be searched: {folds[0].failure}")
+        judges = Judges.of(self._procedure, self._judge, self._outer, result, results)
+        standing = self._standing(judges, _answers(results), self._usable)
+
+        def refit(suspects: Subset) -> float | None:
+            others = [self._usable - suspects] * len(results)
+            try:
+                return self._standing(judges, others).selection.estimate.score
+            except HeldOutError:
+                return None
+
+        doubts = find_doubts(
+            standing,
+            result.subset,
+            self._usable,
+            lambda suspects: self._select_without(suspects, result, seconds_each),
+            refit,
+        )
+        return Assessment(
+            data=self._data,
+            result=result,
+            folds=folds,
+            notices=[*self._outer.notices, *standing.notices, *self._failures(folds, standing)],
+            doubts=doubts,
+            standing=standing,
+            judges=judges,
+            tested=results,
+            procedure=self._procedure.behind(result),
+            spare_seconds=allowance.left,
+        )
+
+    def _standing(
+        self, judges: Judges, answers: list[Subset], usable: Subset | None = None
+    ) -> Standing:
+        seconds, settings = _SHARE_FOR_SCORES * self._allowance.left, self._procedure.settings
+        return find_standing(self._outer, judges, answers, usable, settings, seconds)
+
+    def _select_without(
+        self, suspects: Subset, result: Result, seconds_each: float
+    ) -> float | None:
+        """The held-out score of the procedure without these features, if there is time for it."""
+        splits, settings = self._outer.splits, self._procedure.settings
+        seconds = _SHARE_FOR_SCORES * self._allowance.left / (len(splits) + 1)
+        if seconds < seconds_each:
+            return None
+        without = self._procedure.changing(
+            excluded=(*settings.excluded, *result.names_of(suspects)),
+            max_seconds=settings.max_seconds and min(settings.max_seconds, seconds),
+            callback=None,
+        )
+        without.usable(self._data.feature_names)  # Refuses, if a suspect is required.
+        allowance = Allowance(without.settings.max_seconds, len(splits))
+        folds = search_folds(without, self._data, splits, allowance, seconds_each)
+        results = [fold.result for fold in folds]
+        if not any(results):
+            return None
+        judges = Judges.of(without, self._judge, self._outer, result, results)
+        return self._standing(judges, _answers(results)).selection.estimate.score
+
+    def _failures(self, folds: list[Fold], standing: Standing) -> list[Notice]:
+        failures = {at: fold.failure for at, fold in enumerate(folds) if fold.failure}
+        if not (failures := standing.selection.failures | failures):
+            return []
+        outcome = "left out of the stability" if self._has_table else "scored as the baseline"
+        text = (
+            f"{len(failures)} of {count_of(len(folds), 'fold')} failed, and "
             f"{'is' if len(failures) == 1 else 'are'} {outcome}: {failures[min(failures)]}"
         )
-    estimate = held_out.pool.estimate
-    selection = estimate(held_out.selection)
-    return Assessment(
-        data=data,
-        result=result,
-        folds=folds,
-        score=selection.score,
-        error=selection.error,
-        all_features=estimate(held_out.all_features).score if held_out.all_features else math.nan,
-        baseline=estimate(held_out.baseline).score,
-        learner=spec,
-        notices=notices,
-        held_out=held_out,
-        procedure=final,
-    )
+        return [Notice(text, "failed_folds")]
 
 
-def _search_folds(
-    data: Dataset, procedure: BaseProcedure, plan: Plan
-) -> tuple[list[Fold], dict[int, str]]:
-    """The folds, and why those failed that did."""
-    folds, failures = [], {}
-    for index, (train, test) in enumerate(plan.splits):
-        result, label = None, f"fold {index + 1} of {len(plan.splits)}"
-        rows = data.take_rows(train)
-        try:
-            if rows.y.min() == rows.y.max():
-                raise HeldOutError("the training rows all have the same target")
-            result = procedure.run_on_fold(rows, label)
-        except (JournalError, FileError):
-            raise
-        except (StateSearchError, ValueError) as error:
-            # The same search ran on all rows, so these do not suit it.
-            failures[index] = str(error)
-        folds.append(Fold(train, test, result))
-    return folds, failures
+def _answers(results: list[Result | None]) -> list[Subset]:
+    return [Subset() if result is None else result.subset for result in results]

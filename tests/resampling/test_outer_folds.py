@@ -6,7 +6,7 @@ from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 import statesearch as ss
 from statesearch.resampling.inner_folds import make_folds
-from statesearch.resampling.splits import plan_folds
+from statesearch.resampling.outer_folds import outer_splits
 from tests.analysis.tables import signal, table
 
 labels = st.lists(st.integers(0, 4), min_size=2, max_size=60)
@@ -18,7 +18,7 @@ def rows(y, **more):
 
 @given(labels, st.integers(2, 8), st.integers(0, 99))
 def test_independent_rows_are_dealt_evenly_within_each_class(y, n_folds, seed):
-    splits = plan_folds(rows(y), n_folds, seed).splits
+    splits = outer_splits(rows(y), n_folds, seed).splits
     assert len(splits) == min(n_folds, len(y))
     assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(y)))
     assert all(sorted([*train, *test]) == list(range(len(y))) for train, test in splits)
@@ -31,20 +31,20 @@ def test_independent_rows_are_dealt_evenly_within_each_class(y, n_folds, seed):
 def test_each_group_is_tested_whole_and_once(pairs, n_folds):
     assume(len({group for _, group in pairs}) > 1)
     y, groups = np.array(pairs).T
-    splits = plan_folds(rows(y, row_groups=groups), n_folds, 0).splits
+    splits = outer_splits(rows(y, row_groups=groups), n_folds, 0).splits
     tested = [set(groups[test]) for _, test in splits]
     assert all(tested)
     assert sorted(group for fold in tested for group in fold) == sorted(set(groups))
 
 
 def test_the_seed_shuffles_the_folds():
-    first, again, other = (plan_folds(signal(), 5, seed).splits[0].test for seed in (0, 0, 1))
+    first, again, other = (outer_splits(signal(), 5, seed).splits[0].test for seed in (0, 0, 1))
     assert list(first) == list(again) != list(other)
 
 
 def test_masks_serve_as_well_as_positions():
     mask = np.arange(60) < 45
-    ((train, test),) = plan_folds(signal(), [(mask, ~mask)], 0).splits
+    ((train, test),) = outer_splits(signal(), [(mask, ~mask)], 0).splits
     assert (list(train), list(test)) == (list(range(45)), list(range(45, 60)))
 
 
@@ -69,14 +69,14 @@ def test_unusable_folds_are_refused(folds, message):
 @pytest.mark.parametrize("kind", ["row_groups", "time"])
 def test_rows_that_all_belong_together_leave_nothing_to_hold_out(kind):
     with pytest.raises(ss.HeldOutError):
-        plan_folds(signal(**{kind: np.zeros(60, dtype=int)}), 5, 0)
+        outer_splits(signal(**{kind: np.zeros(60, dtype=int)}), 5, 0)
 
 
 @pytest.mark.parametrize("groups", [np.arange(120) % 10, np.arange(120) // 7])
 @pytest.mark.parametrize("cv", ["outer", 4, "loo"])
 def test_no_held_out_row_shares_a_group_with_or_precedes_its_training_rows(groups, cv):
     data = signal(120, row_groups=groups, time=np.arange(120.0) // 2)
-    splits = plan_folds(data, 5, 0).splits if cv == "outer" else make_folds(cv, data, 0)
+    splits = outer_splits(data, 5, 0).splits if cv == "outer" else make_folds(cv, data, 0)
     assert len(splits) >= 4
     for train, test in splits:
         assert not set(groups[train]) & set(groups[test])

@@ -1,0 +1,101 @@
+"""The model to take away: a learner fitted on all rows and the chosen features."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.arrays import Floats
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset
+from statesearch.data.load import load_like
+from statesearch.errors import OptionError
+from statesearch.specs import spec_of
+from statesearch.text import first_few, printable
+
+_MOST_SHOWN = 20
+
+
+class FinalModel:
+    """A learner, fitted on all rows and the chosen features. It can be pickled.
+
+    A table to predict is anything that `load` takes. It needs only the chosen columns, in any
+    order, and no target.
+
+    Attributes:
+        learner: The learner's spec.
+        features: The columns that it reads.
+        classes: The labels, in the order of `predict_proba`'s columns; empty for a numeric target.
+        fitted: What the learner's `fit` returned.
+    """
+
+    def __init__(self, learner: Any, data: Dataset, subset: Subset) -> None:
+        self.learner = spec_of("evaluator", learner)
+        if not hasattr(learner, "fit"):
+            raise OptionError(
+                f"{self.learner} has no fit method, so it leaves no model; "
+                "give assess a judge that has one, such as linear or forest"
+            )
+        self.features = [data.feature_names[at] for at in subset]
+        self.classes = _own_labels(data)
+        self.fitted = learner.fit(data, subset)
+        self._data, self._subset = data, subset
+
+    def predict(self, table: Any) -> NDArray[Any]:
+        """For each row, its label or its number."""
+        said = np.asarray(self.fitted.predict(self._read(table)))
+        return self.classes[said.astype(np.intp)] if len(self.classes) else said
+
+    def predict_proba(self, table: Any) -> Floats:
+        """For each row, the probability of each of `classes`."""
+        if not self.has_probabilities:
+            raise OptionError(
+                f"{self.learner} gives no probabilities; use predict, or a judge such as logistic"
+                if len(self.classes)
+                else f'the target "{self._data.target}" is numeric; use predict'
+            )
+        return np.asarray(self.fitted.predict_proba(self._read(table)))
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether `predict_proba` works."""
+        return bool(len(self.classes)) and hasattr(self.fitted, "predict_proba")
+
+    @property
+    def coefficients(self) -> Mapping[str, Any] | None:
+        """A linear model's weight for each column, in the column's own units; else None."""
+        return getattr(self.fitted, "coefficients", None)
+
+    @property
+    def intercept(self) -> Any:
+        """A linear model's constant; else None."""
+        return getattr(self.fitted, "intercept", None)
+
+    def __repr__(self) -> str:
+        lines = [
+            f'{self.learner}, predicting "{self._data.target}" from {first_few(self.features)}'
+        ]
+        if self.coefficients is not None:
+            terms = [("(intercept)", self.intercept), *self.coefficients.items()]
+            width = max(len(name) for name, _ in terms[:_MOST_SHOWN])
+            for name, weights in terms[:_MOST_SHOWN]:
+                if weights is not None:
+                    shown = " ".join(f"{each:>11.5g}" for each in np.ravel(weights))
+                    lines.append(f"  {name:<{width}} {shown}")
+            if len(terms) > _MOST_SHOWN:
+                lines.append(f"  and {len(terms) - _MOST_SHOWN:,} more, in coefficients")
+        return "\n".join(map(printable, lines))
+
+    def _read(self, table: Any) -> Dataset:
+        return load_like(self._data, table, features=list(self._subset), labelled=False)
+
+
+def _own_labels(data: Dataset) -> NDArray[Any]:
+    """The labels as they were given. A file's are text, unless all are whole numbers."""
+    if data.given is not None and data.given.labels is not None:
+        return data.given.labels
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", label) for label in data.classes):
+        return np.array([int(label) for label in data.classes])
+    return np.array(data.classes)

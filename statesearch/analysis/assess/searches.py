@@ -1,0 +1,91 @@
+"""The procedure again on each outer fold's training rows, here or on joblib's workers."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from statesearch.analysis.assess.pacing import Allowance, Wait
+from statesearch.analysis.assess.predictions import has_unfamiliar_target
+from statesearch.arrays import Ints
+from statesearch.cores import count_jobs
+from statesearch.data.dataset import Dataset
+from statesearch.engine.result.result import Result
+from statesearch.errors import FileError, JournalError, StateSearchError
+from statesearch.procedure import BaseProcedure
+from statesearch.resampling.folds import Split
+
+_SECONDS_TO_START_PROCESSES = 1.0
+
+
+@attrs.frozen(eq=False, repr=False)
+class Fold:
+    """One outer fold.
+
+    Attributes:
+        train: The positions of its training rows.
+        test: Those of its held-out rows.
+        result: The search on the training rows; None if that failed.
+        failure: Why it did.
+    """
+
+    train: Ints
+    test: Ints
+    result: Result | None
+    failure: str | None = None
+
+
+def search_folds(
+    procedure: BaseProcedure,
+    data: Dataset,
+    splits: Sequence[Split],
+    allowance: Allowance,
+    seconds_each: float,
+) -> list[Fold]:
+    """Search each split's training rows. A search takes about `seconds_each`."""
+    if _is_worth_spreading(procedure, len(splits), seconds_each):
+        return _spread(procedure, data, splits)
+    folds = []
+    for index, split in enumerate(splits):
+        timed = procedure.changing(max_seconds=allowance.for_one_of(len(splits) - index))
+        title = f"fold {index + 1} of {len(splits)}"
+        folds.append(Fold(*split, *_search(timed, data.take_rows(split.train), title)))
+    return folds
+
+
+def _search(
+    procedure: BaseProcedure, train: Dataset, title: str
+) -> tuple[Result | None, str | None]:
+    if train.y.min() == train.y.max() and not has_unfamiliar_target(train):
+        return None, "the training rows all have the same target"
+    try:
+        return procedure.run_on_fold(train, title), None
+    except (JournalError, FileError):
+        raise
+    except (StateSearchError, ValueError) as error:
+        # The same search ran on all rows, so these do not suit it.
+        return None, str(error)
+
+
+def _is_worth_spreading(procedure: BaseProcedure, n_folds: int, seconds_each: float) -> bool:
+    """Many workers are better used within each search, and a callback must be called here."""
+    settings = procedure.settings
+    if settings.callback or not 1 < count_jobs(settings.n_jobs) < 2 * n_folds:
+        return False
+    import joblib
+
+    is_running = hasattr(joblib.parallel.get_active_backend()[0], "client")
+    return is_running or seconds_each > _SECONDS_TO_START_PROCESSES
+
+
+def _spread(procedure: BaseProcedure, data: Dataset, splits: Sequence[Split]) -> list[Fold]:
+    import joblib
+
+    settings, alone = procedure.settings, procedure.changing(n_jobs=1, progress=False)
+    tasks = (joblib.delayed(_search)(alone, data.take_rows(train), "") for train, _ in splits)
+    parallel = joblib.Parallel(settings.n_jobs, batch_size=1, return_as="generator")
+    folds = []
+    with Wait("searching the folds", len(splits), settings.progress) as wait:
+        for outcome, split in zip(parallel(tasks), splits, strict=True):
+            folds.append(Fold(*split, *outcome))
+            wait.step()
+    return folds

@@ -1,0 +1,115 @@
+"""The held-out score of each size, and the smallest size that will do."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from statesearch.analysis.assess.held_out import Entry, HeldOut
+from statesearch.analysis.assess.judges import Judges
+from statesearch.analysis.assess.pacing import OutOfTimeError, Wait
+from statesearch.analysis.assess.standing import Standing
+from statesearch.core.subset import Subset
+from statesearch.engine.result.result import Result
+from statesearch.engine.space.settings import Settings
+from statesearch.errors import HeldOutError
+from statesearch.resampling.estimates import ROUNDING
+
+_MOST_IN_FULL = 64
+_THINNED_TO = 24
+_AT_A_TIME = 4
+_MOST_ROWS = 20_000
+
+
+@attrs.frozen
+class SizeScore:
+    """The held-out score, and its standard error, of the searches' best subsets of one size."""
+
+    size: int
+    score: float
+    error: float | None
+
+
+@attrs.frozen
+class SizeCurve:
+    """The sizes that were tried, of those that half of the searches reached."""
+
+    points: list[SizeScore]
+    untried: list[int]
+
+    @property
+    def sufficient(self) -> int | None:
+        """The smallest size whose score is within one standard error of the best."""
+        if not self.points:
+            return None
+        best = max(self.points, key=lambda point: point.score)
+        floor = best.score - (best.error or 0) - ROUNDING
+        return next(point.size for point in self.points if point.score >= floor)
+
+    @property
+    def smaller_untried(self) -> list[int]:
+        """The sizes that might still do."""
+        enough = self.sufficient or 0
+        return [size for size in self.untried if size < enough]
+
+
+def find_sizes(
+    standing: Standing,
+    judges: Judges,
+    results: Sequence[Result | None],
+    wanted: int,
+    settings: Settings,
+    seconds: float,
+) -> SizeCurve:
+    """Every size; of many, `wanted` and a few more, and then those below the sufficient one.
+
+    A search that did not grow so far takes part with its largest subset.
+    """
+    leaders = [{} if result is None else result.by_size for result in results]
+    searched = [each for each in leaders if each]
+    smallest = max(min(each) for each in searched)
+    reached = Counter(size for each in searched for size in each if size >= smallest)
+    common = sorted(size for size, count in reached.items() if 2 * count >= len(searched))
+    outer = standing.held_out.outer.sampled(_MOST_ROWS, settings.seed)
+    held_out = HeldOut(outer, standing.held_out.metric, probing=len(results) == 1)
+    points: dict[int, SizeScore] = {}
+
+    def entries(size: int) -> list[Entry]:
+        nearest = [each and each[max(at for at in each if at <= size)] for each in leaders]
+        return judges.entries([state.subset if state else Subset() for state in nearest])
+
+    def add(sizes: list[int], wait: Wait) -> None:
+        for start in range(0, len(sizes), _AT_A_TIME):
+            rounds = {size: entries(size) for size in sizes[start : start + _AT_A_TIME]}
+            held_out.predict(list(rounds.values()), wait.step)
+            for size, each in rounds.items():
+                with contextlib.suppress(HeldOutError):
+                    found = held_out.score(each)
+                    if found.failures.keys() <= standing.selection.failures.keys():
+                        points[size] = SizeScore(size, found.estimate.score, found.estimate.error)
+
+    def curve() -> SizeCurve:
+        tried = [points[size] for size in sorted(points)]
+        return SizeCurve(tried, [size for size in common if size not in points])
+
+    first = sorted({*_thinned(common), *{wanted}.intersection(common)})
+    with (
+        contextlib.suppress(OutOfTimeError),
+        Wait("scoring each size", len(first) * len(results), settings.progress, seconds) as wait,
+    ):
+        add(first, wait)
+        more = curve().smaller_untried[:_MOST_IN_FULL]
+        wait.n_steps += len(more) * len(results)
+        add(more, wait)
+    return curve()
+
+
+def _thinned(sizes: list[int]) -> list[int]:
+    """Every small size, then ever fewer, up to the largest."""
+    if len(sizes) <= _MOST_IN_FULL:
+        return sizes
+    dense = _THINNED_TO // 3
+    sparse = np.geomspace(dense + 1, len(sizes), _THINNED_TO - dense).round().astype(int)
+    return sizes[:dense] + [sizes[rank - 1] for rank in sparse.tolist()]

@@ -1,0 +1,145 @@
+"""How the selection stands against the baseline and against all features."""
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+import attrs
+
+from statesearch.analysis.assess.held_out import HeldOut, HeldOutScore
+from statesearch.analysis.assess.judges import Judges
+from statesearch.analysis.assess.pacing import OutOfTimeError, Wait
+from statesearch.core.subset import Subset
+from statesearch.engine.space.settings import Settings
+from statesearch.errors import HeldOutError
+from statesearch.notices import Notice
+from statesearch.resampling.estimates import ROUNDING
+from statesearch.resampling.outer_folds import OuterSplits
+
+Finding = Literal[
+    "no_better_than_baseline", "beats_baseline", "worse", "slightly_worse", "as_good", "better"
+]
+
+_FIRST_SAMPLE = 2000
+
+
+@attrs.frozen(eq=False)
+class Standing:
+    """The three held-out scores, on the same rows.
+
+    Attributes:
+        baseline: None if the learner has none for this target.
+        all_features: None if no learner can use them all.
+        rival: The spec of the learner behind `all_features`.
+    """
+
+    held_out: HeldOut
+    selection: HeldOutScore
+    baseline: HeldOutScore | None
+    all_features: HeldOutScore | None
+    rival: str | None
+    notices: list[Notice]
+
+    @property
+    def baseline_score(self) -> float:
+        if self.baseline is None:
+            return self.held_out.by_chance(self.selection)[0]
+        return self.baseline.estimate.score
+
+    @property
+    def beats_baseline(self) -> bool:
+        if self.baseline is None:
+            return self.held_out.beats_guessing(self.selection)
+        return (self.selection.estimate - self.baseline.estimate).exceeds(0)
+
+    @property
+    def finding(self) -> Finding:
+        # Holding rows out can make the baseline worse than a guess, and so easy to beat.
+        if not (self.beats_baseline and self.held_out.beats_guessing(self.selection)):
+            return "no_better_than_baseline"
+        if self.all_features is None:
+            return "beats_baseline"
+        chosen, everything = self.selection.estimate, self.all_features.estimate
+        if everything.score > chosen.score + ROUNDING:
+            return "worse" if (everything - chosen).exceeds(0) else "slightly_worse"
+        return "better" if (chosen - everything).exceeds(0) else "as_good"
+
+
+def find_standing(
+    outer: OuterSplits,
+    judges: Judges,
+    answers: Sequence[Subset],
+    usable: Subset | None,
+    settings: Settings,
+    seconds: float,
+) -> Standing:
+    """Score each split's answer, and all features unless `usable` is None.
+
+    A fit cannot be cut short. So where seconds are counted, a small sample of rows goes first, and
+    each sample's time says how large the next can be, were the learner quadratic.
+    """
+    end = time.monotonic() + seconds
+    n_rows = judges.most_rows if math.isinf(seconds) else min(judges.most_rows, _FIRST_SAMPLE)
+    while True:
+        began = time.monotonic()
+        held_out = HeldOut(outer.sampled(n_rows, settings.seed), judges.metric)
+        standing = _compare(held_out, judges, answers, usable, settings.progress, end)
+        now = time.monotonic()
+        affordable = n_rows * math.sqrt(max(end - now, 0) / max(now - began, 1e-3))
+        if n_rows == judges.most_rows or affordable < min(1.5 * n_rows, judges.most_rows):
+            break
+        n_rows = int(min(affordable, judges.most_rows))
+    if n_rows < outer.most_rows:
+        why = "name a judge" if n_rows == judges.most_rows else "raise max_seconds"
+        text = f"the held-out scores are from samples of {n_rows:,} training rows; for more, {why}"
+        standing.notices.append(Notice(text, "sampled"))
+    return standing
+
+
+def _compare(
+    held_out: HeldOut,
+    judges: Judges,
+    answers: Sequence[Subset],
+    usable: Subset | None,
+    shown: object,
+    end: float,
+) -> Standing:
+    chosen, nothing = judges.entries(answers), judges.entries([Subset()] * len(answers))
+    rivals = {} if usable is None else judges.with_all(usable)
+    with Wait("predicting the held-out rows", 2 * len(answers), shown) as wait:
+        held_out.predict([chosen, nothing], wait.step)
+    try:
+        selection = held_out.score(chosen)
+    except HeldOutError as error:
+        raise HeldOutError(f"the held-out rows cannot be predicted: {error}") from error
+    baseline = None
+    with contextlib.suppress(HeldOutError):
+        baseline = held_out.score(nothing)
+
+    scores, why = {}, None
+    for spec, entries in rivals.items():
+        try:
+            with Wait(
+                f"all features, by {spec}", len(entries), shown, end - time.monotonic()
+            ) as wait:
+                held_out.predict([entries], wait.step)
+            scores[spec] = held_out.score(entries)
+        except HeldOutError as error:
+            why = str(error)
+        except OutOfTimeError:
+            why = "max_seconds left no time"
+            break
+    if not scores:
+        notices = [Notice(f"all features have no score: {why}", "all_features")] if why else []
+        return Standing(held_out, selection, baseline, None, None, notices)
+    rival = max(scores, key=lambda spec: scores[spec].estimate.score)
+    refusals, notices = scores[rival].failures, []
+    if any(answers[at] and at not in selection.failures for at in refusals):
+        text = (
+            f"all features count as the baseline in {len(refusals)} of {len(answers)} folds: "
+            f"{refusals[min(refusals)]}"
+        )
+        notices.append(Notice(text, "all_features"))
+    return Standing(held_out, selection, baseline, scores[rival], rival, notices)
