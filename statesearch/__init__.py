@@ -25,6 +25,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.data.load import load
 from statesearch.engine.frontier import Frontier
+from statesearch.engine.insight.helper import Helper
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
@@ -69,6 +70,7 @@ __all__ = [
     "FoldScorer",
     "Frontier",
     "HeldOutError",
+    "Helper",
     "Interrupted",
     "Learner",
     "Model",

@@ -25,6 +25,7 @@ class SearchKeywords(TypedDict, total=False):
     feature_groups: Mapping[str, Iterable[FeatureKey]] | None
     start: Features | None
     accept: Callable[[Subset], object] | None
+    feasible: Callable[[Subset], object] | None
     penalty: float | Mapping[FeatureKey, float] | Iterable[float] | None
     tolerance: float | None
     max_evaluations: int | None

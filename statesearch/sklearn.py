@@ -92,6 +92,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         feature_groups: Any = None,
         start: Any = None,
         accept: Any = None,
+        feasible: Any = None,
         penalty: Any = None,
         tolerance: float | None = None,
         max_evaluations: int | None = None,
@@ -120,6 +121,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.feature_groups = feature_groups
         self.start = start
         self.accept = accept
+        self.feasible = feasible
         self.penalty = penalty
         self.tolerance = tolerance
         self.max_evaluations = max_evaluations

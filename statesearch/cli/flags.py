@@ -38,6 +38,7 @@ _SPELLED: dict[str, tuple[Any, str]] = {
     "feature_groups": (list[str] | None, "Once for each group: name=a,b."),
     "penalty": (str | None, "0.01, or a=0.01,b=0.2."),
     "accept": (str | None, "file.py:function."),
+    "feasible": (str | None, "file.py:function."),
     "callback": (str | None, "file.py:function."),
     "journal": (str | None, ""),
 }

@@ -55,7 +55,7 @@ def search_keywords(flags: SearchFlags | None, data: Dataset) -> dict[str, Any]:
         keywords[name] = feature_list(keywords[name] or (), names)
     if keywords["penalty"] is not None:
         keywords["penalty"] = _penalty(keywords["penalty"], names)
-    for name in ("accept", "callback"):
+    for name in ("accept", "feasible", "callback"):
         keywords[name] = keywords[name] and load_from_file(keywords[name])
     return keywords
 

@@ -6,14 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from statesearch.arrays import Ints, Mask
 from statesearch.errors import OptionError, OptionTypeError, PositionError
 
 Positions = tuple[int, ...]
 
 NO_FLIP = -1
 
-_MASK = "this looks like a mask; numpy.flatnonzero gives its positions"
+_MASK = "this looks like a mask; Subset.from_mask or numpy.flatnonzero gives its positions"
 
 
 class Subset(Set[int]):
@@ -26,6 +28,8 @@ class Subset(Set[int]):
         Subset([0, 1, 3])
         >>> list(Subset([3, 0]) ^ {3, 5})
         [0, 5]
+        >>> np.arange(10, 14)[Subset.from_mask([1, 0, 0, 1])].tolist()
+        [10, 13]
     """
 
     __slots__ = ("_positions",)
@@ -41,6 +45,33 @@ class Subset(Set[int]):
             raise OptionTypeError(f"a subset is built from whole numbers: {error}") from error
         if self._positions and self._positions[0] < 0:
             raise PositionError(f"positions start at 0; {self._positions[0]} is not one")
+        if len(listed) > 2 and self._positions[-1] < 2:
+            raise OptionError(f"a subset is built from positions: {_MASK}")
+
+    @classmethod
+    def from_mask(cls, mask: ArrayLike) -> "Subset":
+        """The positions at which a mask is true, or 1."""
+        flags = np.asarray(mask)
+        if flags.ndim != 1 or not (flags.dtype == bool or np.isin(flags, (0, 1)).all()):
+            raise OptionError("a mask has one value for each feature: true or false, or 1 or 0")
+        return from_sorted(tuple(np.flatnonzero(flags).tolist()))
+
+    def mask(self, n_features: int) -> Mask:
+        """For each of this many features, whether it is in the subset."""
+        if self._positions and self._positions[-1] >= n_features:
+            raise PositionError(f"a mask of {n_features} has no position {self._positions[-1]}")
+        mask = np.zeros(n_features, dtype=bool)
+        mask[self] = True
+        return mask
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Ints:
+        """The positions, so that `X[:, subset]` gives the subset's columns."""
+        return np.array(self._positions, dtype=dtype or np.intp)
+
+    @classmethod
+    def _from_iterable(cls, positions: Iterable[Any]) -> Set[Any]:
+        """`Set` builds the results of its reflected operators here, with repeats."""
+        return cls(set(positions))
 
     @property
     def positions(self) -> Positions:
@@ -65,7 +96,7 @@ class Subset(Set[int]):
         return hash(frozenset(self._positions))
 
     def __or__(self, other: Iterable[Any]) -> "Subset":
-        return Subset((*self._positions, *other))
+        return Subset({*self._positions, *other})
 
     def __and__(self, other: Iterable[Any]) -> "Subset":
         return from_sorted(tuple(filter(set(other).__contains__, self._positions)))
@@ -94,8 +125,12 @@ def flipped(base: Positions, flip: int) -> Positions:
 
 
 def refuse_mask(given: Sequence[object], n_features: int, what: str) -> None:
-    """A 0 or 1 for each feature would otherwise pass for the positions 0 and 1."""
-    if len(given) == n_features > 2 and all(each in (0, 1) for each in given):
+    """A 0 or 1 for each feature would otherwise pass for the positions 0 and 1.
+
+    Of two features, `[0, 1]` and `[1, 0]` are positions.
+    """
+    is_binary = len(given) == n_features and all(each in (0, 1) for each in given)
+    if is_binary and len(set(given)) < len(given):
         raise OptionError(f"{what}: {_MASK}")
 
 

@@ -43,7 +43,7 @@ class Chooser:
             return None
         if self.rule is not None:
             return self._by_rule(self.rule)
-        if returned in (None, ROOT) or not self._space.admits(self._record.positions(returned)):
+        if returned in (None, ROOT) or not self._space.may_answer(self._record.positions(returned)):
             return self._leaders.best
         return returned
 

@@ -35,17 +35,21 @@ class Budget:
     """Counts evaluations and seconds.
 
     Attributes:
-        spent: How many distinct subsets have been scored or abandoned.
+        spent: How many distinct subsets have been scored or abandoned, and `n_partial`.
+        n_partial: The evaluations that went on details and on single folds.
         planned: How many there will be in the end, if that is known.
         stopped: Why the search was stopped, once it has been.
+        forecasts: Whether the pace of the first evaluations may get the search refused.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.max_evaluations: float = settings.max_evaluations or math.inf
         self.max_seconds = math.inf if settings.max_seconds is None else settings.max_seconds
         self.spent = 0
+        self.n_partial = 0
         self.planned: int | None = None
         self.stopped: StopReason | None = None
+        self.forecasts = True
         self._began = self._last_tick = time.monotonic()
         self._spent_at_last_tick = 0
         self._paces: list[float] | None = None
@@ -53,6 +57,14 @@ class Budget:
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._began
+
+    def restart_clock(self) -> None:
+        self._began = self._last_tick = time.monotonic()
+
+    def affordable(self, n_wanted: int) -> int:
+        """How many of these evaluations the budget has room for."""
+        room = self.max_evaluations - self.spent
+        return n_wanted if n_wanted <= room else max(int(room), 0)
 
     def stop(self, reason: StopReason) -> NoReturn:
         self.stopped = self.stopped or reason
@@ -77,7 +89,7 @@ class Budget:
             self._refuse("which could not end in a day")
         if recorded and n_subsets > 1_000_000 and n_subsets * _BYTES_A_STATE > total_memory():
             self._refuse("whose record would not fit in memory")
-        self._paces = []
+        self._paces = [] if self.forecasts else None
 
     def _forecast(self, paces: list[float], now: float) -> None:
         assert self.planned is not None

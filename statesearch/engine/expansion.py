@@ -1,36 +1,43 @@
 """From a state and some operators to its children, scored and ranked."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from statesearch.core.operators import Exchange, Operator, is_exchange, name_of
-from statesearch.core.scorers import AnswerRule
 from statesearch.core.subset import Positions, Subset, from_sorted
+from statesearch.engine.answer import Chooser
 from statesearch.engine.frontier import Ranked
+from statesearch.engine.insight.helper import Helper, shortlisted
+from statesearch.engine.insight.racing import Racing
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Fan, Listing
 from statesearch.engine.space.space import Located
 from statesearch.errors import OptionTypeError
 
 Filter = Callable[[Subset], object]
+# An operator's label, how much larger its children are (0 if unknown), and those children.
+Brood = tuple[str, int, Iterable[Batch]]
 
-_SIZES_PAST_CHOICE = 10
+
+@attrs.frozen
+class Narrowing:
+    """How to spare the evaluator the children that look poor: a shortlist, and then a race."""
+
+    helper: Helper | None
+    keep: int
+    racing: Racing | None
 
 
 @attrs.frozen
 class Expander:
-    """Expands the states of one search.
-
-    Attributes:
-        growth_rule: The evaluator's rule, if it may end a search that keeps growing.
-    """
+    """Expands the states of one search."""
 
     ledger: Ledger
+    chooser: Chooser
     rng: np.random.Generator
-    growth_rule: AnswerRule | None
 
     def expand(
         self,
@@ -39,50 +46,74 @@ class Expander:
         sizes: range,
         where: Filter | None,
         sample: int | None,
+        narrowing: Narrowing | None,
     ) -> Ranked:
         """The children, of these sizes, of a state that has been scored."""
-        ledger, record, (positions, key) = self.ledger, self.ledger.record, parent
-        origin, n_before = ledger.nodes[key], len(record.scores)
+        ledger, record = self.ledger, self.ledger.record
+        origin, n_before = ledger.nodes[parent[1]], len(record.scores)
         is_repeat = origin in record.expanded
         record.expanded[origin] = None
 
-        runs: dict[int, Sequence[int]] = {}  # By growth, which is 0 if unknown.
+        broods = [self._brood(each, parent, sizes, where, sample) for each in operators]
+        known = None
+        if narrowing is not None:
+            broods, known = self._narrowed(broods, origin, narrowing)
+        runs: dict[int, Sequence[int]] = {}
         in_tie_order = True
-        for operator in operators:
-            batches: Iterable[Batch]
-            if is_exchange(operator):
-                growth = operator.growth
-                fits = len(positions) + growth in sizes
-                batches = self._fans(operator, parent, sample) if fits else ()
-            else:
-                growth, batches = 0, self._listings(operator, positions, sizes, sample)
-            nodes = self._resolve(batches, origin, name_of(operator), where)
+        for name, growth, batches in broods:
+            nodes = _joined([ledger.resolve(batch, origin, name, known) for batch in batches])
             in_tie_order = in_tie_order and growth != 0 and growth not in runs
             # Additions come in ascending order of their subsets, and removals in descending.
             nodes = nodes[::-1] if growth < 0 else nodes
             runs[growth] = [*runs[growth], *nodes] if growth in runs else nodes
 
-        children = _joined([runs[growth] for growth in sorted(runs)])
+        children = nodes if len(broods) == 1 else _joined([runs[key] for key in sorted(runs)])
         if len(record.scores) == n_before:
             ledger.note_idle(max(len(children), 1) if is_repeat else 0)
         distinct = children if in_tie_order else list(set(children))
         return Ranked(record, distinct, in_tie_order=in_tie_order)
 
-    def _resolve(
-        self, batches: Iterable[Batch], origin: int, operator: str, where: Filter | None
-    ) -> Sequence[int]:
-        found = []
-        for batch in batches:
-            if where is not None:
-                batch = batch.take([i for i, at in enumerate(batch) if where(from_sorted(at))])
-            if batch.keys:
-                found.append(self.ledger.resolve(batch, origin, operator))
-        return _joined(found)
+    def _brood(
+        self,
+        operator: Operator,
+        parent: Located,
+        sizes: range,
+        where: Filter | None,
+        sample: int | None,
+    ) -> Brood:
+        batches: Iterable[Batch]
+        if is_exchange(operator):
+            growth = operator.growth
+            fits = len(parent[0]) + growth in sizes
+            batches = self._fans(operator, parent, growth, sample) if fits else ()
+        else:
+            growth, batches = 0, self._listings(operator, parent[0], sizes, sample)
+        if where is not None:
+            batches = _filtered(batches, where)
+        return name_of(operator), growth, batches
+
+    def _narrowed(
+        self, broods: list[Brood], origin: int, narrowing: Narrowing
+    ) -> tuple[list[Brood], Mapping[int, float] | None]:
+        """The children that are left, and their scores if a race has given them."""
+        broods = [(name, growth, list(batches)) for name, growth, batches in broods]
+        if narrowing.helper is not None:
+            kept = shortlisted(narrowing.helper, _batches_of(broods), narrowing.keep)
+            broods = _keeping(broods, kept.__contains__)
+        if narrowing.racing is None:
+            return broods, None
+        ledger = self.ledger
+        for name, _, batches in broods:
+            for batch in batches:
+                if not ledger.leaders.by_size:  # Or a budget could end the search with no state.
+                    ledger.resolve(batch.cut(0, 1), origin, name)
+        dropped, known = narrowing.racing.race(_batches_of(broods))
+        return _keeping(broods, lambda key: key not in dropped), known
 
     def _listings(
         self, operator: Operator, parent: Positions, sizes: range, sample: int | None
     ) -> Iterator[Listing]:
-        if isinstance(operator, type) or not isinstance(operator, Operator):
+        if isinstance(operator, type) or not callable(getattr(operator, "children", None)):
             raise OptionTypeError(f"expand takes operators such as Add(), not {operator!r}")
         space = self.ledger.space
         located = map(space.locate, operator.children(from_sorted(parent), space.n_features))
@@ -90,31 +121,50 @@ class Expander:
         if sample is not None:
             listed = list(dict(allowed).items())
             allowed = (listed[i] for i in np.sort(self.rng.permutation(len(listed))[:sample]))
-        while part := dict(itertools.islice(allowed, LONGEST_LISTING)):
-            yield Listing(list(part), list(part.values()))
+        while part := list(itertools.islice(allowed, LONGEST_LISTING)):
+            yield Listing.of(part)
 
-    def _fans(self, operator: Exchange, parent: Located, sample: int | None) -> Iterator[Fan]:
+    def _fans(
+        self, operator: Exchange, parent: Located, growth: int, sample: int | None
+    ) -> Iterator[Fan]:
         space, (positions, parent_key) = self.ledger.space, parent
-        if self.growth_rule is not None and operator.growth > 0:
-            self._stop_if_grown_enough(self.growth_rule, len(positions))
-        if sample is None:
-            moves = operator.moves(positions, space.n_features)
-        else:
-            moves = operator.sample_moves(positions, space.n_features, sample, self.rng)
+        if (
+            growth > 0
+            and self.chooser.ends_growth
+            and self.chooser.has_grown_enough(len(positions))
+        ):
+            self.ledger.budget.stop("answer_rule")
         terms = space.terms
+        if sample is None:
+            moves = operator.moves(positions, len(terms))
+        else:
+            moves = operator.sample_moves(positions, len(terms), sample, self.rng)
         for base, adds, flips in moves:
             key = parent_key if base is positions else space.key(base)
             keys = [key + terms[i] for i in flips] if adds else [key - terms[i] for i in flips]
-            yield Fan(base, adds, flips, keys)
+            if keys:
+                yield Fan(base, adds, flips, keys)
 
-    def _stop_if_grown_enough(self, rule: AnswerRule, size: int) -> None:
-        """A monotone score rises for ever, so the evaluator's rule says when growth is useless."""
-        ledger = self.ledger
-        leaders = ledger.leaders.within_bounds()
-        if len(leaders) > 1 and size >= max(ledger.leaders.by_size):
-            choice = rule.choose([ledger.unfolded(node) for node in leaders])
-            if size + ledger.space.feature_map.required_size - choice.size >= _SIZES_PAST_CHOICE:
-                ledger.budget.stop("finished")
+
+def _filtered(batches: Iterable[Batch], keeps: Filter) -> Iterator[Batch]:
+    for batch in batches:
+        if kept := [i for i, positions in enumerate(batch) if keeps(from_sorted(positions))]:
+            yield batch.take(kept)
+
+
+def _batches_of(broods: list[Brood]) -> list[Batch]:
+    return [batch for _, _, batches in broods for batch in batches]
+
+
+def _keeping(broods: list[Brood], keeps: Callable[[int], bool]) -> list[Brood]:
+    """The broods with only the children whose keys pass."""
+    narrowed: list[Brood] = []
+    for name, growth, batches in broods:
+        parts = (
+            each.take([i for i, key in enumerate(each.keys) if keeps(key)]) for each in batches
+        )
+        narrowed.append((name, growth, [part for part in parts if part.keys]))
+    return narrowed
 
 
 def _joined(parts: list[Sequence[int]]) -> Sequence[int]:

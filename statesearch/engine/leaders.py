@@ -69,6 +69,9 @@ class Leaders:
         if score > self.top_score or self.best is None or size <= self._size_of_best():
             self.best, self.top_score = node, score
 
+    def keep_only_best(self) -> None:
+        self.by_size = {size: node for size, node in self.by_size.items() if node == self.best}
+
     def within_bounds(self) -> list[int]:
         """The leaders of the sizes within bounds, smallest first."""
         return [node for size, node in sorted(self.by_size.items()) if size in self._space.sizes]

@@ -1,23 +1,29 @@
 """The one place where subsets get scores: it looks up, counts, records and calls back."""
 
 import itertools
+import math
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
+from statesearch.core.subset import Positions
 from statesearch.engine.budget import Budget
-from statesearch.engine.dispatch.calls import Scoring
+from statesearch.engine.dispatch.cache import Scored
+from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.leaders import Leaders
 from statesearch.engine.result.record import NOWHERE, ROOT, Record
-from statesearch.engine.space.batch import Batch
+from statesearch.engine.space.batch import Batch, Listing
 from statesearch.engine.space.settings import Settings
-from statesearch.engine.space.space import Space, count_subsets
+from statesearch.engine.space.space import Located, Space, count_subsets
+from statesearch.errors import SearchError
 
 # A strategy has stalled once it has asked for this many known states in a row. The allowance
 # grows with the record, since a sampler needs ever more draws to find something new.
 _IDLE_ALLOWANCE = 10_000
 _IDLE_ALLOWANCE_A_STATE = 50
+# Subsets that are not feasible count for less, since a backward search must pass through many.
+_INFEASIBLE_AN_IDLE_REQUEST = 50
 
 
 class Ledger:
@@ -25,99 +31,174 @@ class Ledger:
 
     Attributes:
         nodes: The node of each key.
-        n_abandoned: Subsets of a large exhaustive search that were counted but not recorded.
+        infeasible: The nodes that `feasible` rejected. They stand in the record at minus
+            infinity, so that a strategy can pass through them, but are no part of the result.
+        n_abandoned: Subsets of a large exact search that were counted but not recorded.
         proved_optimal: Whether the best state is known to be the best of all within bounds.
     """
 
     def __init__(
-        self,
-        space: Space,
-        settings: Settings,
-        budget: Budget,
-        scoring: Scoring,
-        show_progress: Callable[[float], None] | None,
+        self, space: Space, settings: Settings, budget: Budget, dispatcher: Dispatcher
     ) -> None:
         self.space = space
         self.budget = budget
+        self.dispatcher = dispatcher
         self.record = Record()
         self.leaders = Leaders(space, self.record)
         self.nodes: dict[int, int] = {} if space.feature_map.required else {space.empty_key: ROOT}
+        self.infeasible: set[int] = set()
         self.n_abandoned = 0
         self.proved_optimal = False
         self._settings = settings
-        self._scoring = scoring
-        self._show_progress = show_progress
-        self._is_watched = settings.callback is not None or settings.target_score is not None
+        self._watches_best = settings.watches_best
         self._idle = 0
 
-    def resolve(self, batch: Batch, origin: int = NOWHERE, operator: str = "") -> Sequence[int]:
-        """The node of each subset in a batch of distinct ones, scoring those that are new."""
+    def resolve(
+        self,
+        batch: Batch,
+        origin: int = NOWHERE,
+        operator: str = "",
+        known: Mapping[int, float] | None = None,
+    ) -> Sequence[int]:
+        """The node of each subset in a batch of distinct ones, scoring those that are new.
+
+        `known`, if given, holds the evaluator's score for each of those, by key.
+        """
         keys, nodes = batch.keys, self.nodes
-        first = len(self.record.scores)
-        if nodes.keys().isdisjoint(keys):
-            self.score(batch, origin, operator)
+        if self.space.feasible is None and nodes.keys().isdisjoint(keys):
+            first = len(self.record.scores)
+            self.score(batch, origin, operator, known=known)
             return range(first, first + len(keys))
         found = list(map(nodes.get, keys))
-        if origin != NOWHERE:
-            known = array("i", [node for node in found if node is not None])
-            self.record.revisits.append((origin, operator, known))
-        if new := [index for index, node in enumerate(found) if node is None]:
-            self.score(batch.take(new), origin, operator)
-            for node, index in enumerate(new, first):
-                found[index] = node
-        return found  # type: ignore[return-value]  # Every None has been replaced.
+        self.record.revisit(origin, operator, [node for node in found if node is not None])
+        if None not in found:
+            return found  # type: ignore[return-value]
+        new = batch.take([index for index, node in enumerate(found) if node is None])
+        self._resolve_new(new, origin, operator, known)
+        return list(map(nodes.__getitem__, keys))
 
-    def score(self, batch: Batch, origin: int, operator: str, *, keep_all: bool = True) -> None:
-        """Score subsets that are all new, as far as the budget goes."""
+    def resolve_one(self, positions: Positions, key: int, origin: int, operator: str) -> int:
+        """The node of one subset."""
+        node = self.nodes.get(key)
+        if node is None:
+            self._resolve_new(Listing([positions], [key], None, len(positions)), origin, operator)
+            return self.nodes[key]
+        self.note_idle(1)
+        self._revisit(origin, operator, node)
+        return node
+
+    def resolve_linked(
+        self, located: list[Located], parent_keys: list[int] | None, operator: str
+    ) -> list[int]:
+        """The node of each subset. They may repeat, and each may have a parent of its own."""
+        nodes = self.nodes
+        new: dict[int, int] = {}
+        for index, (_, key) in enumerate(located):
+            if key not in nodes and key not in new:
+                parent = None if parent_keys is None else parent_keys[index]
+                if parent is not None and parent not in nodes and parent not in new:
+                    raise SearchError("a parent must be scored before its child")
+                new[key] = index
+        if new:
+            subsets = [located[index][0] for index in new.values()]
+            parents = parent_keys and [parent_keys[index] for index in new.values()]
+            self._resolve_new(Listing(subsets, list(new), parents), NOWHERE, operator)
+        else:
+            self.note_idle(len(located))
+        found = [nodes[key] for _, key in located]
+        for index, parent in enumerate(parent_keys or ()):
+            if new.get(located[index][1]) != index:
+                self._revisit(nodes.get(parent, NOWHERE), operator, found[index])
+        return found
+
+    def score(
+        self,
+        batch: Batch,
+        origin: int,
+        operator: str,
+        *,
+        keep_all: bool = True,
+        known: Mapping[int, float] | None = None,
+    ) -> None:
+        """Score subsets that are all new and feasible, as far as the budget goes.
+
+        Without `keep_all`, those that do not lead their size are counted and abandoned.
+        """
         budget, total = self.budget, len(batch.keys)
         budget.check()
         self._idle = 0
-        affordable = int(min(total, budget.max_evaluations - budget.spent))
+        affordable = budget.affordable(total)
+
+        def take(start: int, scores: list[float]) -> None:
+            stop = start + len(scores)
+            piece = batch if len(scores) == total else batch.cut(start, stop)
+            self._enter(piece, scores, origin, operator, keep_all)
+            if stop < affordable:
+                budget.check()
+
         if affordable:
-            batch = batch.cut(0, affordable)
-            stream = self._scoring.pieces(self.space.feature_map.unfold_batch(batch))
-            try:
-                for start, scores in stream:
-                    stop = start + len(scores)
-                    self.enter(batch.cut(start, stop), scores, origin, operator, keep_all=keep_all)
-                    if stop < affordable:
-                        budget.check()
-            finally:
-                stream.close()
+            part = batch if affordable == total else batch.cut(0, affordable)
+            if known is None:
+                self.dispatcher.score(self.space.feature_map.unfold_batch(part), take)
+            else:
+                take(0, [known[key] for key in part.keys])
         if affordable < total:
             budget.stop("max_evaluations")
 
-    def enter(
-        self, batch: Batch, scores: list[float], origin: int, operator: str, *, keep_all: bool
-    ) -> None:
-        """Take in the evaluator's scores for new subsets."""
-        if (penalty := self.space.penalty) is not None:
-            scores = [
-                subtract(score, penalty.of(at)) for score, at in zip(scores, batch, strict=True)
-            ]
-        start = 0
-        if self._is_watched:
-            # Pause at each possible new best, so that where the search stops does not depend on
-            # how its batches were cut.
-            for stop, score in enumerate(scores, 1):
-                if score >= self.leaders.top_score:
-                    best = self.leaders.best
-                    self._keep(
-                        batch.cut(start, stop), scores[start:stop], origin, operator, keep_all
-                    )
-                    start = stop
-                    if self.leaders.best is not None and self.leaders.best != best:
-                        self._announce(self.leaders.best)
-            batch, scores = batch.cut(start, len(scores)), scores[start:]
-        if scores:
-            self._keep(batch, scores, origin, operator, keep_all)
-        self.show_progress()
+    def settle(self, survivors: Scored, n_covered: int) -> None:
+        """Count a block of new subsets, of which only the survivors (the user's) may lead."""
+        space = self.space
+        subsets, keys, scores = [], [], []
+        for positions, score in survivors:
+            if (key := space.key(folded := space.feature_map.fold(positions))) not in self.nodes:
+                subsets.append(folded)
+                keys.append(key)
+                scores.append(score)
+        n_abandoned = max(n_covered - len(keys), 0)
+        self.n_abandoned += n_abandoned
+        self.budget.spent += n_abandoned
+        if keys:
+            self._enter(Listing(subsets, keys), scores, NOWHERE, "", False)
+
+    def floor(self, size: int, *, each_size: bool) -> float:
+        """The evaluator's score below which a subset of this size cannot lead. Costs are equal."""
+        leader = self.leaders.by_size.get(size) if each_size else self.leaders.best
+        if leader is None:
+            return -math.inf
+        floor = self.record.scores[leader]
+        if self.space.penalty is None:
+            return floor
+        cost = float(self.space.penalty.of(tuple(range(size))))
+        return floor + cost - 1e-12 * (abs(floor) + cost)
+
+    def finish_proof(self, each_size: bool) -> None:
+        """End a search that has covered the space without recording it.
+
+        The record no longer knows all that was counted, so nothing more may be asked.
+        """
+        if not each_size:  # Better subsets of the other sizes may have been abandoned.
+            self.leaders.keep_only_best()
+        self.proved_optimal = True
+        self.budget.stop("finished")
+
+    def count_details(self) -> None:
+        """Count one subset's details, or stop if the budget has no room for them."""
+        if not self.budget.affordable(1):
+            self.budget.stop("max_evaluations")
+        self.count_partial(1)
+
+    def count_partial(self, n_evaluations: int) -> None:
+        """Count work of the evaluator that gives no state."""
+        self._idle = 0
+        self.budget.n_partial += n_evaluations
+        self.budget.spent += n_evaluations
 
     def note_idle(self, n_asked: int) -> None:
         """Count a request that brought nothing new."""
         self.budget.check()
         self._idle += n_asked
-        if self._idle > _IDLE_ALLOWANCE + _IDLE_ALLOWANCE_A_STATE * len(self.record):
+        n_scored = len(self.record.scores) - len(self.infeasible)
+        if self._idle > _IDLE_ALLOWANCE + _IDLE_ALLOWANCE_A_STATE * n_scored:
             self.budget.stop("finished" if self.has_covered_space() else "stalled")
 
     def has_covered_space(self) -> bool:
@@ -136,19 +217,59 @@ class Ledger:
         """A state in the user's terms."""
         return self.space.feature_map.unfold_state(self.record.state(node))
 
-    def show_progress(self) -> None:
-        if self._show_progress is not None:
-            self._show_progress(self.leaders.top_score)
-
     def recover(self) -> None:
         """Make the record whole after Ctrl-C, which may have struck between two of its columns."""
         self.record.truncate(len(self.record))
-        self.budget.spent = len(self.record) + self.n_abandoned
+
+    def _resolve_new(
+        self, batch: Batch, origin: int, operator: str, known: Mapping[int, float] | None = None
+    ) -> None:
+        if self.space.feasible is None:
+            self.score(batch, origin, operator, known=known)
+            return
+        feasible, rejected = self.space.split_feasible(batch)
+        if count := len(rejected.keys):
+            first = len(self.record.scores)
+            self.infeasible.update(range(first, first + count))
+            self._append(rejected, [-math.inf] * count, origin, operator)
+        if feasible.keys:
+            self.score(feasible, origin, operator, known=known)
+        else:
+            self.note_idle(1 + count // _INFEASIBLE_AN_IDLE_REQUEST)
+
+    def _revisit(self, origin: int, operator: str, node: int) -> None:
+        if node not in (origin, ROOT):
+            self.record.revisit(origin, operator, [node])
+
+    def _enter(
+        self, batch: Batch, scores: list[float], origin: int, operator: str, keep_all: bool
+    ) -> None:
+        """Take in the evaluator's scores for new subsets."""
+        if (penalty := self.space.penalty) is not None:
+            scores = [
+                subtract(score, penalty.of(at)) for score, at in zip(scores, batch, strict=True)
+            ]
+        if self._watches_best:
+            # Pause at each possible new best, so that where the search stops does not depend on
+            # how its batches were cut.
+            start = 0
+            for stop, score in enumerate(scores, 1):
+                if score >= self.leaders.top_score:
+                    best = self.leaders.best
+                    self._keep(
+                        batch.cut(start, stop), scores[start:stop], origin, operator, keep_all
+                    )
+                    start = stop
+                    if self.leaders.best is not None and self.leaders.best != best:
+                        self._announce(self.leaders.best)
+            batch, scores = batch.cut(start, len(scores)), scores[start:]
+        if scores:
+            self._keep(batch, scores, origin, operator, keep_all)
 
     def _keep(
         self, batch: Batch, scores: list[float], origin: int, operator: str, keep_all: bool
     ) -> None:
-        record, leaders, count = self.record, self.leaders, len(scores)
+        leaders, count = self.leaders, len(scores)
         challengers = leaders.challengers(batch, scores)
         if challengers and max(map(scores.__getitem__, challengers)) > leaders.top_score:
             leaders.trace(batch, scores, self.budget.spent)
@@ -156,17 +277,22 @@ class Ledger:
             self.n_abandoned += count - len(challengers)
             batch, scores = batch.take(challengers), [scores[index] for index in challengers]
             challengers = list(range(len(scores)))
-        first = len(record.scores)
-        self.nodes.update(zip(batch.keys, itertools.count(first)))
-        if batch.parent_keys is None:
-            origins = array("i", [origin]) * len(scores)
-        else:
-            nowhere = itertools.repeat(NOWHERE)
-            origins = array("i", list(map(self.nodes.get, batch.parent_keys, nowhere)))
-        record.append(batch, scores, origins, operator)
+        first = self._append(batch, scores, origin, operator)
         for index in challengers:
             leaders.promote(first + index)
         self.budget.spent += count
+
+    def _append(self, batch: Batch, scores: list[float], origin: int, operator: str) -> int:
+        """Give the subsets their nodes, and return the first."""
+        first = len(self.record.scores)
+        self.nodes.update(zip(batch.keys, itertools.count(first)))
+        if batch.parent_keys is None:
+            origins = array("i", (origin,)) * len(scores)
+        else:
+            nowhere = itertools.repeat(NOWHERE)
+            origins = array("i", list(map(self.nodes.get, batch.parent_keys, nowhere)))
+        self.record.append(batch, scores, origins, operator)
+        return first
 
     def _announce(self, best: int) -> None:
         state, settings = self.unfolded(best), self._settings

@@ -1,24 +1,18 @@
-"""One search from start to end: set up the engine, run the strategy, choose the answer."""
+"""One search from start to end: set up the engine, run the strategy, and build the result."""
 
 import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from statesearch.core.scorers import (
-    BatchScorer,
-    ChildScorer,
-    Scorer,
-    ThreadedScorer,
-)
 from statesearch.core.state import State
-from statesearch.cores import count_jobs
 from statesearch.engine.answer import Chooser
 from statesearch.engine.budget import Budget, Stop, StopReason
-from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.engine.dispatch.calls import InOnePass, InOrder, OneByOne, Scoring
+from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.dispatch.objective import Objective
+from statesearch.engine.insight.helper import Helpers
 from statesearch.engine.ledger import Ledger
+from statesearch.engine.progress import showing_progress
 from statesearch.engine.result.record import Nodes
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search, Strategy
@@ -47,23 +41,17 @@ def run_search(
     `label` and `described` are the strategy and the settings as the result should show them.
     """
     with contextlib.ExitStack() as resources:
-        run = _Run(objective, label, settings, described, resources)
-        try:
-            returned = run.call(strategy)
-        except KeyboardInterrupt:
-            run.ledger.recover()
-            raise Interrupted(run.result("interrupted")) from None
-        except StateSearchError as error:
-            error.result = run.result("interrupted")
-            raise
-    stopped = run.ledger.budget.stopped
-    result = run.result(stopped or "finished", None if stopped else returned)
-    if result is None:
-        raise NoAnswerError(run.explain_no_answer(stopped or "finished"))
-    return result
+        run = Run(objective, label, settings, described, resources)
+        if settings.progress:
+            title = settings.progress if isinstance(settings.progress, str) else label
+            resources.enter_context(showing_progress(title, run.ledger))
+        run.open_journal()
+        return run.to_the_end(strategy)
 
 
-class _Run:
+class Run:
+    """The parts of one search. Whatever must be closed goes into `resources`."""
+
     def __init__(
         self,
         objective: Objective,
@@ -76,115 +64,102 @@ class _Run:
         self._label = label
         self._settings = settings
         self._described = described
-        self._space = build_space(objective.names, settings)
-        self._traits = objective.traits
-        scorer = objective.scorer
-        if settings.n_jobs is not None and isinstance(scorer, ThreadedScorer):
-            scorer = scorer.with_threads(count_jobs(settings.n_jobs))
-        scoring, cache = self._scoring(scorer, resources)
-        budget = Budget(settings)
-        show_progress = None
-        if settings.progress:
-            from statesearch.engine.progress import ProgressBar
+        self._resources = resources
+        space, budget = build_space(objective.names, settings), Budget(settings)
+        dispatcher = Dispatcher(objective, settings.n_jobs, resources, eager=settings.watches_best)
+        self.ledger = ledger = Ledger(space, settings, budget, dispatcher)
+        self._chooser = Chooser.of(space, ledger.record, ledger.leaders, settings, objective.traits)
+        self._helpers = Helpers(objective, space, budget, settings.n_jobs, resources)
+        self.search = Search(ledger, self._chooser, self._helpers, settings.seed)
 
-            title = settings.progress if isinstance(settings.progress, str) else label
-            show_progress = resources.enter_context(ProgressBar(title, budget)).update
-        self.ledger = Ledger(self._space, settings, budget, scoring, show_progress)
-        record, leaders = self.ledger.record, self.ledger.leaders
-        self._chooser = Chooser.of(self._space, record, leaders, settings, self._traits)
-        self._rule = self._chooser.rule
-        self._search = Search(
-            self.ledger,
-            scorer,
-            cache,
-            settings.seed,
-            needs_each_size=self._rule is not None,
-            growth_rule=self._rule if self._chooser.ends_growth else None,
+    def open_journal(self, *, spot_check: bool = True) -> None:
+        journal, dispatcher = self._settings.journal, self.ledger.dispatcher
+        if isinstance(journal, str | os.PathLike):
+            from statesearch.engine.dispatch.journal import open_journal
+
+            calls = dispatcher.calls if spot_check else None
+            journal = self._resources.enter_context(open_journal(journal, self._objective, calls))
+            self.ledger.budget.restart_clock()
+        dispatcher.cache = journal
+
+    def to_the_end(self, strategy: Strategy) -> Result:
+        try:
+            returned = self._call(strategy)
+        except KeyboardInterrupt:
+            self.ledger.recover()
+            raise Interrupted(self.result("interrupted")) from None
+        except StateSearchError as error:
+            error.result = self.result("interrupted")
+            raise
+        stopped = self.ledger.budget.stopped
+        result = self.result(stopped or "finished", None if stopped else returned)
+        if result is None:
+            raise NoAnswerError(self._explain_no_answer(stopped or "finished"))
+        return result
+
+    def result(
+        self, stopped: StopReason, returned: int | None = None, *, copy: bool = False
+    ) -> Result | None:
+        """The result so far, or None if there is no answer. A search that goes on needs `copy`."""
+        ledger, objective, rule = self.ledger, self._objective, self._chooser.rule
+        space, record, leaders = ledger.space, ledger.record, ledger.leaders
+        if (answer := self._chooser.choose(returned)) is None:
+            return None
+        nodes = Nodes(record, answer, tuple(node for _, node in sorted(leaders.by_size.items())))
+        covered = ledger.proved_optimal or ledger.has_covered_space()
+        return Result(
+            nodes=nodes.without(ledger.infeasible) if copy or ledger.infeasible else nodes,
+            feature_map=space.feature_map,
+            stopped=stopped,
+            optimal=covered and record.scores[answer] == leaders.top_score,
+            covered=covered,
+            n_abandoned=ledger.n_abandoned,
+            n_partial=ledger.budget.n_partial,
+            n_helper_evaluations=self._helpers.n_evaluations,
+            curve=tuple(leaders.curve),
+            metric=objective.traits.metric,
+            rule=None if rule is None else rule.description,
+            penalty=float(space.penalty.of(record.positions(answer))) if space.penalty else 0.0,
+            strategy=self._label,
+            evaluator=objective.evaluator,
+            data=objective.identity.get("data"),
+            settings=self._described,
+            seconds=ledger.budget.seconds,
         )
 
-    def call(self, strategy: Strategy) -> int | None:
+    def _call(self, strategy: Strategy) -> int | None:
         """The node that the strategy returns."""
         try:
-            if self._space.max_size == 0:  # The required features are the only subset left.
-                self._search.evaluate(())
+            if self.ledger.space.max_size == 0:  # The required features are the only subset left.
+                self.search.evaluate(())
                 return None
-            returned = strategy.run(self._search)
+            returned = strategy.run(self.search)
         except Stop:
             return None
         if returned is None:
             return None
-        if isinstance(returned, State) and self._search.seen(returned):
-            return self.ledger.nodes[self._space.key(returned.subset)]
+        if isinstance(returned, State) and self.search.seen(returned):
+            return self.ledger.nodes[self.ledger.space.key(returned.subset)]
         raise SearchError(
             f"{self._label} returned {returned!r}; "
             "run must return a State that the search gave it, or None"
         )
 
-    def result(self, stopped: StopReason, returned: int | None = None) -> Result | None:
-        ledger, space = self.ledger, self._space
-        record, leaders = ledger.record, ledger.leaders
-        if (answer := self._chooser.choose(returned)) is None:
-            return None
-        covered = ledger.proved_optimal or ledger.has_covered_space()
-        is_top = record.scores[answer] == leaders.top_score
-        return Result(
-            nodes=Nodes(record, answer, tuple(node for _, node in sorted(leaders.by_size.items()))),
-            feature_map=space.feature_map,
-            stopped=stopped,
-            optimal=is_top and covered,
-            covered=covered,
-            n_abandoned=ledger.n_abandoned,
-            curve=tuple(leaders.curve),
-            metric=self._traits.metric,
-            rule=None if self._rule is None else self._rule.description,
-            penalty=float(space.penalty.of(record.positions(answer))) if space.penalty else 0.0,
-            strategy=self._label,
-            evaluator=self._objective.evaluator,
-            data=self._objective.identity.get("data"),
-            settings=self._described,
-            seconds=ledger.budget.seconds,
-        )
-
-    def explain_no_answer(self, stopped: StopReason) -> str:
-        space = self._space
+    def _explain_no_answer(self, stopped: StopReason) -> str:
+        ledger, space = self.ledger, self.ledger.space
         low, high = (
             size + space.feature_map.required_size for size in (space.min_size, space.max_size)
         )
         bounds = f"{low} features" if low == high else f"{low} to {high} features"
         if space.accept is not None:
             bounds += ", and passing accept"
+        if space.feasible is not None:
+            bounds += ", and feasible"
         why, advice = f"was stopped by {stopped}", f"raise {stopped}, or start nearer the bounds"
         if stopped in ("finished", "stalled"):
             why, advice = stopped, "loosen the bounds, or use another strategy"
+        n_scored = ledger.budget.spent - ledger.budget.n_partial
         return (
-            f"none of the {self.ledger.budget.spent:,} subsets scored is within bounds ({bounds}) "
+            f"none of the {n_scored:,} subsets scored is within bounds ({bounds}) "
             f"and {self._label} {why}; {advice}"
         )
-
-    def _scoring(
-        self, scorer: Scorer, resources: contextlib.ExitStack
-    ) -> tuple[Scoring, ScoreCache | None]:
-        settings, names = self._settings, self._objective.names
-        eager = settings.callback is not None or settings.target_score is not None
-        scoring: Scoring = OneByOne(scorer, names, eager=eager)
-        is_tuned = isinstance(scorer, ChildScorer | BatchScorer)
-        if is_tuned:
-            scoring = InOnePass(scorer, names, fallback=scoring)
-
-        cache: ScoreCache | None
-        if isinstance(settings.journal, str | os.PathLike):
-            from statesearch.engine.dispatch.journal import open_journal
-
-            opened = open_journal(settings.journal, len(names), self._objective.identity, scoring)
-            cache = resources.enter_context(opened)
-        else:
-            cache = settings.journal
-
-        own_workers = is_tuned or isinstance(scorer, ThreadedScorer)
-        if not own_workers and count_jobs(settings.n_jobs) > 1:
-            from statesearch.engine.dispatch.workers import Workers
-
-            return InOrder(
-                Workers(scorer, names, settings.n_jobs, scoring, resources), cache
-            ), cache
-        return scoring if cache is None else InOrder(scoring, cache), cache

@@ -1,23 +1,26 @@
 """What a strategy is given, and all that it may ask of the engine."""
 
 import itertools
-from array import array
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from statesearch.core.operators import Operator
-from statesearch.core.scorers import AnswerRule, Scorer, traits_of
+from statesearch.core.scorers import Details
 from statesearch.core.state import State
 from statesearch.core.subset import Subset, from_sorted
-from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.engine.expansion import Expander
+from statesearch.engine.answer import Chooser
+from statesearch.engine.expansion import Expander, Narrowing
 from statesearch.engine.frontier import Frontier
+from statesearch.engine.insight.details import DetailCache
+from statesearch.engine.insight.helper import Helper, Helpers
+from statesearch.engine.insight.racing import Racing
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.result.record import NOWHERE, ROOT
-from statesearch.engine.space.batch import LONGEST_LISTING, Listing
-from statesearch.engine.space.space import Located, SubsetLike
+from statesearch.engine.result.record import NOWHERE
+from statesearch.engine.space.batch import LONGEST_LISTING
+from statesearch.engine.space.repair import repaired
+from statesearch.engine.space.space import SubsetLike
 from statesearch.engine.sweep import sweep
 from statesearch.errors import OptionError, SearchError
 
@@ -34,7 +37,8 @@ class Search:
     """One search, as its strategy sees it.
 
     Required, excluded and grouped features are already folded away, so positions and sizes here
-    may differ from the user's. Any call may end the search by raising something that
+    may differ from the user's. A subset that the user's `feasible` rejects is never scored: its
+    state has minus infinity. Any call may end the search by raising something that
     `except Exception` does not catch.
 
     Attributes:
@@ -46,19 +50,12 @@ class Search:
         full: The subset of all the features.
         rng: The only source of randomness that a strategy may use.
         monotone: Whether adding a feature is known never to lower the score.
+        data: The `Dataset` of this search's rows, so never a held-out one; None in `maximize`.
+        n_folds: How many folds `fold_scores` has; 0 if the evaluator offers none.
     """
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        scorer: Scorer,
-        cache: ScoreCache | None,
-        seed: int,
-        *,
-        needs_each_size: bool,
-        growth_rule: AnswerRule | None,
-    ) -> None:
-        space = ledger.space
+    def __init__(self, ledger: Ledger, chooser: Chooser, helpers: Helpers, seed: int) -> None:
+        space, objective = ledger.space, ledger.dispatcher.objective
         self.n_features = space.n_features
         self.min_size = space.min_size
         self.max_size = space.max_size
@@ -66,14 +63,18 @@ class Search:
         self.start = from_sorted(space.start)
         self.full = from_sorted(tuple(range(space.n_features)))
         self.rng = np.random.default_rng(seed)
-        self.monotone = traits_of(scorer).monotone and space.penalty is None
+        is_plain = space.penalty is None and space.feasible is None
+        self.monotone = objective.traits.monotone and is_plain
+        self.data: Any = objective.data
+        self.n_folds = objective.n_folds
         self._ledger = ledger
         self._space = space
         self._record = ledger.record
-        self._scorer = scorer
-        self._cache = cache
-        self._needs_each_size = needs_each_size
-        self._expander = Expander(ledger, self.rng, growth_rule)
+        self._chooser = chooser
+        self._helpers = helpers
+        self._expander = Expander(ledger, chooser, self.rng)
+        self._details = DetailCache(space, ledger.dispatcher, ledger.count_details)
+        self._racing = Racing(ledger)
 
     def evaluate(
         self, subset: SubsetLike, *, parent: State | None = None, operator: str = "move"
@@ -81,15 +82,7 @@ class Search:
         """The subset's state. With a `parent`, the graph gets an edge labelled `operator`."""
         positions, key = self._space.locate(subset)
         origin = NOWHERE if parent is None else self._node(parent)
-        if (node := self._ledger.nodes.get(key)) is None:
-            node = len(self._record.scores)
-            listing = Listing([positions], [key], None, len(positions))
-            self._ledger.score(listing, origin, operator)
-        else:
-            self._ledger.note_idle(1)
-            if origin != NOWHERE and node not in (origin, ROOT):
-                self._record.revisits.append((origin, operator, array("i", [node])))
-        return self._record.state(node)
+        return self._record.state(self._ledger.resolve_one(positions, key, origin, operator))
 
     def evaluate_many(
         self,
@@ -107,7 +100,9 @@ class Search:
         states: list[State] = []
         while part := list(itertools.islice(located, LONGEST_LISTING)):
             keys = None if parent_keys is None else list(itertools.islice(parent_keys, len(part)))
-            states += map(self._record.state, self._resolve_linked(part, keys, operator))
+            if keys is not None and len(keys) != len(part):
+                raise SearchError("evaluate_many needs one parent for each subset")
+            states += map(self._record.state, self._ledger.resolve_linked(part, keys, operator))
         if not states:
             self._ledger.note_idle(1)
         return states
@@ -119,6 +114,9 @@ class Search:
         where: Callable[[Subset], object] | None = None,
         overshoot: bool = False,
         sample: int | None = None,
+        shortlist: Any = None,
+        keep: int = 10,
+        race: bool = False,
     ) -> Sequence[State]:
         """The children of a state, scored as a batch, best first.
 
@@ -128,21 +126,61 @@ class Search:
             where: Leaves out, unscored, the children that it rejects.
             overshoot: Also take those that grow past `max_size` or shrink below `min_size`.
             sample: Try only this many of each operator's moves, drawn with `rng`.
+            shortlist: A helper, or its evaluator. Only its best children are scored.
+            keep: How many children the shortlist holds.
+            race: Score one fold at a time, and leave out the children that fall clearly behind.
+                It does nothing if the evaluator offers no single folds.
         """
         if sample is not None and sample < 1:
             raise OptionError(f"sample must be at least 1, not {sample}")
+        narrowing = None
+        if shortlist is not None or race:
+            narrowing = self._narrowing(shortlist, keep, race)
         positions, key = parent = self._space.locate(state)
         if key not in self._ledger.nodes:
             self.evaluate(state)
         low = self.fewest if overshoot else max(min(self.min_size, len(positions)), self.fewest)
         high = self.n_features if overshoot else max(self.max_size, len(positions))
-        return self._expander.expand(parent, operators, range(low, high + 1), where, sample)
+        sizes = range(low, high + 1)
+        return self._expander.expand(parent, operators, sizes, where, sample, narrowing)
 
     def frontier(self, states: Iterable[State] = ()) -> Frontier:
         """A new open list, with these states in it."""
         frontier = Frontier(self._record, self._node)
         frontier.add(states)
         return frontier
+
+    def details(self, state: SubsetLike) -> Details:
+        """The losses, standard error and importances behind a score; each None where unknown.
+
+        The importances follow `state.subset`, and a group's is the sum of its members'. Each
+        subset's details count as one evaluation, if the evaluator has any.
+        """
+        self._ledger.note_idle(1)
+        return self._details.of(*self._space.locate(state))
+
+    def fold_scores(self, subsets: Iterable[SubsetLike], fold: int) -> list[float]:
+        """Each subset's score on one of the `n_folds`. That many count as one evaluation."""
+        return self._racing.fold_scores(list(map(self._space.locate, subsets)), fold)
+
+    def helper(self, evaluator: Any) -> Helper:
+        """Another evaluator, as a function of subsets, on this search's rows and positions.
+
+        It takes what `select` takes, or in `maximize` a function of the user's subsets. Its scores
+        are cached, and counted in `n_helper_evaluations`. Of the budgets, only time applies.
+        """
+        return self._helpers.get(evaluator)
+
+    def columns(self, subset: SubsetLike) -> list[int]:
+        """The subset's columns in `data`, with the required ones and every member of a group."""
+        return list(self._space.feature_map.unfold(self._space.positions_of(subset)))
+
+    def repair(self, subset: SubsetLike) -> Subset:
+        """The subset, with features added or removed at random until its size is within bounds.
+
+        Under `feasible`, more then go, or else come, until it is feasible, if that helps.
+        """
+        return from_sorted(repaired(self._space, self._space.positions_of(subset), self.rng))
 
     @property
     def best(self) -> State | None:
@@ -159,20 +197,20 @@ class Search:
         return self._ledger.leaders.state(self._ledger.leaders.by_size.get(size))
 
     def within_bounds(self, subset: SubsetLike) -> bool:
-        """Whether the subset may be the answer, by its size and the user's `accept`."""
-        return self._space.admits(self._space.positions_of(subset))
+        """Whether the subset may be the answer, by its size, `accept` and `feasible`."""
+        return self._space.may_answer(self._space.positions_of(subset))
 
     def seen(self, subset: SubsetLike) -> bool:
         """Whether the subset has been scored. The empty root counts as seen."""
         return self._space.locate(subset)[1] in self._ledger.nodes
 
     def plan(self, n_subsets: int) -> None:
-        """Say how many more subsets will be scored, for the progress bar.
+        """Say how many more subsets will be scored, for the time left.
 
         A search that could not end in a day, or fit in memory, is refused unless it has a budget.
         """
         # An evaluator's rule may end a growing search far sooner.
-        if self._expander.growth_rule is None or self.seen(self.full):
+        if not self._chooser.ends_growth or self.seen(self.full):
             self._ledger.budget.plan(n_subsets, recorded=True)
 
     def sweep(self, *, each_size: bool = True) -> None:
@@ -181,7 +219,7 @@ class Search:
         In a large space, those that cannot be the best of their size (without `each_size`, the
         best of all) are abandoned, memory stays flat, and the search ends with the sweep.
         """
-        sweep(self._ledger, self._scorer, self._cache, each_size=each_size or self._needs_each_size)
+        sweep(self._ledger, each_size=each_size or self._chooser.rule is not None)
 
     def declare_optimal(self) -> None:
         """Say that no unscored subset within bounds can score higher than `best`."""
@@ -194,28 +232,8 @@ class Search:
             self.evaluate(state)
         return self._ledger.nodes[key]
 
-    def _resolve_linked(
-        self, located: list[Located], parent_keys: list[int] | None, operator: str
-    ) -> list[int]:
-        if parent_keys is not None and len(parent_keys) != len(located):
-            raise SearchError("evaluate_many needs one parent for each subset")
-        ledger, nodes = self._ledger, self._ledger.nodes
-        new: dict[int, int] = {}
-        for index, (_, key) in enumerate(located):
-            if key not in nodes and key not in new:
-                parent = None if parent_keys is None else parent_keys[index]
-                if parent is not None and parent not in nodes and parent not in new:
-                    raise SearchError("a parent must be scored before its child")
-                new[key] = index
-        if new:
-            subsets = [located[index][0] for index in new.values()]
-            parents = parent_keys and [parent_keys[index] for index in new.values()]
-            ledger.resolve(Listing(subsets, list(new), parents), operator=operator)
-        else:
-            ledger.note_idle(len(located))
-        found = [nodes[key] for _, key in located]
-        for index, parent in enumerate(parent_keys or ()):
-            is_revisit = new.get(located[index][1]) != index and found[index] != ROOT
-            if is_revisit and nodes.get(parent, found[index]) != found[index]:
-                self._record.revisits.append((nodes[parent], operator, array("i", [found[index]])))
-        return found
+    def _narrowing(self, shortlist: Any, keep: int, race: bool) -> Narrowing:
+        helper = None if shortlist is None else self.helper(shortlist)
+        if helper is not None and not (isinstance(keep, int | np.integer) and keep >= 1):
+            raise OptionError(f"keep must be a whole number, at least 1, not {keep!r}")
+        return Narrowing(helper, keep, self._racing if race and self.n_folds > 1 else None)

@@ -1,52 +1,66 @@
 """Covering every subset within bounds. A large space is swept in flat memory."""
 
+import contextlib
 import hashlib
 import itertools
-import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from statesearch.core.scorers import PruningScorer, traits_of
-from statesearch.core.subset import Positions, from_sorted
-from statesearch.engine.dispatch.cache import ScoreCache, Scored
+from statesearch.core.subset import Positions, Subset, from_sorted
+from statesearch.engine.dispatch.cache import Scored
 from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
-from statesearch.engine.space.batch import LONGEST_LISTING, Listing
+from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Listing
 from statesearch.engine.space.space import Space, count_subsets
 
 # Up to these counts every state is recorded. Beyond them, only those that lead their size are.
 MOST_RECORDED_IF_PRUNABLE = 100_000
 MOST_RECORDED = 1 << 21
+_MOST_INFEASIBLE_IN_A_ROW = 1 << 26
 _FIRST_BLOCK = 16
+_BLOCKS_A_WORKER = 8
 
 
-def sweep(ledger: Ledger, scorer: Any, cache: ScoreCache | None, *, each_size: bool) -> None:
+def sweep(ledger: Ledger, *, each_size: bool) -> None:
     """Score every subset within bounds, or prove that it cannot win."""
     space, budget = ledger.space, ledger.budget
     total = count_subsets(space.n_features, space.sizes)
     prunable = (
-        isinstance(scorer, PruningScorer)
+        ledger.dispatcher.objective.best_extensions is not None
         and space.accept is None
+        and space.feasible is None
         and not space.feature_map.has_groups
         and (space.penalty is None or space.penalty.is_uniform)
     )
     if prunable and total > MOST_RECORDED_IF_PRUNABLE:
         budget.plan(total, recorded=False)
-        _Pruning(ledger, scorer, cache, each_size).run()
+        _Pruning(ledger, each_size).run()
+        ledger.finish_proof(each_size)
     elif min(total, budget.max_evaluations) > MOST_RECORDED:
         budget.plan(total, recorded=False)
-        for listing in _listings(space):
-            new = [i for i, key in enumerate(listing.keys) if key not in ledger.nodes]
-            ledger.score(listing.take(new), NOWHERE, "add", keep_all=False)
+        for batch in _feasible_listings(ledger):
+            new = [i for i, key in enumerate(batch.keys) if key not in ledger.nodes]
+            ledger.score(batch.take(new), NOWHERE, "add", keep_all=False)
+        ledger.finish_proof(True)
     else:
         budget.plan(total, recorded=True)
-        for listing in _listings(space):
-            ledger.resolve(listing, operator="add")
-        return
-    ledger.proved_optimal = True
-    # The cache no longer knows all that was counted, so nothing more may be asked.
-    budget.stop("finished")
+        for batch in _feasible_listings(ledger):
+            ledger.resolve(batch, operator="add")
+        ledger.proved_optimal = True
+
+
+def _feasible_listings(ledger: Ledger) -> Iterator[Batch]:
+    budget, n_in_a_row = ledger.budget, 0
+    for listing in _listings(ledger.space):
+        feasible, rejected = ledger.space.split_feasible(listing)
+        budget.planned = budget.planned and budget.planned - len(rejected.keys)
+        n_in_a_row = 0 if feasible.keys else n_in_a_row + len(rejected.keys)
+        if n_in_a_row > _MOST_INFEASIBLE_IN_A_ROW:
+            budget.stop("stalled")
+        budget.check()
+        if feasible.keys:
+            yield feasible
 
 
 def _listings(space: Space) -> Iterator[Listing]:
@@ -63,93 +77,105 @@ def _listings(space: Space) -> Iterator[Listing]:
             yield Listing(subsets, keys, parents, size)
 
 
+class _Block(NamedTuple):
+    """A base of high positions, with each of `counts` of the first `n_free` positions."""
+
+    base: Positions
+    n_free: int
+    counts: range
+    n_new: int
+
+
 class _Pruning:
     """Hands the space to a `PruningScorer` in blocks, each with the scores that it must reach.
 
-    A block is a base of high positions, with any choice among the first `n_free` positions.
+    Workers get the blocks ahead of their turn, with the lower floors of that moment. Each block's
+    survivors are then held to the floors of its turn, so that the record and the journal are those
+    of one worker.
     """
 
-    def __init__(
-        self, ledger: Ledger, scorer: PruningScorer, cache: ScoreCache | None, each_size: bool
-    ) -> None:
+    def __init__(self, ledger: Ledger, each_size: bool) -> None:
         self._ledger = ledger
         self._space = ledger.space
-        self._scorer = scorer
-        self._cache = cache
+        self._dispatcher = ledger.dispatcher
         self._each_size = each_size
-        recorded = map(ledger.record.positions, range(len(ledger.record)))
-        self._counted_before = [each for each in recorded if len(each) in self._space.sizes]
+        self._is_cut_short = False
 
     def run(self) -> None:
-        space, budget = self._space, self._ledger.budget
-        largest = max(traits_of(self._scorer).block, 1)
+        ledger, cache, n_workers = self._ledger, self._dispatcher.cache, self._dispatcher.n_workers
+        blocks = self._blocks()
+        for block in blocks:
+            ledger.budget.check()
+            stored = None if cache is None else cache.blocks.get(_digest(self._arguments(block)))
+            if stored is not None:
+                ledger.settle(stored.survivors, block.n_new)
+                continue
+            # The first blocks go alone, since they raise the floors most.
+            n_ahead = min(_BLOCKS_A_WORKER * n_workers, ledger.budget.spent // max(block.n_new, 1))
+            self._compute([block, *itertools.islice(blocks, n_ahead if n_workers > 1 else 0)])
+        if self._is_cut_short:
+            ledger.budget.stop("max_evaluations")
+
+    def _blocks(self) -> Iterator[_Block]:
+        """They depend on no score. They grow, so that the curve and a target see results early."""
+        ledger, space, budget = self._ledger, self._space, self._ledger.budget
+        largest = max(self._dispatcher.objective.traits.block, 1)
+        recorded = map(ledger.record.positions, range(len(ledger.record)))
+        counted_before = [each for each in recorded if len(each) in space.sizes]
+        spent = budget.spent
         pending: list[tuple[Positions, int]] = [((), space.n_features)]
         while pending:
-            budget.check()
             base, n_free = pending.pop()
             most = min(space.max_size - len(base), n_free)
             counts = range(max(space.min_size - len(base), 0), most + 1)
             if not counts:
                 continue
-            # Blocks grow, so that the curve and a target score see the first subsets early.
-            block = min(largest, max(budget.spent, _FIRST_BLOCK))
-            n_new = count_subsets(n_free, counts, cap=block)
-            if n_new <= block:
+            limit = min(largest, max(spent, _FIRST_BLOCK))
+            n_new = count_subsets(n_free, counts, cap=limit)
+            if n_new <= limit:
                 n_new -= sum(
-                    tuple(i for i in each if i >= n_free) == base for each in self._counted_before
+                    tuple(i for i in each if i >= n_free) == base for each in counted_before
                 )
-            if n_new <= min(block, budget.max_evaluations - budget.spent):
-                self._settle(base, n_free, counts, n_new)
-            elif budget.spent >= budget.max_evaluations:
-                budget.stop("max_evaluations")
+            if n_new <= min(limit, budget.max_evaluations - spent):
+                spent += n_new
+                yield _Block(base, n_free, counts, n_new)
+            elif spent >= budget.max_evaluations:
+                self._is_cut_short = True
+                return
             else:
                 pending += [((n_free - 1, *base), n_free - 1), (base, n_free - 1)]
-        if not self._each_size:  # Better subsets of the other sizes may have been abandoned.
-            leaders = self._ledger.leaders
-            leaders.by_size = {
-                n: node for n, node in leaders.by_size.items() if node == leaders.best
-            }
 
-    def _settle(self, base: Positions, n_free: int, counts: range, n_new: int) -> None:
-        ledger, space = self._ledger, self._space
-        floors = {count: self._floor(len(base) + count) for count in counts}
-        survivors = [
-            (folded, key, score)
-            for positions, score in self._survivors(base, n_free, floors)
-            if (key := space.key(folded := space.feature_map.fold(positions))) not in ledger.nodes
-        ]
-        ledger.n_abandoned += n_new - len(survivors)
-        ledger.budget.spent += n_new - len(survivors)
-        listing = Listing([each[0] for each in survivors], [each[1] for each in survivors])
-        ledger.enter(listing, [each[2] for each in survivors], NOWHERE, "", keep_all=False)
+    def _compute(self, blocks: list[_Block]) -> None:
+        ledger, cache = self._ledger, self._dispatcher.cache
+        found = self._dispatcher.map("best_extensions", list(map(self._arguments, blocks)))
+        with contextlib.closing(found):
+            for block in blocks:
+                ledger.budget.check()
+                fixed, _, floors = arguments = self._arguments(block)
+                try:
+                    best = next(found)
+                except Exception as error:
+                    subset = spell(fixed.positions, self._space.feature_map.names)
+                    raise evaluator_error(error, f"{subset} or an extension of it") from error
+                survivors: Scored = [
+                    (state.subset.positions, float(state.score))
+                    for count, state in sorted(best.items())
+                    if state.score >= floors[count]
+                ]
+                if cache is not None:
+                    cache.add_block(_digest(arguments), survivors)
+                ledger.settle(survivors, block.n_new)
+            next(found, None)
 
-    def _floor(self, size: int) -> float:
-        """The evaluator's score below which a subset of this size cannot lead."""
-        leaders = self._ledger.leaders
-        leader = leaders.by_size.get(size) if self._each_size else leaders.best
-        if leader is None:
-            return -math.inf
-        floor = self._ledger.record.scores[leader]
-        if self._space.penalty is None:
-            return floor
-        cost = float(self._space.penalty.of(tuple(range(size))))
-        return floor + cost - 1e-12 * (abs(floor) + cost)
+    def _arguments(self, block: _Block) -> tuple[Subset, Subset, dict[int, float]]:
+        """Those of `best_extensions`, with the floors as they are now."""
+        feature_map, floor = self._space.feature_map, self._ledger.floor
+        free = tuple(unit[0] for unit in feature_map.units[: block.n_free])
+        size = len(block.base)
+        floors = {count: floor(size + count, each_size=self._each_size) for count in block.counts}
+        return from_sorted(feature_map.unfold(block.base)), from_sorted(free), floors
 
-    def _survivors(self, base: Positions, n_free: int, floors: dict[int, float]) -> Scored:
-        feature_map = self._space.feature_map
-        fixed, free = (
-            feature_map.unfold(base),
-            tuple(unit[0] for unit in feature_map.units[:n_free]),
-        )
-        block = hashlib.sha256(repr((fixed, free, floors)).encode()).hexdigest()[:32]
-        if self._cache is not None and block in self._cache.blocks:
-            return self._cache.blocks[block]
-        try:
-            best = self._scorer.best_extensions(from_sorted(fixed), from_sorted(free), floors)
-        except Exception as error:
-            subset = f"{spell(fixed, feature_map.names)} or an extension of it"
-            raise evaluator_error(error, subset) from error
-        survivors = [(best[c].subset.positions, float(best[c].score)) for c in sorted(best)]
-        if self._cache is not None:
-            self._cache.add_block(block, survivors)
-        return survivors
+
+def _digest(arguments: tuple[Subset, Subset, dict[int, float]]) -> str:
+    fixed, free, floors = arguments
+    return hashlib.sha256(repr((fixed.positions, free.positions, floors)).encode()).hexdigest()[:32]

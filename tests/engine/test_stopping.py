@@ -1,5 +1,4 @@
 import contextlib
-import io
 import itertools
 import math
 import pickle
@@ -7,8 +6,8 @@ import pickle
 import pytest
 
 import statesearch as ss
-from statesearch.engine import budget, progress
-from statesearch.engine.dispatch import calls as scoring
+from statesearch.engine import budget
+from statesearch.engine.dispatch import calls as calling
 from tests.engine.test_search import Doing, Tuned
 from tests.landscapes import Landscape
 
@@ -22,8 +21,7 @@ def slow(monkeypatch):
         monotonic = staticmethod(lambda: float(len(calls)))
 
     monkeypatch.setattr(budget, "time", Clock)
-    monkeypatch.setattr(progress, "time", Clock)
-    monkeypatch.setattr(scoring, "monotonic", Clock.monotonic)
+    monkeypatch.setattr(calling, "monotonic", Clock.monotonic)
     return lambda subset: calls.append(subset) or sum(subset)
 
 
@@ -154,14 +152,3 @@ def test_a_search_that_is_too_long_for_its_evaluator_is_refused_after_a_few_call
     with pytest.raises(ss.SearchError, match=r"about 3\.0 days") as caught:
         ss.maximize(slow, 18, "exhaustive")
     assert caught.value.result.n_evaluations == 5
-
-
-@pytest.mark.parametrize("is_terminal", [False, True])
-def test_progress_shows_the_total_and_the_time_left(slow, monkeypatch, is_terminal):
-    stream = io.StringIO()
-    stream.isatty = lambda: is_terminal
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("sys.stderr", stream)
-    ss.maximize(slow, 6, "sfs", progress=True)
-    expected = "21 of 21 scored" if is_terminal else "sfs: 2 of 21 scored, best 1, 0:00:19 left"
-    assert expected in stream.getvalue()

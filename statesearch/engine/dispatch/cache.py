@@ -1,25 +1,47 @@
-"""Scores that outlive one search, so that another on the same problem need not compute them."""
+"""Work that outlives one search, so that another on the same problem need not repeat it."""
 
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions
 from statesearch.engine.space.batch import Batch
 
 Scored = list[tuple[Positions, float]]
 
 
+class Block(NamedTuple):
+    """What came of one block of a large exact search. `extra` is any JSON value."""
+
+    survivors: Scored
+    extra: Any = None
+
+
 class ScoreCache:
-    """The evaluator's own scores, before any penalty, for one data set and evaluator.
+    """The evaluator's own answers, before any penalty, for one data set and evaluator.
 
     Attributes:
         scores: By the key of the user's subset.
-        blocks: For each block of a large exhaustive search, the subsets that survived it.
+        fold_scores: The same for each single fold.
+        details: By key.
+        blocks: By a digest of the block.
     """
 
     def __init__(self) -> None:
         self.scores: dict[int, float] = {}
-        self.blocks: dict[str, Scored] = {}
+        self.fold_scores: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        self.details: dict[int, Details] = {}
+        self.blocks: dict[str, Block] = {}
 
-    def add(self, batch: Batch, scores: list[float]) -> None:
-        self.scores.update(zip(batch.keys, scores, strict=True))
+    def known(self, fold: int | None) -> dict[int, float]:
+        """The whole scores, or those of one fold."""
+        return self.scores if fold is None else self.fold_scores[fold]
 
-    def add_block(self, block: str, survivors: Scored) -> None:
-        self.blocks[block] = survivors
+    def add(self, batch: Batch, scores: list[float], fold: int | None = None) -> None:
+        self.known(fold).update(zip(batch.keys, scores, strict=True))
+
+    def add_details(self, positions: Positions, key: int, details: Details) -> None:
+        self.details[key] = details
+
+    def add_block(self, digest: str, survivors: Scored, extra: Any = None) -> None:
+        self.blocks[digest] = Block(survivors, extra)

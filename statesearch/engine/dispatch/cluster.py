@@ -2,16 +2,15 @@
 
 import contextlib
 import functools
-import pickle
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from distributed import WorkerPlugin
 
-from statesearch.core.scorers import Scorer
+from statesearch.engine.dispatch.tasks import Fetch, Station, unpack_station
 
-_scorers: dict[str, Scorer] = {}
+_stations: dict[str, Station] = {}
 
 
 class _Delivery(WorkerPlugin):
@@ -20,26 +19,24 @@ class _Delivery(WorkerPlugin):
         self.payload = payload
 
     def setup(self, worker: Any) -> None:
-        _scorers[self.token] = pickle.loads(self.payload)
+        _stations[self.token] = unpack_station.__wrapped__(self.payload)
 
     def teardown(self, worker: Any) -> None:
-        _scorers.pop(self.token, None)
+        _stations.pop(self.token, None)
 
 
-def _delivered(token: str) -> Scorer:
-    return _scorers[token]
+def _delivered(token: str) -> Station:
+    return _stations[token]
 
 
 @contextlib.contextmanager
-def shared_with_cluster(
-    client: Any, scorer: Scorer, payload: bytes
-) -> Iterator[Callable[[], Scorer]]:
+def shared_with_cluster(client: Any, station: Station, payload: bytes) -> Iterator[Fetch]:
     """Give a small function that returns the scorer, here or in any of the client's workers."""
     token = uuid.uuid4().hex
     client.register_plugin(_Delivery(token, payload), name=token)
-    _scorers[token] = scorer  # While the cluster is down to one worker, joblib runs tasks here.
+    _stations[token] = station  # While the cluster is down to one worker, joblib runs tasks here.
     try:
         yield functools.partial(_delivered, token)
     finally:
-        _scorers.pop(token, None)
+        _stations.pop(token, None)
         client.unregister_worker_plugin(token)

@@ -23,16 +23,21 @@ _MOST_NAMES = 30
 def spell(positions: Positions, names: Sequence[str]) -> str:
     """A subset, by position and by name."""
     shown = positions[:_MOST_NAMES]
-    more = ", ..." * (len(positions) > _MOST_NAMES)
+    more = ", ..." if len(positions) > _MOST_NAMES else ""
     listed = ", ".join(map(str, shown))
     return f"[{listed}{more}] ({', '.join(names[i] for i in shown)}{more})"
 
 
 def evaluator_error(cause: BaseException, subset: str) -> EvaluatorError:
-    """An error that names the subset, and is caught wherever its cause's built-in would be."""
+    """An error that names the subset on which the evaluator raised."""
+    message = f"the evaluator failed on the subset {subset}: {type(cause).__name__}: {cause}"
+    return caused_by(cause, message)
+
+
+def caused_by(cause: BaseException, message: str) -> EvaluatorError:
+    """An error that is caught wherever its cause's built-in would be."""
     builtin = next((kind for kind in _MATCHED if isinstance(cause, kind)), None)
-    kind = EvaluatorError if builtin is None else _also_being(builtin)
-    error = kind(f"the evaluator failed on the subset {subset}: {type(cause).__name__}: {cause}")
+    error = (EvaluatorError if builtin is None else _also_being(builtin))(message)
     error.__cause__ = cause
     return error
 

@@ -1,5 +1,6 @@
 """The journal: an append-only file of scores. docs/formats.md gives its layout."""
 
+import base64
 import contextlib
 import json
 import math
@@ -10,15 +11,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import portalocker
 
+from statesearch.arrays import Floats
+from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions, flipped
-from statesearch.engine.dispatch.cache import ScoreCache, Scored
-from statesearch.engine.dispatch.calls import Scoring
+from statesearch.engine.dispatch.cache import Block, ScoreCache, Scored
+from statesearch.engine.dispatch.calls import Source
+from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Fan, Listing, key_terms
 from statesearch.errors import FileError, JournalError
 from statesearch.files import PathLike
-from statesearch.strict_json import json_scores
+from statesearch.strict_json import json_score, json_scores
 
 FORMAT = "statesearch-journal"
 VERSION = 1
@@ -26,14 +31,17 @@ VERSION = 1
 _LONGEST_HEADER = 1 << 16
 _CHECKSUM = len('["00000000",')
 _SECONDS_BETWEEN_SYNCS = 1.0
+# Other work than whole scores comes in a record with no scores, which any reader can pass over.
+_NO_SCORES: dict[str, Any] = {"subsets": [], "scores": []}
 _OWNERS = {"n_features": "another number of features", "data": "other data"}
 
 
 @contextlib.contextmanager
-def open_journal(
-    path: PathLike, n_features: int, identity: Mapping[str, str], scoring: Scoring
-) -> Iterator["Journal"]:
-    """Lock, read and verify a journal, or begin one. One that is refused is left as it was."""
+def open_journal(path: PathLike, objective: Objective, calls: Source | None) -> Iterator["Journal"]:
+    """Lock, read and verify a journal, or begin one. One that is refused is left as it was.
+
+    Two of its scores are computed again through `calls`, if that is given.
+    """
     try:
         if Path(path).exists() and not Path(path).is_file():
             raise OSError("it is not an ordinary file")
@@ -43,12 +51,14 @@ def open_journal(
     with file:
         try:
             portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-        except portalocker.LockException as error:
+        except portalocker.AlreadyLocked as error:
             raise FileError(
                 f"the journal {path} is in use by another search; wait for it, or name another file"
             ) from error
-        journal = Journal(file, str(path), n_features)
-        journal.resume({"n_features": n_features, **identity}, scoring)
+        except portalocker.LockException:
+            pass  # Some network file systems have no locks.
+        journal = Journal(file, str(path), objective)
+        journal.resume(calls)
         try:
             yield journal
         finally:
@@ -61,16 +71,18 @@ class Journal(ScoreCache):
     New scores are not also kept in memory: the search that computed them never asks again.
     """
 
-    def __init__(self, file: BinaryIO, name: str, n_features: int) -> None:
+    def __init__(self, file: BinaryIO, name: str, objective: Objective) -> None:
         super().__init__()
         self._file = file
         self._name = name
-        self._terms = key_terms(n_features)
+        self._objective = objective
+        self._terms = key_terms(len(objective.names))
         self._length = 0  # Up to the end of the last whole record.
         self._synced = time.monotonic()
         self._ends: Scored = []  # The first subset and the last.
 
-    def resume(self, owner: Mapping[str, Any], scoring: Scoring) -> None:
+    def resume(self, calls: Source | None) -> None:
+        owner = {"n_features": len(self._terms), **self._objective.identity}
         header = _encode({"format": FORMAT, "version": VERSION, **owner}) + b"\n"
         with open(self._file.fileno(), "rb", closefd=False) as lines:
             lines.seek(0)
@@ -79,20 +91,33 @@ class Journal(ScoreCache):
                 self._check_header(first, owner)
                 self._length = len(first)
                 self._read_records(lines)
-        self._spot_check(scoring)
+        if calls is not None:
+            self._spot_check(calls)
         self._file.truncate(self._length)
         if not self._length:
             self._append(header)
 
-    def add(self, batch: Batch, scores: list[float]) -> None:
+    def add(self, batch: Batch, scores: list[float], fold: int | None = None) -> None:
+        record: dict[str, Any]
         if isinstance(batch, Fan):
-            self._write({"base": batch.base, "flips": batch.flips, "scores": json_scores(scores)})
+            record = {"base": batch.base, "flips": batch.flips, "scores": json_scores(scores)}
         else:
-            self._write({"subsets": batch.subsets, "scores": json_scores(scores)})
+            record = {"subsets": batch.subsets, "scores": json_scores(scores)}
+        self._write(record if fold is None else _NO_SCORES | {"fold": fold, "on_fold": record})
 
-    def add_block(self, block: str, survivors: Scored) -> None:
+    def add_details(self, positions: Positions, key: int, details: Details) -> None:
+        stored = {
+            "subset": positions,
+            "losses": _packed(details.losses),
+            "error": None if details.error is None else json_score(details.error),
+            "importances": _packed(details.importances),
+        }
+        self._write(_NO_SCORES | {"details": stored})
+
+    def add_block(self, digest: str, survivors: Scored, extra: Any = None) -> None:
         subsets, scores = [each[0] for each in survivors], (each[1] for each in survivors)
-        self._write({"block": block, "subsets": subsets, "scores": json_scores(scores)})
+        record = {"block": digest, "subsets": subsets, "scores": json_scores(scores)}
+        self._write(record if extra is None else record | {"extra": extra})
 
     def sync(self) -> None:
         self._synced = time.monotonic()
@@ -128,7 +153,7 @@ class Journal(ScoreCache):
                 if line != _with_checksum(body):
                     raise ValueError("wrong checksum")
                 self._remember(json.loads(body))
-            except (ValueError, LookupError, TypeError) as error:
+            except (ValueError, LookupError, TypeError, zlib.error) as error:
                 if not lines.read(1):
                     return  # Torn by a crash, so its scores are computed again.
                 raise JournalError(
@@ -137,7 +162,15 @@ class Journal(ScoreCache):
                 ) from error
             self._length += len(line)
 
-    def _remember(self, record: dict[str, Any]) -> None:
+    def _remember(self, record: dict[str, Any], fold: int | None = None) -> None:
+        if "on_fold" in record:
+            self._remember(record["on_fold"], int(record["fold"]))
+        if stored := record.get("details"):
+            self.details[self._key(stored["subset"])] = Details(
+                losses=_unpacked(stored["losses"]),
+                error=None if stored["error"] is None else float(stored["error"]),
+                importances=_unpacked(stored["importances"]),
+            )
         scores, terms = [float(score) for score in record["scores"]], self._terms
         subsets: list[Positions]
         if "base" in record:
@@ -148,21 +181,27 @@ class Journal(ScoreCache):
         else:
             subsets = [tuple(subset) for subset in record["subsets"]]
             keys = [self._key(subset) for subset in subsets]
-        self.scores.update(zip(keys, scores, strict=True))
+        self.known(fold).update(zip(keys, scores, strict=True))
         if "block" in record:
-            self.blocks[record["block"]] = list(zip(subsets, scores, strict=True))
-        if subsets:
+            survivors = list(zip(subsets, scores, strict=True))
+            self.blocks[record["block"]] = Block(survivors, record.get("extra"))
+        if subsets and fold is None:
             self._ends = [*(self._ends[:1] or [(subsets[0], scores[0])]), (subsets[-1], scores[-1])]
 
-    def _spot_check(self, scoring: Scoring) -> None:
+    def _spot_check(self, calls: Source) -> None:
         """A function has no identity to compare, and a plugin's code may change under its name."""
+        tolerance = self._objective.traits.tolerance
+        scores: list[float] = []
         for positions, stored in dict(self._ends).items():
-            ((_, (score,)),) = scoring.pieces(Listing([positions], [self._key(positions)]))
+            listing = Listing([positions], [self._key(positions)])
+            calls.score(listing, lambda _, piece: scores.extend(piece))
             # Another machine's linear algebra may differ in the last digits.
-            if not math.isclose(score, stored, rel_tol=1e-9):
+            share = max(tolerance, 1e-9)
+            if not math.isclose(scores[-1], stored, rel_tol=share, abs_tol=tolerance):
                 raise JournalError(
                     f"the journal {self._name} belongs to another evaluator: it holds {stored} for "
-                    f"the subset {list(positions)}, which now scores {score}; name another file"
+                    f"the subset {list(positions)}, which now scores {scores[-1]}; "
+                    "name another file"
                 )
 
     def _key(self, positions: Positions) -> int:
@@ -189,6 +228,17 @@ class Journal(ScoreCache):
             f"cannot write to the journal {self._name}: {error.strerror}. "
             "The scores already in it are safe; make room, and run again to resume"
         )
+
+
+def _packed(values: Floats | None) -> str | None:
+    """Every bit of the floats, in far less room than their digits would take."""
+    if values is None:
+        return None
+    return base64.b64encode(zlib.compress(values.astype("<f8").tobytes(), 1)).decode()
+
+
+def _unpacked(text: str | None) -> Floats | None:
+    return None if text is None else np.frombuffer(zlib.decompress(base64.b64decode(text)), "<f8")
 
 
 def _encode(value: Mapping[str, Any]) -> bytes:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 import attrs
 
@@ -56,6 +56,11 @@ class Record:
         self.operators += [operator] * count
         self.scores.fromlist(scores)
 
+    def revisit(self, source: int, operator: str, targets: list[int]) -> None:
+        """Add edges to states that were scored before."""
+        if source != NOWHERE and targets:
+            self.revisits.append((source, operator, array("i", targets)))
+
     def truncate(self, count: int) -> None:
         """Drop the nodes from `count` on, such as those of an append that Ctrl-C cut short."""
         for column in (self.bases, self.flips, self.origins, self.operators, self.scores):
@@ -95,3 +100,21 @@ class Nodes:
     record: Record
     answer: int
     leaders: tuple[int, ...]
+
+    def without(self, dropped: Set[int]) -> "Nodes":
+        """A copy that lacks these nodes and their edges. The rest are numbered afresh."""
+        old = self.record
+        kept = [node for node in range(len(old)) if node not in dropped]
+        number = {ROOT: ROOT} | {node: new for new, node in enumerate(kept)}
+        record = Record(
+            bases=[old.bases[node] for node in kept],
+            flips=array("i", [old.flips[node] for node in kept]),
+            scores=array("d", [old.scores[node] for node in kept]),
+            origins=array("i", [number.get(old.origins[node], NOWHERE) for node in kept]),
+            operators=[old.operators[node] for node in kept],
+            expanded={number[node]: None for node in old.expanded if node in number},
+        )
+        for source, operator, targets in old.revisits:
+            left = [number[node] for node in targets if node in number]
+            record.revisit(number.get(source, NOWHERE), operator, left)
+        return Nodes(record, number[self.answer], tuple(number[node] for node in self.leaders))

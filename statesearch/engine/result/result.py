@@ -30,7 +30,7 @@ _WHY: dict[StopReason, str] = {
     "target_score": "target_score was reached",
     "callback": "the callback asked it to",
     "answer_rule": "larger subsets had long ceased to change the evaluator's choice",
-    "stalled": "the strategy stalled, asking only for subsets already scored",
+    "stalled": "the strategy stalled, asking only for subsets already scored, or not feasible",
     "interrupted": "it was interrupted",
 }
 _MOST_SIZES_SHOWN = 30

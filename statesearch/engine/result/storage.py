@@ -77,7 +77,12 @@ def read_fields(path: PathLike) -> dict[str, Any]:
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    added = {"n_partial": 0, "n_helper_evaluations": 0, "chosen_by": None, "tried": []}
+    added: dict[str, Any] = {
+        "n_partial": 0,
+        "n_helper_evaluations": 0,
+        "chosen_by": None,
+        "tried": [],
+    }
     return document | added | {"covered": document["optimal"], "reading": None}
 
 

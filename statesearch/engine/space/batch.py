@@ -95,6 +95,12 @@ class Listing:
         self.parent_keys = parent_keys
         self.size = size
 
+    @classmethod
+    def of(cls, located: Iterable[tuple[Positions, int]]) -> "Listing":
+        """From subsets with their keys. One that repeats is listed once."""
+        by_key = {key: positions for positions, key in located}
+        return cls(list(by_key.values()), list(by_key))
+
     def at(self, index: int) -> Positions:
         return self.subsets[index]
 

@@ -102,6 +102,7 @@ def build_space(names: Sequence[str], settings: Settings) -> Space:
         max_size=max_size,
         start=feature_map.fold(_flatten(start)),
         accept=settings.accept,
+        feasible=settings.feasible,
         penalty=_penalty(settings.penalty, features, required, free),
     )
 

@@ -13,8 +13,14 @@ from statesearch.errors import OptionError, OptionTypeError, suggest
 from statesearch.files import PathLike
 from statesearch.options import option
 from statesearch.strict_json import json_values
+from statesearch.waiting import is_interactive
 
 FeatureKey = str | int
+
+
+def _check_progress(_: object, __: object, value: object) -> None:
+    if not isinstance(value, bool | str):
+        raise OptionTypeError(f"progress must be true or false, or text, not {value!r}")
 
 
 @attrs.frozen(kw_only=True)
@@ -32,6 +38,9 @@ class Settings:
     start: Iterable[FeatureKey] = option((), "The subset to start from.")
     accept: Callable[[Subset], object] | None = option(
         None, "A function that says whether a subset may be the answer."
+    )
+    feasible: Callable[[Subset], object] | None = option(
+        None, "A function that says whether a subset may be scored at all."
     )
     penalty: float | Mapping[FeatureKey, float] | Iterable[float] | None = option(
         None, "Subtracted from the score for each feature: one number, or a cost for each."
@@ -54,7 +63,11 @@ class Settings:
     journal: PathLike | ScoreCache | None = option(
         None, "A file that keeps every score, so that the same call resumes."
     )
-    progress: bool | str = option(False, "Show progress on standard error; text labels the bar.")
+    progress: bool | str = attrs.field(
+        factory=is_interactive,
+        validator=_check_progress,
+        metadata={"help": "Show progress after two seconds; text labels it."},
+    )
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Settings":
@@ -77,13 +90,18 @@ class Settings:
             raise OptionError(f"min_size={self.min_size} is above max_size={self.max_size}")
         if self.n_jobs == 0:
             raise OptionError("n_jobs cannot be 0; give a number of workers, or -1 for every core")
-        for name in ("accept", "callback"):
+        for name in ("accept", "feasible", "callback"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise OptionTypeError(f"{name} must be a function, not {getattr(self, name)!r}")
         if not isinstance(self.feature_groups, Mapping | None):
             raise OptionTypeError("feature_groups must map each group's name to its features")
         if not isinstance(self.journal, str | os.PathLike | ScoreCache | None):
             raise OptionTypeError(f"journal must be a path, not {self.journal!r}")
+
+    @property
+    def watches_best(self) -> bool:
+        """Whether each new best state may end the search."""
+        return self.callback is not None or self.target_score is not None
 
     def describe(self) -> dict[str, Any]:
         """The seed and every other setting that can change the answer, as plain JSON values."""

@@ -5,19 +5,17 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 
 import attrs
-import numpy as np
 
 from statesearch.core.state import State
 from statesearch.core.subset import Positions, Subset, from_sorted, refuse_mask
-from statesearch.engine.space.batch import key_terms
+from statesearch.engine.space.batch import Batch, Listing, key_terms
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import PositionError
 
 SubsetLike = State | Iterable[int]
 Located = tuple[Positions, int]  # A subset's positions, and its key.
 
-# Among fewer features, positions drawn with repeats could all be 0 or 1 by chance.
-_FEWEST_TO_TELL_A_MASK = 10
+_NO_SUBSETS = Listing([], [])
 
 
 @attrs.frozen
@@ -40,17 +38,23 @@ class Penalty:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Space:
-    """Sizes and positions here are the strategy's, except in what `accept` is given."""
+    """Sizes and positions here are the strategy's, except in what the user's functions get."""
 
     feature_map: FeatureMap
     min_size: int
     max_size: int
     start: Positions
     accept: Callable[[Subset], object] | None
+    feasible: Callable[[Subset], object] | None
     penalty: Penalty | None
+    sizes: range = attrs.field(init=False)
     # Keys are those of the unfolded subsets, so one journal serves under any constraints.
     terms: list[int] = attrs.field(init=False)
     empty_key: int = attrs.field(init=False)
+
+    @sizes.default
+    def _sizes_within_bounds(self) -> range:
+        return range(self.min_size, self.max_size + 1)
 
     @terms.default
     def _terms_of_units(self) -> list[int]:
@@ -68,10 +72,6 @@ class Space:
     def n_features(self) -> int:
         return len(self.feature_map.units)
 
-    @property
-    def sizes(self) -> range:
-        return range(self.min_size, self.max_size + 1)
-
     def key(self, folded: Iterable[int]) -> int:
         return sum(map(self.terms.__getitem__, folded), self.empty_key)
 
@@ -85,8 +85,9 @@ class Space:
         if isinstance(subset, State):
             subset = subset.subset
         if type(subset) is not Subset:
-            if n_features >= _FEWEST_TO_TELL_A_MASK and isinstance(subset, list | np.ndarray):
-                refuse_mask(list(subset), n_features, "the strategy's subset")
+            if isinstance(subset, Iterable):
+                refuse_mask(subset := list(subset), n_features, "the strategy's subset")
+                subset = dict.fromkeys(subset)  # Of any other length, repeats are harmless.
             subset = Subset(subset)
         positions = subset._positions
         if positions and positions[-1] >= n_features:
@@ -102,8 +103,28 @@ class Space:
         )
 
     def admits(self, folded: Positions) -> bool:
-        """Whether the subset may be the answer."""
+        """Whether a subset that was scored may be the answer."""
         return self.min_size <= len(folded) <= self.max_size and self.accepts(folded)
+
+    def is_feasible(self, folded: Positions) -> bool:
+        if self.feasible is None:
+            return True
+        features = self.feature_map.unfold(folded)
+        return bool(features and self.feasible(from_sorted(features)))
+
+    def may_answer(self, folded: Positions) -> bool:
+        """Whether any subset may be the answer. `accept` sees only those that are feasible."""
+        return len(folded) in self.sizes and self.is_feasible(folded) and self.accepts(folded)
+
+    def split_feasible(self, batch: Batch) -> tuple[Batch, Batch]:
+        """The subsets that may be scored, and the others."""
+        if self.feasible is None:
+            return batch, _NO_SUBSETS
+        verdicts = list(map(self.is_feasible, batch))
+        return (
+            batch.take([index for index, verdict in enumerate(verdicts) if verdict]),
+            batch.take([index for index, verdict in enumerate(verdicts) if not verdict]),
+        )
 
 
 def count_subsets(n_features: int, sizes: range, cap: float = math.inf) -> int:

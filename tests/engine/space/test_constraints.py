@@ -103,7 +103,7 @@ class Saturating:
 
 def test_an_evaluators_rule_picks_the_answer_and_ends_the_growth():
     result = ss.maximize(Saturating(), 40, "sfs")
-    assert (len(result.indices), max(result.by_size), result.stopped) == (2, 12, "finished")
+    assert (len(result.indices), max(result.by_size), result.stopped) == (2, 12, "answer_rule")
     assert "within 0.01" in repr(result)
     assert max(ss.maximize(Saturating(), 40, "sfs", max_size=14).by_size) == 14
     assert len(ss.maximize(Saturating(), 40, "sbs").indices) == 2

@@ -1,0 +1,140 @@
+"""Gets an objective's work done: from the cache, on workers, or here."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Generator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from statesearch.core.scorers import Details
+from statesearch.core.subset import Positions, from_sorted
+from statesearch.cores import count_cores, count_jobs
+from statesearch.engine.dispatch.cache import ScoreCache
+from statesearch.engine.dispatch.calls import Calls, Source, Take
+from statesearch.engine.dispatch.failure import evaluator_error, spell
+from statesearch.engine.dispatch.objective import Objective
+from statesearch.engine.space.batch import Batch
+from statesearch.errors import EvaluatorError
+
+if TYPE_CHECKING:
+    from statesearch.engine.dispatch.workers import Workers
+
+
+class Dispatcher:
+    """Subsets here are the user's, and scores are the evaluator's own.
+
+    Attributes:
+        calls: Scores a batch in this thread, past the cache.
+        source: Where the scores that the cache lacks come from, in any order.
+        cache: Whatever it holds is not computed again, and whatever is computed goes into it.
+        n_workers: How many calls `map` makes at once.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        n_jobs: int | None,
+        resources: contextlib.ExitStack,
+        *,
+        eager: bool = False,
+    ) -> None:
+        n_workers, has_threads = count_jobs(n_jobs), objective.with_threads is not None
+        on_cluster = n_workers > 1 and _is_on_cluster()
+        if has_threads and n_jobs is not None:
+            objective = objective.on_threads(count_cores() if on_cluster else n_workers)
+        self.objective = objective
+        self.calls = Calls(objective, eager=eager)
+        self.source: Source = self.calls
+        self.cache: ScoreCache | None = None
+        self.n_workers = 1
+        self._workers: Workers | None = None
+        # A scorer's own threads serve one machine best, so only a cluster gets its blocks.
+        if n_workers > 1 and (on_cluster or not has_threads):
+            from statesearch.engine.dispatch import workers
+
+            self._workers = workers.Workers(objective, n_workers, self.calls, resources)
+            self.n_workers = n_workers
+            if not has_threads:
+                self.source = self._workers
+
+    def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
+        """Hand over the batch's scores in order. New ones reach the cache as they arrive."""
+        cache = self.cache
+        if cache is None and self.source is self.calls:
+            self.calls.score(batch, take, fold)
+            return
+        scores = list(map(({} if cache is None else cache.known(fold)).get, batch.keys))
+        missing = [index for index, score in enumerate(scores) if score is None]
+        unscored = batch if len(missing) == len(scores) else batch.take(missing)
+        done = _take_unbroken_run(scores, 0, take)
+
+        def merge(start: int, piece: list[float]) -> None:
+            nonlocal done
+            if cache is not None:
+                cache.add(unscored.cut(start, start + len(piece)), piece, fold)
+            for index, score in enumerate(piece, start):
+                scores[missing[index]] = score
+            done = _take_unbroken_run(scores, done, take)
+
+        if missing:
+            self.source.score(unscored, merge, fold)
+
+    def details(self, positions: Positions, key: int) -> Details:
+        """What lies behind a subset's score. The objective must offer it."""
+        if self.cache is not None and key in self.cache.details:
+            return self.cache.details[key]
+        assert self.objective.details is not None
+        try:
+            details = _checked(self.objective.details(from_sorted(positions)), len(positions))
+        except Exception as error:
+            raise evaluator_error(error, spell(positions, self.objective.names)) from error
+        if self.cache is not None:
+            self.cache.add_details(positions, key, details)
+        return details
+
+    def map(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> Generator[Any, None, None]:
+        """Call a method of the scorer with each tuple, on the workers if any. Results are in order.
+
+        An exception of the method is raised in its turn. Close the iterator to cancel the rest.
+        """
+        if self._workers is not None and len(arguments) > 1:
+            yield from self._workers.map(method, arguments)
+        else:
+            yield from itertools.starmap(getattr(self.objective.scorer, method), arguments)
+
+
+def _is_on_cluster() -> bool:
+    joblib = sys.modules.get("joblib")
+    return joblib is not None and hasattr(joblib.parallel.get_active_backend()[0], "client")
+
+
+def _take_unbroken_run(scores: list[float | None], start: int, take: Take) -> int:
+    """Hand over the scores from `start` up to the first gap, and return where that is."""
+    run: list[float] = []
+    while start + len(run) < len(scores) and (score := scores[start + len(run)]) is not None:
+        run.append(score)
+    if run:
+        take(start, run)
+    return start + len(run)
+
+
+def _checked(details: object, size: int) -> Details:
+    if not isinstance(details, Details):
+        raise EvaluatorError(f"details must return a statesearch.Details, not {details!r}")
+    losses, importances = map(_frozen_floats, (details.losses, details.importances))
+    if importances is not None and importances.shape != (size,):
+        raise EvaluatorError(f"details gave {importances.size} importances for {size} features")
+    error = None if details.error is None else float(details.error)
+    return attrs.evolve(details, losses=losses, error=error, importances=importances)
+
+
+def _frozen_floats(values: Any) -> Any:
+    """A copy that nobody can change, since it is cached."""
+    if values is None:
+        return None
+    floats = np.array(values, dtype=np.float64).ravel()
+    floats.flags.writeable = False
+    return floats

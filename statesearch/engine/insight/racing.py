@@ -1,0 +1,140 @@
+"""Scoring one fold at a time, and dropping the subsets that fall clearly behind."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from statesearch.arrays import Floats, Mask
+from statesearch.engine.dispatch.failure import checked_score
+from statesearch.engine.ledger import Ledger
+from statesearch.engine.space.batch import Batch, Listing
+from statesearch.engine.space.space import Located
+from statesearch.errors import OptionError
+
+_STANDARD_ERRORS_BEHIND = 1.645  # A dropped subset had under one chance in twenty to catch up.
+_FEWEST_DEGREES_OF_FREEDOM = 4
+
+
+class Racing:
+    """The single folds of one search. Each is scored once, and counts as its share of a subset."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._objective = ledger.dispatcher.objective
+        self.n_folds = self._objective.n_folds
+        self._scores: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        self._n_counted = 0
+        self._noise = 0.0  # The variance that the last race found.
+
+    def fold_scores(self, located: Sequence[Located], fold: int) -> list[float]:
+        """Each subset's score on one fold, less its penalty."""
+        if fold not in range(self.n_folds):
+            raise OptionError(
+                f"no fold {fold!r}: search.n_folds is {self.n_folds} for "
+                f"{self._objective.evaluator}"
+            )
+        space, scores = self._ledger.space, self._scores[fold]
+        new = Listing.of(
+            (positions, key)
+            for positions, key in located
+            if key not in scores and space.feature_map.unfold(positions)
+        )
+        self._learn(space.split_feasible(new)[0], fold)
+        penalty = space.penalty
+        return [
+            scores.get(key, -math.inf) - (0.0 if penalty is None else float(penalty.of(positions)))
+            for positions, key in located
+        ]
+
+    def race(self, batches: Sequence[Batch]) -> tuple[set[int], dict[int, float] | None]:
+        """The keys of the subsets that drop out, and the whole scores of the rest, if known."""
+        ledger, combine = self._ledger, self._objective.combine_folds
+        located = (each for batch in batches for each in zip(batch, batch.keys, strict=True))
+        new = Listing.of(each for each in located if each[1] not in ledger.nodes)
+        field = ledger.space.split_feasible(new)[0]
+        alive = list(zip(field, field.keys, strict=True))
+        if len(alive) < 2 or self.n_folds < 2:
+            return set(), None
+        table = np.empty((len(alive), 0))
+        noise = self._noise
+        for fold in range(self.n_folds - 1):
+            table = np.column_stack([table, self.fold_scores(alive, fold)])
+            noise = _noise_of(table) or noise
+            if fold == 1:  # Among those that survive a fold, the noise would seem smaller.
+                self._noise = noise
+            stays = _may_catch_up(table, noise, self.n_folds)
+            alive, table = (
+                [each for each, kept in zip(alive, stays, strict=True) if kept],
+                table[stays],
+            )
+            if len(alive) == 1:
+                break
+        dropped = set(field.keys).difference(key for _, key in alive)
+        return dropped, None if combine is None else self._finish(alive)
+
+    def _finish(self, alive: list[Located]) -> dict[int, float]:
+        objective, unfold = self._objective, self._ledger.space.feature_map.unfold
+        assert objective.combine_folds is not None
+        folds = range(self.n_folds)
+        for fold in folds:
+            self.fold_scores(alive, fold)
+        finals = {}
+        for positions, key in alive:
+            whole = objective.combine_folds([self._scores[fold][key] for fold in folds])
+            finals[key] = checked_score(whole, unfold(positions), objective.names)
+        self._count(-self.n_folds * len(alive))  # They are about to count as states.
+        return finals
+
+    def _learn(self, batch: Batch, fold: int) -> None:
+        ledger, budget, total = self._ledger, self._ledger.budget, len(batch.keys)
+        if not total:
+            ledger.note_idle(1)
+            return
+        budget.check()
+        paid_for = -self._n_counted % self.n_folds
+        affordable = min(total, paid_for + self.n_folds * budget.affordable(total))
+
+        def take(start: int, piece: list[float]) -> None:
+            keys = batch.keys[start : start + len(piece)]
+            self._scores[fold].update(zip(keys, piece, strict=True))
+            self._count(len(piece))
+            budget.check()
+
+        if affordable:
+            part = ledger.space.feature_map.unfold_batch(batch.cut(0, affordable))
+            ledger.dispatcher.score(part, take, fold)
+        if affordable < total:
+            budget.stop("max_evaluations")
+
+    def _count(self, n_fold_scores: int) -> None:
+        before = math.ceil(self._n_counted / self.n_folds)
+        self._n_counted += n_fold_scores
+        self._ledger.count_partial(math.ceil(self._n_counted / self.n_folds) - before)
+
+
+def _noise_of(table: Floats) -> float:
+    """The variance of a subset's score on a fold, less the effects of the subset and of the fold.
+
+    It is pooled over the subsets, as in a two-way analysis of variance, so two folds suffice. It
+    is 0 if there are too few scores to tell.
+    """
+    table = table[np.isfinite(table).all(axis=1)]
+    degrees = (len(table) - 1) * (table.shape[1] - 1)
+    if degrees < _FEWEST_DEGREES_OF_FREEDOM:
+        return 0.0
+    residuals = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
+    return float(np.square(residuals).sum() / degrees)
+
+
+def _may_catch_up(table: Floats, noise: float, n_folds: int) -> Mask:
+    """Which rows are near enough to the leader, given the folds that are still to come."""
+    n_done = table.shape[1]
+    if not noise:
+        return np.ones(len(table), dtype=bool)
+    with np.errstate(invalid="ignore"):
+        means = table.mean(axis=1)
+    error = math.sqrt(2 * noise * (n_folds - n_done) / (n_folds * n_done))
+    stays: Mask = ~(means < means.max() - _STANDARD_ERRORS_BEHIND * error)
+    return stays
