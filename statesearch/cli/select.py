@@ -4,7 +4,9 @@ from typing import Any
 
 from statesearch import api
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.analysis.assess.run import DEFAULT_FOLDS, assess
+from statesearch.analysis.assess.judges import final_learner, make_judge
+from statesearch.analysis.assess.model import FinalModel
+from statesearch.analysis.assess.run import DEFAULT_FOLDS, QUICK_SECONDS, assess_with
 from statesearch.cli.command_line import Command
 from statesearch.cli.flags import (
     DataArgument,
@@ -15,6 +17,7 @@ from statesearch.cli.flags import (
     TableFlags,
 )
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
+from statesearch.cli.predictions import check_prediction, write_predictions
 from statesearch.cli.selection_text import print_assessment, print_result
 from statesearch.cli.terminal import notice, print_json
 from statesearch.data.dataset import Dataset
@@ -22,6 +25,7 @@ from statesearch.data.description import describe
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.errors import HeldOutError, OptionError, StateSearchError
+from statesearch.procedure import BaseProcedure
 from statesearch.report import write_report
 
 
@@ -33,11 +37,14 @@ def select(
     evaluator: EvaluatorFlag = None,
     outer_folds: int = DEFAULT_FOLDS,
     test: str | None = None,
+    judge: str | None = None,
     json: JsonFlag = False,
     report: str | None = None,
     graph: str | None = None,
     save: str | None = None,
     output: str | None = None,
+    predict: str | None = None,
+    predictions: str | None = None,
     table: TableFlags | None = None,
     search: SearchFlags | None = None,
 ) -> None:
@@ -46,15 +53,25 @@ def select(
     Args:
         outer_folds: Search again in this many folds, for a held-out score; 0 turns it off.
         test: A table with the same columns, on which to take the held-out score.
+        judge: The learner behind the held-out score and --predict; by default the evaluator.
         report: Write an HTML page with the verdict, charts and the explored graph.
         graph: Write the explored graph: .graphml, .gexf, .json or .dot.
         save: Write the whole result as JSON, which `Result.load` reads.
         output: Write the table with only the chosen features: .csv, .tsv, .xlsx, .parquet or .arff.
+        predict: A new table to predict, which needs only the chosen columns.
+        predictions: Write its predictions here: .csv or .tsv.
     """
     journal = search.journal if search else None
     check_destinations(
-        [data, test], graph=graph, save=save, report=report, output=output, journal=journal
+        [data, test, predict],
+        graph=graph,
+        save=save,
+        report=report,
+        output=output,
+        journal=journal,
+        predictions=predictions,
     )
+    check_prediction(predict, predictions)
     if outer_folds < 0 or outer_folds == 1:
         raise OptionError(f"--outer-folds must be at least 2, or 0 for none, not {outer_folds}")
     if graph:
@@ -63,7 +80,8 @@ def select(
         check_graph_path(graph)
     api.make_procedure(strategy, evaluator, {})  # Refuses a bad spec before the table is read.
     dataset = read_table(data, table)
-    keywords = search_keywords(search, dataset)
+    procedure = api.make_procedure(strategy, evaluator, search_keywords(search, dataset))
+    learner = None if judge is None else make_judge(judge, dataset)
     if output:
         from statesearch.data.writing import check_output, write_selection
 
@@ -77,6 +95,7 @@ def select(
         evaluator=evaluator,
         outer_folds=outer_folds,
         test=test,
+        judge=judge,
     )
 
     def write_files(result: Result, assessment: Assessment | None) -> None:
@@ -88,6 +107,9 @@ def select(
             write_selection(dataset, result.indices, output)
         if report:
             write_report(assessment or result, report, command=str(command))
+        if predict and predictions and result.stopped != "interrupted":
+            final = final_learner(procedure, learner, result, dataset)
+            write_predictions(FinalModel(final, dataset, result.subset), predict, predictions)
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
         try:
@@ -101,10 +123,9 @@ def select(
         finally:  # Also when the reader has gone, as with `| head`.
             write_files(result, assessment)
 
-    keywords |= {"strategy": strategy, "evaluator": evaluator}
     try:
         with workers(search):
-            found = _search(dataset, outer_folds, test, keywords)
+            found = _search(procedure, dataset, outer_folds, test, learner, command)
     except Interrupted as interrupt:
         if interrupt.result is not None:
             deliver(interrupt.result)
@@ -117,18 +138,24 @@ def select(
 
 
 def _search(
-    data: Dataset, folds: int, test: str | None, keywords: dict[str, Any]
+    procedure: BaseProcedure,
+    data: Dataset,
+    folds: int,
+    test: str | None,
+    judge: Any,
+    command: Command,
 ) -> tuple[Result, Assessment | None]:
     """The search on all rows and, if it is wanted and the table allows one, its assessment."""
     if not folds and test is None:
-        return api.select(data, **keywords), None
+        return procedure.run(data), None
     try:
-        found = assess(data, folds=folds, test=test, **keywords)
+        quicker = str(command.changing(max_seconds=QUICK_SECONDS))
+        found = assess_with(procedure, data, folds=folds, test=test, judge=judge, quicker=quicker)
     except HeldOutError as error:
         if test is not None:
             raise
         notice(f"there is no held-out score: {error}")
-        return error.result or api.select(data, **keywords), None
+        return error.result or procedure.run(data), None
     try:
         found.summary()  # Does the work that is left, while the workers are still there.
     except KeyboardInterrupt:

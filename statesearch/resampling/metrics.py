@@ -118,9 +118,9 @@ class Metric:
     def losses(self, said: Any) -> Floats:
         """Each row's loss."""
         if self.form == "credit":
-            return np.subtract(1.0, said)
+            return np.asarray(1.0 - said)
         if self.form == "numbers":
-            return np.square(said - self.y)
+            return np.asarray(np.square(said - self.y))
         own: Floats = said[..., np.arange(len(self.y)), self.y]
         if "log_loss" in self.name:
             return -np.log(np.clip(own, _EPSILON, 1 - _EPSILON))
@@ -242,7 +242,7 @@ class _Skill(Metric):
     def losses(self, said: Any) -> Floats:
         if self._unit == 1:
             return super().losses(said)
-        return np.square((said - self.y) / self._unit)
+        return np.asarray(np.square((said - self.y) / self._unit))
 
     def score_losses(self, losses: Floats) -> Any:
         if self.name == "r2" and not self.is_defined:  # This is scikit-learn's convention.

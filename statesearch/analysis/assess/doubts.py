@@ -11,7 +11,7 @@ from statesearch.notices import Notice
 from statesearch.text import first_few, score_label
 
 # Where the other columns keep this share of the lead over the baseline, the table is just easy.
-_KEPT_BY_AN_EASY_TABLE = 0.5
+_KEPT_BY_AN_EASY_TABLE = 1 / 3
 
 Rescoring = Callable[[Subset], float | None]
 

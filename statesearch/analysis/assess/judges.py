@@ -32,6 +32,19 @@ def make_judge(given: Any, data: Dataset) -> Any:
     return judge
 
 
+def final_learner(procedure: BaseProcedure, judge: Any, result: Result, data: Dataset) -> Any:
+    """The named judge, or else the procedure's learner, or else the one for filters."""
+    learner = procedure.learner_for(result) if judge is None else judge
+    return learner if isinstance(learner, Learner) else _judge_of_filters(data, data.n_rows)
+
+
+def _judge_of_filters(data: Dataset, fewest_rows: int) -> Any:
+    """k-NN; but it takes no weights."""
+    if data.weights is not None:
+        return make_evaluator("tree:min_leaf=5")
+    return make_evaluator(f"knn:k={min(_NEIGHBOURS, fewest_rows)}")
+
+
 @attrs.frozen(eq=False)
 class Judges:
     """The learners behind an assessment.
@@ -66,11 +79,9 @@ class Judges:
             if all(isinstance(each, Learner) for each in learners):
                 rivals, metric = procedure.rivals(data), procedure.held_out_metric(data)
                 return cls(learners[0], learners[1:], rivals, metric, most_rows)
-            fewest_rows = min(len(split.train) for split in outer.splits)
-            judge = make_evaluator(f"knn:k={min(_NEIGHBOURS, fewest_rows)}")
-            most_rows = min(most_rows, _MOST_ROWS_FOR_NEIGHBOURS)
-            if data.weights is not None:
-                judge, most_rows = make_evaluator("tree:min_leaf=5"), outer.most_rows
+            judge = _judge_of_filters(data, min(len(split.train) for split in outer.splits))
+            if data.weights is None:
+                most_rows = min(most_rows, _MOST_ROWS_FOR_NEIGHBOURS)
         return cls(judge, [judge] * len(results), (), None, most_rows)
 
     @property

@@ -26,6 +26,7 @@ class FinalModel:
 
     Attributes:
         learner: The learner's spec.
+        target: The name of what it predicts.
         features: The columns that it reads.
         classes: The labels, in the order of `predict_proba`'s columns; empty for a numeric target.
         fitted: What the learner's `fit` returned.
@@ -38,6 +39,7 @@ class FinalModel:
                 f"{self.learner} has no fit method, so it leaves no model; "
                 "give assess a judge that has one, such as linear or forest"
             )
+        self.target = data.target
         self.features = [data.feature_names[at] for at in subset]
         self.classes = _own_labels(data)
         self.fitted = learner.fit(data, subset)
@@ -54,7 +56,7 @@ class FinalModel:
             raise OptionError(
                 f"{self.learner} gives no probabilities; use predict, or a judge such as logistic"
                 if len(self.classes)
-                else f'the target "{self._data.target}" is numeric; use predict'
+                else f'the target "{self.target}" is numeric; use predict'
             )
         return np.asarray(self.fitted.predict_proba(self._read(table)))
 
@@ -74,9 +76,7 @@ class FinalModel:
         return getattr(self.fitted, "intercept", None)
 
     def __repr__(self) -> str:
-        lines = [
-            f'{self.learner}, predicting "{self._data.target}" from {first_few(self.features)}'
-        ]
+        lines = [f'{self.learner}, predicting "{self.target}" from {first_few(self.features)}']
         if self.coefficients is not None:
             terms = [("(intercept)", self.intercept), *self.coefficients.items()]
             width = max(len(name) for name, _ in terms[:_MOST_SHOWN])

@@ -25,6 +25,7 @@ from statesearch.resampling.outer_folds import outer_splits, split_by_table, wit
 from statesearch.text import count_of
 
 DEFAULT_FOLDS = 5
+QUICK_SECONDS = 10  # For each search, in what a slow run suggests.
 _SHARE_FOR_SCORES = 0.6  # Of the time that the searches leave.
 
 
@@ -75,7 +76,7 @@ def assess_with(
     folds: Any = DEFAULT_FOLDS,
     test: Any = None,
     judge: Any = None,
-    quicker: str = "max_seconds=10, which bounds each search",
+    quicker: str = f"max_seconds={QUICK_SECONDS}",
 ) -> Assessment:
     """`assess` for a procedure. If the run proves slow, its progress suggests `quicker`."""
     nested = _NestedRun(procedure, data, folds, test, judge)
@@ -114,7 +115,9 @@ class _NestedRun:
         allowance = self._allowance
         folds = search_folds(self._procedure, self._data, self.splits, allowance, seconds_each)
         allowance.end_searches()
-        results = [result] if self._has_table else [fold.result for fold in folds]
+        results = [fold.result for fold in folds]
+        if self._has_table:
+            results = [result]
         if not any(results):
             raise HeldOutError(f"no fold could be searched: {folds[0].failure}")
         judges = Judges.of(self._procedure, self._judge, self._outer, result, results)

@@ -1,0 +1,34 @@
+"""`select --predict NEW --predictions FILE`."""
+
+import os
+from pathlib import Path
+
+from statesearch.analysis.assess.model import FinalModel
+from statesearch.cli.terminal import notice
+from statesearch.csv_writer import write_csv
+from statesearch.errors import MissingFileError, OptionError
+from statesearch.files import replacing
+from statesearch.text import count_of
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+
+
+def check_prediction(source: str | None, path: str | None) -> None:
+    """Refuse, before any search, what would fail after it."""
+    if (source is None) != (path is None):
+        raise OptionError(
+            "--predict and --predictions go together: the table to predict, and the file to write"
+        )
+    if source is not None and not os.path.exists(source):
+        raise MissingFileError(f"there is no file {source} to predict")
+    if path is not None and Path(path).suffix.lower() not in _DELIMITERS:
+        raise OptionError(f"--predictions writes .csv or .tsv, not {path}")
+
+
+def write_predictions(model: FinalModel, source: str, path: str) -> None:
+    """One column, named as the target, with a row for each of the new table's."""
+    said = model.predict(source).tolist()
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        rows = ([each] for each in [model.target, *said])
+        write_csv(file, rows, _DELIMITERS[Path(path).suffix.lower()])
+    notice(f"wrote {count_of(len(said), 'prediction')} by {model.learner} to {path}")
