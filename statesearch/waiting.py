@@ -69,6 +69,11 @@ def waiting(
         _line.remove(wait)
 
 
+def tell(text: str) -> None:
+    """Print a line that stays, above the one that is redrawn."""
+    _line.tell(text)
+
+
 def is_interactive() -> bool:
     """Whether a person is likely to see standard error: a terminal or a notebook, and no worker."""
     return _can_redraw() and multiprocessing.parent_process() is None
@@ -104,6 +109,11 @@ class _Line:
             if not self._waits:
                 self._ended.set()
                 self._redraw("")
+
+    def tell(self, text: str) -> None:
+        with self._lock:
+            self._redraw("")
+            _write(printable(text) + "\n")
 
     def _keep_drawing(self, ended: threading.Event) -> None:
         pause = SECONDS_BEFORE_SHOWING

@@ -10,6 +10,7 @@ import attrs
 
 from statesearch.analysis.assess import stability
 from statesearch.analysis.assess.judges import Judges
+from statesearch.analysis.assess.leak import Leak
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.reasons import Reason, find_reasons, unit_labels
 from statesearch.analysis.assess.searches import Fold
@@ -43,14 +44,13 @@ class Assessment:
         result: The search on all rows. Its subset is the one to use.
         folds: The searches on the outer folds.
         notices: Where the assessment differs from what was asked for.
-        doubts: Reasons not to believe a good score, such as a column that gives the target away.
     """
 
     data: Dataset
     result: Result
     folds: list[Fold]
     notices: list[Notice]
-    doubts: list[Notice]
+    _leak: Leak | None
     _standing: Standing
     _judges: Judges
     _tested: list[Result | None]  # The search behind each split that was scored.
@@ -120,6 +120,16 @@ class Assessment:
         if self.keeps_everything and finding != "no_better_than_baseline":
             return "as_good"
         return finding
+
+    @property
+    def doubts(self) -> list[Notice]:
+        """Sentences on why a good score may mislead, such as a column that fixes the target."""
+        return [] if self._leak is None else [self._leak.describe(self.metric)]
+
+    @property
+    def suspects(self) -> list[str]:
+        """The features that the doubts name."""
+        return [] if self._leak is None else self._leak.names
 
     @property
     def keeps_everything(self) -> bool:

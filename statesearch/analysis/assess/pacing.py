@@ -1,16 +1,13 @@
 """Keeping an assessment within its time, and saying what it is busy with."""
 
 import contextlib
-import datetime
 import math
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import Self
 
-_SECONDS_BEFORE_FIRST_LINE = 2.0
-_SECONDS_BETWEEN_LINES = 15.0
+from statesearch.waiting import tell, waiting
+
 _SECONDS_BEFORE_WARNING = 10.0
 _SPARE_SECONDS = 1.5
 
@@ -42,66 +39,43 @@ class Allowance:
         self._end = max(self._end, time.monotonic() + self._rest * 2 / 3)
 
 
-class Wait:
-    """Work in equal steps, which says what it is once it has taken two seconds."""
+class Steps:
+    """Counts equal steps of work, and gives up if another would go past the seconds allowed."""
 
-    def __init__(self, title: str, n_steps: int, shown: object, seconds: float = math.inf) -> None:
-        self._title, self.n_steps, self._is_shown = title, n_steps, bool(shown)
-        self._seconds, self._done = seconds, 0
-        self._began = self._stepped = time.monotonic()
-        self._ended = threading.Event()
-        self._teller = threading.Thread(target=self._tell, daemon=True)
+    def __init__(self, total: int, seconds: float) -> None:
+        self.total, self._seconds = total, seconds
+        self._done, self._began = 0, time.monotonic()
 
-    def __enter__(self) -> Self:
-        if self._is_shown:
-            self._teller.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._ended.set()
-        if self._is_shown:
-            self._teller.join()
-
-    def step(self) -> None:
-        """Count a step. Give up if another would go past the seconds allowed."""
-        self._done, self._stepped = self._done + 1, time.monotonic()
-        spent = self._stepped - self._began
-        if self._done < self.n_steps and spent + spent / self._done > self._seconds:
+    def advance(self) -> None:
+        self._done += 1
+        spent = time.monotonic() - self._began
+        if self._done < self.total and spent + spent / self._done > self._seconds:
             raise OutOfTimeError
 
-    def _status(self) -> str:
-        status = f"{self._title}: {self._done:,} of {self.n_steps:,} done"
-        if self._done:
-            end = self._began + (self._stepped - self._began) * self.n_steps / self._done
-            left = min(end, self._began + self._seconds) - time.monotonic()
-            status += f", {datetime.timedelta(seconds=round(max(left, 0)))} left"
-        return status
-
-    def _tell(self) -> None:
-        if self._ended.wait(_SECONDS_BEFORE_FIRST_LINE):
-            return
-        from rich.console import Console
-
-        console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        if console.is_terminal or console.is_jupyter:
-            with console.status(self._status()) as line:
-                while not self._ended.wait(0.5):
-                    line.update(self._status())
-            return
-        console.print(self._status(), soft_wrap=True)
-        while not self._ended.wait(_SECONDS_BETWEEN_LINES):
-            console.print(self._status(), soft_wrap=True)
+    def status(self) -> tuple[str, float]:
+        share_of_time = (time.monotonic() - self._began) / (self._seconds + 1e-9)
+        return f"{self._done:,} of {self.total:,}", max(self._done / self.total, share_of_time)
 
 
 @contextlib.contextmanager
-def warning_if_slow(n_more: int, quicker: str | None) -> Iterator[None]:
+def in_steps(title: str, total: int, shown: object, seconds: float = math.inf) -> Iterator[Steps]:
+    """Show the work's progress, if it is long. None is begun when no time is left."""
+    if seconds <= 0:
+        raise OutOfTimeError
+    steps = Steps(max(total, 1), seconds)
+    with waiting(title, shown=shown, status=steps.status):
+        yield steps
+
+
+@contextlib.contextmanager
+def warning_if_slow(n_more: int, advice: str) -> Iterator[None]:
     """Around the first search: once it proves slow, say what that means for the whole run."""
     text = (
         f"This run may take many minutes: its first search has not ended after "
-        f"{_SECONDS_BEFORE_WARNING:.0f} s, and {n_more} more follow. Quicker: {quicker}\n"
+        f"{_SECONDS_BEFORE_WARNING:.0f} s, and {n_more} more follow; {advice}"
     )
-    timer = threading.Timer(_SECONDS_BEFORE_WARNING, lambda: sys.stderr.write(text))
-    if quicker and n_more:
+    timer = threading.Timer(_SECONDS_BEFORE_WARNING, tell, [text])
+    if advice and n_more:
         timer.start()
     try:
         yield

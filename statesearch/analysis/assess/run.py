@@ -5,8 +5,8 @@ import time
 from typing import Any, Unpack
 
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.analysis.assess.doubts import find_doubts
 from statesearch.analysis.assess.judges import Judges, make_judge
+from statesearch.analysis.assess.leak import find_leak
 from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
 from statesearch.analysis.assess.searches import Fold, search_folds
 from statesearch.analysis.assess.standing import Standing, find_standing
@@ -23,6 +23,7 @@ from statesearch.notices import Notice
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.outer_folds import outer_splits, split_by_table, with_copies_among
 from statesearch.text import count_of
+from statesearch.waiting import waiting
 
 DEFAULT_FOLDS = 5
 QUICK_SECONDS = 10  # For each search, in what a slow run suggests.
@@ -80,12 +81,13 @@ def assess_with(
 ) -> Assessment:
     """`assess` for a procedure. If the run proves slow, its progress suggests `quicker`."""
     nested = _NestedRun(procedure, data, folds, test, judge)
-    is_unbounded = procedure.settings.progress and procedure.settings.max_seconds is None
+    settings = procedure.settings
+    advice = f"quicker: {quicker}" if settings.progress and settings.max_seconds is None else ""
     began = time.monotonic()
-    with warning_if_slow(len(nested.splits), quicker if is_unbounded else None):
+    with warning_if_slow(len(nested.splits), advice):
         result = procedure.run(data)
     try:
-        return nested.assess(result, time.monotonic() - began)
+        return nested.assess(result, time.monotonic() - began, advice)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     except StateSearchError as error:
@@ -111,9 +113,14 @@ class _NestedRun:
             self._outer = split_by_table(data, test, self._usable)
         self._allowance = Allowance(procedure.settings.max_seconds, 1 + len(self.splits))
 
-    def assess(self, result: Result, seconds_each: float) -> Assessment:
-        allowance = self._allowance
-        folds = search_folds(self._procedure, self._data, self.splits, allowance, seconds_each)
+    def assess(self, result: Result, seconds_each: float, advice: str) -> Assessment:
+        allowance, shown = self._allowance, self._procedure.settings.progress
+        searches = search_folds(self._procedure, self._data, self.splits, allowance, seconds_each)
+        folds = []
+        with waiting("the outer folds", shown=shown, total=len(self.splits), advice=advice) as wait:
+            for fold in searches:
+                folds.append(fold)
+                wait.advance()
         allowance.end_searches()
         results = [fold.result for fold in folds]
         if self._has_table:
@@ -130,7 +137,7 @@ class _NestedRun:
             except HeldOutError:
                 return None
 
-        doubts = find_doubts(
+        leak = find_leak(
             standing,
             result.subset,
             self._usable,
@@ -142,7 +149,7 @@ class _NestedRun:
             result=result,
             folds=folds,
             notices=[*self._outer.notices, *standing.notices, *self._failures(folds, standing)],
-            doubts=doubts,
+            leak=leak,
             standing=standing,
             judges=judges,
             tested=results,
@@ -172,7 +179,8 @@ class _NestedRun:
         without.usable(self._data.feature_names)  # Refuses, if a suspect is required.
         allowance = Allowance(without.settings.max_seconds, len(splits))
         folds = search_folds(without, self._data, splits, allowance, seconds_each)
-        results = [fold.result for fold in folds]
+        with waiting("without the possible leak", shown=settings.progress):
+            results = [fold.result for fold in folds]
         if not any(results):
             return None
         judges = Judges.of(without, self._judge, self._outer, result, results)

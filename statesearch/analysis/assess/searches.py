@@ -1,10 +1,10 @@
 """The procedure again on each outer fold's training rows, here or on joblib's workers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
-from statesearch.analysis.assess.pacing import Allowance, Wait
+from statesearch.analysis.assess.pacing import Allowance
 from statesearch.analysis.assess.predictions import has_unfamiliar_target
 from statesearch.arrays import Ints
 from statesearch.cores import count_jobs
@@ -40,16 +40,15 @@ def search_folds(
     splits: Sequence[Split],
     allowance: Allowance,
     seconds_each: float,
-) -> list[Fold]:
+) -> Iterator[Fold]:
     """Search each split's training rows. A search takes about `seconds_each`."""
     if _is_worth_spreading(procedure, len(splits), seconds_each):
-        return _spread(procedure, data, splits)
-    folds = []
+        yield from _spread(procedure, data, splits)
+        return
     for index, split in enumerate(splits):
         timed = procedure.changing(max_seconds=allowance.for_one_of(len(splits) - index))
         title = f"fold {index + 1} of {len(splits)}"
-        folds.append(Fold(*split, *_search(timed, data.take_rows(split.train), title)))
-    return folds
+        yield Fold(*split, *_search(timed, data.take_rows(split.train), title))
 
 
 def _search(
@@ -77,15 +76,11 @@ def _is_worth_spreading(procedure: BaseProcedure, n_folds: int, seconds_each: fl
     return is_running or seconds_each > _SECONDS_TO_START_PROCESSES
 
 
-def _spread(procedure: BaseProcedure, data: Dataset, splits: Sequence[Split]) -> list[Fold]:
+def _spread(procedure: BaseProcedure, data: Dataset, splits: Sequence[Split]) -> Iterator[Fold]:
     import joblib
 
-    settings, alone = procedure.settings, procedure.changing(n_jobs=1, progress=False)
+    alone = procedure.changing(n_jobs=1, progress=False)
     tasks = (joblib.delayed(_search)(alone, data.take_rows(train), "") for train, _ in splits)
-    parallel = joblib.Parallel(settings.n_jobs, batch_size=1, return_as="generator")
-    folds = []
-    with Wait("searching the folds", len(splits), settings.progress) as wait:
-        for outcome, split in zip(parallel(tasks), splits, strict=True):
-            folds.append(Fold(*split, *outcome))
-            wait.step()
-    return folds
+    parallel = joblib.Parallel(procedure.settings.n_jobs, batch_size=1, return_as="generator")
+    for outcome, split in zip(parallel(tasks), splits, strict=True):
+        yield Fold(*split, *outcome)

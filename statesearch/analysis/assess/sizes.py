@@ -9,7 +9,7 @@ import numpy as np
 
 from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import OutOfTimeError, Wait
+from statesearch.analysis.assess.pacing import OutOfTimeError, Steps, in_steps
 from statesearch.analysis.assess.standing import Standing
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
@@ -80,10 +80,10 @@ def find_sizes(
         nearest = [each and each[max(at for at in each if at <= size)] for each in leaders]
         return judges.entries([state.subset if state else Subset() for state in nearest])
 
-    def add(sizes: list[int], wait: Wait) -> None:
+    def add(sizes: list[int], steps: Steps) -> None:
         for start in range(0, len(sizes), _AT_A_TIME):
             rounds = {size: entries(size) for size in sizes[start : start + _AT_A_TIME]}
-            held_out.predict(list(rounds.values()), wait.step)
+            held_out.predict(list(rounds.values()), steps.advance)
             for size, each in rounds.items():
                 with contextlib.suppress(HeldOutError):
                     found = held_out.score(each)
@@ -97,12 +97,12 @@ def find_sizes(
     first = sorted({*_thinned(common), *{wanted}.intersection(common)})
     with (
         contextlib.suppress(OutOfTimeError),
-        Wait("scoring each size", len(first) * len(results), settings.progress, seconds) as wait,
+        in_steps("each size", len(first) * len(results), settings.progress, seconds) as steps,
     ):
-        add(first, wait)
+        add(first, steps)
         more = curve().smaller_untried[:_MOST_IN_FULL]
-        wait.n_steps += len(more) * len(results)
-        add(more, wait)
+        steps.total += len(more) * len(results)
+        add(more, steps)
     return curve()
 
 

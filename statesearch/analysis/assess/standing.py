@@ -10,7 +10,7 @@ import attrs
 
 from statesearch.analysis.assess.held_out import HeldOut, HeldOutScore
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import OutOfTimeError, Wait
+from statesearch.analysis.assess.pacing import OutOfTimeError, in_steps
 from statesearch.core.subset import Subset
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import HeldOutError
@@ -23,6 +23,7 @@ Finding = Literal[
 ]
 
 _FIRST_SAMPLE = 2000
+_UNSEEN_GAP = 0.0005  # Scores are shown to three places.
 
 
 @attrs.frozen(eq=False)
@@ -62,7 +63,7 @@ class Standing:
         if self.all_features is None:
             return "beats_baseline"
         chosen, everything = self.selection.estimate, self.all_features.estimate
-        if everything.score > chosen.score + ROUNDING:
+        if everything.score - chosen.score > min(_UNSEEN_GAP, (chosen.error or 0) / 10) + ROUNDING:
             return "worse" if (everything - chosen).exceeds(0) else "slightly_worse"
         return "better" if (chosen - everything).exceeds(0) else "as_good"
 
@@ -108,8 +109,8 @@ def _compare(
 ) -> Standing:
     chosen, nothing = judges.entries(answers), judges.entries([Subset()] * len(answers))
     rivals = {} if usable is None else judges.with_all(usable)
-    with Wait("predicting the held-out rows", 2 * len(answers), shown) as wait:
-        held_out.predict([chosen, nothing], wait.step)
+    with in_steps("predicting the held-out rows", 2 * len(answers), shown) as steps:
+        held_out.predict([chosen, nothing], steps.advance)
     try:
         selection = held_out.score(chosen)
     except HeldOutError as error:
@@ -120,11 +121,10 @@ def _compare(
 
     scores, why = {}, None
     for spec, entries in rivals.items():
+        title, left = f"all features, by {spec}", end - time.monotonic()
         try:
-            with Wait(
-                f"all features, by {spec}", len(entries), shown, end - time.monotonic()
-            ) as wait:
-                held_out.predict([entries], wait.step)
+            with in_steps(title, len(entries), shown, left) as steps:
+                held_out.predict([entries], steps.advance)
             scores[spec] = held_out.score(entries)
         except HeldOutError as error:
             why = str(error)

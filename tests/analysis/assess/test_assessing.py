@@ -267,10 +267,20 @@ def test_the_sufficient_size_may_be_below_the_best():
     assert ss.assess("monk-1", "exhaustive", folds=2).sufficient_size == 3
 
 
+def test_of_many_sizes_none_below_the_sufficient_one_is_left_untried():
+    X = np.random.default_rng(0).normal(size=(300, 80))
+    found = ss.assess(
+        table(X, X[:, :22].sum(axis=1)), "ranking", "knn:k=5", judge="linear", folds=2
+    )
+    sizes = [point.size for point in found.by_size]
+    assert found.sufficient_size > 22
+    assert sizes[: found.sufficient_size] == list(range(1, found.sufficient_size + 1))
+
+
 def test_a_long_search_is_tried_at_a_few_sizes_only():
     found = ss.assess(signal(40, 120), "sbs", folds=2)
     sizes = [point.size for point in found.by_size]
-    assert len(sizes) <= 25
+    assert len(sizes) <= 25 + found.sufficient_size
     assert {1, 2, 3, len(found.result.subset), 120} <= set(sizes)
 
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import statesearch as ss
+from statesearch.report.tables import reason_notes
 from tests.analysis.tables import signal, table
 
 
@@ -83,3 +84,27 @@ def test_a_neighbour_that_cannot_be_scored_spoils_nothing():
 
     found = ss.assess(signal(), "sbs", Picky(), start=[0, 1], size=2, folds=2)
     assert [(reason.loss, reason.stand_ins) for reason in found.reasons] == [(1, {}), (1, {})]
+
+
+def test_a_required_feature_has_no_stand_ins():
+    found = ss.assess(with_twin(4), "sfs", required=[0], size=2, folds=2)
+    (reason,) = (each for each in found.reasons if each.feature == "x0")
+    assert reason.loss > 0
+    assert not reason.stand_ins
+
+
+@pytest.mark.parametrize("evaluator", ["knn", CountingKnn()])
+def test_a_stand_in_that_is_not_correlated_is_found_where_every_swap_is_cheap(evaluator):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 50))
+    X[:, -1] = np.abs(X[:, 0])
+    data = table(X, (X[:, -1] > 0.7).astype(int))
+    (reason,) = ss.assess(data, "sfs", evaluator, size=1, folds=2).reasons
+    assert {reason.feature, *reason.stand_ins} == {"x0", "x49"}
+    assert reason.every_swap_tried
+
+
+def test_a_partial_list_of_stand_ins_is_called_so():
+    found = ss.assess(with_twin(300), "sfs", start=[0, 1], max_evaluations=1, folds=2)
+    assert not any(reason["every_swap_tried"] for reason in found.summary()["reasons"])
+    assert "partial" in reason_notes(found)[0]

@@ -1,4 +1,4 @@
-"""Columns that all but fix the target by themselves, as a leaked outcome does."""
+"""A quick screen for columns that all but fix the target by themselves."""
 
 from collections.abc import Iterable
 

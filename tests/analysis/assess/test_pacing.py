@@ -1,0 +1,89 @@
+"""Time limits, on a clock that only the learner moves; and folds on other workers."""
+
+import os
+import time
+
+import attrs
+import joblib
+import pytest
+
+import statesearch as ss
+from statesearch.analysis.assess import pacing, searches
+from statesearch.evaluators.models import Baseline
+from tests.analysis.tables import signal
+
+
+@attrs.define
+class Clock:
+    now: float = 0.0
+
+
+@attrs.frozen(eq=False)
+class Slow:
+    """A subset takes a tenth of a second to score, and a fit is quadratic in the rows."""
+
+    clock: Clock = attrs.field(repr=False)
+
+    def bind(self, data):
+        def score(subset):
+            self.clock.now += 0.1
+            return len(subset)
+
+        return score
+
+    def fit(self, data, subset):
+        self.clock.now += len(subset) ** 0.5 * (data.n_rows / 20_000) ** 2
+        return Baseline.fit(data)
+
+
+@pytest.mark.parametrize(("n_rows", "seconds"), [(500, 1), (40_000, 1), (40_000, 20)])
+def test_max_seconds_bounds_the_whole_assessment(monkeypatch, n_rows, seconds):
+    clock = Clock()
+    for name in ("monotonic", "perf_counter"):
+        monkeypatch.setattr(time, name, lambda: clock.now)
+    found = ss.assess(signal(n_rows, 40), "sfs", Slow(clock), max_seconds=seconds)
+    summary = found.summary()
+    assert 6 * seconds <= clock.now <= 6.5 * seconds + 3
+    assert summary["all_features"] is not None
+    assert ("sampled" in [notice.kind for notice in found.notices]) == (n_rows > 500)
+
+
+def test_a_slow_first_search_brings_a_warning_with_something_quicker(monkeypatch, capsys):
+    class Sleepy:
+        def bind(self, data):
+            time.sleep(0.2 if data.n_rows == 60 else 0)
+            return len
+
+    monkeypatch.setattr(pacing, "_SECONDS_BEFORE_WARNING", 0.01)
+    ss.assess(signal(), "sfs", Sleepy(), progress=True, max_size=1)
+    assert "5 more follow; quicker: max_seconds=10" in capsys.readouterr().err
+    ss.assess(signal(), "sfs", Sleepy(), progress=False, max_size=1)
+    assert not capsys.readouterr().err
+
+
+class Located:
+    """Scores with the id of the process that it was bound in."""
+
+    def bind(self, data):
+        process = os.getpid()
+        return lambda subset: process
+
+
+def test_folds_on_threads_give_the_same_assessment(monkeypatch):
+    monkeypatch.setattr(searches, "_SECONDS_TO_START_PROCESSES", 0)
+    with joblib.parallel_config(backend="threading"):
+        spread = ss.assess("wine", "sfs", max_size=4, n_jobs=2)
+    assert spread.summary() == ss.assess("wine", "sfs", max_size=4).summary()
+
+
+def test_folds_go_to_a_dask_cluster_and_give_the_same_assessment():
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=2, dashboard_address=None) as pool,
+        distributed.Client(pool),
+        joblib.parallel_config(backend="dask"),
+    ):
+        spread = ss.assess("iris", "sfs", n_jobs=2).summary()
+        located = ss.assess("iris", "sfs", Located(), max_size=1, n_jobs=2)
+    assert spread == ss.assess("iris", "sfs").summary()
+    assert os.getpid() not in {fold.result.score for fold in located.folds}
