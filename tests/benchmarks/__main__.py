@@ -11,6 +11,7 @@ PARTS = {
     "filters": ("filters", "run"),
     "reading": ("reading", "run"),
     "gaps": ("gaps", "run"),
+    "slow-estimator": ("slow_estimator", "run"),
     "billion": ("knn", "run_billion"),
 }
 
