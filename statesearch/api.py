@@ -94,14 +94,18 @@ def maximize(
     """
     if not callable(f):
         raise OptionTypeError(f"maximize takes a function of a subset, not {f!r}")
+    objective = function_objective(f, n_features, feature_names)
+    settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
+    return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
+
+
+def function_objective(f: Scorer, n_features: int, names: Sequence[str] | None) -> Objective:
+    """A bare function as the engine takes it."""
     check_count("n_features", n_features)
-    names = [f"x{i}" for i in range(n_features)] if feature_names is None else list(feature_names)
+    names = [f"x{i}" for i in range(n_features)] if names is None else list(map(str, names))
     if not len(set(names)) == len(names) == n_features:
         raise OptionError(f"feature_names must be {n_features} different names")
-    settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
-    label = getattr(f, "__qualname__", type(f).__qualname__)
-    objective = Objective(scorer=f, names=list(map(str, names)), evaluator=label)
-    return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
+    return Objective(f, names, getattr(f, "__qualname__", type(f).__qualname__))
 
 
 @attrs.frozen

@@ -52,7 +52,8 @@ class Subset(Set[int]):
     def from_mask(cls, mask: ArrayLike) -> "Subset":
         """The positions at which a mask is true, or 1."""
         flags = np.asarray(mask)
-        if flags.ndim != 1 or not (flags.dtype == bool or np.isin(flags, (0, 1)).all()):
+        is_binary = flags.ndim == 1 and (flags.dtype == bool or np.isin(flags, (0, 1)).all())
+        if not is_binary or isinstance(mask, Subset):
             raise OptionError("a mask has one value for each feature: true or false, or 1 or 0")
         return from_sorted(tuple(np.flatnonzero(flags).tolist()))
 

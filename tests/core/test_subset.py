@@ -37,3 +37,26 @@ def test_states_rank_by_score_then_size_then_positions():
     ranked = [([4, 5], 2), ([9], 1), ([0, 9], 1), ([1, 2], 1), ([3], -np.inf), ([], -np.inf)]
     states = [ss.State(ss.Subset(positions), score) for positions, score in ranked]
     assert all(a > b for a, b in itertools.combinations(states, 2))
+
+
+@given(st.lists(st.booleans(), max_size=9))
+def test_masks_go_in_and_out_and_a_subset_indexes_columns(flags):
+    subset = ss.Subset.from_mask(flags)
+    assert subset == ss.Subset.from_mask(list(map(int, flags)))
+    assert subset.mask(len(flags)).tolist() == flags
+    X = np.arange(2 * len(flags)).reshape(2, -1)
+    assert np.array_equal(X[:, subset], X[:, np.array(flags, bool)])
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda: ss.Subset([1, 0, 1]),
+        lambda: ss.Subset.from_mask([0, 2]),
+        lambda: ss.Subset.from_mask(ss.Subset([0, 1])),
+        lambda: ss.Subset([3]).mask(3),
+    ],
+)
+def test_masks_and_positions_are_not_mistaken_for_each_other(misuse):
+    with pytest.raises(ss.OptionError, match="mask"):
+        misuse()

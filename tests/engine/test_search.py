@@ -128,9 +128,14 @@ def test_a_strategys_mistake_is_named(run, message):
         ss.maximize(sum, 4, Doing(run))
 
 
-def test_a_mask_of_zeros_and_ones_is_not_taken_for_positions():
-    with pytest.raises(ss.OptionError, match="flatnonzero"):
-        ss.maximize(sum, 12, Doing(lambda search: search.evaluate(np.arange(12) % 2)))
+@pytest.mark.parametrize("mask", [[1, 1], (0, 1, 0), np.arange(5) % 2, [0.0, 1.0] * 6])
+def test_a_mask_of_zeros_and_ones_is_not_taken_for_positions(mask):
+    with pytest.raises(ss.OptionError, match="from_mask"):
+        ss.maximize(sum, len(mask), Doing(lambda search: search.evaluate(mask)))
+
+
+def test_positions_may_repeat():
+    assert ss.maximize(sum, 5, Doing(lambda search: search.evaluate([1, 0, 1]))).indices == [0, 1]
 
 
 def test_the_returned_state_is_the_answer_only_if_within_bounds():

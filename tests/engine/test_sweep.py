@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import joblib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 import statesearch as ss
 from statesearch.engine import sweep
 from tests.engine.test_search import Doing
-from tests.landscapes import Landscape, bounded, seeds
+from tests.landscapes import Landscape, bounded, seeds, trace
 
 
 class Pruning(Landscape):
@@ -107,3 +108,16 @@ def test_a_pruned_search_finds_its_first_answers_early():
     result = ss.select(data, "exhaustive", target_score=0.9)
     assert result.curve[0][0] <= 16
     assert (result.stopped, result.n_evaluations <= 128) == ("target_score", True)
+
+
+@pytest.mark.parametrize("each_size", [False, True])
+@pytest.mark.parametrize("budget", [None, 300])
+def test_blocks_on_workers_leave_the_record_and_the_journal_of_one(each_size, budget, tmp_path):
+    def search(n_jobs):
+        journal = tmp_path / str(n_jobs)
+        keywords = {"n_jobs": n_jobs, "journal": journal, "max_evaluations": budget}
+        result = ss.maximize(Pruning(9, 2), 9, f"exhaustive:each_size={each_size}", **keywords)
+        return trace(result), result.n_evaluations, journal.read_bytes()
+
+    with every_space_large(), joblib.parallel_config(backend="threading"):
+        assert search(3) == search(1)

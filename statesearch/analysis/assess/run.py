@@ -5,6 +5,7 @@ import time
 from typing import Any, Unpack
 
 from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.assess.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.judges import Judges, make_judge
 from statesearch.analysis.assess.leak import find_leak
 from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
@@ -102,6 +103,7 @@ class _NestedRun:
         self, procedure: BaseProcedure, data: Dataset, folds: Any, test: Any, judge: Any
     ) -> None:
         self._procedure, self._data, self._has_table = procedure, data, test is not None
+        refuse_bound_scorers(getattr(procedure, "strategy", None))
         self._usable = procedure.usable(data.feature_names)
         self._judge = None if judge is None else make_judge(judge, data)
         self.splits = []

@@ -45,3 +45,6 @@ class ScoreCache:
 
     def add_block(self, digest: str, survivors: Scored, extra: Any = None) -> None:
         self.blocks[digest] = Block(survivors, extra)
+
+    def sync(self) -> None:
+        """See that what was added survives a crash, if this cache is kept in a file."""

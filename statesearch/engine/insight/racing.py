@@ -13,7 +13,7 @@ from statesearch.engine.space.batch import Batch, Listing
 from statesearch.engine.space.space import Located
 from statesearch.errors import OptionError
 
-_STANDARD_ERRORS_BEHIND = 1.645  # A dropped subset had under one chance in twenty to catch up.
+_STANDARD_ERRORS_BEHIND = 2.0
 _FEWEST_DEGREES_OF_FREEDOM = 4
 
 

@@ -1,10 +1,12 @@
 import contextlib
+import errno
 import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import portalocker
 import pytest
 
 import statesearch as ss
@@ -139,3 +141,23 @@ except ss.FileError as error:
     calls = []
     resumed = ss.maximize(lambda s: calls.append(s) or sum(s), 12, "sfs", journal=path)
     assert len(calls) - 2 == resumed.n_evaluations - int(count)
+
+
+def test_a_file_system_without_locks_is_not_in_use(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise portalocker.LockException(OSError(errno.ENOLCK, "No locks available"))
+
+    monkeypatch.setattr(portalocker, "lock", refuse)
+    ss.maximize(sum, 3, journal=tmp_path / "journal")
+    assert len((tmp_path / "journal").read_text().splitlines()) > 1
+
+
+@pytest.mark.parametrize(("drift", "resumes"), [(5e-7, True), (5e-6, False)])
+def test_the_spot_check_allows_the_declared_tolerance(drift, resumes, tmp_path):
+    def drifted(subset):
+        return sum(subset) / 10 + drift
+
+    drifted.traits = ss.Traits(tolerance=1e-6)
+    ss.maximize(lambda subset: sum(subset) / 10, 3, journal=tmp_path / "journal")
+    with contextlib.nullcontext() if resumes else pytest.raises(ss.DataError, match="another"):
+        assert ss.maximize(drifted, 3, journal=tmp_path / "journal").score == 0.3

@@ -10,6 +10,7 @@ import pytest
 import threadpoolctl
 
 import statesearch as ss
+from tests.engine.test_sweep import Pruning, every_space_large
 from tests.landscapes import trace
 
 
@@ -93,7 +94,7 @@ def test_a_killed_search_leaves_no_worker_and_no_copy_of_its_data(tmp_path):
 
 def test_a_dask_worker_killed_in_mid_search_costs_time_only(tmp_path):
     distributed = pytest.importorskip("distributed")
-    marker, home = tmp_path / "killed", os.getpid()
+    marker, second_marker, home = tmp_path / "killed", tmp_path / "killed again", os.getpid()
 
     def f(subset):
         if subset == {3, 7} and os.getpid() != home and not marker.exists():
@@ -101,12 +102,56 @@ def test_a_dask_worker_killed_in_mid_search_costs_time_only(tmp_path):
             os._exit(1)
         return sum(subset)
 
+    class Dying(Pruning):
+        def with_threads(self, n_threads):
+            return self
+
+        def best_extensions(self, base, free, floors):
+            if base == {7, 8} and os.getpid() != home and not second_marker.exists():
+                second_marker.touch()
+                os._exit(1)
+            return super().best_extensions(base, free, floors)
+
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with (
         distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
-        distributed.Client(cluster),
+        distributed.Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
     ):
         result = ss.maximize(f, 8, "sfs", n_jobs=-1)
+        client.wait_for_workers(2)
+        with every_space_large():
+            swept = ss.maximize(Dying(9, 0), 9, "exhaustive", n_jobs=-1)
     assert marker.exists()
+    assert second_marker.exists()
+    with every_space_large():
+        assert trace(swept) == trace(ss.maximize(Pruning(9, 0), 9, "exhaustive"))
     assert trace(result) == trace(ss.maximize(sum, 8, "sfs"))
+
+
+class InBatches:
+    def __call__(self, subset):
+        raise AssertionError("score_many is the quicker way")
+
+    def score_many(self, subsets):
+        return [os.getpid()] * len(subsets)
+
+
+def test_a_scorer_that_takes_batches_still_gets_workers():
+    assert ss.maximize(InBatches(), 8, "sfs", size=1, n_jobs=2).score != os.getpid()
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing", "sequential"])
+def test_on_each_back_end_workers_see_the_configuration_and_a_share_of_the_cores(backend):
+    import sklearn
+
+    def f(subset):
+        assert sklearn.get_config()["working_memory"] == 77
+        assert backend == "sequential" or joblib.cpu_count() <= max(cores // 2, 1)
+        return sum(subset)
+
+    cores = joblib.cpu_count()
+    with sklearn.config_context(working_memory=77), joblib.parallel_config(backend=backend):
+        result = ss.maximize(f, 9, "sfs", max_size=2, n_jobs=2)
+    assert trace(result) == trace(ss.maximize(sum, 9, "sfs", max_size=2))
+    assert joblib.cpu_count() == cores

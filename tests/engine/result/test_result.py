@@ -2,7 +2,9 @@ import json
 import math
 from pathlib import Path
 
+import attrs
 import networkx as nx
+import numpy as np
 import pydot
 import pytest
 
@@ -113,3 +115,38 @@ def test_the_states_come_as_a_data_frame():
 
 def test_a_score_on_data_is_labelled_optimistic():
     assert "optimistic" in repr(ss.select("iris"))
+
+
+def test_what_was_read_and_tried_is_shown_everywhere_and_stored(tmp_path):
+    notice = ss.Notice("rows of one <id> stay together", kind="groups")
+    reading = ss.Reading(
+        target="sick", n_rows=90, n_rows_left_out=2, left_out={"id": "a key"}, notices=(notice,)
+    )
+    tried = ({"evaluator": "lda", "score": -np.inf, "size": np.int64(2)},)
+    result = attrs.evolve(ss.maximize(sum, 3), reading=reading, chosen_by="Picked.", tried=tried)
+    result.save(tmp_path / "result.json")
+    loaded = ss.Result.load(tmp_path / "result.json")
+    assert (loaded.reading, loaded.reading.notices[0].kind) == (reading, "groups")
+    assert loaded.tried == ({"evaluator": "lda", "score": "-inf", "size": 2},)
+    for shown in (
+        repr(loaded),
+        loaded._repr_html_(),
+        json.dumps(result.summary(), allow_nan=False),
+    ):
+        assert all(word in shown for word in ("sick", "a key", "stay together", "Picked."))
+    assert "<id>" not in loaded._repr_html_()
+
+
+def test_a_result_on_wide_data_shows_briefly():
+    result = ss.maximize(len, 300, "ranking")
+    assert repr(result).startswith("300 of 300 features: x0, x1, ")
+    assert "and 280 more" in repr(result)
+    assert len(repr(result)) < 400
+    assert len(result._repr_html_()) < 10_000
+
+
+def test_a_covered_space_is_known_even_if_a_tolerance_picks_the_answer():
+    result = ss.maximize(sum, 4, "exhaustive", tolerance=1, feature_groups={"g": [2, 3]})
+    assert (result.size, result.score, result.top_score) == (1, 5, 6)
+    assert (result.optimal, result.covered) == (False, True)
+    assert not ss.maximize(sum, 4, "sfs").covered

@@ -1,0 +1,65 @@
+import io
+import time
+
+import pytest
+
+import statesearch as ss
+from statesearch import waiting
+
+
+class Notebook(io.StringIO):
+    __module__ = "ipykernel.iostream"
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def watch(monkeypatch, stream):
+    """Show waits at once, and give a function that returns when some words have appeared."""
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setenv("COLUMNS", "200")
+    for name in ("SECONDS_BEFORE_SHOWING", "_SECONDS_BETWEEN_REDRAWS", "_SECONDS_BETWEEN_LINES"):
+        monkeypatch.setattr(waiting, name, 0.005)
+
+    def until_shown(words):
+        deadline = time.monotonic() + 20
+        while words not in stream.getvalue():
+            assert time.monotonic() < deadline, stream.getvalue()[-300:]
+            time.sleep(0.005)
+
+    return until_shown
+
+
+@pytest.mark.parametrize(
+    ("kind", "progress"), [(Terminal, None), (Notebook, None), (io.StringIO, True)]
+)
+def test_a_search_shows_the_time_left_even_during_one_long_call(monkeypatch, kind, progress):
+    until_shown = watch(monkeypatch, stream := kind())
+
+    def f(subset):
+        if subset == {0, 5}:
+            until_shown("sfs: 6 of 21 scored, best 5, 0:00:0")
+        return sum(subset)
+
+    ss.maximize(f, 6, "sfs", progress=progress)
+    assert stream.getvalue().endswith("\n" if progress else " \r")
+
+
+@pytest.mark.parametrize(("kind", "progress"), [(Terminal, False), (io.StringIO, None)])
+def test_progress_that_is_off_or_unwatched_shows_nothing(monkeypatch, kind, progress):
+    watch(monkeypatch, stream := kind())
+    ss.maximize(lambda subset: time.sleep(0.02) or 0, 2, progress=progress)
+    assert not stream.getvalue()
+
+
+def test_waits_share_a_line_and_a_very_long_one_advises_once(monkeypatch):
+    until_shown = watch(monkeypatch, stream := Terminal())
+    with waiting.waiting("folds", total=10**6, advice="use fewer") as folds:
+        folds.advance()
+        with waiting.waiting("reading a\x1b[2J"):
+            until_shown("left; reading a\\x1b[2J")
+        folds.advance()
+        until_shown("folds: 2 of 1,000,000")
+    assert stream.getvalue().count("more minutes; use fewer\n") == 1
