@@ -1,0 +1,103 @@
+"""What a logistic regression minimises, with its derivatives, in plain NumPy.
+
+A solution has a row of coefficients for the log odds of each class against the first, and the
+intercept is in column 0. The loss is the rows' weighted log loss, plus half of `ridge` times the
+squares of the other coefficients. With three or more classes those are scikit-learn's, which has a
+row for the first class too, and whose rows sum to zero.
+"""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+
+MOST_PASSES = 1000
+# A step must gain this share of what it promised, but for this much rounding in each row's loss.
+SUFFICIENT, ROUNDING = 1e-4, 1e-12
+# A last step of Newton's that promises this share of the loss leaves about the square of it.
+NEWTON_ENDS = 1e-11
+
+
+@attrs.frozen(eq=False)
+class Likelihood:
+    """Some training rows. A problem picks some of their columns, the first of them column 0.
+
+    Attributes:
+        columns: Columns by rows, as an array or one of SciPy's CSR arrays. Column 0 is all ones.
+        y: Each row's class, from 0 with no gaps.
+        weights: How much each row counts.
+    """
+
+    columns: Any
+    y: Ints
+    weights: Floats
+    n_classes: int
+    ridge: float
+
+    @property
+    def coupling(self) -> Floats:
+        """The penalty on one column's coefficients, as a quadratic form."""
+        return np.eye(self.n_classes - 1) - (1 / self.n_classes if self.n_classes > 2 else 0)
+
+    def gradients(self, picks: Ints, solutions: Floats) -> tuple[Floats, Floats]:
+        """Each problem's loss, and its gradient."""
+        odds = log_odds(self.columns, picks, solutions)
+        own = odds[:, self.y - 1, np.arange(len(self.y))] @ (self.weights * (self.y > 0))
+        top, total = _exponentiate(odds)
+        losses = (np.log(total) + top) @ self.weights - own
+        odds *= (self.weights / total)[:, None]
+        odds -= (self.y == np.arange(1, self.n_classes)[:, None]) * self.weights
+        slopes = (odds.reshape(-1, len(self.y)) @ self.columns.T).reshape(*odds.shape[:2], -1)
+        pulls = self.ridge * self.coupling @ solutions
+        pulls[..., 0] = 0
+        losses += np.einsum("pck,pck->p", pulls, solutions) / 2
+        return losses, np.take_along_axis(slopes, picks[:, None], 2) + pulls
+
+    def hessian(self, picks: Ints, solution: Floats) -> Floats:
+        """Of one problem."""
+        columns, chances = self.columns[picks], self._chances(picks, solution)
+        n_odds, k = solution.shape
+        hessian = np.empty((n_odds, k, n_odds, k))
+        for c in range(n_odds):
+            for d in range(c + 1):
+                block = columns * (self.weights * chances[c] * ((c == d) - chances[d])) @ columns.T
+                block = block if isinstance(block, np.ndarray) else block.toarray()
+                block.flat[k + 1 :: k + 1] += self.ridge * self.coupling[c, d]
+                hessian[c, :, d] = hessian[d, :, c] = block
+        square = hessian.reshape(n_odds * k, -1)
+        square.flat[:: len(square) + 1] += ROUNDING * square.diagonal() + 1e-100
+        return square
+
+    def curvatures(self, picks: Ints, solution: Floats) -> Floats:
+        """The diagonal of that Hessian."""
+        chances = self._chances(picks, solution)
+        diagonal: Floats = (self.weights * chances * (1 - chances)) @ (self.columns[picks] ** 2).T
+        return (diagonal + self.ridge * self.coupling[0, 0]).ravel()
+
+    def _chances(self, picks: Ints, solution: Floats) -> Floats:
+        return probabilities(solution @ self.columns[picks])[1:]
+
+
+def log_odds(columns: Any, picks: Ints, solutions: Floats) -> Floats:
+    """Problems, by classes but the first, by rows."""
+    spread = np.zeros((*solutions.shape[:2], columns.shape[0]))
+    np.put_along_axis(spread, picks[:, None], solutions, 2)
+    odds = spread.reshape(-1, columns.shape[0]) @ columns
+    return np.ascontiguousarray(odds).reshape(*spread.shape[:2], -1)
+
+
+def probabilities(odds: Floats) -> Floats:
+    """Of every class, from log odds whose last two axes are classes and rows."""
+    odds = odds.copy()
+    top, total = _exponentiate(odds)
+    return np.concatenate([np.exp(-top)[..., None, :], odds], -2) / total[..., None, :]
+
+
+def _exponentiate(odds: Floats) -> tuple[Floats, Floats]:
+    """In place, less each row's top log odds. Returns those, and the sum over every class."""
+    top = odds.max(axis=-2, initial=0.0)
+    odds -= top[..., None, :]
+    np.exp(odds, out=odds)
+    return top, odds.sum(axis=-2) + np.exp(-top)

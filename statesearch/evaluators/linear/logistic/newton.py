@@ -1,0 +1,239 @@
+"""Newton's method for many small logistic regressions, in one kernel.
+
+`likelihood` states what is minimised, and `quasi_newton` minimises it in plain NumPy.
+"""
+
+import math
+
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+from statesearch.evaluators.jit.compiling import inlined, kernel
+from statesearch.evaluators.jit.vectors import (
+    STRIP,
+    WIDTH,
+    Lanes,
+    align_stack,
+    greater,
+    lesser,
+    load,
+    load_strip,
+    multiply_add,
+    splat,
+    store,
+    sum_of,
+    where,
+)
+from statesearch.evaluators.linear.logistic.likelihood import (
+    MOST_PASSES,
+    NEWTON_ENDS,
+    ROUNDING,
+    SUFFICIENT,
+)
+
+_VECTORS = STRIP // WIDTH
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+_LOG_SERIES = tuple(2 / power for power in range(17, 0, -2))
+
+
+@kernel
+def newton(
+    columns: Floats,
+    y: Floats,
+    weights: Floats,
+    picks: Ints,
+    ridge: float,
+    coupling: Floats,
+    solutions: Floats,
+    losses: Floats,
+) -> None:
+    """Improve each of `solutions` in place, until it has converged. Rows come in whole strips."""
+    align_stack()
+    n_odds, k = solutions.shape[1:]
+    size = n_odds * k
+    scratch = np.empty((k, STRIP)), np.empty((n_odds, STRIP)), np.empty(STRIP)
+    sums = np.empty((size + n_odds * (n_odds + 1) * k * (k + 1) // 4, WIDTH))
+    gradient, hessian = np.empty(size), np.empty((size, size))
+    step, total_weight = np.empty(size), 0.0
+    for weight in weights:
+        total_weight += weight
+    for at in range(len(picks)):
+        # The start is tried as a step from 0, so that a bad one is shortened like any other.
+        solution = solutions[at].reshape(size)
+        for each in range(size):
+            step[each] = solution[each]
+        best, gain = total_weight * math.log(n_odds + 1), 0.0
+        for _ in range(MOST_PASSES):
+            loss = _sum_rows(columns, y, weights, picks[at], solution, scratch, sums)
+            loss += _collect(sums, solution, ridge, coupling, gradient, hessian)
+            if not loss <= best - SUFFICIENT * gain + ROUNDING * total_weight:
+                gain /= 2
+                for each in range(size):
+                    step[each] /= 2
+                    solution[each] -= step[each]
+                continue
+            best, gain = loss, _solve(hessian, gradient, step)
+            for each in range(size):
+                solution[each] += step[each]
+            if gain <= NEWTON_ENDS * loss:
+                break
+        losses[at] = best - gain / 2
+
+
+@inlined
+def _sum_rows(
+    columns: Floats,
+    y: Floats,
+    weights: Floats,
+    picks: Ints,
+    solution: Floats,
+    scratch: tuple[Floats, Floats, Floats],
+    sums: Floats,
+) -> float:
+    """The rows' loss. `sums` gets its gradient, and then the distinct entries of its Hessian."""
+    strip, chances, factor = scratch
+    k, n_odds, n_strips = len(strip), len(chances), len(y) // STRIP
+    for entry in range(len(sums)):
+        store(sums, entry, splat(0.0))
+    loss = load_strip(weights, 0) * 0.0
+    for rows in range(n_strips):
+        for i in range(k):
+            store(strip, i, load_strip(columns, picks[i] * n_strips + rows))
+        labels, weight = load_strip(y, rows), load_strip(weights, rows)
+        loss = multiply_add(weight, _losses(strip, solution, labels, chances), loss)
+        entry = n_odds * k
+        for c in range(n_odds):
+            expected = weight * load_strip(chances, c)
+            store(factor, 0, expected - where(labels == c + 1.0, weight, 0.0))
+            _add_products(sums, c * k, factor, strip, k)
+            for d in range(c + 1):
+                curvature = expected * ((1.0 if c == d else 0.0) - load_strip(chances, d))
+                for i in range(k):
+                    store(factor, 0, curvature * load_strip(strip, i))
+                    _add_products(sums, entry, factor, strip, i + 1)
+                    entry += i + 1
+    return float(sum_of(loss))
+
+
+@inlined
+def _add_products(sums: Floats, entry: int, factor: Floats, strip: Floats, count: int) -> None:
+    a, b, c, d = load(factor, 0), load(factor, 1), load(factor, 2), load(factor, 3)
+    for j in range(count):
+        total = multiply_add(a, load(strip, j * _VECTORS), load(sums, entry + j))
+        total = multiply_add(b, load(strip, j * _VECTORS + 1), total)
+        total = multiply_add(c, load(strip, j * _VECTORS + 2), total)
+        store(sums, entry + j, multiply_add(d, load(strip, j * _VECTORS + 3), total))
+
+
+@inlined
+def _losses(strip: Floats, solution: Floats, labels: Lanes, chances: Floats) -> Lanes:
+    """Each row's log loss. `chances` gets the probability of each class but the first."""
+    k, n_odds = len(strip), len(chances)
+    top = own = zero = labels * 0.0
+    for c in range(n_odds):
+        odds = zero
+        for i in range(k):
+            odds = multiply_add(load_strip(strip, i), solution[c * k + i], odds)
+        store(chances, c, odds)
+        top, own = greater(top, odds), where(labels == c + 1.0, odds, own)
+    if n_odds == 1:  # One of the two terms is 1.
+        odds = load_strip(chances, 0)
+        other = _exp(lesser(odds, zero) - top)
+        total = other + 1.0
+        store(chances, 0, where(odds > 0.0, 1.0, other) / total)
+    else:
+        total = _exp(zero - top)
+        for c in range(n_odds):
+            term = _exp(load_strip(chances, c) - top)
+            store(chances, c, term)
+            total = total + term
+        inverse = 1.0 / total
+        for c in range(n_odds):
+            store(chances, c, load_strip(chances, c) * inverse)
+    return _log(total, n_odds + 1.0) + (top - own)
+
+
+@inlined
+def _exp(x: Lanes) -> Lanes:
+    """For x up to 0, to within 1e-14."""
+    x = greater(x, -50.0) * 2.0**-7
+    value = x * 0.0
+    for coefficient in _EXP_SERIES:
+        value = multiply_add(value, x, coefficient)
+    for _ in range(7):
+        value = value * value
+    return value
+
+
+@inlined
+def _log(x: Lanes, most: float) -> Lanes:
+    """For x from 1 to `most`, to within 1e-15."""
+    whole = x * 0.0
+    while most > 1.42:
+        is_large = x > 1.42
+        x, whole = where(is_large, x * 0.5, x), where(is_large, whole + math.log(2.0), whole)
+        most /= 2
+    ratio = (x - 1.0) / (x + 1.0)
+    square, series = ratio * ratio, x * 0.0
+    for coefficient in _LOG_SERIES:
+        series = multiply_add(series, square, coefficient)
+    return multiply_add(series, ratio, whole)
+
+
+@inlined
+def _collect(
+    sums: Floats,
+    solution: Floats,
+    ridge: float,
+    coupling: Floats,
+    gradient: Floats,
+    hessian: Floats,
+) -> float:
+    """Fill the gradient and the Hessian's lower triangle, penalty included. Returns the penalty."""
+    n_odds = len(coupling)
+    k, entry, penalty = len(solution) // n_odds, len(solution), 0.0
+    for c in range(n_odds):
+        for i in range(k):
+            pull = 0.0
+            for d in range(n_odds if i else 0):
+                pull += ridge * coupling[c, d] * solution[d * k + i]
+            gradient[c * k + i] = sum_of(load(sums, c * k + i)) + pull
+            penalty += pull * solution[c * k + i] / 2
+        for d in range(c + 1):
+            for i in range(k):
+                for j in range(i + 1):
+                    total = sum_of(load(sums, entry))
+                    hessian[c * k + i, d * k + j] = hessian[c * k + j, d * k + i] = total
+                    entry += 1
+                if i:
+                    hessian[c * k + i, d * k + i] += ridge * coupling[c, d]
+    return penalty
+
+
+@inlined
+def _solve(hessian: Floats, gradient: Floats, step: Floats) -> float:
+    """Newton's step, by Cholesky in place. Returns twice the fall in loss that it promises."""
+    size, gain = len(step), 0.0
+    for i in range(size):
+        least = ROUNDING * hessian[i, i] + 1e-100
+        for j in range(i + 1):
+            entry = hessian[i, j] - _dot(hessian[i], hessian[j], j)
+            hessian[i, j] = entry * hessian[j, j] if j < i else 1 / math.sqrt(max(entry, least))
+        step[i] = (-gradient[i] - _dot(hessian[i], step, i)) * hessian[i, i]
+        gain += step[i] * step[i]
+    for i in range(size - 1, -1, -1):
+        solved = step[i] = step[i] * hessian[i, i]
+        for j in range(i):
+            step[j] -= hessian[i, j] * solved
+    return gain
+
+
+@inlined
+def _dot(a: Floats, b: Floats, n: int) -> float:
+    lanes = splat(0.0)
+    for vector in range(n // WIDTH):
+        lanes = multiply_add(load(a, vector), load(b, vector), lanes)
+    total = sum_of(lanes)
+    for each in range(n - n % WIDTH, n):
+        total += a[each] * b[each]
+    return float(total)
