@@ -1,5 +1,5 @@
 """Filters: evaluators that judge a subset from the table alone, with no learner."""
 
-from statesearch.evaluators.filters.criteria import Cfs, Consistency, Distance, Entropy
+from statesearch.evaluators.filters.evaluators import Cfs, Consistency, Distance, Entropy
 
 __all__ = ["Cfs", "Consistency", "Distance", "Entropy"]

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 import statesearch as ss
-from statesearch.evaluators.filters.chance import pearson_excess, surprise
+from statesearch.evaluators.filters.counting.significance import pearson_excess, surprise
 from tests.evaluators.filters.tables import table
 
 DISTANCES = [f"distance:measure={each}" for each in ("scatter", "mahalanobis", "bhattacharyya")]

@@ -11,8 +11,8 @@ from sklearn.metrics import mutual_info_score
 
 import statesearch as ss
 from statesearch.evaluators.filters import Cfs, Consistency, Distance, Entropy
-from statesearch.evaluators.filters.cutting import cut_table
-from statesearch.evaluators.filters.logarithms import bit, n_log_n
+from statesearch.evaluators.filters.counting.discretizing import cut_table
+from statesearch.evaluators.filters.counting.logarithms import bit, n_log_n
 from tests.evaluators.filters import plain
 from tests.evaluators.filters.tables import subsets_of, table, tables
 

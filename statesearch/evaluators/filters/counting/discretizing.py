@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.filters.choices import Cut
-from statesearch.evaluators.filters.logarithms import bit, n_log_n
+from statesearch.evaluators.filters.counting.logarithms import bit, n_log_n
 from statesearch.evaluators.jit.compiling import inlined, kernel
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from statesearch.core.scorers import Tolerance
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.evaluators.filters.cutting import CutTable
+from statesearch.evaluators.filters.counting.discretizing import CutTable
 
 _ENOUGH = Tolerance(0.01)
 _FALSE_ALARMS = 0.05

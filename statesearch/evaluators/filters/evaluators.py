@@ -10,7 +10,7 @@ from statesearch.evaluators.filters.choices import Cut, Measure
 from statesearch.options import option
 
 if TYPE_CHECKING:
-    from statesearch.evaluators.filters.cutting import CutTable
+    from statesearch.evaluators.filters.counting.discretizing import CutTable
 
 
 @attrs.frozen(kw_only=True)
@@ -30,7 +30,7 @@ class _DiscreteFilter(_Filter):
     bins: int = option(4, "Bins for cut=width and cut=frequency.", at_least=2, at_most=1000)
 
     def _table(self, data: Dataset) -> "CutTable":
-        from statesearch.evaluators.filters.cutting import cut_table
+        from statesearch.evaluators.filters.counting.discretizing import cut_table
 
         return cut_table(data, self.cut, self.bins, self.target_bins)
 
@@ -43,7 +43,7 @@ class Consistency(_DiscreteFilter):
     """
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.partitions import PartitionScorer
+        from statesearch.evaluators.filters.counting.partitions import PartitionScorer
 
         return PartitionScorer(self._table(data), "consistency")
 
@@ -56,7 +56,7 @@ class Entropy(_DiscreteFilter):
     """
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.partitions import PartitionScorer
+        from statesearch.evaluators.filters.counting.partitions import PartitionScorer
 
         return PartitionScorer(self._table(data), "entropy")
 
@@ -69,7 +69,7 @@ class Cfs(_DiscreteFilter):
     """
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.correlation import MeritScorer
+        from statesearch.evaluators.filters.counting.cfs import MeritScorer
 
         return MeritScorer(self._table(data))
 
@@ -88,7 +88,7 @@ class Distance(_Filter):
     )
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.cutting import class_codes
-        from statesearch.evaluators.filters.separation import SeparationScorer
+        from statesearch.evaluators.filters.counting.discretizing import class_codes
+        from statesearch.evaluators.filters.distance.scorer import SeparationScorer
 
         return SeparationScorer(data, class_codes(data, self.target_bins), self.measure)

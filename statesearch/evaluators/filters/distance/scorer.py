@@ -17,11 +17,11 @@ from statesearch.core.scorers import Traits
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
 from statesearch.evaluators.filters.choices import Measure
-from statesearch.evaluators.filters.columns import MOST_COLUMNS, RIDGE, Columns
+from statesearch.evaluators.filters.distance.columns import MOST_COLUMNS, RIDGE, Columns
 from statesearch.evaluators.filters.factoring import factor
-from statesearch.evaluators.filters.pairs import PairCache
-from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer
-from statesearch.evaluators.filters.worth import WorthItsColumns
+from statesearch.evaluators.filters.counting.pair_cache import PairCache
+from statesearch.evaluators.filters.counting.prefixes import Plan, PrefixScorer
+from statesearch.evaluators.filters.distance.answer_rule import WorthItsColumns
 
 _BITS_KEPT = 37
 # Routes differ by far less than this share of the last bit kept.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from statesearch.core.state import State
 from statesearch.evaluators.filters.choices import Measure
-from statesearch.evaluators.filters.columns import RIDGE, Columns
+from statesearch.evaluators.filters.distance.columns import RIDGE, Columns
 
 # A scatter ratio this large means that some classes are set apart perfectly.
 _PERFECT = 1e4

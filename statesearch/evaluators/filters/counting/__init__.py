@@ -1,0 +1,1 @@
+"""The filters that count the values of discretized columns."""

@@ -1,0 +1,1 @@
+"""Compiled twins of the counting filters. Importing one loads numba."""

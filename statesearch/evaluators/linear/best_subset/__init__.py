@@ -1,0 +1,1 @@
+"""Best subsets by `rss`, `aic` and `bic`."""
