@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.filters.double_double import add, add_products, multiply, reciprocal
-from statesearch.evaluators.filters.counting.prefixes import Plan, shared_and_size
+from statesearch.evaluators.filters.prefixes import Plan, shared_and_size
 from statesearch.evaluators.jit.compiling import inlined, kernel
 
 

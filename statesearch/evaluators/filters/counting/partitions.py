@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from statesearch.core.scorers import Traits
 from statesearch.evaluators.filters.counting.significance import BeyondChance
 from statesearch.evaluators.filters.counting.discretizing import CutTable
-from statesearch.evaluators.filters.counting.prefixes import Plan, PrefixScorer, shared_and_size
+from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer, shared_and_size
 from statesearch.evaluators.jit.compiling import inlined, kernel
 
 Int32s = NDArray[np.int32]

@@ -20,7 +20,7 @@ from statesearch.evaluators.filters.choices import Measure
 from statesearch.evaluators.filters.distance.columns import MOST_COLUMNS, RIDGE, Columns
 from statesearch.evaluators.filters.factoring import factor
 from statesearch.evaluators.filters.counting.pair_cache import PairCache
-from statesearch.evaluators.filters.counting.prefixes import Plan, PrefixScorer
+from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer
 from statesearch.evaluators.filters.distance.answer_rule import WorthItsColumns
 
 _BITS_KEPT = 37

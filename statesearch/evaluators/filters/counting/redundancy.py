@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from statesearch.core.scorers import Traits
 from statesearch.evaluators.filters.counting.discretizing import CutTable
 from statesearch.evaluators.filters.counting.pair_cache import PairCache
-from statesearch.evaluators.filters.counting.prefixes import Plan, PrefixScorer, shared_and_size
+from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer, shared_and_size
 from statesearch.evaluators.jit.compiling import inlined, kernel
 
 # An uncertainty of 1, in the whole units that make sums independent of their order. A sum over a
