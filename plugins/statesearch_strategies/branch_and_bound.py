@@ -16,7 +16,8 @@ class BranchAndBound:
     """Find the optimum of each size within bounds, for a monotone evaluator.
 
     Features are removed from the full set. No removal can raise the score, so a branch ends once
-    it falls below the best subset found. Source: Narendra and Fukunaga 1977.
+    it falls below the best subset found. In a large space, `rss` and `distance` do this in a
+    kernel. Source: Narendra and Fukunaga 1977.
     """
 
     claims = ("optimal-when-monotone", "order-only", "reaches-bounds")
@@ -25,10 +26,13 @@ class BranchAndBound:
         if not search.monotone:
             raise ss.OptionError(
                 "branch-and-bound needs a score that never falls when a feature is added: use "
-                "the evaluator distance, consistency or entropy, with no penalty, or give your "
-                "own function `traits = statesearch.Traits(monotone=True)`. For any other score, "
-                "exhaustive finds the optimum"
+                "the evaluator rss, distance, consistency or entropy, with no penalty, or give "
+                "your own function `traits = statesearch.Traits(monotone=True)`. For any other "
+                "score, exhaustive finds the optimum"
             )
+        if search.sweeps_by_bounds:
+            search.sweep()
+            return
         full = search.evaluate(search.full)
         for size in range(search.min_size, search.max_size + 1):
             pending = [(full, full.subset)]

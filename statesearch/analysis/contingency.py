@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.arrays import Floats
-
-Codes = NDArray[np.intp]
+from statesearch.arrays import Floats, Ints
+from statesearch.evaluators.filters.counting.crosstab import cells_of, cross
 
 # With fewer rows than this for each cell and class, the G-test's p-values are too small.
 _ROWS_A_CELL = 5
@@ -30,7 +29,7 @@ class Contingency:
 
     def __init__(self, X: Floats, y: NDArray[Any]) -> None:
         coded = [np.unique(column, return_inverse=True)[1] for column in (*X.T, y)]
-        whole = functools.reduce(_refine, coded)
+        whole = cells_of(coded, len(y))
         _, self.rows, self.counts = np.unique(whole, return_index=True, return_counts=True)
         *self._columns, self._labels = (codes[self.rows] for codes in coded)
         self.levels = [int(column.max()) + 1 for column in self._columns]
@@ -71,7 +70,7 @@ class Contingency:
         from scipy.special import chdtrc
 
         coarse = self._cells(given)
-        fine = _refine(coarse, self._columns[feature])
+        fine = cross(coarse, self._columns[feature])
         n_classes = int(self._labels.max()) + 1
         if self.counts.sum() < _ROWS_A_CELL * n_classes * (fine.max() + 1):
             return 1.0
@@ -90,22 +89,15 @@ class Contingency:
             mask, cells = pending.pop()
             digests[mask] = hashlib.sha256(self._posterior(cells).data).digest()
             for at in range(mask.bit_length(), len(self.levels)):
-                pending.append((mask | 1 << at, _refine(cells, self._columns[at])))
+                pending.append((mask | 1 << at, cross(cells, self._columns[at])))
         return digests
 
-    def _cells(self, given: Iterable[int]) -> Codes:
-        one_cell = np.zeros(len(self.counts), np.intp)
-        return functools.reduce(_refine, (self._columns[at] for at in given), one_cell)
+    def _cells(self, given: Iterable[int]) -> Ints:
+        return cells_of((self._columns[at] for at in given), len(self.counts))
 
-    def _posterior(self, cells: Codes) -> Floats:
+    def _posterior(self, cells: Ints) -> Floats:
         with_class = cells * (self._labels.max() + 1) + self._labels
         return np.asarray(
             np.bincount(with_class, self.counts)[with_class]
             / np.bincount(cells, self.counts)[cells]
         )
-
-
-def _refine(cells: Codes, column: Codes) -> Codes:
-    """Codes from 0 for the pairs that occur."""
-    pairs = cells * (column.max() + 1) + column
-    return np.asarray((np.cumsum(np.bincount(pairs) > 0) - 1)[pairs])

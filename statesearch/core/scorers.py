@@ -6,7 +6,7 @@ for the score of the empty subset.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
@@ -53,6 +53,40 @@ class PruningScorer(Protocol):
 
         Best is `max` in the order of states. A count is left out if its best state scores below
         `floors[c]`, which may be minus infinity. The count 0 stands for the base itself.
+        """
+
+
+class Branch(NamedTuple):
+    """The subsets that have all of `fixed` and any of `free`."""
+
+    fixed: Sequence[int]
+    free: Sequence[int]
+
+
+class Explored(NamedTuple):
+    """What `explore` found, the branches that it left, and how many it opened."""
+
+    best: Sequence[State]
+    branches: Sequence[Branch]
+    n_opened: int
+
+
+@runtime_checkable
+class BoundingScorer(Protocol):
+    """Runs branch and bound itself, so that a proof costs far less than its count of subsets."""
+
+    @property
+    def can_explore(self) -> bool:
+        """Whether it can on this table."""
+
+    def explore(
+        self, base: Subset, free: Sequence[Subset], floors: Mapping[int, float], most: int
+    ) -> Explored:
+        """Search the subsets that add c of the groups `free` to `base`, for each c in `floors`.
+
+        It opens from one to `most` branches, in under a second, and leaves the rest: disjoint, the
+        most promising first, as indices into `free`. Outside those, it returns for each c the best
+        state, unless that scores below `floors[c]`. The same call must give the same answer.
         """
 
 

@@ -91,6 +91,12 @@ class Budget:
             self._refuse("whose record would not fit in memory")
         self._paces = [] if self.forecasts else None
 
+    def refuse_over(self, most: int, n_subsets: int, why: str) -> None:
+        """Refuse a search of more subsets than this, unless a budget ends it."""
+        if n_subsets > most and self.max_evaluations == self.max_seconds == math.inf:
+            self.planned = n_subsets
+            self._refuse(why)
+
     def _forecast(self, paces: list[float], now: float) -> None:
         assert self.planned is not None
         paces.append((now - self._last_tick) / (self.spent - self._spent_at_last_tick))

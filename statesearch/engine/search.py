@@ -21,7 +21,7 @@ from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import LONGEST_LISTING
 from statesearch.engine.space.repair import repaired
 from statesearch.engine.space.space import SubsetLike
-from statesearch.engine.sweep import sweep
+from statesearch.engine.sweep import can_bound, sweep
 from statesearch.errors import OptionError, SearchError
 
 
@@ -220,6 +220,11 @@ class Search:
         best of all) are abandoned, memory stays flat, and the search ends with the sweep.
         """
         sweep(self._ledger, each_size=each_size or self._chooser.rule is not None)
+
+    @property
+    def sweeps_by_bounds(self) -> bool:
+        """Whether `sweep` would be a branch and bound that the evaluator runs itself."""
+        return can_bound(self._ledger)
 
     def declare_optimal(self) -> None:
         """Say that no unscored subset within bounds can score higher than `best`."""

@@ -10,6 +10,7 @@ from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.cache import Scored
 from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
+from statesearch.engine.proof import prove
 from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Listing
 from statesearch.engine.space.space import Space, count_subsets
@@ -22,18 +23,34 @@ _FIRST_BLOCK = 16
 _BLOCKS_A_WORKER = 8
 
 
+def can_bound(ledger: Ledger) -> bool:
+    """Whether a sweep would be the scorer's own branch and bound."""
+    space = ledger.space
+    if ledger.dispatcher.objective.explore is None or space.feasible is not None:
+        return False
+    most = MOST_RECORDED_IF_PRUNABLE if _is_unconditional(space) else MOST_RECORDED
+    return count_subsets(space.n_features, space.sizes, cap=most) > most
+
+
+def _is_unconditional(space: Space) -> bool:
+    """Whether the best subset of a size is the one that the evaluator scores highest."""
+    is_uniform = space.penalty is None or space.penalty.is_uniform
+    return is_uniform and space.accept is None and space.feasible is None
+
+
 def sweep(ledger: Ledger, *, each_size: bool) -> None:
     """Score every subset within bounds, or prove that it cannot win."""
     space, budget = ledger.space, ledger.budget
     total = count_subsets(space.n_features, space.sizes)
     prunable = (
         ledger.dispatcher.objective.best_extensions is not None
-        and space.accept is None
-        and space.feasible is None
+        and _is_unconditional(space)
         and not space.feature_map.has_groups
-        and (space.penalty is None or space.penalty.is_uniform)
     )
-    if prunable and total > MOST_RECORDED_IF_PRUNABLE:
+    if can_bound(ledger):
+        prove(ledger, each_size)
+        ledger.finish_proof(each_size)
+    elif prunable and total > MOST_RECORDED_IF_PRUNABLE:
         budget.plan(total, recorded=False)
         _Pruning(ledger, each_size).run()
         ledger.finish_proof(each_size)

@@ -51,6 +51,7 @@ class Objective:
         self.score_removed = self._method("score_removed")
         self.score_many = self._method("score_many")
         self.best_extensions = self._method("best_extensions")
+        self.explore = self._method("explore") if getattr(scorer, "can_explore", False) else None
         self.with_threads = self._method("with_threads")
         self.details = self._method("details")
         self.score_fold = self._method("score_fold")

@@ -1,16 +1,22 @@
-"""The filters and their options. `bind` imports their kernels, since numba is slow to load."""
-
-from typing import TYPE_CHECKING
+"""The filters and their options."""
 
 import attrs
+import numpy as np
 
 from statesearch.core.scorers import Scorer
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.filters.choices import Cut, Measure
+from statesearch.evaluators.filters.counting.discretizing import (
+    Cut,
+    DiscreteTable,
+    class_codes,
+    discretize,
+)
+from statesearch.evaluators.filters.counting.partitions import PartitionScorer
+from statesearch.evaluators.filters.counting.redundancy import CfsScorer, MrmrScorer
+from statesearch.evaluators.filters.distance.measures import Measure
+from statesearch.evaluators.filters.distance.scorer import DistanceScorer
+from statesearch.evaluators.filters.relieff import ReliefScorer
 from statesearch.options import option
-
-if TYPE_CHECKING:
-    from statesearch.evaluators.filters.counting.discretizing import CutTable
 
 
 @attrs.frozen(kw_only=True)
@@ -24,15 +30,13 @@ class _Filter:
 class _DiscreteFilter(_Filter):
     cut: Cut = option(
         "mdl",
-        "How numeric columns are cut: where the class changes (Fayyad and Irani), or into bins "
-        "of equal width or frequency, which keep features that matter only in combination.",
+        "How numeric columns are discretized: where the class changes (Fayyad and Irani), or "
+        "into bins of equal width or frequency, which keep features that matter only together.",
     )
     bins: int = option(4, "Bins for cut=width and cut=frequency.", at_least=2, at_most=1000)
 
-    def _table(self, data: Dataset) -> "CutTable":
-        from statesearch.evaluators.filters.counting.discretizing import cut_table
-
-        return cut_table(data, self.cut, self.bins, self.target_bins)
+    def _table(self, data: Dataset) -> DiscreteTable:
+        return discretize(data, self.cut, self.bins, self.target_bins)
 
 
 @attrs.frozen(kw_only=True)
@@ -43,8 +47,6 @@ class Consistency(_DiscreteFilter):
     """
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.counting.partitions import PartitionScorer
-
         return PartitionScorer(self._table(data), "consistency")
 
 
@@ -56,8 +58,6 @@ class Entropy(_DiscreteFilter):
     """
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.counting.partitions import PartitionScorer
-
         return PartitionScorer(self._table(data), "entropy")
 
 
@@ -69,9 +69,34 @@ class Cfs(_DiscreteFilter):
     """
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.counting.cfs import MeritScorer
+        return CfsScorer(self._table(data))
 
-        return MeritScorer(self._table(data))
+
+@attrs.frozen(kw_only=True)
+class Mrmr(_DiscreteFilter):
+    """Mutual information with the class, less that among the features.
+
+    Peng, Long and Ding (2005). `sfs` takes the features in their order.
+    """
+
+    def bind(self, data: Dataset) -> Scorer:
+        return MrmrScorer(self._table(data))
+
+
+@attrs.frozen(kw_only=True)
+class ReliefF(_Filter):
+    """How well each feature tells near rows of different classes apart, summed.
+
+    Kononenko (1994). It sees features that matter only in combination.
+    """
+
+    k: int = option(10, "Near rows of each class that a row is compared with.", at_least=1)
+    rows: int = option(1000, "The most rows to compare so; a larger table is sampled.", at_least=1)
+    seed: int = option(0, "Draws that sample.", at_least=0)
+
+    def bind(self, data: Dataset) -> Scorer:
+        probes = np.sort(np.random.default_rng(self.seed).permutation(data.n_rows)[: self.rows])
+        return ReliefScorer(data, class_codes(data, self.target_bins), self.k, probes)
 
 
 @attrs.frozen(kw_only=True)
@@ -88,7 +113,4 @@ class Distance(_Filter):
     )
 
     def bind(self, data: Dataset) -> Scorer:
-        from statesearch.evaluators.filters.counting.discretizing import class_codes
-        from statesearch.evaluators.filters.distance.scorer import SeparationScorer
-
-        return SeparationScorer(data, class_codes(data, self.target_bins), self.measure)
+        return DistanceScorer(data, class_codes(data, self.target_bins), self.measure)

@@ -8,56 +8,60 @@ import abc
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.core.subset import Subset
-from statesearch.evaluators.jit.compiling import inlined
 
 # A subset to a row, its features in any order, padded at the end with -1.
-Plan = NDArray[np.intp]
+Padded = NDArray[np.intp]
 
 _MOST_ENTRIES = 1 << 23
 
 
 class PrefixScorer(abc.ABC):
-    """A scorer, child scorer and batch scorer, given a way to score a plan."""
+    """A scorer, child scorer and batch scorer, given a way to score padded subsets."""
 
     @abc.abstractmethod
-    def _score(self, plan: Plan) -> NDArray[np.float64]:
+    def _score(self, subsets: Padded) -> NDArray[np.float64]:
         """The score of each row, which must not depend on the order within the row."""
 
     def __call__(self, subset: Subset) -> float:
         return float(self._score(np.array([tuple(subset)], dtype=np.intp))[0])
 
+    def with_threads(self, n_threads: int) -> Self:
+        """Itself: it is too quick to gain from worker processes."""
+        return self
+
     def score_added(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
-        plan = np.empty((len(features), len(base) + 1), dtype=np.intp)
-        plan[:, :-1] = base.positions
-        plan[:, -1] = features
-        return self._score(plan)
+        subsets = np.empty((len(features), len(base) + 1), dtype=np.intp)
+        subsets[:, :-1] = base.positions
+        subsets[:, -1] = features
+        return self._score(subsets)
 
     def score_removed(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
         if not len(features):
             return np.empty(0)
         kept = (base - features.tolist()).positions
-        plan = np.empty((len(features), len(base) - 1), dtype=np.intp)
-        plan[:, : len(kept)] = kept
-        plan[:, len(kept) :] = features[_all_but_one(len(features))]
-        return self._score(plan)
+        subsets = np.empty((len(features), len(base) - 1), dtype=np.intp)
+        subsets[:, : len(kept)] = kept
+        subsets[:, len(kept) :] = features[_all_but_one(len(features))]
+        return self._score(subsets)
 
     def score_many(self, subsets: Sequence[Subset]) -> NDArray[np.float64]:
         rows, scores = [tuple(subset) for subset in subsets], np.empty(len(subsets))
         at_once = max(_MOST_ENTRIES // max(map(len, rows), default=1), 1)
         for start in range(0, len(rows), at_once):
-            plan = _commonest_first(rows[start : start + at_once])
-            order = np.lexsort(plan.T[::-1])
-            scores[start + order] = self._score(plan[order])
+            padded = _commonest_first(rows[start : start + at_once])
+            order = np.lexsort(padded.T[::-1])
+            scores[start + order] = self._score(padded[order])
         return scores
 
 
-def _commonest_first(rows: Sequence[tuple[int, ...]]) -> Plan:
-    """A plan in which what the subsets share, wherever it lies, comes at their beginnings."""
+def _commonest_first(rows: Sequence[tuple[int, ...]]) -> Padded:
+    """The subsets with what they share, wherever it lies, at their beginnings."""
     sizes = np.fromiter(map(len, rows), np.intp)
     features = np.fromiter(itertools.chain.from_iterable(rows), np.intp)
     by_count = np.argsort(-np.bincount(features), kind="stable")
@@ -82,15 +86,3 @@ def _all_but_one(n: int) -> NDArray[np.int32]:
             rows[middle:high, done : done + middle - low] = np.arange(low, middle)
             spans += [(low, middle), (middle, high)]
     return rows
-
-
-@inlined
-def shared_and_size(plan: Plan, row: int) -> tuple[int, int]:
-    """How many features a row shares with the start of the one before it, and how many it has."""
-    size = plan.shape[1]
-    while size and plan[row, size - 1] < 0:
-        size -= 1
-    shared = 0
-    while row and shared < size and plan[row, shared] == plan[row - 1, shared]:
-        shared += 1
-    return shared, size

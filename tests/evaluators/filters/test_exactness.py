@@ -1,5 +1,7 @@
 import itertools
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
@@ -14,15 +16,17 @@ from statesearch.evaluators.filters import (
     Consistency,
     Distance,
     Entropy,
-    pairs,
+    Mrmr,
+    ReliefF,
     prefixes,
-    separation,
 )
+from statesearch.evaluators.filters.counting import discretizing, pair_cache, partitions, redundancy
 from tests.evaluators.filters.tables import subsets_of, table, tables
 
 DISTANCES = [Distance(measure=each) for each in ("scatter", "mahalanobis", "bhattacharyya")]
 MONOTONE = [Consistency(), Entropy(), Entropy(cut="frequency"), *DISTANCES]
-FILTERS = [*MONOTONE, Cfs(), Cfs(cut="width")]
+FILTERS = [*MONOTONE, Cfs(), Cfs(cut="width"), Mrmr(), ReliefF(k=3)]
+COUNTING = [Consistency(), Entropy(), Cfs(), Mrmr(cut="frequency")]
 
 
 def each_of(evaluators):
@@ -36,24 +40,30 @@ def singular(seed):
     return table(X, [0] * 7 + [1] * 6 + [2])
 
 
+def near(expected, score):
+    """Exactly equal, unless the scorer declares a tolerance."""
+    return pytest.approx(expected, rel=score.traits.tolerance, abs=score.traits.tolerance)
+
+
 def assert_neighbours_agree(score, fresh, base, n_features, shuffle):
     outside = np.array(shuffle([f for f in range(n_features) if f not in base]), dtype=np.intp)
-    assert score.score_added(base, outside).tolist() == [fresh(base | {f}) for f in outside]
+    assert score.score_added(base, outside) == near([fresh(base | {f}) for f in outside], score)
     inside = np.array(shuffle(list(base)), dtype=np.intp)
     for features in (inside, inside[1:]) if len(base) > 1 else ():
-        assert score.score_removed(base, features).tolist() == [fresh(base - {f}) for f in features]
+        expected = [fresh(base - {f}) for f in features]
+        assert score.score_removed(base, features) == near(expected, score)
 
 
 @each_of(FILTERS)
 @given(data=tables(), seed=st.integers(0, 99))
-def test_every_route_gives_the_same_float(evaluator, data, seed):
+def test_every_route_gives_the_same_score(evaluator, data, seed):
     shuffle, score = np.random.default_rng(seed).permutation, evaluator.bind(data)
     subsets = subsets_of(data.n_features)
     alone = dict(zip(subsets, map(evaluator.bind(data), subsets), strict=True))
     for base in [ss.Subset(), *subsets]:
         assert_neighbours_agree(score, alone.get, base, data.n_features, shuffle)
     batch = [subsets[at] for at in shuffle(len(subsets))] + subsets[:2]
-    assert score.score_many(batch).tolist() == [alone[subset] for subset in batch]
+    assert score.score_many(batch) == near([alone[subset] for subset in batch], score)
 
 
 @each_of(FILTERS)
@@ -64,23 +74,26 @@ def test_routes_agree_on_large_and_singular_subsets(evaluator):
         assert_neighbours_agree(score, score, base, 24, rng.permutation)
 
 
-@each_of(DISTANCES)
-def test_routes_differ_by_far_less_than_a_close_call_before_rounding(evaluator):
-    for seed in range(30):
-        rng, score = np.random.default_rng(seed), evaluator.bind(singular(seed))
-        subset = rng.permutation(24)[: rng.integers(5, 24)]
-        raw = score._unrounded(np.array([rng.permutation(subset) for _ in range(10)]))
-        assert np.ptp(raw) <= separation._step(raw)[0] * separation._CLOSE_CALL / 4
+@each_of(COUNTING)
+@given(data=tables())
+def test_the_kernels_give_the_same_floats_as_plain_numpy(evaluator, data):
+    subsets, scores = subsets_of(data.n_features), []
+    for choice in (True, False):
+        with pytest.MonkeyPatch.context() as patch:
+            for module in (discretizing, partitions, redundancy):
+                patch.setattr(module, "use_kernels", lambda *_, choice=choice: choice)
+            scores.append(evaluator.bind(data).score_many(subsets).tolist())
+    assert scores[0] == scores[1]
 
 
-@each_of(DISTANCES)
-def test_a_close_call_is_settled_in_ascending_order(evaluator, monkeypatch):
-    # With every bit kept and every call close, only the settling can make routes agree.
-    monkeypatch.setattr(separation, "_CLOSE_CALL", 1.0)
-    score = evaluator.bind(singular(0))
-    exact = score._unrounded
-    monkeypatch.setattr(score, "_unrounded", lambda plan: exact(plan) + 1e-6 * plan[:, 0])
-    assert_neighbours_agree(score, score, ss.Subset([3, 5, 9]), 24, list)
+def test_a_small_table_needs_no_compiling():
+    code = (
+        "import sys, statesearch as ss\n"
+        "for name in 'consistency entropy cfs mrmr relieff distance bic'.split():\n"
+        "    ss.select('iris', evaluator=name)\n"
+        "print('numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 @each_of(MONOTONE)
@@ -90,7 +103,8 @@ def test_a_monotone_score_never_falls(evaluator, data):
     scores = dict(zip(subsets, score.score_many(subsets), strict=True))
     assert score.traits.monotone
     for subset, feature in itertools.product(subsets, range(data.n_features)):
-        assert 0 <= scores[subset] <= scores[subset | {feature}]
+        before, after = scores[subset], scores[subset | {feature}]
+        assert 0 <= before <= after or after == near(before, score)
 
 
 @each_of(MONOTONE)
@@ -98,10 +112,10 @@ def test_a_monotone_score_never_falls_past_the_rank_of_the_table(evaluator):
     for seed in range(30):
         order, score = np.random.default_rng(seed).permutation(24), evaluator.bind(singular(seed))
         chain = [score(ss.Subset(order[:size])) for size in range(1, 25)]
-        assert chain == sorted(chain)
+        assert chain == near(sorted(chain), score)
 
 
-@each_of(FILTERS)
+@each_of(FILTERS[:-1])
 def test_interchangeable_features_tie_exactly(evaluator):
     score = ss.scorer("m-of-n", evaluator)
     for size in (1, 3, 6):
@@ -124,10 +138,11 @@ def test_a_copy_or_a_relabelled_column_ties_with_its_original(evaluator, data):
     score = evaluator.bind(table(np.column_stack([data.X, twin]), data.y, categorical))
     for rest in (ss.Subset(), ss.Subset(range(1, n))):
         assert score(rest | {0}) == score(rest | {n})
-    assert score(ss.Subset([0, n])) == score(ss.Subset([0]))
+    if not isinstance(evaluator, Mrmr | ReliefF):
+        assert score(ss.Subset([0, n])) == score(ss.Subset([0]))
 
 
-@each_of([each for each in FILTERS if each not in DISTANCES])
+@each_of([each for each in FILTERS if each not in (*DISTANCES, ReliefF(k=3))])
 @given(data=tables())
 def test_a_discrete_score_does_not_depend_on_the_order_of_rows(evaluator, data):
     subsets, backwards = subsets_of(data.n_features), data.take_rows(np.arange(data.n_rows)[::-1])
@@ -135,12 +150,13 @@ def test_a_discrete_score_does_not_depend_on_the_order_of_rows(evaluator, data):
     assert next(scores) == next(scores)
 
 
-@each_of([Cfs(), *DISTANCES])
+@each_of([Cfs(), Mrmr()])
 @pytest.mark.parametrize("entries", [0, 100])
 def test_scores_are_the_same_once_the_cache_of_pairs_is_full(evaluator, entries, monkeypatch):
     wine, subsets = ss.load("wine"), subsets_of(13)[::40]
     expected = evaluator.bind(wine).score_many(subsets).tolist()
-    monkeypatch.setattr(pairs, "_MOST_ENTRIES", entries)
+    monkeypatch.setattr(pair_cache, "_MOST_ENTRIES", entries)
+    monkeypatch.setattr(redundancy, "use_kernels", lambda *_: True)
     assert list(map(evaluator.bind(wine), subsets)) == expected
 
 
@@ -152,8 +168,8 @@ def test_a_scorer_gives_the_same_scores_from_threads_and_after_pickling(evaluato
     assert list(map(pickle.loads(cloudpickle.dumps(score)), subsets)) == threaded
 
 
-@each_of([Entropy(), Cfs(), Distance()])
-def test_a_batch_too_large_for_one_plan_gives_the_same_scores(evaluator, monkeypatch):
+@each_of([Entropy(), Cfs()])
+def test_a_batch_too_large_for_one_pass_gives_the_same_scores(evaluator, monkeypatch):
     score, subsets = evaluator.bind(ss.load("wine")), subsets_of(13)[::-40]
     monkeypatch.setattr(prefixes, "_MOST_ENTRIES", 100)
     assert score.score_many(subsets).tolist() == list(map(score, subsets))

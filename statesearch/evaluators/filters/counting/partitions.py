@@ -1,23 +1,22 @@
 """`consistency` and `entropy`: how mixed the classes are in the cells of rows that agree."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Traits
-from statesearch.evaluators.filters.counting.significance import BeyondChance
-from statesearch.evaluators.filters.counting.discretizing import CutTable
-from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer, shared_and_size
-from statesearch.evaluators.jit.compiling import inlined, kernel
-
-Int32s = NDArray[np.int32]
+from statesearch.evaluators.filters.counting.crosstab import cross
+from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
+from statesearch.evaluators.filters.counting.significance import FewestSignificant
+from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
+from statesearch.evaluators.jit.switch import use_kernels
 
 
 class PartitionScorer(PrefixScorer):
     """One minus a share of loss. The loss is a whole number, so no route can change it."""
 
-    def __init__(self, table: CutTable, criterion: Literal["consistency", "entropy"]) -> None:
+    def __init__(self, table: DiscreteTable, criterion: Literal["consistency", "entropy"]) -> None:
         self._table = table
         self._by_entropy = criterion == "entropy"
         self._whole = len(table.y)
@@ -25,125 +24,37 @@ class PartitionScorer(PrefixScorer):
             logs = table.n_log_n
             self._whole = int(logs[-1] - logs[np.bincount(table.y)].sum()) or 1
         metric = "explained entropy" if self._by_entropy else "consistency"
-        self.traits = Traits(metric, monotone=True, answer_rule=BeyondChance(table))
+        self.traits = Traits(metric, monotone=True, answer_rule=FewestSignificant(table))
 
-    def _score(self, plan: Plan) -> NDArray[np.float64]:
+    def _score(self, subsets: Padded) -> Floats:
         table = self._table
-        losses = _losses(
-            plan, table.codes, table.n_values, table.y, table.n_log_n, self._by_entropy
-        )
+        n_steps = subsets.shape[1] + len(subsets) + np.count_nonzero(subsets[1:] != subsets[:-1])
+        if use_kernels(f"{__package__}.kernels.partitions", n_steps * (1e-5 + 1e-8 * len(table.y))):
+            from statesearch.evaluators.filters.counting.kernels.partitions import count_losses
+
+            losses = count_losses(
+                subsets, table.codes, table.n_values, table.y, table.n_log_n, self._by_entropy
+            )
+        else:
+            known = {(): np.zeros(len(table.y), np.intp)}
+            losses = np.array([self._loss(self._cells(row, known)) for row in subsets.tolist()])
         return (self._whole - losses) / self._whole
 
+    def _cells(self, features: list[int], known: dict[Any, Ints]) -> Ints:
+        start: tuple[int, ...] = ()
+        for feature in features:
+            if feature >= 0:
+                cells, start = known[start], (*start, feature)
+                if start not in known:
+                    known[start] = cross(cells, self._table.codes[feature])
+        return known[start]
 
-@kernel
-def _losses(
-    plan: Plan,
-    codes: Int32s,
-    n_values: NDArray[np.intp],
-    y: Int32s,
-    logs: NDArray[np.int64],
-    by_entropy: bool,
-) -> NDArray[np.int64]:
-    """For each subset, the entropy left in its cells, or the rows outside their commonest class.
-
-    A partition is its rows, cell after cell and by class within each, and where the cells start.
-    A cell of one class loses nothing however it is split, so it is dropped. A subset's last
-    feature is only counted, not split by.
-    """
-    n, depth = len(y), max(plan.shape[1], 1)
-    rows, starts = np.empty((depth, n), np.int32), np.empty((depth, n // 2 + 2), np.int32)
-    n_cells = np.empty(depth, np.intp)
-    # Where each level's partition is. A feature that was not cut shares the one before it.
-    homes = np.zeros(depth, np.intp)
-    for row in range(n):
-        rows[0, row] = row
-    starts[0, 0], starts[0, 1], n_cells[0] = 0, n, 1
-    # Each is indexed by value, and is all zeros between uses.
-    total, count, most = np.zeros(n, np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
-    met = np.empty(n + 1, np.int32)
-    losses = np.empty(len(plan), np.int64)
-    built = 0
-    for at in range(len(plan)):
-        shared, size = shared_and_size(plan, at)
-        for level in range(min(shared, built), size - 1):
-            feature, home = plan[at, level], homes[level]
-            if n_values[feature] > 1 and n_cells[home]:
-                column = codes[feature]
-                n_cells[home + 1] = _split(rows, starts, home, n_cells[home], column, y, total, met)
-                home += 1
-            homes[level + 1] = home
-        built = size - 1
-        feature, home = plan[at, built], homes[built]
-        members = rows[home]
-        column, loss = codes[feature], 0
-        for cell in range(n_cells[home]):
-            first, end = starts[home, cell], starts[home, cell + 1]
-            run = first
-            while run < end:
-                label, stop = y[members[run]], run
-                while stop < end and y[members[stop]] == label:
-                    count[column[members[stop]]] += 1
-                    stop += 1
-                # Visit whichever are fewer, the values or the rows. A value met again adds 0.
-                few = n_values[feature] <= stop - run
-                for each in range(n_values[feature] if few else stop - run):
-                    value = each if few else column[members[run + each]]
-                    found = count[value]
-                    if by_entropy:
-                        loss += logs[total[value] + found] - logs[total[value]] - logs[found]
-                    else:
-                        loss += min(found, most[value])
-                    total[value] += found
-                    most[value] = max(found, most[value])
-                    count[value] = 0
-                run = stop
-            few = n_values[feature] <= end - first
-            for each in range(n_values[feature] if few else end - first):
-                value = each if few else column[members[first + each]]
-                total[value], most[value] = 0, 0
-        losses[at] = loss
-    return losses
-
-
-@inlined
-def _split(
-    rows: Int32s,
-    starts: Int32s,
-    level: int,
-    n_cells: int,
-    column: Int32s,
-    y: Int32s,
-    place: Int32s,
-    met: Int32s,
-) -> int:
-    """Refine the partition at `level` by a column into the next level, and count its cells."""
-    source, target = rows[level], rows[level + 1]
-    n_kept, n_new = 0, 0
-    for cell in range(n_cells):
-        first, end = starts[level, cell], starts[level, cell + 1]
-        n_met = 0
-        for at in range(first, end):
-            value = column[source[at]]
-            met[n_met] = value
-            n_met += place[value] == 0
-            place[value] += 1
-        # A stable counting sort, which keeps each part in class order.
-        offset = first
-        for each in range(n_met):
-            place[met[each]], offset = offset, offset + place[met[each]]
-        for at in range(first, end):
-            value = column[source[at]]
-            target[place[value]] = source[at]
-            place[value] += 1
-        for each in range(n_met):
-            end = place[met[each]]
-            place[met[each]] = 0
-            if y[target[first]] != y[target[end - 1]]:
-                starts[level + 1, n_new] = n_kept
-                n_new += 1
-                for at in range(first, end):
-                    target[n_kept] = target[at]
-                    n_kept += 1
-            first = end
-    starts[level + 1, n_new] = n_kept
-    return n_new
+    def _loss(self, cells: Ints) -> int:
+        """The entropy left in the cells, or the rows outside their commonest class."""
+        logs, with_class = self._table.n_log_n, cross(cells, self._table.y)
+        counts = np.bincount(with_class)
+        if self._by_entropy:
+            return int(logs[np.bincount(cells)].sum() - logs[counts].sum())
+        commonest = np.zeros(len(cells), np.intp)
+        np.maximum.at(commonest, cells, counts[with_class])
+        return len(cells) - int(commonest.sum())

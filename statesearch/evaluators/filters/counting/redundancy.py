@@ -1,117 +1,86 @@
-"""`cfs`: Hall's merit, from the symmetrical uncertainty of each pair of columns."""
-
-import math
+"""`cfs` and `mrmr`: what the features tell of the class, against what they tell of each other."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.core.scorers import Traits
-from statesearch.evaluators.filters.counting.discretizing import CutTable
+from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
+from statesearch.evaluators.filters.counting.logarithms import bit
 from statesearch.evaluators.filters.counting.pair_cache import PairCache
-from statesearch.evaluators.filters.prefixes import Plan, PrefixScorer, shared_and_size
-from statesearch.evaluators.jit.compiling import inlined, kernel
+from statesearch.evaluators.filters.counting.significance import ChiSquare
+from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
+from statesearch.evaluators.filters.rules import AllSignificant, AnySignificant
+from statesearch.evaluators.jit.switch import use_kernels
 
-# An uncertainty of 1, in the whole units that make sums independent of their order. A sum over a
-# subset's features fits an int64. One over its pairs might not, so it is kept in two halves.
-_ONE = 2.0**42
-_HALF = 1 << 21
+ONE = 2.0**42  # In the whole units that make sums independent of their order.
+_MOST_BITS = 32
 
 
-class MeritScorer(PrefixScorer):
-    """Relevance over the square root of redundancy."""
+class _PairScorer(PrefixScorer):
+    """Sums the mutual information of pairs of columns, over `scale` or else their mean entropy."""
 
-    traits = Traits("CFS merit")
-
-    def __init__(self, table: CutTable) -> None:
+    def __init__(self, table: DiscreteTable, scale: float) -> None:
         # The class is one more column, the last.
         self._codes = np.vstack([table.codes, table.y])
         self._n_values = np.append(table.n_values, table.y[-1] + 1)
         self._logs = logs = table.n_log_n
         self._entropies = np.array([logs[-1] - logs[np.bincount(c)].sum() for c in self._codes])
+        self._scale = scale
         self._pairs = PairCache(len(self._codes))
+        self._plain_pairs = {-1: np.zeros(len(self._codes), np.int64)}
 
-    def _score(self, plan: Plan) -> NDArray[np.float64]:
-        pairs = self._pairs
-        pairs.reserve(np.append(plan[:, :-1], len(self._codes) - 1))
-        columns = self._codes, self._n_values, self._entropies
-        return _merits(plan, *columns, self._logs, pairs.slots, pairs.values)
+    def _sums(self, subsets: Padded) -> Floats:
+        """Each subset's sum with the class, and its sum over pairs of features."""
+        target = len(self._codes) - 1
+        needed = np.unique(np.append(subsets[:, :-1], target))
+        n_new = len(set(needed.tolist()) - self._plain_pairs.keys())
+        seconds = 3e-8 * n_new * self._codes.size + (1e-5 + 1e-8 * subsets.size) * subsets.shape[1]
+        if use_kernels(f"{__package__}.kernels.redundancy", seconds):
+            from statesearch.evaluators.filters.counting.kernels.redundancy import sum_pairs
 
+            self._pairs.reserve(needed)
+            columns = self._codes, self._n_values, self._entropies, self._logs, self._scale
+            return sum_pairs(subsets, *columns, self._pairs.slots, self._pairs.values) / ONE
+        pairs = np.array([self._with_each(column) for column in needed.tolist()])
+        redundancy = np.zeros(len(subsets), np.int64)
+        for at, first in enumerate(np.searchsorted(needed, subsets[:, :-1].T), 1):
+            redundancy += pairs[first[:, None], subsets[:, at:]].sum(axis=1)
+        return np.array([pairs[-1][subsets].sum(axis=1), redundancy]) / ONE
 
-@kernel
-def _merits(
-    plan: Plan,
-    codes: NDArray[np.int32],
-    n_values: NDArray[np.intp],
-    entropies: NDArray[np.int64],
-    logs: NDArray[np.int64],
-    slots: NDArray[np.intp],
-    known: NDArray[np.float64],
-) -> NDArray[np.float64]:
-    target, n = len(codes) - 1, codes.shape[1]
-    counts = np.zeros(4 * n, np.int32)
-    # At each depth: the sum with the class, and the two halves of the sum over pairs.
-    sums = np.zeros((plan.shape[1] + 1, 3), np.int64)
-    merits = np.empty(len(plan))
-    for at in range(len(plan)):
-        shared, size = shared_and_size(plan, at)
-        for level in range(shared, size):
-            b, relevance, redundancy = plan[at, level], 0, 0
-            for before in range(-1, level):
-                a = target if before < 0 else plan[at, before]
-                slot = slots[a]
-                units = known[0, slot, b] if slot >= 0 else math.nan
-                if math.isnan(units):
-                    units = 0.0
-                    if n_values[a] > 1 and n_values[b] > 1:
-                        apart = entropies[a] + entropies[b]
-                        joint = _joint(codes[a], codes[b], n_values[a], n_values[b], logs, counts)
-                        units = np.rint(2 * (apart - joint) / apart * _ONE)
-                    if slot >= 0:
-                        known[0, slot, b] = units
-                if before < 0:
-                    relevance = int(units)
-                else:
-                    redundancy += int(units)
-            sums[level + 1, 0] = sums[level, 0] + relevance
-            sums[level + 1, 1] = sums[level, 1] + redundancy // _HALF
-            sums[level + 1, 2] = sums[level, 2] + redundancy % _HALF
-        paired = (float(sums[size, 1]) * _HALF + sums[size, 2]) / _ONE
-        merits[at] = sums[size, 0] / _ONE / math.sqrt(size + 2 * paired)
-    return merits
+    def _with_each(self, column: int) -> NDArray[np.int64]:
+        """A column's pair with every feature, and then 0, which padding picks."""
+        if column not in self._plain_pairs:
+            p, n = self._codes.shape
+            cells = (np.arange(p)[:, None] * n + self._codes[column]) * n + self._codes
+            cells, counts = np.unique(cells, return_counts=True)
+            joint = np.full(p, self._logs[-1])
+            np.subtract.at(joint, cells // (n * n), self._logs[counts])
+            apart = self._entropies[column] + self._entropies
+            shares = (apart - joint) / (self._scale or np.maximum(apart, 1) / 2)
+            self._plain_pairs[column] = np.append(np.rint(shares[:-1] * ONE), 0).astype(np.int64)
+        return self._plain_pairs[column]
 
 
-@inlined
-def _joint(
-    a: NDArray[np.int32],
-    b: NDArray[np.int32],
-    n_a: int,
-    n_b: int,
-    logs: NDArray[np.int64],
-    counts: NDArray[np.int32],
-) -> int:
-    """The joint entropy of two columns, times their length. `counts` is zeros before and after."""
-    n = len(a)
-    entropy = int(logs[n])
-    if n_a * n_b <= len(counts):
-        for row in range(n):
-            counts[a[row] * n_b + b[row]] += 1
-        for pair in range(n_a * n_b):
-            entropy -= logs[counts[pair]]
-            counts[pair] = 0
-        return entropy
-    # Too many pairs for a table. Chain the rows of each value of a, from 1, and count b in each.
-    last, earlier = counts[n : 2 * n], counts[2 * n : 3 * n]
-    for row in range(n):
-        earlier[row], last[a[row]] = last[a[row]], row + 1
-    for value in range(n_a):
-        link = last[value]
-        while link:
-            counts[b[link - 1]] += 1
-            link = earlier[link - 1]
-        link = last[value]
-        while link:
-            entropy -= logs[counts[b[link - 1]]]
-            counts[b[link - 1]] = 0
-            link = earlier[link - 1]
-    counts[:] = 0
-    return entropy
+class CfsScorer(_PairScorer):
+    """Hall's merit, from symmetrical uncertainties."""
+
+    def __init__(self, table: DiscreteTable) -> None:
+        super().__init__(table, 0.0)
+        self.traits = Traits("CFS merit", answer_rule=AnySignificant(ChiSquare(table).alone))
+
+    def _score(self, subsets: Padded) -> Floats:
+        relevance, redundancy = self._sums(subsets)
+        return np.asarray(relevance / np.sqrt((subsets >= 0).sum(axis=1) + 2 * redundancy))
+
+
+class MrmrScorer(_PairScorer):
+    """In bits. Of a subset's children, the best is the one that Peng, Long and Ding would take."""
+
+    def __init__(self, table: DiscreteTable) -> None:
+        super().__init__(table, _MOST_BITS * len(table.y) * bit(len(table.y)))
+        self.traits = Traits("mRMR score", answer_rule=AllSignificant(ChiSquare(table).alone))
+
+    def _score(self, subsets: Padded) -> Floats:
+        relevance, redundancy = self._sums(subsets) * _MOST_BITS
+        return np.asarray(relevance - redundancy / np.maximum((subsets >= 0).sum(axis=1) - 1, 1))

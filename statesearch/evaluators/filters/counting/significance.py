@@ -1,11 +1,11 @@
-"""The default answer of `consistency` and `entropy`: no features that chance could explain.
+"""Which features are significant, and the default answer of `consistency` and `entropy`.
 
-Any feature raises these scores, if only by leaving rows alone in their cells. How much that gives
+Any feature raises those scores, if only by leaving rows alone in their cells. How much that gives
 depends on the cells and on how many features were tried, so no fixed tolerance can discount it.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,30 +14,47 @@ from numpy.typing import NDArray
 from statesearch.core.scorers import Tolerance
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.evaluators.filters.counting.discretizing import CutTable
+from statesearch.evaluators.filters.counting.crosstab import cells_of, cross
+from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
+from statesearch.evaluators.filters.rules import FALSE_ALARMS
 
 _ENOUGH = Tolerance(0.01)
-_FALSE_ALARMS = 0.05
 
 Codes = NDArray[Any]
 
 
-class BeyondChance:
-    """Takes the smallest subset within 0.01 of the best, or a smaller one that loses only noise.
+class ChiSquare:
+    """Tests whether a feature depends on the class.
 
-    A feature beats chance if it depends on the class, alone or given the rest of its subset, by a
-    test that allows for the number of features, or of subsets, that the search could choose from.
+    It allows for the number of features, or of subsets, that a search could choose from.
     """
 
-    description = (
-        f"{_ENOUGH.description}, or a smaller one that has as many features that beat chance"
-    )
-
-    def __init__(self, table: CutTable) -> None:
+    def __init__(self, table: DiscreteTable) -> None:
         self._table = table
-        # A growing search asks again at every size.
-        self._counts: dict[Subset, int] = {}
         self._alone: dict[int, bool] = {}
+
+    def alone(self, feature: int) -> bool:
+        if feature not in self._alone:
+            self._alone[feature] = self.given(feature, Subset())
+        return self._alone[feature]
+
+    def given(self, feature: int, others: Subset) -> bool:
+        codes, y = self._table.codes, self._table.y
+        needed = math.log(math.comb(len(codes), len(others) + 1)) - math.log(FALSE_ALARMS)
+        return surprise(codes[feature], y, cells_of(codes[list(others)], len(y))) > needed
+
+
+class FewestSignificant:
+    """Takes the smallest subset within 0.01 of the best, or a smaller one that loses only noise.
+
+    A feature is significant if it depends on the class, alone or given the rest of its subset.
+    """
+
+    description = f"{_ENOUGH.description}, or a smaller one with as many significant features"
+
+    def __init__(self, table: DiscreteTable) -> None:
+        self._table, self._test = table, ChiSquare(table)
+        self._counts: dict[Subset, int] = {}  # A growing search asks again at every size.
 
     def choose(self, leaders: Sequence[State]) -> State:
         enough = _ENOUGH.choose(leaders)
@@ -55,32 +72,15 @@ class BeyondChance:
         combinations = math.prod(int(self._table.n_values[feature]) for feature in state.subset)
         if state.score < 1 or combinations > len(self._table.y):
             return False
-        return bool(self._cells(state.subset).max() + 1 == combinations)
+        cells = cells_of(self._table.codes[list(state.subset)], len(self._table.y))
+        return bool(cells.max() + 1 == combinations)
 
     def _count(self, subset: Subset) -> int:
         if subset not in self._counts:
-            self._counts[subset] = sum(self._beats_chance(feature, subset) for feature in subset)
+            self._counts[subset] = sum(
+                self._test.alone(each) or self._test.given(each, subset - {each}) for each in subset
+            )
         return self._counts[subset]
-
-    def _beats_chance(self, feature: int, subset: Subset) -> bool:
-        if feature not in self._alone:
-            self._alone[feature] = self._is_surprising(feature, Subset())
-        return self._alone[feature] or self._is_surprising(feature, subset - {feature})
-
-    def _is_surprising(self, feature: int, given: Subset) -> bool:
-        table = self._table
-        n_choices = math.comb(len(table.codes), len(given) + 1)
-        needed = math.log(n_choices) - math.log(_FALSE_ALARMS)
-        return surprise(table.codes[feature], table.y, self._cells(given)) > needed
-
-    def _cells(self, features: Iterable[int]) -> Codes:
-        cells, bound = np.zeros(len(self._table.y), dtype=np.int64), 1
-        for feature in features:
-            n_values = int(self._table.n_values[feature])
-            if bound * n_values >= 1 << 62:
-                cells, bound = np.unique(cells, return_inverse=True)[1], len(cells)
-            cells, bound = cells * n_values + self._table.codes[feature], bound * n_values
-        return np.unique(cells, return_inverse=True)[1]
 
 
 def surprise(values: Codes, y: Codes, cells: Codes) -> float:
@@ -100,9 +100,9 @@ def pearson_excess(values: Codes, y: Codes, cells: Codes) -> tuple[float, float]
     cells are far too small for the usual degrees of freedom. They need four rows in a cell.
     """
     sizes = np.bincount(cells)
-    with_value, value_counts = _cross(cells, values)
-    _, class_counts = _cross(cells, y)
-    _, joint_counts = _cross(with_value, y)
+    with_value = cross(cells, values)
+    value_counts, class_counts = _sizes(with_value), _sizes(cross(cells, y))
+    joint_counts = _sizes(cross(with_value, y))
     large = sizes >= 4
     n = sizes[large].astype(float)
 
@@ -123,9 +123,6 @@ def pearson_excess(values: Codes, y: Codes, cells: Codes) -> tuple[float, float]
     return float((pearson - mean).sum()), float(variance.sum())
 
 
-def _cross(first: Codes, second: Codes) -> tuple[Codes, Codes]:
-    """For each row, a code for its pair of values, and the number of rows that have that pair."""
-    pairs = first.astype(np.int64) * (second.max() + 1) + second
-    if pairs.max() > 8 * len(pairs):
-        pairs = np.unique(pairs, return_inverse=True)[1]
-    return pairs, np.bincount(pairs)[pairs]
+def _sizes(cells: Codes) -> Codes:
+    """For each row, the number of rows in its cell."""
+    return np.bincount(cells)[cells]

@@ -1,4 +1,4 @@
-"""The default answer of `distance`: only features that pay for themselves."""
+"""The default answer of `distance`: the best separation, less a penalty for each feature."""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.core.state import State
-from statesearch.evaluators.filters.choices import Measure
-from statesearch.evaluators.filters.distance.columns import RIDGE, Columns
+from statesearch.evaluators.filters.distance.columns import Columns
+from statesearch.evaluators.filters.distance.measures import RIDGE, Measure
 
 # A scatter ratio this large means that some classes are set apart perfectly.
 _PERFECT = 1e4
 
 
-class WorthItsColumns:
+class PenalizedSeparation:
     """Takes the subset whose separation most exceeds the price of its features.
 
     The gain is N ln(1 + scatter ratio), where N is the rows less one for each column. A feature
@@ -31,14 +31,11 @@ class WorthItsColumns:
         self._wilks: dict[State, float] = {}
 
     def choose(self, leaders: Sequence[State]) -> State:
-        return max(leaders, key=self._worth)
+        return max(leaders, key=self._penalized)
 
-    def _worth(self, state: State) -> float:
-        of_feature, n_rows, contrasts = (
-            self._columns.of_feature,
-            len(self._y),
-            len(self._shares) - 1,
-        )
+    def _penalized(self, state: State) -> float:
+        of_feature = self._columns.of_feature
+        n_rows, contrasts = len(self._y), len(self._shares) - 1
         widths = [len(of_feature[feature]) for feature in state.subset]
         per_column, luck = contrasts * math.log(n_rows), 2 * math.log(len(of_feature))
         price, n_columns = sum(max(width * per_column, luck) for width in widths), sum(widths)

@@ -1,17 +1,14 @@
 """Any table as standardized numeric columns, for `distance`."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
+from statesearch.evaluators.standardizing import standardize
 
 # A factorisation costs the cube of its columns.
 MOST_CATEGORIES = 200
-MOST_COLUMNS = 2000
-# Added to a column's variance, as a share of the largest that it has. It is far above the rounding
-# in a covariance, so that every matrix is positive definite as stored.
-RIDGE = 1e-9
 
 
 class Columns:
@@ -37,7 +34,7 @@ class Columns:
         self.values = np.frombuffer(b"".join(distinct)).reshape(len(distinct), data.n_rows)
 
 
-def _indicators(name: str, column: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+def _indicators(name: str, column: Floats) -> list[Floats]:
     _, first, codes, counts = np.unique(
         column, return_index=True, return_inverse=True, return_counts=True
     )
@@ -50,15 +47,8 @@ def _indicators(name: str, column: NDArray[np.float64]) -> list[NDArray[np.float
     return [(codes == code).astype(float) for code in np.lexsort((first, -counts))[1:]]
 
 
-def _standardize(column: NDArray[np.float64]) -> NDArray[np.float64]:
-    known = ~np.isnan(column)
-    values = column[known]
-    # A power of two changes no digit, and keeps the squares within range.
-    values = np.ldexp(values, -np.frexp(np.abs(values).max())[1])
-    values -= values[0]
-    values -= values.mean()
-    spread = np.sqrt((values * values).sum() / len(column))
-    standard = np.zeros(len(column))
-    # A column and its negative are one column. Adding 0 turns -0 into 0.
-    standard[known] = values / np.copysign(spread, values[np.argmax(values != 0)]) + 0.0
-    return standard
+def _standardize(column: Floats) -> Floats:
+    scores = np.nan_to_num(standardize(column[:, None])[0][0])
+    # The gaps count as rows at the mean. A column and its negative are one. Adding 0 turns -0 to 0.
+    spread = np.copysign(np.sqrt(np.mean(scores**2)), scores[np.argmax(scores != 0)])
+    return np.asarray(scores / (spread or 1.0) + 0.0)

@@ -1,1 +1,5 @@
-"""Best subsets by `rss`, `aic` and `bic`."""
+"""Best-subset regression: `rss`, `aic` and `bic`, and the branch and bound that proves them."""
+
+from statesearch.evaluators.linear.best_subset.evaluators import Aic, Bic, Rss
+
+__all__ = ["Aic", "Bic", "Rss"]

@@ -1,4 +1,4 @@
-"""Least squares' best subsets by leaps and bounds (Furnival and Wilson 1974), in one kernel.
+"""Best subsets by leaps and bounds (Furnival and Wilson 1974), in one kernel.
 
 A branch holds its fixed features and any choice of its free ones. None of its subsets fits better
 than all of them together, and the inverse of their Gram matrix tells what each free feature's loss
@@ -9,7 +9,8 @@ Bounds come from eliminating dropped columns in the inverse, and fits from elimi
 in the Gram matrix. One step of that scores every subset with one more feature, so a branch needs
 opening only for its subsets with two more.
 
-A subset's loss is its share of the squares left, times a price for its rank.
+`quadratic` says how a subset's value comes from several such matrices. Its loss is 1 less that
+value, times a price for its rank.
 """
 
 import math
@@ -22,30 +23,33 @@ from statesearch.arrays import Floats, Ints, Mask
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import WIDTH, load, multiply_add, store
 
-# A column adds nothing once less than this share of its variance is its own.
-LEAST_PIVOT = 1e-11
-# A smaller share of the squares is rounding, and counts as this. Losses this close tie.
-PERFECT = 2.0**-40
 FIXED, FREE = 1, 2
+_TIE = 1e-12
 _MOST_WORK = 5e7  # In operations on vectors: about a tenth of a second.
 _DEEP = 48
 
 
 class Factor(NamedTuple):
-    """A Cholesky factorisation, with what is left of the matrix after each number of steps."""
+    """Cholesky factorisations, with what is left of each matrix after each number of steps."""
 
-    matrix: Floats
+    matrices: Floats
     rows: Floats
-    diagonal: Floats
-    cross: Floats  # With the target.
-    squares: Floats  # Of the target.
+    diagonals: Floats
+    vectors: Floats
+    forms: Floats
+    spreads: Floats  # The weighted sum of the log determinants.
+    sign: float  # 1 where a step adds a column, and -1 where it drops one from an inverse.
 
     @classmethod
-    def of(cls, matrix: Floats, cross: Floats, squares: float) -> "Factor":
-        n = len(matrix)
-        parts = np.zeros((4, n + 1, n + -n % WIDTH))
-        parts[0, :n, :n], parts[2, 0, :n], parts[3, 0, :n] = matrix, matrix.diagonal(), cross
-        return cls(parts[0], parts[1], parts[2], parts[3], np.full(n + 1, squares))
+    def of(
+        cls, matrices: Floats, vectors: Floats, forms: Floats, spread: float, sign: float
+    ) -> "Factor":
+        count, n = vectors.shape
+        whole, rows, diagonals, left = np.zeros((4, count, n + 1, n + -n % WIDTH))
+        whole[:, :n, :n], left[:, 0, :n] = matrices, vectors
+        diagonals[:, 0, :n] = matrices.diagonal(axis1=1, axis2=2)
+        each_form, spreads = np.tile(forms, (n + 1, 1)), np.full(n + 1, spread)
+        return cls(whole, rows, diagonals, left, each_form, spreads, sign)
 
 
 class Problem(NamedTuple):
@@ -53,18 +57,26 @@ class Problem(NamedTuple):
 
     Attributes:
         starts: Each feature's first column, and then the number of columns.
+        form_weights, determinant_weights, takes_roots: The value's terms, for each matrix.
+        least_pivot: A column with no more variance of its own adds nothing.
         prices: For each rank, the factor in a loss.
         fewest: For each count, the fewest columns that so many free features have.
         nullity: The most columns in any subset that add nothing to its rank.
         slack: How far rounding may have raised a bound.
-        lowest: The share of the squares that is left by all the features.
+        perfect: No loss before its price counts as less than this.
+        lowest: That loss with all the features.
     """
 
     starts: Ints
+    form_weights: Floats
+    determinant_weights: Floats
+    takes_roots: bool
+    least_pivot: float
     prices: Floats
     fewest: Ints
     nullity: int
     slack: float
+    perfect: float
     lowest: float
 
 
@@ -73,16 +85,16 @@ class Leaders(NamedTuple):
 
     losses: Floats  # Minus infinity for a size that is not wanted.
     members: Mask
-    reach: Floats  # No larger share of the squares can lead this size, or a greater one.
+    reach: Floats  # No greater loss before its price can lead this size, or a greater one.
 
 
 class Path(NamedTuple):
     """The way from the root to the open branch."""
 
-    # By depth: the free features and their costs, and a `_FRAME`.
+    # By depth: the free features, and the loss without each.
     order: Ints
     costs: Floats
-    frames: Ints
+    frames: Ints  # How many features are fixed and free, columns dropped, and children untried.
     # By size: the fixed features, and the columns and rank of those before each.
     fixed: Ints
     n_columns: Ints
@@ -108,7 +120,7 @@ def explore(
 ) -> tuple[int, int]:
     """Open up to `most` branches. Returns how many, and how many others it has listed in `left`."""
     starts, order, costs, frames = problem.starts, path.order, path.costs, path.frames
-    n_vectors = fits.matrix.shape[1] // WIDTH
+    n_vectors = len(fits.matrices) * fits.matrices.shape[2] // WIDTH
     largest = len(leaders.losses) - 1
     _update_reach(problem, leaders)
     n_fixed, n_free, n_dropped = 1, len(starts) - 2, 0
@@ -119,18 +131,19 @@ def explore(
     while True:
         # Open a branch: sort its free features, and try one more on each start of that order.
         n_opened += 1
-        _sort(starts, bounds, n_dropped, order, costs, depth, n_free)
+        _sort(problem, bounds, n_dropped, order, costs, depth, n_free)
         n_fitted = min(n_fitted, n_fixed)
         n_children = min(n_free, largest - n_fixed)
         for j in range(n_children):
             size, feature = n_fixed + j, order[depth, j]
             path.fixed[size] = feature
             path.n_columns[size + 1] = path.n_columns[size] + starts[feature + 1] - starts[feature]
-            bound = costs[depth, j + 1] - bounds.squares[n_dropped]
+            bound = costs[depth, j + 1]
             is_new = j > 0 or depth == 0
             if is_new and _may_lead(problem, leaders, path, bound, size, depth, j, n_free, 1, 1):
                 while n_fitted < size:
-                    rank = _take(starts, fits, path.n_columns[n_fitted], path.fixed[n_fitted], True)
+                    level = path.n_columns[n_fitted]
+                    rank = _take(problem, fits, level, path.fixed[n_fitted], True)
                     path.ranks[n_fitted + 1] = path.ranks[n_fitted] + rank
                     n_fitted += 1
                     work += path.n_columns[n_fitted] * n_vectors
@@ -147,7 +160,7 @@ def explore(
             frames[depth, 3] -= 1
             j, end, n_dropped = frames[depth, 3], frames[depth, 1], frames[depth, 2]
             n_fixed, n_free = frames[depth, 0] + j, end - j - 1
-            bound = costs[depth, j] - bounds.squares[n_dropped]
+            bound = costs[depth, j]
             if not _may_lead(problem, leaders, path, bound, n_fixed, depth, j + 1, end, 2, n_free):
                 continue
             if n_opened < most and work < _MOST_WORK:
@@ -161,58 +174,79 @@ def explore(
         # Deep in a wide table, the last few subsets cost less than a tighter bound on them would.
         if n_dropped < _DEEP or n_fixed + 2 < largest:
             feature = order[depth, j]
-            _take(starts, bounds, n_dropped, feature, True)
+            _take(problem, bounds, n_dropped, feature, True)
             n_dropped += starts[feature + 1] - starts[feature]
             work += n_dropped * n_vectors
         for at in range(n_free):
             order[depth + 1, at] = order[depth, j + 1 + at]
         depth += 1
-        work += 16 * n_free
+        work += 16 * n_free * len(fits.matrices)
 
 
 @inlined
-def _take(starts: Ints, factor: Factor, level: int, feature: int, everywhere: bool) -> int:
+def _take(problem: Problem, factor: Factor, level: int, feature: int, everywhere: bool) -> int:
     """Eliminate a feature's columns from all the others, or only from each other. Its rank."""
-    matrix, rows, diagonal, cross, squares = factor
-    n_vectors = matrix.shape[1] // WIDTH
-    first = 0 if everywhere else starts[feature] // WIDTH
-    end = n_vectors if everywhere else (starts[feature + 1] + WIDTH - 1) // WIDTH
-    rank = 0
-    for column in range(starts[feature], starts[feature + 1]):
-        pivot = diagonal[level, column]
-        scale = 1 / math.sqrt(pivot) if pivot > LEAST_PIVOT else 0.0
-        step = cross[level, column] * scale
-        for vector in range(first, end):
-            row = load(matrix, column * n_vectors + vector)
-            for before in range(level):
-                earlier = load(rows, before * n_vectors + vector)
-                row = multiply_add(earlier, -rows[before, column], row)
-            row, here = row * scale, level * n_vectors + vector
-            store(rows, here, row)
-            store(diagonal, here + n_vectors, load(diagonal, here) - row * row)
-            store(cross, here + n_vectors, load(cross, here) - row * step)
-        squares[level + 1] = squares[level] - step * step
-        rank += pivot > LEAST_PIVOT
+    matrices, rows, diagonals, vectors, forms, spreads, sign = factor
+    start, stop = problem.starts[feature], problem.starts[feature + 1]
+    n_vectors, rank = matrices.shape[2] // WIDTH, 0
+    first, end = (0, n_vectors) if everywhere else (start // WIDTH, (stop + WIDTH - 1) // WIDTH)
+    for column in range(start, stop):
+        rank += diagonals[0, level, column] > problem.least_pivot
+        spreads[level + 1] = spreads[level]
+        for m in range(len(matrices)):
+            pivot, scale, top = diagonals[m, level, column], 0.0, m * matrices.shape[1] * n_vectors
+            if pivot > problem.least_pivot:
+                scale = 1 / math.sqrt(pivot)
+                if problem.determinant_weights[m]:
+                    spreads[level + 1] += problem.determinant_weights[m] * math.log(pivot)
+            step = vectors[m, level, column] * scale
+            forms[level + 1, m] = forms[level, m] + sign * step * step
+            for at in range(top + first, top + end):
+                row = load(matrices, at + column * n_vectors)
+                for before in range(level):
+                    earlier = load(rows, at + before * n_vectors)
+                    row = multiply_add(earlier, -rows[m, before, column], row)
+                row, here = row * scale, at + level * n_vectors
+                store(rows, here, row)
+                store(diagonals, here + n_vectors, load(diagonals, here) - row * row)
+                store(vectors, here + n_vectors, load(vectors, here) - row * step)
         level += 1
     return rank
 
 
 @inlined
+def _loss(problem: Problem, factor: Factor, level: int, column: int) -> float:
+    """The loss before its price, after one more step on the column, or none if that is -1."""
+    value = factor.spreads[level]
+    for m in range(len(factor.matrices)):
+        form = factor.forms[level, m]
+        if column >= 0:
+            pivot = factor.diagonals[m, level, column]
+            form += factor.sign * factor.vectors[m, level, column] ** 2 / pivot
+            if problem.determinant_weights[m]:
+                value += problem.determinant_weights[m] * math.log(pivot)
+        if problem.takes_roots:
+            form = math.sqrt(max(form, 0.0))
+        value += problem.form_weights[m] * form
+    return float(1 - value)
+
+
+@inlined
 def _sort(
-    starts: Ints, bounds: Factor, level: int, order: Ints, costs: Floats, depth: int, end: int
+    problem: Problem, bounds: Factor, level: int, order: Ints, costs: Floats, depth: int, end: int
 ) -> None:
     """By insertion, as the parent's order is nearly right. A feature costs its dearest column."""
+    own = costs[depth, end] = _loss(problem, bounds, level, -1)
     for at in range(end):
-        feature, cost = order[depth, at], 0.0
-        for column in range(starts[feature], starts[feature + 1]):
-            cost = max(cost, bounds.cross[level, column] ** 2 / bounds.diagonal[level, column])
+        feature, cost = order[depth, at], own
+        for column in range(problem.starts[feature], problem.starts[feature + 1]):
+            cost = max(cost, _loss(problem, bounds, level, column))
         place = at
         while place and costs[depth, place - 1] < cost:
             order[depth, place] = order[depth, place - 1]
             costs[depth, place] = costs[depth, place - 1]
             place -= 1
         order[depth, place], costs[depth, place] = feature, cost
-    costs[depth, end] = 0.0
 
 
 @inlined
@@ -231,24 +265,23 @@ def _try_each(
     for at in range(first, end):
         feature = path.order[depth, at]
         column, width = starts[feature], starts[feature + 1] - starts[feature]
-        if width == 1 and fits.diagonal[level, column] > LEAST_PIVOT:
-            gain = fits.cross[level, column] ** 2 / fits.diagonal[level, column]
-            squares, rank = fits.squares[level] - gain, 1
+        if width == 1 and fits.diagonals[0, level, column] > problem.least_pivot:
+            loss, rank = _loss(problem, fits, level, column), 1
             work += 2
         else:
-            rank = _take(starts, fits, level, feature, False)
-            squares = fits.squares[level + width]
+            rank = _take(problem, fits, level, feature, False)
+            loss = _loss(problem, fits, level + width, -1)
             work += width * (level + width) * (width // WIDTH + 2)
-        loss = max(squares, PERFECT) * problem.prices[path.ranks[size] + rank]
+        loss = max(loss, problem.perfect) * problem.prices[path.ranks[size] + rank]
         to_reach = leaders.losses[size + 1]
-        if loss <= to_reach + PERFECT:
+        if loss <= to_reach + _TIE:
             _mark(path, size, depth, at, at + 1, 1)
-            if loss < to_reach - PERFECT or _comes_first(path.marks, leaders.members, size + 1):
+            if loss < to_reach - _TIE or _comes_first(path.marks, leaders.members, size + 1):
                 leaders.losses[size + 1] = min(loss, to_reach)
                 for each in range(len(path.marks)):
                     leaders.members[size + 1, each] = path.marks[each]
                 _update_reach(problem, leaders)
-    return work
+    return work * len(fits.matrices)
 
 
 @inlined
@@ -272,9 +305,9 @@ def _may_lead(
     for count in range(fewest, most + 1):
         rank = max(path.n_columns[size] + problem.fewest[count] - problem.nullity, 0)
         loss, to_reach = bound * problem.prices[rank], leaders.losses[size + count]
-        if loss < to_reach - PERFECT:
+        if loss < to_reach - _TIE:
             return True
-        if loss <= to_reach + PERFECT:  # After a perfect fit, nearly all subsets tie.
+        if loss <= to_reach + _TIE:  # After a perfect fit, nearly all subsets tie.
             _mark(path, size, depth, first, end, count)
             if _comes_first(path.marks, leaders.members, size + count):
                 return True
@@ -286,7 +319,7 @@ def _update_reach(problem: Problem, leaders: Leaders) -> None:
     reach = -math.inf
     for size in range(len(leaders.losses) - 1, 0, -1):
         rank = max(problem.starts[1] + problem.fewest[size - 1] - problem.nullity, 0)
-        reach = max(reach, (leaders.losses[size] + PERFECT) / problem.prices[rank])
+        reach = max(reach, (leaders.losses[size] + _TIE) / problem.prices[rank])
         leaders.reach[size] = reach
 
 

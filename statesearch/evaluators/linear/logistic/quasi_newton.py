@@ -1,7 +1,7 @@
 """Many logistic regressions of any size at once, by L-BFGS from an inverse Hessian, in NumPy.
 
-A Hessian is computed afresh whenever the passes since the last have cost as much as it does. For
-small problems that is Newton's method. Vast ones make do with its diagonal.
+A small problem gets a fresh Hessian at every step, which is Newton's method as the kernel runs it.
+A large one gets it only now and then, and a vast one makes do with its diagonal.
 """
 
 import math
@@ -21,9 +21,11 @@ from statesearch.evaluators.linear.logistic.likelihood import (
 # Multiplies each of some problems' vectors by about the inverse of that problem's Hessian.
 Inverse = Callable[[Ints, Floats], Floats]
 
+# In coefficients.
+MOST_FOR_NEWTON = 150
 MOST_IN_A_HESSIAN = 1500
 _ENDS = 1e-19  # Without a fresh Hessian, a step leaves a fixed share of the error.
-_MEMORY = 20
+_MEMORY = 25
 
 
 def quasi_newton(
@@ -32,7 +34,7 @@ def quasi_newton(
     """Improve each of `solutions` in place, until it has converged. Returns their losses."""
     shape, flat = solutions.shape[1:], solutions.reshape(len(solutions), -1)
     size, total_weight = flat.shape[1], rows.weights.sum()
-    period = 1 + size // 16 if size <= MOST_IN_A_HESSIAN else _MEMORY
+    period = 1 if size <= MOST_FOR_NEWTON and inverse is None else _MEMORY
     # The start is tried as a step from 0, so that a bad one is shortened like any other.
     losses = np.full(len(flat), total_weight * math.log(rows.n_classes))
     steps, gains, slopes = flat.copy(), np.zeros(len(flat)), np.zeros(flat.shape)

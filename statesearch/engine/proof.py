@@ -1,0 +1,123 @@
+"""An exact search in which the scorer runs branch and bound, a short while at a time.
+
+Each branch that it opens counts as one evaluation.
+"""
+
+import hashlib
+import math
+import sys
+
+from statesearch.core.scorers import Branch
+from statesearch.core.subset import Positions, from_sorted
+from statesearch.engine.dispatch.cache import Block
+from statesearch.engine.dispatch.failure import evaluator_error, spell
+from statesearch.engine.ledger import Ledger
+from statesearch.engine.space.space import Space, count_subsets
+
+_MOST_SUBSETS = 1 << 80
+_WORK_EXPONENT = 0.4  # A branch takes roughly this power of its subsets to settle.
+
+
+def prove(ledger: Ledger, each_size: bool) -> None:
+    """Find the best subset of each size within bounds, or only the best of all."""
+    space, budget = ledger.space, ledger.budget
+    total = count_subsets(space.n_features, space.sizes)
+    budget.refuse_over(_MOST_SUBSETS, total, "too many even for branch and bound")
+    whole = Branch((), range(space.n_features))
+    pending, settled = [(whole, _work(space, whole))], 0.0
+    while pending:
+        budget.check()
+        branch, work = pending.pop()
+        if floors := _floors(ledger, branch, each_size):
+            left = _settle(ledger, branch, floors, each_size)
+            pending += [(each, _work(space, each)) for each in reversed(left)]
+            settled += work / (1 + len(left)) ** 2
+            budget.planned = int(budget.spent * (1 + sum(each[1] for each in pending) / settled))
+
+
+def _settle(
+    ledger: Ledger, branch: Branch, floors: dict[int, float], each_size: bool
+) -> list[Branch]:
+    """Enter what leads a branch, and return its parts that are still open."""
+    budget, space = ledger.budget, ledger.space
+    if not (most := budget.affordable(sys.maxsize)):
+        budget.stop("max_evaluations")
+    survivors, (n_opened, left) = _explore(ledger, branch, floors, most)
+    affordable = sorted(survivors, key=lambda each: -each[1])[:most]
+    ledger.settle([each for each in survivors if each in affordable], n_opened)
+    if len(survivors) > most:
+        budget.stop("max_evaluations")
+    # One that `accept` rejected, or that cost more than the least, may have hidden a leader.
+    floors = _floors(ledger, branch, each_size)
+    for positions, score in survivors:
+        subset = space.feature_map.fold(positions)
+        if score > floors[len(subset) - len(branch.fixed)] + 1e-11 * (abs(score) + 1):
+            return _all_but(subset, branch)
+    return [
+        Branch(
+            sorted([*branch.fixed, *(branch.free[at] for at in fixed)]),
+            [branch.free[at] for at in free],
+        )
+        for fixed, free in left
+    ]
+
+
+def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int) -> Block:
+    """Its `extra` is the number of branches opened, and those left."""
+    feature_map, cache = ledger.space.feature_map, ledger.dispatcher.cache
+    base = feature_map.unfold(tuple(branch.fixed))
+    free = [feature_map.units[position] for position in branch.free]
+    digest = hashlib.sha256(repr(("branch", base, free, floors)).encode()).hexdigest()[:32]
+    if cache is not None and digest in cache.blocks and cache.blocks[digest].extra[0] < most:
+        return cache.blocks[digest]
+    explore = ledger.dispatcher.objective.explore
+    assert explore is not None
+    try:
+        best, left, n_opened = explore(
+            from_sorted(base), list(map(from_sorted, free)), floors, most
+        )
+    except Exception as error:
+        subset = spell(base, feature_map.names)
+        raise evaluator_error(error, f"{subset} or an extension of it") from error
+    survivors = [(state.subset.positions, float(state.score)) for state in best]
+    block = Block(survivors, [n_opened, [[list(fixed), list(rest)] for fixed, rest in left]])
+    if cache is not None and n_opened < most:  # A larger budget would have gone further.
+        cache.add_block(digest, *block)
+    return block
+
+
+def _floors(ledger: Ledger, branch: Branch, each_size: bool) -> dict[int, float]:
+    """For each count of the free positions, the evaluator's score that is needed to lead."""
+    space, leaders, floors = ledger.space, ledger.leaders, {}
+    cheapest = sorted(branch.free, key=space.penalty.costs.__getitem__) if space.penalty else []
+    for count in _counts(space, branch):
+        leader = leaders.by_size.get(len(branch.fixed) + count) if each_size else leaders.best
+        floors[count] = -math.inf if leader is None else ledger.record.scores[leader]
+        if space.penalty is not None:
+            cost = float(space.penalty.of((*branch.fixed, *cheapest[:count])))
+            floors[count] += cost - 1e-12 * (abs(floors[count]) + cost)
+    return floors
+
+
+def _all_but(subset: Positions, branch: Branch) -> list[Branch]:
+    """The branch's other subsets, by the first free position in which they differ (Lawler 1972)."""
+    taken = [position for position in branch.free if position in subset]
+    others = [position for position in branch.free if position not in subset]
+    return [
+        *(
+            Branch(sorted([*branch.fixed, *taken[:at]]), sorted(taken[at + 1 :] + others))
+            for at in range(len(taken))
+        ),
+        *(Branch(sorted([*subset, each]), others[at:]) for at, each in enumerate(others, 1)),
+    ]
+
+
+def _counts(space: Space, branch: Branch) -> range:
+    n_fixed = len(branch.fixed)
+    most = min(space.max_size - n_fixed, len(branch.free))
+    return range(max(space.min_size - n_fixed, 0), most + 1)
+
+
+def _work(space: Space, branch: Branch) -> float:
+    n_subsets = count_subsets(len(branch.free), _counts(space, branch), cap=_MOST_SUBSETS)
+    return math.pow(min(n_subsets, _MOST_SUBSETS), _WORK_EXPONENT)

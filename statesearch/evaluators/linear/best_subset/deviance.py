@@ -1,0 +1,123 @@
+"""`rss`, `aic` and `bic` for classes, from the likelihood of a logistic regression."""
+
+import copy
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+from statesearch.core.scorers import Branch, Details, Explored
+from statesearch.core.state import State
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset
+from statesearch.evaluators.jit.threads import Threads
+from statesearch.evaluators.linear.best_subset.criteria import Criterion, Name
+from statesearch.evaluators.linear.best_subset.details import details_of
+from statesearch.evaluators.linear.best_subset.least_squares import LeastSquaresScorer
+from statesearch.evaluators.linear.logistic.folds import Design
+from statesearch.evaluators.linear.logistic.likelihood import log_odds, probabilities
+from statesearch.evaluators.linear.logistic.solving import batches, fit_folds
+from statesearch.resampling.folds import Split
+
+RIDGE_A_ROW = 1e-11  # Gives separable classes and collinear columns one finite solution.
+_MOST_TO_BOUND = 100  # In coefficients. Beyond that, a bound costs more than many small fits.
+_NO_PARENT = Subset()
+
+
+class DevianceScorer:
+    """Each row counts, and the weights average 1."""
+
+    def __init__(self, data: Dataset, name: Name) -> None:
+        rows = np.arange(data.n_rows)
+        self._design = Design(data, [Split(rows, rows[:0])], RIDGE_A_ROW * data.n_rows)
+        self._squares = LeastSquaresScorer(data, name)  # It knows a subset's rank.
+        self._threads = Threads()
+        self._weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        sizes = np.bincount(data.y, self._weights)
+        self._null = -np.log(sizes[data.y] / data.n_rows)
+        deviance = 2 * float(self._weights @ self._null)
+        self._criterion = Criterion(name, data.n_rows, int(np.count_nonzero(sizes)), deviance)
+        n_columns = int(self._squares.widths.sum())
+        self.traits = self._criterion.traits(data.n_features, n_columns)
+        self.can_explore = n_columns * (self._criterion.n_classes - 1) <= _MOST_TO_BOUND
+
+    def with_threads(self, n_threads: int) -> Self:
+        other = copy.copy(self)
+        other._threads = Threads(n_threads)
+        return other
+
+    def __call__(self, subset: Subset) -> float:
+        return float(self.score_many([subset])[0])
+
+    def score_many(self, subsets: Sequence[Subset], parent: Subset = _NO_PARENT) -> Floats:
+        return self._criterion.scores(self._shares(subsets, parent), self._squares.ranks(subsets))
+
+    def score_added(self, base: Subset, features: Ints) -> Floats:
+        return self.score_many([base | {feature} for feature in features.tolist()], base)
+
+    def score_removed(self, base: Subset, features: Ints) -> Floats:
+        return self.score_many([base - {feature} for feature in features.tolist()], base)
+
+    def details(self, subset: Subset) -> Details:
+        """Each row's log loss, and what the score would lose without each feature."""
+        picks = np.array([self._design.picks(subset)])
+        (fits,) = fit_folds(self._design, picks, _NO_PARENT, [0], self._threads)
+        train, rows = fits.fold.train, np.arange(len(self._null))
+        chances = probabilities(log_odds(train.columns, fits.places, fits.solutions)[0])
+        losses = -np.log(chances[train.y[rows], rows])
+        return details_of(self, self._criterion, subset, losses, self._null, self._weights)
+
+    def explore(
+        self, base: Subset, free: Sequence[Subset], floors: Mapping[int, float], most: int
+    ) -> Explored:
+        """Open one branch, whose children are those that `leaps` describes."""
+        whole = base | itertools.chain(*free)
+        share = self._shares([whole], _NO_PARENT)[0]
+        floors = self._within_reach(share, base, free, floors)
+        if sum(math.comb(len(free), count) for count in floors) <= 2 * len(free) + 1:
+            choices = (each for count in floors for each in itertools.combinations(free, count))
+            found = {base | itertools.chain(*each): len(each) for each in choices}
+            return Explored(self._best(found, floors, base), [], 1)
+        shares = self._shares([whole - each for each in free], whole)
+        order = np.argsort(-shares.round(10), kind="stable").tolist()
+        branches, starts = [], {}
+        for j, dropped in enumerate(order):
+            fixed = base | itertools.chain(*(free[at] for at in order[:j]))
+            own = {count - j: floor for count, floor in floors.items() if j <= count < len(free)}
+            rest = order[j + 1 :]
+            if own := self._within_reach(shares[dropped], fixed, [free[at] for at in rest], own):
+                starts |= {fixed: j} if 0 in own else {}
+                branches.append(Branch(sorted(order[:j]), sorted(rest)))
+        starts |= {whole: len(free)} if len(free) in floors else {}
+        # Those starts of the order are good subsets, which raise the floors early.
+        return Explored(self._best(starts, floors, _NO_PARENT), branches[::-1], 1)
+
+    def _within_reach(
+        self, share: float, base: Subset, free: Sequence[Subset], floors: Mapping[int, float]
+    ) -> dict[int, float]:
+        """The floors that a subset could reach, if it left no more than this share."""
+        widths = self._squares.widths
+        fewest = np.cumsum([0, *sorted(widths[list(each)].sum() for each in free)])
+        ranks = np.maximum(widths[list(base)].sum() + fewest - self._squares.nullity, 0)
+        bounds = self._criterion.scores(np.array(share - 1e-9), ranks) + 0 * ranks
+        return {count: floor for count, floor in floors.items() if bounds[count] >= floor}
+
+    def _best(
+        self, counts: dict[Subset, int], floors: Mapping[int, float], parent: Subset
+    ) -> list[State]:
+        best: dict[int, State] = {}
+        for state in sorted(map(State, counts, self.score_many(list(counts), parent).tolist())):
+            best[counts[state.subset]] = state
+        return [state for count, state in sorted(best.items()) if state.score >= floors[count]]
+
+    def _shares(self, subsets: Sequence[Subset], parent: Subset) -> Floats:
+        """Of the deviance without features, with the ridge's part, so that no feature raises it."""
+        losses = np.empty(len(subsets))
+        for at, picks in batches(self._design, subsets):
+            (fits,) = fit_folds(self._design, picks, parent, [0], self._threads)
+            losses[at] = fits.losses
+        null = self._criterion.null_deviance
+        return np.clip(2 * losses / null, 0, 1) if null else np.ones(len(subsets))

@@ -1,0 +1,209 @@
+"""Scores made of quadratic forms and determinants, by every route. `rss` and `distance` are two.
+
+For each of some symmetric matrices C, and each of its vectors v, a subset of the columns has the
+form v' C^-1 v and the determinant of C. Its value is a weighted sum of those forms, or of their
+roots, and of the logarithms of those determinants. Adding a column never lowers it.
+"""
+
+import abc
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+from statesearch.core.scorers import Explored
+from statesearch.core.subset import Subset
+from statesearch.errors import DataError
+from statesearch.evaluators.linear.factoring import inverse_factor
+
+MOST_COLUMNS = 2000  # In one subset, since a factorisation costs their cube.
+LEAST_PIVOT = 1e-11  # A column adds nothing once less than this share of its variance is its own.
+_MOST_ENTRIES = 1 << 23
+
+
+class Matrices:
+    """Some mixtures of the Gram matrices of groups of rows, each with its vectors.
+
+    Args:
+        groups: For each group, columns by rows.
+        mixing: Matrices by groups.
+        vectors: Matrices by columns by vectors.
+        ridges: What is added to each column's place on the diagonals.
+    """
+
+    def __init__(
+        self, groups: Sequence[Floats], mixing: Floats, vectors: Floats, ridges: Floats
+    ) -> None:
+        self._groups, self._mixing = groups, mixing
+        self.vectors, self.ridges = vectors, ridges
+        self._whole: Floats | None = None
+        self.room = len(mixing) * sum(group.shape[1] for group in groups)  # For a column.
+        if len(mixing) * len(self.ridges) ** 2 <= _MOST_ENTRIES:
+            self._whole = self._mix([group @ group.T for group in self._groups])
+            self._groups, self.room = [], 0
+
+    def between(self, a: Ints, b: Ints) -> Floats:
+        """The entries of columns `a` with columns `b`, ridges aside. Leading axes broadcast."""
+        if self._whole is not None:
+            return self._whole[:, a[..., :, None], b[..., None, :]]
+        return self._mix([group[a] @ group[b].mT for group in self._groups])
+
+    def among(self, columns: Ints) -> Floats:
+        """The matrices of each row of distinct columns."""
+        ridges = self.ridges[columns][..., None] * np.eye(columns.shape[-1])
+        return self.between(columns, columns) + ridges
+
+    def _mix(self, grams: list[Floats]) -> Floats:
+        return np.tensordot(self._mixing, np.array(grams), 1)
+
+
+@attrs.frozen(eq=False)
+class Terms:
+    """The weights in a value: of the forms, as matrices by vectors, and of the determinants."""
+
+    forms: Floats
+    determinants: Floats
+    takes_roots: bool = False
+
+
+class Fit(NamedTuple):
+    """Of some subsets. Forms are matrices by subsets by vectors."""
+
+    forms: Floats
+    log_determinants: Floats
+    ranks: Ints
+
+    @classmethod
+    def of(cls, factor: Floats, vectors: Floats) -> "Fit":
+        pivots = factor.diagonal(axis1=-2, axis2=-1)
+        logs = -2 * np.log(np.where(pivots > 0, pivots, 1.0)).sum(axis=-1)
+        ranks = np.count_nonzero(pivots[0], axis=-1)
+        return cls(np.square(factor @ vectors).sum(axis=-2), logs, ranks)
+
+
+class QuadraticScorer(abc.ABC):
+    """Every route to a score that rises with the value, and may fall with the rank.
+
+    Attributes:
+        perfect: The value is at most 1 less this.
+    """
+
+    perfect = -math.inf
+
+    def __init__(self, matrices: Matrices, terms: Terms, of_feature: list[list[int]]) -> None:
+        """`of_feature` lists each feature's columns. Features may share them."""
+        self.matrices, self.terms, self.of_feature = matrices, terms, of_feature
+
+    @abc.abstractmethod
+    def scores(self, values: Floats, ranks: Ints) -> Floats:
+        """The rounded scores."""
+
+    def loss_at(self, score: float) -> float:
+        """The loss that gives this score: 1 less the value, times the price of the rank."""
+        return 1 - score
+
+    def prices(self, ranks: Ints) -> Floats:
+        return np.ones(len(ranks))
+
+    def __call__(self, subset: Subset) -> float:
+        return float(self.score_many([subset])[0])
+
+    def with_threads(self, n_threads: int) -> Self:
+        """Itself: it is too quick to gain from worker processes."""
+        return self
+
+    def score_many(self, subsets: Sequence[Subset]) -> Floats:
+        return self.scores(*self.measure(subsets))
+
+    def measure(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
+        """The subsets' values and ranks."""
+        values, ranks = np.empty(len(subsets)), np.empty(len(subsets), np.intp)
+        for at, columns in self._batches([self.columns(subset) for subset in subsets]):
+            fit = self.factor(columns)[1]
+            values[at], ranks[at] = self.values(fit), fit.ranks
+        return values, ranks
+
+    def score_added(self, base: Subset, features: Ints) -> Floats:
+        """By the part of each candidate that the base does not explain."""
+        kept = self.columns(base)
+        inside, old = set(kept), np.array([kept], np.intp)
+        factor, parent = self.factor(old)
+        solved = factor @ self.matrices.vectors[:, old]
+        blocks = [self.of_feature[feature] for feature in features.tolist()]
+        blocks = [[each for each in block if each not in inside] for block in blocks]
+        scores = np.empty(len(features))
+        for at, new in self._batches(blocks, len(kept)):
+            shared = self.matrices.between(new, old) @ factor.mT
+            own = self.matrices.among(new)
+            rest = inverse_factor(own - shared @ shared.mT, own.diagonal(0, -2, -1), LEAST_PIVOT)
+            gain = Fit.of(rest, self.matrices.vectors[:, new] - shared @ solved)
+            fit = Fit(*map(np.add, parent, gain))
+            scores[at] = self.scores(self.values(fit), fit.ranks)
+        return scores
+
+    def score_removed(self, base: Subset, features: Ints) -> Floats:
+        """By the base's inverse, except where others stand in for a column or digits cancel."""
+        kept = self.columns(base)
+        old = np.array([kept], np.intp)
+        factor, parent = self.factor(old)
+        inverse = (factor.mT @ factor)[:, 0]
+        slopes = inverse @ self.matrices.vectors[:, old[0]]
+        is_redundant = factor[0, 0].diagonal() == 0
+        recipes = inverse[0] @ self.matrices.between(old[0], old[0, is_redundant])[0]
+        uses = np.bincount([each for feature in base for each in self.of_feature[feature]] or [0])
+        is_needed = ~is_redundant & (np.abs(recipes) < 1e-9).all(axis=1) & (uses[old[0]] == 1)
+        places = {column: at for at, column in enumerate(kept)}
+        blocks = [[places[each] for each in self.of_feature[f]] for f in features.tolist()]
+        scores, is_done = np.empty(len(features)), np.zeros(len(features), bool)
+        for at, gone in self._batches(blocks):
+            own = inverse[:, gone[:, :, None], gone[:, None, :]]
+            loss = Fit.of(inverse_factor(own), slopes[:, gone])
+            logs = parent.log_determinants + loss.log_determinants
+            fit = Fit(parent.forms - loss.forms, logs, parent.ranks - loss.ranks)
+            scores[at] = self.scores(self.values(fit), fit.ranks)
+            is_done[at] = is_needed[gone].all(axis=1) & (loss.ranks == gone.shape[1])
+            is_done[at] &= (fit.forms >= 0.01 * parent.forms).all(axis=(0, 2))
+        scores[~is_done] = self.score_many([base - {each} for each in features[~is_done].tolist()])
+        return scores
+
+    @property
+    def can_explore(self) -> bool:
+        n_columns = sum(map(len, self.of_feature))
+        return n_columns <= MOST_COLUMNS and self.terms.forms.size * n_columns**2 <= _MOST_ENTRIES
+
+    def explore(
+        self, base: Subset, free: Sequence[Subset], floors: Mapping[int, float], most: int
+    ) -> Explored:
+        from statesearch.evaluators.linear.best_subset.exploring import explore
+
+        return explore(self, base, free, floors, most)
+
+    def columns(self, subset: Subset) -> list[int]:
+        return sorted({each for feature in subset for each in self.of_feature[feature]})
+
+    def factor(self, columns: Ints) -> tuple[Floats, Fit]:
+        """For each row of columns, the inverses of the Cholesky factors, and the fit."""
+        if columns.shape[1] > MOST_COLUMNS:
+            raise DataError(
+                f"this evaluator takes subsets of at most {MOST_COLUMNS:,} columns, and one has "
+                f"{columns.shape[1]:,}; search forward with a max_size, or preselect"
+            )
+        factor = inverse_factor(self.matrices.among(columns), floor=LEAST_PIVOT)
+        return factor, Fit.of(factor, self.matrices.vectors[:, columns])
+
+    def values(self, fit: Fit) -> Floats:
+        forms = np.sqrt(np.maximum(fit.forms, 0)) if self.terms.takes_roots else fit.forms
+        values: Floats = np.einsum("msv,mv->s", forms, self.terms.forms)
+        return np.minimum(values + self.terms.determinants @ fit.log_determinants, 1 - self.perfect)
+
+    def _batches(self, lists: list[list[int]], n_others: int = 0) -> Iterator[tuple[Ints, Ints]]:
+        """Lists of one length as a matrix, a bounded amount at a time, with their positions."""
+        lengths = np.fromiter(map(len, lists), np.intp, len(lists))
+        for length in np.unique(lengths).tolist():
+            at = np.flatnonzero(lengths == length)
+            each = length * (self.terms.forms.size * (length + n_others) + self.matrices.room)
+            for some in np.array_split(at, min(1 + 8 * len(at) * each // _MOST_ENTRIES, len(at))):
+                yield some, np.array([lists[i] for i in some.tolist()], np.intp)
