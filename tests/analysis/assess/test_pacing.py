@@ -9,6 +9,7 @@ import pytest
 
 import statesearch as ss
 from statesearch.analysis.assess import pacing, searches
+from statesearch.engine.dispatch import calls
 from statesearch.evaluators.models import Baseline
 from tests.analysis.tables import signal
 
@@ -39,8 +40,8 @@ class Slow:
 @pytest.mark.parametrize(("n_rows", "seconds"), [(500, 1), (40_000, 1), (40_000, 20)])
 def test_max_seconds_bounds_the_whole_assessment(monkeypatch, n_rows, seconds):
     clock = Clock()
-    for name in ("monotonic", "perf_counter"):
-        monkeypatch.setattr(time, name, lambda: clock.now)
+    for module in (time, calls):
+        monkeypatch.setattr(module, "monotonic", lambda: clock.now)
     found = ss.assess(signal(n_rows, 40), "sfs", Slow(clock), max_seconds=seconds)
     summary = found.summary()
     assert 6 * seconds <= clock.now <= 6.5 * seconds + 3
