@@ -35,10 +35,10 @@ class AddRemove:
             if arrived or turn.size == edge:
                 break
         if search.best is None:  # Long strides can jump over every size within bounds.
-            into_bounds(search, state, self.sample)
+            into_bounds(search, state, sample=self.sample)
 
     def _move(self, search: ss.Search, state: ss.State, by: int) -> ss.State:
-        return walk(search, state, by, self.sample)
+        return walk(search, state, by, sample=self.sample)
 
 
 @attrs.frozen
@@ -49,4 +49,4 @@ class GeneralizedAddRemove(AddRemove):
     """
 
     def _move(self, search: ss.Search, state: ss.State, by: int) -> ss.State:
-        return step(search, state, by, self.sample)
+        return step(search, state, by, sample=self.sample)

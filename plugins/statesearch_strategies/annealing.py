@@ -5,7 +5,7 @@ import math
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.chance import random_move, resized
+from statesearch_strategies.random_moves import random_move
 
 _STEPS_A_FEATURE = 100
 _MOST_STEPS = 10_000
@@ -34,7 +34,7 @@ class Annealing:
 
     def run(self, search: ss.Search) -> None:
         steps = self.steps or min(_STEPS_A_FEATURE * search.n_features, _MOST_STEPS)
-        state = search.evaluate(resized(search, search.start))
+        state = search.evaluate(search.repair(search.start))
         mean_loss, n_losses, idle = 0.0, 0, 0
         for step in range(steps):
             subset, operator = random_move(search, state.subset)

@@ -27,4 +27,4 @@ class Beam:
             families = (search.expand(state, operator, sample=self.sample) for state in beam)
             children = {child for family in families for child in family[: self.width]}
             beam = heapq.nlargest(self.width, children)
-        into_bounds(search, beam[0], self.sample)  # For a start that lay beyond the bound.
+        into_bounds(search, beam[0], sample=self.sample)  # For a start that lay beyond the bound.

@@ -5,11 +5,11 @@ from typing import ClassVar
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import SAMPLE, into_bounds, starting_state, step
+from statesearch_strategies.steps import SAMPLE, Narrowing, into_bounds, starting_state, step
 
 
 @attrs.frozen
-class _Floating:
+class _Floating(Narrowing):
     sample: int | None = ss.option(None, SAMPLE, at_least=1)
 
     claims = ("order-only", "reaches-bounds")
@@ -17,19 +17,20 @@ class _Floating:
 
     def run(self, search: ss.Search) -> None:
         ahead, bound = (1, search.max_size) if self.forward else (-1, search.min_size)
+        how = {"sample": self.sample, **self.narrowing}
         state = starting_state(search, forward=self.forward)
         records = {state.size: state}
         while (bound - state.size) * ahead > 0:
-            state = step(search, state, ahead, self.sample)
+            state = step(search, state, ahead, **how)
             record = records[state.size] = max(state, records.get(state.size, state))
             if record.beats(state):
                 state = record
             while (size := state.size - ahead) in records and size >= search.fewest:
-                back = step(search, state, -ahead, self.sample)
+                back = step(search, state, -ahead, **how)
                 if not back.beats(records[size]):
                     break
                 state = records[size] = back
-        into_bounds(search, state, self.sample)  # For a start that lay beyond the bound.
+        into_bounds(search, state, **how)  # For a start that lay beyond the bound.
 
 
 @attrs.frozen

@@ -6,11 +6,11 @@ from typing import Literal
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds, starting_state
+from statesearch_strategies.steps import Narrowing, into_bounds, starting_state
 
 
 @attrs.frozen(kw_only=True)
-class _Local:
+class _Local(Narrowing):
     direction: Literal["forward", "backward"] = ss.option("forward", "Start empty, or full.")
     operators: str = ss.option("add+remove", "The operators' specs, joined by +.")
     compound: bool = ss.option(False, "Also try a state's best moves together.")
@@ -23,7 +23,7 @@ class _Local:
         # The root is expanded like any state, if that leads within bounds.
         if not state.subset and search.min_size == 1 and ss.Add() in operators:
             return state
-        return into_bounds(search, state)
+        return into_bounds(search, state, **self.narrowing)
 
     def _compounds(
         self, search: ss.Search, state: ss.State, children: Sequence[ss.State]
@@ -51,12 +51,14 @@ class HillClimbing(_Local):
 
     @property
     def claims(self) -> tuple[str, ...]:
+        if self.shortlist is not None or self.race:  # Some neighbours go unscored.
+            return "order-only", "reaches-bounds"
         return f"local-optimum:{self.operators}", "order-only", "reaches-bounds"
 
     def run(self, search: ss.Search) -> ss.State:
         operators = ss.make_operators(self.operators)
         state = self._start(search, operators)
-        while children := search.expand(state, *operators):
+        while children := search.expand(state, *operators, **self.narrowing):
             best = max([children[0], *self._compounds(search, state, children)])
             if not best.beats(state):
                 break
@@ -68,7 +70,7 @@ class HillClimbing(_Local):
 class BestFirst(_Local):
     """Always expand the best open state, until `patience` expansions bring no better one.
 
-    Source: Kohavi and John 1997.
+    As in Weka, an equal score with fewer features counts as better. Source: Kohavi and John 1997.
     """
 
     patience: int | None = ss.option(
@@ -86,14 +88,18 @@ class BestFirst(_Local):
         best, stale = None, 0
         while frontier and stale != self.patience:
             state = frontier.pop()
-            if best is None or best.size < search.fewest or state.beats(best, by=self.epsilon):
+            if best is None or best.size < search.fewest or self._is_progress(state, best):
                 best, stale = state, 0
             else:
                 stale += 1
-            children = search.expand(state, *operators)
+            children = search.expand(state, *operators, **self.narrowing)
             frontier.add(children)
             frontier.add(self._compounds(search, state, children))
         top = search.best
         if best is None or top is None or top.beats(best, by=self.epsilon) or top.size <= best.size:
             return top
         return best
+
+    def _is_progress(self, state: ss.State, best: ss.State) -> bool:
+        is_leaner = state.size < best.size and not best.beats(state)
+        return is_leaner or state.beats(best, by=self.epsilon)

@@ -32,10 +32,10 @@ class Oscillating:
     def _start(self, search: ss.Search) -> ss.State:
         state = search.evaluate(search.start)
         if search.start:
-            return into_bounds(search, state, self.sample)
-        largest = walk(search, state, search.max_size, self.sample)
+            return into_bounds(search, state, sample=self.sample)
+        largest = walk(search, state, search.max_size, sample=self.sample)
         return search.best or largest
 
     def _swing(self, search: ss.Search, state: ss.State, by: int) -> ss.State:
-        turn = walk(search, state, by, self.sample)
-        return walk(search, turn, state.size - turn.size, self.sample)
+        turn = walk(search, state, by, sample=self.sample)
+        return walk(search, turn, state.size - turn.size, sample=self.sample)

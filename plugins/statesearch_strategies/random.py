@@ -5,7 +5,7 @@ import itertools
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.chance import random_subset
+from statesearch_strategies.random_moves import random_subset
 
 _BATCH = 100
 

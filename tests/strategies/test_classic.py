@@ -119,6 +119,7 @@ def test_best_first_equals_a_plain_implementation(n, seed, patience, epsilon):
         state = first_in_order(opened, f.score)
         closed.add(state)
         improves = best is None or f.score(state) - epsilon > f.score(best)
+        improves = improves or (f.score(state) >= f.score(best) and len(state) < len(best))
         best, stale = (state, 0) if improves else (best, stale + 1)
         opened = (opened | {*neighbours(state, n, 1), *neighbours(state, n, -1)}) - closed
     top = first_in_order(opened | closed, f.score)
@@ -127,6 +128,11 @@ def test_best_first_equals_a_plain_implementation(n, seed, patience, epsilon):
 
     result = ss.maximize(f, n, f"best-first:patience={patience},epsilon={epsilon}")
     assert (tuple(result.indices), set(f.calls)) == (best, opened | closed)
+
+
+def test_best_first_crosses_a_plateau_toward_fewer_features():
+    result = ss.maximize(lambda s: len(s & {3, 17}), 30, "best-first:direction=backward")
+    assert result.indices == [3, 17]
 
 
 def test_compound_moves_grow_until_one_is_worse_and_are_children_of_the_state():

@@ -24,8 +24,12 @@ def random_move(search: ss.Search, subset: ss.Subset) -> tuple[ss.Subset, str]:
     The operator is drawn first. Flipping any one feature would nearly always add, on a wide table.
     """
     size = len(subset)
-    operators = ["add"] * (size < search.max_size) + ["remove"] * (size > search.min_size)
-    operators += ["swap"] * (0 < size < search.n_features)
+    has_room = {
+        "add": size < search.max_size,
+        "remove": size > search.min_size,
+        "swap": 0 < size < search.n_features,
+    }
+    operators = [operator for operator, fits in has_room.items() if fits]
     if not operators:
         return subset, "move"
     operator = operators[_below(search, len(operators))]
@@ -33,15 +37,6 @@ def random_move(search: ss.Search, subset: ss.Subset) -> tuple[ss.Subset, str]:
     if operator != "remove":
         moved.append(_outsider(search, subset))
     return subset ^ moved, operator
-
-
-def resized(search: ss.Search, subset: ss.Subset) -> ss.Subset:
-    """The subset, with random features added or removed to bring its size within bounds."""
-    surplus = len(subset) - min(max(len(subset), search.min_size), search.max_size)
-    if not surplus:
-        return subset
-    pool = subset if surplus > 0 else search.full - subset
-    return subset ^ ss.Subset(search.rng.choice(pool.positions, abs(surplus), replace=False))
 
 
 def _outsider(search: ss.Search, subset: ss.Subset) -> int:

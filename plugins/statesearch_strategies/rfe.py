@@ -1,0 +1,43 @@
+"""Recursive feature elimination."""
+
+import attrs
+import numpy as np
+
+import statesearch as ss
+from statesearch_strategies.steps import into_bounds, starting_state
+
+
+@attrs.frozen
+class RFE:
+    """Fit once, remove the least important features, and repeat, down to min_size.
+
+    With an evaluator that tells no importances, it removes those whose loss costs least.
+    Source: Guyon, Weston, Barnhill and Vapnik 2002.
+    """
+
+    step: int | float = ss.option(
+        1, "Features removed at a time: a count, or below 1 a share of those left.", at_least=1e-9
+    )
+
+    claims = ("order-only", "reaches-bounds")
+
+    def __attrs_post_init__(self) -> None:
+        if self.step > 1 and self.step % 1:
+            raise ss.OptionError(f"step must be a whole number or below 1, not {self.step}")
+
+    def run(self, search: ss.Search) -> None:
+        state = starting_state(search, forward=False)
+        while state.size > search.min_size:
+            count = int(self.step if self.step >= 1 else max(self.step * state.size, 1))
+            count = min(count, state.size - search.min_size)
+            if not (weakest := self._weakest_first(search, state)[:count]):
+                break
+            state = search.evaluate(state.subset - weakest, parent=state, operator="remove")
+        into_bounds(search, state)  # For a start that lay below the bound.
+
+    def _weakest_first(self, search: ss.Search, state: ss.State) -> list[int]:
+        importances = search.details(state).importances
+        if importances is None:
+            children = search.expand(state, ss.Remove())
+            return [feature for child in children for feature in state.subset - child.subset]
+        return [state.subset.positions[at] for at in np.argsort(importances, kind="stable")]
