@@ -12,6 +12,7 @@ nav:
       - Choosing an evaluator: evaluators.md
       - Constraints, budgets, resume and workers: searching.md
       - Reading the result: results.md
+      - Plots and the report: report.md
       - With scikit-learn: scikit-learn.md
       - Coming from mlxtend, scikit-learn or Weka: coming-from.md
   - Research:
@@ -20,6 +21,7 @@ nav:
       - Relevance: relevance.md
   - Look-up:
       - Reference: reference.md
+      - The held-out score: held-out.md
       - The k-NN evaluator: knn.md
       - Speed: speed.md
       - Stored formats: formats.md

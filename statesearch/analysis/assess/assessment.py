@@ -13,9 +13,9 @@ from statesearch.analysis.assess.judges import Judges
 from statesearch.analysis.assess.leak import Leak
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.reasons import Reason, find_reasons, unit_labels
+from statesearch.analysis.assess.scoreboard import Finding, Scoreboard
 from statesearch.analysis.assess.searches import Fold
 from statesearch.analysis.assess.sizes import SizeCurve, SizeScore, find_sizes
-from statesearch.analysis.assess.standing import Finding, Standing
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.notices import Notice
@@ -51,7 +51,7 @@ class Assessment:
     folds: list[Fold]
     notices: list[Notice]
     _leak: Leak | None
-    _standing: Standing
+    _board: Scoreboard
     _judges: Judges
     _tested: list[Result | None]  # The search behind each split that was scored.
     _procedure: Procedure
@@ -60,23 +60,23 @@ class Assessment:
     @property
     def score(self) -> float:
         """The held-out score of the selection."""
-        return self._standing.selection.estimate.score
+        return self._board.selection.estimate.score
 
     @property
     def error(self) -> float | None:
         """Its standard error; None if only one row or group was held out."""
-        return self._standing.selection.estimate.error
+        return self._board.selection.estimate.error
 
     @property
     def all_features(self) -> float:
         """The held-out score of all but the excluded features; NaN if they have none."""
-        everything = self._standing.all_features
+        everything = self._board.all_features
         return math.nan if everything is None else everything.estimate.score
 
     @property
     def baseline(self) -> float:
         """The held-out score of predicting the commonest class or the mean."""
-        return self._standing.baseline_score
+        return self._board.baseline_score
 
     @property
     def learner(self) -> str:
@@ -91,32 +91,32 @@ class Assessment:
     @property
     def all_features_learner(self) -> str | None:
         """The spec of what predicted them from all features."""
-        return self._standing.rival
+        return self._board.rival
 
     @property
     def metric(self) -> str:
         """The name of the held-out scores."""
-        return self._standing.selection.predictions[0].metric
+        return self._board.selection.predictions[0].metric
 
     @property
     def tested_on(self) -> str:
         """What was held out, such as "5 folds"."""
-        return self._standing.held_out.outer.description
+        return self._board.held_out.outer.description
 
     @functools.cached_property
     def fold_scores(self) -> list[float]:
         """The selection's score in each fold, or its one score on a test table."""
-        return self._standing.held_out.fold_scores(self._standing.selection)
+        return self._board.held_out.fold_scores(self._board.selection)
 
     @functools.cached_property
     def recall(self) -> dict[str, float]:
         """For each class, the share of its held-out rows that the selection got right."""
-        return self._standing.held_out.recall(self._standing.selection)
+        return self._board.held_out.recall(self._board.selection)
 
     @functools.cached_property
     def finding(self) -> Finding:
         """How the selection compares. A lead counts if it is over two standard errors."""
-        finding = self._standing.finding
+        finding = self._board.finding
         if self.keeps_everything and finding != "no_better_than_baseline":
             return "as_good"
         return finding
@@ -141,8 +141,8 @@ class Assessment:
         """The finding in words, then the doubts, and a warning if a rare class is mostly missed."""
         sentence = _VERDICTS[self.finding]
         if self.finding == "no_better_than_baseline":
-            if self._standing.beats_baseline:
-                is_constant = self._standing.selection.predictions[0].said is not None
+            if self._board.beats_baseline:
+                is_constant = self._board.selection.predictions[0].said is not None
                 guess = "the best constant guess" if is_constant else "guessing at random"
                 return sentence.replace("the baseline", guess)
             return sentence
@@ -252,7 +252,7 @@ class Assessment:
     def _sizes(self) -> SizeCurve:
         settings, seconds = self._procedure.settings, self._spare_seconds / 2
         return find_sizes(
-            self._standing, self._judges, self._tested, self.result.size, settings, seconds
+            self._board, self._judges, self._tested, self.result.size, settings, seconds
         )
 
     def _lines(self) -> list[str]:

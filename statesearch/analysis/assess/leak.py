@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import attrs
 
+from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.analysis.assess.screen import FIXES, Screen
-from statesearch.analysis.assess.standing import Standing
 from statesearch.core.subset import Subset
 from statesearch.errors import HeldOutError, OptionError, SearchError
 from statesearch.notices import Notice
@@ -42,7 +42,7 @@ class Leak:
 
 
 def find_leak(
-    standing: Standing, answer: Subset, usable: Subset, reselect: Rescoring, refit: Rescoring
+    board: Scoreboard, answer: Subset, usable: Subset, reselect: Rescoring, refit: Rescoring
 ) -> Leak | None:
     """The giveaways, if the answer holds one.
 
@@ -50,29 +50,29 @@ def find_leak(
         reselect: The held-out score of selecting again without these features, or None.
         refit: That of the learner on all the other features, which is quicker, or None.
     """
-    if standing.finding == "no_better_than_baseline":
+    if board.finding == "no_better_than_baseline":
         return None
-    outer = standing.held_out.outer
+    outer = board.held_out.outer
     screen = Screen(outer)
     if not (chosen := screen.suspects(answer)):
         return None
     is_certain = min(chosen.values()) <= FIXES
-    if not is_certain and (usable == Subset(chosen) or _is_easy(standing, refit(Subset(chosen)))):
+    if not is_certain and (usable == Subset(chosen) or _is_easy(board, refit(Subset(chosen)))):
         return None
     # Without one giveaway, a search would only find the next.
     rest = screen.suspects(usable - answer)
     suspects = Subset([*chosen, *(at for at, left in rest.items() if left <= FIXES)])
     names = [outer.known.feature_names[at] for at in suspects]
     if suspects == usable:
-        return Leak(names, standing.baseline_score, "no feature is left, and the baseline's")
+        return Leak(names, board.baseline_score, "no feature is left, and the baseline's")
     leak = None
     with contextlib.suppress(HeldOutError, OptionError, SearchError):
         leak = Leak(names, reselect(suspects), "the")
     if leak is None or leak.without is None:
         leak = Leak(names, refit(suspects), "the other features'")
-    return leak if is_certain or not _is_easy(standing, leak.without) else None
+    return leak if is_certain or not _is_easy(board, leak.without) else None
 
 
-def _is_easy(standing: Standing, without: float | None) -> bool:
-    floor, score = standing.baseline_score, standing.selection.estimate.score
+def _is_easy(board: Scoreboard, without: float | None) -> bool:
+    floor, score = board.baseline_score, board.selection.estimate.score
     return without is not None and without - floor >= _KEPT_BY_AN_EASY_TABLE * (score - floor)

@@ -9,8 +9,8 @@ from statesearch.analysis.assess.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.judges import Judges, make_judge
 from statesearch.analysis.assess.leak import find_leak
 from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
+from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard
 from statesearch.analysis.assess.searches import Fold, search_folds
-from statesearch.analysis.assess.standing import Standing, find_standing
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
@@ -130,17 +130,17 @@ class _NestedRun:
         if not any(results):
             raise HeldOutError(f"no fold could be searched: {folds[0].failure}")
         judges = Judges.of(self._procedure, self._judge, self._outer, result, results)
-        standing = self._standing(judges, _answers(results), self._usable)
+        board = self._board(judges, _answers(results), self._usable)
 
         def refit(suspects: Subset) -> float | None:
             others = [self._usable - suspects] * len(results)
             try:
-                return self._standing(judges, others).selection.estimate.score
+                return self._board(judges, others).selection.estimate.score
             except HeldOutError:
                 return None
 
         leak = find_leak(
-            standing,
+            board,
             result.subset,
             self._usable,
             lambda suspects: self._select_without(suspects, result, seconds_each),
@@ -150,20 +150,20 @@ class _NestedRun:
             data=self._data,
             result=result,
             folds=folds,
-            notices=[*self._outer.notices, *standing.notices, *self._failures(folds, standing)],
+            notices=[*self._outer.notices, *board.notices, *self._failures(folds, board)],
             leak=leak,
-            standing=standing,
+            board=board,
             judges=judges,
             tested=results,
             procedure=self._procedure.behind(result),
             spare_seconds=allowance.left,
         )
 
-    def _standing(
+    def _board(
         self, judges: Judges, answers: list[Subset], usable: Subset | None = None
-    ) -> Standing:
+    ) -> Scoreboard:
         seconds, settings = _SHARE_FOR_SCORES * self._allowance.left, self._procedure.settings
-        return find_standing(self._outer, judges, answers, usable, settings, seconds)
+        return fill_scoreboard(self._outer, judges, answers, usable, settings, seconds)
 
     def _select_without(
         self, suspects: Subset, result: Result, seconds_each: float
@@ -186,11 +186,11 @@ class _NestedRun:
         if not any(results):
             return None
         judges = Judges.of(without, self._judge, self._outer, result, results)
-        return self._standing(judges, _answers(results)).selection.estimate.score
+        return self._board(judges, _answers(results)).selection.estimate.score
 
-    def _failures(self, folds: list[Fold], standing: Standing) -> list[Notice]:
+    def _failures(self, folds: list[Fold], board: Scoreboard) -> list[Notice]:
         failures = {at: fold.failure for at, fold in enumerate(folds) if fold.failure}
-        if not (failures := standing.selection.failures | failures):
+        if not (failures := board.selection.failures | failures):
             return []
         outcome = "left out of the stability" if self._has_table else "scored as the baseline"
         text = (

@@ -10,7 +10,7 @@ import numpy as np
 from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.judges import Judges
 from statesearch.analysis.assess.pacing import OutOfTimeError, Steps, in_steps
-from statesearch.analysis.assess.standing import Standing
+from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
 from statesearch.engine.space.settings import Settings
@@ -56,7 +56,7 @@ class SizeCurve:
 
 
 def find_sizes(
-    standing: Standing,
+    board: Scoreboard,
     judges: Judges,
     results: Sequence[Result | None],
     wanted: int,
@@ -72,8 +72,8 @@ def find_sizes(
     smallest = max(min(each) for each in searched)
     reached = Counter(size for each in searched for size in each if size >= smallest)
     common = sorted(size for size, count in reached.items() if 2 * count >= len(searched))
-    outer = standing.held_out.outer.sampled(_MOST_ROWS, settings.seed)
-    held_out = HeldOut(outer, standing.held_out.metric, probing=len(results) == 1)
+    outer = board.held_out.outer.sampled(_MOST_ROWS, settings.seed)
+    held_out = HeldOut(outer, board.held_out.metric, probing=len(results) == 1)
     points: dict[int, SizeScore] = {}
 
     def entries(size: int) -> list[Entry]:
@@ -87,7 +87,7 @@ def find_sizes(
             for size, each in rounds.items():
                 with contextlib.suppress(HeldOutError):
                     found = held_out.score(each)
-                    if found.failures.keys() <= standing.selection.failures.keys():
+                    if found.failures.keys() <= board.selection.failures.keys():
                         points[size] = SizeScore(size, found.estimate.score, found.estimate.error)
 
     def curve() -> SizeCurve:

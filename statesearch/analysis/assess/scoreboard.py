@@ -27,7 +27,7 @@ _UNSEEN_GAP = 0.0005  # Scores are shown to three places.
 
 
 @attrs.frozen(eq=False)
-class Standing:
+class Scoreboard:
     """The three held-out scores, on the same rows.
 
     Attributes:
@@ -68,14 +68,14 @@ class Standing:
         return "better" if (chosen - everything).exceeds(0) else "as_good"
 
 
-def find_standing(
+def fill_scoreboard(
     outer: OuterSplits,
     judges: Judges,
     answers: Sequence[Subset],
     usable: Subset | None,
     settings: Settings,
     seconds: float,
-) -> Standing:
+) -> Scoreboard:
     """Score each split's answer, and all features unless `usable` is None.
 
     A fit cannot be cut short. So where seconds are counted, a small sample of rows goes first, and
@@ -86,7 +86,7 @@ def find_standing(
     while True:
         began = time.monotonic()
         held_out = HeldOut(outer.sampled(n_rows, settings.seed), judges.metric)
-        standing = _compare(held_out, judges, answers, usable, settings.progress, end)
+        board = _compare(held_out, judges, answers, usable, settings.progress, end)
         now = time.monotonic()
         affordable = n_rows * math.sqrt(max(end - now, 0) / max(now - began, 1e-3))
         if n_rows == judges.most_rows or affordable < min(1.5 * n_rows, judges.most_rows):
@@ -95,8 +95,8 @@ def find_standing(
     if n_rows < outer.most_rows:
         why = "name a judge" if n_rows == judges.most_rows else "raise max_seconds"
         text = f"the held-out scores are from samples of {n_rows:,} training rows; for more, {why}"
-        standing.notices.append(Notice(text, "sampled"))
-    return standing
+        board.notices.append(Notice(text, "sampled"))
+    return board
 
 
 def _compare(
@@ -106,7 +106,7 @@ def _compare(
     usable: Subset | None,
     shown: object,
     end: float,
-) -> Standing:
+) -> Scoreboard:
     chosen, nothing = judges.entries(answers), judges.entries([Subset()] * len(answers))
     rivals = {} if usable is None else judges.with_all(usable)
     with in_steps("predicting the held-out rows", 2 * len(answers), shown) as steps:
@@ -133,7 +133,7 @@ def _compare(
             break
     if not scores:
         notices = [Notice(f"all features have no score: {why}", "all_features")] if why else []
-        return Standing(held_out, selection, baseline, None, None, notices)
+        return Scoreboard(held_out, selection, baseline, None, None, notices)
     rival = max(scores, key=lambda spec: scores[spec].estimate.score)
     refusals, notices = scores[rival].failures, []
     if any(answers[at] and at not in selection.failures for at in refusals):
@@ -142,4 +142,4 @@ def _compare(
             f"{refusals[min(refusals)]}"
         )
         notices.append(Notice(text, "all_features"))
-    return Standing(held_out, selection, baseline, scores[rival], rival, notices)
+    return Scoreboard(held_out, selection, baseline, scores[rival], rival, notices)
