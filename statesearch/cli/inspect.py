@@ -6,8 +6,8 @@ from typing import Any
 from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
 from statesearch.cli.inputs import load_keywords
 from statesearch.cli.terminal import print_json, print_table, say
-from statesearch.data.description import describe
-from statesearch.data.load import load
+from statesearch.data.description import describe_source
+from statesearch.data.messages import listed
 from statesearch.text import score_label
 
 _MOST_FEATURES = 70
@@ -19,17 +19,22 @@ def inspect(
     data: DataArgument, /, *, json: JsonFlag = False, table: TableFlags | None = None
 ) -> None:
     """Show how a table is read: its features, its target, and what is left out."""
-    dataset = load(data, **load_keywords(table))
-    facts = describe(dataset)
+    facts = describe_source(data, **load_keywords(table))
     if json:
         print_json(facts)
         return
-    say(repr(dataset), "bold")
+    size = f"{facts['name']}: {facts['rows']:,} rows, {len(facts['features']):,}"
+    if facts["target"] is None:
+        say(f"{size} columns, no target", "bold")
+        say(f"Name the target with --target. Likely: {listed(facts['likely_targets'], 10)}")
+    else:
+        say(f'{size} features, target "{facts["target"]}" ({facts["task"]})', "bold")
     say("Read as: " + ", ".join(f"{name} {_shown(value)}" for name, value in facts["read"].items()))
     if facts["classes"]:
         counts = [f"{label} ({count:,})" for label, count in facts["classes"].items()]
         say(f"Classes: {_some(counts, _MOST_CLASSES)}")
-    say(f"Metric: {score_label(facts['metric'])}")
+    if facts["metric"]:
+        say(f"Metric: {score_label(facts['metric'])}")
     if facts["row_groups"]:
         say(f"Row groups: {facts['row_groups']:,}")
     for text in facts["notices"]:
@@ -69,4 +74,5 @@ def _values(feature: dict[str, Any]) -> str:
 
 
 def _some(items: Sequence[str], most: int) -> str:
-    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown

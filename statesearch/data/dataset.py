@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import attrs
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from statesearch.data import dependence
 from statesearch.data.given import Given
 from statesearch.data.origin import Origin
+from statesearch.data.table import Role
+from statesearch.errors import DataError
 
 Task = Literal["classification", "regression"]
 Kind = Literal["numeric", "categorical"]
@@ -29,11 +31,26 @@ class Feature:
 
 @attrs.frozen
 class LeftOut:
-    """A column of the table that is no feature, and why."""
+    """A column of the table that is no feature, and why.
+
+    Its `kind` is row numbers, identifier, dates, free text, nested, empty or ignored; or its role,
+    which is row_groups, time or weights.
+    """
 
     name: str
     reason: str
-    kind: str = "other"
+    kind: str = "ignored"
+
+
+def _as_floats(values: Any) -> NDArray[np.float64]:
+    try:
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"X must hold numbers ({error}); load() codes a table's labels") from error
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    return np.asarray(values)
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
@@ -50,6 +67,7 @@ class Dataset:
         row_groups: For each row, the code of the group that it must stay with.
         time: For each row, a number that orders it in time.
         weights: For each row, how much it counts; None if all count alike.
+        role_columns: The columns that those three came from, with the groups' labels.
         left_out: The columns that are no features.
         notices: What a user should know about how the table was read.
         metric: What `metric=auto` means. Decided once, on all rows, and kept by `take_rows`.
@@ -58,8 +76,8 @@ class Dataset:
         origin: How the table was read, and its cells as they were.
     """
 
-    X: NDArray[np.float64]
-    y: NDArray[Any]
+    X: NDArray[np.float64] = attrs.field(converter=_as_floats)
+    y: NDArray[Any] = attrs.field(converter=_as_array)
     features: tuple[Feature, ...]
     classes: tuple[str, ...] = ()
     target: str = "target"
@@ -67,12 +85,20 @@ class Dataset:
     row_groups: NDArray[np.intp] | None = None
     time: NDArray[np.float64] | None = None
     weights: NDArray[np.float64] | None = None
+    role_columns: Mapping[Role, Feature] = attrs.field(factory=dict)
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[str, ...] = ()
     origin: Origin = attrs.field(factory=Origin)
     given: Given | None = None
+    # A field, so that the checks come before the defaults below, which rely on them.
+    _checked: None = attrs.field(init=False)
     metric: Metric = attrs.field()
     copies: NDArray[np.intp] | None = attrs.field()
+
+    @_checked.default
+    def _check(self) -> None:
+        _check_features(self)
+        _check_rows(self)
 
     @metric.default
     def _suitable_metric(self) -> Metric:
@@ -139,20 +165,71 @@ class Dataset:
             name: values[rows] for name, values in by_row.items() if values is not None
         }
         given = self.given and self.given.take_rows(rows)
-        return attrs.evolve(self, origin=self.origin.without_cells(), given=given, **taken)
+        return self._part(origin=self.origin.without_cells(), given=given, **taken)
 
     def take_features(self, positions: Iterable[int]) -> "Dataset":
         """The same rows and groups, with some of the features."""
         kept = list(positions)
-        return attrs.evolve(
-            self,
+        return self._part(
             X=self.X[:, kept],
             features=tuple(self.features[i] for i in kept),
             given=self.given and self.given.take_features(kept),
         )
+
+    def _part(self, **changes: Any) -> "Dataset":
+        """Like `attrs.evolve`, without the checks, which any part of a data set passes."""
+        part = object.__new__(Dataset)
+        vars(part).update(
+            {name: vars(self)[name] for name in attrs.fields_dict(Dataset)}, **changes
+        )
+        return part
 
     def __repr__(self) -> str:
         return (
             f"{self.name}: {self.n_rows:,} rows, {self.n_features:,} features, "
             f'target "{self.target}" ({self.task})'
         )
+
+
+def _check_features(data: Dataset) -> None:
+    X, features = data.X, data.features
+    if not all(isinstance(feature, Feature) for feature in features):
+        raise DataError('features must be Feature objects, such as Feature("age")')
+    if X.ndim != 2 or X.shape[1] != len(features):
+        raise DataError(
+            f"X has the shape {X.shape}, but needs two dimensions, and a column for each of the "
+            f"{len(features):,} features"
+        )
+    if len(set(data.feature_names)) < len(features):
+        name = next(name for name in data.feature_names if data.feature_names.count(name) > 1)
+        raise DataError(f'two features are called "{name}"; rename one')
+    if not X.size:
+        return
+    if np.isinf([np.fmin.reduce(X, None), np.fmax.reduce(X, None)]).any():
+        name = features[np.isinf(X).any(axis=0).argmax()].name
+        raise DataError(f'feature "{name}" has an infinite value; replace it, or make it NaN')
+    if data.categorical.any():
+        counts = [len(feature.categories) or np.inf for feature in features]
+        outside = data.categorical & ((np.fmin.reduce(X) < 0) | (np.fmax.reduce(X) >= counts))
+        if outside.any():
+            name = features[outside.argmax()].name
+            raise DataError(f'feature "{name}" must hold positions among its categories, from 0')
+
+
+def _check_rows(data: Dataset) -> None:
+    for name in ("y", "row_groups", "time", "weights"):
+        values = getattr(data, name)
+        if values is None:
+            continue
+        if not isinstance(values, np.ndarray) or values.shape != (data.n_rows,):
+            raise DataError(
+                f"{name} must be an array with a value for each of the {data.n_rows:,} rows of X, "
+                f"but has the shape {np.shape(values)}"
+            )
+        if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
+            raise DataError(f"{name} must hold finite numbers; load() codes labels, and finds gaps")
+    y, weights = data.y, data.weights
+    if data.classes and (y.dtype.kind == "f" or ((y < 0) | (y >= len(data.classes))).any()):
+        raise DataError(f"y must hold integers from 0 that index the {len(data.classes):,} classes")
+    if weights is not None and (weights < 0).any():
+        raise DataError("weights must be 0 or more")

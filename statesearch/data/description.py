@@ -7,13 +7,30 @@ import numpy as np
 
 from statesearch.data import dependence
 from statesearch.data.dataset import Dataset
+from statesearch.data.load import load
+from statesearch.data.target import NoTargetError
+
+_SHOWN = ("format", "sheet", "delimiter", "header", "compression", "encoding")
+
+
+def describe_source(source: Any, **keywords: Any) -> dict[str, Any]:
+    """Describe anything that `load` takes. If no target is known, the likely ones are given."""
+    try:
+        return describe(load(source, **keywords))
+    except NoTargetError as error:
+        table, likely = error.table, error.likely
+    # A target that says nothing about any column lets the rest be described.
+    keywords |= {"target": np.arange(table.n_rows) % 2, "task": None, "independent": True}
+    facts = describe(load(table, **keywords))
+    return (
+        facts | dict.fromkeys(["target", "task", "metric", "classes"]) | {"likely_targets": likely}
+    )
 
 
 def describe(data: Dataset) -> dict[str, Any]:
     """What `statesearch inspect --json` prints. Every value is strict JSON.
 
     Examples:
-        >>> from statesearch.data.load import load
         >>> describe(load("iris"))["classes"]
         {'setosa': 50, 'versicolor': 50, 'virginica': 50}
     """
@@ -48,6 +65,10 @@ def describe(data: Dataset) -> dict[str, Any]:
         "repeated_rows": dependence.count_repeats(data.copies),
         "row_groups": None if data.row_groups is None else len(np.unique(data.row_groups)),
         "time": data.time is not None,
-        "read": dict(data.origin.details),
+        "read": {
+            name: value
+            for name in _SHOWN
+            if (value := getattr(data.origin.source, name)) is not None
+        },
         "notices": list(data.notices),
     }

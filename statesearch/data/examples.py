@@ -3,14 +3,18 @@
 import functools
 import importlib.util
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data.dataset import Dataset, Feature
+from statesearch.data.origin import Origin
+from statesearch.data.table import Source
 
 _IRIS = [f"{part} {side} (cm)" for part in ("sepal", "petal") for side in ("length", "width")]
 _WINE = [
@@ -25,39 +29,66 @@ _NUCLEUS = [
 _CANCER = [form.format(name) for form in ("mean {}", "{} error", "worst {}") for name in _NUCLEUS]
 _DIABETES = ["age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6"]
 _PIXELS = [f"pixel_{row}_{column}" for row in range(8) for column in range(8)]
+# The public loader, the files that it reads, the features and the classes
+_SCIKIT_LEARN = {
+    "iris": ("load_iris", ["iris.csv"], _IRIS, ["setosa", "versicolor", "virginica"]),
+    "wine": ("load_wine", ["wine_data.csv"], _WINE, ["class_0", "class_1", "class_2"]),
+    "breast-cancer": (
+        "load_breast_cancer",
+        ["breast_cancer.csv"],
+        _CANCER,
+        ["malignant", "benign"],
+    ),
+    "digits": ("load_digits", ["digits.csv.gz"], _PIXELS, list("0123456789")),
+    "diabetes": (
+        "load_diabetes",
+        ["diabetes_data_raw.csv.gz", "diabetes_target.csv.gz"],
+        _DIABETES,
+        [],
+    ),
+}
 _BIT = range(2)
 _MONK = {f"a{i}": range(1, n + 1) for i, n in enumerate([3, 3, 2, 3, 4, 2], start=1)}
 
 
-def _bundled(file: str) -> Path:
-    # Found without importing scikit-learn, which takes longer than most searches on these sets.
+def is_example(source: object) -> bool:
+    """Whether this is the name of an example set, and of no file."""
+    return isinstance(source, str) and source in EXAMPLES and not os.path.isfile(source)
+
+
+def load_example(name: str) -> Dataset:
+    origin = Origin(source=Source(format="example set"))
+    return attrs.evolve(EXAMPLES[name](), name=name, origin=origin)
+
+
+def _from_scikit_learn(
+    loader: str, files: Sequence[str], names: Sequence[str], classes: Sequence[str]
+) -> Dataset:
+    try:
+        X, y = _read_files(files, len(names))
+    except (OSError, ValueError):
+        from sklearn import datasets
+
+        keywords = {} if classes else {"scaled": False}
+        X, y = getattr(datasets, loader)(return_X_y=True, **keywords)
+    if not classes:  # Centred columns of unit length, as in Efron et al. (2004)
+        X = (X - X.mean(axis=0)) / X.std(axis=0) / len(X) ** 0.5
+    y = y.astype(np.intp if classes else np.float64)
+    features = tuple(map(Feature, names))
+    return Dataset(X=np.ascontiguousarray(X), y=y, features=features, classes=tuple(classes))
+
+
+def _read_files(files: Sequence[str], width: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A shortcut: importing scikit-learn takes longer than most searches on these sets."""
     spec = importlib.util.find_spec("sklearn")
-    assert spec is not None and spec.origin is not None  # noqa: PT018
-    return Path(spec.origin).parent / "datasets" / "data" / file
-
-
-def _classified(table: NDArray[Any], names: Sequence[str], classes: Sequence[str]) -> Dataset:
-    X, y = np.ascontiguousarray(table[:, :-1]), table[:, -1].astype(np.intp)
-    return Dataset(X=X, y=y, features=tuple(map(Feature, names)), classes=tuple(classes))
-
-
-def _labelled(file: str, names: Sequence[str]) -> Dataset:
-    heading, *rows = _bundled(file).read_text(encoding="utf-8").splitlines()
-    return _classified(np.loadtxt(rows, delimiter=","), names, heading.split(",")[2:])
-
-
-def _digits() -> Dataset:
-    return _classified(np.loadtxt(_bundled("digits.csv.gz"), delimiter=","), _PIXELS, "0123456789")
-
-
-def _diabetes() -> Dataset:
-    """With centred columns of unit length, as in Efron et al. (2004) and `load_diabetes`."""
-    X = np.loadtxt(_bundled("diabetes_data_raw.csv.gz"))
-    return Dataset(
-        X=(X - X.mean(axis=0)) / X.std(axis=0) / len(X) ** 0.5,
-        y=np.loadtxt(_bundled("diabetes_target.csv.gz")),
-        features=tuple(map(Feature, _DIABETES)),
-    )
+    folder = Path((spec and spec.origin) or "").parent / "datasets" / "data"
+    # The plain files start with a heading, and the pair of files is separated by spaces.
+    delimiter, headings = "," if len(files) == 1 else None, int(files[0].endswith(".csv"))
+    parts = [np.loadtxt(folder / file, delimiter=delimiter, skiprows=headings) for file in files]
+    table = np.column_stack(parts)
+    if table.shape[1] != width + 1:
+        raise ValueError("the files have changed")
+    return table[:, :-1], table[:, -1]
 
 
 def _every_row(levels: Sequence[range]) -> NDArray[np.intp]:
@@ -105,11 +136,7 @@ def _monk(problem: int) -> Dataset:
 
 
 EXAMPLES: dict[str, Callable[[], Dataset]] = {
-    "iris": functools.partial(_labelled, "iris.csv", _IRIS),
-    "wine": functools.partial(_labelled, "wine_data.csv", _WINE),
-    "breast-cancer": functools.partial(_labelled, "breast_cancer.csv", _CANCER),
-    "digits": _digits,
-    "diabetes": _diabetes,
+    **{name: functools.partial(_from_scikit_learn, *how) for name, how in _SCIKIT_LEARN.items()},
     "corral": _corral,
     "m-of-n": _m_of_n,
     **{f"monk-{problem}": functools.partial(_monk, problem) for problem in (1, 2, 3)},

@@ -1,15 +1,15 @@
-"""Which columns would spoil the answer if they were features."""
+"""Recognising columns that would spoil the answer as features: identifiers, dates, free text."""
 
 import re
-from typing import Any
 
-import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from statesearch.data.cells.columns import Column
-from statesearch.data.cells.numbers import are_whole
+from statesearch.arrays import Floats
+from statesearch.data.cells.column import Column, are_whole
+from statesearch.data.dataset import LeftOut
 from statesearch.data.messages import quoted, setting
+from statesearch.data.table import Table
+from statesearch.notices import Notice
 
 # Fewer rows or values than this fall into a pattern by chance.
 _MANY = 10
@@ -26,6 +26,12 @@ _THINGS = (
 _ID_NAME = re.compile(
     rf"(.+ )?(id|uuid|guid|identifier)|id .+|[eprsu]id|mrn|seqn|{_PEOPLE}"
     rf"|(.+ )?({_PEOPLE}|{_THINGS}) ?(id|number|num|nbr|no|nr|#)"
+    r"|.*(nummer|numero|numéro)"
+)
+# What readers call a column without a name, and what people call a counter.
+_NO_NAME = re.compile(r"x\d+|X|V1|\.*\d+|[nNiI]")
+_MEASURE_NAME = re.compile(
+    r"(.+ )?(age|dose|temp|temperature|depth|level|time|year|month|week|day|hour|minute)s?( .+)?"
 )
 _SEVERAL_NUMBERS = re.compile(r"\d[\d.,]*( ?[/x-] ?\d[\d.,]*| ?[^\W\d][^\s\d]*)")
 # Below spreadsheets' day numbers, 20240331 and Unix times, and above years and days of the year.
@@ -34,45 +40,42 @@ _DAY_NUMBERS = (32_874, 51_136)  # Those of spreadsheets, from 1990 to 2039.
 _DATE_NAME = re.compile(r"(.+ )?(?<!\bto )(date|datetime|timestamp)( .+)?")
 
 
-@attrs.frozen
-class Verdict:
-    """Why a column is left out. One that `identifies` rows is written with the selection."""
+def screen(
+    table: Table, name: str, column: Column, target: Column | None, first: bool
+) -> LeftOut | None:
+    """The reason to leave a column out, if there is one. No feature comes before a `first` one.
 
-    reason: str
-    identifies: bool = False
-    kind: str = "other"
-
-
-def screen(name: str, column: Column, y: NDArray[Any], *, first: bool) -> Verdict | None:
-    """The reason to leave a column out, if there is one. No feature comes before a `first` one."""
+    A column that is kept although it is in doubt gains a notice.
+    """
+    values = column.values
     if column.kind == "dates":
         return _dates(name)
     if column.kind == "nested":
-        return Verdict("lists or other nested values")
-    present = ~np.isnan(column.values)
-    if not present.any():
-        return Verdict("no values")
+        return LeftOut(name, "lists or other nested values", "nested")
+    if np.isnan(values[0]) and np.isnan(values).all():
+        return LeftOut(name, "no values", "empty")
     if column.kind == "categorical":
-        return _screen_text(name, column, present, y)
-    if are_whole(column.values[:_MANY]):
-        values = column.values if present.all() else column.values[present]
-        verdict = _screen_integers(name, values, y, first)
-        return verdict if verdict and are_whole(values) else None
+        return _screen_text(name, column, target)
+    if values[0] % 1 > 0 or not are_whole(values):
+        return None
+    values = values[~np.isnan(values)]
+    if found := _screen_by_name(name, values, first):
+        return found
+    if table.in_memory:  # Whoever holds a frame has seen its columns.
+        return None
+    if not _MEASURE_NAME.fullmatch(_words(name)) and _number_rows(name, values, target, first):
+        return _row_numbers(name)
+    if _count_rows(values):
+        doubt = "although they count in steps of one; if they number the rows, name it in"
+        column.notice = _kept(name, f"{doubt} {setting('ignore')}")
+    elif _DAY_NUMBERS[0] <= values.min() and values.max() <= _DAY_NUMBERS[1]:
+        doubt = "which may be a spreadsheet's dates; if so, name it in"
+        column.notice = _kept(name, f"{doubt} {setting('ignore')} or {setting('time')}")
     return None
 
 
-def with_doubts(name: str, column: Column) -> Column:
-    """A column that is kept, with a notice if it may be dates that a spreadsheet saved bare."""
-    values, (low, high) = column.values, _DAY_NUMBERS
-    if column.kind != "numeric" or not low <= np.fmin.reduce(values[:_MANY]) <= high:
-        return column
-    if (values < low).any() or (values > high).any() or not are_whole(values):
-        return column
-    notice = (
-        f"column {quoted(name)} is kept as numbers, which may be a spreadsheet's dates; "
-        f"if so, name it in {setting('ignore')} or {setting('time')}"
-    )
-    return attrs.evolve(column, notice=notice)
+def _kept(name: str, doubt: str) -> Notice:
+    return Notice(f"column {quoted(name)} is kept as numbers, {doubt}", "doubtful column")
 
 
 def _words(name: str) -> str:
@@ -80,47 +83,63 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _screen_integers(
-    name: str, values: NDArray[np.float64], y: NDArray[Any], first: bool
-) -> Verdict | None:
+def _screen_by_name(name: str, values: Floats, first: bool) -> LeftOut | None:
+    """For integers whose name says what they are, provided that their values agree."""
     words, n = _words(name), len(values)
-    row_numbers = Verdict("row numbers", identifies=True)
-    if n >= _MANY and abs(values[-1] - values[0]) == n - 1 and (abs(np.diff(values)) == 1).all():
-        return row_numbers
     if _DATE_NAME.fullmatch(words) and values.min() >= _EARLIEST_DATE:
         return _dates(name)
     if _INDEX_NAME.fullmatch(words) or _COUNTER_NAME.fullmatch(words):
         # The index of frames that were joined starts again for each.
         restarts = _INDEX_NAME.fullmatch(words) or 2 * np.count_nonzero(np.diff(values) == 1) > n
         fewest = min(n, _MANY) if first and restarts else n
-        return row_numbers if len(np.unique(values)) >= fewest else None
+        return _row_numbers(name) if len(np.unique(values)) >= fewest else None
+    if not _ID_NAME.fullmatch(words):
+        return None
+    if _count_rows(values):
+        return _row_numbers(name)
+    distinct = len(np.unique(values))
+    return _identifier(name, distinct, n) if distinct > min(_MANY, n / 2) else None
+
+
+def _number_rows(name: str, values: Floats, target: Column | None, first: bool) -> bool:
+    """Whether integers show by their values alone that they number the rows."""
+    n, counting = len(values), _count_rows(values)
     rises = n >= 2 * _MANY and all((np.diff(part) > 0).all() for part in (values[:_MANY], values))
-    if rises and first:
+    if rises and first and not counting:
         thinned = values[0] < _MANY and np.ptp(values) < 1.5 * n
-        if thinned or (y.dtype.kind == "i" and np.count_nonzero(np.diff(y)) <= y.max()):
-            return row_numbers
-    if (rises or first) and _never_repeat(values):
-        return row_numbers
-    if _ID_NAME.fullmatch(words) and (distinct := len(np.unique(values))) > min(_MANY, n / 2):
-        return _identifier(name, distinct, n)
-    return None
+        classes = len(target.categories) if target else 0
+        if thinned or (target and np.count_nonzero(np.diff(target.values)) < classes):
+            return True
+    if not (counting or ((rises or first) and _never_repeat(values))):
+        return False
+    # A measurement can go in steps of one too, but then it has a name and starts anywhere.
+    return bool(values.min() in (0, 1) or _NO_NAME.fullmatch(name))
 
 
-def _never_repeat(values: NDArray[np.float64]) -> bool:
+def _count_rows(values: Floats) -> bool:
+    n = len(values)
+    return bool(
+        n >= _MANY and abs(values[-1] - values[0]) == n - 1 and (abs(np.diff(values)) == 1).all()
+    )
+
+
+def _never_repeat(values: Floats) -> bool:
     """Whether integers all differ, although they lie so close that a measurement's would not."""
     steps = np.diff(np.sort(values))
     return bool(steps.all() and np.count_nonzero(steps == 1) >= _ADJACENT_PAIRS)
 
 
-def _dates(name: str) -> Verdict:
-    return Verdict(
-        f"dates or times; if they order the rows, set {setting('time', name)}", kind="dates"
-    )
+def _row_numbers(name: str) -> LeftOut:
+    return LeftOut(name, "row numbers", "row numbers")
 
 
-def _screen_text(
-    name: str, column: Column, present: NDArray[np.bool_], y: NDArray[Any]
-) -> Verdict | None:
+def _dates(name: str) -> LeftOut:
+    reason = f"dates or times; if they order the rows, set {setting('time', name)}"
+    return LeftOut(name, reason, "dates")
+
+
+def _screen_text(name: str, column: Column, target: Column | None) -> LeftOut | None:
+    present = ~np.isnan(column.values)
     distinct = len(column.categories)
     all_differ = distinct == np.count_nonzero(present) > _MANY // 2
     if distinct < _MANY and not all_differ:
@@ -129,36 +148,29 @@ def _screen_text(
     many = all_differ or (2 * distinct > len(codes) and distinct > _MANY)
     words = sum(label.count(" ") + 1 for label in column.categories) / distinct
     if words > (4 if many else 10):
-        return Verdict("free text")
+        return LeftOut(name, "free text", "free text")
     is_named = _ID_NAME.fullmatch(_words(name))
     if many and not is_named and all(map(_SEVERAL_NUMBERS.fullmatch, column.categories)):
-        return Verdict(
-            f"text like {quoted(column.categories[0])}; unless it is an identifier, give each "
-            "number a column of its own, in one unit",
-            identifies=True,
-        )
+        advice = "unless it is an identifier, give each number a column of its own, in one unit"
+        return LeftOut(name, f"text like {quoted(column.categories[0])}; {advice}", "identifier")
     if all_differ or 10 * distinct > 9 * len(codes):
         return _identifier(name, distinct, len(codes))
-    typical = np.empty(distinct, y.dtype)
-    typical[codes] = y[present]
-    if (typical[codes] == y[present]).all() and len(np.unique(typical)) > 1:
-        return Verdict(
-            f"each of its {distinct:,} values fixes the target; "
-            f"if they group the rows, set {setting('row_groups', name)}",
-            identifies=True,
-            kind="identifier",
-        )
+    if target is not None:
+        y, typical = target.values[present], np.zeros(distinct)
+        typical[codes] = y
+        if (typical[codes] == y).all() and y.min() < y.max():
+            return _grouping(name, f"each of its {distinct:,} values fixes the target")
     if many or (distinct > _MANY and is_named):
         return _identifier(name, distinct, len(codes))
     return None
 
 
-def _identifier(name: str, distinct: int, n: int) -> Verdict:
+def _identifier(name: str, distinct: int, n: int) -> LeftOut:
     if 10 * distinct > 9 * n:
-        return Verdict("an identifier", identifies=True, kind="identifier")
-    return Verdict(
-        f"an identifier with {distinct:,} values; "
-        f"if they group the rows, set {setting('row_groups', name)}",
-        identifies=True,
-        kind="identifier",
-    )
+        return LeftOut(name, "an identifier", "identifier")
+    return _grouping(name, f"an identifier with {distinct:,} values")
+
+
+def _grouping(name: str, reason: str) -> LeftOut:
+    advice = f"if they group the rows, set {setting('row_groups', name)}"
+    return LeftOut(name, f"{reason}; {advice}", "identifier")

@@ -1,8 +1,7 @@
 """The largest tables that are read. Readers check before they allocate."""
 
-import psutil
-
 from statesearch.errors import DataError
+from statesearch.memory import free_memory
 
 MAX_BYTES = 4 * 10**9
 MAX_CELLS = 500_000_000
@@ -11,6 +10,8 @@ MAX_LINE_BYTES = 32 * 10**6
 # At the peak a file is held as bytes and as cells, and a cell as text and as a number.
 _MEMORY_PER_BYTE = 2.5
 _MEMORY_PER_CELL = 16
+# Asking for the free memory takes longer than loading this many cells from an array.
+_FEW_CELLS = 1_000_000
 
 
 def check_bytes(name: str, size: int) -> None:
@@ -28,7 +29,8 @@ def check_shape(name: str, rows: int, columns: int) -> None:
             f"{name} has {rows:,} rows of {columns:,} columns, but the limits are "
             f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells, zeros included; use a part of it"
         )
-    _check_memory(name, rows * columns * _MEMORY_PER_CELL)
+    if rows * columns > _FEW_CELLS:
+        _check_memory(name, rows * columns * _MEMORY_PER_CELL)
 
 
 def check_cells(name: str, cells: int) -> None:
@@ -47,7 +49,7 @@ def line_too_long(name: str, line: int) -> DataError:
 
 
 def _check_memory(name: str, needed: float) -> None:
-    if needed > (free := psutil.virtual_memory().available):
+    if needed > (free := free_memory()):
         raise DataError(
             f"reading {name} needs at least {needed / 1e9:.1f} GB of memory, and "
             f"{free / 1e9:.1f} GB is free; use a sample of its rows"

@@ -1,24 +1,33 @@
 """From a file, frame, array or example set's name to a `Dataset`.
 
-The readers are imported where they are needed: an example set loads with NumPy alone.
+There is one way: read the cells, find the layout, infer the schema, encode.
 """
 
-import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import attrs
+import numpy as np
 
+from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.dataset import Dataset, Task
 from statesearch.data.dependence_rules import infer_dependence
-from statesearch.data.examples import EXAMPLES
-from statesearch.data.messages import setting
+from statesearch.data.examples import is_example, load_example
+from statesearch.data.formats import read_table
+from statesearch.data.formats.memory import read_dataset
+from statesearch.data.messages import quoted, setting
+from statesearch.data.new_table import load_like
 from statesearch.data.options import ReadOptions
-from statesearch.data.origin import Origin
-from statesearch.data.table import Table
-from statesearch.errors import DataError, OptionError, OptionTypeError
+from statesearch.data.roles import Choices, find_columns, split_pair, with_roles
+from statesearch.data.schema import Schema
+from statesearch.data.spare import SpareColumn, spare_columns
+from statesearch.data.table import Role, Table
+from statesearch.errors import DataError, FileError, OptionError, OptionTypeError
+
+__all__ = ["load", "load_like"]
 
 Columns = str | int | Iterable[str | int]
+Keys = dict[str, list[str | int]]
 
 
 def load(
@@ -44,14 +53,14 @@ def load(
 ) -> Dataset:
     """Read a table, and decide what its features, target and task are.
 
-    A column is given by its name or its position in the table, from 0.
+    A column is given by its name. A number that is no column's name is a position, from 0.
 
     Args:
         source: A file, "-" for standard input, or an example set: iris, wine, breast-cancer,
             digits, diabetes, corral, m-of-n, monk-1, monk-2 or monk-3. From Python also a data
             frame, a 2-D array, a sparse matrix or a Dataset.
         target: The column to predict; from Python also its values. By default the column called
-            class, target, label or y, else the last.
+            class, target, label or y; else the last, in ARFF and where there is no header.
         row_groups: The column whose values group rows that are not independent, such as a
             patient's; from Python also its values. A group is never split.
         time: The column of numbers or dates that orders the rows; from Python also its values.
@@ -97,71 +106,115 @@ def load(
     )
     lists = {"numeric": numeric, "categorical": categorical, "include": include, "ignore": ignore}
     columns = {option: _as_list(option, given) for option, given in lists.items()}
-    source, target = resolve_source(source, target)
-    unchanged = all(given is None for given in (target, row_groups, time, weights, task))
-    if isinstance(source, Dataset) and unchanged and not any(columns.values()):
-        return attrs.evolve(source, copies=None) if independent else source
-
-    from statesearch.data.building import build, spare_columns
-    from statesearch.data.revising import revise
-    from statesearch.data.roles import Roles
-
-    roles = Roles(
-        target=target, row_groups=row_groups, time=time, weights=weights, task=task, **columns
-    )
-    if isinstance(source, Dataset):
-        data = revise(source, roles, options)
-        return attrs.evolve(data, copies=None) if independent else infer_dependence(data, [])
-    keys = [
-        target,
-        row_groups,
-        time,
-        weights,
-        *(key for given in columns.values() for key in given),
-    ]
+    source, target = split_pair(source, target)
+    roles: dict[Role, Any] = {
+        "row_groups": row_groups,
+        "time": time,
+        "weights": weights,
+        "target": target,
+    }
+    source = load_example(source) if is_example(source) else source
+    spare: list[SpareColumn] = []
     try:
-        table = read_table(source, options, {key for key in keys if isinstance(key, str)})
-        data = build(table, roles, options)
+        if not isinstance(source, Dataset):
+            data, spare = _load_table(source, options, roles, columns, task, independent)
+        elif task or any(columns.values()) or any(each is not None for each in roles.values()):
+            data = _load_again(source, options, roles, columns, task)
+        elif independent:
+            data = source
+        else:
+            return source
     except MemoryError as error:  # A limit on the process can lie below the free memory.
         raise DataError("the table does not fit in memory; use a sample of its rows") from error
-    if independent:
-        return attrs.evolve(data, copies=None)
-    return infer_dependence(data, spare_columns(data))
+    return attrs.evolve(data, copies=None) if independent else infer_dependence(data, spare)
 
 
-def load_like(data: Dataset, source: Any, target: Any = None, **keywords: Any) -> Dataset:
-    """Read more rows of a table that has been loaded, such as a test set."""
-    from statesearch.data import matching
-
-    return matching.load_like(data, source, target, **keywords)
-
-
-def resolve_source(source: Any, target: Any) -> tuple[Any, Any]:
-    """The example set of that name, unless a file has it; a pair `(X, y)` apart; else no change."""
-    if isinstance(source, str) and source in EXAMPLES and not os.path.isfile(source):
-        origin = Origin(details={"format": "example set"})
-        return attrs.evolve(EXAMPLES[source](), name=source, origin=origin), target
-    is_pair = isinstance(source, tuple) and len(source) == 2
-    if is_pair and target is None and len(getattr(source[0], "shape", ())) == 2:
-        return source[0], source[1]
-    return source, target
-
-
-def read_table(source: Any, options: ReadOptions, mentioned: Collection[str]) -> Table:
-    """The cells of a file or an object. `mentioned` names help to recognise a header."""
-    from statesearch.data.layout.trimming import tidy
-
-    if isinstance(source, str | os.PathLike) or hasattr(source, "isatty"):
-        from statesearch.data.formats.files import read_file
-
-        return tidy(read_file(source, options, mentioned), options)
-    from statesearch.data.formats.memory import read_object
-
-    return tidy(read_object(source), options)
+def _load_table(
+    source: Any,
+    options: ReadOptions,
+    roles: dict[Role, Any],
+    columns: Keys,
+    task: Task | None,
+    independent: bool,
+) -> tuple[Dataset, list[SpareColumn]]:
+    keys = [*roles.values(), *(key for given in columns.values() for key in given)]
+    mentioned = {key for key in keys if isinstance(key, str)}
+    table = read_table(source, options, mentioned)
+    choices = _choices(table, columns, task)
+    typed = TypedTable(with_roles(table, roles), options)
+    schema = Schema.infer(typed, choices)
+    labelled = typed.where_present(schema.target.name)
+    spare = [] if independent else spare_columns(labelled, schema.left_out)
+    data = schema.encode(typed)
+    if table.abridged:
+        read_cells = _reading_again(table, options, roles, mentioned)
+        data = attrs.evolve(data, origin=attrs.evolve(data.origin, read_cells=read_cells))
+    return data, spare
 
 
-def _as_list(option: str, given: Any) -> list[str | int]:
-    if isinstance(given, str | int):
+def _reading_again(
+    table: Table, options: ReadOptions, roles: dict[Role, Any], mentioned: set[str]
+) -> Callable[[], Table]:
+    """The text of a large file is not held, but read when it is needed."""
+    name, source = table.name, table.source
+
+    def read_cells() -> Table:
+        again = read_table(source.path, attrs.evolve(options, verbatim=True), mentioned)
+        if again.source != source:
+            raise FileError(f"{name} has changed since it was loaded; load it again")
+        return with_roles(again, roles)
+
+    return read_cells
+
+
+def _load_again(
+    data: Dataset, options: ReadOptions, roles: dict[Role, Any], columns: Keys, task: Task | None
+) -> Dataset:
+    """Give a data set's columns other roles or kinds. What is left unsaid stays as it is."""
+    gone = {column.name for column in data.left_out}
+    for key in (roles["target"], *columns["include"], *columns["numeric"], *columns["categorical"]):
+        if isinstance(key, str) and key in gone:
+            raise OptionError(
+                f"{quoted(key)} was left out of this data set; say so when first loading it"
+            )
+    table = read_dataset(data)
+    choices = _choices(table, columns, task)
+    for role, key in roles.items():
+        if isinstance(key, str) and key in gone and (first := data.origin.table):
+            cells, rows = first.cells(key), data.origin.rows
+            table = table.with_column(key, cells if rows is None else cells.take(rows), role)
+            table = attrs.evolve(table, added=table.added - {key})
+            options = data.origin.options
+    table = with_roles(table, roles)
+    if table.roles["target"] in table.added:  # Its values were given, in place of the old target.
+        choices = attrs.evolve(choices, ignore=choices.ignore | {data.target})
+    typed = TypedTable(table, options)
+    new = Schema.infer(typed, choices).encode(typed)
+
+    left_out = {column.name: column for column in (*data.left_out, *new.left_out)}
+    # The first table's names for its groups, time and weights are those that a test table has.
+    kept = {role: column for role, column in data.role_columns.items() if roles[role] is None}
+    new = attrs.evolve(
+        new,
+        left_out=tuple(left_out.values()),
+        role_columns={**new.role_columns, **kept},
+        notices=data.notices + new.notices,
+    )
+    if (new.target, new.task) != (data.target, data.task):
+        if data.given and data.given.infinite is not None:
+            data.given.check_usable()
+        return new
+    positions = np.flatnonzero(np.isin(data.feature_names, new.feature_names)).tolist()
+    given = data.given and data.given.take_features(positions)
+    return attrs.evolve(new, metric=data.metric, origin=data.origin, given=given)
+
+
+def _choices(table: Table, columns: Keys, task: Task | None) -> Choices:
+    return Choices(task=task, **{name: find_columns(table, keys) for name, keys in columns.items()})
+
+
+def _as_list(option: str, given: Any) -> list[Any]:
+    if isinstance(given, str | int | np.integer):
         return [given]
     if given is not None and not isinstance(given, Iterable):
         raise OptionTypeError(f"{option} must be columns' names or positions, not {given!r}")

@@ -1,7 +1,9 @@
 """Pieces of the messages about tables."""
 
+import difflib
 import json
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 
 _LONGEST = 60
 
@@ -19,8 +21,11 @@ def listed(texts: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(quoted, texts[:most])) + rest
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name, if a known one is close to it."""
+    by_folded = {option.casefold(): option for option in known}
+    found = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f"; did you mean {quoted(by_folded[found[0]])}?" if found else ""
 
 
 def setting(name: str, value: str | bool | None = None) -> str:
@@ -30,5 +35,5 @@ def setting(name: str, value: str | bool | None = None) -> str:
         return f"{name} (--{flag})"
     if isinstance(value, bool):
         return f"{name}={value} (--{'' if value else 'no-'}{flag})"
-    typed = value if value.isidentifier() else quoted(value)
-    return f"{name}={quoted(value)} (--{flag} {typed})"
+    joint = "=" if value.startswith("-") else " "
+    return f"{name}={quoted(value)} (--{flag}{joint}{shlex.quote(value)})"

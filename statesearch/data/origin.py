@@ -1,50 +1,41 @@
 """What a `Dataset` remembers of the table that it came from."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import attrs
-from numpy.typing import NDArray
 
+from statesearch.arrays import Ints
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import Table
+from statesearch.data.table import Source, Table
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Origin:
-    """For describing the reading, repeating it on a test table, and writing cells back.
+    """For describing the reading, repeating it on a new table, and writing cells back.
 
     Attributes:
-        table: Every row and column as it was. None in a copy that holds only some rows.
-        details: How the file was read.
+        source: The file, and how it was stored.
         options: The settings that it was read with.
-        identifiers: The columns that tell rows apart, group them or order them.
-        groups_column: The column that groups the rows.
-        time_column: The column that orders them in time.
-        weights_column: The column that weights them.
-        group_labels: The label of each code in `row_groups`.
-        rows: The rows of `table` that have a target; None if all do.
+        keys: A frame's own names for the columns whose names are not text.
         rows_left_out: How many rows had no target.
-        path: The file, if there was one.
-        identity: Its device and inode.
+        rows: The table's rows that have a target; None if all do.
+        read_cells: Gives every row and column as it was. None in a copy with only some rows.
     """
 
-    table: Table | None = None
-    details: Mapping[str, str | bool] = attrs.field(factory=dict)
+    source: Source = attrs.field(factory=Source)
     options: ReadOptions = attrs.field(factory=ReadOptions)
-    identifiers: tuple[str, ...] = ()
-    groups_column: str | None = None
-    time_column: str | None = None
-    weights_column: str | None = None
-    group_labels: tuple[str, ...] = ()
-    rows: NDArray[Any] | None = None
+    keys: Mapping[str, Hashable] = attrs.field(factory=dict)
     rows_left_out: int = 0
-    path: Path | None = None
-    identity: tuple[int, int] | None = None
+    rows: Ints | None = None
+    read_cells: Callable[[], Table] | None = None
+
+    @property
+    def table(self) -> Table | None:
+        return self.read_cells() if self.read_cells else None
 
     def without_cells(self) -> "Origin":
-        return attrs.evolve(self, table=None, rows=None)
+        return self if self.read_cells is None else attrs.evolve(self, read_cells=None, rows=None)
 
     def __getstate__(self) -> dict[str, Any]:
         # Workers need the numbers only, and the cells can be several times their size.

@@ -1,59 +1,110 @@
 """A table as a reader found it: named columns whose cells are not typed yet."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import re
+import unicodedata
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
+import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.data.cells.missing import SPACES
 from statesearch.data.messages import quoted
+from statesearch.errors import DataError
+from statesearch.notices import Notice
 
-# A NumPy array of numbers, or an Arrow array of anything else.
+# A NumPy array of numbers, truth values or strings; or any Arrow array.
 Cells: TypeAlias = Any
+# Text is read as labels too, but may turn out to be an identifier.
+Declared = Literal["numeric", "categorical", "text", "dates"]
+Role = Literal["target", "row_groups", "time", "weights"]
 
 
-@attrs.frozen(kw_only=True, eq=False)
+@attrs.frozen(kw_only=True)
+class Source:
+    """Where a table came from, and how it was stored. None where a field does not apply.
+
+    Attributes:
+        header: False if the columns have no names of their own.
+        path: The file.
+        identity: Its device and inode, which every link to it shares.
+        modified: When it was last written, in nanoseconds.
+    """
+
+    format: str | None = None
+    sheet: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    compression: str | None = None
+    encoding: str | None = None
+    path: Path | None = None
+    identity: tuple[int, int] | None = None
+    modified: int | None = None
+
+
+@attrs.frozen(kw_only=True, eq=False, slots=False)
 class Table:
     """What every reader returns.
 
     Attributes:
         name: What messages call the table.
-        names: The columns' names. A reader may leave some empty; `tidy` fills them in.
-        columns: The cells, as they were.
-        details: How the file was read: its format, encoding, delimiter and so on.
-        nominal: The columns that the source declares to be categorical.
-        numeric: Those that it declares to be numeric.
+        declared: The kinds of columns that the source declares.
+        labels: For some of those, all their labels, in the order to keep.
+        roles: The columns to which the format gives a role.
+        added: The columns that were given beside the table.
+        target_is_last: Whether the format's custom makes the last column the target.
         whole: Whether every column is a feature, as in an array, where positions must not shift.
-        commas: False if it is known that no cell holds a comma.
+        matrix: The first columns as one array of numbers, if they came as one.
         sparse: Whether columns that are not named hold zeros.
+        commas: False if it is known that no cell holds a comma.
+        abridged: Whether numbers were parsed with the file, so that their text is not held.
+        decimal: The decimal mark that those showed.
+        given: The object that a table in memory came from.
+        given_columns: Its columns as they were, by name, where `columns` may differ.
+        keys: Its names for the columns whose names are not text.
         lines: For each row, the number by which a user finds it; else its position from 0.
         line_word: What that number counts.
-        path: The file, if there was one.
-        identity: Its device and inode, which every link to it shares.
     """
 
     name: str
     names: Sequence[str]
     columns: Sequence[Cells]
-    details: Mapping[str, str | bool] = attrs.field(factory=dict)
-    nominal: frozenset[str] = frozenset()
-    numeric: frozenset[str] = frozenset()
+    source: Source = Source()
+    declared: Mapping[str, Declared] = attrs.field(factory=dict)
+    labels: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
+    roles: Mapping[Role, str] = attrs.field(factory=dict)
+    added: frozenset[str] = frozenset()
+    target_is_last: bool = False
     whole: bool = False
-    commas: bool = True
+    matrix: NDArray[Any] | None = None
     sparse: bool = False
+    commas: bool = True
+    abridged: bool = False
+    decimal: str | None = None
+    given: Any = None
+    given_columns: Mapping[str, Any] = attrs.field(factory=dict)
+    keys: Mapping[str, Hashable] = attrs.field(factory=dict)
     lines: NDArray[Any] | None = None
     line_word: str = "row"
-    notices: tuple[str, ...] = ()
-    path: Path | None = None
-    identity: tuple[int, int] | None = None
+    notices: tuple[Notice, ...] = ()
 
     @property
     def n_rows(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
+    @property
+    def in_memory(self) -> bool:
+        return self.given is not None
+
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
     def cells(self, name: str) -> Cells:
-        return self.columns[self.names.index(name)]
+        return self.columns[self.positions[name]]
 
     def place(self, row: int, column: str) -> str:
         """Where a cell is, for the start of a message."""
@@ -61,16 +112,73 @@ class Table:
         return f"{self.name}, {self.line_word} {line}, column {quoted(column)}"
 
     def take_rows(self, rows: NDArray[Any]) -> "Table":
-        return attrs.evolve(
-            self,
-            columns=[cells.take(rows) for cells in self.columns],
-            lines=rows if self.lines is None else self.lines[rows],
-        )
+        matrix = None if self.matrix is None else self.matrix[rows]
+        columns = [] if matrix is None else list(matrix.T)
+        columns += [cells.take(rows) for cells in self.columns[len(columns) :]]
+        lines = rows if self.lines is None else self.lines[rows]
+        return attrs.evolve(self, columns=columns, matrix=matrix, lines=lines)
 
-    def noting(self, *notices: str) -> "Table":
-        return attrs.evolve(self, notices=(*self.notices, *notices))
+    def take_columns(self, positions: Sequence[int]) -> "Table":
+        names, columns = ([each[i] for i in positions] for each in (self.names, self.columns))
+        return attrs.evolve(self, names=names, columns=columns, matrix=None)
+
+    def with_column(self, name: str, cells: Cells, role: Role) -> "Table":
+        """With one more column, whose name gains underscores if another has it."""
+        while name in self.names:
+            name += "_"
+        names, columns = [*self.names, name], [*self.columns, cells]
+        roles, added = {**self.roles, role: name}, self.added | {name}
+        return attrs.evolve(self, names=names, columns=columns, roles=roles, added=added)
+
+    def declaring(self, name: str, kind: Declared, labels: tuple[str, ...] = ()) -> "Table":
+        declared = {**self.declared, name: kind}
+        return attrs.evolve(self, declared=declared, labels={**self.labels, name: labels})
+
+    def with_source(self, **fields: Any) -> "Table":
+        return attrs.evolve(self, source=attrs.evolve(self.source, **fields))
+
+    def noting(self, text: str, kind: str) -> "Table":
+        return attrs.evolve(self, notices=(*self.notices, Notice(text, kind)))
 
 
-def unnamed(position: int) -> str:
-    """The name of a column that has none."""
-    return f"x{position}"
+def unnamed(count: int) -> list[str]:
+    """The names of columns that have none."""
+    return [f"x{position}" for position in range(count)]
+
+
+def clean_name(name: str) -> str:
+    """Without outer spaces, and on one line."""
+    return unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", name.strip(SPACES)))
+
+
+def complete_names(names: Sequence[str], table: str) -> list[str]:
+    """A name for each column that lacks one. Two columns of one name are refused."""
+    first: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if name and first.setdefault(name, position) != position:
+            raise DataError(
+                f"{table}: columns {first[name] + 1} and {position + 1} of the header are "
+                f"both called {quoted(name)}; rename one"
+            )
+    # pandas and R leave the heading of their row names empty.
+    has_row_names = len(names) > 1 and not names[0] and all(names[1:])
+    completed = list(names)
+    for position, name in enumerate(names):
+        if not name:
+            name = "row" if has_row_names else f"x{position}"
+            while name in first:
+                name += "_"
+            completed[position] = name
+    return completed
+
+
+def as_arrow(cells: Cells) -> Cells:
+    import pyarrow as pa
+
+    return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
+
+
+def is_text(cells: Cells) -> bool:
+    if isinstance(cells, np.ndarray):
+        return cells.dtype.kind in "OU"
+    return bool(cells.type == "string")

@@ -1,8 +1,8 @@
 """Writing the chosen columns of a table, with their values as they were."""
 
 import bz2
-import csv
 import gzip
+import itertools
 import lzma
 import os
 import re
@@ -14,13 +14,15 @@ import attrs
 import numpy as np
 import pyarrow as pa
 
-from statesearch.data.cells.columns import Typist
-from statesearch.data.cells.numbers import spelled
+from statesearch.csv_writer import write_csv
+from statesearch.data.cells.column import spelled
+from statesearch.data.cells.text import TextParser
+from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.dataset import Dataset
-from statesearch.data.formats.memory import as_cells, cell_text, decoded, read_dataset
+from statesearch.data.formats.memory import cell_text, decoded, read_dataset
 from statesearch.data.messages import quoted
-from statesearch.data.table import Table
-from statesearch.data.written_cells import as_arrow, unambiguous, with_numbers
+from statesearch.data.table import Table, as_arrow
+from statesearch.data.written_cells import unambiguous, with_numbers
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.files import PathLike, replacing
 
@@ -28,14 +30,16 @@ _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.ope
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1_048_575, 16_384, 32_767
 _BATCH_CELLS = 500_000
+# The kinds of left-out columns that say which row is which, or have a role
+_WRITTEN_TOO = ("row numbers", "identifier", "row_groups", "time", "weights")
 
 
 def check_output(data: Dataset, path: PathLike) -> None:
     """Raise now what `write_selection` would raise about `path`, before a long search."""
     file = Path(os.path.expanduser(path))
-    kind = _format(file)
-    if file.resolve() == data.origin.path or (
-        file.exists() and (file.stat().st_dev, file.stat().st_ino) == data.origin.identity
+    kind, source = _format(file), data.origin.source.path
+    if (source and file.resolve().is_relative_to(source)) or (
+        file.exists() and (file.stat().st_dev, file.stat().st_ino) == data.origin.source.identity
     ):
         raise FileError(f"{path} is the input, which is never overwritten; choose another name")
     folder = file.resolve().parent
@@ -66,18 +70,17 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
     if outside := [position for position in chosen if not 0 <= position < data.n_features]:
         raise OptionError(f"no feature {outside[0]}: {data.name} has {data.n_features:,}, from 0")
     whole = data.origin.table or read_dataset(data)
-    wanted = {data.target, *data.origin.identifiers, *(data.feature_names[i] for i in chosen)}
-    kept = [position for position, name in enumerate(whole.names) if name in wanted]
-    table = attrs.evolve(
-        whole, names=[whole.names[i] for i in kept], columns=[whole.columns[i] for i in kept]
-    )
+    wanted = {data.target, *(data.feature_names[i] for i in chosen)}
+    wanted.update(column.name for column in data.left_out if column.kind in _WRITTEN_TOO)
+    table = whole.take_columns([i for i, name in enumerate(whole.names) if name in wanted])
+    table = attrs.evolve(table, columns=list(map(as_arrow, table.columns)))
     file = Path(os.path.expanduser(path))
     kind = _format(file)
-    typist = Typist(whole, data.origin.options)
+    parser = TextParser(whole, data.origin.options)
     if kind in (".xlsx", ".parquet", ".arff"):
-        table = with_numbers(table, data, typist, keep_codes=kind != ".arff")
+        table = with_numbers(table, data, parser, keep_codes=kind != ".arff")
     else:
-        table = unambiguous(table, data, typist, _delimiter(table, kind))
+        table = unambiguous(table, data, parser, _delimiter(table, kind))
     with replacing(file) as scratch:
         if kind == ".xlsx":
             _write_workbook(table, scratch)
@@ -86,17 +89,15 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
         else:
             opener = _OPENERS.get(file.suffix.lower(), open)
             # Excel needs the mark to recognise UTF-8; a file that had none gets none.
-            marked = kind != ".arff" and table.details.get("encoding", "ascii") not in (
-                "ascii",
-                "utf-8",
-            )
+            marked = kind != ".arff" and table.source.encoding not in (None, "ascii", "utf-8")
             with opener(
                 scratch, "wt", encoding="utf-8-sig" if marked else "utf-8", newline=""
             ) as text:
                 if kind == ".arff":
-                    _write_arff(table, text, typist)
+                    _write_arff(table, text, data)
                 else:
-                    _write_delimited(table, text, _delimiter(table, kind))
+                    rows = (map(cell_text, row) for row in _rows(table))
+                    write_csv(text, itertools.chain([table.names], rows), _delimiter(table, kind))
 
 
 def _format(file: Path) -> str:
@@ -114,25 +115,18 @@ def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
     """Python values, None where missing, a batch at a time."""
     step = max(_BATCH_CELLS // len(table.columns), 1)
     for start in range(0, table.n_rows, step):
-        parts = (as_arrow(cells[start : start + step]).to_pylist() for cells in table.columns)
+        parts = (cells[start : start + step].to_pylist() for cells in table.columns)
         yield from zip(*parts, strict=True)
 
 
 def _delimiter(table: Table, kind: str) -> str:
-    return "\t" if kind != ".csv" else ";" if table.details.get("delimiter") == ";" else ","
-
-
-def _write_delimited(table: Table, text: IO[str], delimiter: str) -> None:
-    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(table.names)
-    writer.writerows(map(cell_text, row) for row in _rows(table))
+    return "\t" if kind != ".csv" else ";" if table.source.delimiter == ";" else ","
 
 
 def _write_parquet(table: Table, path: Path) -> None:
     from pyarrow import parquet
 
-    columns = list(map(as_arrow, table.columns))
-    parquet.write_table(pa.table(columns, names=list(table.names)), path)
+    parquet.write_table(pa.table(table.columns, names=list(table.names)), path)
 
 
 class _Exact(float):
@@ -175,24 +169,22 @@ def _write_workbook(table: Table, path: Path) -> None:
                     sheet.write_string(row, position, str(value))  # So "=1+1" is no formula.
 
 
-def _write_arff(table: Table, text: IO[str], typist: Typist) -> None:
-    # The header lists each label once, so the rows must use those spellings.
-    columns, categories = list(table.columns), {}
-    for position, name in enumerate(table.names):
-        if name in table.nominal:
-            labels = typist.categorical(name, as_cells(columns[position], name))
-            columns[position] = decoded(labels.values, labels.categories)
-            categories[name] = labels.categories
-    table = attrs.evolve(table, columns=columns)
+def _write_arff(table: Table, text: IO[str], data: Dataset) -> None:
+    known = {feature.name: feature.categories for feature in data.features}
+    known[data.target] = data.classes
+    typed, columns = TypedTable(table, data.origin.options), list(table.columns)
     text.write(f"@relation {_arff_word(table.name)}\n\n")
-    for name, cells in zip(table.names, table.columns, strict=True):
-        if name in table.nominal:
-            kind = "{" + ",".join(map(_arff_word, categories[name])) + "}"
-        else:
-            kind = (
-                "numeric" if isinstance(cells, np.ndarray) or cells.type == pa.int64() else "string"
-            )
+    for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
+        kind = "string"
+        if known.get(name):
+            # The header lists each label once, so the rows must use those spellings.
+            labels = typed.labels(name, known[name])
+            columns[position] = as_arrow(decoded(labels.values, labels.categories))
+            kind = "{" + ",".join(map(_arff_word, labels.categories)) + "}"
+        elif pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+            kind = "numeric"
         text.write(f"@attribute {_arff_word(name)} {kind}\n")
+    table = attrs.evolve(table, columns=columns)
     text.write("\n@data\n")
     for row in _rows(table):
         text.write(

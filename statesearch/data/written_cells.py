@@ -8,48 +8,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from statesearch.arrays import Floats
-from statesearch.data.cells.columns import Typist, are_dates, is_text
+from statesearch.data.cells.column import are_whole
 from statesearch.data.cells.missing import AMONG_LABELS
-from statesearch.data.cells.numbers import are_whole
+from statesearch.data.cells.text import TextParser, are_dates
 from statesearch.data.dataset import Dataset
 from statesearch.data.formats.memory import cell_text
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import Cells, Table
+from statesearch.data.table import Cells, Source, Table, as_arrow, is_text
 from statesearch.errors import DataError
 
 
-def with_numbers(table: Table, data: Dataset, typist: Typist, *, keep_codes: bool) -> Table:
+def with_numbers(table: Table, data: Dataset, parser: TextParser, *, keep_codes: bool) -> Table:
     """For formats that have types: numbers that were read from text become numbers."""
-    labelled = {feature.name for feature in data.features if feature.kind == "categorical"}
-    if data.classes:
-        labelled.add(data.target)
-    exact = {*labelled, *data.origin.identifiers}
-    columns = []
+    amounts, columns = _numeric_columns(data), []
     for name, cells in zip(table.names, table.columns, strict=True):
-        is_exact = name in exact or (keep_codes and is_text(cells) and _has_codes(cells))
-        if keep_codes and is_text(cells) and _are_booleans(cells):
-            cells = cells.cast(pa.bool_())
-        elif is_text(cells) and (not is_exact or _are_plain_integers(cells)):
-            # A word in a row that had no target leaves the column as text.
-            values = _numbers_or_none(typist, name, cells)
-            if values is not None and not are_dates(cells):
-                integers = are_whole(values) and not (abs(values) >= 2**53).any()
-                cells = as_arrow(values).cast(pa.int64()) if integers else values
+        if is_text(cells):
+            is_amount = name in amounts and not (keep_codes and _has_codes(cells))
+            is_text_by_type = table.in_memory or name in table.declared
+            if is_amount or (not is_text_by_type and _are_plain_integers(cells)):
+                # A word in a row that had no target leaves the column as text.
+                values = _numbers_or_none(parser, name, cells)
+                if values is not None and not are_dates(cells):
+                    integers = are_whole(values) and not (abs(values) >= 2**53).any()
+                    cells = as_arrow(values).cast(pa.int64() if integers else pa.float64())
         columns.append(cells)
-    return attrs.evolve(table, columns=columns, nominal=frozenset(labelled))
+    return attrs.evolve(table, columns=columns)
 
 
-def unambiguous(table: Table, data: Dataset, typist: Typist, delimiter: str) -> Table:
+def unambiguous(table: Table, data: Dataset, parser: TextParser, delimiter: str) -> Table:
     """Respell numbers like 1.200 if what settled their meaning is not written with them."""
-    reader = Typist(attrs.evolve(table, details={"delimiter": delimiter}), ReadOptions())
-    numeric = {feature.name for feature in data.features if feature.kind == "numeric"}
+    written = attrs.evolve(table, source=Source(delimiter=delimiter), commas=True, declared={})
+    reader, amounts = TextParser(written, ReadOptions()), _numeric_columns(data)
     columns = list(table.columns)
     for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
-        if not is_text(cells) or not (
-            name in numeric or (name == data.target and not data.classes)
-        ):
+        if not is_text(cells) or name not in amounts:
             continue
-        meant, read = (_numbers_or_none(each, name, cells) for each in (typist, reader))
+        meant, read = (_numbers_or_none(each, name, cells) for each in (parser, reader))
         if meant is None or are_dates(cells):
             continue
         if read is None or not np.array_equal(meant, read, equal_nan=True):
@@ -59,16 +53,17 @@ def unambiguous(table: Table, data: Dataset, typist: Typist, delimiter: str) -> 
     return attrs.evolve(table, columns=columns)
 
 
-def _numbers_or_none(typist: Typist, name: str, cells: Cells) -> Floats | None:
+def _numeric_columns(data: Dataset) -> set[str]:
+    columns = [*data.features, *data.role_columns.values()]
+    names = {column.name for column in columns if column.kind == "numeric"}
+    return names if data.classes else names | {data.target}
+
+
+def _numbers_or_none(parser: TextParser, name: str, cells: Cells) -> Floats | None:
     try:
-        return typist.numeric(name, cells).values
+        return parser.numbers(name, cells)
     except DataError:
         return None
-
-
-def _are_booleans(cells: Cells) -> bool:
-    """As the readers of typed formats spell them."""
-    return bool(pc.all(pc.is_in(cells, pa.array(["true", "false", None]))).as_py())
 
 
 def _has_codes(cells: Cells) -> bool:
@@ -80,7 +75,3 @@ def _are_plain_integers(cells: Cells) -> bool:
     """Whether they survive as numbers, which 007 and long codes do not."""
     texts = set(cells.unique().to_pylist()) - AMONG_LABELS
     return all(not text or re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts)
-
-
-def as_arrow(cells: Cells) -> Cells:
-    return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells

@@ -1,5 +1,8 @@
 """A small table to save in many ways, and what it must read as."""
 
+import csv
+import io
+
 import numpy as np
 
 NAMES = ["größe", "income", "city", "class"]
@@ -26,6 +29,13 @@ X = np.array(
 def as_text(delimiter=",", number=str, text=str, names=NAMES, end="\n"):
     rows = [[number(a), b and number(b), text(c), text(d)] for a, b, c, d in ROWS]
     return "".join(delimiter.join(row) + end for row in [names] * bool(names) + rows)
+
+
+def as_file(columns):
+    """A dictionary of columns, saved with tabs."""
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows([columns, *zip(*columns.values(), strict=True)])
+    return io.BytesIO(text.getvalue().encode())
 
 
 def assert_is_the_table(data, names=NAMES):

@@ -52,5 +52,5 @@ def test_the_monks_problems_equal_the_original_test_sets(problem, shared):
 
 
 def test_a_file_wins_over_an_example_set_of_its_name(save, monkeypatch):
-    monkeypatch.chdir(save("a,b\n1.5,x\n2.5,y\n", "wine").parent)
+    monkeypatch.chdir(save("a,class\n1.5,x\n2.5,y\n", "wine").parent)
     assert load("wine").n_rows == 2

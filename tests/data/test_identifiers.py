@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from statesearch import DataError, load
+from tests.data.tables import as_file
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -14,7 +15,7 @@ SCATTERED = RNG.choice(100_000, N, replace=False)
 
 
 def read(name, values, **options):
-    return load({name: values, "noise": NOISE, "class": Y}, **options)
+    return load(as_file({name: values, "noise": NOISE, "class": Y}), **options)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,8 @@ def read(name, values, **options):
         ("n", np.arange(N) + 1001, "row numbers"),
         ("n", np.arange(N)[::-1], "row numbers"),
         ("n", SHUFFLED, "row numbers"),
-        ("customer", np.sort(SCATTERED), "row numbers"),
+        ("customer", np.sort(SCATTERED), "an identifier"),
+        ("key", np.sort(SCATTERED), "row numbers"),
         ("Unnamed: 0", np.arange(N) % 30, "row numbers"),
         ("PassengerId", SCATTERED, "an identifier"),
         ("Sample code number", SCATTERED, "an identifier"),
@@ -80,17 +82,19 @@ def test_a_table_of_identifiers_only_says_why_nothing_is_left():
 
 def test_row_numbers_with_gaps_are_left_out_in_any_column():
     table = {"noise": NOISE, "n": np.arange(N) + 1001, "class": [*Y[:9], None, *Y[10:]]}
-    assert load(table).feature_names == ("noise",)
-    assert load(table | {"n": np.delete(np.arange(N + 1), 7)}).feature_names == ("noise",)
+    assert load(as_file(table)).feature_names == ("noise",)
+    assert load(as_file(table | {"n": np.delete(np.arange(N + 1), 7)})).feature_names == ("noise",)
 
 
 def test_an_index_in_front_does_not_shield_an_identifier():
-    data = load({"Unnamed: 0": np.arange(N), "k": np.sort(SCATTERED), "noise": NOISE, "class": Y})
+    data = load(
+        as_file({"Unnamed: 0": np.arange(N), "k": np.sort(SCATTERED), "noise": NOISE, "class": Y})
+    )
     assert data.feature_names == ("noise",)
 
 
 def test_a_rank_among_the_features_is_kept():
-    assert load({"noise": NOISE, "rank": SHUFFLED + 1, "class": Y}).left_out == ()
+    assert load(as_file({"noise": NOISE, "rank": SHUFFLED + 1, "class": Y})).left_out == ()
 
 
 @pytest.mark.parametrize("spread", [10, 100, 1000, 10_000])

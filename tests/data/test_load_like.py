@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from statesearch import DataError, load
-from statesearch.data.matching import load_like
+from statesearch.data.load import load_like
 from tests.data.tables import as_text, assert_same
 
 
@@ -20,7 +20,7 @@ def test_columns_are_matched_by_name_and_labels_keep_their_codes(train, save):
     np.testing.assert_array_equal(test.X, [[0.5, 7, 2], [1, np.nan, 3]])
     assert test.features[2].categories == ("Köln", "New York", "Oslo", "Bern")
     assert (test.classes, test.y.tolist()) == (("no", "yes", "odd"), [1, 2])
-    assert '"odd"' in test.notices[0]
+    assert '"odd"' in test.notices[-1]
 
 
 def test_a_test_table_may_have_one_class_and_keeps_the_metric(train, save):

@@ -29,7 +29,7 @@ def test_what_is_written_reads_back_as_the_selection(kind, extension, orchard, t
     }[kind]()
     path = tmp_path / f"out.{extension}"
     write_selection(data, [3, 0], path)
-    assert_same(load(path), data.take_features([0, 3]))
+    assert_same(load(path, data.target), data.take_features([0, 3]))
 
 
 def test_cells_are_written_as_they_were_with_identifiers_and_unlabelled_rows(save, tmp_path):

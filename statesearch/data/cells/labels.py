@@ -3,19 +3,64 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from statesearch.data.cells import missing
+from statesearch.data.cells.column import Column
+from statesearch.data.messages import listed, quoted, setting
+from statesearch.notices import Notice
 
 _DECIMAL = re.compile(r"[-+]?\d+(\.\d*)?")
 _MOST_LETTERS_IN_BOTH_CASES = 5
 _NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 
 
-def clean(texts: Sequence[str | None], *, declared: bool, known: Sequence[str]) -> list[str | None]:
+def code_exactly(texts: Sequence[str | None], codes: NDArray[Any], known: Sequence[str]) -> Column:
+    """The column whose rows hold `texts[codes]`, as they are spelled. `known` labels lead."""
+    new = {text for text in texts if text is not None}.difference(known)
+    categories = (*known, *_ordered(new))
+    code_of: dict[str | None, float] = {label: code for code, label in enumerate(categories)}
+    # Codes wait beside the matrix until it is filled, so they take half the room if they can.
+    dtype = np.float32 if len(categories) < 2**24 else np.float64
+    values = np.array([code_of.get(text, np.nan) for text in texts], dtype)
+    return Column("categorical", values.take(codes), categories)
+
+
+def code(
+    name: str,
+    texts: Sequence[str | None],
+    codes: NDArray[Any],
+    known: Sequence[str],
+    match_case: bool,
+) -> Column:
+    """The same for text as people type it: with marks for missing, and several spellings."""
+    found = _clean(texts, known)
+    counts: dict[str, int] = collections.Counter()
+    for label, count in zip(found, np.bincount(codes).tolist(), strict=True):
+        if label is not None:
+            counts[label] += count
+    # Known labels outweigh all others, so that they keep their spelling.
+    counts |= dict.fromkeys(known, len(codes) + 1)
+    same = {} if match_case else _merge_spellings(counts) | {label: label for label in known}
+    column = code_exactly([label and same.get(label, label) for label in found], codes, known)
+    if merged := sorted(label for label in same if same[label] != label):
+        text = (
+            f"column {quoted(name)}: took {listed(merged)} as other spellings of "
+            f"{listed(sorted({same[label] for label in merged}))}; "
+            f"{setting('match_case')} keeps them apart"
+        )
+        column.notice = Notice(text, "spellings")
+    return column
+
+
+def _clean(texts: Sequence[str | None], known: Sequence[str]) -> list[str | None]:
     """Each text as a label, or None if missing. A `known` label is never missing."""
     labels = [text and unicodedata.normalize("NFC", text.strip(missing.SPACES)) for text in texts]
-    blank = {"", "?"} if declared else missing.AMONG_LABELS
+    blank = missing.AMONG_LABELS
     real = {label for label in labels if label and label not in blank}
     if real and all(_DECIMAL.fullmatch(label) for label in real):
         labels = [label and re.sub(r"(?<=\d)\.0*$", "", label) for label in labels]
@@ -27,7 +72,7 @@ def clean(texts: Sequence[str | None], *, declared: bool, known: Sequence[str]) 
     return [label if label in real or label not in blank else None for label in labels]
 
 
-def merge_spellings(counts: dict[str, int]) -> dict[str, str]:
+def _merge_spellings(counts: dict[str, int]) -> dict[str, str]:
     """For each label, the commonest that differs only in case, spacing or a final full stop."""
     spellings = collections.defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label.swapcase())):
@@ -45,8 +90,8 @@ def _key(label: str) -> str:
     return re.sub(r"(?<=\w)\.$", "", " ".join(label.translate(_NARROW).casefold().split()))
 
 
-def ordered(labels: set[str]) -> tuple[str, ...]:
+def _ordered(labels: Collection[str]) -> tuple[str, ...]:
     """By value if all are numbers, else alphabetically: the same for any order of the rows."""
     if all(_DECIMAL.fullmatch(label) for label in labels):
         return tuple(sorted(labels, key=lambda label: (float(label), label)))
-    return tuple(sorted(labels, key=lambda label: (label.casefold(), label)))
+    return tuple(sorted(labels, key=lambda label: (label.strip().casefold(), label)))

@@ -1,12 +1,5 @@
 """The usual spellings of a missing value."""
 
-import functools
-
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from statesearch.data.table import Cells
-
 SPACES = " \t\r\n\x0b\x0c\xa0\u2007\u2009\u202f\u200b\u3000\ufeff"
 
 # Matched exactly: "Na" is sodium, "Nan" a name, and "none" or "unknown" an answer like another.
@@ -23,17 +16,5 @@ AMONG_NUMBERS = frozenset(text.lower() for text in AMONG_LABELS) | {
 }  # fmt: skip
 
 
-@functools.cache
-def _among_numbers() -> Cells:
-    # Not made on import: Arrow loads pandas, where installed, for its first array.
-    return pa.array(sorted(AMONG_NUMBERS))
-
-
 def is_missing(cell: str) -> bool:
     return cell.strip(SPACES).lower() in AMONG_NUMBERS
-
-
-def nulled(cells: Cells) -> Cells:
-    """The text trimmed, and null where a number would be missing."""
-    cells = pc.utf8_trim(cells, SPACES)
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), _among_numbers()), None, cells)

@@ -1,13 +1,12 @@
 """Numbers as people write them. Arrow's parser gives the correctly rounded float."""
 
+import functools
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.data.cells import missing
@@ -35,6 +34,18 @@ def resembles_number(cell: str) -> bool:
     return len(cell) < 400 and _ANY_NUMBER.fullmatch(cell.strip()) is not None
 
 
+def nulled(cells: Cells) -> Cells:
+    """The text trimmed, and null where a number would be missing."""
+    cells = pc.utf8_trim(cells, missing.SPACES)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), _missing_marks()), None, cells)
+
+
+@functools.cache
+def _missing_marks() -> Cells:
+    # Not made on import: Arrow loads pandas, where installed, for its first array.
+    return pa.array(sorted(missing.AMONG_NUMBERS))
+
+
 def to_floats(cells: Cells) -> Floats:
     return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
 
@@ -48,8 +59,8 @@ def read_plain(cells: Cells) -> Floats | None:
     except pa.ArrowInvalid:
         pass
     try:
-        to_floats(missing.nulled(cells[:_PROBE]))
-        return to_floats(missing.nulled(cells))
+        to_floats(nulled(cells[:_PROBE]))
+        return to_floats(nulled(cells))
     except pa.ArrowInvalid:
         return None
 
@@ -73,7 +84,7 @@ def reads_either_way(cells: Cells) -> bool:
     if not (has(cells, ".") or has(cells, ",")):
         return False
     return all(
-        pc.all(pc.match_substring_regex(missing.nulled(part), _EITHER_WAY), min_count=0).as_py()
+        pc.all(pc.match_substring_regex(nulled(part), _EITHER_WAY), min_count=0).as_py()
         for part in (cells[:_PROBE], cells)
     )
 
@@ -87,9 +98,9 @@ def seems_grouped(cells: Cells) -> bool:
     )
 
 
-def undressed(cells: Cells) -> Cells:
+def without_units(cells: Cells) -> Cells:
     """The text without its unit or currency, with one kind of minus, in front."""
-    cells = missing.nulled(cells)
+    cells = nulled(cells)
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pa.array(
             [text and unicodedata.normalize("NFKC", text) for text in cells.to_pylist()],
@@ -110,7 +121,7 @@ def undressed(cells: Cells) -> Cells:
 
 
 def read_marked(cells: Cells, decimal: str) -> Floats:
-    """The values of `undressed` text under one decimal mark; NaN for what is no such number."""
+    """The values of `without_units` text under one decimal mark; NaN for what is no such number."""
     point, group = (r"\.", "[,' ]") if decimal == "." else (",", "[.' ]")
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
     number = rf"(?i)^[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)$"
@@ -120,13 +131,3 @@ def read_marked(cells: Cells, decimal: str) -> Floats:
         # Lakhs, as in 12,34,567, are written with a decimal point only.
         cells = pc.if_else(pc.match_substring_regex(cells, ",.*,"), None, cells)
     return to_floats(pc.replace_substring(cells, ",", "."))
-
-
-def are_whole(values: NDArray[Any]) -> bool:
-    """Whether all the values that are present are integers."""
-    return all(((part == np.floor(part)) | np.isnan(part)).all() for part in (values[:8], values))
-
-
-def spelled(value: float) -> str:
-    """The shortest text that reads back as this value."""
-    return repr(float(value) + 0.0).removesuffix(".0")

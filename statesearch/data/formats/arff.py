@@ -1,5 +1,6 @@
-"""Weka's ARFF, dense and sparse. Cells stay text, for the step that types every table."""
+"""Weka's ARFF, dense and sparse. What its header declares holds."""
 
+import datetime
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -10,26 +11,44 @@ import pyarrow as pa
 
 from statesearch.data import limits
 from statesearch.data.formats.delimited import collect_rows
-from statesearch.data.messages import counted, quoted
-from statesearch.data.table import Cells, Table
+from statesearch.data.messages import quoted
+from statesearch.data.table import Cells, Declared, Source, Table, clean_name, complete_names
 from statesearch.errors import DataError
+from statesearch.text import count_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.I)
-_VALUE = re.compile(rf"\s*+({_QUOTED}|(?!['\"])[^,]*+)\s*+(,|$)")
-_ENTRY = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|(?!['\"])[^,]++)\s*+(,|$)")
+_ATTRIBUTE = re.compile(rf"@attribute\s*({_QUOTED}|[^\s{{]+)[\s,]*(.+)", re.I)
+# Weka parts values at commas and at spaces. Other programs write spaces and gaps without quotes.
+_WORD = re.compile(rf"{_QUOTED}|[^\s,]+")
+_FIELD = re.compile(rf"(?:^|,)\s*+((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)")
+_WEIGHT = re.compile(r"(?<=[^\s,])[\s,]*\{\s*([-+.\deE]+)\s*\}$")
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
+_SPECIAL = re.compile(r"""['"{\s?]|,,|^,|,$""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_SPECIAL = re.compile(r"""['"{\s?]""")
+_KINDS: dict[str, Declared] = {
+    **dict.fromkeys(["numeric", "real", "integer"], "numeric"),
+    "string": "text",
+    "date": "dates",
+}
+# Java's SimpleDateFormat, in the terms of strptime
+_DATE_FIELDS = {
+    "yy": "%y", "y": "%Y", "MMM": "%b", "MMMM": "%B", "M": "%m", "d": "%d", "D": "%j", "H": "%H",
+    "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "EEEE": "%A", "E": "%a", "Z": "%z",
+    "X": "%z", "z": "%Z",
+}  # fmt: skip
 
 Lines = Iterator[tuple[int, str]]
+Values = Sequence[str | None]
 
 
 @attrs.frozen
 class _Attribute:
+    """A relational attribute, whose values are tables, has no kind."""
+
     name: str
-    kind: str
-    labels: tuple[str | None, ...] = ()
+    kind: Declared | None
+    labels: Values = ()
+    date_pattern: str = ""
 
 
 def is_arff(head: Sequence[str]) -> bool:
@@ -40,7 +59,11 @@ def is_arff(head: Sequence[str]) -> bool:
 def read_arff(text: bytes, name: str) -> Table:
     lines = _content(text)
     attributes = _read_header(lines, name)
-    body = list(lines)
+    body, weights = [], []
+    for number, line in lines:
+        weight = _WEIGHT.search(line, max(len(line) - 100, 0)) if line[-1] == "}" else None
+        body.append((number, line[: weight.start()] if weight else line))
+        weights.append(weight[1] if weight else "1")
     limits.check_shape(name, len(body), len(attributes))
     if any(line.startswith("{") for _, line in body):
         columns = _read_sparse(body, attributes, name)
@@ -49,19 +72,20 @@ def read_arff(text: bytes, name: str) -> Table:
         columns, _ = collect_rows(rows, len(attributes))
     table = Table(
         name=name,
-        names=[attribute.name for attribute in attributes],
+        names=complete_names([attribute.name for attribute in attributes], name),
         columns=columns,
-        details={"format": "ARFF"},
-        nominal=frozenset(a.name for a in attributes if a.kind == "nominal"),
-        numeric=frozenset(a.name for a in attributes if a.kind == "numeric"),
+        source=Source(format="ARFF"),
+        declared={attribute.name: attribute.kind for attribute in attributes if attribute.kind},
+        target_is_last=True,
         lines=np.array([number for number, _ in body], np.intp),
-        commas=False,  # In its numbers, which always have a decimal point.
         line_word="line",
     )
-    for attribute, cells in zip(attributes, columns, strict=True):
-        if attribute.kind == "nominal":
-            _check_declared(table, attribute, cells)
-    return table
+    typed = [_as_declared(table, *pair) for pair in zip(attributes, columns, strict=True)]
+    table = attrs.evolve(table, columns=typed)
+    if set(weights) <= {"1", "1.0"}:
+        return table
+    table = table.with_column("weights", pa.array(weights), "weights")
+    return attrs.evolve(table.declaring(table.roles["weights"], "numeric"), added=frozenset())
 
 
 def _content(text: bytes) -> Lines:
@@ -82,14 +106,16 @@ def _read_header(lines: Lines, name: str) -> list[_Attribute]:
         match = _ATTRIBUTE.fullmatch(line)
         if match is None:
             raise DataError(f"{name}, line {number}: expected @attribute, not {quoted(line)}")
-        column, kind = (_unquoted(match[1]) or "").strip(), match[2].split()[0].lower()
+        column, (kind, *rest) = clean_name(_unquoted(match[1]) or ""), match[2].split(None, 1)
         if kind.startswith("{") and line.endswith("}"):
-            labels = _values(match[2][1:-1], name, number)
-            attributes.append(_Attribute(column, "nominal", tuple(labels)))
-        elif kind in ("numeric", "real", "integer", "string", "date"):
-            attributes.append(
-                _Attribute(column, "text" if kind in ("string", "date") else "numeric")
-            )
+            labels = _fields(match[2][1:-1]) if "," in match[2] else []
+            attributes.append(_Attribute(column, "categorical", [*labels, *_words(match[2][1:-1])]))
+        elif kind.lower() in _KINDS:
+            pattern = _unquoted("".join(rest)) or "yyyy-MM-dd'T'HH:mm:ss"
+            attributes.append(_Attribute(column, _KINDS[kind.lower()], date_pattern=pattern))
+        elif kind.lower() == "relational":
+            attributes.append(_Attribute(column, None))
+            next((line for _, line in lines if line.lower().startswith("@end")), None)
         else:
             raise DataError(
                 f"{name}, line {number}: cannot read the type {quoted(match[2])}; "
@@ -99,42 +125,42 @@ def _read_header(lines: Lines, name: str) -> list[_Attribute]:
 
 
 def _unquoted(text: str) -> str | None:
-    if text[:1] in ("'", '"'):
+    if len(text) > 1 and text[0] == text[-1] in "'\"":
         return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text[1:-1])
-    return None if text.strip() == "?" else text.strip()
+    return None if text.strip() in ("?", "") else text.strip()
 
 
-def _scan(pattern: re.Pattern[str], text: str, name: str, number: int) -> Iterator[re.Match[str]]:
-    position = 0
-    while match := pattern.match(text, position):
-        yield match
-        if not match.groups()[-1]:
-            return
-        position = match.end()
-    raise DataError(
-        f"{name}, line {number}: cannot read {quoted(text[position:])}; check its quotes and commas"
-    )
+def _words(text: str) -> Values:
+    return list(map(_unquoted, _WORD.findall(text)))
 
 
-def _values(text: str, name: str, number: int) -> Sequence[str | None]:
-    if not _SPECIAL.search(text):
-        return text.split(",")
-    return [_unquoted(match[1]) for match in _scan(_VALUE, text, name, number)]
+def _fields(text: str) -> Values:
+    return list(map(_unquoted, _FIELD.findall(" " + text)))
 
 
-def _row(line: str, width: int, name: str, number: int) -> Sequence[str | None]:
-    values = _values(line, name, number)
-    if len(values) == 1 < width:  # Weka also takes tabs and spaces between values.
-        values = list(map(_unquoted, re.findall(rf"{_QUOTED}|[^\s'\"]+", line)))
-    if len(values) == width + 1 and not values[-1]:
-        return values[:-1]
-    if len(values) != width:
-        weighted = "; rows with weights cannot be used" if line.endswith("}") else ""
+def _row(line: str, width: int, name: str, number: int) -> Values:
+    values = _words(line) if _SPECIAL.search(line) else line.split(",")
+    if len(values) != width and len(values := _fields(line)) != width:
         raise DataError(
-            f"{name}, line {number}: the row has {counted(len(values), 'value')}, "
-            f"but the header declares {counted(width, 'attribute')}{weighted}"
+            f"{name}, line {number}: the row has {count_of(len(values), 'value')}, but the header "
+            f"declares {count_of(width, 'attribute')}; check its quotes and commas"
         )
     return values
+
+
+def _sparse_row(line: str, width: int, name: str, number: int) -> list[tuple[int, str | None]]:
+    if not line.startswith("{"):
+        return list(enumerate(_row(line, width, name, number)))
+    words = _words(line[1:-1])
+    positions = [word or "" for word in words[::2]]
+    if not line.endswith("}") or len(words) % 2 or not all(map(str.isdecimal, positions)):
+        raise DataError(
+            f"{name}, line {number}: a sparse row must be pairs of a position and a value, in "
+            "braces; check its quotes and commas, and whether the file is cut short"
+        )
+    if beyond := [each for each in positions if len(each) > 9 or int(each) >= width]:
+        raise DataError(f"{name}, line {number}: there is no attribute {beyond[0]}")
+    return list(zip(map(int, positions), words[1::2], strict=True))
 
 
 def _read_sparse(
@@ -144,20 +170,7 @@ def _read_sparse(
     # What a row omits is zero: for a nominal attribute, its first label.
     texts = [[attribute.labels[0] if attribute.labels else "0"] for attribute in attributes]
     for row, (number, line) in enumerate(body):
-        entries: list[tuple[int, str | None]] = []
-        if not line.startswith("{"):
-            entries = list(enumerate(_row(line, len(attributes), name, number)))
-        elif not line.endswith("}") or re.search(r"}\s*,\s*{[\d.]+}$", line):
-            raise DataError(
-                f"{name}, line {number}: a sparse row must end with its closing brace; "
-                "the file may be cut short, and rows with weights cannot be used"
-            )
-        elif line[1:-1].strip():
-            found = _scan(_ENTRY, line[1:-1], name, number)
-            entries = [(int(match[1]), _unquoted(match[2])) for match in found]
-        for position, value in entries:
-            if position >= len(attributes):
-                raise DataError(f"{name}, line {number}: there is no attribute {position}")
+        for position, value in _sparse_row(line, len(attributes), name, number):
             rows[position].append(row)
             texts[position].append(value)
     columns = []
@@ -168,11 +181,30 @@ def _read_sparse(
     return columns
 
 
-def _check_declared(table: Table, attribute: _Attribute, cells: Cells) -> None:
-    allowed = {*attribute.labels, None, ""}
-    for label in cells.unique().to_pylist():
-        if label not in allowed:
+def _as_declared(table: Table, attribute: _Attribute, cells: Cells) -> Cells:
+    if attribute.kind is None:
+        return pa.array([[text] for text in cells.to_pylist()])
+    if attribute.kind == "dates":
+        return _dates(cells, attribute.date_pattern)
+    if attribute.kind == "categorical":
+        allowed = {*attribute.labels, None}
+        for label in (label for label in cells.unique().to_pylist() if label not in allowed):
             raise DataError(
                 f"{table.place(cells.index(label).as_py(), attribute.name)}: {quoted(label)} is "
                 "not among the attribute's labels; correct it, or declare it in the header"
             )
+    return cells
+
+
+def _dates(cells: Cells, pattern: str) -> Cells:
+    """Timestamps. Text that does not follow its pattern stays, for the general reader of dates."""
+
+    def field(match: re.Match[str]) -> str:
+        return match[1] or _DATE_FIELDS.get(match[0]) or _DATE_FIELDS.get(match[0][0], match[0])
+
+    form = re.sub(r"'([^']+)'|([A-Za-z])\2*", field, pattern)
+    try:
+        moments = [text and datetime.datetime.strptime(text, form) for text in cells.to_pylist()]
+        return pa.array(moments, pa.timestamp("us"))
+    except (ValueError, re.error, pa.ArrowException):
+        return cells

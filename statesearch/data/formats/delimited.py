@@ -7,25 +7,34 @@ which can skip comments and tell on which line a fault lies.
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from statesearch.csv_writer import FORMULA_START
 from statesearch.data import limits
+from statesearch.data.cells.missing import AMONG_LABELS
 from statesearch.data.cells.numbers import resembles_number
 from statesearch.data.formats.dialect import Dialect, QuoteError, detect_dialect
 from statesearch.data.formats.text import first_lines
 from statesearch.data.layout.header import filled, find_layout, is_comment
-from statesearch.data.messages import counted, quoted, setting
+from statesearch.data.layout.trimming import trim
+from statesearch.data.messages import quoted, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import Cells, Table
+from statesearch.data.table import Cells, Source, Table, is_text
 from statesearch.errors import DataError
+from statesearch.notices import Notice
+from statesearch.text import count_of
 
 _HEAD_LINES = 1000
+# From this size on, numbers are parsed with the file: their text would take twice their room.
+_MANY_CELLS = 1_000_000
+_TYPED_ROWS = 50
 _BLOCK = 1 << 18
 _BATCH_CELLS = 1_000_000
 # R quotes a row's number, as it is a name, and no other number.
@@ -50,26 +59,39 @@ def read_delimited(
     offset = sum(len(line.encode()) for line in head[:skipped])
     n_lines = _count_lines(text, offset)
     limits.check_shape(name, n_lines, layout.width)
-    notes: list[str] = []
-    columns = _parse_regular(text, offset, n_lines, dialect, layout.width)
+    names = layout.names or [""] * layout.width
+    columns, decimal = None, None
+    if n_lines * layout.width >= _MANY_CELLS and not options.verbatim:
+        body = [record for record in records[layout.start :] if len(record) == layout.width]
+        types, decimal = _number_types(body[:_TYPED_ROWS], dialect, options.decimal)
+        types = {i: kind for i, kind in types.items() if names[i] not in mentioned}
+        if types:
+            columns = _parse_regular(text, offset, n_lines, dialect, layout.width, types, decimal)
+    abridged, notes = columns is not None, list(layout.notices)
+    columns = columns or _parse_regular(text, offset, n_lines, dialect, layout.width, {}, None)
     line_numbers = np.arange(n_lines) + skipped + 1
     if columns is None:
         rows = _careful_rows(text, offset, skipped, dialect, layout.width, name, notes)
         columns, line_numbers = collect_rows(rows, layout.width)
-    return Table(
+    if b"'" in text:
+        names, columns = _unguarded(pa.array(names)).to_pylist(), list(map(_unguarded, columns))
+    table = Table(
         name=name,
-        names=layout.names or [""] * layout.width,
+        names=names,
         columns=columns,
-        details={
-            "format": "aligned text" if dialect.aligned else "delimited text",
-            "delimiter": dialect.delimiter,
-            "header": layout.names is not None,
-        },
+        source=Source(
+            format="aligned text" if dialect.aligned else "delimited text",
+            delimiter=dialect.delimiter,
+            header=layout.names is not None,
+        ),
         commas=text.find(dialect.quote.encode() if dialect.delimiter == "," else b",", offset) >= 0,
+        abridged=abridged,
+        decimal=decimal if abridged else None,
         lines=line_numbers,
         line_word="line",
-        notices=(*layout.notices, *notes),
+        notices=tuple(notes),
     )
+    return trim(table, options)
 
 
 def collect_rows(
@@ -86,6 +108,31 @@ def collect_rows(
     return [pa.chunked_array(chunk, pa.string()) for chunk in chunks], np.array(numbers, np.intp)
 
 
+def _unguarded(cells: Cells) -> Cells:
+    """Without the apostrophe that keeps a spreadsheet from running text as a formula."""
+    if not is_text(cells):
+        return cells
+    return pc.replace_substring_regex(cells, f"^'({FORMULA_START})", r"\1")
+
+
+def _number_types(
+    rows: Sequence[Sequence[str]], dialect: Dialect, decimal: str | None
+) -> tuple[dict[int, Any], str | None]:
+    """The columns whose first cells are plain numbers, and the decimal mark if they settle it."""
+    texts = ["\n".join(cells) + "\n" for cells in zip(*rows, strict=True)]
+    for mark in decimal or ".,".replace(dialect.delimiter, ""):
+        number = re.compile(
+            rf"(?:(?:-?(?:0|[1-9]\d{{0,14}})(?:[{mark}]\d+)?(?:e[-+]?\d+)?|NA)?\n)*+"
+        )
+        plain = [position for position, text in enumerate(texts) if number.fullmatch(text)]
+        # Unlike a mark that may group thousands
+        settles = re.compile(rf"[{mark}](?!\d{{3}}\n)|(?<!\d)0[{mark}]")
+        if decimal or any(settles.search(texts[position]) for position in plain):
+            return dict.fromkeys(plain, pa.float64()), mark
+    whole = re.compile(r"(?:(?:0|-?[1-9]\d*|NA)?\n)*+")
+    return {i: pa.int64() for i, text in enumerate(texts) if whole.fullmatch(text)}, None
+
+
 def _without_quotes_if_comment(line: str) -> str:
     return line.replace('"', "") if line.startswith("# ") and line.count('"') % 2 else line
 
@@ -100,9 +147,15 @@ def _count_lines(text: bytes, offset: int) -> int:
 
 
 def _parse_regular(
-    text: bytes, offset: int, n_lines: int, dialect: Dialect, width: int
+    text: bytes,
+    offset: int,
+    n_lines: int,
+    dialect: Dialect,
+    width: int,
+    types: Mapping[int, Any],
+    decimal: str | None,
 ) -> list[Cells] | None:
-    """The columns; None if the file needs more care."""
+    """The columns, as text unless `types` has them; None if the file needs more care."""
     quote = dialect.quote.encode()
     if dialect.aligned or dialect.escape or not n_lines:
         return None
@@ -126,7 +179,10 @@ def _parse_regular(
                 delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                column_types={str(i): types.get(i, pa.string()) for i in range(width)},
+                null_values=list(AMONG_LABELS),
+                decimal_point=decimal or ".",
+                check_utf8=False,
             ),
             # The default pool touches more memory than it is asked for, and keeps it.
             memory_pool=pa.system_memory_pool(),
@@ -143,7 +199,7 @@ def _careful_rows(
     dialect: Dialect,
     width: int,
     name: str,
-    notes: list[str],
+    notes: list[Notice],
 ) -> Iterator[tuple[int, list[str]]]:
     stream = io.BytesIO(text)
     stream.seek(offset)
@@ -178,7 +234,8 @@ def _careful_rows(
             "it; the file may be cut short. Inside quotes, write a quote twice"
         ) from error
     if short:
-        notes.append(f"skipped the notes below the table, from {quoted(' '.join(short[1]))}")
+        first = quoted(" ".join(short[1]))
+        notes.append(Notice(f"skipped the notes below the table, from {first}", "skipped"))
 
 
 def _could_be_note(record: list[str], width: int, after_gap: bool) -> bool:
@@ -194,6 +251,6 @@ def _wrong_width(name: str, line: int, record: list[str], width: int) -> DataErr
     else:
         cause = "too few; the file may be cut short, and a missing value needs an empty cell or NA"
     return DataError(
-        f"{name}, line {line}: the row has {counted(len(record), 'cell')} where the table has "
+        f"{name}, line {line}: the row has {count_of(len(record), 'cell')} where the table has "
         f"{width:,}: {cause}. If the delimiter was mistaken, set {setting('delimiter')}"
     )

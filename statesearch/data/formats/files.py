@@ -14,13 +14,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import attrs
-import pyarrow as pa
 
 from statesearch.data import limits
 from statesearch.data.examples import EXAMPLES
-from statesearch.data.formats import arff, delimited, matrices, text, workbook
-from statesearch.data.formats.memory import read_arrow
-from statesearch.data.messages import listed, setting
+from statesearch.data.formats import arff, columnar, delimited, matrices, text, workbook
+from statesearch.data.messages import listed, nearest, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Table
 from statesearch.errors import (
@@ -29,7 +27,6 @@ from statesearch.errors import (
     MissingFileError,
     OptionError,
     StateSearchError,
-    suggest,
 )
 
 _CHUNK = 1 << 26
@@ -37,6 +34,23 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
     "bzip2": (rb"BZh\d1AY", bz2.open),
     "xz": (rb"\xfd7zXZ", lzma.open),
+}
+_MAGICS = {
+    "zip": rb"PK\x03\x04|PK\x05\x06",
+    "Excel": rb"\xd0\xcf\x11\xe0",
+    "Parquet": rb"PAR1[\x00-\x08\x0e-\x1f]",
+    "Arrow": rb"ARROW1\0|\xff\xff\xff\xff",
+    ".npy": rb"\x93NUMPY",
+    # Version 4 has no mark. It starts with five small integers, in either byte order, and a name.
+    "MATLAB": rb"MATLAB \d\.\d MAT-file|(?:.\0\0\0.{8}[\0\1]\0\0\0[^\0]\0\0\0"
+    rb"|\0\0[\3\4].{9}\0\0\0[\0\1]\0\0\0[^\0])[A-Za-z]",
+}
+_BINARY_READERS: dict[str, Callable[[bytes, str], Table]] = {
+    "Parquet": columnar.read_parquet,
+    "Arrow": columnar.read_batches,
+    ".npy": matrices.read_npy,
+    ".npz": matrices.read_npz,
+    "MATLAB": matrices.read_mat,
 }
 _NO_TABLES = {
     "a PDF document": rb"%PDF-",
@@ -54,13 +68,19 @@ def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> 
     if isinstance(source, str | os.PathLike) and source != "-":
         path = Path(os.path.expanduser(source))
     name = path.name if path else "standard input" if source == "-" else "data"
-    raw, identity = _read_bytes(source, path, name)
-    details: dict[str, str | bool] = {}
+    if path and os.path.isdir(path):
+        return _read_folder(path, name)
+    raw, status = _read_bytes(source, path, name)
+    stored: dict[str, Any] = {"path": path and path.resolve()}
+    if status:
+        stored |= {"identity": (status.st_dev, status.st_ino), "modified": status.st_mtime_ns}
+    if not (path and status and status.st_size):  # A stream cannot be read a second time.
+        options = attrs.evolve(options, verbatim=True)
     for compression, (magic, opener) in _COMPRESSIONS.items():
         if re.match(magic, raw):
             with _damage(name, compression):
                 raw = _unpack(opener(io.BytesIO(raw)), name)
-            details["compression"] = compression
+            stored["compression"] = compression
     kind = _binary_format(raw)
     if kind == "zip":
         with _damage(name, "zip or Excel"):
@@ -69,22 +89,27 @@ def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> 
         raise OptionError(f"{setting('sheet')} is for workbooks, and {name} is none")
     if kind:
         with _damage(name, kind):
-            table = _read_binary(kind, raw, name, options, mentioned)
-    else:
-        _refuse_other_formats(raw, name)
-        raw, details["encoding"] = text.as_utf8(raw, name, options.encoding)
-        table = _read_text(raw, name, options, mentioned)
-        if not options.encoding and not re.match("ascii|utf", str(details["encoding"])):
-            table = table.noting(
-                f"the text is not Unicode and was read as {details['encoding']}; "
-                f"if letters look wrong, set {setting('encoding')}"
-            )
-    return attrs.evolve(
-        table, details={**table.details, **details}, path=path and path.resolve(), identity=identity
-    )
+            if kind == "Excel":
+                return workbook.read_workbook(raw, name, options, mentioned).with_source(**stored)
+            return _BINARY_READERS[kind](raw, name).with_source(**stored)
+    _refuse_other_formats(raw, name)
+    raw, encoding = text.as_utf8(raw, name, options.encoding)
+    table = _read_text(raw, name, options, mentioned).with_source(encoding=encoding, **stored)
+    if options.encoding or encoding.startswith(("ascii", "utf")):
+        return table
+    advice = f"if letters look wrong, set {setting('encoding')}"
+    return table.noting(f"the text is not Unicode and was read as {encoding}; {advice}", "encoding")
 
 
-def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, tuple[int, int] | None]:
+def _read_folder(path: Path, name: str) -> Table:
+    shallow = (file for depth in ("*", "*=*/**/*") for file in path.glob(f"{depth}.p*q*"))
+    if not any(shallow):
+        raise FileError(f"cannot read {path}: it is a folder, and holds no Parquet files")
+    with _damage(name, "Parquet"):
+        return columnar.read_parquet(path, name).with_source(path=path.resolve())
+
+
+def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, os.stat_result | None]:
     try:
         with contextlib.ExitStack() as stack:
             stream: Any = sys.stdin if source == "-" else source
@@ -95,18 +120,17 @@ def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, tuple
                     "nothing is piped into standard input; pipe a table, or name a file"
                 )
             stream = getattr(stream, "buffer", stream)
-            size, identity = 0, None
+            status = None
             with contextlib.suppress(io.UnsupportedOperation, AttributeError):
                 status = os.fstat(stream.fileno())
-                size, identity = status.st_size, (status.st_dev, status.st_ino)
-            limits.check_bytes(name, size)
+            limits.check_bytes(name, size := status.st_size if status else 0)
             if size and path is not None:
-                return stream.read(), identity
+                return stream.read(), status
             content = io.BytesIO()
             while chunk := stream.read(_CHUNK >> 4):
                 content.write(chunk.encode() if isinstance(chunk, str) else chunk)
                 limits.check_bytes(name, content.tell())
-            return content.getvalue(), identity
+            return content.getvalue(), status
     except FileNotFoundError:
         raise MissingFileError(_not_found(str(source), path or Path())) from None
     except StateSearchError:
@@ -122,9 +146,8 @@ def _not_found(source: str, path: Path) -> str:
     known = [] if path.suffix or len(path.parts) > 1 else list(EXAMPLES)
     what = "file or example set" if known else "file"
     with contextlib.suppress(OSError):
-        hint = suggest(path.name, [*known, *os.listdir(path.parent)])
-        if hint.endswith("?"):
-            return f"no {what} {source}; {hint}"
+        if hint := nearest(path.name, [*known, *os.listdir(path.parent)]):
+            return f"no {what} {source}{hint}"
     return f"no {what} {source}" + (f"; the example sets are {', '.join(known)}" if known else "")
 
 
@@ -136,11 +159,6 @@ def _damage(name: str, kind: str) -> Iterator[None]:
     except (StateSearchError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
-        if "allow_pickle" in str(error):
-            raise DataError(
-                f"{name} holds Python objects, which are never opened because that can run code; "
-                "save arrays of numbers or strings"
-            ) from error
         raise DataError(
             f"cannot read {name} as {kind}: it may be damaged or cut short ({str(error)[:200]})"
         ) from error
@@ -167,15 +185,7 @@ def _unpack(stream: IO[bytes], name: str) -> bytes:
 
 
 def _binary_format(raw: bytes) -> str | None:
-    magics = {
-        "zip": rb"PK\x03\x04|PK\x05\x06",
-        "Excel": rb"\xd0\xcf\x11\xe0",
-        "Parquet": rb"PAR1[\x00-\x08\x0e-\x1f]",
-        "Arrow": rb"ARROW1\0",
-        ".npy": rb"\x93NUMPY",
-        "MATLAB": rb"MATLAB \d\.\d MAT-file",
-    }
-    return next((kind for kind, magic in magics.items() if re.match(magic, raw)), None)
+    return next((kind for kind, magic in _MAGICS.items() if re.match(magic, raw, re.DOTALL)), None)
 
 
 def _look_into_zip(raw: bytes, name: str) -> tuple[str | None, bytes]:
@@ -199,32 +209,9 @@ def _look_into_zip(raw: bytes, name: str) -> tuple[str | None, bytes]:
     return kind, content
 
 
-def _read_binary(
-    kind: str, raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]
-) -> Table:
-    if kind == "Excel":
-        return workbook.read_workbook(raw, name, options, mentioned)
-    if kind == "Parquet":
-        from pyarrow import parquet
-
-        file = parquet.ParquetFile(pa.BufferReader(raw))
-        limits.check_shape(name, file.metadata.num_rows, file.metadata.num_columns)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        limits.check_bytes(name, sum(group.total_byte_size for group in groups))
-        return read_arrow(file.read(), name, kind)
-    if kind == "Arrow":
-        file = pa.ipc.open_file(pa.BufferReader(raw))
-        batches, size = [], 0
-        for batch in map(file.get_batch, range(file.num_record_batches)):
-            batch.validate(full=True)
-            batches.append(batch)
-            limits.check_bytes(name, size := size + batch.nbytes)
-        return read_arrow(pa.Table.from_batches(batches, file.schema), name, kind)
-    readers = {".npy": matrices.read_npy, ".npz": matrices.read_npz, "MATLAB": matrices.read_mat}
-    return readers[kind](raw, name)
-
-
 def _refuse_other_formats(raw: bytes, name: str) -> None:
+    if name.startswith("~$"):
+        raise DataError(f"{name} is the lock that Excel keeps on an open workbook; name {name[2:]}")
     for what, start in _NO_TABLES.items():
         if re.match(start, raw[:1000].removeprefix(b"\xef\xbb\xbf")):
             raise DataError(f"{name} is no table: it is {what}. Export the data as CSV")

@@ -1,18 +1,18 @@
-"""Tables that are in memory already: arrays, sparse matrices, frames and dictionaries."""
+"""Tables that are in memory already: arrays, sparse matrices, frames, dictionaries, data sets."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+import numbers
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
 from statesearch.data import limits
-from statesearch.data.cells.numbers import to_floats
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
-from statesearch.data.table import Cells, Table, unnamed
+from statesearch.data.table import Cells, Declared, Role, Source, Table, complete_names, unnamed
 from statesearch.errors import DataError, OptionTypeError
 
 NAME = "data"
@@ -20,191 +20,240 @@ NAME = "data"
 
 def read_object(source: Any) -> Table:
     if isinstance(source, Mapping):
-        return _from_columns(list(map(str, source)), list(source.values()), "dictionary")
-    if isinstance(source, np.ndarray | list | tuple) or hasattr(source, "toarray"):
-        return read_array(source, NAME)
-    if isinstance(source, pa.Table | pa.RecordBatch):
-        return read_arrow(source, NAME, "Arrow table")
-    if hasattr(type(source), "columns") or hasattr(source, "__arrow_c_stream__"):
-        return _from_frame(source)
-    if hasattr(source, "__array__"):
-        return read_array(source, NAME)
-    raise OptionTypeError(
-        f"cannot read a table from {type(source).__name__}; give a path, an example set's name, "
-        "a data frame or a 2-D array"
-    )
+        table = read_columns(list(source), list(source.values()), "dictionary")
+    elif hasattr(source, "iloc") and hasattr(source, "columns"):
+        table = _read_pandas(source)
+    elif hasattr(type(source), "columns") or hasattr(source, "__arrow_c_stream__"):
+        source, arrow = _collect(source)
+        table = read_arrow(arrow, NAME, "data frame")
+    elif isinstance(source, list | tuple) or any(
+        hasattr(source, method) for method in ("__array__", "toarray")
+    ):
+        table = read_array(source, NAME, "array")
+    else:
+        raise OptionTypeError(
+            f"cannot read a table from {type(source).__name__}; give a path, an example set's "
+            "name, a data frame or a 2-D array"
+        )
+    return attrs.evolve(table, given=source)
 
 
-def read_array(array: Any, name: str) -> Table:
+def read_array(array: Any, name: str, format: str) -> Table:
     if hasattr(array, "toarray") and array.ndim == 2:
         limits.check_shape(name, *array.shape)
         if hasattr(array, "check_format"):
             array.check_format()  # A damaged file's indices would write outside the array.
-        array = array.toarray(order="F")
-    if np.ma.isMaskedArray(array):
-        array = np.ma.filled(array.astype(float if array.dtype.kind in "fiub" else object), np.nan)
+        array = array.toarray(order="C")
+    if hasattr(array, "filled"):  # A masked array
+        array = array.astype(float if array.dtype.kind in "fiub" else object).filled(np.nan)
     # Lists go through objects, or one word would turn their numbers into text.
     try:
         array = np.asarray(array, dtype=object if isinstance(array, list | tuple) else None)
     except ValueError as error:
         raise DataError(f"{name} is no table: its parts differ in shape") from error
     if array.dtype.names and array.ndim == 1:
-        names = list(array.dtype.names)
-        return attrs.evolve(
-            _from_columns(names, [array[n] for n in names], "array"), name=name, whole=True
-        )
+        fields = array.dtype.names
+        table = read_columns(fields, [array[field] for field in fields], format)
+        return attrs.evolve(table, name=name, whole=True)
     if array.ndim != 2:
         raise DataError(
             f"{name} has the shape {array.shape}, but a table needs two dimensions: "
             "rows of equal length, with a value for each column"
         )
     limits.check_shape(name, *array.shape)
+    names = unnamed(array.shape[1])
     if array.dtype == bool:
         array = array.view(np.uint8)
+    matrix = array if array.dtype.kind in "fiu" else None
     return Table(
         name=name,
-        names=[unnamed(position) for position in range(array.shape[1])],
-        columns=[as_cells(column, unnamed(i)) for i, column in enumerate(array.T)],
-        details={"format": "array", "header": False},
+        names=names,
+        columns=list(map(as_cells, array.T, names) if matrix is None else array.T),
+        source=Source(format=format, header=False),
         whole=True,
+        target_is_last=True,
+        matrix=matrix,
     )
 
 
-def read_arrow(frame: Any, name: str, kind: str) -> Table:
+def read_arrow(frame: Any, name: str, format: str) -> Table:
     limits.check_shape(name, frame.num_rows, frame.num_columns)
-    # pandas stores its index as the last columns, where it would pass for the target.
+    # pandas stores its index as the last columns. In front, it is known for what it is.
     index = (frame.schema.pandas_metadata or {}).get("index_columns", [])
     names = frame.schema.names
     order = sorted(range(len(names)), key=lambda i: names[i] not in index)
-    table = _from_columns([names[i] for i in order], [frame.column(i) for i in order], kind)
-    return attrs.evolve(table, name=name)
+    return read_columns([names[i] for i in order], [frame.column(i) for i in order], format, name)
+
+
+def read_columns(
+    keys: Sequence[Hashable], columns: Sequence[Any], format: str, name: str = NAME
+) -> Table:
+    names = complete_names(list(map(str, keys)), name)
+    cells = list(map(as_cells, columns, names))
+    for each, column in zip(names, cells, strict=True):
+        if len(column) != len(cells[0]):
+            raise DataError(
+                f"column {quoted(each)} has {len(column):,} values, "
+                f"but {quoted(names[0])} has {len(cells[0]):,}"
+            )
+    given = dict(zip(names, columns, strict=True))
+    return Table(
+        name=name,
+        names=names,
+        columns=cells,
+        source=Source(format=format),
+        declared={each: kind for each in names if (kind := declared_kind(given[each]))},
+        given_columns=given,
+        keys={each: key for each, key in zip(names, keys, strict=True) if each != key},
+    )
 
 
 def read_dataset(data: Dataset) -> Table:
     """The table that a `Dataset`'s numbers stand for."""
-    columns = [
-        decoded(data.X[:, position], feature.categories)
-        for position, feature in enumerate(data.features)
-    ]
-    nominal = [feature.name for feature in data.features if feature.categories]
-    return Table(
+    labels = {feature.name: feature.categories for feature in data.features}
+    labels[data.target] = data.classes
+    columns = list(map(decoded, [*data.X.T, data.y], labels.values()))
+    table = Table(
         name=data.name,
-        names=[*data.feature_names, data.target],
-        columns=[*columns, decoded(data.y, data.classes)],
-        details=data.origin.details,
-        nominal=frozenset(nominal + [data.target] * bool(data.classes)),
+        names=list(labels),
+        columns=columns,
+        source=data.origin.source,
+        declared={name: "categorical" if each else "numeric" for name, each in labels.items()},
+        labels={name: each for name, each in labels.items() if each},
+        roles={"target": data.target},
         whole=True,
-        path=data.origin.path,
-        identity=data.origin.identity,
+        keys=data.origin.keys,
     )
+    roles: list[Role] = ["row_groups", "time", "weights"]
+    for role in roles:
+        if (values := getattr(data, role)) is not None:
+            known = data.role_columns.get(role)
+            categories = known.categories if known else ()
+            table = table.with_column(role, decoded(values, categories), role)
+            if categories:
+                table = table.declaring(table.roles[role], "categorical", categories)
+    return table
 
 
 def as_cells(values: Any, name: str) -> Cells:
-    """Any sequence as NumPy numbers, Arrow text, Arrow dates, or Arrow's nested values."""
-    if not isinstance(values, pa.Array | pa.ChunkedArray):
-        if hasattr(values, "to_arrow"):
-            return as_cells(values.to_arrow(), name)
-        if hasattr(values, "toarray"):
-            values = values.toarray()
-        # pandas' own types have no NumPy twin, but convert to Arrow.
-        if isinstance(getattr(values, "dtype", None), np.dtype) or not hasattr(values, "dtype"):
-            values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
-            if values.ndim == 2 and values.shape[1] == 1:
-                values = values[:, 0]
-            if values.ndim != 1:
-                raise DataError(
-                    f"{quoted(name)} must have one value for each row, "
-                    f"but has the shape {values.shape}"
-                )
-            if values.dtype.kind in "fiu":
-                return values
-            if values.dtype.kind == "c":
-                raise DataError(
-                    f"Complex data not supported: split {quoted(name)} into two columns"
-                )
-        values = _as_arrow(values)
-    kind = values.type
-    if pa.types.is_dictionary(kind):
-        return as_cells(values.cast(kind.value_type), name)
-    if pa.types.is_integer(kind) and not values.null_count:
-        return values.to_numpy()
-    if pa.types.is_float32(kind):
-        return values.to_numpy(zero_copy_only=False)
-    if pa.types.is_floating(kind) or pa.types.is_null(kind):
-        return to_floats(values)
-    if pa.types.is_duration(kind):
-        return values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
-    if pa.types.is_temporal(kind) or pa.types.is_nested(kind):
-        return values
-    try:
-        # Integers with gaps and decimals go as text, which loses no digit.
-        return values.cast(pa.string())
-    except pa.ArrowException:
-        return values
-
-
-def _as_arrow(values: Any) -> Cells:
-    try:
-        if values.dtype != object or len(set(map(type, values)) - {type(None)}) < 2:
-            array = pa.array(values, from_pandas=True)
-            # pandas' intervals and periods are labels, which only pandas can spell.
-            if not isinstance(getattr(array.type, "value_type", array.type), pa.ExtensionType):
-                return array
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        pass
-    if all(value is None or type(value) in (int, float) for value in values):
-        return pa.array([None if value is None else float(value) for value in values])
-    return pa.array(list(map(cell_text, values)), pa.string())
+    """Any sequence as a table's column."""
+    if hasattr(values, "to_arrow"):
+        values = values.to_arrow()
+    if hasattr(values, "toarray"):
+        values = values.toarray()
+    if hasattr(getattr(values, "dtype", None), "fill_value"):  # pandas' sparse columns
+        values = np.asarray(values)
+    # pandas' own types have no NumPy twin, but convert to Arrow.
+    has_own_type = hasattr(values, "dtype") and not isinstance(values.dtype, np.dtype)
+    if has_own_type or hasattr(values, "null_count"):
+        return _through_arrow(values)
+    values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise DataError(
+            f"{quoted(name)} must have one value for each row, but has the shape {values.shape}"
+        )
+    if values.dtype.kind == "c":
+        raise DataError(f"Complex data not supported: split {quoted(name)} into two columns")
+    if values.dtype == object:
+        return _from_objects(values)
+    return values if values.dtype.kind in "fiubU" else _through_arrow(values)
 
 
 def cell_text(value: object) -> str | None:
-    if value is None or (isinstance(value, float) and value != value):
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if isinstance(value, float | np.floating):
+        return None if value != value else str(value).removesuffix(".0")
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    if isinstance(value, datetime.timedelta):
-        return str(value.total_seconds())
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return str(value.total_seconds() if isinstance(value, datetime.timedelta) else value)
 
 
-def is_declared_nominal(values: Any) -> bool:
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return bool(pa.types.is_dictionary(values.type))
-    return str(getattr(values, "dtype", "")).lower().startswith(("categor", "enum"))
+def declared_kind(values: Any) -> Declared | None:
+    kind = getattr(values, "dtype", None) or getattr(values, "type", "")
+    if isinstance(kind, np.dtype):
+        return None
+    return "categorical" if str(kind).lower().startswith(("categor", "enum", "dict")) else None
 
 
-def _from_frame(frame: Any) -> Table:
+def decoded(codes: NDArray[Any], labels: Sequence[str]) -> Cells:
+    """Codes as their labels. Numbers, which have none, stay."""
+    if not labels:
+        return codes
+    return np.array([*labels, None], object)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
+def _read_pandas(frame: Any) -> Table:
+    keys, kinds = frame.columns.tolist(), set(frame.dtypes)
+    kind = kinds.pop() if len(kinds) == 1 else None
+    # Taking a wide frame apart column by column is slow.
+    matrix = frame.to_numpy() if isinstance(kind, np.dtype) and kind.kind in "fiu" else None
+    columns = [column for _, column in frame.items()] if matrix is None else list(matrix.T)
+    table = read_columns(keys, columns, "data frame")
+    if keys != list(range(len(keys))):
+        return table
+    table = table.with_source(header=False)
+    return attrs.evolve(table, whole=True, target_is_last=True, matrix=matrix)
+
+
+def _collect(frame: Any) -> tuple[Any, Any]:
+    """A frame that is not lazy, and its Arrow table."""
     import narwhals
 
-    if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        # Not through narwhals, which refuses repeated names before they can be reported.
-        named = list(frame.items())
-        table = _from_columns([str(n) for n, _ in named], [c for _, c in named], "data frame")
-        return attrs.evolve(table, whole=list(frame.columns) == list(range(len(named))))
+    if hasattr(frame, "num_rows") and hasattr(frame, "schema"):
+        return frame, frame
     wrapped = narwhals.from_native(frame, pass_through=True)
     if isinstance(wrapped, narwhals.LazyFrame):
         wrapped = wrapped.collect()
     if not isinstance(wrapped, narwhals.DataFrame):
         raise OptionTypeError(f"cannot read a table from {type(frame).__name__}; give a data frame")
-    return read_arrow(wrapped.to_arrow(), NAME, "data frame")
+    return wrapped.to_native(), wrapped.to_arrow()
 
 
-def _from_columns(names: Sequence[str], columns: Sequence[Any], kind: str) -> Table:
-    cells = [as_cells(column, name) for name, column in zip(names, columns, strict=True)]
-    for name, column in zip(names, cells, strict=True):
-        if len(column) != len(cells[0]):
-            raise DataError(
-                f"column {quoted(name)} has {len(column):,} values, "
-                f"but {quoted(names[0])} has {len(cells[0]):,}"
-            )
-    nominal = (n.strip() for n, c in zip(names, columns, strict=True) if is_declared_nominal(c))
-    return Table(
-        name=NAME, names=names, columns=cells, details={"format": kind}, nominal=frozenset(nominal)
-    )
-
-
-def decoded(values: Any, labels: Sequence[str]) -> Cells:
-    if not labels:
+def _from_objects(values: NDArray[Any]) -> Cells:
+    types = set(map(type, values))
+    present = types - {type(None)}
+    if bool not in present and all(issubclass(each, numbers.Real) for each in present):
+        found = np.array(values.tolist())
+        return found if found.dtype.kind in "iu" else values.astype(np.float64)
+    if present == {str}:
         return values
-    codes = pa.array(np.nan_to_num(values).astype(np.int32), mask=np.isnan(values))
-    return pa.array(labels, pa.string()).take(codes)
+    if types <= {bool, np.bool_}:
+        return values.astype(bool)
+    return _through_arrow(values) if len(present) == 1 else _as_texts(values)
+
+
+def _as_texts(values: Any) -> Cells:
+    return np.array(list(map(cell_text, values)), object)
+
+
+def _through_arrow(values: Any) -> Cells:
+    import pyarrow as pa
+
+    cells = values
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        try:
+            cells = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            return _as_texts(values)
+        # pandas' intervals and periods are labels, which only pandas can spell.
+        if isinstance(getattr(cells.type, "value_type", cells.type), pa.ExtensionType):
+            return _as_texts(values)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    kind = cells.type
+    is_complete = (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not cells.null_count
+    if is_complete or pa.types.is_floating(kind):
+        return cells.to_numpy(zero_copy_only=False)
+    if pa.types.is_duration(kind):
+        return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+    if pa.types.is_null(kind):
+        return np.full(len(cells), np.nan)
+    if str(kind).removeprefix("large_").startswith(("string", "binary")):
+        try:
+            return cells.cast(pa.string())
+        except pa.ArrowException:  # Bytes that are no text
+            return cells
+    return cells

@@ -10,8 +10,10 @@ from statesearch.data import limits
 from statesearch.data.messages import setting
 from statesearch.errors import DataError
 
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp932", "gb18030", "euc_kr"]
+_ENCODINGS = [
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32",
+    "cp1252", "cp1250", "cp1251", "cp1253", "cp932", "gb18030", "euc_kr",
+]  # fmt: skip
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 _PROBE = 4096
 
@@ -53,18 +55,12 @@ def first_lines(text: bytes, name: str, most: int) -> list[str]:
 
 
 def _detect(raw: bytes, name: str) -> str:
-    # Digits say nothing about an encoding, and drown the few words that do.
-    sample = raw[:_PROBE]
-    if sample.count(b"\0") < 3 and not sample.startswith(
-        (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    ):
-        letters = raw.translate(None, b"0123456789.-")
-        runs = itertools.islice(re.finditer(rb"[\x80-\xff][\x40-\xff]*", letters), 1000)
-        sample = b" ".join(
-            re.split(rb"[^A-Za-z]", letters[max(run.start() - 20, 0) : run.start()])[-1] + run[0]
-            for run in runs
-        )
-    found = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS, compat_names=False)
+    # Digits say nothing about an encoding, and drown the few words that do. In UTF-16, whose
+    # digits come with a zero byte, they must stay.
+    text = raw[:_PROBE] if b"\0" in raw[:_PROBE] else raw.translate(None, b"0123456789.,;-\r\n")
+    found = chardet.detect(
+        text, max_bytes=len(text), include_encodings=_ENCODINGS, compat_names=False
+    )
     if found["encoding"] is None:
         raise _not_text(name)
     return codecs.lookup(found["encoding"]).name

@@ -12,6 +12,7 @@ import numpy as np
 from python_calamine import (
     CalamineWorkbook,
     MergedCellsNotSupported,
+    PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -19,10 +20,12 @@ from python_calamine import (
 from statesearch.data import limits
 from statesearch.data.formats.memory import as_cells, cell_text
 from statesearch.data.layout.header import find_layout
+from statesearch.data.layout.trimming import trim
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import Table
+from statesearch.data.table import Source, Table, as_arrow
 from statesearch.errors import DataError, OptionError, suggest
+from statesearch.notices import Notice
 
 _HEAD_ROWS = 300
 _EXTENT = re.compile(rb'dimension ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
@@ -40,7 +43,15 @@ def check_extents(archive: zipfile.ZipFile, name: str) -> None:
 
 
 def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
-    book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    except Exception as error:
+        # Encrypted, a workbook of today is a file of the old kind that holds this one stream.
+        if isinstance(error, PasswordError) or "EncryptedPackage".encode("utf-16-le") in raw:
+            raise DataError(
+                f"{name} is locked: it is protected by a password; save a copy without one"
+            ) from error
+        raise
     sheet, notices = _choose_sheet(book, name, options.sheet)
     if sheet.start is None:
         raise DataError(f"sheet {quoted(sheet.name)} of {name} is empty")
@@ -52,17 +63,20 @@ def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collec
     with contextlib.suppress(MergedCellsNotSupported):
         _spread_merged(rows, sheet, layout.start)
     body = rows[layout.start :]
-    return Table(
+    table = Table(
         name=name,
         names=layout.names or [""] * layout.width,
         columns=[
-            as_cells([None if row[position] == "" else row[position] for row in body], name)
+            as_arrow(
+                as_cells([None if row[position] == "" else row[position] for row in body], name)
+            )
             for position in range(layout.width)
         ],
-        details={"format": "workbook", "sheet": sheet.name, "header": layout.names is not None},
+        source=Source(format="workbook", sheet=sheet.name, header=layout.names is not None),
         lines=numbers[layout.start :],
         notices=notices + layout.notices,
     )
+    return trim(table, options)
 
 
 def _spread_merged(rows: list[list[Any]], sheet: Any, start: int) -> None:
@@ -74,7 +88,7 @@ def _spread_merged(rows: list[list[Any]], sheet: Any, start: int) -> None:
                 row[column] = rows[first][column]
 
 
-def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, tuple[str, ...]]:
+def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, tuple[Notice, ...]]:
     sheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
     titles = [about.name for about in sheets]
     open_sheet = functools.partial(_open_sheet, book)
@@ -97,7 +111,7 @@ def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, 
         f"read the largest sheet, {quoted(chosen.name)}, and not {listed(others)}; "
         f"{setting('sheet')} chooses another"
     )
-    return chosen, (notice,) if others else ()
+    return chosen, (Notice(notice, "sheet"),) if others else ()
 
 
 def _open_sheet(book: Any, title: str) -> Any:

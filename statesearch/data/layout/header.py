@@ -10,9 +10,11 @@ import attrs
 from statesearch.data.cells.dates import resembles_date
 from statesearch.data.cells.missing import is_missing
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.messages import counted, quoted, setting
-from statesearch.data.target import USUAL_NAMES
+from statesearch.data.layout import USUAL_TARGETS
+from statesearch.data.messages import quoted, setting
 from statesearch.errors import DataError
+from statesearch.notices import Notice
+from statesearch.text import count_of
 
 Record = Sequence[str]
 
@@ -30,7 +32,7 @@ class Layout:
     start: int
     width: int
     names: list[str] | None
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
 
 
 def is_comment(record: Record, width: int) -> bool:
@@ -92,10 +94,11 @@ def find_layout(
         if len(names) == width == filled(names) and _is_header(names, rows_from(top), mentioned):
             return Layout(top, width, names, notices)
     if header is None:
-        notices += (
+        text = (
             "the first row looks like data, so the columns are named x0, x1, ...; "
-            f"if it holds names, set {setting('header', True)}",
+            f"if it holds names, set {setting('header', True)}"
         )
+        notices += (Notice(text, "header"),)
     return Layout(top, width, None, notices)
 
 
@@ -125,11 +128,12 @@ def _first_full(
     return top
 
 
-def _skipped(titles: list[int], records: Sequence[Record]) -> tuple[str, ...]:
+def _skipped(titles: list[int], records: Sequence[Record]) -> tuple[Notice, ...]:
     if not titles:
         return ()
     first = " ".join(filter(None, records[titles[0]]))
-    return (f"skipped {counted(len(titles), 'line')} above the table, from {quoted(first)}",)
+    text = f"skipped {count_of(len(titles), 'line')} above the table, from {quoted(first)}"
+    return (Notice(text, "skipped"),)
 
 
 def _unmarked(record: Record, width: int) -> list[str]:
@@ -154,8 +158,8 @@ def _names(
         return ["", *names]
     if len(names) != width:
         raise DataError(
-            f"{place}: the header has {counted(len(names), 'name')}, but the rows have "
-            f"{counted(width, 'cell')}; name each column, and quote text that holds the delimiter"
+            f"{place}: the header has {count_of(len(names), 'name')}, but the rows have "
+            f"{count_of(width, 'cell')}; name each column, and quote text that holds the delimiter"
         )
     return names
 
@@ -191,7 +195,9 @@ def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[st
         labels = {text.casefold() for text in column}
         if cell.casefold() in labels:
             familiar += 1
-        elif not _is_value(cell) and (cell.casefold() in USUAL_NAMES - {"y"} or cell in mentioned):
+        elif not _is_value(cell) and (
+            cell.casefold() in set(USUAL_TARGETS) - {"y"} or cell in mentioned
+        ):
             return True
         if 2 * sum(map(_is_value, column[:_EDGE])) > len(column[:_EDGE]):
             if _is_value(cell):

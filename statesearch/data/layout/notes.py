@@ -6,20 +6,27 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from statesearch.data.cells.columns import Typist, blank, is_text
-from statesearch.data.cells.missing import is_missing
+from statesearch.arrays import Mask
+from statesearch.data.cells.missing import SPACES, is_missing
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.table import Cells, Table
+from statesearch.data.cells.text import TextParser
+from statesearch.data.table import Cells, Table, is_text
 from statesearch.errors import DataError
 
 _SUMMARY = re.compile(
-    r"((grand )?(totals?|sum|average|avg|mean|median|sd|std\.?( ?dev\.?)?|summe|gesamt)):?", re.I
+    r"((grand )?(total[es]?|sum|average|avg|mean|median|sd|std\.?( ?dev\.?)?|summe|gesamt\w*)):?",
+    re.I,
 )
 # In fewer rows, a label that occurs once is nothing special.
 _MANY_ROWS = 20
 _MOST_HEADINGS = 2
 _MOST_NOTES = 20
 _COLUMNS_TO_ADD = 8
+
+
+def blank(cells: Cells) -> Mask:
+    empty = pc.equal(pc.utf8_trim(cells, SPACES), "") if is_text(cells) else pc.is_null(cells)
+    return np.asarray(pc.fill_null(empty, True).to_numpy(zero_copy_only=False))
 
 
 def count_headings(table: Table) -> int:
@@ -29,12 +36,12 @@ def count_headings(table: Table) -> int:
     return next((row for row in range(_MOST_HEADINGS + 1) if not _is_heading(table, row)), 0)
 
 
-def count_notes(typist: Typist) -> int:
+def count_notes(parser: TextParser) -> int:
     """How many of the last rows are totals, other statistics, or remarks in the first column."""
-    table = typist.table
+    table = parser.table
     end = table.n_rows
     while end > max(table.n_rows - _MOST_NOTES, 2) and (
-        _is_labelled_note(table, end - 1) or _adds_up(typist, end - 1)
+        _is_labelled_note(table, end - 1) or _adds_up(parser, end - 1)
     ):
         end -= 1
     return table.n_rows - end
@@ -75,28 +82,45 @@ def _names_rows(cells: Cells) -> bool:
     return resembles_number(cells[0].as_py() or "") or len(pc.unique(cells)) == len(cells)
 
 
-def _adds_up(typist: Typist, row: int) -> bool:
-    """Whether at least half of the row's first numbers are the sums of those above them."""
-    table, sums = typist.table, []
+def _adds_up(parser: TextParser, row: int) -> bool:
+    """Whether the row's first numbers are the sums of those above them.
+
+    One count can add up by chance. So either two or more numbers all do, or half of them do in a
+    row whose text is unlike that of the other rows.
+    """
+    table, sums, texts = parser.table, [], []
     for name, cells in zip(table.names, table.columns, strict=True):
-        if _holds_number(cells, row):
-            sums.append(_is_sum(typist, name, cells[: row + 1]))
+        value = cells[row].as_py()
+        if isinstance(value, int | float) or (is_text(cells) and _has_digit(value or "")):
+            sums.append(_is_sum(parser, name, cells[: row + 1]))
+        elif is_text(cells):
+            texts.append(cells)
         if len(sums) == _COLUMNS_TO_ADD:
             break
-    return 2 * sum(sums) >= len(sums) > 0
+    if not 2 * sum(sums) >= len(sums) > 0:
+        return False
+    return (all(sums) and len(sums) > 1) or any(_stands_out(cells[: row + 1]) for cells in texts)
 
 
-def _holds_number(cells: Cells, row: int) -> bool:
-    if isinstance(cells, np.ndarray):
-        return not np.isnan(cells[row])
-    return is_text(cells) and any(map(str.isdigit, cells[row].as_py() or ""))
+def _stands_out(cells: Cells) -> bool:
+    """Whether the last cell is a word for a total, a gap among labels, or new among a few."""
+    text, above = (cells[-1].as_py() or "").strip(), pc.unique(cells[:-1]).to_pylist()
+    if _SUMMARY.fullmatch(text):
+        return text not in above
+    if not text:
+        return all(above) and not any(map(_has_digit, above))
+    return text not in above and 2 * len(above) < len(cells)
 
 
-def _is_sum(typist: Typist, name: str, cells: Cells) -> bool:
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _is_sum(parser: TextParser, name: str, cells: Cells) -> bool:
     # The last few cells mostly rule it out, without the cost of reading the rest.
     for part in cells[-_MANY_ROWS:], cells:
         try:
-            values = np.nan_to_num(typist.numeric(name, part).values)
+            values = np.nan_to_num(parser.numbers(name, part))
         except DataError:
             return False
         # A term of a series that doubles is also the sum of those before it.

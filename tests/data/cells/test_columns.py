@@ -6,13 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from statesearch import DataError, load
+from tests.data.tables import as_file
 
 NAN = np.nan
 
 
 def read(cells, **options):
     """A data set with one column of text."""
-    return load({"a": cells, "class": [i % 2 for i in range(len(cells))]}, **options)
+    return load(
+        as_file({"a": cells, "class": [i % 2 for i in range(len(cells))]}), header=True, **options
+    )
 
 
 DIGITS = st.integers(0, 10**25)
@@ -99,7 +102,9 @@ def test_a_mark_that_nothing_settles_is_refused_until_decimal_is_set(text, point
     ],
 )
 def test_a_word_among_numbers_is_refused_unless_the_column_is_called_categorical(cells):
-    with pytest.raises(DataError, match=f'row {cells.index(cells[-1])}, column "a".*--categorical'):
+    with pytest.raises(
+        DataError, match=f'line {cells.index(cells[-1]) + 2}, column "a".*--categorical'
+    ):
         read(cells)
     assert len(read(cells, categorical="a").features[0].categories) == len(set(cells))
 
@@ -112,7 +117,7 @@ def test_grades_that_mix_numbers_and_words_are_labels_with_a_notice():
 
 @pytest.mark.parametrize("text", ["inf", "-Infinity", "1e999", "∞"])
 def test_an_infinite_value_is_refused(text):
-    with pytest.raises(DataError, match='row 2, column "a"'):
+    with pytest.raises(DataError, match='line 4, column "a"'):
         read(["1.5", "2", text])
 
 
@@ -132,7 +137,10 @@ def test_an_infinite_value_is_refused(text):
 )
 def test_spellings_of_one_label_merge_and_different_labels_do_not(cells, categories):
     assert read(cells * 2, include="a").features[0].categories == categories
-    assert load(np.eye(2 * len(cells)), target=cells * 2).classes == categories
+    assert (
+        load(as_file({"x": np.arange(2 * len(cells)) / 7, "class": cells * 2})).classes
+        == categories
+    )
 
 
 def test_match_case_keeps_spellings_apart():

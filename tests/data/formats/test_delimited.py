@@ -129,22 +129,18 @@ def test_a_table_without_a_header_loses_no_row(text, save):
     ],
 )
 def test_a_header_is_recognised_without_words_above_numbers(header, rows, save):
-    data = load(save(header + "\n" + "".join(rows.format(i % 2) + "\n" for i in range(6))))
+    data = load(save(header + "\n" + "".join(rows.format(i % 2) + "\n" for i in range(6))), -1)
     assert (",".join([*data.feature_names, data.target]), data.n_rows) == (header, 6)
 
 
 def test_pandas_default_names_and_index_are_no_data(save):
-    data = load(save(",0,1,2\n0,0.5,1.5,0\n1,0.7,1,1\n2,0.1,4,0\n"))
+    data = load(save(",0,1,2\n0,0.5,1.5,0\n1,0.7,1,1\n2,0.1,4,0\n"), 2)
     assert (data.feature_names, data.n_rows) == (("0", "1"), 3)
 
 
-def test_an_empty_last_column_is_not_the_target(save):
-    assert load(save("a,kind,notes\n1.5,x,\n2.5,y,\n")).target == "kind"
-
-
 def test_a_row_of_totals_is_dropped_but_not_a_label_called_average(save):
-    assert load(save("shop,a,sales\np,1.5,2.5\nq,2,3.5\nr,1,1.5\nTotal,4.5,7.5\n")).n_rows == 3
-    assert load(save("grade,a,b\nlow,1.5,x\nlow,2,y\nhigh,1,x\naverage,4.5,y\n")).n_rows == 4
+    assert load(save("shop,a,sales\np,1.5,2.5\nq,2,3.5\nr,1,1.5\nTotal,4.5,7.5\n"), -1).n_rows == 3
+    assert load(save("grade,a,b\nlow,1.5,x\nlow,2,y\nhigh,1,x\naverage,4.5,y\n"), -1).n_rows == 4
 
 
 def test_a_table_of_words_only_may_lack_a_header(save):
@@ -153,7 +149,7 @@ def test_a_table_of_words_only_may_lack_a_header(save):
 
 def test_header_can_be_set_either_way(save):
     path = save("7,3,1\n1.5,2,0\n2.5,4,1\n")
-    assert load(path, header=True).feature_names == ("7", "3")
+    assert load(path, -1, header=True).feature_names == ("7", "3")
     assert load(save("a,b\nc,d\nc,e\n"), header=False).n_rows == 3
 
 

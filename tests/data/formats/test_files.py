@@ -11,6 +11,7 @@ import arff
 import numpy as np
 import openpyxl
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -101,7 +102,7 @@ def test_matlab_labels_may_be_text(save):
 
 
 def test_a_sheet_is_chosen_by_name_or_position(save):
-    path = save(workbook(small=[["a", "b"], [1.5, "x"], [2, "y"]], big=[NAMES, *TYPED]))
+    path = save(workbook(small=[["a", "class"], [1.5, "x"], [2, "y"]], big=[NAMES, *TYPED]))
     assert '"small"' in load(path).notices[0]
     assert load(path, sheet="Small").n_rows == load(path, sheet=0).n_rows == 2
     with pytest.raises(OptionError, match='did you mean "small"'):
@@ -160,7 +161,7 @@ REFUSED = {
     "line 3: .* index:value": b"1 1:2 2:3\n-1 1:1\n1 2:3 1:2\n-1 1:4\n",
     'line 6, column "class": "c" is not among': ARFF + "2,c\n",
     'line 6, column "x": "two" is no number': ARFF + "two,b\n",
-    "line 6: the row has 3 values.*weights": ARFF + "2,b,{3}\n",
+    "line 6: the row has 3 values": ARFF + "2,b,3\n",
     "line 6: there is no attribute 2": ARFF + "{2 b}\n",
     "no @data": ARFF[:-11],
     'row 4, column "größe": "tall"': workbook(
@@ -224,8 +225,8 @@ def test_small_files_that_stand_for_huge_tables_are_refused(save):
 
 
 def test_a_table_too_large_for_the_free_memory_is_refused(save, monkeypatch):
-    little = limits.psutil.virtual_memory()._replace(available=100)
-    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: little)
+    little = psutil.virtual_memory()._replace(available=100)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: little)
     with pytest.raises(DataError, match="of memory"):
         load(save(as_text()))
 
@@ -244,7 +245,8 @@ def test_random_bytes_give_a_table_or_our_error(content):
 @pytest.mark.parametrize("form", [*TABLES, *MATRICES])
 def test_a_truncated_file_gives_some_of_its_rows_or_our_error(form):
     content = {**TABLES, **MATRICES}[form]
-    for size in range(0, len(content), 1 + len(content) // 40):
+    n_cuts = 2 if form.endswith("mat") else 40  # Each MATLAB file starts a process.
+    for size in range(0, len(content), 1 + len(content) // n_cuts):
         with contextlib.suppress(StateSearchError):
             assert load(io.BytesIO(content[:size])).n_rows <= 6
 

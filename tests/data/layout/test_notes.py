@@ -22,7 +22,7 @@ CLEAN = SHOPS.to_csv(index=False, float_format="%.1f")
 
 
 def read(text):
-    return load(io.BytesIO(text.encode()))
+    return load(io.BytesIO(text.encode()), -1)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_totals_are_skipped_whatever_they_are_called(below):
 def test_totals_are_skipped_in_a_workbook(tmp_path):
     total = pd.DataFrame({"region": ["All"], "staff": [STAFF], "sales": [SALES]})
     pd.concat([SHOPS, total]).to_excel(tmp_path / "shops.xlsx", index=False)
-    assert load(tmp_path / "shops.xlsx").n_rows == 30
+    assert load(tmp_path / "shops.xlsx", "sales").n_rows == 30
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
-"""The one step that types the cells, whichever reader they came from."""
+"""Typing a column of text, or of one of Arrow's types."""
 
-import collections
+import contextlib
 import functools
 import re
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -12,25 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Ints
 from statesearch.data.cells import dates, labels, missing, numbers
-from statesearch.data.messages import listed, quoted, setting
+from statesearch.data.cells.column import Column, are_whole, spelled
+from statesearch.data.messages import quoted, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import Cells, Table
+from statesearch.data.table import Cells, Table, as_arrow, is_text
 from statesearch.errors import DataError
+from statesearch.notices import Notice
 
 _FEW = 10
 _PROBE = 200
-
-
-@attrs.frozen(eq=False)
-class Column:
-    """Typed cells. Missing is NaN. Dates and nested values carry no values."""
-
-    kind: Literal["numeric", "categorical", "dates", "nested"]
-    values: Floats = attrs.field(factory=lambda: np.empty(0))
-    categories: tuple[str, ...] = ()
-    notice: str | None = None
 
 
 @attrs.frozen(eq=False)
@@ -52,36 +44,39 @@ class _Distinct:
 
 
 @attrs.define(slots=False)
-class Typist:
-    """Types the columns of one table, whose other columns may settle what `1,234` means."""
+class TextParser:
+    """Parses the columns of one table, whose other columns may settle what `1,234` means."""
 
     table: Table
     options: ReadOptions
-    # The table of which this one is a further part.
-    precedent: "Typist | None" = None
+    precedent: Callable[[], Table] | None = None
 
     def infer(self, name: str, cells: Cells) -> Column:
         """The kind that the cells suggest."""
-        if name in self.table.nominal:
-            return self.categorical(name, cells)
-        if name in self.table.numeric or isinstance(cells, np.ndarray):
-            return self.numeric(name, cells)
         if pa.types.is_temporal(cells.type):
             return Column("dates")
+        if _are_numbers(cells) or pa.types.is_decimal(cells.type):
+            return Column("numeric", self.numbers(name, cells))
+        if pa.types.is_boolean(cells.type):
+            cells = cells.cast(pa.string())
         if not is_text(cells):
             return Column("nested")
+        if self.table.in_memory:
+            distinct = _Distinct.of(cells)
+            if not are_dates(distinct.texts) and not _are_amounts(distinct.texts):
+                return self._labels(name, distinct)
         first = cells[0].as_py() or ""
         wordy = first.isalpha() and not missing.is_missing(first)
-        if not wordy and (plain := self._plain(cells)) is not None:
+        if not wordy and (plain := self._plain(name, cells)) is not None:
             self._refuse_lists(name, cells)
             return Column("numeric", plain)
         distinct = _Distinct.of(cells)
         if not any(re.search(r"\d", text or "") for text in distinct.texts[:_PROBE].to_pylist()):
-            return self._coded(name, distinct.texts.to_pylist(), distinct.codes)
+            return self._labels(name, distinct)
         if are_dates(distinct.texts):
             return Column("dates")
         if len(distinct.texts) <= _FEW and _are_codes(distinct.texts):
-            return self._coded(name, distinct.texts.to_pylist(), distinct.codes)
+            return self._labels(name, distinct)
         values, words = self._marked(name, distinct)
         if not words.any():
             return Column("numeric", values[distinct.codes])
@@ -89,27 +84,31 @@ class Typist:
         figures = np.isfinite(values)
         word_rows, figure_rows = counts[words].sum(), counts[figures].sum()
         if figure_rows < word_rows and figures.sum() <= max(words.sum(), _FEW):
-            return self._coded(name, distinct.texts.to_pylist(), distinct.codes)
+            return self._labels(name, distinct)
         # Grades such as 2, 3, 4, 5more, and codes such as ticket numbers, are not slips.
-        graded = figures.sum() <= _FEW and counts[words].min() > 1 and numbers.are_whole(values)
-        coded = words.sum() > _FEW and numbers.are_whole(values)
+        graded = figures.sum() <= _FEW and counts[words].min() > 1 and are_whole(values)
+        coded = words.sum() > _FEW and are_whole(values)
         if not (graded or coded) or 10 * word_rows < word_rows + figure_rows:
             raise self._stray_word(name, distinct, words)
         notice = (
             f"column {quoted(name)} mixes numbers with words such as "
             f"{quoted(distinct.texts[int(words.argmax())])}, so it is read as text"
         )
-        return attrs.evolve(self.categorical(name, cells), notice=notice)
+        return attrs.evolve(self._labels(name, distinct), notice=Notice(notice, "mixed column"))
 
-    def numeric(self, name: str, cells: Cells) -> Column:
+    def numbers(self, name: str, cells: Cells) -> Floats:
         """The cells as numbers; dates as seconds since 1970."""
-        if isinstance(cells, np.ndarray):
-            return Column("numeric", cells.astype(np.float64))
+        if _are_numbers(cells):
+            return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
         cells = self._as_text(name, cells)
-        if (plain := self._plain(cells)) is not None:
-            return Column("numeric", plain)
+        if (plain := self._plain(name, cells)) is not None:
+            return plain
+        if are_dates(cells):
+            with contextlib.suppress(pa.ArrowInvalid):  # ISO 8601 is read many times as fast.
+                moments = numbers.nulled(cells).cast(pa.timestamp("us")).cast(pa.int64())
+                return np.asarray(moments.to_numpy(zero_copy_only=False) / 1e6)
         distinct = _Distinct.of(cells)
-        texts = missing.nulled(distinct.texts).to_pylist()
+        texts = numbers.nulled(distinct.texts).to_pylist()
         if are_dates(distinct.texts):
             try:
                 values = dates.read_seconds(texts, self._day_first(name, texts))
@@ -124,64 +123,37 @@ class Typist:
             values, words = self._marked(name, distinct)
             if words.any():
                 raise self._stray_word(name, distinct, words)
-        return Column("numeric", values[distinct.codes])
+        return np.asarray(values[distinct.codes])
 
-    def categorical(self, name: str, cells: Cells, known: Sequence[str] = ()) -> Column:
-        """The cells as codes of labels, which `known` ones lead."""
-        if isinstance(cells, np.ndarray):
-            levels, codes = np.unique(cells, return_inverse=True)
-            spell = numbers.spelled if cells.dtype.kind == "f" else lambda value: str(int(value))
-            texts = [None if level != level else spell(level) for level in levels.tolist()]
-        else:
-            distinct = _Distinct.of(self._as_text(name, cells))
-            texts, codes = distinct.texts.to_pylist(), distinct.codes
-        return self._coded(name, texts, codes, known)
+    def distinct(self, name: str, cells: Cells) -> tuple[list[str | None], Ints]:
+        """The different cells as text, and for each row the position of its own."""
+        distinct = _Distinct.of(cells if _are_numbers(cells) else self._as_text(name, cells))
+        texts = distinct.texts.to_pylist()
+        if _are_numbers(cells):
+            spell: Any = spelled if pa.types.is_floating(cells.type) else str
+            texts = [None if value is None or value != value else spell(value) for value in texts]
+        return texts, distinct.codes
 
-    def _coded(
-        self, name: str, texts: Sequence[str | None], codes: NDArray[Any], known: Sequence[str] = ()
-    ) -> Column:
-        declared = name in self.table.nominal
-        found = labels.clean(texts, declared=declared, known=known)
-        counts: dict[str, int] = collections.Counter()
-        for label, count in zip(found, np.bincount(codes).tolist(), strict=True):
-            if label is not None:
-                counts[label] += count
-        # Known labels outweigh all others, so that they keep their spelling.
-        counts |= dict.fromkeys(known, len(codes) + 1)
-        same = {label: label for label in counts}
-        if not (declared or self.options.match_case):
-            same = labels.merge_spellings(counts) | {label: label for label in known}
-        categories = (*known, *labels.ordered(set(same.values()).difference(known)))
-        code_of = {label: code for code, label in enumerate(categories)}
-        values = np.array([np.nan if label is None else code_of[same[label]] for label in found])
-        notice = None
-        if merged := sorted(label for label in same if same[label] != label):
-            notice = (
-                f"column {quoted(name)}: took {listed(merged)} as other spellings of "
-                f"{listed(sorted({same[label] for label in merged}))}; "
-                f"{setting('match_case')} keeps them apart"
-            )
-        return Column("categorical", values.astype(np.float64).take(codes), categories, notice)
-
-    def check_finite(self, name: str, values: Floats) -> None:
-        if (infinite := np.isinf(values)).any():
-            raise DataError(
-                f"{self.table.place(int(infinite.argmax()), name)}: the value is infinite; "
-                "replace it with a number, or leave the cell empty"
-            )
+    def _labels(self, name: str, distinct: _Distinct) -> Column:
+        texts = distinct.texts.to_pylist()
+        if self.table.in_memory:
+            return labels.code_exactly(texts, distinct.codes, ())
+        return labels.code(name, texts, distinct.codes, (), self.options.match_case)
 
     def _as_text(self, name: str, cells: Cells) -> Cells:
         if pa.types.is_timestamp(cells.type):
             cells = cells.cast(pa.timestamp(cells.type.unit))
-        elif not (is_text(cells) or pa.types.is_temporal(cells.type)):
+        elif pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
             raise DataError(
                 f"column {quoted(name)} of {self.table.name} holds {cells.type}, "
                 "which is neither numbers nor labels; give each value a column of its own"
             )
         return cells.cast(pa.string())
 
-    def _plain(self, cells: Cells) -> Floats | None:
+    def _plain(self, name: str, cells: Cells) -> Floats | None:
         """The quick way, for columns of bare numbers with nothing to settle."""
+        if self.table.declared.get(name) == "numeric":  # A format with types has one notation.
+            return numbers.read_plain(cells)
         if self.options.decimal != "," and (values := numbers.read_plain(cells)) is not None:
             may_group = self.table.commas or self._semicolons
             in_doubt = numbers.reads_either_way if may_group else numbers.seems_grouped
@@ -192,7 +164,7 @@ class Typist:
 
     def _marked(self, name: str, distinct: _Distinct) -> tuple[Floats, NDArray[np.bool_]]:
         """The value of each distinct text, and which of them are words."""
-        bare = numbers.undressed(distinct.texts)
+        bare = numbers.without_units(distinct.texts)
         present = pc.is_valid(bare).to_numpy(zero_copy_only=False)
         if self.options.decimal:
             values = numbers.read_marked(bare, self.options.decimal)
@@ -203,15 +175,15 @@ class Typist:
         values = point if lead >= 0 else comma
         words = present & np.isnan(values)
         if lead == 0 and not words.any() and (unsure := present & (point != comma)).any():
-            mark = self._table_decimal or (self.precedent and self.precedent._table_decimal)
+            mark = self._table_decimal or (self._earlier and self._earlier._table_decimal)
             if mark is None and (
                 self._semicolons or numbers.has(bare, ",") or numbers.seems_grouped(bare)
             ):
                 index = int(unsure.argmax())
                 raise DataError(
                     f"{self.table.place(distinct.first_row(unsure), name)}: "
-                    f"{quoted(distinct.texts[index])} may mean {numbers.spelled(point[index])} or "
-                    f"{numbers.spelled(comma[index])}, and nothing in the table settles it; set "
+                    f"{quoted(distinct.texts[index])} may mean {spelled(point[index])} or "
+                    f"{spelled(comma[index])}, and nothing in the table settles it; set "
                     f"{setting('decimal', '.')} or {setting('decimal', ',')}"
                 )
             values = comma if mark == "," else point
@@ -220,15 +192,11 @@ class Typist:
     @property
     def _semicolons(self) -> bool:
         """A lone point is a decimal point, except in the dialect made for the decimal comma."""
-        return self.table.details.get("delimiter") == ";"
+        return self.table.source.delimiter == ";"
 
     def _refuse_lists(self, name: str, cells: Cells) -> None:
         """Beside columns with a decimal point, "1,2" may be two answers to one question."""
-        if (
-            self.options.decimal
-            or not self.table.commas
-            or self.table.details.get("delimiter") != ","
-        ):
+        if self.options.decimal or not self.table.commas or self.table.source.delimiter != ",":
             return
         text = next((text for text in cells[:_PROBE].to_pylist() if "," in (text or "")), None)
         if text and "." in self._marks:
@@ -242,10 +210,15 @@ class Typist:
         """As the user has set it; else as these dates have it, or the table that they add to."""
         if self.options.day_first is not None:
             return self.options.day_first
-        own, whole = dates.has_day_first(texts), self.precedent and self.precedent.table
-        if own is None and whole and name in whole.names and is_text(cells := whole.cells(name)):
-            return dates.has_day_first(missing.nulled(pc.unique(cells)).to_pylist())
-        return own
+        own = dates.has_day_first(texts)
+        if own is not None or self._earlier is None or name not in self._earlier.table.names:
+            return own
+        cells = self._as_text(name, as_arrow(self._earlier.table.cells(name)))
+        return dates.has_day_first(numbers.nulled(pc.unique(cells)).to_pylist())
+
+    @functools.cached_property
+    def _earlier(self) -> "TextParser | None":
+        return TextParser(self.precedent(), self.options) if self.precedent else None
 
     @property
     def _table_decimal(self) -> str | None:
@@ -254,15 +227,15 @@ class Typist:
 
     @functools.cached_property
     def _marks(self) -> set[str]:
-        marks: set[str] = set()
-        for cells in filter(is_text, self.table.columns):
+        marks = set(self.table.decimal or "")
+        for cells in map(as_arrow, filter(is_text, self.table.columns)):
             if numbers.read_plain(cells) is not None:
                 if "." not in marks and numbers.has(cells, "."):
                     marks.update([] if numbers.reads_either_way(cells) else ".")
             elif numbers.read_plain_comma(cells) is not None:
                 marks.update([] if numbers.reads_either_way(cells) else ",")
             else:
-                bare = pc.drop_null(numbers.undressed(pc.unique(cells)))
+                bare = pc.drop_null(numbers.without_units(pc.unique(cells)))
                 fit = [m for m in ".," if not np.isnan(numbers.read_marked(bare, m)).any()]
                 marks.update(fit if len(fit) == 1 else [])
         return marks
@@ -276,34 +249,34 @@ class Typist:
             problem = "is not written like the column's other numbers"
         else:
             problem = "is no number"
-            if row == 0 and self.table.details.get("header"):
+            if row == 0 and self.table.source.header:
                 remedy = f"delete the line if it holds units or more names; else {remedy}"
         return DataError(f"{self.table.place(row, name)}: {quoted(text)} {problem}; {remedy}")
 
 
 def _are_codes(texts: Cells) -> bool:
     """Like 2D and 3D, or 4G and 5G, whose letters are no unit."""
-    some = pc.drop_null(missing.nulled(texts)).to_pylist()
+    some = pc.drop_null(numbers.nulled(texts)).to_pylist()
     return all(re.fullmatch(r"\d+[^\W\d]+", text) for text in some)
 
 
-def is_text(cells: Cells) -> bool:
-    return not isinstance(cells, np.ndarray) and pa.types.is_string(cells.type)
+def _are_numbers(cells: Cells) -> bool:
+    return bool(pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type))
 
 
-def blank(cells: Cells) -> NDArray[np.bool_]:
-    if isinstance(cells, np.ndarray):
-        return np.isnan(cells)
-    empty = (
-        pc.equal(pc.utf8_trim(cells, missing.SPACES), "") if is_text(cells) else pc.is_null(cells)
-    )
-    return np.asarray(pc.fill_null(empty, True).to_numpy(zero_copy_only=False))
+def _are_amounts(texts: Cells) -> bool:
+    """Whether the different strings of a frame's column are numbers that were never converted.
 
-
-def is_empty(cells: Cells) -> bool:
-    return bool(blank(cells[:8]).all() and blank(cells).all())
+    A few integers are labels, and so are 007, and 1.1 beside 1.10, which numbers would not keep.
+    """
+    some = [text for text in texts[:_PROBE].to_pylist() if text and numbers.resembles_number(text)]
+    if any(re.match(r"\s*0\d", text) for text in some):
+        return False
+    has_fractions = any(re.search(r"[.,]\d*[1-9]", text) for text in some)
+    are_apart = len({re.sub(r"([.,]\d*?)0+$", r"\1", text) for text in some}) == len(some)
+    return len(some) > _FEW or (has_fractions and are_apart and 2 * len(some) >= len(texts))
 
 
 def are_dates(texts: Cells) -> bool:
-    some = pc.drop_null(missing.nulled(texts[:_PROBE])).to_pylist()
+    some = pc.drop_null(numbers.nulled(texts[:_PROBE])).to_pylist()
     return 2 * sum(map(dates.resembles_date, some)) > len(some)

@@ -1,0 +1,286 @@
+"""The columns' names, kinds, categories and roles: inferred from one table, applied to any."""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Floats
+from statesearch.data import identifiers, row_roles, target
+from statesearch.data.cells.column import Column
+from statesearch.data.cells.typed_table import TypedTable
+from statesearch.data.dataset import Dataset, Feature, LeftOut
+from statesearch.data.formats import read_table
+from statesearch.data.given import keep_given
+from statesearch.data.messages import nearest, quoted, setting
+from statesearch.data.options import ReadOptions
+from statesearch.data.origin import Origin
+from statesearch.data.roles import Choices, column_named
+from statesearch.data.table import Role, Table
+from statesearch.errors import DataError, OptionError
+
+_ROWS_FOR_THREADS = 20_000
+# Sixteen floats fill two cache lines of the row-major matrix.
+_BATCH_COLUMNS = 16
+_BLOCK_ROWS = 4096
+
+
+@attrs.frozen(kw_only=True)
+class Schema:
+    """How a table's columns become a `Dataset`.
+
+    Attributes:
+        features: The columns that may be selected.
+        target: The column to predict. Its categories are the classes.
+        role_columns: The columns that group, order or weight the rows, by `load`'s keyword.
+        left_out: The columns that are no features.
+        options: The settings to read a table with.
+
+    Examples:
+        >>> schema = Schema.infer({"size": [1.5, 2.5], "class": ["small", "large"]})
+        >>> schema.encode({"class": ["small"], "size": [0.5]}).y
+        array([1])
+    """
+
+    features: tuple[Feature, ...]
+    target: Feature
+    role_columns: Mapping[Role, Feature] = attrs.field(factory=dict)
+    left_out: tuple[LeftOut, ...] = ()
+    options: ReadOptions = attrs.field(factory=ReadOptions)
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Schema":
+        """The schema of a table that has been loaded."""
+        return cls(
+            features=data.features,
+            target=Feature(data.target, "categorical" if data.classes else "numeric", data.classes),
+            role_columns=data.role_columns,
+            left_out=data.left_out,
+            options=data.origin.options,
+        )
+
+    @classmethod
+    def infer(cls, table: Any, choices: Choices | None = None) -> "Schema":
+        """Decide each column's role and kind. `table` is anything that `load` takes."""
+        typed, choices = _typed(table, ReadOptions()), choices or Choices()
+        table = typed.table
+        # Ignoring a column cancels the role that its format gives it.
+        roles = {r: name for r, name in table.roles.items() if name not in choices.ignore}
+        name = table.roles.get("target") or target.choose(typed, {*roles.values(), *choices.ignore})
+        roles.pop("target", None)
+        if name in roles.values():
+            raise OptionError(f"{quoted(name)} cannot be the target and have another role too")
+        if len(table.names) == 1:
+            raise _no_features(table, name, ())
+        outcome, typed = target.read(typed, name, choices)
+
+        decided: dict[str, Feature | LeftOut] = {
+            each: LeftOut(each, "ignored on request", "ignored") for each in choices.ignore - {name}
+        }
+        # A column that was added for a role stays out even if another has taken the role.
+        decided |= {each: LeftOut(each, "") for each in table.added - {name}}
+        decided |= {each: row_roles.left_out(each, role) for role, each in roles.items()}
+        undecided = [each for each in table.names if each != name and each not in decided]
+        features, spoiling = _screen(typed, undecided, choices, outcome)
+        decided |= {column.name: column for column in spoiling}
+        left_out = tuple(
+            column
+            for each in sorted(decided, key=table.positions.__getitem__)
+            if isinstance(column := decided[each], LeftOut) and each not in table.added
+        )
+        if not features:
+            raise _no_features(table, name, left_out)
+        return cls(
+            features=features,
+            target=_feature(name, outcome),
+            role_columns={r: row_roles.infer(typed, each, r) for r, each in roles.items()},
+            left_out=left_out,
+            options=typed.options,
+        )
+
+    def encode(
+        self, table: Any, *, features: Collection[int] | None = None, labelled: bool = True
+    ) -> Dataset:
+        """The rows of a table in these terms. Labels that are new come after the known ones.
+
+        Args:
+            table: Anything that `load` takes. Columns are matched by name, and others are ignored.
+            features: The positions of the only features that it needs. The others are missing.
+            labelled: If False, it needs no target, and `y` is 0.
+        """
+        whole = typed = _typed(table, self.options)
+        table, classes, name = typed.table, self.target.categories, self.target.name
+        y = np.zeros(table.n_rows)
+        if labelled:
+            name = table.roles.get("target") or self._find(table, name)
+            classes = _read(typed, name, self.target).categories
+            typed = target.labelled_rows(typed, name)
+            y = _read(typed, name, self.target).values
+            typed.check_finite(name, y)
+        y = y.astype(np.intp if classes else np.float64)
+
+        needed = range(len(self.features)) if features is None else features
+        sources = self._sources(table, needed)
+        X, encoded = self._matrix(typed, sources)
+        given = None
+        if table.in_memory:
+            values = table.given_columns.get(name, table.cells(name)) if labelled else None
+            names, columns = [each.name for each in encoded], np.maximum(sources, 0).tolist()
+            given = keep_given(
+                table.given, values, X=X, y=y, names=names, columns=columns, rows=typed.rows
+            )
+        elif (infinite := np.isinf(X).any(axis=0)).any():
+            position = int(infinite.argmax())
+            typed.check_finite(table.names[sources[position]], X[:, position])
+        by_row, role_columns = row_roles.encode(typed, self.role_columns)
+        return Dataset(
+            X=X,
+            y=y,
+            features=encoded,
+            classes=classes,
+            target=self.target.name,
+            name=table.name,
+            role_columns=role_columns,
+            left_out=self.left_out,
+            notices=tuple(dict.fromkeys([*table.notices, *whole.notices])),
+            given=given,
+            origin=Origin(
+                source=table.source,
+                options=self.options,
+                keys=table.keys,
+                rows_left_out=table.n_rows - len(y),
+                rows=typed.rows,
+                read_cells=None if table.abridged else lambda: table,
+            ),
+            **by_row,
+        )
+
+    def _sources(self, table: Table, needed: Collection[int]) -> list[int]:
+        """For each feature, its column's position; -1 if it is not needed, or all zeros."""
+        sources, positions = [-1] * len(self.features), table.positions
+        for position in needed:
+            if (name := self.features[position].name) in positions:
+                sources[position] = positions[name]
+            elif not table.sparse:
+                sources[position] = positions[self._find(table, name)]
+        return sources
+
+    def _find(self, table: Table, name: str) -> str:
+        if (found := column_named(table, name)) is None:
+            known = {self.target.name, *(feature.name for feature in self.features)}
+            hint = nearest(name, [other for other in table.names if other not in known])
+            raise DataError(
+                f"no column {quoted(name)} in {table.name}, but the first table has it{hint}"
+            )
+        return found
+
+    def _matrix(self, typed: TypedTable, sources: list[int]) -> tuple[Floats, tuple[Feature, ...]]:
+        """The features' values, and the features with any labels that are new."""
+        table, features = typed.table, list(self.features)
+        if table.matrix is not None and sources == list(range(table.matrix.shape[1])):
+            # Adding zero turns -0.0 into 0.0, which some formats cannot tell apart.
+            X = np.add(table.matrix, 0.0, dtype=np.float64, order="C")
+            unread = [i for i, feature in enumerate(features) if feature.kind != "numeric"]
+        else:
+            X = np.empty((table.n_rows, len(features)))
+            X[:, np.less(sources, 0)] = 0 if table.sparse else np.nan
+            unread = [i for i, source in enumerate(sources) if source >= 0]
+
+        def read(position: int) -> Column:
+            column = _read(typed, name := table.names[sources[position]], features[position])
+            typed.release(name)
+            return column
+
+        with _mapper(table) as each:
+            for start in range(0, len(unread), _BATCH_COLUMNS):
+                positions = unread[start : start + _BATCH_COLUMNS]
+                columns = list(each(read, positions))
+                _fill(X, positions, columns, each)
+                for position, column in zip(positions, columns, strict=True):
+                    typed.notices += filter(None, [column.notice])
+                    if column.categories != features[position].categories:
+                        features[position] = _feature(features[position].name, column)
+        return X, tuple(features)
+
+
+def _typed(table: Any, options: ReadOptions) -> TypedTable:
+    if isinstance(table, TypedTable):
+        return table
+    return TypedTable(read_table(table, options), options)
+
+
+def _feature(name: str, column: Column) -> Feature:
+    return Feature(name, "categorical" if column.categories else "numeric", column.categories)
+
+
+def _read(typed: TypedTable, name: str, like: Feature) -> Column:
+    return typed.numbers(name) if like.kind == "numeric" else typed.labels(name, like.categories)
+
+
+def _screen(
+    typed: TypedTable, names: list[str], choices: Choices, outcome: Column
+) -> tuple[tuple[Feature, ...], list[LeftOut]]:
+    """Which of these columns are features, of which kind, and which would spoil the answer."""
+    table = typed.table
+
+    def decide(name: str, first: bool = False) -> Feature | LeftOut:
+        if name in choices.categorical:
+            return _feature(name, typed.labels(name))
+        column = typed.numbers(name) if name in choices.numeric else typed.infer(name)
+        if table.whole or name in choices.include or name in choices.numeric:
+            return _feature(name, column)  # Dates are then read as numbers.
+        return identifiers.screen(table, name, column, outcome, first) or _feature(name, column)
+
+    if table.matrix is not None:
+        labelled = choices.categorical
+        plain: Any = [decide(name) if name in labelled else Feature(name) for name in names]
+        return tuple(plain), []
+    decided: list[Feature | LeftOut] = []
+    for name in names:  # Identifiers mostly lead a table, so less evidence will do there.
+        decided.append(decide(name, first=True))
+        if isinstance(decided[-1], Feature):
+            break
+    with _mapper(table) as each:
+        decided += each(decide, names[len(decided) :])
+    features = tuple(column for column in decided if isinstance(column, Feature))
+    return features, [column for column in decided if isinstance(column, LeftOut)]
+
+
+@contextlib.contextmanager
+def _mapper(table: Table) -> Iterator[Callable[..., Iterator[Any]]]:
+    """`map`, on several cores if that pays: Arrow and NumPy release the interpreter's lock."""
+    if table.n_rows < _ROWS_FOR_THREADS:
+        yield map
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(_BATCH_COLUMNS, os.cpu_count() or 1)) as pool:
+        yield pool.map
+
+
+def _fill(
+    X: Floats, positions: list[int], columns: list[Column], each: Callable[..., Iterator[Any]]
+) -> None:
+    first, last = positions[0], positions[-1]
+    where = slice(first, last + 1) if last - first < len(positions) else positions
+
+    def fill_block(start: int) -> None:
+        rows = slice(start, start + _BLOCK_ROWS)
+        block = np.array([column.values[rows] for column in columns], np.float64)
+        block += 0.0
+        X[rows, where] = block.T
+
+    list(each(fill_block, range(0, len(X), _BLOCK_ROWS)))
+
+
+def _no_features(table: Table, name: str, left_out: tuple[LeftOut, ...]) -> DataError:
+    start = f"{table.name} has no features besides the target {quoted(name)}"
+    if left_out:
+        kinds = ", ".join(f"{quoted(column.name)} ({column.kind})" for column in left_out[:5])
+        return DataError(f"{start}. Left out: {kinds}; {setting('include')} puts columns back")
+    if table.source.delimiter:
+        return DataError(f"{start}; if it is a table, set its {setting('delimiter')}")
+    return DataError(start)
