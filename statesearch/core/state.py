@@ -37,7 +37,7 @@ class State:
 
     def beats(self, other: "State", by: float = 0.0) -> bool:
         """Whether this score, less `by`, exceeds the other's in exact arithmetic."""
-        return subtract(self.score, by) > other.score
+        return (subtract(self.score, by) if by else self.score) > other.score
 
     def __lt__(self, other: "State") -> bool:
         return self.rank > other.rank

@@ -13,6 +13,7 @@ from statesearch.engine.frontier import Ranked
 from statesearch.engine.insight.helper import Helper, shortlisted
 from statesearch.engine.insight.racing import Racing
 from statesearch.engine.ledger import Ledger
+from statesearch.engine.result.record import Record
 from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Fan, Listing
 from statesearch.engine.space.space import Located
 from statesearch.errors import OptionTypeError
@@ -58,20 +59,15 @@ class Expander:
         known = None
         if narrowing is not None:
             broods, known = self._narrowed(broods, origin, narrowing)
-        runs: dict[int, Sequence[int]] = {}
-        in_tie_order = True
+        runs = []
         for name, growth, batches in broods:
             nodes = _joined([ledger.resolve(batch, origin, name, known) for batch in batches])
-            in_tie_order = in_tie_order and growth != 0 and growth not in runs
             # Additions come in ascending order of their subsets, and removals in descending.
-            nodes = nodes[::-1] if growth < 0 else nodes
-            runs[growth] = [*runs[growth], *nodes] if growth in runs else nodes
-
-        children = nodes if len(broods) == 1 else _joined([runs[key] for key in sorted(runs)])
+            runs.append((growth, nodes[::-1] if growth < 0 else nodes))
+        children = _ranked(record, runs)
         if len(record.scores) == n_before:
             ledger.note_idle(max(len(children), 1) if is_repeat else 0)
-        distinct = children if in_tie_order else list(set(children))
-        return Ranked(record, distinct, in_tie_order=in_tie_order)
+        return children
 
     def _brood(
         self,
@@ -144,6 +140,17 @@ class Expander:
             keys = [key + terms[i] for i in flips] if adds else [key - terms[i] for i in flips]
             if keys:
                 yield Fan(base, adds, flips, keys)
+
+
+def _ranked(record: Record, runs: list[tuple[int, Sequence[int]]]) -> Ranked:
+    """Runs of different and known growth are in the order of ties once the smaller come first."""
+    if len(runs) == 1 and runs[0][0]:
+        return Ranked(record, runs[0][1], in_tie_order=True)
+    by_growth = dict(runs)
+    if len(by_growth) < len(runs) or 0 in by_growth:
+        distinct = {node for _, nodes in runs for node in nodes}
+        return Ranked(record, list(distinct), in_tie_order=False)
+    return Ranked(record, _joined([by_growth[key] for key in sorted(by_growth)]), in_tie_order=True)
 
 
 def _filtered(batches: Iterable[Batch], keeps: Filter) -> Iterator[Batch]:

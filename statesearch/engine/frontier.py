@@ -11,6 +11,8 @@ from statesearch.core.state import State
 from statesearch.core.subset import Positions
 from statesearch.engine.result.record import ROOT, Record
 
+_FEW = 50  # Up to so many, Python finds the highest score sooner than NumPy does.
+
 
 class Ranked(Sequence[State]):
     """Recorded states, best first. Most callers want only the first, so it sorts on demand."""
@@ -57,7 +59,7 @@ class Ranked(Sequence[State]):
         if not self._in_tie_order:
             top = max(map(scores.__getitem__, nodes))
             return min((node for node in nodes if scores[node] == top), key=self._tie_rank)
-        if isinstance(nodes, range):
+        if len(nodes) > _FEW and isinstance(nodes, range):
             low = min(nodes[0], nodes[-1])
             return nodes[np.frombuffer(scores[low : low + len(nodes)])[:: nodes.step].argmax()]
         return max(nodes, key=scores.__getitem__)

@@ -1,9 +1,9 @@
 """The best states so far: of each size, and of all that may be the answer."""
 
 import math
-from collections.abc import Iterable
 
 from statesearch.core.state import State
+from statesearch.core.subset import Positions
 from statesearch.engine.result.record import Record
 from statesearch.engine.space.batch import Batch
 from statesearch.engine.space.space import Space
@@ -27,38 +27,25 @@ class Leaders:
         self.top_score = -math.inf
         self.curve: list[tuple[int, float]] = []
 
-    def challengers(self, batch: Batch, scores: list[float]) -> list[int]:
-        """The index of the batch's best subset of each size, where that beats the leader."""
-        top = max(scores)
-        leader = None if batch.size is None else self.by_size.get(batch.size)
-        if leader is not None and top < self._record.scores[leader]:
-            return []
-        indices: Iterable[int] = (
-            batch.winners(scores, top) if self._space.accept is None else range(len(scores))
-        )
-        found: dict[int, tuple[float, tuple[int, ...], int]] = {}
-        for index in indices:
-            positions = batch.at(index)
-            size, claim = len(positions), (-scores[index], positions, index)
-            if size in found:
-                leads = claim < found[size]
-            elif (leader := self.by_size.get(size)) is not None:
-                leads = claim < (-self._record.scores[leader], self._record.positions(leader))
-            else:
-                leads = True
-            if leads and self._space.accepts(positions):
-                found[size] = claim
-        return sorted(claim[2] for claim in found.values())
+    def challengers(self, batch: Batch, scores: list[float], n_before: int) -> list[int]:
+        """The index of the batch's best subset of each size, where that beats the leader.
 
-    def trace(self, batch: Batch, scores: list[float], n_before: int) -> None:
-        """Add to the curve the rises within a batch that follows `n_before` evaluations."""
-        if batch.size is not None and batch.size not in self._space.sizes:
-            return
-        top = self.top_score
-        for index, score in enumerate(scores):
-            if score > top and self._space.admits(batch.at(index)):
-                top = score
-                self.curve.append((n_before + index + 1, score))
+        The curve gains the rises within the batch, which follows `n_before` evaluations.
+        """
+        top, record = max(scores), self._record
+        leader = None if batch.size is None else self.by_size.get(batch.size)
+        if leader is not None and top < record.scores[leader]:
+            return []
+        if batch.size is None or self._space.accept is not None:
+            found = self._best_of_each_size(batch, scores)
+        else:
+            found = [batch.first_with(scores, top)]
+            is_tied = leader is not None and top == record.scores[leader]
+            if is_tied and batch.at(found[0]) > record.positions(self.by_size[batch.size]):
+                return []
+        if found and top > self.top_score:
+            self._trace(batch, scores, n_before)
+        return found
 
     def promote(self, node: int) -> None:
         """Make a recorded challenger the leader of its size."""
@@ -78,6 +65,32 @@ class Leaders:
 
     def state(self, node: int | None) -> State | None:
         return None if node is None else self._record.state(node)
+
+    def _best_of_each_size(self, batch: Batch, scores: list[float]) -> list[int]:
+        record, space = self._record, self._space
+        found: dict[int, tuple[float, Positions, int]] = {}
+        for index, positions in enumerate(batch):
+            size, claim = len(positions), (-scores[index], positions, index)
+            if size in found:
+                leads = claim < found[size]
+            elif (leader := self.by_size.get(size)) is None:
+                leads = True
+            else:
+                could_lead = scores[index] >= record.scores[leader]
+                leads = could_lead and claim < (-record.scores[leader], record.positions(leader))
+            if leads and space.accepts(positions):
+                found[size] = claim
+        return sorted(claim[2] for claim in found.values())
+
+    def _trace(self, batch: Batch, scores: list[float], n_before: int) -> None:
+        if batch.size is not None and batch.size not in self._space.sizes:
+            return
+        all_may_answer = batch.size is not None and self._space.accept is None
+        top = self.top_score
+        for index, score in enumerate(scores):
+            if score > top and (all_may_answer or self._space.admits(batch.at(index))):
+                top = score
+                self.curve.append((n_before + index + 1, score))
 
     def _size_of_best(self) -> int:
         assert self.best is not None

@@ -270,9 +270,7 @@ class Ledger:
         self, batch: Batch, scores: list[float], origin: int, operator: str, keep_all: bool
     ) -> None:
         leaders, count = self.leaders, len(scores)
-        challengers = leaders.challengers(batch, scores)
-        if challengers and max(map(scores.__getitem__, challengers)) > leaders.top_score:
-            leaders.trace(batch, scores, self.budget.spent)
+        challengers = leaders.challengers(batch, scores, self.budget.spent)
         if not keep_all:
             self.n_abandoned += count - len(challengers)
             batch, scores = batch.take(challengers), [scores[index] for index in challengers]

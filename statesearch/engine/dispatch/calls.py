@@ -44,7 +44,7 @@ class Calls:
         self._objective = objective
         self._names = objective.names
         self._seconds = -1.0 if eager else _SECONDS_OF_CALLS
-        self._allowances: dict[bool | None, int] = {}
+        self._allowances = dict.fromkeys((True, False, None), _LEAST_WORK)
 
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
         objective = self._objective
@@ -52,7 +52,9 @@ class Calls:
             score_fold = objective.score_fold
             assert score_fold is not None
             self._one_by_one(lambda subset: score_fold(subset, fold), batch, take)
-        elif type(batch) is Fan and objective.fan_method(batch.adds):
+        elif type(batch) is Fan and (
+            objective.score_added if batch.adds else objective.score_removed
+        ):
             self._in_passes(batch, batch.adds, take)
         elif objective.score_many:
             self._in_passes(batch, None, take)
@@ -85,23 +87,21 @@ class Calls:
 
     def _in_passes(self, batch: Batch, adds: bool | None, take: Take) -> None:
         """`adds` picks the method for a fan, and None picks `score_many`."""
-        # A fan's work goes by its children, and other subsets' by their features.
         start, total = 0, len(batch.keys)
+        # A fan's work goes by its children, and other subsets' by their features.
         work: Sequence[int] = range(total + 1)
         if adds is None:
             work = list(itertools.accumulate(map(len, batch), initial=0))
         while start < total:
-            allowance = self._allowances.get(adds, _LEAST_WORK)
-            stop = total  # A short tail is not worth a pass of its own.
-            if work[total] - work[start] >= 1.5 * allowance:
+            allowance, stop = self._allowances[adds], total
+            if work[total] - work[start] >= 1.5 * allowance:  # Or the tail is not worth a pass.
                 stop = bisect.bisect_left(work, work[start] + allowance)
             began = monotonic()
-            values = self._one_pass(batch.cut(start, stop), adds)
-            pace = (monotonic() - began + 1e-9) / (work[stop] - work[start] or 1)
-            # Growth is capped, as one quick pass says little about a far larger one.
-            fitting = int(min(_SECONDS_OF_ONE_PASS / pace, _GROWTH * allowance))
-            self._allowances[adds] = (fitting // _LEAST_WORK or 1) * _LEAST_WORK
-            self._hand_over(batch, start, values, take)
+            scores = self._one_pass(batch.cut(start, stop), adds)
+            seconds = monotonic() - began
+            if stop < total or seconds > _SECONDS_OF_ONE_PASS / _GROWTH:
+                self._allowances[adds] = _fitting(work[stop] - work[start], seconds, allowance)
+            self._hand_over(batch, start, scores, take)
             start = stop
 
     def _one_pass(self, batch: Any, adds: bool | None) -> list[Any]:
@@ -110,8 +110,8 @@ class Calls:
             if adds is None:
                 values = objective.score_many(list(map(from_sorted, batch)))
             else:
-                features = np.array(batch.flips, dtype=np.intp)
-                values = objective.fan_method(adds)(from_sorted(batch.base), features)
+                method = objective.score_added if adds else objective.score_removed
+                values = method(from_sorted(batch.base), np.array(batch.flips, np.intp))
         except Exception as error:
             first = spell(batch.at(0), self._names)
             raise evaluator_error(error, f"{first} or another of its batch") from error
@@ -138,3 +138,9 @@ class Calls:
                     take(start, scores)
                 raise
         take(start, scores)
+
+
+def _fitting(work: int, seconds: float, allowance: int) -> int:
+    """The work for one pass. Growth is capped, as a quick pass says little about a large one."""
+    fitting = int(min(_SECONDS_OF_ONE_PASS * work / max(seconds, 1e-9), _GROWTH * allowance))
+    return max(fitting // _LEAST_WORK, 1) * _LEAST_WORK

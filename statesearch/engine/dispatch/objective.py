@@ -61,9 +61,6 @@ class Objective:
     def n_folds(self) -> int:
         return 0 if self.score_fold is None else int(getattr(self.scorer, "n_folds", 0))
 
-    def fan_method(self, adds: bool) -> Callable[..., Any] | None:
-        return self.score_added if adds else self.score_removed
-
     def on_threads(self, n_threads: int) -> "Objective":
         """The same objective on this many threads, if its scorer has threads of its own."""
         if self.with_threads is None:

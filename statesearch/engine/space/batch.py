@@ -68,11 +68,9 @@ class Fan:
         flips, keys = self.flips, self.keys
         return Fan(self.base, self.adds, [flips[i] for i in indices], [keys[i] for i in indices])
 
-    def winners(self, scores: list[float], top: float) -> Iterable[int]:
-        """Indices that include the best subset of each size, given the top score."""
-        if self.adds:
-            return (scores.index(top),)
-        return (len(scores) - 1 - scores[::-1].index(top),)
+    def first_with(self, scores: list[float], top: float) -> int:
+        """The index of the subset with this score that comes first in the order of ties."""
+        return scores.index(top) if self.adds else len(scores) - 1 - scores[::-1].index(top)
 
 
 class Listing:
@@ -118,9 +116,9 @@ class Listing:
         subsets, keys = [self.subsets[i] for i in indices], [self.keys[i] for i in indices]
         return Listing(subsets, keys, parents, self.size)
 
-    def winners(self, scores: list[float], top: float) -> Iterable[int]:
-        """Indices that include the best subset of each size, given the top score."""
-        return range(len(scores)) if self.size is None else (scores.index(top),)
+    def first_with(self, scores: list[float], top: float) -> int:
+        """As for a fan, if the subsets have one `size`."""
+        return scores.index(top)
 
 
 Batch = Fan | Listing

@@ -47,10 +47,15 @@ class Space:
     accept: Callable[[Subset], object] | None
     feasible: Callable[[Subset], object] | None
     penalty: Penalty | None
+    n_features: int = attrs.field(init=False)
     sizes: range = attrs.field(init=False)
     # Keys are those of the unfolded subsets, so one journal serves under any constraints.
     terms: list[int] = attrs.field(init=False)
     empty_key: int = attrs.field(init=False)
+
+    @n_features.default
+    def _count_of_units(self) -> int:
+        return len(self.feature_map.units)
 
     @sizes.default
     def _sizes_within_bounds(self) -> range:
@@ -68,34 +73,32 @@ class Space:
         terms = key_terms(len(self.feature_map.names))
         return sum(terms[feature] for feature in self.feature_map.required)
 
-    @property
-    def n_features(self) -> int:
-        return len(self.feature_map.units)
-
     def key(self, folded: Iterable[int]) -> int:
         return sum(map(self.terms.__getitem__, folded), self.empty_key)
 
     def locate(self, subset: SubsetLike) -> Located:
         positions = self.positions_of(subset)
-        return positions, self.key(positions)
+        return positions, sum(map(self.terms.__getitem__, positions), self.empty_key)
 
     def positions_of(self, subset: SubsetLike) -> Positions:
         """Those of a subset that a plugin gave, which must lie in the space."""
-        n_features = len(self.terms)
         if isinstance(subset, State):
             subset = subset.subset
         if type(subset) is not Subset:
-            if isinstance(subset, Iterable):
-                refuse_mask(subset := list(subset), n_features, "the strategy's subset")
-                subset = dict.fromkeys(subset)  # Of any other length, repeats are harmless.
-            subset = Subset(subset)
+            subset = self._as_subset(subset)
         positions = subset._positions
-        if positions and positions[-1] >= n_features:
+        if positions and positions[-1] >= self.n_features:
             raise PositionError(
                 f"the strategy asked for {list(positions)}, which is outside the space: "
-                f"positions run from 0 to search.n_features - 1 = {n_features - 1}"
+                f"positions run from 0 to search.n_features - 1 = {self.n_features - 1}"
             )
         return positions
+
+    def _as_subset(self, given: Iterable[int]) -> Subset:
+        if not isinstance(given, Iterable):
+            return Subset(given)  # For its error.
+        refuse_mask(listed := list(given), self.n_features, "the strategy's subset")
+        return Subset(dict.fromkeys(listed))  # At any other length, repeats are harmless.
 
     def accepts(self, folded: Positions) -> bool:
         return self.accept is None or bool(
@@ -114,6 +117,8 @@ class Space:
 
     def may_answer(self, folded: Positions) -> bool:
         """Whether any subset may be the answer. `accept` sees only those that are feasible."""
+        if self.feasible is self.accept is None:
+            return len(folded) in self.sizes
         return len(folded) in self.sizes and self.is_feasible(folded) and self.accepts(folded)
 
     def split_feasible(self, batch: Batch) -> tuple[Batch, Batch]:
