@@ -110,3 +110,32 @@ def distance(X, y, measure):
     pairs = list(itertools.combinations(groups, 2))
     weights = [len(a) * len(b) for a, b in pairs]
     return np.average([between(a, b) for a, b in pairs], weights=weights)
+
+
+def information(a, b):
+    return entropy_of(a) + entropy_of(b) - entropy_of(a, b)
+
+
+def mrmr(columns, y):
+    redundancy = sum(information(a, b) for a, b in itertools.combinations(columns, 2))
+    return sum(information(a, y) for a in columns) - redundancy / max(len(columns) - 1, 1)
+
+
+def relieff(data, y, k):
+    """Kononenko's weights, for a table in which no two distances from a row are equal."""
+
+    def difference(feature, a, b):
+        column = data.X[:, feature]
+        if data.categorical[feature]:
+            return float(not np.array_equal(column[a], column[b], equal_nan=True))
+        column = np.nan_to_num(column, nan=np.nanmean(column))
+        return abs(column[a] - column[b]) / (np.ptp(column) or 1)
+
+    rows, weights = range(len(y)), np.zeros(data.n_features)
+    for row in rows:
+        apart = [np.array([difference(f, row, b) for f in range(data.n_features)]) for b in rows]
+        for label in set(y):
+            near = sorted((apart[b] for b in rows if y[b] == label and b != row), key=sum)[:k]
+            share = -1 if label == y[row] else np.mean(y == label) / np.mean(y != y[row])
+            weights += share * np.mean(near or [0], axis=0) / len(y)
+    return weights

@@ -23,7 +23,7 @@ def five_among_noise(rule, seed):
     return table(X, amount if rule == "amount" else amount > 0)
 
 
-@pytest.mark.parametrize("evaluator", [*MONOTONE, "cfs"])
+@pytest.mark.parametrize("evaluator", [*MONOTONE, "cfs", "mrmr"])
 @pytest.mark.parametrize("rule", ["shifted", "threshold", "amount"])
 def test_the_default_answer_is_the_five_informative_features_and_few_others(evaluator, rule):
     for seed in range(3):
@@ -32,7 +32,7 @@ def test_the_default_answer_is_the_five_informative_features_and_few_others(eval
         assert len(chosen) <= 8
 
 
-@pytest.mark.parametrize("evaluator", MONOTONE)
+@pytest.mark.parametrize("evaluator", [*MONOTONE, "cfs", "mrmr", "relieff"])
 @pytest.mark.parametrize("strategy", ["best-first", "sfs", "sbs"])
 def test_purely_categorical_noise_gives_one_feature(evaluator, strategy):
     rng = np.random.default_rng(0)
@@ -104,3 +104,20 @@ def test_a_column_that_sets_one_class_apart_does_not_hide_those_that_tell_the_ot
     X = np.column_stack([y == 0, rng.normal(size=(300, 5))])
     X[:, 3] += 3 * (y == 1)
     assert ss.select(table(X, y), evaluator=evaluator).indices == [0, 3]
+
+
+def test_relieff_keeps_features_that_matter_only_together_and_no_noise():
+    X = np.random.default_rng(0).uniform(-1, 1, (400, 12))
+    assert ss.select(table(X, X[:, 1] * X[:, 4] > 0), evaluator="relieff").indices == [1, 4]
+
+
+def test_cfs_keeps_none_of_the_wide_noise_that_chance_has_cut():
+    data = table(np.random.default_rng(0).normal(size=(60, 2000)), np.arange(60) % 2)
+    assert len(ss.select(data, evaluator="cfs", tolerance=0).indices) > 10
+    assert len(ss.select(data, evaluator="cfs").indices) == 1
+
+
+@pytest.mark.parametrize("name", ["wine", "breast-cancer", "diabetes"])
+def test_where_there_is_signal_the_answer_of_cfs_is_its_best_subset(name):
+    result = ss.select(name, evaluator="cfs")
+    assert result.score == result.top_score

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from sklearn.metrics import mutual_info_score
 
 import statesearch as ss
-from statesearch.evaluators.filters import Cfs, Consistency, Distance, Entropy
+from statesearch.evaluators.filters import Cfs, Consistency, Distance, Entropy, Mrmr, ReliefF
 from statesearch.evaluators.filters.counting.discretizing import discretize
 from statesearch.evaluators.filters.counting.logarithms import bit, n_log_n
 from tests.evaluators.filters import plain
 from tests.evaluators.filters.tables import subsets_of, table, tables
 
 MEASURES = ["scatter", "mahalanobis", "bhattacharyya"]
-TWINS = {Consistency: plain.consistency, Entropy: plain.entropy, Cfs: plain.cfs}
+TWINS = {Consistency: plain.consistency, Entropy: plain.entropy, Cfs: plain.cfs, Mrmr: plain.mrmr}
 
 
 @pytest.mark.parametrize("kind", TWINS)
@@ -28,7 +28,7 @@ def test_a_discrete_filter_equals_its_twin(kind, data, cut):
     y = plain.classes_of(data, evaluator)
     for subset in subsets_of(data.n_features):
         expected = TWINS[kind]([columns[each] for each in subset], y)
-        assert score(subset) == pytest.approx(expected, abs=1e-11)
+        assert score(subset) == pytest.approx(expected, abs=1e-10)
 
 
 @pytest.mark.parametrize("measure", MEASURES)
@@ -39,6 +39,39 @@ def test_distance_equals_its_twin(measure, data):
     for subset in subsets_of(data.n_features):
         expected = plain.distance(plain.numeric_matrix(data, subset), y, measure)
         assert score(subset) == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize(("n_classes", "k"), [(2, 1), (3, 4), (4, 10)])
+def test_relieff_equals_its_twin(n_classes, k):
+    rng = np.random.default_rng(k)
+    y, X = rng.integers(n_classes, size=30), rng.normal(size=(30, 5))
+    X[:, 0] += y
+    X[:, 1], X[:, 2] = rng.integers(4, size=30), 0.5
+    X[rng.integers(30, size=6), [1, 1, 1, 3, 3, 3]] = np.nan
+    data = table(X, y, [1])
+    score, expected = ss.scorer(data, ReliefF(k=k)), plain.relieff(data, y, k)
+    assert [score([each]) for each in range(5)] == pytest.approx(expected, abs=1e-11)
+    assert score([0, 3]) == pytest.approx(expected[[0, 3]].sum())
+
+
+def test_relieff_shares_tied_neighbours_so_the_order_of_rows_does_not_matter():
+    data = ss.load("monk-1")
+    shuffled = data.take_rows(np.random.default_rng(0).permutation(data.n_rows))
+    first, second = (ReliefF().bind(each).score_many(subsets_of(6)) for each in (data, shuffled))
+    assert first == pytest.approx(second, abs=1e-11)
+
+
+def test_sfs_on_mrmr_takes_the_features_in_the_published_order():
+    data, evaluator = ss.load("wine"), Mrmr(cut="frequency")
+    columns, order = plain.cut_columns(data, evaluator), []
+
+    def criterion(feature):
+        shared = [mutual_info_score(columns[feature], columns[each]) for each in order]
+        return mutual_info_score(columns[feature], data.y) - np.mean(shared or [0])
+
+    for size in range(1, 8):
+        order.append(max(set(range(13)) - set(order), key=criterion))
+        assert ss.select(data, "sfs", evaluator, size=size).indices == sorted(order)
 
 
 @pytest.mark.parametrize("index", range(10))

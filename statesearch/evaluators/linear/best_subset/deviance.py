@@ -75,42 +75,36 @@ class DevianceScorer:
     ) -> Explored:
         """Open one branch, whose children are those that `leaps` describes."""
         whole = base | itertools.chain(*free)
+        fixed, *widths = (int(self._squares.widths[list(each)].sum()) for each in (base, *free))
+        wanted = np.array([floors.get(count, math.inf) for count in range(len(free) + 1)])
         share = self._shares([whole], _NO_PARENT)[0]
-        floors = self._within_reach(share, base, free, floors)
-        if sum(math.comb(len(free), count) for count in floors) <= 2 * len(free) + 1:
-            choices = (each for count in floors for each in itertools.combinations(free, count))
-            found = {base | itertools.chain(*each): len(each) for each in choices}
-            return Explored(self._best(found, floors, base), [], 1)
+        counts = np.flatnonzero(self._bounds(share, fixed, widths) >= wanted).tolist()
+        if sum(math.comb(len(free), count) for count in counts) <= 2 * len(free) + 1:
+            choices = (each for count in counts for each in itertools.combinations(free, count))
+            return Explored(self._best(base, list(choices), floors), [], 1)
         shares = self._shares([whole - each for each in free], whole)
         order = np.argsort(-shares.round(10), kind="stable").tolist()
-        branches, starts = [], {}
+        branches, widths = [], [widths[at] for at in order]
         for j, dropped in enumerate(order):
-            fixed = base | itertools.chain(*(free[at] for at in order[:j]))
-            own = {count - j: floor for count, floor in floors.items() if j <= count < len(free)}
-            rest = order[j + 1 :]
-            if own := self._within_reach(shares[dropped], fixed, [free[at] for at in rest], own):
-                starts |= {fixed: j} if 0 in own else {}
-                branches.append(Branch(sorted(order[:j]), sorted(rest)))
-        starts |= {whole: len(free)} if len(free) in floors else {}
-        # Those starts of the order are good subsets, which raise the floors early.
-        return Explored(self._best(starts, floors, _NO_PARENT), branches[::-1], 1)
+            bounds = self._bounds(shares[dropped], fixed + sum(widths[:j]), widths[j + 1 :])
+            if (bounds >= wanted[j:-1]).any():
+                branches.append(Branch(sorted(order[:j]), sorted(order[j + 1 :])))
+        best = self._best(base, [free], floors) if len(free) in counts else []
+        return Explored(best, branches[::-1], 1)
 
-    def _within_reach(
-        self, share: float, base: Subset, free: Sequence[Subset], floors: Mapping[int, float]
-    ) -> dict[int, float]:
-        """The floors that a subset could reach, if it left no more than this share."""
-        widths = self._squares.widths
-        fewest = np.cumsum([0, *sorted(widths[list(each)].sum() for each in free)])
-        ranks = np.maximum(widths[list(base)].sum() + fewest - self._squares.nullity, 0)
-        bounds = self._criterion.scores(np.array(share - 1e-9), ranks) + 0 * ranks
-        return {count: floor for count, floor in floors.items() if bounds[count] >= floor}
+    def _bounds(self, share: float, fixed: int, widths: list[int]) -> Floats:
+        """For each count of some features, the most that it scores if it leaves this share."""
+        ranks = np.maximum(np.cumsum([fixed, *sorted(widths)]) - self._squares.nullity, 0)
+        return self._criterion.scores(np.full(len(ranks), share - 1e-9), ranks)
 
     def _best(
-        self, counts: dict[Subset, int], floors: Mapping[int, float], parent: Subset
+        self, base: Subset, choices: list[Sequence[Subset]], floors: Mapping[int, float]
     ) -> list[State]:
-        best: dict[int, State] = {}
-        for state in sorted(map(State, counts, self.score_many(list(counts), parent).tolist())):
-            best[counts[state.subset]] = state
+        subsets = [base | itertools.chain(*each) for each in choices]
+        states = map(State, subsets, self.score_many(subsets, base).tolist())
+        best = {
+            count: state for state, count in sorted(zip(states, map(len, choices), strict=True))
+        }
         return [state for count, state in sorted(best.items()) if state.score >= floors[count]]
 
     def _shares(self, subsets: Sequence[Subset], parent: Subset) -> Floats:
