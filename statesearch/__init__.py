@@ -1,11 +1,15 @@
 """Feature selection as a search through a space of subsets."""
 
 from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.assess.model import FinalModel
+from statesearch.analysis.assess.reasons import Reason
 from statesearch.analysis.assess.run import assess
-from statesearch.analysis.compare.comparison import Comparison
-from statesearch.analysis.compare.run import compare
-from statesearch.analysis.relevance import relevance
-from statesearch.api import maximize, scorer, select
+from statesearch.analysis.assess.searches import Fold
+from statesearch.analysis.assess.sizes import SizeScore
+from statesearch.analysis.compare.comparison import Comparison, Run, Standing
+from statesearch.analysis.compare.run import ComparisonInterrupted, compare
+from statesearch.analysis.relevance import Relevance, Witness, relevance
+from statesearch.api import SubsetScorer, maximize, scorer, select
 from statesearch.core.operators import Add, Operator, Remove, Swap
 from statesearch.core.scorers import (
     AnswerRule,
@@ -25,8 +29,9 @@ from statesearch.core.scorers import (
 )
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.data.dataset import Dataset, Feature
+from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.load import load
+from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.frontier import Frontier
 from statesearch.engine.insight.helper import Helper
 from statesearch.engine.result.reading import Reading
@@ -39,9 +44,13 @@ from statesearch.errors import (
     EvaluatorError,
     FileError,
     HeldOutError,
+    JournalError,
+    MissingFileError,
     NoAnswerError,
     OptionError,
+    OptionTypeError,
     PluginError,
+    PositionError,
     ScoreError,
     SearchError,
     StateSearchError,
@@ -52,6 +61,7 @@ from statesearch.evaluators.wrappers import Wrapper
 from statesearch.notices import Notice
 from statesearch.options import option
 from statesearch.procedure import Procedure
+from statesearch.registry import PluginWarning
 from statesearch.resampling.trial import Trial
 from statesearch.specs import make_evaluator, make_operators, make_strategy
 
@@ -64,6 +74,7 @@ __all__ = [
     "Branch",
     "ChildScorer",
     "Comparison",
+    "ComparisonInterrupted",
     "DataError",
     "Dataset",
     "DetailScorer",
@@ -73,38 +84,54 @@ __all__ = [
     "Explored",
     "Feature",
     "FileError",
+    "FinalModel",
+    "Fold",
     "FoldScorer",
     "Frontier",
     "HeldOutError",
     "Helper",
     "Interrupted",
+    "JournalError",
     "Learner",
+    "LeftOut",
+    "MissingFileError",
     "Model",
     "NoAnswerError",
     "Notice",
     "Operator",
     "OptionError",
+    "OptionTypeError",
     "PluginError",
+    "PluginWarning",
+    "PositionError",
     "Procedure",
     "PruningScorer",
     "Reading",
+    "Reason",
+    "Relevance",
     "Remove",
     "Result",
+    "Run",
+    "ScoreCache",
     "ScoreError",
     "Scorer",
     "Search",
     "SearchError",
     "Settings",
+    "SizeScore",
+    "Standing",
     "State",
     "StateSearchError",
     "Strategy",
     "Subset",
+    "SubsetScorer",
     "Swap",
     "ThreadedScorer",
     "Tolerance",
     "TooLargeError",
     "Traits",
     "Trial",
+    "Witness",
     "Wrapper",
     "assess",
     "compare",

@@ -11,6 +11,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.dispatch.objective import Objective
+from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted, run_search
 from statesearch.engine.search import Search, Strategy
@@ -160,6 +161,7 @@ class Procedure(BaseProcedure):
         objective = self.objective(data)
         settings = _at_least(objective.traits.min_size, settings, data)
         result = run_search(objective, self.strategy, label, settings, self.describe())
+        result = attrs.evolve(result, reading=reading_of(data))
         # A proof covers only the features that preselect kept.
         return attrs.evolve(result, optimal=False, covered=False) if dropped else result
 
@@ -184,6 +186,17 @@ class Procedure(BaseProcedure):
             data,
             bind_helper=lambda helper: Procedure(self.strategy, helper).objective(data),
         )
+
+
+def reading_of(data: Dataset) -> Reading:
+    """What a result tells of its table."""
+    return Reading(
+        target=data.target,
+        n_rows=data.n_rows,
+        n_rows_left_out=data.origin.rows_left_out,
+        left_out={column.name: column.reason for column in data.left_out},
+        notices=data.notices,
+    )
 
 
 def _at_least(size: int, settings: Settings, data: Dataset) -> Settings:

@@ -68,9 +68,14 @@ def working(kind: Kind) -> Iterator[tuple[Plugin, type]]:
             warnings.warn(str(error), PluginWarning, stacklevel=2)
 
 
+def is_in_file(name: str) -> bool:
+    """Whether a plugin's name has the form `file.py:name`."""
+    return ".py:" in name
+
+
 def find_class(kind: Kind, name: str) -> type:
     """The class of an installed plugin, or the one that `file.py:Class` names."""
-    if ".py:" in name:
+    if is_in_file(name):
         return _checked_class(load_from_file(name), kind, name)
     found = [plugin for plugin in installed(kind) if plugin.name == name]
     if not found:

@@ -43,11 +43,19 @@ def make_strategy(strategy: str | Strategy) -> Strategy:
 
 
 def make_evaluator(evaluator: Any) -> Evaluator:
-    """The evaluator that a spec names, or that wraps a scikit-learn estimator."""
-    if not hasattr(evaluator, "bind") and hasattr(evaluator, "fit"):
+    """The evaluator that a spec names, or that wraps a scikit-learn estimator.
+
+    `file.py:name` may name an estimator, and then takes the options of `Wrapper`.
+    """
+    given, name, options = evaluator, "Wrapper", ""
+    if isinstance(evaluator, str):
+        name, options = split_spec(evaluator)
+        given = registry.load_from_file(name) if registry.is_in_file(name) else evaluator
+    if hasattr(given, "fit") and not hasattr(given, "bind"):
         from statesearch.evaluators.wrappers import Wrapper
 
-        return Wrapper(evaluator() if isinstance(evaluator, type) else evaluator)
+        estimator = given() if isinstance(given, type) else given
+        evaluator = _construct(Wrapper, name, options, estimator)
     made: Evaluator = make("evaluator", evaluator)
     return made
 
@@ -63,9 +71,10 @@ def make(kind: Kind, given: Any) -> Any:
         name, options = split_spec(given)
         return _construct(registry.find_class(kind, name), name, options)
     if not callable(getattr(given, registry.METHODS[kind], None)):
+        hint = "; maximize takes a plain function" if callable(given) else ""
         raise OptionTypeError(
             f"{kind} must be a name, or an object with a {registry.METHODS[kind]} method, "
-            f"not {given!r}" + "; maximize takes a plain function" * callable(given)
+            f"not {given!r}{hint}"
         )
     return _construct(given, given.__name__, "") if isinstance(given, type) else given
 
@@ -125,7 +134,7 @@ def _fields(cls: type) -> list[Any]:
     return [field for field in attrs.fields(cls) if field.init] if attrs.has(cls) else []
 
 
-def _construct(cls: type, name: str, options: str) -> Any:
+def _construct(cls: type, name: str, options: str, *arguments: Any) -> Any:
     fields = {field.alias: field for field in _fields(cls)}
     values: dict[str, Any] = {}
     for item in filter(str.strip, options.split(",")):
@@ -140,7 +149,7 @@ def _construct(cls: type, name: str, options: str) -> Any:
             raise OptionError(f"{name}: {key} needs a value, as in {key}=...")
         values[key] = _parse(f"{name}: {key}", text if equals else "true", alternatives)
     try:
-        return cls(**values)
+        return cls(*arguments, **values)
     except (ValueError, TypeError) as error:
         kind = type(error) if isinstance(error, StateSearchError) else OptionError
         # attrs' own validators put the field and the bound after the message.

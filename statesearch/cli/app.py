@@ -1,9 +1,9 @@
 """The list of commands, and how each way of ending becomes a message and an exit status."""
 
 import contextlib
+import errno
 import importlib.metadata
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,7 @@ import cyclopts
 from statesearch.cli.check import check
 from statesearch.cli.compare import compare
 from statesearch.cli.inspect import inspect
+from statesearch.cli.outputs import give_up_on_stdout
 from statesearch.cli.plugins import plugins
 from statesearch.cli.relevance import relevance
 from statesearch.cli.score import score
@@ -22,6 +23,7 @@ from statesearch.errors import StateSearchError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+_FAILURES_TO_WRITE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = cyclopts.App(
     name="statesearch",
@@ -57,10 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         notice("interrupted")
         return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except OSError as error:
+        if error.errno not in _FAILURES_TO_WRITE:
+            raise
+        if failure := give_up_on_stdout(error):
+            notice(f"error: {failure}")
+        return BAD_INPUT if failure else 0
     return status if isinstance(status, int) else 0
 
 

@@ -10,6 +10,7 @@ from statesearch.cli.flags import JsonFlag
 from statesearch.cli.terminal import print_json, say
 from statesearch.errors import OptionError, PluginError, suggest
 from statesearch.specs import split_spec
+from statesearch.text import count_of
 
 FAILED = 1
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim"}
@@ -57,7 +58,7 @@ def check(
                 if not json:
                     note = f"it must {each.promise}"
                     if outcome.status == "passed":
-                        note = f"{outcome.n_cases} case{'s' * (outcome.n_cases > 1)}"
+                        note = count_of(outcome.n_cases, "case")
                     elif outcome.status == "skipped":
                         note = outcome.message.partition("\n")[0]
                     say(f"{outcome.status:7}  {each.name:{width}}  {note}", _STYLES[outcome.status])
@@ -76,7 +77,7 @@ def check(
 
 
 def _kind_of(name: str) -> registry.Kind:
-    if ".py:" in name:
+    if registry.is_in_file(name):
         loaded = registry.load_from_file(name)
         kinds = [kind for kind, method in registry.METHODS.items() if hasattr(loaded, method)]
         if not kinds:

@@ -1,12 +1,14 @@
 """`statesearch compare`."""
 
+from functools import partial
 from pathlib import Path
 
 from statesearch.analysis.compare import run as comparing
 from statesearch.analysis.compare.comparison import Comparison
+from statesearch.cli import outputs
 from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
-from statesearch.cli.terminal import print_json, say
+from statesearch.cli.terminal import print_found
 from statesearch.errors import OptionError, import_extra
 from statesearch.files import replacing
 from statesearch.procedure import DEFAULT_EVALUATOR
@@ -52,15 +54,8 @@ def compare(
     keywords = search_keywords(search, dataset)
 
     def deliver(comparison: Comparison) -> None:
-        if json:
-            print_json(comparison.summary())
-        else:
-            for line in repr(comparison).splitlines():
-                say(line)
-        if csv:
-            comparison.write_csv(csv)
-        if plot:
-            _write_plot(comparison, plot)
+        writers = [(csv, comparison.write_csv), (plot, partial(_write_plot, comparison))]
+        outputs.deliver(partial(print_found, comparison, json), writers)
 
     try:
         with workers(search):

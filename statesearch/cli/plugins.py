@@ -53,7 +53,8 @@ def _print_all(found: dict[str, list[dict[str, Any]]]) -> None:
         say(kinds.capitalize(), "bold")
         for plugin in listed:
             options = ",".join(f"{each['name']}={each['default']}" for each in plugin["options"])
-            say(f"  {plugin['name']}{':' * bool(options)}{options}  ({plugin['package']})", "cyan")
+            spec = f"{plugin['name']}:{options}" if options else plugin["name"]
+            say(f"  {spec}  ({plugin['package']})", "cyan")
             say(f"      {plugin['summary']}")
         say()
     say("`statesearch plugins NAME` explains the options of one.")
@@ -62,14 +63,10 @@ def _print_all(found: dict[str, list[dict[str, Any]]]) -> None:
 def _print_one(plugin: dict[str, Any]) -> None:
     say(f"{plugin['name']} ({plugin['package']})", "bold")
     say(plugin["summary"])
-    rows = [
-        (
-            each["name"],
-            each["default"] or "",
-            each["help"] + f" One of: {', '.join(each['choices'])}." * bool(each["choices"]),
-        )
-        for each in plugin["options"]
-    ]
+    rows = []
+    for each in plugin["options"]:
+        choices = f" One of: {', '.join(each['choices'])}." if each["choices"] else ""
+        rows.append((each["name"], each["default"] or "", each["help"] + choices))
     if rows:
         say()
         print_table(["option", "default", "meaning"], rows)

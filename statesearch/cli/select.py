@@ -1,5 +1,7 @@
 """`statesearch select`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from statesearch import api
@@ -7,6 +9,7 @@ from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.run import DEFAULT_FOLDS, QUICK_SECONDS, assess_with
+from statesearch.cli import outputs
 from statesearch.cli.command_line import Command
 from statesearch.cli.flags import (
     DataArgument,
@@ -98,30 +101,29 @@ def select(
         judge=judge,
     )
 
-    def write_files(result: Result, assessment: Assessment | None) -> None:
-        if save:
-            result.save(save)
-        if graph:
-            result.write_graph(graph)
-        if output:
-            write_selection(dataset, result.indices, output)
-        if report:
-            write_report(assessment or result, report, command=str(command))
-        if predict and predictions and result.stopped != "interrupted":
+    def show(result: Result, assessment: Assessment | None) -> None:
+        if json:
+            held_out = assessment and assessment.summary()
+            print_json({**result.summary(), "data": describe(dataset), "held_out": held_out})
+        elif assessment:
+            print_assessment(assessment, command)
+        else:
+            print_result(result)
+
+    def write_predicted(result: Result, path: str) -> None:
+        if predict and result.stopped != "interrupted":
             final = final_learner(procedure, learner, result, dataset)
-            write_predictions(FinalModel(final, dataset, result.subset), predict, predictions)
+            write_predictions(FinalModel(final, dataset, result.subset), predict, path)
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
-        try:
-            if json:
-                held_out = assessment and assessment.summary()
-                print_json({**result.summary(), "data": describe(dataset), "held_out": held_out})
-            elif assessment:
-                print_assessment(assessment, command)
-            else:
-                print_result(result)
-        finally:  # Also when the reader has gone, as with `| head`.
-            write_files(result, assessment)
+        writers: list[tuple[str | None, Callable[[str], None]]] = [
+            (save, result.save),
+            (graph, result.write_graph),
+            (output, lambda path: write_selection(dataset, result.indices, path)),
+            (report, partial(write_report, assessment or result, command=str(command))),
+            (predictions, partial(write_predicted, result)),
+        ]
+        outputs.deliver(partial(show, result, assessment), writers)
 
     try:
         with workers(search):

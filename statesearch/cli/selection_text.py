@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.cli.command_line import Command, next_command
+from statesearch.cli.command_line import Command
+from statesearch.cli.suggestion import next_command
 from statesearch.cli.terminal import print_table, say
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
@@ -17,8 +18,7 @@ _MOST_NAMES = 8
 
 def print_result(result: Result) -> None:
     _print_answer(result)
-    for line in result.explain():
-        say(line)
+    _print_explanation(result)
     say()
     print_sizes(result, {}, _MOST_SIZES)
 
@@ -37,8 +37,7 @@ def print_assessment(found: Assessment, command: Command) -> None:
     if suggestion := next_command(found, command):
         say(f"Try: {suggestion}")
     say()
-    for line in found.result.explain():
-        say(line)
+    _print_explanation(found.result)
     if found.finding == "no_better_than_baseline":
         return  # The details of such a subset would only lend it weight.
     headings, rows = tables.reason_table(found)
@@ -61,6 +60,11 @@ def print_assessment(found: Assessment, command: Command) -> None:
 def _print_answer(result: Result) -> None:
     count = f"{len(result.subset)} of {len(result.feature_names):,}"
     say(f"Selected {count} features: {', '.join(result.features)}", "bold")
+
+
+def _print_explanation(result: Result) -> None:
+    for line in result.explain_fully():
+        say(line)
 
 
 def print_sizes(result: Result, held_out: Mapping[int, float], most: int) -> None:

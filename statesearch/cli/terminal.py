@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from statesearch.text import printable
+from statesearch.text_table import aligned
 
 _WIDTH_OF_A_PIPE = 100
 
@@ -28,21 +28,20 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
+def print_found(found: Any, json: bool) -> None:
+    """Print what has a `summary` for JSON, and a `repr` for people."""
+    if json:
+        print_json(found.summary())
+    else:
+        for line in repr(found).splitlines():
+            say(line)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table. A heading that starts with ">" aligns its column to the right."""
-    table = Table(box=None, header_style="bold", pad_edge=False)
-    for heading in headings:
-        table.add_column(
-            Text(heading.removeprefix(">")),
-            justify="right" if heading.startswith(">") else "left",
-            overflow="fold",
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    console = _console()
-    with console.capture() as captured:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    heading, *lines = aligned(headings, rows, _console().width)
+    say(heading, "bold")
+    print(*lines, sep="\n")
 
 
 def _console() -> Console:

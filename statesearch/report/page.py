@@ -49,7 +49,7 @@ def write_report(found: Assessment | Result, path: PathLike, *, command: str | N
         title=_text(f"{assessed.data.name}: {count}" if assessed else count),
         features="".join(_tag("li", name) for name in result.features),
         verdict=_verdict(assessed) if assessed else "",
-        search="".join(_tag("p", line) for line in result.explain()),
+        search="".join(_tag("p", line) for line in result.explain_fully()),
         reasons=_reasons(assessed) if assessed else "",
         command=_tag("pre", command) if command else "",
         settings=_table(["setting", "value"], _settings(result, assessed).items()),

@@ -1,6 +1,5 @@
 """What `compare` found: every run, and the strategies' standings."""
 
-import csv
 import json
 import statistics
 from collections.abc import Mapping, Sequence
@@ -9,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from statesearch.core.arithmetic import subtract
+from statesearch.csv_writer import write_csv
 from statesearch.engine.result.result import Result
 from statesearch.errors import import_extra
 from statesearch.files import PathLike, replacing
 from statesearch.strict_json import json_score
 from statesearch.text import printable, score_label
+from statesearch.text_table import aligned
 
 if TYPE_CHECKING:
     import pandas
@@ -128,13 +129,12 @@ class Comparison:
         return frame.astype({"score": float, "gap": float, "optimal": "boolean", **counts})
 
     def write_csv(self, path: PathLike) -> None:
-        """Write a row for each run. `features` is a JSON list, so no name becomes a formula."""
+        """Write a row for each run. `features` is a JSON list."""
+        rows = self.rows()
+        for row in rows:
+            row["features"] = row["features"] and json.dumps(row["features"], ensure_ascii=False)
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.DictWriter(file, _COLUMNS)
-            writer.writeheader()
-            for row in self.rows():
-                features = row["features"] and json.dumps(row["features"], ensure_ascii=False)
-                writer.writerow(row | {"features": features})
+            write_csv(file, [_COLUMNS, *(row.values() for row in rows)])
 
     def summary(self) -> dict[str, Any]:
         """The standings, and every run with its curve, as strict JSON values."""
@@ -163,7 +163,7 @@ class Comparison:
             for strategy in dict.fromkeys(run.strategy for run in runs if run.error):
                 errors = [run.error for run in runs if run.strategy == strategy]
                 failed = [error for error in errors if error]
-                share = f" for {len(failed)} of {len(errors)} seeds" * (failed != errors)
+                share = "" if failed == errors else f" for {len(failed)} of {len(errors)} seeds"
                 lines.append(f"No answer from {strategy}{share}: {failed[0]}")
             lines.append("")
         lines.append("These are the searches' own scores, which are optimistic: each saw all rows.")
@@ -211,17 +211,12 @@ def _aligned(standings: Sequence[Standing]) -> list[str]:
     """A table of text, without the columns that are empty."""
     columns = {
         "strategy": [each.strategy for each in standings],
-        "score": [f"{each.score:.4f}" for each in standings],
-        "sd": ["" if each.spread is None else f"{each.spread:.4f}" for each in standings],
-        "gap": ["" if each.gap is None else f"{each.gap:.4f}" for each in standings],
-        "size": [f"{round(each.size, 1):g}" for each in standings],
-        "subsets": [f"{each.n_evaluations:,.0f}" for each in standings],
+        ">score": [f"{each.score:.4f}" for each in standings],
+        ">sd": ["" if each.spread is None else f"{each.spread:.4f}" for each in standings],
+        ">gap": ["" if each.gap is None else f"{each.gap:.4f}" for each in standings],
+        ">size": [f"{round(each.size, 1):g}" for each in standings],
+        ">subsets": [f"{each.n_evaluations:,.0f}" for each in standings],
         "stopped": [", ".join(each.stopped) for each in standings],
     }
-    padded = []
-    for heading, cells in columns.items():
-        if any(cells):
-            width = max(map(len, [heading, *cells]))
-            pad = str.ljust if heading in ("strategy", "stopped") else str.rjust
-            padded.append([pad(cell, width) for cell in (heading, *cells)])
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return aligned(list(filled), zip(*filled.values(), strict=True))

@@ -17,7 +17,7 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Search, Strategy
-from statesearch.errors import OptionError, SearchError, StateSearchError
+from statesearch.errors import OptionError, SearchError, StateSearchError, TooLargeError
 from statesearch.keywords import ProcedureKeywords
 from statesearch.procedure import DEFAULT_EVALUATOR, Procedure
 from statesearch.specs import make_evaluator, make_strategy, spec_of
@@ -86,14 +86,14 @@ def compare(
     try:
         for evaluator, shared in procedures.items():
             if find_optimum:
-                optima[evaluator] = _top_score(_search_all(shared, data))
+                optima[evaluator] = _search_all(shared, data).top_score
             for (label, strategy), seed in itertools.product(contestants.items(), all_seeds):
                 title = base.settings.progress and f"{label}, {evaluator}, seed {seed}"
                 own = attrs.evolve(shared, strategy=strategy).changing(seed=seed, progress=title)
                 result, error = _attempt(own, data, is_named=strategies is not None)
                 runs.append(Run(label, evaluator, seed, result, error))
-                if result is not None and _proves_optimum(result):
-                    optima.setdefault(evaluator, _top_score(result))
+                if result is not None and result.covered:
+                    optima.setdefault(evaluator, result.top_score)
     except KeyboardInterrupt:
         raise ComparisonInterrupted(Comparison(tuple(runs), optima, described)) from None
     if all(run.result is None for run in runs):
@@ -130,20 +130,11 @@ def _search_all(procedure: Procedure, data: Dataset) -> Result:
     )
     try:
         return unlimited.run(data)
-    except SearchError as error:
+    except TooLargeError as error:
         raise SearchError(
-            f"the optimum cannot be found; narrow the space, or compare without it: {error}"
+            f"the optimum cannot be found: {error.reason}. Narrow the space with max_size, or "
+            "compare without it"
         ) from error
-
-
-def _proves_optimum(result: Result) -> bool:
-    """An answer picked by a tolerance is not optimal, though the search may have seen what is."""
-    is_exhaustive = result.strategy.partition(":")[0] == "exhaustive"
-    return result.optimal or (is_exhaustive and result.stopped == "finished")
-
-
-def _top_score(result: Result) -> float:
-    return max([result.score, *(score for _, score in result.curve)])
 
 
 def _installed() -> Iterator[Strategy]:

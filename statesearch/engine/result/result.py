@@ -280,8 +280,13 @@ class Result:
             lines.append("Optimal: no subset within bounds scores higher.")
         return lines
 
+    def explain_fully(self) -> list[str]:
+        """`explain`, then how the search was chosen, and what was read and left out."""
+        chosen_by = [self.chosen_by] if self.chosen_by else []
+        return [*self.explain(), *chosen_by, *(self.reading.explain() if self.reading else ())]
+
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *self._sentences()])
+        return "\n".join([self._headline(), *self.explain_fully()])
 
     def _repr_html_(self) -> str:
         by_size, answer = self.by_size, self.subset
@@ -291,7 +296,7 @@ class Result:
             state = by_size[size]
             row = [size, f"{state.score:.4f}", first_few(self.names_of(state.subset))]
             rows.append(_html_row("td", row, bold=state.subset == answer))
-        sentences = "<br>".join(map(html.escape, self._sentences()))
+        sentences = "<br>".join(map(html.escape, self.explain_fully()))
         page = f"<p><b>{html.escape(self._headline())}</b><br>{sentences}</p>"
         page += _html_table(["size", "score", "best subset"], rows)
         if self.tried:
@@ -303,10 +308,6 @@ class Result:
     def _headline(self) -> str:
         chosen = printable(first_few(self.features))
         return f"{len(self.subset):,} of {len(self.feature_names):,} features: {chosen}"
-
-    def _sentences(self) -> list[str]:
-        chosen_by = [self.chosen_by] if self.chosen_by else []
-        return [*self.explain(), *chosen_by, *(self.reading.explain() if self.reading else ())]
 
     def _work(self) -> str:
         work = count_of(self.n_evaluations, "evaluation" if self.n_partial else "subset")

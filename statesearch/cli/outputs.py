@@ -1,0 +1,43 @@
+"""Delivering a command's outputs, so that one that fails costs none of the others."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+
+from statesearch.cli.terminal import notice
+from statesearch.errors import FileError, StateSearchError
+
+
+def deliver(
+    show: Callable[[], object], writers: Iterable[tuple[str | None, Callable[[str], object]]]
+) -> None:
+    """Print, and write each file that has a path. Each failure is told, and the last raised."""
+    failures: list[StateSearchError] = []
+    try:
+        show()
+        sys.stdout.flush()
+    except OSError as error:
+        if failure := give_up_on_stdout(error):
+            failures.append(failure)
+    finally:
+        for path, write in writers:
+            try:
+                if path:
+                    write(path)
+            except StateSearchError as error:
+                failures.append(error)
+    for failure in failures[:-1]:
+        notice(f"error: {failure}")
+    if failures:
+        raise failures[-1]
+
+
+def give_up_on_stdout(error: OSError) -> FileError | None:
+    """What to tell the user; nothing if the reader has merely gone, as with `| head`."""
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if isinstance(error, BrokenPipeError):
+        return None
+    return FileError(f"cannot write {error.filename or 'the output'}: {error.strerror or error}")
