@@ -10,6 +10,7 @@ nav:
       - Tables: tables.md
       - Choosing a strategy: strategies.md
       - Choosing an evaluator: evaluators.md
+      - Best-subset regression: best-subset.md
       - Constraints, budgets, resume and workers: searching.md
       - Reading the result: results.md
       - Plots and the report: report.md

@@ -9,6 +9,7 @@ PARTS = {
     "knn": ("knn", "run"),
     "engine": ("engine", "run"),
     "filters": ("filters", "run"),
+    "exact": ("exact", "run"),
     "reading": ("reading", "run"),
     "gaps": ("gaps", "run"),
     "slow-estimator": ("slow_estimator", "run"),
