@@ -200,6 +200,10 @@ class Search:
         """Whether the subset may be the answer, by its size, `accept` and `feasible`."""
         return self._space.may_answer(self._space.positions_of(subset))
 
+    def is_feasible(self, subset: SubsetLike) -> bool:
+        """Whether the user's `feasible`, if there is one, lets the subset be scored."""
+        return self._space.is_feasible(self._space.positions_of(subset))
+
     def seen(self, subset: SubsetLike) -> bool:
         """Whether the subset has been scored. The empty root counts as seen."""
         return self._space.locate(subset)[1] in self._ledger.nodes

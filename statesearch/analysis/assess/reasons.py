@@ -41,8 +41,8 @@ class Reason:
     """What a chosen feature, or group of features, does for the search's own score.
 
     Attributes:
-        loss: What the score loses without it. None if it is the only one, or if trying would
-            cost more than the search did.
+        loss: What the score loses without it. None if it is the only one, if the rest are not
+            feasible, or if trying would cost more than the search did.
         stand_ins: Up to three others that, in its place, win back at least half of that loss;
             each with the loss that remains. A required feature has none.
         every_swap_tried: False if there may be other stand-ins.
@@ -63,6 +63,7 @@ def find_reasons(
     settings = Settings(
         excluded=given.excluded,
         feature_groups=given.feature_groups,
+        feasible=given.feasible,
         max_seconds=None if math.isinf(seconds) else seconds,
         n_jobs=given.n_jobs,
         journal=given.journal,
@@ -136,8 +137,9 @@ class _Probe:
         if answer.size > self.budget:
             return
         for child in search.expand(answer, Remove(), overshoot=True):
-            (unit,) = answer.subset - child.subset
-            self.losses[unit] = _loss(answer.score, child.score)
+            if search.is_feasible(child):
+                (unit,) = answer.subset - child.subset
+                self.losses[unit] = _loss(answer.score, child.score)
         self.settled.update(unit for unit, loss in self.losses.items() if loss <= 0)
         bearable = {unit: loss / 2 for unit, loss in self.losses.items()}
         if answer.size == 1:

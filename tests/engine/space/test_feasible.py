@@ -92,3 +92,18 @@ def test_repair_gives_the_nearest_size_within_bounds(bounds, given, seed):
 def test_repair_reaches_a_feasible_subset(given, keywords):
     result = ss.maximize(sum, 9, Doing(lambda s: s.evaluate(s.repair(given))), **keywords)
     assert keywords["feasible"](result.subset)
+
+
+def test_the_reasons_of_an_assessment_score_nothing_that_is_not_feasible():
+    def feasible(subset):
+        return light(subset) and subset != {0, 1, 2}
+
+    f = Landscape(13, 0)
+
+    class Evaluator:
+        def bind(self, data):
+            return lambda subset: f(subset) * 0 + len(subset)
+
+    found = ss.assess("wine", "sbs", Evaluator(), start=range(4), feasible=feasible, folds=2)
+    assert [reason.loss for reason in found.reasons] == [1, 1, 1, None]
+    assert all(feasible(set(subset)) for subset in f.calls)
