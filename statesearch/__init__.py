@@ -10,6 +10,7 @@ from statesearch.analysis.compare.comparison import Comparison, Run, Standing
 from statesearch.analysis.compare.run import ComparisonInterrupted, compare
 from statesearch.analysis.relevance import Relevance, Witness, relevance
 from statesearch.api import SubsetScorer, maximize, scorer, select
+from statesearch.ask_tell import AskTell
 from statesearch.core.operators import Add, Operator, Remove, Swap
 from statesearch.core.scorers import (
     AnswerRule,
@@ -68,6 +69,7 @@ from statesearch.specs import make_evaluator, make_operators, make_strategy
 __all__ = [
     "Add",
     "AnswerRule",
+    "AskTell",
     "Assessment",
     "BatchScorer",
     "BoundingScorer",

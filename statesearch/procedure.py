@@ -9,6 +9,7 @@ import attrs
 from statesearch.core.operators import Add
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.reading import Reading
@@ -103,6 +104,13 @@ class BaseProcedure(abc.ABC):
         feature_map = self.feature_map(names)
         return Subset(feature_map.unfold(tuple(range(len(feature_map.units)))))
 
+    def prepare(self, data: Any) -> Dataset:
+        """The loaded table, in which rows that differ only in excluded features are copies."""
+        loaded = load(data)
+        if not self.settings.excluded:
+            return loaded
+        return with_copies_among(loaded, self.usable(loaded.feature_names))
+
     def dropped(self, data: Dataset) -> list[int]:
         """The features that `preselect` leaves out. Required ones, and those in `start`, stay."""
         settings = self.settings
@@ -125,7 +133,7 @@ class BaseProcedure(abc.ABC):
         )
         ranking = Procedure(_EachAlone(), self.preselect, settings=alone)
         try:
-            singles = ranking.aside(data, "preselect", "preselect").run(data).states
+            singles = ranking.aside(data, "preselect", "preselect")._search(data).states
         except KeyboardInterrupt:
             raise Interrupted from None  # The best single feature is no partial answer.
         start = set(space.feature_map.unfold(space.start))
@@ -154,7 +162,9 @@ class Procedure(BaseProcedure):
 
     def run(self, data: Any) -> Result:
         """Select features of a `Dataset`, or of anything that `load` takes."""
-        data = load(data)
+        return self._search(self.prepare(data))
+
+    def _search(self, data: Dataset) -> Result:
         dropped = self.dropped(data)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
         label = spec_of("strategy", self.strategy)

@@ -92,8 +92,8 @@ def name_of_class(kind: Kind, cls: type) -> str:
     if module is not None and cls.__module__.startswith(_FILE_MODULE):
         return f"{Path(str(module.__file__)).name}:{cls.__qualname__}"
     for plugin in installed(kind):
-        entry = plugin.entry_point
-        if entry.attr and getattr(sys.modules.get(entry.module), entry.attr, None) is cls:
+        module_name, _, attribute = plugin.entry_point.value.partition(":")
+        if getattr(sys.modules.get(module_name), attribute, None) is cls:
             return plugin.name
     return cls.__qualname__
 

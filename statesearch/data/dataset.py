@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.data import dependence
+from statesearch.data.dependence import groups
+from statesearch.data.dependence.copies import find_copies
 from statesearch.data.given import Given
 from statesearch.data.origin import Origin
 from statesearch.data.table import Role
@@ -71,6 +72,7 @@ class Dataset:
         left_out: The columns that are no features.
         notices: What a user should know about how the table was read.
         metric: What `metric=auto` means. Decided once, on all rows, and kept by `take_rows`.
+        independent: Whether the user has declared that no rows are copies of others.
         copies: For each row, a code that it shares with its copies; None if there are none.
         given: A table in memory as the user gave it, for their own estimator to see.
         origin: How the table was read, and its cells as they were.
@@ -92,6 +94,7 @@ class Dataset:
     given: Given | None = None
     # A field, so that the checks come before the defaults below, which rely on them.
     _checked: None = attrs.field(init=False)
+    independent: bool = False
     metric: Metric = attrs.field()
     copies: NDArray[np.intp] | None = attrs.field()
 
@@ -109,7 +112,7 @@ class Dataset:
 
     @copies.default
     def _find_copies(self) -> NDArray[np.intp] | None:
-        return dependence.find_copies(self.X, ~self.categorical)
+        return None if self.independent else find_copies(self.X, ~self.categorical, self.y)
 
     @property
     def n_rows(self) -> int:
@@ -135,15 +138,15 @@ class Dataset:
     @functools.cached_property
     def inner_groups(self) -> NDArray[np.intp] | None:
         """Codes from 0 for the rows that an evaluator leaves out together; None if independent."""
-        copies = self.copies if dependence.are_common(self.copies) else None
+        copies = self.copies if groups.are_common(self.copies, self.y) else None
         if self.time is not None:
-            return dependence.time_blocks(self.time, copies)
-        return dependence.join(self.row_groups, copies)
+            return groups.time_blocks(self.time, copies)
+        return groups.join(self.row_groups, copies)
 
     @functools.cached_property
     def outer_groups(self) -> NDArray[np.intp] | None:
         """Codes from 0 for the rows that outer folds never split; None if independent."""
-        return dependence.join(self.row_groups, self.copies)
+        return groups.join(self.row_groups, self.copies)
 
     @functools.cached_property
     def fingerprint(self) -> str:

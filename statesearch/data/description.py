@@ -5,8 +5,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from statesearch.data import dependence
 from statesearch.data.dataset import Dataset
+from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.load import load
 from statesearch.data.target import NoTargetError
 
@@ -62,7 +62,7 @@ def describe(data: Dataset) -> dict[str, Any]:
         "features": features,
         "left_out": [attrs.asdict(column) for column in data.left_out],
         "rows_left_out": data.origin.rows_left_out,
-        "repeated_rows": dependence.count_repeats(data.copies),
+        "repeated_rows": count_repeats(data.copies),
         "row_groups": None if data.row_groups is None else len(np.unique(data.row_groups)),
         "time": data.time is not None,
         "read": {

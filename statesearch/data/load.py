@@ -11,7 +11,7 @@ import numpy as np
 
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.dataset import Dataset, Task
-from statesearch.data.dependence_rules import infer_dependence
+from statesearch.data.dependence.infer import as_independent, infer_dependence
 from statesearch.data.examples import is_example, load_example
 from statesearch.data.formats import read_table
 from statesearch.data.formats.memory import read_dataset
@@ -126,7 +126,9 @@ def load(
             return source
     except MemoryError as error:  # A limit on the process can lie below the free memory.
         raise DataError("the table does not fit in memory; use a sample of its rows") from error
-    return attrs.evolve(data, copies=None) if independent else infer_dependence(data, spare)
+    if independent or (isinstance(source, Dataset) and source.independent):
+        return as_independent(data)
+    return infer_dependence(data, spare)
 
 
 def _load_table(

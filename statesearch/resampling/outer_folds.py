@@ -7,10 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from statesearch.arrays import Ints, Mask
+from statesearch.arrays import Ints
 from statesearch.core.subset import Subset
-from statesearch.data import dependence
 from statesearch.data.dataset import Dataset
+from statesearch.data.dependence.infer import are_copies_of
 from statesearch.data.load import load_like
 from statesearch.data.messages import listed
 from statesearch.errors import HeldOutError, OptionError, OptionTypeError
@@ -85,19 +85,11 @@ def outer_splits(data: Dataset, folds: Any, seed: int) -> OuterSplits:
     return OuterSplits(data, data, purged, description, notices + _untrainable(data, purged))
 
 
-def with_copies_among(data: Dataset, usable: Subset) -> Dataset:
-    """Rows that differ only in excluded features are copies to every subset."""
-    if len(usable) == data.n_features:
-        return data
-    copies = dependence.find_copies(data.X[:, list(usable)], ~data.categorical[list(usable)])
-    return attrs.evolve(data, copies=dependence.join(data.copies, copies))
-
-
 def split_by_table(data: Dataset, source: Any, usable: Subset) -> OuterSplits:
     """One split, which learns from `data` and tests on a table with the same columns."""
     test = load_like(data, source)
     notices = [Notice(text, getattr(text, "kind", "note")) for text in test.notices]
-    leaks = {"also in": _are_copies(test, data, usable)}
+    leaks = {"also in": are_copies_of(test, data, usable)}
     for name, how, rule in (
         ("row_groups", "of a group in", "share no group with"),
         ("time", "no later than the last of", "come after those of"),
@@ -121,16 +113,6 @@ def split_by_table(data: Dataset, source: Any, usable: Subset) -> OuterSplits:
     data = attrs.evolve(data, features=test.features, classes=test.classes)
     description = f"{count_of(len(split.test), 'row')} of {test.name}"
     return OuterSplits(data, attrs.evolve(test, metric=data.metric), [split], description, notices)
-
-
-def _are_copies(test: Dataset, data: Dataset, usable: Subset) -> Mask:
-    """For each row of `test`, whether it is a copy of one of `data`'s."""
-    columns = list(usable)
-    both = np.concatenate([data.X[:, columns], test.X[:, columns]])
-    copies = dependence.find_copies(both, ~data.categorical[columns])
-    if copies is None:
-        return np.zeros(test.n_rows, bool)
-    return np.isin(copies[data.n_rows :], copies[: data.n_rows])
 
 
 def _dealt(data: Dataset, n_folds: int, seed: int) -> list[Split]:

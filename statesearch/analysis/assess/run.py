@@ -14,6 +14,7 @@ from statesearch.analysis.assess.searches import Fold, search_folds
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
@@ -22,7 +23,7 @@ from statesearch.errors import HeldOutError, StateSearchError
 from statesearch.keywords import ProcedureKeywords
 from statesearch.notices import Notice
 from statesearch.procedure import BaseProcedure
-from statesearch.resampling.outer_folds import outer_splits, split_by_table, with_copies_among
+from statesearch.resampling.outer_folds import outer_splits, split_by_table
 from statesearch.text import count_of
 from statesearch.waiting import waiting
 

@@ -67,7 +67,7 @@ def drifting(seed=0):
 
 def test_row_groups_are_never_split():
     data = grouped()
-    assert ss.assess(attrs.evolve(data, row_groups=None)).score > 0.95
+    assert ss.assess(attrs.evolve(data, row_groups=None, copies=None)).score > 0.95
     found = ss.assess(data)
     assert found.score < 0.65
     assert found.result.score < 0.8

@@ -1,0 +1,1 @@
+"""Rows that are not independent of each other: groups, neighbours in time, and copies."""

@@ -1,0 +1,134 @@
+"""Inferring how a table's rows depend on each other, with a notice for each inference."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Ints, Mask
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset
+from statesearch.data.dependence import groups
+from statesearch.data.dependence.copies import find_copies
+from statesearch.data.dependence.drift import CLEAR_DRIFT, drift
+from statesearch.data.messages import quoted, setting
+from statesearch.data.spare import SpareColumn
+from statesearch.notices import Notice
+
+_FEWEST_NOTED = 5  # Copies. Fewer than this are in many a table, and move no score.
+
+
+def infer_dependence(data: Dataset, spare: Sequence[SpareColumn]) -> Dataset:
+    """The last step of `load`: state the copies, and find the groups and the order in time."""
+    data = _noting_copies(data)
+    if data.row_groups is None:
+        data = _grouped(data, [column for column in spare if column.role == "identifier"])
+    if data.time is None:
+        data = _ordered(data, [column for column in spare if column.role == "dates"])
+    return data
+
+
+def as_independent(data: Dataset) -> Dataset:
+    """The data without all that was inferred. The groups and the time that were named stay."""
+    kinds = [getattr(each, "kind", None) for each in data.notices]
+    inferred = {role for role in ("row_groups", "time") if role in kinds}
+    stated = zip(data.notices, kinds, strict=True)
+    return attrs.evolve(
+        data,
+        independent=True,
+        copies=None,
+        row_groups=None if "row_groups" in inferred else data.row_groups,
+        time=None if "time" in inferred else data.time,
+        role_columns={role: it for role, it in data.role_columns.items() if role not in inferred},
+        notices=tuple(text for text, kind in stated if kind not in ("copies", *inferred)),
+    )
+
+
+def with_copies_among(data: Dataset, usable: Subset) -> Dataset:
+    """Rows that differ only in excluded features are copies to every subset."""
+    if data.independent or len(usable) == data.n_features:
+        return data
+    columns = list(usable)
+    found = find_copies(data.X[:, columns], ~data.categorical[columns], data.y)
+    copies = groups.join(data.copies, found)
+    if groups.count_repeats(copies) == groups.count_repeats(data.copies):
+        return data
+    return _noting_copies(attrs.evolve(data, copies=copies), " but for the excluded features")
+
+
+def are_copies_of(test: Dataset, known: Dataset, usable: Subset) -> Mask:
+    """For each row of `test`, whether it is a copy of one of the `known` rows."""
+    copies, columns, n_known = None, list(usable), known.n_rows
+    if not known.independent:
+        X = np.concatenate([known.X[:, columns], test.X[:, columns]])
+        y = np.concatenate([known.y, test.y])
+        copies = find_copies(X, ~known.categorical[columns], y, first_new=n_known)
+    if copies is None:
+        return np.zeros(test.n_rows, bool)
+    return np.isin(copies[n_known:], copies[:n_known])
+
+
+def _noting_copies(data: Dataset, proviso: str = "") -> Dataset:
+    notices = tuple(each for each in data.notices if getattr(each, "kind", None) != "copies")
+    if len(notices) < len(data.notices):
+        data = attrs.evolve(data, notices=notices)
+    repeats = groups.count_repeats(data.copies)
+    if repeats < _FEWEST_NOTED and not groups.are_common(data.copies, data.y):
+        return data
+    assert data.copies is not None
+    first = groups.first_rows(data.copies)
+    later = np.flatnonzero(first < np.arange(data.n_rows))
+    is_exact = proviso or np.array_equal(data.X[later], data.X[first[later]], equal_nan=True)
+    how = "repeat an earlier row" if is_exact else "repeat an earlier row, or nearly so"
+    text = f"{repeats:,} of {data.n_rows:,} rows {how}{proviso}"
+    return _noting(data, f"{text}, so each is held out with its copies", "copies")
+
+
+def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:
+    """Of several identifiers, the coarsest that says about as much of the target as any does."""
+    candidates = [
+        (column, codes, 1 - groups.disagreement(codes, data.y))
+        for column in identifiers
+        if (codes := _repeating(column, data)) is not None
+    ]
+    if not candidates:
+        return data
+    most = max(agreement for *_, agreement in candidates)
+    column, codes, _ = max(
+        candidates, key=lambda each: (2 * each[2] >= most, groups.count_repeats(each[1]))
+    )
+    if groups.are_common(codes, data.y):
+        data = column.as_groups(data)
+    else:  # As with a few copies, only the outer folds need to know.
+        data = attrs.evolve(data, copies=groups.join(data.copies, codes))
+    text = (
+        f"the values of {quoted(column.name)} repeat, so it groups the rows, "
+        f"and each of its {codes.max() + 1:,} groups is held out whole"
+    )
+    return _noting(data, text, "row_groups")
+
+
+def _repeating(column: SpareColumn, data: Dataset) -> Ints | None:
+    """An identifier's codes, if some repeat. One that merely respells the class groups nothing."""
+    values = column.values
+    codes = groups.renumber(np.where(np.isnan(values), -1 - np.arange(len(values)), values))
+    if not codes.any() or not groups.count_repeats(codes) or groups.are_classes(codes, data.y):
+        return None
+    return codes
+
+
+def _ordered(data: Dataset, dates: Sequence[SpareColumn]) -> Dataset:
+    drifts = [drift(column.values, data.y, data.outer_groups) for column in dates]
+    if max(drifts, default=0) < CLEAR_DRIFT:
+        return data
+    column = dates[int(np.argmax(drifts))]
+    text = (
+        f"the target drifts with {quoted(column.name)}, so it orders the rows, "
+        "and held-out rows come after those that are trained on"
+    )
+    return _noting(column.as_time(data), text, "time")
+
+
+def _noting(data: Dataset, text: str, kind: str) -> Dataset:
+    notice = Notice(f"{text}; {setting('independent', True)} turns this off", kind)
+    return attrs.evolve(data, notices=(*data.notices, notice))

@@ -1,0 +1,167 @@
+"""Rows that differ by a little noise: far closer to each other than to any other row.
+
+Among independent rows, the number of pairs within a distance grows steadily with that distance.
+Near copies make a gap: many close pairs, and then hardly any until the ordinary neighbours begin.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.arrays import Floats, Ints, Mask
+from statesearch.data.dependence import groups
+from statesearch.data.dependence.equal_rows import MOST_COARSE_VALUES
+
+Points = NDArray[np.float32]
+
+_MOST_COLUMNS = 64  # Near copies are near in any of their columns.
+_FEWEST_FINE_COLUMNS = 3
+_FEWEST_ROWS = 30
+_ROWS_FOR_SCALE = 256
+_MOST_INDICATORS = 8
+_PATCH_ROWS = 2048
+_ROUNDS = 5  # Of cutting a tall table into patches, each time across other directions.
+_PROBES = 96
+_MOST_NEIGHBOURS = 128
+_FEWEST_PAIRS = 16
+_UNUSUAL_GROWTH = 2
+# How far the distance grows from an eighth fewer pairs than lie within a gap to an eighth more.
+_BLURRED_GAP = 1.15
+_SHARP_GAP = 1.7
+
+
+def find_near(X: Floats, numeric: Mask, y: NDArray[Any], first_probe: int = 0) -> Ints | None:
+    """A code for each row, shared by near copies. They are looked for from `first_probe` on."""
+    if len(X) < _FEWEST_ROWS:
+        return None
+    for points in _views(X, numeric):
+        patch = next(_patches(points, np.arange(len(X)), np.random.RandomState(0)))
+        radius = _radius_of_copies(points[patch], y[patch], patch >= first_probe)
+        if radius is not None:
+            codes = _link(points, radius)
+            if groups.are_many(codes) and not groups.are_classes(codes, y):
+                is_exact = np.array_equal(points, points[groups.first_rows(codes)])
+                if not (is_exact and groups.are_levels(codes, y)):
+                    return codes
+    return None
+
+
+def _views(X: Floats, numeric: Mask) -> Iterator[Points]:
+    """The rows as points: by their measurements alone, and then by all their columns.
+
+    The first finds repeats that also differ in a visit's or a batch's number.
+    """
+    step = -(-X.shape[1] // _MOST_COLUMNS)
+    X, numeric = X[:, ::step], numeric[::step]
+    ordered = np.sort(X[_evenly(len(X), _ROWS_FOR_SCALE)], axis=0)
+    is_known = np.isfinite(ordered)
+    with np.errstate(all="ignore"):
+        n_values = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
+        centre = np.where(is_known, ordered, 0).sum(axis=0) / is_known.sum(axis=0)
+        spread = np.sqrt(np.square(np.where(is_known, ordered - centre, 0)).mean(axis=0))
+    is_scaled = numeric & (n_values > 1) & (spread > 0) & np.isfinite(spread)
+    is_fine = is_scaled & (n_values > MOST_COARSE_VALUES)
+
+    def scores(columns: Mask) -> Points:
+        with np.errstate(all="ignore"):
+            scaled = X[:, columns] - centre[columns]
+            scaled /= spread[columns]
+            points = np.clip(scaled, -100, 100, out=scaled).astype(np.float32)
+        points[np.isnan(points)] = 0
+        return points
+
+    if is_fine.sum() >= _FEWEST_FINE_COLUMNS:
+        yield scores(is_fine)
+        if 4 * is_fine.sum() > 3 * (n_values > 1).sum():
+            return
+    labels = np.nan_to_num(X[:, ~numeric], nan=-1).astype(np.intp) % _MOST_INDICATORS
+    ends = np.cumsum(labels.max(axis=0) + 1)
+    indicators = np.zeros((len(X), ends.max(initial=0)), np.float32)
+    np.put_along_axis(indicators, ends - 1 - labels, 1, axis=1)
+    yield np.concatenate([scores(is_scaled), indicators], axis=1)
+
+
+def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float | None:
+    """The squared distance in the middle of a gap that sets near copies apart, if there is one."""
+    candidates = np.flatnonzero(may_probe)
+    probes = candidates[_evenly(len(candidates), _PROBES)]
+    n_neighbours = min(_MOST_NEIGHBOURS, len(points) // 2)
+    if len(probes) * n_neighbours < 8 * _FEWEST_PAIRS:
+        return None
+    squares = _squared_distances(points[probes], points)
+    np.maximum(squares, 1e-5 * points.shape[1], out=squares)  # Above the rounding of float32.
+    squares[np.arange(len(probes)), probes] = np.inf
+    nearest = np.sort(np.partition(squares, n_neighbours, axis=1)[:, :n_neighbours], axis=None)
+    for within, sharpness in _gaps(np.log(nearest) / 2):
+        radius = float(np.sqrt(nearest[within - 1 : within + 1]).mean() ** 2)
+        probe, row = np.divmod(np.flatnonzero(squares <= nearest[3 * within]), len(points))
+        is_copy = squares[probe, row] <= radius
+        differences = groups.differences(y[probes[probe]], y[row])
+        if is_copy.all() or (n_copied := len(np.unique(probe[is_copy]))) < _FEWEST_PAIRS // 2:
+            continue
+        among_next, among_all = differences[~is_copy].mean(), groups.mean_difference(y)
+        # Copies share their target, far more than the next pairs do. A gap that is blurred, or
+        # that few rows have, counts only if those next pairs say nothing of the target.
+        is_plain = sharpness >= _SHARP_GAP and 4 * n_copied >= len(probes)
+        shares_target = 3 * differences[is_copy].mean() <= min(among_next, among_all)
+        if shares_target and (is_plain or among_next > 0.75 * among_all):
+            return radius
+    return None
+
+
+def _gaps(levels: Points) -> Iterator[tuple[int, float]]:
+    """For each gap in the sorted logarithms of distances, the pairs within, and its sharpness."""
+    counts = np.geomspace(_FEWEST_PAIRS, len(levels) / 3 - 1, 60).astype(np.intp)
+    before, after = counts - counts // 8, counts + counts // 8
+    further = np.minimum(4 * counts, 3 * len(levels) // 4)
+    growth = levels[after] - levels[before]
+    usual = (levels[further] - levels[after]) * np.log(after / before) / np.log(further / after)
+    is_gap = (growth > _UNUSUAL_GROWTH * usual) & (growth > np.log(_BLURRED_GAP))
+    edges = {
+        int(low + np.diff(levels[low : high + 1]).argmax()) + 1
+        for low, high in zip(before[is_gap], after[is_gap], strict=True)
+    }
+    for edge in sorted(edges, reverse=True):
+        # On a grid, the distance also jumps, but to a shell that holds as many pairs at once.
+        if 3 * edge < len(levels) and levels[edge + edge // 2] > levels[edge] + 1e-3:
+            yield edge, float(np.exp(levels[edge + edge // 8] - levels[edge - 1 - edge // 8]))
+
+
+def _link(points: Points, radius: float) -> Ints:
+    """Codes for the rows that chains of steps within the radius connect."""
+    rows = np.arange(len(points))
+    random, lowest = np.random.RandomState(0), rows
+    for _ in range(1 if len(rows) <= _PATCH_ROWS else _ROUNDS):
+        firsts, seconds = [rows], [lowest]
+        for patch in _patches(points, rows, random):
+            first, second = np.nonzero(_squared_distances(points[patch], points[patch]) <= radius)
+            firsts.append(patch)
+            seconds.append(patch[groups.connect(len(patch), first, second)])
+        lowest = groups.connect(len(rows), np.concatenate(firsts), np.concatenate(seconds))
+    return groups.renumber(lowest)
+
+
+def _patches(points: Points, rows: Ints, random: np.random.RandomState) -> Iterator[Ints]:
+    """The rows, halved across random directions until few are left. Neighbours seldom part."""
+    if len(rows) <= _PATCH_ROWS:
+        yield rows
+        return
+    heights = points[rows] @ random.standard_normal(points.shape[1]).astype(np.float32)
+    for half in np.array_split(np.argpartition(heights, len(rows) // 2), 2):
+        yield from _patches(points, rows[np.sort(half)], random)
+
+
+def _squared_distances(some: Points, points: Points) -> Points:
+    squares: Points = (-2 * some) @ points.T
+    squares += np.einsum("ij,ij->i", points, points)
+    squares += np.einsum("ij,ij->i", some, some)[:, None]
+    return squares
+
+
+def _evenly(length: int, most: int) -> Ints:
+    """Positions spread by the golden ratio, which no period of the rows can fall in with."""
+    if length <= most:
+        return np.arange(length)
+    return np.unique((np.arange(most) * 0.6180339887498949 % 1 * length).astype(np.intp))

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from statesearch.data.dependence import groups
+from statesearch.data.dependence.copies import find_copies
+from statesearch.data.dependence.equal_rows import find_equal
+from tests.data.dependence.tables import COPIED, HONEST, copied, honest, share_kept_together
+
+cells = st.sampled_from([0.0, -0.0, 0.0, 1.0, None])
+
+
+@given(st.lists(st.lists(cells, min_size=10, max_size=10), min_size=1))
+def test_equal_rows_share_a_code_and_codes_follow_the_first_rows(rows):
+    codes = {}
+    expected = [codes.setdefault(tuple(row), len(codes)) for row in rows]
+    found = find_equal(np.array(rows, dtype=float))
+    assert (list(range(len(rows))) if found is None else found.tolist()) == expected
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), min_size=1))
+def test_joined_groups_are_the_connected_components(pairs):
+    from scipy.sparse import coo_array, csgraph
+
+    first, second = np.array(pairs).T
+    links = coo_array((np.ones(len(pairs)), (first, second + 31)), shape=(62, 62))
+    components = csgraph.connected_components(links, directed=False)[1][first]
+    assert groups.join(first, second).tolist() == groups.renumber(components).tolist()
+
+
+def test_independent_rows_are_seldom_taken_for_copies():
+    tables = [honest(seed, kind) for kind in HONEST for seed in range(100, 108)]
+    n_wrong = sum(groups.are_common(find_copies(X, ~labels, y), y) for X, labels, y in tables)
+    assert n_wrong <= 2
+
+
+@pytest.mark.parametrize("how", [how for how in COPIED if how != "one cell"])
+def test_copies_stay_together(how):
+    shares = [
+        share_kept_together(find_copies(X, ~labels, y), source)
+        for X, labels, y, source in (copied(seed, how) for seed in range(100, 106))
+    ]
+    assert sum(share > 0.9 for share in shares) >= 5
+
+
+def test_near_copies_are_found_across_the_patches_of_a_tall_table():
+    rng = np.random.default_rng(0)
+    source = rng.permutation(np.repeat(np.arange(3000), 3))
+    X = rng.normal(size=(3000, 12))[source] + 0.05 * rng.normal(size=(9000, 12))
+    codes = find_copies(X, np.ones(12, bool), rng.integers(2, size=3000)[source])
+    assert share_kept_together(codes, source) > 0.99
+    assert codes.max() > 2900
+
+
+def test_tight_classes_are_no_copies():
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(30), 8)
+    X = rng.normal(size=(30, 6))[y] + 0.02 * rng.normal(size=(240, 6))
+    assert find_copies(X, np.ones(6, bool), y) is None
