@@ -32,6 +32,9 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.load import load
+from statesearch.data.origin import Origin
+from statesearch.data.schema import Schema
+from statesearch.data.target import NoTargetError
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.frontier import Frontier
 from statesearch.engine.insight.helper import Helper
@@ -99,10 +102,12 @@ __all__ = [
     "MissingFileError",
     "Model",
     "NoAnswerError",
+    "NoTargetError",
     "Notice",
     "Operator",
     "OptionError",
     "OptionTypeError",
+    "Origin",
     "PluginError",
     "PluginWarning",
     "PositionError",
@@ -114,6 +119,7 @@ __all__ = [
     "Remove",
     "Result",
     "Run",
+    "Schema",
     "ScoreCache",
     "ScoreError",
     "Scorer",

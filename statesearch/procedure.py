@@ -18,7 +18,7 @@ from statesearch.engine.run import Interrupted, run_search
 from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
-from statesearch.engine.space.settings import Settings
+from statesearch.engine.space.settings import Position, Settings
 from statesearch.errors import OptionError
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
@@ -138,7 +138,7 @@ class BaseProcedure(abc.ABC):
             raise Interrupted from None  # The best single feature is no partial answer.
         start = set(space.feature_map.unfold(space.start))
         rest = sorted(singles, key=lambda state: state.rank)[self.keep :]
-        return [position for state in rest for position in state.subset if position not in start]
+        return [Position(at) for state in rest for at in state.subset if at not in start]
 
 
 @attrs.frozen
@@ -206,6 +206,7 @@ def reading_of(data: Dataset) -> Reading:
         n_rows_left_out=data.origin.rows_left_out,
         left_out={column.name: column.reason for column in data.left_out},
         notices=data.notices,
+        keys=data.origin.keys,
     )
 
 

@@ -28,6 +28,7 @@ from statesearch.data.given import is_unfamiliar
 from statesearch.data.load import load
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
+from statesearch.engine.space.settings import Position
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.evaluators.wrappers.as_given import take_columns
 from statesearch.evaluators.wrappers.description import describe
@@ -149,7 +150,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         procedure = make_procedure(self.strategy, evaluator, keywords)
         data, unfit = self._load(X, y, row_groups=groups, time=time, weights=weights)
         self._saw_nan = bool(np.isnan(data.X).any())
-        excluded = (*procedure.settings.excluded, *unfit)
+        excluded = (*procedure.settings.excluded, *map(Position, unfit))
         with _journal_for(self.journal, data, evaluator, self.preselect) as journal:
             try:
                 self._keep(procedure.changing(excluded=excluded, journal=journal).run(data))

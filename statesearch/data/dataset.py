@@ -128,7 +128,7 @@ class Dataset:
 
     @functools.cached_property
     def feature_names(self) -> tuple[str, ...]:
-        return tuple(feature.name for feature in self.features)
+        return tuple([feature.name for feature in self.features])
 
     @functools.cached_property
     def categorical(self) -> NDArray[np.bool_]:
@@ -196,7 +196,7 @@ class Dataset:
 
 def _check_features(data: Dataset) -> None:
     X, features = data.X, data.features
-    if not all(isinstance(feature, Feature) for feature in features):
+    if not all(issubclass(each, Feature) for each in set(map(type, features))):
         raise DataError('features must be Feature objects, such as Feature("age")')
     if X.ndim != 2 or X.shape[1] != len(features):
         raise DataError(
@@ -208,7 +208,7 @@ def _check_features(data: Dataset) -> None:
         raise DataError(f'two features are called "{name}"; rename one')
     if not X.size:
         return
-    if np.isinf([np.fmin.reduce(X, None), np.fmax.reduce(X, None)]).any():
+    if np.isinf(X).any():
         name = features[np.isinf(X).any(axis=0).argmax()].name
         raise DataError(f'feature "{name}" has an infinite value; replace it, or make it NaN')
     if data.categorical.any():

@@ -1,6 +1,7 @@
 """The columns' names, kinds, categories and roles: inferred from one table, applied to any."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
@@ -122,15 +123,14 @@ class Schema:
             typed.check_finite(name, y)
         y = y.astype(np.intp if classes else np.float64)
 
-        needed = range(len(self.features)) if features is None else features
-        sources = self._sources(table, needed)
+        names = [feature.name for feature in self.features]
+        sources = self._sources(table, names, features)
         X, encoded = self._matrix(typed, sources)
         given = None
         if table.in_memory:
             values = table.given_columns.get(name, table.cells(name)) if labelled else None
-            names, columns = [each.name for each in encoded], np.maximum(sources, 0).tolist()
             given = keep_given(
-                table.given, values, X=X, y=y, names=names, columns=columns, rows=typed.rows
+                table.given, values, X=X, y=y, names=names, columns=sources, rows=typed.rows
             )
         elif (infinite := np.isinf(X).any(axis=0)).any():
             position = int(infinite.argmax())
@@ -158,14 +158,14 @@ class Schema:
             **by_row,
         )
 
-    def _sources(self, table: Table, needed: Collection[int]) -> list[int]:
+    def _sources(self, table: Table, names: list[str], needed: Collection[int] | None) -> list[int]:
         """For each feature, its column's position; -1 if it is not needed, or all zeros."""
-        sources, positions = [-1] * len(self.features), table.positions
-        for position in needed:
-            if (name := self.features[position].name) in positions:
-                sources[position] = positions[name]
-            elif not table.sparse:
-                sources[position] = positions[self._find(table, name)]
+        if needed is None and table.names[: len(names)] == names:
+            return list(range(len(names)))
+        sources = [-1] * len(names)
+        for position in range(len(names)) if needed is None else needed:
+            if names[position] in table.positions or not table.sparse:
+                sources[position] = table.positions[self._find(table, names[position])]
         return sources
 
     def _find(self, table: Table, name: str) -> str:
@@ -212,6 +212,12 @@ def _typed(table: Any, options: ReadOptions) -> TypedTable:
     return TypedTable(read_table(table, options), options)
 
 
+@functools.lru_cache(maxsize=2)
+def _numeric_features(names: tuple[str, ...]) -> tuple[Feature, ...]:
+    """Remembered, since cross-validation loads many wide arrays with the same columns."""
+    return tuple(map(Feature, names))
+
+
 def _feature(name: str, column: Column) -> Feature:
     return Feature(name, "categorical" if column.categories else "numeric", column.categories)
 
@@ -235,9 +241,12 @@ def _screen(
         return identifiers.screen(table, name, column, outcome, first) or _feature(name, column)
 
     if table.matrix is not None:
-        labelled = choices.categorical
-        plain: Any = [decide(name) if name in labelled else Feature(name) for name in names]
-        return tuple(plain), []
+        plain = _numeric_features(tuple(names))
+        if labelled := choices.categorical:
+            plain = tuple(
+                [_feature(f.name, typed.labels(f.name)) if f.name in labelled else f for f in plain]
+            )
+        return plain, []
     decided: list[Feature | LeftOut] = []
     for name in names:  # Identifiers mostly lead a table, so less evidence will do there.
         decided.append(decide(name, first=True))

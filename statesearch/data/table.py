@@ -141,6 +141,7 @@ class Table:
         return attrs.evolve(self, notices=(*self.notices, Notice(text, kind)))
 
 
+@functools.lru_cache(maxsize=2)
 def unnamed(count: int) -> list[str]:
     """The names of columns that have none."""
     return [f"x{position}" for position in range(count)]

@@ -47,7 +47,7 @@ def write_report(found: Assessment | Result, path: PathLike, *, command: str | N
         policy=f"default-src 'none'; img-src data:; style-src {_digest(style)}; "
         f"script-src {_digest(script)}",
         title=_text(f"{assessed.data.name}: {count}" if assessed else count),
-        features="".join(_tag("li", name) for name in result.features),
+        features="".join(_tag("li", name) for name in result.names_of(result.subset)),
         verdict=_verdict(assessed) if assessed else "",
         search="".join(_tag("p", line) for line in result.explain_fully()),
         reasons=_reasons(assessed) if assessed else "",

@@ -224,7 +224,9 @@ class Assessment:
             **{name: getattr(self, name) for name in (*facts, "frequencies", "sufficient_size")},
             "all_features_learner": self.all_features_learner,
             "fold_scores": list(map(_known, self.fold_scores)),
-            "fold_features": [fold.result and fold.result.features for fold in self.folds],
+            "fold_features": [
+                fold.result and fold.result.names_of(fold.result.subset) for fold in self.folds
+            ],
             "by_size": {
                 str(point.size): {"score": point.score, "error": point.error}
                 for point in self.by_size

@@ -92,6 +92,6 @@ def _key(label: str) -> str:
 
 def _ordered(labels: Collection[str]) -> tuple[str, ...]:
     """By value if all are numbers, else alphabetically: the same for any order of the rows."""
-    if all(_DECIMAL.fullmatch(label) for label in labels):
-        return tuple(sorted(labels, key=lambda label: (float(label), label)))
+    if all(map(_DECIMAL.fullmatch, labels)):
+        return tuple(sorted(sorted(labels), key=float))
     return tuple(sorted(labels, key=lambda label: (label.strip().casefold(), label)))

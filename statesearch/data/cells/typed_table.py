@@ -21,6 +21,8 @@ from statesearch.notices import Notice
 if TYPE_CHECKING:
     from statesearch.data.cells.text import TextParser
 
+_SMALL = 256
+
 
 @attrs.define(eq=False, slots=False)
 class TypedTable:
@@ -132,6 +134,11 @@ def _distinct(cells: Any) -> tuple[list[str | None], Ints]:
         code_of: dict[str | None, int] = {}
         codes = [code_of.setdefault(text, len(code_of)) for text in cells.tolist()]
         return list(code_of), np.array(codes, np.intp)
+    cells = np.ascontiguousarray(cells)
+    # Small integers are their own positions, which spares a sort.
+    is_small = cells.dtype.kind != "b" and cells.min() >= 0 and cells.max() < _SMALL
+    if is_small and ((own := cells.astype(np.intp)) == cells).all():
+        return [str(i) if n else None for i, n in enumerate(np.bincount(own).tolist())], own
     levels = np.unique(cells)
     spell: Any = spelled if cells.dtype.kind == "f" else lambda value: str(value).lower()
     texts = [None if level != level else spell(level) for level in levels.tolist()]

@@ -1,6 +1,6 @@
 """How a search's table was read, kept with its result as plain values."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import attrs
@@ -19,6 +19,7 @@ class Reading:
         n_rows_left_out: The table's other rows.
         left_out: Each column that is no feature, and why.
         notices: What else was inferred or changed, a sentence each.
+        keys: A frame's own labels for the columns whose labels are not text.
     """
 
     target: str | None = None
@@ -26,6 +27,7 @@ class Reading:
     n_rows_left_out: int = 0
     left_out: Mapping[str, str] = attrs.Factory(dict)
     notices: tuple[str, ...] = ()
+    keys: Mapping[str, Hashable] = attrs.Factory(dict)
 
     def explain(self) -> list[str]:
         """All of it, as sentences."""
@@ -45,7 +47,8 @@ class Reading:
             {"kind": each.kind if isinstance(each, Notice) else "note", "text": str(each)}
             for each in self.notices
         ]
-        return attrs.asdict(self) | {"notices": notices}
+        keys = {name: key for name, key in self.keys.items() if isinstance(key, int | float)}
+        return attrs.asdict(self) | {"notices": notices, "keys": keys}
 
     @classmethod
     def from_summary(cls, summary: Mapping[str, Any]) -> Self:

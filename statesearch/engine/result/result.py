@@ -137,9 +137,10 @@ class Result:
         return list(self.subset)
 
     @property
-    def features(self) -> list[str]:
-        """The answer's features, by name."""
-        return self.names_of(self.subset)
+    def features(self) -> list[Any]:
+        """The answer's features by name, as a frame has them: `frame[result.features]` works."""
+        keys = self.reading.keys if self.reading else {}
+        return [keys.get(name, name) for name in self.names_of(self.subset)]
 
     @property
     def score(self) -> float:
@@ -306,7 +307,7 @@ class Result:
         return page
 
     def _headline(self) -> str:
-        chosen = printable(first_few(self.features))
+        chosen = printable(first_few(self.names_of(self.subset)))
         return f"{len(self.subset):,} of {len(self.feature_names):,} features: {chosen}"
 
     def _work(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from statesearch.core.arithmetic import meant
 from statesearch.core.subset import Positions, refuse_mask
 from statesearch.engine.space.feature_map import FeatureMap
-from statesearch.engine.space.settings import Settings, feature_keys
+from statesearch.engine.space.settings import Position, Settings, feature_keys
 from statesearch.engine.space.space import Penalty, Space
 from statesearch.errors import OptionError, OptionTypeError, suggest
 
@@ -31,11 +31,12 @@ class FeatureNames:
         return {name: position for position, name in enumerate(self.names)}
 
     def position(self, key: object, keyword: str) -> int:
+        """As in `load`, a number means the feature of that name, if there is one."""
+        if not isinstance(key, Position) and str(key) in self._positions:
+            return self._positions[str(key)]
         if isinstance(key, str):
-            if key not in self._positions:
-                hint = suggest(key, [*self.names, *self.groups])
-                raise OptionError(f'{keyword}: no feature "{key}"; {hint}')
-            return self._positions[key]
+            hint = suggest(key, [*self.names, *self.groups])
+            raise OptionError(f'{keyword}: no feature "{key}"; {hint}')
         if isinstance(key, bool) or not isinstance(key, numbers.Integral):
             raise OptionTypeError(f"{keyword}: a feature is a name or a position, not {key!r}")
         if not 0 <= int(key) < len(self.names):
@@ -142,7 +143,7 @@ def _penalty(
         listed = list(given)
         if len(listed) != len(features.names):
             raise OptionError(f"penalty has {len(listed)} costs for {len(features.names)} features")
-        costs = _costs_by_unit(enumerate(listed), features)
+        costs = _costs_by_unit(((Position(i), cost) for i, cost in enumerate(listed)), features)
     else:
         costs = dict.fromkeys([*required, *free], _cost(given))
     if not any(costs.values()):

@@ -114,6 +114,12 @@ class Settings:
         }
 
 
+class Position(int):
+    """A number that means a position, even where a feature has it as its name."""
+
+
 def feature_keys(given: Any) -> tuple[FeatureKey, ...]:
     """One feature, or any number of them, as a tuple."""
+    if isinstance(given, Subset):
+        return tuple(map(Position, given))
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)

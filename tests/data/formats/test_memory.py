@@ -1,4 +1,6 @@
 import decimal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from statesearch import DataError, OptionError, load
+from statesearch import DataError, OptionError, Subset, load, select
 from tests.data.tables import NAMES, ROWS, assert_is_the_table
 
 COLUMNS = {
@@ -133,3 +135,91 @@ def test_a_pair_is_features_and_target():
         assert (data.X.tolist(), data.classes) == (X.tolist(), ("a", "b"))
     with pytest.raises(DataError, match="differ in shape"):
         load([X, np.arange(4)])
+
+
+def test_an_array_loads_without_arrow():
+    code = (
+        "import sys, numpy as np, statesearch as ss;"
+        "ss.load(np.eye(4), ['a', 'b'] * 2, categorical=[1], row_groups=np.array(list('ppqq')));"
+        "ss.load([[1, 2.5], [3, None]], [True, False]); assert 'pyarrow' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["NA", "EMEA", "?"],
+        ["yes", "Yes", "yes."],
+        [" low", "low"],
+        ["1", "1.0", "01"],
+        ["1.1", "1.10"],
+    ],
+)
+def test_labels_in_memory_stay_as_they_are(frame, labels):
+    cells = labels * 4
+    data = load(frame({"a": cells, "class": cells[::-1]}))
+    assert [data.features[0].categories[int(code)] for code in data.X[:, 0]] == cells
+    assert [data.classes[code] for code in data.y] == cells[::-1]
+
+
+def test_a_frame_loses_no_number_for_its_values_but_an_identifier_for_its_name():
+    n, y = np.arange(40), np.arange(40) // 20
+    frame = pd.DataFrame({"heat": n + 20, "n": n, "pay": 45_000 + n, "patient_id": n, "y": y})
+    data = load(frame)
+    assert (data.feature_names, data.notices) == (("heat", "n", "pay"), ())
+
+
+def test_many_numbers_that_a_frame_holds_as_text_are_numbers():
+    power = [*map(str, range(60, 120, 3)), "?"]
+    data = load(pd.DataFrame({"power": power, "y": np.arange(21) % 2}))
+    np.testing.assert_array_equal(data.X[:, 0], [*range(60, 120, 3), np.nan])
+
+
+@pytest.mark.parametrize("role", ["target", "row_groups", "time", "weights"])
+def test_values_whose_index_is_in_another_order_are_refused(role):
+    frame = pd.DataFrame({"a": [0.5, 1.5, 2.5, 3.5], "y": [0, 0, 1, 1]})
+    values = pd.Series([1, 1, 2, 2])
+    with pytest.raises(DataError, match=f"index of {role} .* another order"):
+        load(frame, **{role: values[::-1]})
+    assert load(frame, **{role: values}).n_rows == 4
+    assert load(frame.set_axis([7, 8, 9, 10]), **{role: values}).n_rows == 4
+
+
+def test_an_infinite_value_is_refused_by_an_evaluator_that_cannot_take_it():
+    with pytest.raises(DataError, match='row 1, column "x1": the value is infinite'):
+        select(load([[1, 2], [3, np.inf]], [0, 1]), "sfs", "knn")
+
+
+def spectra(labels):
+    X = np.random.default_rng(0).normal(size=(40, len(labels)))
+    return pd.DataFrame(X, columns=labels), X[:, 3] > 0
+
+
+def test_a_number_means_one_column_in_every_keyword():
+    frame, y = spectra(range(2, 8))
+    data = load(frame, y)
+    assert set(data.feature_names) - set(load(frame, y, ignore=[3]).feature_names) == {"3"}
+    assert select(data, "sfs", "lda", size=1, required=[3]).features == [3]
+    assert 5 not in select(data, "sfs", "lda", size=5, excluded=[5]).features
+    assert select(data, "sfs", "lda", size=1, required=[0]).features == [2]
+    assert select(data, "sfs", "lda", size=1, required=Subset([3])).features == [5]
+    assert select(data, "sfs", "lda", size=1, preselect="lda", keep=1).features == [5]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        range(5),
+        np.arange(5) + 400.5,
+        [f" {i} " for i in range(5)],
+        pd.MultiIndex.from_product([["a"], range(5)]),
+    ],
+)
+def test_a_results_features_index_the_frame(labels):
+    frame, y = spectra(labels)
+    result = select(load(frame, y), "sfs", "lda", size=1)
+    assert frame[result.features].equals(frame.iloc[:, [3]])
+    assert select(load(frame, y), "sfs", "lda", size=1, excluded=result.features).indices != [3]
+    assert "1 of 5 features" in str(result)
