@@ -127,8 +127,7 @@ class DetailScorer(Protocol):
 class FoldScorer(Protocol):
     """Scores a subset on one fold at a time, so that a race can drop it early.
 
-    It may also offer `combine_folds(scores)`, which gives the whole score from those of all the
-    folds, in order. A subset that reaches the end of a race is then not scored again.
+    A subset that survives a race is then scored whole, so a slow one should keep its latest fits.
     """
 
     @property

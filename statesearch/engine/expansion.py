@@ -1,7 +1,7 @@
 """From a state and some operators to its children, scored and ranked."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -56,12 +56,11 @@ class Expander:
         record.expanded[origin] = None
 
         broods = [self._brood(each, parent, sizes, where, sample) for each in operators]
-        known = None
         if narrowing is not None:
-            broods, known = self._narrowed(broods, origin, narrowing)
+            broods = self._narrowed(broods, origin, narrowing)
         runs = []
         for name, growth, batches in broods:
-            nodes = _joined([ledger.resolve(batch, origin, name, known) for batch in batches])
+            nodes = _joined([ledger.resolve(batch, origin, name) for batch in batches])
             # Additions come in ascending order of their subsets, and removals in descending.
             runs.append((growth, nodes[::-1] if growth < 0 else nodes))
         children = _ranked(record, runs)
@@ -88,23 +87,21 @@ class Expander:
             batches = _filtered(batches, where)
         return name_of(operator), growth, batches
 
-    def _narrowed(
-        self, broods: list[Brood], origin: int, narrowing: Narrowing
-    ) -> tuple[list[Brood], Mapping[int, float] | None]:
-        """The children that are left, and their scores if a race has given them."""
+    def _narrowed(self, broods: list[Brood], origin: int, narrowing: Narrowing) -> list[Brood]:
+        """The broods with only the children that are worth scoring."""
         broods = [(name, growth, list(batches)) for name, growth, batches in broods]
         if narrowing.helper is not None:
             kept = shortlisted(narrowing.helper, _batches_of(broods), narrowing.keep)
             broods = _keeping(broods, kept.__contains__)
         if narrowing.racing is None:
-            return broods, None
+            return broods
         ledger = self.ledger
         for name, _, batches in broods:
             for batch in batches:
                 if not ledger.leaders.by_size:  # Or a budget could end the search with no state.
                     ledger.resolve(batch.cut(0, 1), origin, name)
-        dropped, known = narrowing.racing.race(_batches_of(broods))
-        return _keeping(broods, lambda key: key not in dropped), known
+        losers = narrowing.racing.losers(_batches_of(broods))
+        return _keeping(broods, lambda key: key not in losers)
 
     def _listings(
         self, operator: Operator, parent: Positions, sizes: range, sample: int | None

@@ -3,7 +3,7 @@
 import itertools
 import math
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
@@ -53,28 +53,19 @@ class Ledger:
         self._watches_best = settings.watches_best
         self._idle = 0
 
-    def resolve(
-        self,
-        batch: Batch,
-        origin: int = NOWHERE,
-        operator: str = "",
-        known: Mapping[int, float] | None = None,
-    ) -> Sequence[int]:
-        """The node of each subset in a batch of distinct ones, scoring those that are new.
-
-        `known`, if given, holds the evaluator's score for each of those, by key.
-        """
+    def resolve(self, batch: Batch, origin: int = NOWHERE, operator: str = "") -> Sequence[int]:
+        """The node of each subset in a batch of distinct ones, scoring those that are new."""
         keys, nodes = batch.keys, self.nodes
         if self.space.feasible is None and nodes.keys().isdisjoint(keys):
             first = len(self.record.scores)
-            self.score(batch, origin, operator, known=known)
+            self.score(batch, origin, operator)
             return range(first, first + len(keys))
         found = list(map(nodes.get, keys))
         self.record.revisit(origin, operator, [node for node in found if node is not None])
         if None not in found:
             return found  # type: ignore[return-value]
         new = batch.take([index for index, node in enumerate(found) if node is None])
-        self._resolve_new(new, origin, operator, known)
+        self._resolve_new(new, origin, operator)
         return list(map(nodes.__getitem__, keys))
 
     def resolve_one(self, positions: Positions, key: int, origin: int, operator: str) -> int:
@@ -111,15 +102,7 @@ class Ledger:
                 self._revisit(nodes.get(parent, NOWHERE), operator, found[index])
         return found
 
-    def score(
-        self,
-        batch: Batch,
-        origin: int,
-        operator: str,
-        *,
-        keep_all: bool = True,
-        known: Mapping[int, float] | None = None,
-    ) -> None:
+    def score(self, batch: Batch, origin: int, operator: str, *, keep_all: bool = True) -> None:
         """Score subsets that are all new and feasible, as far as the budget goes.
 
         Without `keep_all`, those that do not lead their size are counted and abandoned.
@@ -138,10 +121,7 @@ class Ledger:
 
         if affordable:
             part = batch if affordable == total else batch.cut(0, affordable)
-            if known is None:
-                self.dispatcher.score(self.space.feature_map.unfold_batch(part), take)
-            else:
-                take(0, [known[key] for key in part.keys])
+            self.dispatcher.score(self.space.feature_map.unfold_batch(part), take)
         if affordable < total:
             budget.stop("max_evaluations")
 
@@ -221,11 +201,9 @@ class Ledger:
         """Make the record whole after Ctrl-C, which may have struck between two of its columns."""
         self.record.truncate(len(self.record))
 
-    def _resolve_new(
-        self, batch: Batch, origin: int, operator: str, known: Mapping[int, float] | None = None
-    ) -> None:
+    def _resolve_new(self, batch: Batch, origin: int, operator: str) -> None:
         if self.space.feasible is None:
-            self.score(batch, origin, operator, known=known)
+            self.score(batch, origin, operator)
             return
         feasible, rejected = self.space.split_feasible(batch)
         if count := len(rejected.keys):
@@ -233,7 +211,7 @@ class Ledger:
             self.infeasible.update(range(first, first + count))
             self._append(rejected, [-math.inf] * count, origin, operator)
         if feasible.keys:
-            self.score(feasible, origin, operator, known=known)
+            self.score(feasible, origin, operator)
         else:
             self.note_idle(1 + count // _INFEASIBLE_AN_IDLE_REQUEST)
 

@@ -55,7 +55,6 @@ class Objective:
         self.with_threads = self._method("with_threads")
         self.details = self._method("details")
         self.score_fold = self._method("score_fold")
-        self.combine_folds = self._method("combine_folds")
 
     @property
     def n_folds(self) -> int:

@@ -1,5 +1,6 @@
 """Scoring one fold at a time, and dropping the subsets that fall clearly behind."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from statesearch.arrays import Floats, Mask
-from statesearch.engine.dispatch.failure import checked_score
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.space.batch import Batch, Listing
 from statesearch.engine.space.space import Located
@@ -48,44 +48,24 @@ class Racing:
             for positions, key in located
         ]
 
-    def race(self, batches: Sequence[Batch]) -> tuple[set[int], dict[int, float] | None]:
-        """The keys of the subsets that drop out, and the whole scores of the rest, if known."""
-        ledger, combine = self._ledger, self._objective.combine_folds
+    def losers(self, batches: Sequence[Batch]) -> set[int]:
+        """The keys of the subsets that drop out. The last fold is left to the whole score."""
+        ledger = self._ledger
         located = (each for batch in batches for each in zip(batch, batch.keys, strict=True))
         new = Listing.of(each for each in located if each[1] not in ledger.nodes)
         field = ledger.space.split_feasible(new)[0]
         alive = list(zip(field, field.keys, strict=True))
-        if len(alive) < 2 or self.n_folds < 2:
-            return set(), None
-        table = np.empty((len(alive), 0))
-        noise = self._noise
+        table, noise = np.empty((len(alive), 0)), self._noise
         for fold in range(self.n_folds - 1):
+            if len(alive) < 2:
+                break
             table = np.column_stack([table, self.fold_scores(alive, fold)])
             noise = _noise_of(table) or noise
-            if fold == 1:  # Among those that survive a fold, the noise would seem smaller.
+            if fold == 1:  # Among those that survive more folds, it would seem smaller.
                 self._noise = noise
             stays = _may_catch_up(table, noise, self.n_folds)
-            alive, table = (
-                [each for each, kept in zip(alive, stays, strict=True) if kept],
-                table[stays],
-            )
-            if len(alive) == 1:
-                break
-        dropped = set(field.keys).difference(key for _, key in alive)
-        return dropped, None if combine is None else self._finish(alive)
-
-    def _finish(self, alive: list[Located]) -> dict[int, float]:
-        objective, unfold = self._objective, self._ledger.space.feature_map.unfold
-        assert objective.combine_folds is not None
-        folds = range(self.n_folds)
-        for fold in folds:
-            self.fold_scores(alive, fold)
-        finals = {}
-        for positions, key in alive:
-            whole = objective.combine_folds([self._scores[fold][key] for fold in folds])
-            finals[key] = checked_score(whole, unfold(positions), objective.names)
-        self._count(-self.n_folds * len(alive))  # They are about to count as states.
-        return finals
+            alive, table = list(itertools.compress(alive, stays)), table[stays]
+        return set(field.keys).difference(key for _, key in alive)
 
     def _learn(self, batch: Batch, fold: int) -> None:
         ledger, budget, total = self._ledger, self._ledger.budget, len(batch.keys)

@@ -28,11 +28,6 @@ class Folds:
         return sum(self.score_fold(subset, fold) for fold in range(5)) / 5
 
 
-class Combining(Folds):
-    def combine_folds(self, scores):
-        return sum(scores) / 5
-
-
 def forward(race):
     def run(search):
         state = search.evaluate([])
@@ -42,28 +37,26 @@ def forward(race):
     return Doing(run)
 
 
-@pytest.mark.parametrize(("kind", "share"), [(Folds, 0.45), (Combining, 0.4)])
-def test_a_race_finds_the_winners_with_far_fewer_fits_and_counts_them(kind, share):
-    plain, raced = kind(), kind()
+def test_a_race_finds_the_winners_with_far_fewer_fits_and_counts_them():
+    plain, raced = Folds(), Folds()
     expected = ss.maximize(plain, 40, forward(False), max_size=5)
     result = ss.maximize(raced, 40, forward(True), max_size=5)
     assert result.path == expected.path
-    assert len(raced.fits) < share * len(plain.fits)
+    assert len(raced.fits) < 0.45 * len(plain.fits)
     assert result.n_evaluations == math.ceil(len(raced.fits) / 5)
 
 
 def test_a_race_seldom_drops_the_best_child_among_close_ones():
     def winner(seed, race):
-        return ss.maximize(Combining(seed, noise=20), 20, forward(race), size=1).indices
+        return ss.maximize(Folds(seed, noise=20), 20, forward(race), size=1).indices
 
     assert sum(winner(seed, True) == winner(seed, False) for seed in range(100)) >= 90
 
 
-@pytest.mark.parametrize("kind", [Folds, Combining])
 @given(st.integers(1, 20), seeds)
-def test_a_race_keeps_to_a_budget_and_resumes(tmp_path_factory, kind, budget, seed):
+def test_a_race_keeps_to_a_budget_and_resumes(tmp_path_factory, budget, seed):
     journal, keywords = tmp_path_factory.mktemp("race") / "journal", {"max_size": 3}
-    whole, first, second = kind(seed), kind(seed), kind(seed)
+    whole, first, second = Folds(seed), Folds(seed), Folds(seed)
     expected = ss.maximize(whole, 20, forward(True), **keywords)
     part = ss.maximize(
         first, 20, forward(True), max_evaluations=budget, journal=journal, **keywords
@@ -78,12 +71,10 @@ def test_a_race_keeps_to_a_budget_and_resumes(tmp_path_factory, kind, budget, se
 
 def test_a_race_is_the_same_on_workers_and_under_constraints():
     keywords = {"required": 3, "penalty": {11: 30}, "feasible": lambda s: 10 not in s, "size": 3}
-    result = ss.maximize(Combining(noise=0.1), 12, forward(True), **keywords)
+    result = ss.maximize(Folds(noise=0.1), 12, forward(True), **keywords)
     assert result.indices == [3, 8, 9]
     with joblib.parallel_config(backend="threading", n_jobs=2):
-        assert trace(ss.maximize(Combining(noise=0.1), 12, forward(True), **keywords)) == trace(
-            result
-        )
+        assert trace(ss.maximize(Folds(noise=0.1), 12, forward(True), **keywords)) == trace(result)
 
 
 def test_without_single_folds_a_race_changes_nothing():
