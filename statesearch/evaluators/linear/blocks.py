@@ -1,7 +1,10 @@
 """Features as blocks of columns, each encoded once."""
 
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -46,6 +49,21 @@ class Levels:
         missing = len(self.lookup) - 2
         codes = np.where(column >= missing, missing + 1, np.fmin(column, missing))
         return self.lookup[codes.astype(np.intp)]
+
+
+class Run(NamedTuple):
+    """Blocks of one width that lie side by side, and so need no copying.
+
+    Attributes:
+        columns: Their rows in the table.
+        asked: Where the features that it holds were among those asked for.
+        members: Which of its blocks those are.
+    """
+
+    columns: slice
+    width: int
+    asked: Ints
+    members: Ints
 
 
 class Blocks:
@@ -130,6 +148,26 @@ class Blocks:
         for width in np.flatnonzero(np.bincount(widths)).tolist():
             at = np.flatnonzero(widths == width)
             yield at, self.starts[features[at], None] + np.arange(width)
+
+    def runs(self, features: Ints, most_columns: int) -> Iterator["Run"]:
+        """The runs that hold any of `features`. The same `most_columns` gives the same runs."""
+        for width, first, count in self._extents:
+            at = np.flatnonzero(self.widths[features] == width)
+            ranks = (self.starts[features[at]] - first) // width
+            length = -(-count // -(-count * width // max(most_columns, width)))
+            in_run = ranks // length
+            for run in np.flatnonzero(np.bincount(in_run)).tolist():
+                inside, start = in_run == run, run * length
+                rows = slice(first + start * width, first + min(start + length, count) * width)
+                yield Run(rows, width, at[inside], ranks[inside] - start)
+
+    @functools.cached_property
+    def _extents(self) -> list[tuple[int, int, int]]:
+        """Each width, its first row in `table`, and its number of features."""
+        counts = np.bincount(self.widths).tolist()
+        firsts = itertools.accumulate((w * n for w, n in enumerate(counts)), initial=self._spare)
+        extents = zip(itertools.count(), firsts, counts)
+        return [(width, first, count) for width, first, count in extents if width and count]
 
     def in_own_units(
         self, slopes: Floats, effects: dict[int, Floats]

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Ints
 
 # A column is redundant if those before it leave no more than this share of its sum of squares.
 REDUNDANT = 1e-14
@@ -46,3 +46,20 @@ def _inverse_factor(gram: Floats, least: Floats) -> Floats:
     factor[..., b, b] = last = _inverse_factor(gram[..., b, b] - shared @ shared.mT, least[..., b])
     factor[..., b, a] = -last @ (shared @ first)
     return factor
+
+
+def multiply(left: Floats, right: Floats) -> Floats:
+    """`left @ right`, which NumPy is slow at where it is an outer product."""
+    return left * right if left.shape[-1] == 1 else left @ right
+
+
+def lost_directions(factor: Floats, columns: Ints) -> Floats:
+    """What each block of `columns` alone adds to the orthonormal rows of `inverse_factor`.
+
+    Returns:
+        (..., blocks, width, rows of the factor): orthonormal combinations of those rows.
+    """
+    directions = factor.mT[..., columns, :]
+    if columns.shape[1] > 1:
+        return np.linalg.qr(directions.mT).Q.mT
+    return np.asarray(directions / np.linalg.norm(directions, axis=-1, keepdims=True))

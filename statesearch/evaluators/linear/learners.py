@@ -1,0 +1,174 @@
+"""The evaluators. A scoring that `resampling` does not compute goes to their plain estimators."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from statesearch.core.scorers import Scorer
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError
+from statesearch.evaluators.linear.k_fold import KFoldScorer
+from statesearch.evaluators.linear.leave_one_out import LeaveOneOutScorer
+from statesearch.evaluators.linear.model import LinearClassifier, LinearModel, fit_function
+from statesearch.evaluators.linear.moments import Moments
+from statesearch.evaluators.linear.outputs import Judge
+from statesearch.evaluators.linear.recipe import Recipe
+from statesearch.evaluators.models import Baseline
+from statesearch.evaluators.protocols import Model
+from statesearch.evaluators.wrappers.encoding import Standardized
+from statesearch.evaluators.wrappers.named import Prepared
+from statesearch.options import option
+from statesearch.resampling.folds import LeaveOneOut, Split
+from statesearch.resampling.inner_folds import make_folds
+from statesearch.resampling.metrics import FORMS, Metric, check_metric, make_metric
+
+if TYPE_CHECKING:
+    from statesearch.evaluators.wrappers.fitting import LearnEncoding
+
+# What is kept for each fold grows as the square of their number.
+_MOST_FOLDS = 3000
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class FastLearner(Prepared):
+    """A learner with a scorer and a model of its own, for the metrics that `resampling` knows."""
+
+    def bind(self, data: Dataset) -> Scorer:
+        if (name := self._metric(data)) is None:
+            return super().bind(data)
+        splits = make_folds(self.cv, data, self.seed)
+        return self._scorer(data, name, splits) or super().bind(data)
+
+    def fit(self, data: Dataset, subset: Subset) -> Model:
+        """The learner, fitted on all the rows and the subset's features."""
+        if (name := self._metric(data)) is None:
+            return super().fit(data, subset)
+        return self._model(data, name, list(subset)) if subset else Baseline.fit(data, name)
+
+    def _metric(self, data: Dataset) -> str | None:
+        self._check(data)
+        name = self.scoring or data.metric
+        if not isinstance(name, str) or name not in FORMS:
+            return None
+        check_metric(name, data)
+        return name
+
+    def _check(self, data: Dataset) -> None:
+        """Refuse a target that the learner cannot predict."""
+
+    def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
+        """None where the plain estimator serves as well."""
+        raise NotImplementedError
+
+    def _model(self, data: Dataset, name: str, subset: list[int]) -> Any:
+        raise NotImplementedError
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class _LeastSquares(FastLearner):
+    def _recipe(self, data: Dataset) -> Recipe:
+        raise NotImplementedError
+
+    def _is_balanced(self, data: Dataset) -> bool:
+        """Unweighted, a smooth model seldom predicts a rare class, and most subsets tie."""
+        name = self.scoring or data.metric
+        return bool(data.classes) and isinstance(name, str) and name.startswith("balanced_")
+
+    def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
+        recipe, is_loo = self._recipe(data), isinstance(splits, LeaveOneOut)
+        if name == "r2" and (span := np.ptp(data.y)) and not 1e-100 < span < 1e100:
+            data = attrs.evolve(data, y=data.y / span)  # Its squares would leave the floats.
+        if isinstance(splits, LeaveOneOut):
+            sizes = np.bincount(splits.units)
+            # A group costs the square of its size, so a few large ones are cheaper as folds.
+            are_small = sizes @ sizes <= len(sizes) * data.n_rows and not recipe.discriminant
+            if are_small or len(sizes) == data.n_rows:
+                judge = _judge(data, make_metric(name, data, splits), recipe)
+                return LeaveOneOutScorer(data, judge, recipe, splits.units)
+        if len(splits) > _MOST_FOLDS:
+            return None
+        moments = Moments(data, splits, recipe, by_fold=not is_loo)
+        metric = make_metric(name, data, moments.strata.splits, pooled=is_loo)
+        return KFoldScorer(data, _judge(data, metric, recipe), recipe, moments)
+
+    def _model(self, data: Dataset, name: str, subset: list[int]) -> Any:
+        recipe = self._recipe(data)
+        fitted = fit_function(data, subset, recipe)
+        if data.classes:
+            return LinearClassifier(*fitted, name, recipe.discriminant)
+        return LinearModel(*fitted, name)
+
+    def _estimator(self, data: Dataset) -> Any:
+        from sklearn import linear_model
+
+        recipe = self._recipe(data)
+        if not data.classes:
+            return linear_model.Ridge(recipe.alpha)
+        weight = "balanced" if recipe.balanced else None
+        return linear_model.RidgeClassifier(recipe.alpha, class_weight=weight)
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Linear(_LeastSquares):
+    """Least squares, cross-validated. Classes are fitted as indicators."""
+
+    def _recipe(self, data: Dataset) -> Recipe:
+        # Just enough of a ridge that copied columns and indicators have one solution.
+        return Recipe(alpha=1e-8, balanced=self._is_balanced(data))
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Ridge(_LeastSquares):
+    """Ridge regression, cross-validated. Classes are fitted as indicators."""
+
+    alpha: float = option(
+        1.0, "The penalty on the slopes of z-scores and indicators.", at_least=1e-8, at_most=1e30
+    )
+
+    def _recipe(self, data: Dataset) -> Recipe:
+        return Recipe(alpha=self.alpha, balanced=self._is_balanced(data))
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Additive(Ridge):
+    """Ridge regression in which each number's effect may bend, cross-validated."""
+
+    knots: int = option(6, "The quantiles at which an effect may bend.", at_least=2, at_most=50)
+
+    def _recipe(self, data: Dataset) -> Recipe:
+        return attrs.evolve(super()._recipe(data), knots=self.knots)
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Lda(_LeastSquares):
+    """Linear discriminant analysis, cross-validated."""
+
+    def _check(self, data: Dataset) -> None:
+        need_classes("lda", data)
+
+    def _recipe(self, data: Dataset) -> Recipe:
+        return Recipe(alpha=1e-9, discriminant=True)
+
+    def _estimator(self, data: Dataset) -> Any:
+        from statesearch.evaluators.wrappers.estimators import RidgedDiscriminant
+
+        return RidgedDiscriminant()
+
+    def _encoding(self) -> "LearnEncoding":
+        return Standardized
+
+
+def need_classes(name: str, data: Dataset) -> None:
+    if not data.classes:
+        raise DataError(
+            f'{name} predicts classes, but the target "{data.target}" is numeric; '
+            "use linear, tree, svm, forest or knn"
+        )
+
+
+def _judge(data: Dataset, metric: Metric, recipe: Recipe) -> Judge:
+    unit = float(np.var(data.y)) if metric.name == "neg_mean_squared_error" else 1.0
+    return Judge(metric, recipe.discriminant, recipe.discriminant, unit or 1.0)

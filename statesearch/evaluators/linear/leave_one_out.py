@@ -1,0 +1,198 @@
+"""Least squares under leave-one-out, in closed form.
+
+A row's held-out error is its residual over one less its leverage. A child changes both by a few
+directions that are orthogonal to its parent's columns, so it costs a few passes over the rows
+(Pahikkala, Airola and Salakoski 2010).
+"""
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+from statesearch.data.dataset import Dataset
+from statesearch.evaluators.linear.blocks import Blocks, Run
+from statesearch.evaluators.linear.discriminant import left_out_logits
+from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
+from statesearch.evaluators.linear.leave_groups_out import by_size, group_errors
+from statesearch.evaluators.linear.model import function_of, regress
+from statesearch.evaluators.linear.outputs import Judge, targets_of
+from statesearch.evaluators.linear.recipe import Recipe, class_sizes
+from statesearch.evaluators.linear.regression import Regression, products, roots_of
+from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
+
+
+@attrs.frozen(eq=False)
+class _Parent:
+    """A subset's fit, on rows that are multiplied by the roots of their weights.
+
+    Attributes:
+        basis: Rows Q such that the hat matrix is Q'Q. Those of an added feature are appended.
+        complements: The blocks of I less the hat matrix, for each size of group.
+    """
+
+    features: frozenset[int]
+    basis: Floats
+    residuals: Floats
+    complements: list[Floats]
+
+
+@attrs.define(eq=False)
+class _Remainder:
+    """What the first `n_used` rows of the parent's basis leave of a run of blocks."""
+
+    columns: Floats
+    gram: Floats
+    sizes: Floats
+    n_used: int = 0
+
+
+class LeaveOneOutScorer(OutputScorer):
+    """Leaves out each row, or each of `units`."""
+
+    def __init__(self, data: Dataset, judge: Judge, recipe: Recipe, units: Ints) -> None:
+        super().__init__(data, judge)
+        self._recipe, self._sizes = recipe, class_sizes(data)
+        self._alpha = float(recipe.penalty(self._sizes))
+        self._blocks = Blocks(data, knots=recipe.knots)
+        self._weights, self._targets = recipe.weights(data), targets_of(data)
+        self._roots = roots_of(self._weights)
+        self._is_weighted = recipe.balanced or data.weights is not None
+        self._table = self._blocks.table * self._roots if self._is_weighted else self._blocks.table
+        self._is_by_row = bool((judge.metric.fold == judge.metric.rows).all())
+        self._groups = [units[:, None]] if self._is_by_row else by_size(units)
+        self._most_columns = max(CELLS // (data.n_rows * len(self._targets)), 1)
+
+        constant = self._roots[None] / np.linalg.norm(self._roots)
+        level = self._targets @ self._weights / self._weights.sum()
+        self._centred = (self._targets - level[:, None]) * self._roots
+        whole = [np.eye(rows.shape[1]) - products(constant, rows) for rows in self._groups]
+        self._empty = self._parent = _Parent(frozenset(), constant, self._centred, whole)
+        self._remainders: dict[int, _Remainder] = {}
+        self._latest: tuple[bytes, Regression] | None = None
+
+    def _outputs(self, features: Ints) -> Floats:
+        fit = self._regression(features)
+        nothing = np.zeros((1, 1, self._data.n_rows))
+        outputs = self._held_out(fit.complements(self._groups), fit.residuals[None] + 0, nothing, 1)
+        return np.asarray(outputs[0])
+
+    def _importances(self, features: Ints) -> Floats:
+        columns = self._blocks.columns(features)
+        function = function_of(self._regression(features), columns, self._recipe, self._sizes)
+        return function.importances(self._blocks, features, self._data.weights)
+
+    def _regression(self, features: Ints) -> Regression:
+        """The latest is kept, since elimination asks for a subset's score and then its details."""
+        if self._latest is None or self._latest[0] != features.tobytes():
+            fit = regress(self._blocks, features, self._data, self._recipe)
+            self._latest = features.tobytes(), fit
+        return self._latest[1]
+
+    def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
+        if not self._is_updatable(base):
+            return
+        parent = self._move_to(base)
+        for run in self._blocks.runs(features, self._most_columns):
+            if self._recipe.is_well_posed(len(parent.basis) + run.width - 1, self._data.n_rows - 1):
+                rest = self._remainder(run)
+                columns = rest.columns.reshape(len(rest.gram), run.width, -1)
+                change = multiply(inverse_factor(rest.gram, rest.sizes), columns)
+                scores[run.asked] = self._score_changes(parent, change, 1)[run.members]
+
+    def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
+        if not self._is_updatable(base):
+            return
+        parent, factor = self._extended(self._empty, base)
+        if not factor.diagonal().all():
+            return  # A column that was left out as redundant might have to come back.
+        widths = self._blocks.widths[base]
+        firsts = (widths.cumsum() - widths)[base.searchsorted(features)]
+        for at, columns in self._blocks.by_width(features):
+            width = columns.shape[1]
+            directions = lost_directions(factor, firsts[at, None] + np.arange(width))
+            step = max(self._most_columns // width, 8)
+            for start in range(0, len(at), step):
+                some = directions[start : start + step]
+                change = some.reshape(-1, len(factor)) @ parent.basis[1:]
+                change = change.reshape(len(some), width, -1)
+                scores[at[start : start + step]] = self._score_changes(parent, change, -1)
+
+    def _is_updatable(self, base: Ints) -> bool:
+        widths = self._blocks.widths[base]
+        return bool(widths.all()) and self._recipe.is_well_posed(
+            widths.sum(), self._data.n_rows - 1
+        )
+
+    def _move_to(self, base: Ints) -> _Parent:
+        """A forward search keeps what it has. Any other move starts afresh, so no error grows."""
+        wanted = frozenset(base.tolist())
+        if not self._parent.features <= wanted:
+            self._parent, self._remainders = self._empty, {}
+        if new := sorted(wanted - self._parent.features):
+            self._parent, _ = self._extended(self._parent, np.array(new))
+        return self._parent
+
+    def _extended(self, parent: _Parent, features: Ints) -> tuple[_Parent, Floats]:
+        """The fit with more features, and the inverse factor of what they add."""
+        columns = self._table[self._blocks.columns(features)]
+        shared = columns @ parent.basis.T
+        gram = columns @ columns.T + self._alpha * np.eye(len(columns))
+        factor = inverse_factor(gram - shared @ shared.T, gram.diagonal())
+        new = multiply(factor, columns - multiply(shared, parent.basis))
+        extended = _Parent(
+            parent.features.union(features.tolist()),
+            np.concatenate([parent.basis, new]),
+            parent.residuals - multiply(self._centred @ new.T, new),
+            [
+                blocks - products(new, rows)
+                for blocks, rows in zip(parent.complements, self._groups, strict=True)
+            ],
+        )
+        return extended, factor
+
+    def _remainder(self, run: Run) -> _Remainder:
+        """The run's columns less their fit by the parent, brought up to date."""
+        columns, basis = self._table[run.columns], self._parent.basis
+        if (rest := self._remainders.get(run.columns.start)) is None:
+            blocks = columns.reshape(-1, run.width, columns.shape[1])
+            gram = blocks @ blocks.mT + self._alpha * np.eye(run.width)
+            rest = _Remainder(columns.copy(), gram, gram.diagonal(axis1=1, axis2=2).copy())
+            self._remainders[run.columns.start] = rest
+        if len(new := basis[rest.n_used :]):
+            shared = columns @ new.T
+            rest.columns -= multiply(shared, new)
+            shared = shared.reshape(len(rest.gram), run.width, -1)
+            rest.gram -= shared @ shared.mT
+            rest.n_used = len(basis)
+        return rest
+
+    def _score_changes(self, parent: _Parent, change: Floats, sign: int) -> Floats:
+        """The scores of fits that each gain, or lose, some orthonormal directions."""
+        amounts = change.reshape(-1, change.shape[2]) @ self._centred.T
+        residuals = multiply(-sign * amounts.reshape(*change.shape[:2], -1).mT, change)
+        residuals += parent.residuals
+        return self._judge.score(self._held_out(parent.complements, residuals, change, sign))
+
+    def _held_out(
+        self, complements: list[Floats], residuals: Floats, change: Floats, sign: int
+    ) -> Floats:
+        """The fits' outputs for the metric's rows. The last two arrays are overwritten."""
+        if not self._is_by_row:
+            errors = group_errors(self._groups, complements, residuals, change, sign)
+            return (self._targets - errors / self._roots).take(self._judge.metric.rows, axis=-1)
+        if change.shape[1] == 1:
+            free = np.square(change, out=change)
+        else:
+            free = np.einsum("cbr,cbr->cr", change, change)[:, None]
+        (np.subtract if sign > 0 else np.add)(complements[0][:, 0, 0], free, out=free)
+        if self._alpha < 1e-6 * len(self._weights) or self._data.weights is not None:
+            np.maximum(free, 1e-15, out=free)  # Rounding may leave a leverage of 1.
+        scatter = residuals @ self._centred.T if self._recipe.discriminant else None
+        errors = np.divide(residuals, free, out=residuals)
+        if self._is_weighted:
+            errors *= 1 / self._roots
+        if scatter is None:
+            return np.subtract(self._targets, errors, out=errors)
+        own = self._data.y[:, None] == np.arange(len(self._sizes))
+        others, pulls = self._sizes - own * self._weights[:, None], self._weights * free[:, 0]
+        return left_out_logits(self._targets - errors, pulls, errors, scatter, self._sizes, others)

@@ -1,0 +1,47 @@
+"""What sets the learners that rest on least squares apart."""
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Floats
+from statesearch.data.dataset import Dataset
+from statesearch.evaluators.linear.discriminant import degrees_of_freedom
+from statesearch.evaluators.linear.outputs import balancing
+
+
+@attrs.frozen(kw_only=True)
+class Recipe:
+    """A least-squares learner's settings.
+
+    Attributes:
+        alpha: The penalty on each column. For a discriminant, it is added to each variance.
+        knots: As `Blocks` takes them.
+        balanced: Whether the classes count alike in the fit.
+        discriminant: Whether the fitted indicators are turned into a discriminant's logits.
+    """
+
+    alpha: float
+    knots: int = 0
+    balanced: bool = False
+    discriminant: bool = False
+
+    def penalty(self, sizes: Floats) -> Floats:
+        """What is added to a column's sum of squares, given the sizes of the classes."""
+        scale = degrees_of_freedom(sizes) if self.discriminant else np.ones(sizes.shape[:-1])
+        return self.alpha * scale
+
+    def weights(self, data: Dataset) -> Floats:
+        """How much each row counts in a fit on them all."""
+        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        return weights * balancing(class_sizes(data))[data.y] if self.balanced else weights
+
+    def is_well_posed(self, n_columns: int, n_rows: int) -> bool:
+        """Whether the columns' Gram matrix is the accurate and quick way to a fit."""
+        return n_columns < n_rows or (self.alpha >= 1e-3 and n_columns < 500)
+
+
+def class_sizes(data: Dataset) -> Floats:
+    """Each class's weight; nothing for a numeric target."""
+    if not data.classes:
+        return np.zeros(0)
+    return np.bincount(data.y, data.weights, len(data.classes)).astype(np.float64)

@@ -1,0 +1,127 @@
+"""One ridge regression, solved in whichever form suits its shape."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+from statesearch.evaluators.linear.factoring import inverse_factor
+
+
+def roots_of(weights: Floats) -> Floats:
+    """The factors that make weighted rows plain. None is 0, so that every row can be predicted."""
+    return np.sqrt(np.maximum(weights, 1e-40 * weights.max()))
+
+
+class Regression:
+    """Penalised least squares with a free intercept.
+
+    With more columns than rows, it works on the rows' inner products. The indicators of the
+    feature with the most labels are never made: its levels' means are taken out of the rest.
+
+    Attributes:
+        slopes: Outputs by columns.
+        intercept: One for each output.
+        effects: For each feature in `labels`, outputs by levels, and a last 0 for unseen ones.
+        residuals: Outputs by rows, times the roots of the weights.
+        scatter: The outputs' residual sums of squares and products, with the penalty.
+    """
+
+    def __init__(
+        self,
+        columns: Floats,
+        targets: Floats,
+        weights: Floats,
+        penalty: Floats,
+        labels: Mapping[int, tuple[Ints, int]],
+        label_penalty: float,
+    ) -> None:
+        """`labels` holds each row's level, and the number of levels, for some more features."""
+        n_own, self._roots = len(columns), roots_of(weights)
+        spelled = sorted(labels, key=lambda feature: labels[feature][1])
+        n_spelled = sum(labels[feature][1] for feature in spelled[:-1])
+        absorbed = spelled.pop() if spelled and n_own + n_spelled < len(weights) else None
+        if spelled:
+            indicators = [
+                labels[each][0] == np.arange(labels[each][1])[:, None] for each in spelled
+            ]
+            columns = np.vstack([columns, *indicators])
+            penalty = np.append(penalty, np.full(len(columns) - n_own, label_penalty))
+        shares = weights / weights.sum()
+        centres, level = columns @ shares, targets @ shares
+        X, Y = columns - centres[:, None], targets - level[:, None]
+        self.effects: dict[int, Floats] = {}
+        self._absorbed: tuple[Ints, Floats] | None = None
+        self._is_dual = absorbed is None and len(X) >= len(weights)
+        if self._is_dual:
+            slopes = self._solve_dual(X, Y, penalty)
+        else:
+            X, penalty = np.vstack([np.ones(len(weights)), X]), np.append(0, penalty)
+            if absorbed is None:
+                slopes = self._solve(X, Y, np.diag(penalty), 0)
+            else:
+                slopes, effects = self._absorb(X, Y, penalty, *labels[absorbed], label_penalty)
+                self.effects[absorbed] = effects
+            level, slopes = level + slopes[:, 0], slopes[:, 1:]
+        self.slopes, self.intercept = slopes[:, :n_own], level - slopes @ centres
+        self.scatter = (Y * self._roots) @ self.residuals.T
+        for feature in spelled:
+            own, n_own = slopes[:, n_own : n_own + labels[feature][1]], n_own + labels[feature][1]
+            self.effects[feature] = np.pad(own, ((0, 0), (0, 1)))
+
+    def complements(self, groups: list[Ints]) -> list[Floats]:
+        """For each matrix of groups by rows, the groups' blocks of I less the hat matrix."""
+        basis = self._factor if self._is_dual else self._factor @ self._scaled
+        found = []
+        for rows in groups:
+            if self._is_dual:
+                found.append(products(basis, rows) - products(self._constant, rows))
+                continue
+            blocks = np.eye(rows.shape[1]) - products(basis, rows)
+            if self._absorbed is not None:
+                codes, shares = (each[rows] for each in self._absorbed)
+                blocks -= (codes[:, None] == codes[..., None]) * shares[:, None] * shares[..., None]
+            found.append(blocks)
+        return found
+
+    def _solve(self, X: Floats, Y: Floats, prior: Floats, pull: Floats | int) -> Floats:
+        X *= self._roots
+        Y = Y * self._roots
+        self._scaled, self._factor = X, inverse_factor(X @ X.T + prior)
+        slopes: Floats = (Y @ X.T + pull) @ self._factor.T @ self._factor
+        self.residuals = Y - slopes @ X
+        return slopes
+
+    def _absorb(
+        self, X: Floats, Y: Floats, penalty: Floats, codes: Ints, n_levels: int, alpha: float
+    ) -> tuple[Floats, Floats]:
+        weights = self._roots**2
+        sizes = np.bincount(codes, weights, n_levels + 1) + alpha
+        x, y = (
+            np.array([np.bincount(codes, row * weights, n_levels + 1) for row in rows]) / sizes
+            for rows in (X, Y)
+        )
+        prior = np.diag(penalty) + alpha * x @ x.T
+        slopes = self._solve(X - x[:, codes], Y - y[:, codes], prior, alpha * y @ x.T)
+        self._absorbed = codes, self._roots / np.sqrt(sizes)[codes]
+        return slopes, y - slopes @ x
+
+    def _solve_dual(self, X: Floats, Y: Floats, penalty: Floats) -> Floats:
+        spreads = 1 / np.sqrt(penalty)
+        X *= self._roots
+        X *= spreads[:, None]
+        kernel = X.T @ X
+        # The centred rows say nothing along the constant, which would leave them ill-conditioned.
+        constant, lift = self._roots / np.linalg.norm(self._roots), kernel.diagonal().mean()
+        kernel += np.eye(len(kernel)) + np.outer(lift * constant, constant)
+        self._factor, self._constant = inverse_factor(kernel), constant[None] / np.sqrt(1 + lift)
+        self.residuals = (Y * self._roots) @ self._factor.T @ self._factor
+        return np.asarray(self.residuals @ X.T * spreads)
+
+
+def products(basis: Floats, rows: Ints) -> Floats:
+    """For a matrix of groups by rows, each group's block of `basis.T @ basis`."""
+    if rows.shape[1] == 1:
+        return np.asarray(np.einsum("kn,kn->n", basis, basis)[rows, None])
+    within = basis.T[rows]
+    return within @ within.mT
