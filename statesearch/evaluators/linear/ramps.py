@@ -23,7 +23,8 @@ class Ramps:
 
     @classmethod
     def of(cls, scores: Floats, weights: Floats | None, n_knots: int) -> "Ramps":
-        shares = np.concatenate([[0], (np.arange(n_knots) + 0.5) / n_knots, [1]])
+        # A hair less, so that rounding cannot carry a whole number of rows on to the next.
+        shares = np.concatenate([[0], (np.arange(n_knots) + 0.5 - 1e-12) / n_knots, [1]])
         if weights is None:
             ranked = np.sort(scores)
             has_gaps = np.isnan(ranked[:, -1])

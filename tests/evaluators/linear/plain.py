@@ -28,7 +28,7 @@ def bends(z, weights, n_knots):
     known = ~np.isnan(z) & (weights > 0)
     if not known.any():
         return [np.isnan(z)]
-    shares = (np.arange(n_knots) + 0.5) / n_knots
+    shares = (np.arange(n_knots) + 0.5 - 1e-12) / n_knots
     knots = np.quantile(z[known], shares, method="inverted_cdf", weights=weights[known])
     bounds, filled = (z[known].min(), z[known].max()), np.nan_to_num(z)
     spans = [span for span in itertools.pairwise(knots) if span[0] < span[1] and span != bounds]
