@@ -54,7 +54,7 @@ def _apply(matrices: Floats, vectors: Floats) -> Floats:
 
 
 def _solve(systems: Floats, sides: Floats) -> Floats:
-    """Gauss-Jordan elimination, in place. LAPACK's cost for each of so many tiny systems is more."""
+    """Gauss-Jordan elimination, in place. LAPACK is slow at so many tiny systems."""
     for at in range(systems.shape[1]):
         pivot = np.maximum(systems[:, at, at], _LEAST_PIVOT)[:, None]
         row, side = systems[:, at, at + 1 :] / pivot, sides[:, :, at] / pivot
