@@ -190,7 +190,7 @@ class Journal(ScoreCache):
 
     def _spot_check(self, calls: Source) -> None:
         """A function has no identity to compare, and a plugin's code may change under its name."""
-        tolerance = self._objective.traits.tolerance
+        tolerance = max(self._objective.traits.tolerance, self._objective.traits.drift)
         scores: list[float] = []
         for positions, stored in dict(self._ends).items():
             listing = Listing([positions], [self._key(positions)])
