@@ -1,5 +1,6 @@
 """What all learners' models share: the baseline, and how any model is asked and scored."""
 
+import re
 from typing import Any, Self
 
 import attrs
@@ -58,6 +59,20 @@ class TrialByFit:
         model = self.fit(train, subset)
         outcomes = ask(model, test, "credit" if test.classes else "numbers")
         return Trial(score_model(model, test), metric_of(model, test), outcomes)
+
+
+def own_labels(data: Dataset) -> NDArray[Any]:
+    """For each class, the user's label. Those of a file are numbers or booleans if they can be."""
+    given = data.given
+    if given is not None and given.labels is not None and len(given.labels) == len(data.classes):
+        return given.labels
+    if all(re.fullmatch(r"-?\d{1,15}(\.0)?", label) for label in data.classes):
+        whole = np.array([int(float(label)) for label in data.classes])
+        if len(set(whole.tolist())) == len(whole):
+            return whole
+    if sorted(label.lower() for label in data.classes) == ["false", "true"]:
+        return np.array([label.lower() == "true" for label in data.classes])
+    return np.array(data.classes)
 
 
 def metric_of(model: Any, data: Dataset) -> str:

@@ -55,7 +55,8 @@ class Assessment:
     _judges: Judges
     _tested: list[Result | None]  # The search behind each split that was scored.
     _procedure: Procedure
-    _spare_seconds: float  # What `max_seconds` leaves for the sizes and the reasons.
+    _seconds_for_sizes: float
+    _seconds_for_reasons: float
 
     @property
     def score(self) -> float:
@@ -192,7 +193,7 @@ class Assessment:
     @functools.cached_property
     def reasons(self) -> list[Reason]:
         """What each chosen feature adds, and its stand-ins. Computed when first asked for."""
-        return find_reasons(self.data, self.result, self._procedure, self._spare_seconds / 2)
+        return find_reasons(self.data, self.result, self._procedure, self._seconds_for_reasons)
 
     @functools.cached_property
     def model(self) -> FinalModel:
@@ -252,7 +253,7 @@ class Assessment:
 
     @functools.cached_property
     def _sizes(self) -> SizeCurve:
-        settings, seconds = self._procedure.settings, self._spare_seconds / 2
+        settings, seconds = self._procedure.settings, self._seconds_for_sizes
         return find_sizes(
             self._board, self._judges, self._tested, self.result.size, settings, seconds
         )

@@ -1,9 +1,10 @@
 """The model to take away: a learner fitted on all rows and the chosen features."""
 
-import re
+import logging
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +13,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load_like
 from statesearch.errors import OptionError
+from statesearch.evaluators.models import own_labels
 from statesearch.specs import spec_of
 from statesearch.text import first_few, printable
 
@@ -41,9 +43,9 @@ class FinalModel:
             )
         self.target = data.target
         self.features = [data.feature_names[at] for at in subset]
-        self.classes = _own_labels(data)
+        self.classes = own_labels(data)
         self.fitted = learner.fit(data, subset)
-        self._data, self._subset = data, subset
+        self._data, self._subset = _outline(data), subset
 
     def predict(self, table: Any) -> NDArray[Any]:
         """For each row, its label or its number."""
@@ -89,13 +91,16 @@ class FinalModel:
         return "\n".join(map(printable, lines))
 
     def _read(self, table: Any) -> Dataset:
-        return load_like(self._data, table, features=list(self._subset), labelled=False)
+        rows = load_like(self._data, table, features=list(self._subset), labelled=False)
+        for notice in rows.notices:
+            if getattr(notice, "kind", None) == "unlike":
+                logging.getLogger("statesearch").warning("%s", notice)
+        return rows
 
 
-def _own_labels(data: Dataset) -> NDArray[Any]:
-    """The labels as they were given. A file's are text, unless all are whole numbers."""
-    if data.given is not None and data.given.labels is not None:
-        return data.given.labels
-    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", label) for label in data.classes):
-        return np.array([int(label) for label in data.classes])
-    return np.array(data.classes)
+def _outline(data: Dataset) -> Dataset:
+    """Enough to read a new table by: the columns, and two rows that hold their ranges."""
+    given = data.given and attrs.evolve(data.given, table=None, target=None)
+    ranges = np.array([np.fmin.reduce(data.X), np.fmax.reduce(data.X)])
+    two_rows = attrs.evolve(data, given=given).take_rows(np.zeros(2, np.intp))
+    return attrs.evolve(two_rows, X=ranges, origin=data.origin)

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 
 from statesearch.waiting import tell, waiting
 
+FEWEST_SAMPLED = 2000  # Training rows, however short the time is.
+
 _SECONDS_BEFORE_WARNING = 10.0
 _SPARE_SECONDS = 1.5
+_LEAST_OVERRUN = 0.1
 
 
 class OutOfTimeError(Exception):
@@ -17,22 +20,47 @@ class OutOfTimeError(Exception):
 
 
 class Allowance:
-    """The time of a whole assessment: `max_seconds` for each search, and half that for the rest."""
+    """The time of a whole assessment: `max_seconds` for each search, and half that for the rest.
 
-    def __init__(self, max_seconds: float | None, n_searches: int) -> None:
+    A search runs over its budget by what it cannot cut short: binding, and its last evaluation.
+    """
+
+    def __init__(self, max_seconds: float | None) -> None:
         self._each = math.inf if max_seconds is None else max_seconds
         self._rest = self._each / 2 + _SPARE_SECONDS
-        self._end = time.monotonic() + n_searches * self._each + self._rest
+        self._end = time.monotonic() + self._rest
+        self._overrun_by_row = 0.0
+        self.last_seconds = 0.0
+
+    def add_searches(self, count: int) -> None:
+        self._end += count * self._each
 
     @property
     def left(self) -> float:
         return max(self._end - time.monotonic(), 0)
 
-    def for_one_of(self, n_searches: int) -> float | None:
-        """The next search's budget: up to half less, where those before it ran over."""
+    @contextlib.contextmanager
+    def timing(self, max_seconds: float | None, n_rows: int) -> Iterator[None]:
+        """Around a search, to learn how far the next will run over."""
+        began = time.monotonic()
+        yield
+        self.last_seconds = time.monotonic() - began
+        if max_seconds is not None:
+            self._overrun_by_row = max(self.last_seconds - max_seconds, 0) / n_rows
+
+    def overrun(self, n_rows: int) -> float:
+        """How far a search of this many rows would run over."""
+        return self._overrun_by_row * n_rows
+
+    def for_one_of(self, n_searches: int, n_rows: int) -> tuple[float | None, int]:
+        """The next search's seconds and rows: up to half the seconds go first, and then rows."""
         if math.isinf(self._each):
-            return None
-        return min(max((self.left - self._rest) / n_searches, self._each / 2), self._each)
+            return None, n_rows
+        room, least = (self.left - self._rest) / n_searches, self._each / 2
+        overrun, bearable = self.overrun(n_rows), max(room - least, _LEAST_OVERRUN)
+        if overrun > bearable:
+            n_rows = min(max(int(n_rows * bearable / overrun), FEWEST_SAMPLED), n_rows)
+        return min(max(room - overrun, least), self._each), n_rows
 
     def end_searches(self) -> None:
         """However far they ran over, leave some time to score what they found."""

@@ -64,7 +64,7 @@ def find_reasons(
         excluded=given.excluded,
         feature_groups=given.feature_groups,
         feasible=given.feasible,
-        max_seconds=None if math.isinf(seconds) else seconds,
+        max_seconds=None if math.isinf(seconds) else max(seconds, 0),
         n_jobs=given.n_jobs,
         journal=given.journal,
         progress=bool(given.progress) and "dropping and swapping",

@@ -1,11 +1,10 @@
 """`assess`: the whole procedure again, on rows from which others are held out."""
 
 import numbers
-import time
+from collections.abc import Iterator
 from typing import Any, Unpack
 
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.analysis.assess.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.judges import Judges, make_judge
 from statesearch.analysis.assess.leak import find_leak
 from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
@@ -23,6 +22,7 @@ from statesearch.errors import HeldOutError, StateSearchError
 from statesearch.keywords import ProcedureKeywords
 from statesearch.notices import Notice
 from statesearch.procedure import BaseProcedure
+from statesearch.resampling.folds import Split
 from statesearch.resampling.outer_folds import outer_splits, split_by_table
 from statesearch.text import count_of
 from statesearch.waiting import waiting
@@ -82,14 +82,10 @@ def assess_with(
     quicker: str = f"max_seconds={QUICK_SECONDS}",
 ) -> Assessment:
     """`assess` for a procedure. If the run proves slow, its progress suggests `quicker`."""
-    nested = _NestedRun(procedure, data, folds, test, judge)
-    settings = procedure.settings
-    advice = f"quicker: {quicker}" if settings.progress and settings.max_seconds is None else ""
-    began = time.monotonic()
-    with warning_if_slow(len(nested.splits), advice):
-        result = procedure.run(data)
+    nested = _NestedRun(procedure, data, folds, test, judge, quicker)
+    result = nested.search_all_rows()
     try:
-        return nested.assess(result, time.monotonic() - began, advice)
+        return nested.assess(result)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     except StateSearchError as error:
@@ -98,33 +94,46 @@ def assess_with(
 
 
 class _NestedRun:
-    """All of an assessment but its search on all rows. Bad arguments are refused before that."""
+    """The steps of an assessment. Bad arguments are refused before the first search."""
 
     def __init__(
-        self, procedure: BaseProcedure, data: Dataset, folds: Any, test: Any, judge: Any
+        self,
+        procedure: BaseProcedure,
+        data: Dataset,
+        folds: Any,
+        test: Any,
+        judge: Any,
+        quicker: str,
     ) -> None:
         self._procedure, self._data, self._has_table = procedure, data, test is not None
-        refuse_bound_scorers(getattr(procedure, "strategy", None))
+        self._settings = settings = procedure.settings
         self._usable = procedure.usable(data.feature_names)
-        self._judge = None if judge is None else make_judge(judge, data)
-        self.splits = []
-        if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
-            grouped = with_copies_among(data, self._usable)
-            self._outer = outer_splits(grouped, folds, procedure.settings.seed)
-            self.splits = self._outer.splits
+        self._splits = []
         if test is not None:
             self._outer = split_by_table(data, test, self._usable)
-        self._allowance = Allowance(procedure.settings.max_seconds, 1 + len(self.splits))
+        self._allowance = Allowance(settings.max_seconds)
+        self._judge = None if judge is None else make_judge(judge, data)
+        if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
+            outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
+            self._splits = outer.splits
+        if test is None:
+            self._outer = outer
+        self._allowance.add_searches(1 + len(self._splits))
+        is_unbounded = settings.progress and settings.max_seconds is None
+        self._advice = f"quicker: {quicker}" if is_unbounded else ""
 
-    def assess(self, result: Result, seconds_each: float, advice: str) -> Assessment:
-        allowance, shown = self._allowance, self._procedure.settings.progress
-        searches = search_folds(self._procedure, self._data, self.splits, allowance, seconds_each)
-        folds = []
-        with waiting("the outer folds", shown=shown, total=len(self.splits), advice=advice) as wait:
-            for fold in searches:
-                folds.append(fold)
-                wait.advance()
-        allowance.end_searches()
+    def search_all_rows(self) -> Result:
+        with (
+            warning_if_slow(len(self._splits), self._advice),
+            self._allowance.timing(self._settings.max_seconds, self._data.n_rows),
+        ):
+            return self._procedure.run(self._data)
+
+    def assess(self, result: Result) -> Assessment:
+        folds = self._search(
+            "nested cross-validation", self._procedure, self._splits, self._allowance
+        )
+        self._allowance.end_searches()
         results = [fold.result for fold in folds]
         if self._has_table:
             results = [result]
@@ -144,20 +153,22 @@ class _NestedRun:
             board,
             result.subset,
             self._usable,
-            lambda suspects: self._select_without(suspects, result, seconds_each),
+            lambda suspects: self._select_without(suspects, result),
             refit,
         )
+        half = self._allowance.left / 2
         return Assessment(
             data=self._data,
             result=result,
             folds=folds,
-            notices=[*self._outer.notices, *board.notices, *self._failures(folds, board)],
+            notices=[*self._outer.notices, *board.notices, *self._fold_notices(folds, board)],
             leak=leak,
             board=board,
             judges=judges,
             tested=results,
             procedure=self._procedure.behind(result),
-            spare_seconds=allowance.left,
+            seconds_for_sizes=half,
+            seconds_for_reasons=half - self._allowance.overrun(self._data.n_rows),
         )
 
     def _board(
@@ -166,39 +177,45 @@ class _NestedRun:
         seconds, settings = _SHARE_FOR_SCORES * self._allowance.left, self._procedure.settings
         return fill_scoreboard(self._outer, judges, answers, usable, settings, seconds)
 
-    def _select_without(
-        self, suspects: Subset, result: Result, seconds_each: float
-    ) -> float | None:
+    def _search(
+        self, title: str, procedure: BaseProcedure, splits: list[Split], allowance: Allowance
+    ) -> list[Fold]:
+        folds: list[Fold] = []
+
+        def status() -> tuple[str, float]:
+            return "", len(folds) / max(len(splits), 1)
+
+        with waiting(title, shown=self._settings.progress, status=status, advice=self._advice):
+            for fold in search_folds(procedure, self._data, splits, allowance):
+                folds.append(fold)
+        return folds
+
+    def _select_without(self, suspects: Subset, result: Result) -> float | None:
         """The held-out score of the procedure without these features, if there is time for it."""
-        splits, settings = self._outer.splits, self._procedure.settings
-        seconds = _SHARE_FOR_SCORES * self._allowance.left / (len(splits) + 1)
-        if seconds < seconds_each:
+        splits, settings = self._outer.splits, self._settings
+        if _SHARE_FOR_SCORES * self._allowance.left < len(splits) * self._allowance.last_seconds:
             return None
-        without = self._procedure.changing(
-            excluded=(*settings.excluded, *result.names_of(suspects)),
-            max_seconds=settings.max_seconds and min(settings.max_seconds, seconds),
-            callback=None,
-        )
+        excluded = (*settings.excluded, *result.names_of(suspects))
+        without = self._procedure.changing(excluded=excluded, callback=None)
         without.usable(self._data.feature_names)  # Refuses, if a suspect is required.
-        allowance = Allowance(without.settings.max_seconds, len(splits))
-        folds = search_folds(without, self._data, splits, allowance, seconds_each)
-        with waiting("without the possible leak", shown=settings.progress):
-            results = [fold.result for fold in folds]
+        folds = self._search("without the possible leak", without, splits, self._allowance)
+        results = [fold.result for fold in folds]
         if not any(results):
             return None
         judges = Judges.of(without, self._judge, self._outer, result, results)
         return self._board(judges, _answers(results)).selection.estimate.score
 
-    def _failures(self, folds: list[Fold], board: Scoreboard) -> list[Notice]:
+    def _fold_notices(self, folds: list[Fold], board: Scoreboard) -> Iterator[Notice]:
+        n_folds = count_of(len(folds), "fold")
         failures = {at: fold.failure for at, fold in enumerate(folds) if fold.failure}
-        if not (failures := board.selection.failures | failures):
-            return []
-        outcome = "left out of the stability" if self._has_table else "scored as the baseline"
-        text = (
-            f"{len(failures)} of {count_of(len(folds), 'fold')} failed, and "
-            f"{'is' if len(failures) == 1 else 'are'} {outcome}: {failures[min(failures)]}"
-        )
-        return [Notice(text, "failed_folds")]
+        if failures := board.selection.failures | failures:
+            verb = "is" if len(failures) == 1 else "are"
+            outcome = "left out of the stability" if self._has_table else "scored as the baseline"
+            text = f"{len(failures)} of {n_folds} failed, and {verb} {outcome}"
+            yield Notice(f"{text}: {failures[min(failures)]}", "failed_folds")
+        if count := sum(fold.is_sampled for fold in folds):
+            text = f"to keep within max_seconds, {count} of {n_folds} searched a sample of the rows"
+            yield Notice(text, "sampled")
 
 
 def _answers(results: list[Result | None]) -> list[Subset]:

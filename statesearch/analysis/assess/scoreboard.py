@@ -10,7 +10,7 @@ import attrs
 
 from statesearch.analysis.assess.held_out import HeldOut, HeldOutScore
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import OutOfTimeError, in_steps
+from statesearch.analysis.assess.pacing import FEWEST_SAMPLED, OutOfTimeError, in_steps
 from statesearch.core.subset import Subset
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import HeldOutError
@@ -22,7 +22,6 @@ Finding = Literal[
     "no_better_than_baseline", "beats_baseline", "worse", "slightly_worse", "as_good", "better"
 ]
 
-_FIRST_SAMPLE = 2000
 _UNSEEN_GAP = 0.0005  # Scores are shown to three places.
 
 
@@ -82,7 +81,7 @@ def fill_scoreboard(
     each sample's time says how large the next can be, were the learner quadratic.
     """
     end = time.monotonic() + seconds
-    n_rows = judges.most_rows if math.isinf(seconds) else min(judges.most_rows, _FIRST_SAMPLE)
+    n_rows = judges.most_rows if math.isinf(seconds) else min(judges.most_rows, FEWEST_SAMPLED)
     while True:
         began = time.monotonic()
         held_out = HeldOut(outer.sampled(n_rows, settings.seed), judges.metric)

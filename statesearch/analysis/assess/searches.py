@@ -12,7 +12,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.errors import FileError, JournalError, StateSearchError
 from statesearch.procedure import BaseProcedure
-from statesearch.resampling.folds import Split
+from statesearch.resampling.folds import Split, sample
 
 _SECONDS_TO_START_PROCESSES = 1.0
 
@@ -26,29 +26,30 @@ class Fold:
         test: Those of its held-out rows.
         result: The search on the training rows; None if that failed.
         failure: Why it did.
+        is_sampled: Whether `max_seconds` left time to search only a sample of those rows.
     """
 
     train: Ints
     test: Ints
     result: Result | None
     failure: str | None = None
+    is_sampled: bool = False
 
 
 def search_folds(
-    procedure: BaseProcedure,
-    data: Dataset,
-    splits: Sequence[Split],
-    allowance: Allowance,
-    seconds_each: float,
+    procedure: BaseProcedure, data: Dataset, splits: Sequence[Split], allowance: Allowance
 ) -> Iterator[Fold]:
-    """Search each split's training rows. A search takes about `seconds_each`."""
-    if _is_worth_spreading(procedure, len(splits), seconds_each):
-        yield from _spread(procedure, data, splits)
+    """Search each split's training rows."""
+    if _is_worth_spreading(procedure, len(splits), allowance.last_seconds):
+        yield from _spread(procedure, data, splits, allowance)
         return
     for index, split in enumerate(splits):
-        timed = procedure.changing(max_seconds=allowance.for_one_of(len(splits) - index))
+        seconds, n_rows = allowance.for_one_of(len(splits) - index, len(split.train))
         title = f"fold {index + 1} of {len(splits)}"
-        yield Fold(*split, *_search(timed, data.take_rows(split.train), title))
+        with allowance.timing(seconds, n_rows):
+            train = data.take_rows(sample(split.train, n_rows, procedure.settings.seed))
+            outcome = _search(procedure.changing(max_seconds=seconds), train, title)
+        yield Fold(*split, *outcome, n_rows < len(split.train))
 
 
 def _search(
@@ -76,11 +77,17 @@ def _is_worth_spreading(procedure: BaseProcedure, n_folds: int, seconds_each: fl
     return is_running or seconds_each > _SECONDS_TO_START_PROCESSES
 
 
-def _spread(procedure: BaseProcedure, data: Dataset, splits: Sequence[Split]) -> Iterator[Fold]:
+def _spread(
+    procedure: BaseProcedure, data: Dataset, splits: Sequence[Split], allowance: Allowance
+) -> Iterator[Fold]:
     import joblib
 
-    alone = procedure.changing(n_jobs=1, progress=False)
-    tasks = (joblib.delayed(_search)(alone, data.take_rows(train), "") for train, _ in splits)
-    parallel = joblib.Parallel(procedure.settings.n_jobs, batch_size=1, return_as="generator")
-    for outcome, split in zip(parallel(tasks), splits, strict=True):
-        yield Fold(*split, *outcome)
+    settings = procedure.settings
+    n_rounds = -(-len(splits) // count_jobs(settings.n_jobs))
+    seconds, n_rows = allowance.for_one_of(n_rounds, data.n_rows)
+    alone = procedure.changing(n_jobs=1, progress=False, max_seconds=seconds)
+    tables = (data.take_rows(sample(train, n_rows, settings.seed)) for train, _ in splits)
+    parallel = joblib.Parallel(settings.n_jobs, batch_size=1, return_as="generator")
+    outcomes = parallel(joblib.delayed(_search)(alone, train, "") for train in tables)
+    for outcome, split in zip(outcomes, splits, strict=True):
+        yield Fold(*split, *outcome, n_rows < len(split.train))

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing  # Public, despite its name.
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset, Task
+from statesearch.evaluators.models import own_labels
 from statesearch.evaluators.wrappers.encoding import Encoding, Rows
 
 
@@ -110,20 +111,6 @@ def declared_categorical(data: Dataset) -> NDArray[np.bool_]:
         kinds = set(map(type, _dense(own).tolist()))
         declared[feature] = not is_category and kinds <= {int, float}
     return declared
-
-
-def own_labels(data: Dataset) -> NDArray[Any]:
-    """For each class, the user's label. Those of a file are numbers or booleans if they can be."""
-    given = data.given
-    if given is not None and given.labels is not None and len(given.labels) == len(data.classes):
-        return given.labels
-    if all(re.fullmatch(r"-?\d{1,15}(\.0)?", label) for label in data.classes):
-        whole = np.array([int(float(label)) for label in data.classes])
-        if len(set(whole.tolist())) == len(whole):
-            return whole
-    if sorted(label.lower() for label in data.classes) == ["false", "true"]:
-        return np.array([label.lower() == "true" for label in data.classes])
-    return np.array(data.classes)
 
 
 def with_own_target(data: Dataset, task: Task | None) -> Dataset:

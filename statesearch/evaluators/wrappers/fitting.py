@@ -9,7 +9,7 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.wrappers.as_given import own_labels
+from statesearch.evaluators.models import own_labels
 from statesearch.evaluators.wrappers.encoding import Encoding, Rows
 from statesearch.evaluators.wrappers.model import EstimatorModel
 from statesearch.evaluators.wrappers.parameters import seeded, weight_keywords

@@ -43,6 +43,8 @@ class EstimatorModel:
         return self._scoring.name
 
     def predict(self, data: Dataset) -> NDArray[Any]:
+        if self._train.data.given is not None and self._train.data.given.target is not None:
+            return self._ask("predict", Rows.of(data))  # Whatever such a target calls for.
         return self._predict(Rows.of(data))
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]

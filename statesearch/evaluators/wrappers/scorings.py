@@ -28,11 +28,11 @@ class Scoring:
 
     def __init__(self, given: Any, estimator: Any, data: Dataset, labels: NDArray[Any]) -> None:
         self.labels, self.form = labels, None
-        self._target = None if data.given is None else data.given.target
+        is_familiar = data.given is None or data.given.target is None
         self._is_named = isinstance(given, str)
-        if given is None and self._target is None:
+        if given is None and is_familiar:
             given = data.metric
-        if isinstance(given, str) and given in FORMS and self._target is None:
+        if isinstance(given, str) and given in FORMS and is_familiar:
             check_metric(given, data)
             self.name, self.form = given, FORMS[given]
             return
@@ -43,13 +43,13 @@ class Scoring:
                 f"scoring={self.name} takes no sample_weight, but the rows have weights; "
                 "give it that parameter, or load the table without weights"
             )
-        if self._is_named and self._target is None:
+        if self._is_named and is_familiar:
             self._check(data)
 
     def target(self, rows: Rows) -> NDArray[Any]:
         """The rows' target as the estimator sees it."""
-        if self._target is not None and rows.data.given is not None:
-            return self._target.take(rows.data.given.rows[rows.positions], axis=0)
+        if rows.data.given is not None and rows.data.given.target is not None:
+            return rows.data.given.target.take(rows.data.given.rows[rows.positions], axis=0)
         return np.asarray(self.labels[rows.y] if rows.data.classes else rows.y)
 
     def __call__(self, estimator: Any, X: Any, rows: Rows) -> float:

@@ -116,11 +116,6 @@ class Wrapper(CrossValidated):
 
         return super().bind(with_own_target(data, task_of(self.estimator)))
 
-    def fit(self, data: Dataset, subset: Subset) -> Model:
-        if data.given is not None and data.given.target is not None:
-            data.given.check_usable()
-        return super().fit(data, subset)
-
     def _fitter(self, data: Dataset) -> "Fitter":
         from statesearch.evaluators.wrappers.own_fitting import OwnFitter
 

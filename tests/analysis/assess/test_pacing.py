@@ -88,3 +88,18 @@ def test_folds_go_to_a_dask_cluster_and_give_the_same_assessment():
         located = ss.assess("iris", "sfs", Located(), max_size=1, n_jobs=2)
     assert spread == ss.assess("iris", "sfs").summary()
     assert os.getpid() not in {fold.result.score for fold in located.folds}
+
+
+def test_folds_search_samples_where_binding_alone_outlasts_their_time(monkeypatch):
+    class SlowToBind(Slow):
+        def bind(self, data):
+            self.clock.now += data.n_rows / 10_000
+            return super().bind(data)
+
+    clock = Clock()
+    for module in (time, calls):
+        monkeypatch.setattr(module, "monotonic", lambda: clock.now)
+    found = ss.assess(signal(30_000, 40), "sfs", SlowToBind(clock), max_seconds=1)
+    found.summary()
+    assert clock.now <= 6.5 + 3
+    assert "5 of 5 folds searched a sample" in found.notices[-1]
