@@ -2,6 +2,7 @@
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 import statesearch as ss
 from statesearch_strategies.steps import into_bounds, starting_state
@@ -18,6 +19,9 @@ class RFE:
     step: int | float = ss.option(
         1, "Features removed at a time: a count, or below 1 a share of those left.", at_least=1e-9
     )
+    memory: float = ss.option(
+        0.0, "The share of a feature's last importance that is added to its next.", at_least=0
+    )
 
     claims = ("order-only", "reaches-bounds")
 
@@ -27,17 +31,22 @@ class RFE:
 
     def run(self, search: ss.Search) -> None:
         state = starting_state(search, forward=False)
+        merits = np.zeros(search.n_features)
         while state.size > search.min_size:
             count = int(self.step if self.step >= 1 else max(self.step * state.size, 1))
             count = min(count, state.size - search.min_size)
-            if not (weakest := self._weakest_first(search, state)[:count]):
+            if not (weakest := self._weakest_first(search, state, merits)[:count]):
                 break
             state = search.evaluate(state.subset - weakest, parent=state, operator="remove")
         into_bounds(search, state)  # For a start that lay below the bound.
 
-    def _weakest_first(self, search: ss.Search, state: ss.State) -> list[int]:
+    def _weakest_first(
+        self, search: ss.Search, state: ss.State, merits: NDArray[np.float64]
+    ) -> list[int]:
         importances = search.details(state).importances
         if importances is None:
             children = search.expand(state, ss.Remove())
             return [feature for child in children for feature in state.subset - child.subset]
-        return [state.subset.positions[at] for at in np.argsort(importances, kind="stable")]
+        left = np.array(state.subset)
+        merits[left] = self.memory * merits[left] + importances
+        return list(left[np.argsort(merits[left], kind="stable")].tolist())

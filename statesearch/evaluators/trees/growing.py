@@ -1,0 +1,113 @@
+"""From a data set to trees on any subset of its features, by the kernels or without them."""
+
+import functools
+import importlib
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from statesearch.arrays import Floats, Mask
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset
+from statesearch.evaluators.jit.switch import use_kernels
+from statesearch.evaluators.trees import forest as rules
+from statesearch.evaluators.trees import plain
+from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
+
+_KERNELS = "statesearch.evaluators.trees.kernels"
+_PLAIN_SECONDS_A_ROW = 1.5e-6  # In one tree.
+_FEWEST_COLUMNS = 128
+_ROWS_FOR_CENTRES = 15
+
+
+@attrs.frozen(eq=False)
+class Scale:
+    """Takes columns to float32, which would lose the differences between large numbers."""
+
+    centres: Floats
+    exponents: Any
+
+    @classmethod
+    def of(cls, X: Floats) -> "Scale":
+        # A middle value of a few rows lies among the usual ones, whatever the outliers.
+        some = np.sort(X[:: math.ceil(len(X) / _ROWS_FOR_CENTRES)], axis=0)
+        middle = np.count_nonzero(~np.isnan(some), axis=0) // 2
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        centres = some[middle, np.arange(X.shape[1])]
+        return cls(np.where(np.isnan(centres), low, centres), -np.frexp(np.fmax(high, -low))[1])
+
+    def __call__(self, X: Floats) -> Singles:
+        with np.errstate(over="ignore"):
+            singles = np.ldexp(X - self.centres, self.exponents).astype(np.float32, order="C")
+        np.fmax(singles, -np.inf, out=singles)
+        return np.asarray(singles)
+
+
+class Grower:
+    """Grows trees on one data set's rows.
+
+    Attributes:
+        scale: What prepares the features of these rows, and of any others.
+        centre: With `unit`, what takes the trees' values back to a numeric target's.
+    """
+
+    def __init__(self, data: Dataset, *, balanced: bool, seed: int) -> None:
+        self.scale = Scale.of(data.X)
+        self.n_outputs = len(data.classes) or 1
+        self._categorical, self._seed = data.categorical, seed
+        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        self.counted: Mask = weights > 0
+        if balanced:
+            weights = weights / np.bincount(data.y, weights).clip(1e-300)[data.y]
+        # The sum over one tree's rows must fit in 31 bits.
+        most = 2**30 // min(data.n_rows, rules.MOST_ROWS)
+        weights = np.rint(weights / weights.max() * most).clip(1)
+        outputs, amounts, self.centre, self.unit = data.y, weights, 0.0, 1.0
+        if not data.classes:
+            self.centre = float(np.median(data.y))
+            self.unit = float(np.abs(data.y - self.centre).max()) or 1.0
+            outputs = np.zeros(data.n_rows)
+            amounts = np.rint((data.y - self.centre) / self.unit * weights)
+        self._targets = [each.astype(np.int32) for each in (outputs, amounts, weights)]
+        self._X = self.scale(data.X)
+
+    def rows(self, subset: Subset) -> Rows:
+        return Rows(self._X.take(subset.positions, axis=1), *self._targets)
+
+    def grow(self, subset: Subset, rows: Rows, trains: Mask) -> Forest:
+        """A tree for each row of `trains`, which marks at most `MOST_ROWS` rows."""
+        size = len(subset)
+        draws, keys = _random_numbers(self._seed, _FEWEST_COLUMNS + len(self._categorical))
+        repeats = math.ceil(_FEWEST_COLUMNS / size)
+        order = keys[: repeats * size].reshape(repeats, size).argsort(axis=1).ravel()
+        columns = np.concatenate([order, order[: rules.WINDOW - 1]]).astype(np.int32)
+        is_categorical = self._categorical.take(subset.positions)[columns]
+        floors = np.where(is_categorical, np.inf, -np.inf).astype(np.float32)
+        n_windows = max(round(math.sqrt(size) / 12), 1)
+        sowing = Sowing(trains, columns, floors, draws, n_windows, self.n_outputs)
+        forest = rules.empty_forest(sowing)
+        n_nodes = code_for(trains).grow(rows, rows.X.take(columns, axis=1), sowing, forest)
+        return Forest(*(column[:n_nodes] for column in forest))  # type: ignore[arg-type]
+
+
+def mean_of_trees(forest: Forest, X: Singles, asked: Mask) -> Floats:
+    """For each row and output, the mean over the trees that are asked about the row."""
+    sums = np.zeros((len(X), forest.values.shape[1]))
+    code_for(asked, 0.2).add_predictions(forest, X, asked, sums)
+    return np.asarray(sums / np.count_nonzero(asked, axis=0).clip(1)[:, None])
+
+
+def code_for(pairs: Mask, effort: float = 1.0) -> Any:
+    """`plain` or `kernels`, for work on these pairs of a tree and a row; growing has effort 1."""
+    seconds = effort * _PLAIN_SECONDS_A_ROW * np.count_nonzero(pairs)
+    return importlib.import_module(_KERNELS) if use_kernels(_KERNELS, seconds) else plain
+
+
+@functools.lru_cache(maxsize=4)
+def _random_numbers(seed: int, n_keys: int) -> tuple[Any, Floats]:
+    # RandomState, unlike Generator, gives the same stream in every version of NumPy.
+    random = np.random.RandomState(seed)
+    draws = random.randint(2**rules.DRAW_BITS, size=(rules.N_DRAWS, 2), dtype=np.int64)
+    return draws, random.random_sample(n_keys)

@@ -1,0 +1,204 @@
+"""The functions of `plain` as kernels, which try a window's columns in the lanes of one vector."""
+
+import numpy as np
+
+from statesearch.arrays import Floats, Ints, Mask
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import (
+    align_stack,
+    as_floats,
+    bits,
+    greater,
+    greatest,
+    lesser,
+    load,
+    lowest_bit,
+    onward,
+    splat,
+    store,
+    where,
+)
+from statesearch.evaluators.trees import forest as rules
+from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing, Whole
+
+_draw_number = inlined(rules.draw_number)
+
+
+def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest) -> int:
+    n_rows = len(wide)
+    members, spare = np.empty((2, n_rows + 1), np.int32)
+    pending = np.empty((rules.DEEPEST + 2, 4), np.intp)
+    sums = np.empty(sowing.n_outputs * rules.WINDOW, np.int32)
+    return _grow(rows, wide, sowing, forest, members, spare, pending, sums)
+
+
+@lean_kernel
+def _grow(
+    rows: Rows,
+    wide: Singles,
+    sowing: Sowing,
+    forest: Forest,
+    members: Whole,
+    spare: Whole,
+    pending: Ints,
+    sums: Whole,
+) -> int:
+    align_stack()
+    n_nodes = len(sowing.trains)
+    for tree in range(len(sowing.trains)):
+        count = 0
+        for row in range(len(wide)):
+            members[count] = row
+            count += sowing.trains[tree, row]
+        _push(pending, 0, tree, 0, count, 0)
+        top = 0
+        while top >= 0:
+            node, start, stop = pending[top, 0], pending[top, 1], pending[top, 2]
+            depth, own = pending[top, 3], members[start:stop]
+            top -= 1
+            is_mixed = _sum_up(rows, forest, node, own)
+            if not is_mixed or len(own) < rules.FEWEST_TO_SPLIT or depth == rules.DEEPEST:
+                continue
+            for window in range(sowing.n_windows + rules.SPARE_WINDOWS):
+                if window < sowing.n_windows or forest.gains[node] < 0:
+                    draw = _draw_number(tree, depth, own[0], window)
+                    _try_window(rows, wide, sowing, forest, node, own, draw, sums)
+            if forest.gains[node] >= 0:
+                middle = start + _partition(forest, rows.X, node, own, spare)
+                forest.children[node] = n_nodes
+                _push(pending, top + 1, n_nodes + 1, middle, stop, depth + 1)
+                _push(pending, top + 2, n_nodes, start, middle, depth + 1)
+                top, n_nodes = top + 2, n_nodes + 2
+    return n_nodes
+
+
+@inlined
+def _push(pending: Ints, at: int, node: int, start: int, stop: int, depth: int) -> None:
+    pending[at, 0], pending[at, 1], pending[at, 2], pending[at, 3] = node, start, stop, depth
+
+
+@inlined
+def _sum_up(rows: Rows, forest: Forest, node: int, own: Whole) -> bool:
+    """Make the node a leaf of its rows, and say whether their targets differ."""
+    values, weight, is_mixed = forest.values[node], 0, False
+    for output in range(len(values)):
+        values[output] = 0
+    first_output, first_amount = rows.outputs[own[0]], rows.amounts[own[0]]
+    for member in own:
+        row = np.uint32(member)  # An unsigned index needs no test for being negative.
+        values[np.uint32(rows.outputs[row])] += rows.amounts[row]
+        weight += rows.weights[row]
+        is_mixed |= (rows.outputs[row] != first_output) | (rows.amounts[row] != first_amount)
+    for output in range(len(values)):
+        values[output] /= weight
+    forest.weights[node], forest.children[node], forest.gains[node] = weight, 0, -1.0
+    return is_mixed
+
+
+@inlined
+def _try_window(
+    rows: Rows,
+    wide: Singles,
+    sowing: Sowing,
+    forest: Forest,
+    node: int,
+    own: Whole,
+    draw: int,
+    sums: Whole,
+) -> None:
+    width = wide.shape[1]
+    offset = sowing.draws[draw, 0] * (width - rules.WINDOW + 1) >> rules.DRAW_BITS
+    pivot = own[sowing.draws[draw, 1] * len(own) >> rules.DRAW_BITS]
+    highs = highest = load(onward(wide, pivot * width + offset), 0)
+    for member in own:
+        highest = greater(highest, load(onward(wide, member * width + offset), 0))
+    floors = load(onward(sowing.floors, offset), 0)
+    lows = where(highest > highs, lesser(highs, floors), highs)
+
+    zeros = weights = splat(np.int32(0))
+    for output in range(sowing.n_outputs):
+        store(sums, output, zeros)
+    for member in own:
+        row = np.uint32(member)
+        cells = load(onward(wide, member * width + offset), 0)
+        passes = (lows <= cells) & (cells <= highs)
+        weights = weights + where(passes, splat(rows.weights[row]), zeros)
+        amounts = where(passes, splat(rows.amounts[row]), zeros)
+        store(sums, rows.outputs[row], load(sums, rows.outputs[row]) + amounts)
+
+    passed, whole, squares = as_floats(weights), forest.weights[node], splat(0.0)
+    for output in range(sowing.n_outputs):
+        excess = as_floats(load(sums, output)) - passed * forest.values[node, output]
+        squares = squares + excess * excess
+    gains = where(passed < whole, squares * whole / (passed * (whole - passed)), -1.0)
+    gain = greatest(gains)
+    if gain > forest.gains[node]:
+        lane = lowest_bit(bits(gains == gain))
+        forest.gains[node], forest.features[node] = gain, sowing.columns[offset + lane]
+        forest.highs[node] = high = wide[pivot, offset + lane]
+        forest.lows[node] = high if bits(lows == highs) >> lane & 1 else -np.inf
+
+
+@inlined
+def _partition(forest: Forest, X: Singles, node: int, own: Whole, spare: Whole) -> int:
+    """Put the rows that pass the node's test first, keeping their order, and count them."""
+    feature, low, high = np.uint32(forest.features[node]), forest.lows[node], forest.highs[node]
+    n_passed = n_failed = 0
+    for member in own:
+        value = X[np.uint32(member), feature]
+        own[np.uint32(n_passed)] = spare[np.uint32(n_failed)] = member
+        passes = (low <= value) & (value <= high)
+        n_passed, n_failed = n_passed + passes, n_failed + 1 - passes
+    for at in range(n_failed):
+        own[n_passed + at] = spare[at]
+    return n_passed
+
+
+@lean_kernel
+def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
+    for tree in range(len(asked)):
+        for row in range(len(X)):
+            if asked[tree, row]:
+                leaf = _leaf(forest, X[row], np.uint32(tree))
+                for output in range(sums.shape[1]):
+                    sums[row, output] += forest.values[leaf, output]
+
+
+@lean_kernel
+def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
+    for tree in range(len(asked)):
+        for row in range(len(rows.X)):
+            if not asked[tree, row]:
+                continue
+            cells, node = rows.X[row], np.uint32(tree)
+            own = _loss(forest, rows, _leaf(forest, cells, node), row)
+            while forest.children[node]:
+                child = _step(forest, cells, node)
+                other = np.uint32(2 * forest.children[node] + 1 - child)
+                lost = _loss(forest, rows, _leaf(forest, cells, other), row) - own
+                lost *= forest.weights[other] / forest.weights[node]
+                costs[forest.features[node]] += np.rint(lost * rules.RESOLUTION)
+                node = child
+
+
+@inlined
+def _loss(forest: Forest, rows: Rows, leaf: np.uint32, row: int) -> float:
+    squares = 0.0
+    for output in range(forest.values.shape[1]):
+        squares += forest.values[leaf, output] ** 2
+    hits = rows.amounts[row] * forest.values[leaf, rows.outputs[row]]
+    return float(rows.weights[row] * squares - 2 * hits)
+
+
+@inlined
+def _leaf(forest: Forest, cells: Singles, node: np.uint32) -> np.uint32:
+    while forest.children[node]:
+        node = _step(forest, cells, node)
+    return node
+
+
+@inlined
+def _step(forest: Forest, cells: Singles, node: np.uint32) -> np.uint32:
+    value = cells[np.uint32(forest.features[node])]
+    fails = (value < forest.lows[node]) | (value > forest.highs[node])
+    return np.uint32(forest.children[node] + fails)

@@ -1,0 +1,138 @@
+"""The definition of the trees in plain NumPy, one level of all the trees at a time.
+
+A node draws a window of columns and a pivot among its rows. Each column offers one test: whether a
+value equals the pivot's (a category, or the node's highest number) or else is at most the pivot's.
+The test that most lowers the squared error splits the node.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from statesearch.arrays import Floats, Ints, Mask
+from statesearch.evaluators.trees import forest as rules
+from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
+
+
+def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest) -> int:
+    """Fill the forest, and return its number of nodes. `wide` holds the rows' `sowing.columns`."""
+    trees, members = np.nonzero(sowing.trains)
+    nodes, n_nodes = trees, len(sowing.trains)
+    for depth in range(rules.DEEPEST + 1):
+        starts, sizes = _runs(nodes)
+        level, firsts = nodes[starts], np.repeat(members[starts], sizes)
+        cells = np.repeat(np.arange(len(level)), sizes) * sowing.n_outputs + rows.outputs[members]
+        totals = np.bincount(cells, rows.amounts[members], len(level) * sowing.n_outputs)
+        forest.weights[level] = np.add.reduceat(rows.weights[members], starts)
+        forest.values[level] = totals.reshape(len(level), -1) / forest.weights[level, None]
+        forest.children[level], forest.gains[level] = 0, -1.0
+
+        differs = rows.outputs[members] != rows.outputs[firsts]
+        differs |= rows.amounts[members] != rows.amounts[firsts]
+        is_open = np.logical_or.reduceat(differs, starts) & (sizes >= rules.FEWEST_TO_SPLIT)
+        for window in range(sowing.n_windows + rules.SPARE_WINDOWS):
+            if window >= sowing.n_windows:
+                is_open &= forest.gains[level] < 0
+            if depth < rules.DEEPEST and is_open.any():
+                tried = np.repeat(is_open, sizes)
+                draws = rules.draw_number(trees[tried], depth, firsts[tried], window)  # type: ignore[arg-type]
+                _try_window(rows, wide, sowing, forest, nodes[tried], members[tried], draws)
+
+        parents = level[forest.gains[level] >= 0]
+        if not len(parents):
+            break
+        forest.children[parents] = n_nodes + 2 * np.arange(len(parents))
+        n_nodes += 2 * len(parents)
+        goes_on = forest.children[nodes] > 0
+        trees, members = trees[goes_on], members[goes_on]
+        nodes = _step(forest, rows.X, nodes[goes_on], members)
+        order = np.argsort(nodes, kind="stable")
+        trees, members, nodes = trees[order], members[order], nodes[order]
+    return n_nodes
+
+
+def _try_window(
+    rows: Rows,
+    wide: Singles,
+    sowing: Sowing,
+    forest: Forest,
+    nodes: Ints,
+    members: Ints,
+    draws: Any,
+) -> None:
+    starts, sizes = _runs(nodes)
+    level, drawn = nodes[starts], sowing.draws[draws[starts]]
+    offsets = drawn[:, 0] * (wide.shape[1] - rules.WINDOW + 1) >> rules.DRAW_BITS
+    cells = sliding_window_view(wide, rules.WINDOW, axis=1)[members, np.repeat(offsets, sizes)]
+    highs = cells[starts + (drawn[:, 1] * sizes >> rules.DRAW_BITS)]
+    floors = sliding_window_view(sowing.floors, rules.WINDOW)[offsets]
+    lows = np.where(np.maximum.reduceat(cells, starts) > highs, np.minimum(highs, floors), highs)
+    passes = (np.repeat(lows, sizes, axis=0) <= cells) & (cells <= np.repeat(highs, sizes, axis=0))
+
+    def passing(amounts: Any) -> Floats:
+        return np.asarray(np.add.reduceat(passes * amounts[:, None], starts, dtype=np.int32), float)
+
+    passed, whole = passing(rows.weights[members]), forest.weights[level, None]
+    squares = np.zeros(passed.shape)
+    for output in range(sowing.n_outputs):
+        amounts = np.where(rows.outputs[members] == output, rows.amounts[members], 0)
+        squares += np.square(passing(amounts) - passed * forest.values[level, output, None])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gains = np.where(passed < whole, squares * whole / (passed * (whole - passed)), -1.0)
+
+    better = np.flatnonzero(gains.max(axis=1) > forest.gains[level])
+    lanes, level = gains[better].argmax(axis=1), level[better]
+    forest.gains[level] = gains[better, lanes]
+    forest.features[level] = sowing.columns[offsets[better] + lanes]
+    forest.lows[level], forest.highs[level] = lows[better, lanes], highs[better, lanes]
+
+
+def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
+    """Add to each row's sums the leaves that it reaches, in the trees that are asked about it."""
+    trees, members = np.nonzero(asked)
+    np.add.at(sums, members, forest.values[_leaves(forest, X, trees, members)])
+
+
+def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
+    """Add to each feature's cost what the rows lose if one of its tests is answered by chance."""
+    nodes, members = np.nonzero(asked)
+    own = _losses(forest, rows, _leaves(forest, rows.X, nodes, members), members)
+    path = []
+    pairs = np.arange(len(nodes))
+    while len(pairs := pairs[forest.children[nodes[pairs]] > 0]):
+        parents = nodes[pairs]
+        nodes[pairs] = _step(forest, rows.X, parents, members[pairs])
+        path.append((pairs, parents, 2 * forest.children[parents] + 1 - nodes[pairs]))
+    if path:
+        pairs, parents, others = map(np.concatenate, zip(*path, strict=True))
+        members = members[pairs]
+        lost = _losses(forest, rows, _leaves(forest, rows.X, others, members), members) - own[pairs]
+        lost *= forest.weights[others] / forest.weights[parents]
+        costs += np.bincount(forest.features[parents], np.rint(lost * rules.RESOLUTION), len(costs))
+
+
+def _losses(forest: Forest, rows: Rows, leaves: Ints, members: Ints) -> Floats:
+    """The rows' weighted squared errors, less a part that is the same in every leaf."""
+    squares = sum(np.square(column[leaves]) for column in forest.values.T)
+    hits = rows.amounts[members] * forest.values[leaves, rows.outputs[members]]
+    return np.asarray(rows.weights[members] * squares - 2 * hits)
+
+
+def _leaves(forest: Forest, X: Singles, nodes: Ints, members: Ints) -> Ints:
+    nodes, inner = nodes.copy(), np.arange(len(nodes))
+    while len(inner := inner[forest.children[nodes[inner]] > 0]):
+        nodes[inner] = _step(forest, X, nodes[inner], members[inner])
+    return nodes
+
+
+def _step(forest: Forest, X: Singles, nodes: Ints, members: Ints) -> Ints:
+    values = X[members, forest.features[nodes]]
+    fails = (values < forest.lows[nodes]) | (values > forest.highs[nodes])
+    return np.asarray(forest.children[nodes] + fails, np.intp)
+
+
+def _runs(codes: Ints) -> tuple[Ints, Ints]:
+    """Where each run of equal codes starts, and its length."""
+    edges = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1], [True]]))
+    return edges[:-1], edges[1:] - edges[:-1]

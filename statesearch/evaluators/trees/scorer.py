@@ -1,0 +1,114 @@
+"""Scoring a subset out of bag: each row is predicted by the trees that did not learn from it."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from statesearch.arrays import Floats, Mask
+from statesearch.core.scorers import Details, Traits
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError
+from statesearch.evaluators.trees import forest as rules
+from statesearch.evaluators.trees.forest import Forest, Rows
+from statesearch.evaluators.trees.growing import Grower, code_for, mean_of_trees
+from statesearch.resampling.folds import Split
+from statesearch.resampling.inner_folds import make_folds
+from statesearch.resampling.metrics import make_metric
+
+_PARTS = 3
+# Rows out of bag are few for each feature of a wide table, so the gains in training count too.
+_SHARE_OF_GAINS = 0.3
+_MOST_DETOURS = 4096  # Pairs of a tree and a row.
+
+
+class _Scored(NamedTuple):
+    subset: Subset
+    rows: Rows
+    forest: Forest
+    said: Floats
+
+
+class OutOfBag:
+    """The score of the same bags of rows on every subset."""
+
+    def __init__(self, data: Dataset, grower: Grower, scoring: str, n_trees: int, seed: int):
+        self._grower = grower
+        random = np.random.RandomState(seed)
+        trains, asked = _bags(data, n_trees, random, seed)
+        trains &= grower.counted
+        usable = trains.any(axis=1)
+        if not usable.any():
+            raise DataError(f"{data.name} has too few rows, or groups of rows, to hold any out")
+        self._trains, self._asked = thinned(trains[usable], rules.MOST_ROWS, random), asked[usable]
+        self._weighed = thinned(self._asked, _MOST_DETOURS // len(self._asked) + 1, random)
+        tested = np.flatnonzero(self._asked.any(axis=0))
+        self._metric = make_metric(scoring, data, [Split(tested, tested)])
+        self._last: _Scored | None = None  # Elimination asks for details right after the score.
+        self.traits = Traits(scoring, weighted=True)
+
+    def __call__(self, subset: Subset) -> float:
+        return float(self._metric.score(self._scored(subset).said))
+
+    def details(self, subset: Subset) -> Details:
+        _, rows, forest, said = self._scored(subset)
+        costs = np.zeros(len(subset))
+        code_for(self._weighed).add_detours(forest, rows, self._weighed, costs)
+        costs *= self._asked.sum() / self._weighed.sum()
+        tests = forest.children > 0
+        gains = np.rint(forest.gains[tests] * rules.RESOLUTION)
+        costs += _SHARE_OF_GAINS * np.bincount(forest.features[tests], gains, len(subset))
+        costs *= (
+            self._grower.unit**2
+            / rules.RESOLUTION
+            / (self._asked @ rows.weights.astype(float)).sum()
+        )
+        known = self._metric.details(said)
+        return Details(losses=known.losses, error=known.error, importances=costs)
+
+    def with_threads(self, n_threads: int) -> Self:
+        """A forest is grown sooner than it could be sent to a worker."""
+        return self
+
+    def _scored(self, subset: Subset) -> _Scored:
+        if (last := self._last) is None or last.subset != subset:
+            rows = self._grower.rows(subset)
+            forest = self._grower.grow(subset, rows, self._trains)
+            means = mean_of_trees(forest, rows.X, self._asked)[self._metric.rows]
+            self._last = last = _Scored(subset, rows, forest, self._in_form(means))
+        return last
+
+    def _in_form(self, means: Floats) -> Floats:
+        if self._metric.form == "numbers":
+            return means[:, 0] * self._grower.unit + self._grower.centre
+        if self._metric.form == "credit":
+            return np.asarray(means.argmax(axis=1) == self._metric.y, np.float64)
+        return means[:, 1] if self._metric.form == "ranking" else means
+
+
+def _bags(
+    data: Dataset, n_trees: int, random: np.random.RandomState, seed: int
+) -> tuple[Mask, Mask]:
+    """For each tree and row, whether the tree learns from the row, and whether it predicts it."""
+    if data.time is not None and data.row_groups is not None:
+        splits = make_folds(_PARTS, data, seed)
+        trains, asked = np.zeros((2, n_trees, data.n_rows), bool)
+        for tree in range(n_trees):
+            train, test = splits[tree % len(splits)]
+            trains[tree, train] = asked[tree, test] = True
+        return trains, asked
+    units = np.arange(data.n_rows) if data.inner_groups is None else data.inner_groups
+    rounds = [random.permutation(units.max() + 1)[units] for _ in range(0, n_trees, _PARTS)]
+    asked = np.array([rank % _PARTS == part for rank in rounds for part in range(_PARTS)])
+    return ~asked, asked
+
+
+def thinned(marks: Mask, most: int, random: np.random.RandomState) -> Mask:
+    """The marks, with at most this many left for each tree."""
+    if np.count_nonzero(marks, axis=1).max() <= most:
+        return marks
+    kept, shuffled = np.zeros_like(marks), random.permutation(marks.shape[1])
+    for tree, own in enumerate(marks):
+        marked = shuffled[own[shuffled]]
+        kept[tree, marked.take(range(tree * most, (tree + 1) * most), mode="wrap")] = True
+    return kept

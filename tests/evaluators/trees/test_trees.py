@@ -1,0 +1,110 @@
+import pickle
+
+import attrs
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.model_selection import RepeatedKFold, cross_val_score
+
+import statesearch as ss
+from statesearch import testing
+from statesearch.evaluators.trees import ExtraTrees, growing
+
+
+def everything(data):
+    return ss.Subset(range(data.n_features))
+
+
+def by_each_route(work):
+    found = []
+    for kernels in (False, True):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(growing, "use_kernels", lambda *_, kernels=kernels: kernels)
+            found.append(work())
+    return found
+
+
+def assert_routes_agree(data, evaluator):
+    def work():
+        scorer, subset = evaluator.bind(data), everything(data)
+        said = evaluator.fit(data, subset).predict_proba(data)
+        return scorer(subset), scorer.details(subset).importances.tolist(), said.tolist()
+
+    plain, tuned = by_each_route(work)
+    assert plain == tuned
+
+
+@given(testing.datasets(), st.integers(0, 3), st.booleans())
+def test_the_kernels_grow_the_trees_of_the_definition(data, seed, weighted):
+    if weighted:
+        data = attrs.evolve(data, weights=np.arange(data.n_rows) % 3 + 0.5)
+    scoring = "d2_brier_score" if data.classes else "r2"
+    assert_routes_agree(data, ExtraTrees(scoring=scoring, trees=6, seed=seed))
+
+
+@pytest.mark.parametrize("shape", [(60, 700), (9000, 3)])
+def test_the_routes_agree_on_several_windows_and_on_sampled_rows(shape):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(0.3, shape).astype(float)
+    data = ss.load(X, target=X[:, 0] + rng.normal(size=len(X)), independent=True)
+    assert_routes_agree(data, ExtraTrees(trees=3))
+
+
+@pytest.mark.parametrize(
+    ("name", "peer"),
+    [("breast-cancer", ExtraTreesClassifier), ("diabetes", ExtraTreesRegressor)],
+)
+def test_the_score_is_near_that_of_scikit_learn(name, peer):
+    data = ss.load(name)
+    folds = RepeatedKFold(n_splits=3, n_repeats=4, random_state=0)
+    theirs = cross_val_score(
+        peer(30, min_samples_split=4, random_state=0), data.X, data.y, cv=folds
+    )
+    ours = ExtraTrees(trees=90).bind(data)(everything(data))
+    assert ours == pytest.approx(theirs.mean(), abs=0.03)
+
+
+def test_importances_find_features_that_matter_only_together():
+    X = np.random.default_rng(0).normal(size=(400, 12))
+    data = ss.load(X, target=X[:, 3] * X[:, 8] > 0)
+    assert ss.select(data, "rfe:step=0.25", "extra-trees:scoring=d2_brier_score").indices == [3, 8]
+
+
+def test_a_row_is_never_predicted_from_its_own_group():
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(80), 4)
+    X = rng.normal(size=(80, 5))[patient] + rng.normal(scale=0.01, size=(320, 5))
+    y = rng.integers(2, size=80)[patient]
+    score = {
+        name: ss.scorer(ss.load(X, target=y, **how), "extra-trees")(range(5))
+        for name, how in {"leak": {"independent": True}, "grouped": {"row_groups": patient}}.items()
+    }
+    assert score["leak"] > 0.9
+    assert score["grouped"] < 0.65
+
+
+def test_a_row_of_no_weight_teaches_nothing():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y, honest = X[:, 0] > 0, np.arange(200) < 60
+    data = ss.load(X, target=np.where(honest, y, ~y), weights=1.0 * honest)
+    assert ss.scorer(data, "extra-trees")([0, 1]) > 0.85
+    assert (ExtraTrees().fit(data, ss.Subset([0, 1])).predict(data) == y).mean() > 0.9
+
+
+@pytest.mark.parametrize("column", [lambda x: 1.7e12 + x, lambda x: x * 1e-200, lambda x: 4.0**x])
+def test_only_the_order_of_a_column_s_values_matters(column):
+    x = np.random.default_rng(0).integers(20, size=(150, 1)).astype(float)
+    y = x[:, 0] % 3 == 0
+    scores = [
+        ss.scorer(ss.load(X, target=y, independent=True), "extra-trees:scoring=neg_log_loss")([0])
+        for X in (x, column(x))
+    ]
+    assert scores[0] == scores[1]
+
+
+def test_a_model_can_be_stored():
+    data = ss.load("wine")
+    model = pickle.loads(pickle.dumps(ExtraTrees().fit(data, ss.Subset([6, 9, 12]))))
+    assert (model.predict(data) == data.y).mean() > 0.97
