@@ -24,6 +24,7 @@ from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
 from statesearch.siblings import sibling_journal
 from statesearch.specs import identity_of, make_evaluator, make_strategy, spec_of
+from statesearch.waiting import waiting
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"
@@ -168,7 +169,8 @@ class Procedure(BaseProcedure):
         dropped = self.dropped(data)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
         label = spec_of("strategy", self.strategy)
-        objective = self.objective(data)
+        with waiting(f"preparing {spec_of('evaluator', self.evaluator)}", shown=settings.progress):
+            objective = self.objective(data)
         settings = _at_least(objective.traits.min_size, settings, data)
         result = run_search(objective, self.strategy, label, settings, self.describe())
         result = attrs.evolve(result, reading=reading_of(data))

@@ -76,9 +76,11 @@ def _verdict(found: Assessment) -> str:
 
 def _reasons(found: Assessment) -> str:
     headings, rows = tables.reason_table(found)
-    more = f" The {_MOST_REASONS} most needed are shown." * (len(rows) > _MOST_REASONS)
+    notes = tables.reason_notes(found)
+    if len(rows) > _MOST_REASONS:
+        notes.append(f"The {_MOST_REASONS} most needed are shown.")
     return string.Template(_asset("reasons.html")).substitute(
-        more=more, table=_table(headings, rows[:_MOST_REASONS])
+        more="".join(f" {note}" for note in notes), table=_table(headings, rows[:_MOST_REASONS])
     )
 
 

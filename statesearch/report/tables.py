@@ -10,7 +10,7 @@ _MOST_CLASSES = 10
 
 def held_out_heading(found: Assessment) -> str:
     heading = f"Held-out {score_label(found.metric)} on {found.tested_on}"
-    if found.data.weights is not None:
+    if found.is_weighted:
         heading += ", weighted"
     if len(found.learners) > 1:
         heading += ", by each fold's own learner"

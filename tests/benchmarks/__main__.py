@@ -13,6 +13,8 @@ PARTS = {
     "reading": ("reading", "run"),
     "gaps": ("gaps", "run"),
     "slow-estimator": ("slow_estimator", "run"),
+    "verdicts": ("assess", "run_verdicts"),
+    "time-limit": ("assess", "run_time_limit"),
     "billion": ("knn", "run_billion"),
 }
 

@@ -22,6 +22,7 @@ from statesearch.notices import Notice
 from statesearch.procedure import Procedure
 from statesearch.strict_json import json_score
 from statesearch.text import printable, score_label
+from statesearch.waiting import waiting
 
 _VERDICTS: dict[Finding, str] = {
     "no_better_than_baseline": "The selection does not beat the baseline by a clear margin, "
@@ -103,6 +104,11 @@ class Assessment:
     def tested_on(self) -> str:
         """What was held out, such as "5 folds"."""
         return self._board.held_out.outer.description
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the held-out rows count by their weights."""
+        return self._board.held_out.outer.unseen.weights is not None
 
     @functools.cached_property
     def fold_scores(self) -> list[float]:
@@ -198,7 +204,8 @@ class Assessment:
     @functools.cached_property
     def model(self) -> FinalModel:
         """The learner, fitted on all rows and the chosen features when first asked for."""
-        return FinalModel(self._judges.final, self.data, self.result.subset)
+        with waiting("fitting the model", shown=self._procedure.settings.progress):
+            return FinalModel(self._judges.final, self.data, self.result.subset)
 
     def explain_trust(self) -> list[str]:
         """Sentences on how far the folds agree, and on how many features are enough."""

@@ -42,7 +42,8 @@ class FinalModel:
                 "give assess a judge that has one, such as linear or forest"
             )
         self.target = data.target
-        self.features = [data.feature_names[at] for at in subset]
+        names = (data.feature_names[at] for at in subset)
+        self.features = [data.origin.keys.get(name, name) for name in names]
         self.classes = own_labels(data)
         self.fitted = learner.fit(data, subset)
         self._data, self._subset = _outline(data), subset
@@ -78,7 +79,8 @@ class FinalModel:
         return getattr(self.fitted, "intercept", None)
 
     def __repr__(self) -> str:
-        lines = [f'{self.learner}, predicting "{self.target}" from {first_few(self.features)}']
+        names = first_few(list(map(str, self.features)))
+        lines = [f'{self.learner}, predicting "{self.target}" from {names}']
         if self.coefficients is not None:
             terms = [("(intercept)", self.intercept), *self.coefficients.items()]
             width = max(len(name) for name, _ in terms[:_MOST_SHOWN])
