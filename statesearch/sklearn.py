@@ -290,17 +290,16 @@ def _takes_nan(evaluator: Any) -> bool:
 
 def _with_every_column(data: Dataset, n_columns: int) -> tuple[Dataset, list[int]]:
     """Zeros stand in for the columns that `load` left out, so that no position shifts."""
-    assert data.origin.table is not None
-    names = data.origin.table.names[:n_columns]
-    loaded = dict(zip(data.feature_names, data.features, strict=True))
-    is_loaded = np.array([name in loaded for name in names])
+    assert data.given is not None
+    positions = data.given.columns.tolist()
+    unfit = sorted(set(range(n_columns)).difference(positions))
     X = np.zeros((data.n_rows, n_columns))
-    X[:, is_loaded] = data.X
-    features = tuple(loaded.get(name, Feature(name)) for name in names)
-    given = data.given and attrs.evolve(data.given, columns=np.arange(n_columns))
-    return attrs.evolve(data, X=X, features=features, given=given), np.flatnonzero(
-        ~is_loaded
-    ).tolist()
+    X[:, positions] = data.X
+    by_position = dict(zip(positions, data.features, strict=True))
+    by_position |= {at: Feature(each.name) for at, each in zip(unfit, data.left_out, strict=False)}
+    features = tuple(by_position[at] for at in range(n_columns))
+    given = attrs.evolve(data.given, columns=np.arange(n_columns))
+    return attrs.evolve(data, X=X, features=features, given=given), unfit
 
 
 @contextlib.contextmanager

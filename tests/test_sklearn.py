@@ -56,7 +56,11 @@ def patients():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     "selector",
-    [SearchSelector(), SearchSelector("cfs"), SearchSelector(GaussianNB(), "sfs", size=1, cv=2)],
+    [
+        SearchSelector("knn"),
+        SearchSelector("cfs"),
+        SearchSelector(GaussianNB(), "sfs", size=1, cv=2),
+    ],
     ids=["knn", "filter", "estimator"],
 )
 def test_it_passes_scikit_learns_checks(selector):
@@ -210,3 +214,26 @@ def test_copies_do_not_inflate_the_score_under_a_users_splitter():
     rng = np.random.default_rng(0)
     X, y = np.repeat(rng.normal(size=(100, 1)), 3, axis=0), np.repeat(rng.integers(2, size=100), 3)
     assert SearchSelector("tree", cv=KFold(5, shuffle=True)).fit(X, y).result_.score < 0.7
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_mixed_columns_keep_their_types(library, output):
+    columns = {"a": IRIS[0][:, 0], "n": IRIS[1], "flag": IRIS[1] > 0, "word": ["x", "y"] * 75}
+    X, expected = (
+        {"pandas": pd, "polars": pl}[each].DataFrame(columns) for each in (library, output)
+    )
+    selector = SearchSelector("cfs", "sfs", excluded="a", size=3).fit(X, IRIS[1])
+    with sklearn.config_context(transform_output=output):
+        assert selector.transform(X).equals(expected[["n", "flag", "word"]])
+    assert (
+        selector.set_output(transform=output).transform(X).equals(expected[["n", "flag", "word"]])
+    )
+
+
+def test_a_clone_waits_for_a_journal_file_that_another_holds(tmp_path):
+    journal = tmp_path / "run.journal"
+    ss.select(ss.load(*WINE), "sfs", GaussianNB(), size=1, journal=journal)
+    clones = [SearchSelector(GaussianNB(), "sfs", size=2, journal=journal) for _ in range(3)]
+    fitted = joblib.Parallel(3, "threading")(joblib.delayed(each.fit)(*WINE) for each in clones)
+    assert {tuple(each.result_.indices) for each in fitted} == {(0, 6)}

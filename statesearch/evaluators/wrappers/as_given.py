@@ -25,8 +25,7 @@ class AsGiven(Encoding):
         self._model = given_cells(train._replace(positions=train.positions[:1]), columns)
 
     def __call__(self, rows: Rows) -> Any:
-        given = rows.data.given
-        if given and has_table(rows.data) and (given.columns[self.columns] >= 0).all():
+        if has_table(rows.data):
             cells = given_cells(rows, self.columns)
             if _form(cells) == _form(self._model):
                 return cells

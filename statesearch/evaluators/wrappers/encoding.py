@@ -131,6 +131,19 @@ class Indicators(Encoding):
         return sparse.csr_array((np.ones(len(rows)), cells), shape=(len(codes), width))
 
 
+class OwnIndicators(Indicators):
+    """For a user's estimator: a boolean column of a table in memory stays one column."""
+
+    def __init__(self, train: Rows, columns: Sequence[int], *, sparse: bool = False) -> None:
+        super().__init__(train, columns, sparse=sparse)
+        for at, levels in self._levels.items():
+            labels = [label.lower() for label in self.features[at].categories]
+            is_boolean = sorted(labels) == ["false", "true"] and np.isfinite(levels).all()
+            if is_boolean and train.data.given is not None:
+                self._levels[at] = np.array([labels.index("true")], dtype=np.float64)
+        self._keep(range(len(columns)))
+
+
 class Standardized(Indicators):
     """Indicators, and numbers as z-scores with the mean where missing. What is constant goes."""
 

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError
 from statesearch.evaluators.wrappers import as_given, parameters
-from statesearch.evaluators.wrappers.encoding import Encoding, Frame, Indicators, Rows
+from statesearch.evaluators.wrappers.encoding import Encoding, Frame, OwnIndicators, Rows
 from statesearch.evaluators.wrappers.estimators import Recoded
 from statesearch.evaluators.wrappers.fitting import Fitter, LearnEncoding
 from statesearch.evaluators.wrappers.model import EstimatorModel, naming_refused_values
@@ -98,7 +98,7 @@ class OwnFitter(Fitter):
         if self._categorical in ("frame", "codes"):
             return [Frame if self._categorical == "frame" else Encoding]
         sparse = hasattr(self.estimator, "__sklearn_tags__") and _takes_sparse(self.estimator)
-        encoded = functools.partial(Indicators, sparse=sparse)
+        encoded = functools.partial(OwnIndicators, sparse=sparse)
         if not as_given.has_table(data) or self._must_encode[columns].any():
             return [encoded]
         return [as_given.AsGiven, encoded]

@@ -60,9 +60,14 @@ class Scoring:
             with config_context(enable_metadata_routing=False):
                 return float(self._scorer(estimator, X, self.target(rows), **weighted))
         except AttributeError as error:
-            if "predict_proba" not in str(error):
-                raise
-            raise self.lacking_probabilities(estimator) from error
+            if "predict_proba" in str(error):
+                raise self.lacking_probabilities(estimator) from error
+            if "__sklearn_tags__" in str(error):
+                raise OptionError(
+                    f"scoring={self.name} needs {type(estimator).__name__} to inherit from "
+                    "scikit-learn's ClassifierMixin or RegressorMixin, and then BaseEstimator"
+                ) from error
+            raise
 
     def lacking_probabilities(self, estimator: Any) -> OptionError:
         return OptionError(

@@ -1,0 +1,115 @@
+"""What a cross-validated estimator tells beyond the score, and the model that it fits."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import model_selection as ms
+from sklearn.compose import make_column_transformer
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import statesearch as ss
+
+IRIS, DIABETES = ss.load("iris"), ss.load("diabetes")
+SEPALS = ss.Subset([0, 1])
+
+
+def test_losses_are_each_rows_under_accuracy_and_each_folds_under_f1():
+    wrong = ms.cross_val_predict(GaussianNB(), IRIS.X[:, :2], IRIS.y) != IRIS.y
+    details = ss.Wrapper(GaussianNB()).bind(IRIS).details(SEPALS)
+    assert (details.losses.tolist(), details.importances) == (wrong.tolist(), None)
+    assert details.error == pytest.approx(wrong.std() / 150**0.5, rel=0.3)
+
+    scores = ms.cross_val_score(GaussianNB(), IRIS.X[:, :2], IRIS.y, scoring="f1_macro")
+    details = ss.Wrapper(GaussianNB(), scoring="f1_macro").bind(IRIS).details(SEPALS)
+    assert details.losses == pytest.approx(-scores)
+    assert details.error == pytest.approx(scores.std(ddof=1) / 5**0.5)
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "f1_macro"])
+def test_single_folds_score_as_in_cross_val_score(scoring):
+    scorer = ss.Wrapper(GaussianNB(), scoring=scoring, cv=4).bind(IRIS)
+    expected = ms.cross_val_score(GaussianNB(), IRIS.X[:, :2], IRIS.y, scoring=scoring, cv=4)
+    assert [scorer.score_fold(SEPALS, at) for at in range(scorer.n_folds)] == pytest.approx(
+        expected
+    )
+
+
+def test_importances_are_summed_over_a_categorys_indicators_and_through_a_pipeline():
+    frame = pd.DataFrame(
+        {"a": IRIS.X[:, 0], "a_b": np.array(list("xyz"))[IRIS.y], "c": IRIS.X[:, 1]}
+    )
+    data, everything = ss.load(frame, IRIS.y), ss.Subset(range(3))
+    columns = make_column_transformer((OneHotEncoder(), ["a_b"]), remainder="passthrough")
+    pipeline = make_pipeline(columns, LogisticRegression(tol=1e-9, max_iter=999))
+    squares = (pipeline.fit(frame, IRIS.y)[-1].coef_ ** 2).sum(axis=0)
+    expected = [squares[3], squares[:3].sum(), squares[4]]
+    for estimator in (pipeline, pipeline[-1]):
+        found = ss.Wrapper(estimator, cv=2).bind(data).details(everything).importances
+        assert found == pytest.approx(expected, rel=1e-3)
+
+
+def test_importances_come_from_a_tuned_estimator_but_not_from_mixed_columns():
+    tree = DecisionTreeClassifier(max_depth=2, random_state=0)
+    tuned = ms.GridSearchCV(tree, {"min_samples_leaf": [1]}, cv=2)
+    found = ss.Wrapper(tuned, cv=2).bind(IRIS).details(SEPALS).importances
+    assert found == pytest.approx(tree.fit(IRIS.X[:, :2], IRIS.y).feature_importances_)
+    assert ss.Wrapper(make_pipeline(PCA(), tree)).bind(IRIS).details(SEPALS).importances is None
+
+
+def test_a_model_answers_in_the_codes_of_classes_that_training_lacked():
+    train = IRIS.take_rows(np.flatnonzero(IRIS.y > 0))
+    model = ss.Wrapper(GaussianNB()).fit(train, SEPALS)
+    peer = GaussianNB().fit(train.X[:, :2], train.y)
+    assert model.predict(IRIS).tolist() == peer.predict(IRIS.X[:, :2]).tolist()
+    assert model.predict_proba(IRIS) == pytest.approx(
+        np.c_[np.zeros(150), peer.predict_proba(IRIS.X[:, :2])]
+    )
+    assert not hasattr(model, "coefficients")
+    assert not hasattr(ss.Wrapper(SVC()).fit(IRIS, SEPALS), "predict_proba")
+
+
+@pytest.mark.parametrize("learner", [ss.Wrapper(LinearRegression()), ss.make_evaluator("pls")])
+def test_a_linear_model_shows_its_coefficients_in_the_columns_own_units(learner):
+    model = learner.fit(DIABETES, ss.Subset([2, 8]))
+    peer = LinearRegression().fit(DIABETES.X[:, [2, 8]], DIABETES.y)
+    assert model.coefficients == pytest.approx({"bmi": peer.coef_[0], "s5": peer.coef_[1]})
+    assert model.intercept == pytest.approx(peer.intercept_)
+
+
+@pytest.mark.parametrize(
+    ("spec", "peer"),
+    [
+        ("pls:components=3", make_pipeline(StandardScaler(), PLSRegression(3, scale=False))),
+        ("boosting:trees=5", HistGradientBoostingRegressor(max_iter=5)),
+    ],
+)
+def test_boosting_and_pls_equal_scikit_learns(spec, peer):
+    expected = ms.cross_val_score(peer, DIABETES.X, DIABETES.y).mean()
+    assert ss.scorer(DIABETES, spec)(range(10)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "evaluator",
+    ["tree:max_depth=3,cv=2", "boosting:trees=2,cv=2", ss.Wrapper(LogisticRegression(), cv=2)],
+    ids=["tree", "boosting", "own"],
+)
+def test_thousands_of_categories_take_memory_in_proportion_to_the_rows(evaluator):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(4000, size=8000), rng.normal(size=8000)]
+    score = ss.scorer(ss.load(X, X[:, 1] > 0, categorical=[0]), evaluator)
+    tracemalloc.start()
+    try:
+        assert score([0, 1]) > 0.95
+        assert tracemalloc.get_traced_memory()[1] < 8000 * 1000  # Dense, a row takes 20,000 bytes.
+    finally:
+        tracemalloc.stop()
