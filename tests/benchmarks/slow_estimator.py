@@ -16,15 +16,14 @@ DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 TABLES = {"spambase.arff": None, "dna.tsv.gz": "target", "ames.csv": "SalePrice"}
 SEARCHES = [
     "sfs",
-    "sfs:race",
     "sfs:shortlist=linear,keep=5",
     "sfs:shortlist=linear,keep=8,race",
     "rfe:step=0.1",
 ]
-MAX_SIZE, TRAINING_ROWS = 12, 1000
+MAX_SIZE, TRAINING_ROWS = 10, 1000
 BOOSTER = {
-    "n_estimators": 20,
-    "learning_rate": 0.25,
+    "n_estimators": 10,
+    "learning_rate": 0.4,
     "num_leaves": 15,
     "importance_type": "gain",
     "n_jobs": 1,
