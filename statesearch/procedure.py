@@ -103,7 +103,7 @@ class BaseProcedure(abc.ABC):
     def usable(self, names: Iterable[str]) -> Subset:
         """All but the excluded features."""
         feature_map = self.feature_map(names)
-        return Subset(feature_map.unfold(tuple(range(len(feature_map.units)))))
+        return Subset(feature_map.to_user(tuple(range(len(feature_map.units)))))
 
     def prepare(self, data: Any) -> Dataset:
         """The loaded table, in which rows that differ only in excluded features are copies."""
@@ -137,7 +137,7 @@ class BaseProcedure(abc.ABC):
             singles = ranking.aside(data, "preselect", "preselect")._search(data).states
         except KeyboardInterrupt:
             raise Interrupted from None  # The best single feature is no partial answer.
-        start = set(space.feature_map.unfold(space.start))
+        start = set(space.feature_map.to_user(space.start))
         rest = sorted(singles, key=lambda state: state.rank)[self.keep :]
         return [Position(at) for state in rest for at in state.subset if at not in start]
 

@@ -5,7 +5,6 @@ import random
 import pytest
 
 import statesearch as ss
-from statesearch.ask_tell import AskTell
 from tests.engine.test_search import Doing
 from tests.landscapes import BUILT_IN, Landscape, trace
 
@@ -17,7 +16,7 @@ def test_told_in_any_order_over_many_sittings_it_is_the_search_of_maximize(strat
     f, draw, subsets = Landscape(6, 1), random.Random(0), True
     keywords = {"max_evaluations": 20, "required": 5, "penalty": 0.01}
     while subsets:
-        with AskTell(6, strategy, journal=tmp_path / "journal", **keywords) as lab:
+        with ss.AskTell(6, strategy, journal=tmp_path / "journal", **keywords) as lab:
             for _ in range(3):
                 subsets = lab.ask()
                 some = draw.sample(subsets, min(len(subsets), 3))
@@ -27,7 +26,7 @@ def test_told_in_any_order_over_many_sittings_it_is_the_search_of_maximize(strat
 
 
 def test_the_result_is_the_best_so_far_and_keeps_what_was_told_out_of_turn():
-    with AskTell(4, "sfs") as lab:
+    with ss.AskTell(4, "sfs") as lab:
         assert lab.result is None
         lab.tell([[0], [3]], [1, 5])
         early = lab.result
@@ -50,7 +49,7 @@ def test_the_result_is_the_best_so_far_and_keeps_what_was_told_out_of_turn():
     ],
 )
 def test_a_bad_tell_stores_nothing(subsets, scores, message):
-    with AskTell(3, "sfs") as lab:
+    with ss.AskTell(3, "sfs") as lab:
         lab.tell([[0], [0]], [1, 1])
         with pytest.raises(ss.StateSearchError, match=message):
             lab.tell(subsets, scores)
@@ -58,21 +57,21 @@ def test_a_bad_tell_stores_nothing(subsets, scores, message):
 
 
 def test_measurements_that_come_after_the_end_are_kept(tmp_path):
-    lab = AskTell(3, "sfs", target_score=1, journal=tmp_path / "journal")
+    lab = ss.AskTell(3, "sfs", target_score=1, journal=tmp_path / "journal")
     lab.tell([[0]], [1])
     assert (lab.ask(), lab.result.stopped) == ([], "target_score")
     lab.tell([[2], [1]], [3, 2])
-    assert AskTell(3, "sfs", journal=tmp_path / "journal").ask() == [{0, 2}, {1, 2}]
+    assert ss.AskTell(3, "sfs", journal=tmp_path / "journal").ask() == [{0, 2}, {1, 2}]
 
 
 def test_one_that_is_dropped_releases_its_journal(tmp_path):
-    AskTell(3, journal=tmp_path / "journal").tell([[1]], [0])
+    ss.AskTell(3, journal=tmp_path / "journal").tell([[1]], [0])
     gc.collect()
-    assert AskTell(3, journal=tmp_path / "journal").ask() == [{0}, {2}]
+    assert ss.AskTell(3, journal=tmp_path / "journal").ask() == [{0}, {2}]
 
 
 def test_a_strategys_error_reaches_the_caller():
-    lab = AskTell(3, Doing(lambda search: search.evaluate([1]).score / 0))
+    lab = ss.AskTell(3, Doing(lambda search: search.evaluate([1]).score / 0))
     with pytest.raises(ZeroDivisionError):
         lab.tell(lab.ask(), [1])
     assert (lab.ask(), lab.result.indices) == ([], [1])

@@ -58,8 +58,8 @@ class Chooser:
         return size - len(self._record.positions(choice)) >= _SIZES_PAST_CHOICE
 
     def _by_rule(self, rule: AnswerRule) -> int:
-        unfold, state = self._space.feature_map.unfold_state, self._record.state
-        candidates = {unfold(state(node)): node for node in self._leaders.within_bounds()}
+        state_to_user, state = self._space.feature_map.state_to_user, self._record.state
+        candidates = {state_to_user(state(node)): node for node in self._leaders.within_bounds()}
         chosen = rule.choose(list(candidates))
         if chosen not in candidates:
             raise PluginError(f"an answer rule must choose one of its leaders, not {chosen!r}")

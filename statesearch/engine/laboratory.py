@@ -133,8 +133,8 @@ class Laboratory:
 
     def _with_the_unfinished_batch(self) -> Result | None:
         """Scores that were told ahead of their turn belong in the last result too."""
-        fold = self._run.ledger.space.feature_map.fold
-        early = [fold(positions) for positions, key in self.asked.items() if key in self.told]
+        from_user = self._run.ledger.space.feature_map.from_user
+        early = [from_user(positions) for positions, key in self.asked.items() if key in self.told]
         with contextlib.suppress(Stop):
             self._run.search.evaluate_many(early)
         return self._run.result("interrupted")

@@ -121,7 +121,7 @@ class Ledger:
 
         if affordable:
             part = batch if affordable == total else batch.cut(0, affordable)
-            self.dispatcher.score(self.space.feature_map.unfold_batch(part), take)
+            self.dispatcher.score(self.space.feature_map.batch_to_user(part), take)
         if affordable < total:
             budget.stop("max_evaluations")
 
@@ -130,8 +130,10 @@ class Ledger:
         space = self.space
         subsets, keys, scores = [], [], []
         for positions, score in survivors:
-            if (key := space.key(folded := space.feature_map.fold(positions))) not in self.nodes:
-                subsets.append(folded)
+            if (
+                key := space.key(units := space.feature_map.from_user(positions))
+            ) not in self.nodes:
+                subsets.append(units)
                 keys.append(key)
                 scores.append(score)
         n_abandoned = max(n_covered - len(keys), 0)
@@ -193,9 +195,9 @@ class Ledger:
             return True
         return total == sum(len(record.positions(node)) in sizes for node in range(len(record)))
 
-    def unfolded(self, node: int) -> State:
+    def state_to_user(self, node: int) -> State:
         """A state in the user's terms."""
-        return self.space.feature_map.unfold_state(self.record.state(node))
+        return self.space.feature_map.state_to_user(self.record.state(node))
 
     def recover(self) -> None:
         """Make the record whole after Ctrl-C, which may have struck between two of its columns."""
@@ -271,7 +273,7 @@ class Ledger:
         return first
 
     def _announce(self, best: int) -> None:
-        state, settings = self.unfolded(best), self._settings
+        state, settings = self.state_to_user(best), self._settings
         wants_stop = settings.callback is not None and settings.callback(state)
         if settings.target_score is not None and state.score >= settings.target_score:
             self.budget.stop("target_score")

@@ -50,7 +50,7 @@ def _settle(
     # One that `accept` rejected, or that cost more than the least, may have hidden a leader.
     floors = _floors(ledger, branch, each_size)
     for positions, score in survivors:
-        subset = space.feature_map.fold(positions)
+        subset = space.feature_map.from_user(positions)
         if score > floors[len(subset) - len(branch.fixed)] + 1e-11 * (abs(score) + 1):
             return _all_but(subset, branch)
     return [
@@ -65,7 +65,7 @@ def _settle(
 def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int) -> Block:
     """Its `extra` is the number of branches opened, and those left."""
     feature_map, cache = ledger.space.feature_map, ledger.dispatcher.cache
-    base = feature_map.unfold(tuple(branch.fixed))
+    base = feature_map.to_user(tuple(branch.fixed))
     free = [feature_map.units[position] for position in branch.free]
     digest = hashlib.sha256(repr(("branch", base, free, floors)).encode()).hexdigest()[:32]
     if cache is not None and digest in cache.blocks and cache.blocks[digest].extra[0] < most:

@@ -36,9 +36,9 @@ class Strategy(Protocol):
 class Search:
     """One search, as its strategy sees it.
 
-    Required, excluded and grouped features are already folded away, so positions and sizes here
-    may differ from the user's. A subset that the user's `feasible` rejects is never scored: its
-    state has minus infinity. Any call may end the search by raising something that
+    Required and excluded features are left out, and a group is one position, so positions and
+    sizes here may differ from the user's. A subset that the user's `feasible` rejects is never
+    scored: its state has minus infinity. Any call may end the search by raising something that
     `except Exception` does not catch.
 
     Attributes:
@@ -173,7 +173,7 @@ class Search:
 
     def columns(self, subset: SubsetLike) -> list[int]:
         """The subset's columns in `data`, with the required ones and every member of a group."""
-        return list(self._space.feature_map.unfold(self._space.positions_of(subset)))
+        return list(self._space.feature_map.to_user(self._space.positions_of(subset)))
 
     def repair(self, subset: SubsetLike) -> Subset:
         """The subset, with features added or removed at random until its size is within bounds.

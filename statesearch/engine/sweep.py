@@ -190,7 +190,7 @@ class _Pruning:
         free = tuple(unit[0] for unit in feature_map.units[: block.n_free])
         size = len(block.base)
         floors = {count: floor(size + count, each_size=self._each_size) for count in block.counts}
-        return from_sorted(feature_map.unfold(block.base)), from_sorted(free), floors
+        return from_sorted(feature_map.to_user(block.base)), from_sorted(free), floors
 
 
 def _digest(arguments: tuple[Subset, Subset, dict[int, float]]) -> str:

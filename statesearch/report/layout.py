@@ -105,7 +105,7 @@ def lay_out(result: Result) -> Layout:
         for row, node in enumerate(nodes)
     ]
     index = {node: at for at, (node, _, _) in enumerate(placed)}
-    subsets = {node: feature_map.unfold_state(record.state(node)).subset for node in index}
+    subsets = {node: feature_map.state_to_user(record.state(node)).subset for node in index}
     scores = {node: record.state(node).score for node in index}
     ranked = sorted(filter(math.isfinite, scores.values())) or [0.0]
     on_path, nodes = set(path), []

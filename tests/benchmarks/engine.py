@@ -44,6 +44,29 @@ def own_cost():
         )
 
 
+class InOnePass:
+    """A scorer that costs next to nothing, by the route that the built-in evaluators take."""
+
+    def __call__(self, subset):
+        return 0.0
+
+    def score_added(self, base, features):
+        return features * 0.5
+
+    score_removed = score_added
+
+
+def batches():
+    def microseconds(n_features, strategy):
+        return 1e6 * fastest(lambda: ss.maximize(InOnePass(), n_features, strategy), 200)
+
+    fixed = microseconds(1, "sfs")
+    print(f"\nA search of one subset takes {fixed:.0f} microseconds. Each further batch takes:")
+    for strategy, n_features in (("sfs", 30), ("sbs", 60)):
+        each = (microseconds(n_features, strategy) - fixed) / (n_features - 1)
+        print(f"{each:.0f} in `{strategy}` on {n_features} features")
+
+
 def peak_megabytes(call):
     # VmHWM starts afresh in a new program, unlike ru_maxrss, which inherits its parent's.
     code = f"import statesearch as ss, random; ss.{call}; print(open('/proc/self/status').read())"
@@ -87,6 +110,7 @@ def start_up():
 
 def run():
     own_cost()
+    batches()
     memory()
     two_workers()
     start_up()

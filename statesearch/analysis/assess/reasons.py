@@ -70,8 +70,8 @@ def find_reasons(
         progress=bool(given.progress) and "dropping and swapping",
     )
     feature_map = attrs.evolve(procedure, settings=settings).feature_map(data.feature_names)
-    answer = Subset(feature_map.fold(result.subset.positions))
-    required = Subset(feature_map.fold(procedure.feature_map(data.feature_names).unfold(())))
+    answer = Subset(feature_map.from_user(result.subset.positions))
+    required = Subset(feature_map.from_user(procedure.feature_map(data.feature_names).to_user(())))
     probe = _Probe(data, feature_map, answer, required)
     try:
         # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.

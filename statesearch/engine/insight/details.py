@@ -25,12 +25,12 @@ class DetailCache:
         self._asked: set[int] = set()
         self._fetch = functools.lru_cache(_MOST_KEPT)(dispatcher.details)
 
-    def of(self, folded: Positions, key: int) -> Details:
+    def of(self, units: Positions, key: int) -> Details:
         space = self._space
-        columns = space.feature_map.unfold(folded)
+        columns = space.feature_map.to_user(units)
         if self._dispatcher.objective.details is None or not columns:
             return _UNKNOWN
-        if not space.is_feasible(folded):
+        if not space.is_feasible(units):
             return _UNKNOWN
         if key not in self._asked:
             self._charge()
@@ -39,5 +39,5 @@ class DetailCache:
         if details.importances is None or space.feature_map.is_identity:
             return details
         by_column = dict(zip(columns, details.importances.tolist(), strict=True))
-        sums = [sum(map(by_column.__getitem__, space.feature_map.units[i])) for i in folded]
+        sums = [sum(map(by_column.__getitem__, space.feature_map.units[i])) for i in units]
         return attrs.evolve(details, importances=np.array(sums, dtype=np.float64))

@@ -66,7 +66,7 @@ class Helper:
             self._budget.check()
 
         if batch.keys:
-            self._dispatcher.score(self._space.feature_map.unfold_batch(batch), take)
+            self._dispatcher.score(self._space.feature_map.batch_to_user(batch), take)
 
 
 def shortlisted(helper: Helper, batches: Sequence[Batch], keep: int) -> set[int]:

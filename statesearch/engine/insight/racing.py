@@ -39,7 +39,7 @@ class Racing:
         new = Listing.of(
             (positions, key)
             for positions, key in located
-            if key not in scores and space.feature_map.unfold(positions)
+            if key not in scores and space.feature_map.to_user(positions)
         )
         self._learn(space.split_feasible(new)[0], fold)
         penalty = space.penalty
@@ -83,7 +83,7 @@ class Racing:
             budget.check()
 
         if affordable:
-            part = ledger.space.feature_map.unfold_batch(batch.cut(0, affordable))
+            part = ledger.space.feature_map.batch_to_user(batch.cut(0, affordable))
             ledger.dispatcher.score(part, take, fold)
         if affordable < total:
             budget.stop("max_evaluations")

@@ -25,5 +25,5 @@ def cost_function(cost: Costs, names: Sequence[str], groups: Any) -> Callable[[S
     if callable(cost):
         return cost
     space = build_space(names, Settings(penalty=cost, feature_groups=groups))
-    penalty, fold = space.penalty, space.feature_map.fold
-    return lambda subset: 0.0 if penalty is None else float(penalty.of(fold(subset.positions)))
+    penalty, from_user = space.penalty, space.feature_map.from_user
+    return lambda subset: 0.0 if penalty is None else float(penalty.of(from_user(subset.positions)))

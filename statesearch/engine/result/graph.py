@@ -29,11 +29,11 @@ def build_graph(record: Record, feature_map: FeatureMap, answer: int) -> nx.DiGr
         leads_to_answer = record.origins[lineage[0]] == ROOT
         graph.add_node(0, features="", size=0, expanded=True, on_path=leads_to_answer)
     for node in range(len(record)):
-        folded = record.positions(node)
+        units = record.positions(node)
         graph.add_node(
             node + shift,
-            features=", ".join([names[position] for position in feature_map.unfold(folded)]),
-            size=len(folded) + feature_map.required_size,
+            features=", ".join([names[position] for position in feature_map.to_user(units)]),
+            size=len(units) + feature_map.required_size,
             score=scores[node],
             expanded=node in expanded,
             on_path=node in on_path,

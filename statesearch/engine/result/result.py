@@ -68,7 +68,7 @@ class States(Sequence[State]):
         return f"<{len(self):,} states>"
 
     def _state(self, node: int) -> State:
-        return self._feature_map.unfold_state(self._record.state(node))
+        return self._feature_map.state_to_user(self._record.state(node))
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)

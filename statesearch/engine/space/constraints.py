@@ -101,7 +101,7 @@ def build_space(names: Sequence[str], settings: Settings) -> Space:
         feature_map=feature_map,
         min_size=min_size,
         max_size=max_size,
-        start=feature_map.fold(_flatten(start)),
+        start=feature_map.from_user(_flatten(start)),
         accept=settings.accept,
         feasible=settings.feasible,
         penalty=_penalty(settings.penalty, features, required, free),
@@ -119,10 +119,11 @@ def _bounds(settings: Settings, n_required: int, n_free: int) -> tuple[int, int]
     low = int(settings.size or settings.min_size or 1)
     high = int(settings.size or settings.max_size or available)
     if low > available:
-        folded = settings.excluded or settings.feature_groups
+        is_narrowed = settings.excluded or settings.feature_groups
         raise OptionError(
             f"{'size' if settings.size else 'min_size'}={low} cannot be met: there are only "
-            f"{available} features" + (" once excluded and feature_groups apply" if folded else "")
+            f"{available} features"
+            + (" once excluded and feature_groups apply" if is_narrowed else "")
         )
     if high < n_required:
         raise OptionError(

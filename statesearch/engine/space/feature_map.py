@@ -12,10 +12,10 @@ from statesearch.engine.space.batch import Batch, Fan, Listing
 
 @attrs.frozen(slots=False)
 class FeatureMap:
-    """Required and excluded features are folded away, and each group into one position.
+    """A strategy's positions are units: each free feature, or each group as one.
 
     Units are ordered by their first feature. So subsets of one size compare in the same way,
-    as sorted lists, whether folded or not, and ties fall the same way.
+    as sorted lists, whether of units or of features, and ties fall the same way.
 
     Attributes:
         names: The name of each of the user's features.
@@ -37,27 +37,29 @@ class FeatureMap:
     def has_groups(self) -> bool:
         return any(len(unit) > 1 for unit in self.units)
 
-    def unfold(self, folded: Positions) -> Positions:
+    def to_user(self, units: Positions) -> Positions:
         if self.is_identity:
-            return folded
-        return tuple(sorted(itertools.chain(self.required, *(self.units[i] for i in folded))))
+            return units
+        return tuple(sorted(itertools.chain(self.required, *(self.units[i] for i in units))))
 
-    def unfold_state(self, state: State) -> State:
+    def state_to_user(self, state: State) -> State:
         if self.is_identity:
             return state
-        subset = from_sorted(self.unfold(state.subset.positions))
+        subset = from_sorted(self.to_user(state.subset.positions))
         return State(subset, state.score, state.size + self.required_size)
 
-    def unfold_batch(self, batch: Batch) -> Batch:
+    def batch_to_user(self, batch: Batch) -> Batch:
         if self.is_identity:
             return batch
         if isinstance(batch, Fan) and all(len(self.units[flip]) == 1 for flip in batch.flips):
             flips = [self.units[flip][0] for flip in batch.flips]
-            return Fan(self.unfold(batch.base), batch.adds, flips, batch.keys)
-        return Listing([self.unfold(folded) for folded in batch], batch.keys)
+            return Fan(self.to_user(batch.base), batch.adds, flips, batch.keys)
+        return Listing([self.to_user(units) for units in batch], batch.keys)
 
-    def fold(self, features: Positions) -> Positions:
-        """The strategy's positions that hold any of these features."""
+    def from_user(self, features: Positions) -> Positions:
+        """The strategy's positions that hold any of these features, which ascend."""
+        if self.is_identity:
+            return features
         unit_of = self._unit_of
         return tuple(sorted({unit_of[feature] for feature in features if feature in unit_of}))
 

@@ -30,10 +30,10 @@ class Penalty:
     def _all_costs_equal(self) -> bool:
         return len(set(self.costs)) == 1
 
-    def of(self, folded: Positions) -> Fraction:
+    def of(self, units: Positions) -> Fraction:
         if self.is_uniform:
-            return self.fixed + self.costs[0] * len(folded)
-        return sum((self.costs[i] for i in folded), self.fixed)
+            return self.fixed + self.costs[0] * len(units)
+        return sum((self.costs[i] for i in units), self.fixed)
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -49,7 +49,7 @@ class Space:
     penalty: Penalty | None
     n_features: int = attrs.field(init=False)
     sizes: range = attrs.field(init=False)
-    # Keys are those of the unfolded subsets, so one journal serves under any constraints.
+    # Keys are those of the user's subsets, so one journal serves under any constraints.
     terms: list[int] = attrs.field(init=False)
     empty_key: int = attrs.field(init=False)
 
@@ -73,8 +73,8 @@ class Space:
         terms = key_terms(len(self.feature_map.names))
         return sum(terms[feature] for feature in self.feature_map.required)
 
-    def key(self, folded: Iterable[int]) -> int:
-        return sum(map(self.terms.__getitem__, folded), self.empty_key)
+    def key(self, units: Iterable[int]) -> int:
+        return sum(map(self.terms.__getitem__, units), self.empty_key)
 
     def locate(self, subset: SubsetLike) -> Located:
         positions = self.positions_of(subset)
@@ -100,26 +100,26 @@ class Space:
         refuse_mask(listed := list(given), self.n_features, "the strategy's subset")
         return Subset(dict.fromkeys(listed))  # At any other length, repeats are harmless.
 
-    def accepts(self, folded: Positions) -> bool:
+    def accepts(self, units: Positions) -> bool:
         return self.accept is None or bool(
-            self.accept(from_sorted(self.feature_map.unfold(folded)))
+            self.accept(from_sorted(self.feature_map.to_user(units)))
         )
 
-    def admits(self, folded: Positions) -> bool:
+    def admits(self, units: Positions) -> bool:
         """Whether a subset that was scored may be the answer."""
-        return self.min_size <= len(folded) <= self.max_size and self.accepts(folded)
+        return self.min_size <= len(units) <= self.max_size and self.accepts(units)
 
-    def is_feasible(self, folded: Positions) -> bool:
+    def is_feasible(self, units: Positions) -> bool:
         if self.feasible is None:
             return True
-        features = self.feature_map.unfold(folded)
+        features = self.feature_map.to_user(units)
         return bool(features and self.feasible(from_sorted(features)))
 
-    def may_answer(self, folded: Positions) -> bool:
+    def may_answer(self, units: Positions) -> bool:
         """Whether any subset may be the answer. `accept` sees only those that are feasible."""
         if self.feasible is self.accept is None:
-            return len(folded) in self.sizes
-        return len(folded) in self.sizes and self.is_feasible(folded) and self.accepts(folded)
+            return len(units) in self.sizes
+        return len(units) in self.sizes and self.is_feasible(units) and self.accepts(units)
 
     def split_feasible(self, batch: Batch) -> tuple[Batch, Batch]:
         """The subsets that may be scored, and the others."""
