@@ -14,6 +14,8 @@ from statesearch.text import first_few, score_label
 
 # Where the other columns keep this share of the lead over the baseline, the table is just easy.
 _KEPT_BY_AN_EASY_TABLE = 1 / 3
+# Where this share of the columns fix the target, that alone is no sign of a leak.
+_SHARE_OF_AN_EASY_TABLE = 1 / 4
 
 Rescoring = Callable[[Subset], float | None]
 
@@ -56,12 +58,13 @@ def find_leak(
     screen = Screen(outer)
     if not (chosen := screen.suspects(answer)):
         return None
-    is_certain = min(chosen.values()) <= FIXES
-    if not is_certain and (usable == Subset(chosen) or _is_easy(board, refit(Subset(chosen)))):
-        return None
     # Without one giveaway, a search would only find the next.
     rest = screen.suspects(usable - answer)
     suspects = Subset([*chosen, *(at for at, left in rest.items() if left <= FIXES)])
+    are_many = len(suspects) >= max(2, _SHARE_OF_AN_EASY_TABLE * len(usable))
+    is_certain = min(chosen.values()) <= FIXES and not are_many
+    if not is_certain and (suspects == usable or _is_easy(board, refit(suspects))):
+        return None
     names = [outer.known.feature_names[at] for at in suspects]
     if suspects == usable:
         return Leak(names, board.baseline_score, "no feature is left, and the baseline's")

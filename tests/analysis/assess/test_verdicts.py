@@ -135,6 +135,13 @@ def test_an_honest_easy_table_raises_no_doubt(name, seed):
     assert not ss.assess(name, "sfs", max_size=3, seed=seed).doubts
 
 
+@pytest.mark.parametrize("n_features", [2, 10])
+def test_classes_that_lie_far_apart_raise_no_doubt(n_features):
+    data = noise(100, n_features)
+    gaps = np.linspace(12, 2 if n_features > 2 else 10, n_features)
+    assert not ss.assess(table(data.X + np.outer(data.y, gaps), data.y), "sfs", max_size=2).doubts
+
+
 def test_an_answer_of_all_features_is_not_said_to_lose_to_them():
     found = ss.assess(signal(60, 3, seed=15), "sfs")
     assert found.result.size == 3
