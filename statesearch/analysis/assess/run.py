@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Unpack
 
 from statesearch.analysis.assess.assessment import Assessment
+from statesearch.analysis.assess.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.judges import Judges, make_judge
 from statesearch.analysis.assess.leak import find_leak
 from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
@@ -105,19 +106,18 @@ class _NestedRun:
         judge: Any,
         quicker: str,
     ) -> None:
+        refuse_bound_scorers(getattr(procedure, "strategy", None))
         self._procedure, self._data, self._has_table = procedure, data, test is not None
         self._settings = settings = procedure.settings
         self._usable = procedure.usable(data.feature_names)
-        self._splits = []
-        if test is not None:
-            self._outer = split_by_table(data, test, self._usable)
         self._allowance = Allowance(settings.max_seconds)
         self._judge = None if judge is None else make_judge(judge, data)
+        self._splits = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
-            outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
-            self._splits = outer.splits
-        if test is None:
-            self._outer = outer
+            self._outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
+            self._splits = self._outer.splits
+        if test is not None:
+            self._outer = split_by_table(data, test, self._usable)
         self._allowance.add_searches(1 + len(self._splits))
         is_unbounded = settings.progress and settings.max_seconds is None
         self._advice = f"quicker: {quicker}" if is_unbounded else ""
@@ -130,9 +130,7 @@ class _NestedRun:
             return self._procedure.run(self._data)
 
     def assess(self, result: Result) -> Assessment:
-        folds = self._search(
-            "nested cross-validation", self._procedure, self._splits, self._allowance
-        )
+        folds = self._search("nested cross-validation", self._procedure, self._splits)
         self._allowance.end_searches()
         results = [fold.result for fold in folds]
         if self._has_table:
@@ -177,16 +175,14 @@ class _NestedRun:
         seconds, settings = _SHARE_FOR_SCORES * self._allowance.left, self._procedure.settings
         return fill_scoreboard(self._outer, judges, answers, usable, settings, seconds)
 
-    def _search(
-        self, title: str, procedure: BaseProcedure, splits: list[Split], allowance: Allowance
-    ) -> list[Fold]:
+    def _search(self, title: str, procedure: BaseProcedure, splits: list[Split]) -> list[Fold]:
         folds: list[Fold] = []
 
         def status() -> tuple[str, float]:
             return "", len(folds) / max(len(splits), 1)
 
         with waiting(title, shown=self._settings.progress, status=status, advice=self._advice):
-            for fold in search_folds(procedure, self._data, splits, allowance):
+            for fold in search_folds(procedure, self._data, splits, self._allowance):
                 folds.append(fold)
         return folds
 
@@ -198,7 +194,7 @@ class _NestedRun:
         excluded = (*settings.excluded, *result.names_of(suspects))
         without = self._procedure.changing(excluded=excluded, callback=None)
         without.usable(self._data.feature_names)  # Refuses, if a suspect is required.
-        folds = self._search("without the possible leak", without, splits, self._allowance)
+        folds = self._search("without the possible leak", without, splits)
         results = [fold.result for fold in folds]
         if not any(results):
             return None

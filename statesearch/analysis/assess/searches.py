@@ -89,5 +89,5 @@ def _spread(
     tables = (data.take_rows(sample(train, n_rows, settings.seed)) for train, _ in splits)
     parallel = joblib.Parallel(settings.n_jobs, batch_size=1, return_as="generator")
     outcomes = parallel(joblib.delayed(_search)(alone, train, "") for train in tables)
-    for outcome, split in zip(outcomes, splits, strict=True):
-        yield Fold(*split, *outcome, n_rows < len(split.train))
+    for (result, failure), (train, test) in zip(outcomes, splits, strict=True):
+        yield Fold(train, test, result, failure, n_rows < len(train))
