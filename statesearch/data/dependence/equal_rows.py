@@ -15,6 +15,7 @@ from statesearch.data.dependence import groups
 Hashes = NDArray[np.uint64]
 
 _MOST_PARTS = 32  # In a wider table, neighbouring columns are taken as one.
+_FEWEST_HALVED = 6
 _SAMPLE_ROWS = 30_000
 _SCREEN_COLUMNS = 8
 _BLOCK_CELLS = 1 << 15
@@ -58,15 +59,20 @@ def find_equal_but_one(X: Floats, y: NDArray[Any]) -> Ints | None:
     top = int(apart.argmax())
     if groups.disagreement(groups.renumber(whole - hashes[top]), sample_y) > 0.5:
         return None  # Such rows give little away.
-    if not _exceed_chance(np.delete(hashes, top, axis=0), sample_y):
+    # Where the column differs from pair to pair, no one part has many pairs. But if rows hardly
+    # agree in half their columns without agreeing in nearly all, chance has no room anywhere.
+    in_half = _count_pairs(np.array([half.sum(axis=0) for half in np.array_split(hashes, 2)]))
+    is_scattered = len(hashes) >= _FEWEST_HALVED and 2 * apart[top] < apart.sum()
+    is_sparse = is_scattered and in_half.sum() < 4 * apart.sum() < len(sample) ** 2 / 20
+    if not (is_sparse or _exceed_chance(np.delete(hashes, top, axis=0), sample_y)):
         return None
     if len(sample) < len(X):
         hashes = _hash_parts(X, starts)
         whole = hashes.sum(axis=0)
     found = None
-    for part in hashes[8 * apart >= apart[top]]:
+    for part in hashes[apart >= (1 if is_sparse else apart[top] / 8)]:
         found = groups.join(found, groups.renumber(whole - part))
-    return found
+    return None if found is None or groups.are_classes(found, y) else found
 
 
 def _exceed_chance(hashes: Hashes, y: NDArray[Any]) -> bool:

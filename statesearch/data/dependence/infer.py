@@ -11,6 +11,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.dependence.drift import CLEAR_DRIFT, drift
+from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.messages import quoted, setting
 from statesearch.data.spare import SpareColumn
 from statesearch.notices import Notice
@@ -23,6 +24,10 @@ def infer_dependence(data: Dataset, spare: Sequence[SpareColumn]) -> Dataset:
     data = _noting_copies(data)
     if data.row_groups is None:
         data = _grouped(data, [column for column in spare if column.role == "identifier"])
+    if data.row_groups is not None and count_repeats(data.outer_groups) == count_repeats(
+        data.row_groups
+    ):
+        data = _without_notices(data, {"copies"})  # The groups hold them all.
     if data.time is None:
         data = _ordered(data, [column for column in spare if column.role == "dates"])
     return data
@@ -30,17 +35,14 @@ def infer_dependence(data: Dataset, spare: Sequence[SpareColumn]) -> Dataset:
 
 def as_independent(data: Dataset) -> Dataset:
     """The data without all that was inferred. The groups and the time that were named stay."""
-    kinds = [getattr(each, "kind", None) for each in data.notices]
-    inferred = {role for role in ("row_groups", "time") if role in kinds}
-    stated = zip(data.notices, kinds, strict=True)
+    inferred = {getattr(each, "kind", "") for each in data.notices} & {"row_groups", "time"}
     return attrs.evolve(
-        data,
+        _without_notices(data, {"copies", *inferred}),
         independent=True,
         copies=None,
         row_groups=None if "row_groups" in inferred else data.row_groups,
         time=None if "time" in inferred else data.time,
         role_columns={role: it for role, it in data.role_columns.items() if role not in inferred},
-        notices=tuple(text for text, kind in stated if kind not in ("copies", *inferred)),
     )
 
 
@@ -51,7 +53,7 @@ def with_copies_among(data: Dataset, usable: Subset) -> Dataset:
     columns = list(usable)
     found = find_copies(data.X[:, columns], ~data.categorical[columns], data.y)
     copies = groups.join(data.copies, found)
-    if groups.count_repeats(copies) == groups.count_repeats(data.copies):
+    if count_repeats(copies) == count_repeats(data.copies):
         return data
     return _noting_copies(attrs.evolve(data, copies=copies), " but for the excluded features")
 
@@ -69,10 +71,8 @@ def are_copies_of(test: Dataset, known: Dataset, usable: Subset) -> Mask:
 
 
 def _noting_copies(data: Dataset, proviso: str = "") -> Dataset:
-    notices = tuple(each for each in data.notices if getattr(each, "kind", None) != "copies")
-    if len(notices) < len(data.notices):
-        data = attrs.evolve(data, notices=notices)
-    repeats = groups.count_repeats(data.copies)
+    data = _without_notices(data, {"copies"})
+    repeats = count_repeats(data.copies)
     if repeats < _FEWEST_NOTED and not groups.are_common(data.copies, data.y):
         return data
     assert data.copies is not None
@@ -95,7 +95,7 @@ def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:
         return data
     most = max(agreement for *_, agreement in candidates)
     column, codes, _ = max(
-        candidates, key=lambda each: (2 * each[2] >= most, groups.count_repeats(each[1]))
+        candidates, key=lambda each: (2 * each[2] >= most, count_repeats(each[1]))
     )
     if groups.are_common(codes, data.y):
         data = column.as_groups(data)
@@ -112,7 +112,7 @@ def _repeating(column: SpareColumn, data: Dataset) -> Ints | None:
     """An identifier's codes, if some repeat. One that merely respells the class groups nothing."""
     values = column.values
     codes = groups.renumber(np.where(np.isnan(values), -1 - np.arange(len(values)), values))
-    if not codes.any() or not groups.count_repeats(codes) or groups.are_classes(codes, data.y):
+    if not codes.any() or not count_repeats(codes) or groups.are_classes(codes, data.y):
         return None
     return codes
 
@@ -132,3 +132,8 @@ def _ordered(data: Dataset, dates: Sequence[SpareColumn]) -> Dataset:
 def _noting(data: Dataset, text: str, kind: str) -> Dataset:
     notice = Notice(f"{text}; {setting('independent', True)} turns this off", kind)
     return attrs.evolve(data, notices=(*data.notices, notice))
+
+
+def _without_notices(data: Dataset, kinds: set[str]) -> Dataset:
+    kept = tuple(each for each in data.notices if getattr(each, "kind", "") not in kinds)
+    return data if kept == data.notices else attrs.evolve(data, notices=kept)

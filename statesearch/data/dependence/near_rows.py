@@ -84,7 +84,7 @@ def _views(X: Floats, numeric: Mask) -> Iterator[Points]:
 
 
 def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float | None:
-    """The squared distance in the middle of a gap that sets near copies apart, if there is one."""
+    """The squared distance within a gap that sets near copies apart, if there is one."""
     candidates = np.flatnonzero(may_probe)
     probes = candidates[_evenly(len(candidates), _PROBES)]
     n_neighbours = min(_MOST_NEIGHBOURS, len(points) // 2)
@@ -95,7 +95,8 @@ def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float
     squares[np.arange(len(probes)), probes] = np.inf
     nearest = np.sort(np.partition(squares, n_neighbours, axis=1)[:, :n_neighbours], axis=None)
     for within, sharpness in _gaps(np.log(nearest) / 2):
-        radius = float(np.sqrt(nearest[within - 1 : within + 1]).mean() ** 2)
+        inner, outer = np.sqrt(nearest[within - 1 : within + 1])
+        radius = float(min((inner + outer) / 2, 2 * inner) ** 2)
         probe, row = np.divmod(np.flatnonzero(squares <= nearest[3 * within]), len(points))
         is_copy = squares[probe, row] <= radius
         differences = groups.differences(y[probes[probe]], y[row])
@@ -112,7 +113,7 @@ def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float
 
 
 def _gaps(levels: Points) -> Iterator[tuple[int, float]]:
-    """For each gap in the sorted logarithms of distances, the pairs within, and its sharpness."""
+    """Gaps in sorted log distances, the widest first: the pairs within each, and its sharpness."""
     counts = np.geomspace(_FEWEST_PAIRS, len(levels) / 3 - 1, 60).astype(np.intp)
     before, after = counts - counts // 8, counts + counts // 8
     further = np.minimum(4 * counts, 3 * len(levels) // 4)
@@ -123,7 +124,7 @@ def _gaps(levels: Points) -> Iterator[tuple[int, float]]:
         int(low + np.diff(levels[low : high + 1]).argmax()) + 1
         for low, high in zip(before[is_gap], after[is_gap], strict=True)
     }
-    for edge in sorted(edges, reverse=True):
+    for edge in sorted(edges, key=lambda edge: levels[edge - 1] - levels[edge]):
         # On a grid, the distance also jumps, but to a shell that holds as many pairs at once.
         if 3 * edge < len(levels) and levels[edge + edge // 2] > levels[edge] + 1e-3:
             yield edge, float(np.exp(levels[edge + edge // 8] - levels[edge - 1 - edge // 8]))

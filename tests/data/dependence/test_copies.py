@@ -35,7 +35,7 @@ def test_independent_rows_are_seldom_taken_for_copies():
     assert n_wrong <= 2
 
 
-@pytest.mark.parametrize("how", [how for how in COPIED if how != "one cell"])
+@pytest.mark.parametrize("how", COPIED)
 def test_copies_stay_together(how):
     shares = [
         share_kept_together(find_copies(X, ~labels, y), source)
