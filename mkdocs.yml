@@ -23,6 +23,7 @@ nav:
   - Look-up:
       - Reference: reference.md
       - The held-out score: held-out.md
+      - Rows that depend on each other: dependent-rows.md
       - The k-NN evaluator: knn.md
       - Speed: speed.md
       - Stored formats: formats.md
