@@ -15,6 +15,7 @@ PARTS = {
     "slow-estimator": ("slow_estimator", "run"),
     "verdicts": ("assess", "run_verdicts"),
     "time-limit": ("assess", "run_time_limit"),
+    "dependence": ("dependence", "run"),
     "billion": ("knn", "run_billion"),
 }
 

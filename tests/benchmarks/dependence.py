@@ -7,7 +7,7 @@ from tests.data.dependence.tables import COPIED, HONEST, copied, honest, share_k
 SEEDS = range(3000, 3100)
 
 
-def main():
+def run():
     for kind in HONEST:
         tables = (honest(seed, kind) for seed in SEEDS)
         n_wrong = sum(are_common(find_copies(X, ~labels, y), y) for X, labels, y in tables)
