@@ -159,7 +159,9 @@ def forward(time: Floats, groups: Ints | None, n_folds: int, seed: int) -> list[
 
 def sample(rows: Ints, most: int, seed: int) -> Ints:
     """At most this many of the rows, drawn at random and left in their order."""
-    return rows if len(rows) <= most else rows[np.sort(_shuffled(len(rows), seed)[:most])]
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False))]
 
 
 def _shuffled(length: int, seed: int) -> Ints:

@@ -46,7 +46,9 @@ class Allowance:
         yield
         self.last_seconds = time.monotonic() - began
         if max_seconds is not None:
-            self._overrun_by_row = max(self.last_seconds - max_seconds, 0) / n_rows
+            # A search that ended early hides its overrun, so the estimate falls by half at most.
+            overrun = (self.last_seconds - max_seconds) / n_rows
+            self._overrun_by_row = max(overrun, self._overrun_by_row / 2)
 
     def overrun(self, n_rows: int) -> float:
         """How far a search of this many rows would run over."""

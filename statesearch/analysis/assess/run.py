@@ -130,7 +130,8 @@ class _NestedRun:
             return self._procedure.run(self._data)
 
     def assess(self, result: Result) -> Assessment:
-        folds = self._search("nested cross-validation", self._procedure, self._splits)
+        overrun = self._allowance.overrun(self._data.n_rows)
+        folds = self._search("nested cross-validation", self._procedure, self._splits, result)
         self._allowance.end_searches()
         results = [fold.result for fold in folds]
         if self._has_table:
@@ -166,7 +167,7 @@ class _NestedRun:
             tested=results,
             procedure=self._procedure.behind(result),
             seconds_for_sizes=half,
-            seconds_for_reasons=half - self._allowance.overrun(self._data.n_rows),
+            seconds_for_reasons=half - overrun,
         )
 
     def _board(
@@ -175,14 +176,16 @@ class _NestedRun:
         seconds, settings = _SHARE_FOR_SCORES * self._allowance.left, self._procedure.settings
         return fill_scoreboard(self._outer, judges, answers, usable, settings, seconds)
 
-    def _search(self, title: str, procedure: BaseProcedure, splits: list[Split]) -> list[Fold]:
+    def _search(
+        self, title: str, procedure: BaseProcedure, splits: list[Split], whole: Result
+    ) -> list[Fold]:
         folds: list[Fold] = []
 
         def status() -> tuple[str, float]:
             return "", len(folds) / max(len(splits), 1)
 
         with waiting(title, shown=self._settings.progress, status=status, advice=self._advice):
-            for fold in search_folds(procedure, self._data, splits, self._allowance):
+            for fold in search_folds(procedure, self._data, splits, self._allowance, whole):
                 folds.append(fold)
         return folds
 
@@ -194,7 +197,7 @@ class _NestedRun:
         excluded = (*settings.excluded, *result.names_of(suspects))
         without = self._procedure.changing(excluded=excluded, callback=None)
         without.usable(self._data.feature_names)  # Refuses, if a suspect is required.
-        folds = self._search("without the possible leak", without, splits)
+        folds = self._search("without the possible leak", without, splits, result)
         results = [fold.result for fold in folds]
         if not any(results):
             return None

@@ -22,8 +22,6 @@ Finding = Literal[
     "no_better_than_baseline", "beats_baseline", "worse", "slightly_worse", "as_good", "better"
 ]
 
-_UNSEEN_GAP = 0.0005  # Scores are shown to three places.
-
 
 @attrs.frozen(eq=False)
 class Scoreboard:
@@ -62,7 +60,9 @@ class Scoreboard:
         if self.all_features is None:
             return "beats_baseline"
         chosen, everything = self.selection.estimate, self.all_features.estimate
-        if everything.score - chosen.score > min(_UNSEEN_GAP, (chosen.error or 0) / 10) + ROUNDING:
+        gap = everything.score - chosen.score
+        looks_level = round(everything.score, 3) == round(chosen.score, 3)  # As they are shown.
+        if gap > ROUNDING and not (looks_level and gap < (chosen.error or 0)):
             return "worse" if (everything - chosen).exceeds(0) else "slightly_worse"
         return "better" if (chosen - everything).exceeds(0) else "as_good"
 

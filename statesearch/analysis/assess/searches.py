@@ -1,6 +1,6 @@
 """The procedure again on each outer fold's training rows, here or on joblib's workers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -15,6 +15,8 @@ from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split, sample
 
 _SECONDS_TO_START_PROCESSES = 1.0
+
+_Outcome = tuple[Result | None, str | None]  # A search, or why it failed.
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -37,24 +39,43 @@ class Fold:
 
 
 def search_folds(
-    procedure: BaseProcedure, data: Dataset, splits: Sequence[Split], allowance: Allowance
+    procedure: BaseProcedure,
+    data: Dataset,
+    splits: Sequence[Split],
+    allowance: Allowance,
+    whole: Result,
 ) -> Iterator[Fold]:
-    """Search each split's training rows."""
+    """Search each split's training rows, as `whole` searched all of them."""
+
+    def job(train: Ints, n_searches: int) -> tuple[BaseProcedure, Dataset]:
+        seconds, n_rows = allowance.for_one_of(n_searches, len(train))
+        timed = procedure.changing(max_seconds=seconds)
+        if n_rows < len(train) and whole.stopped == "max_seconds":
+            # A sample is quicker to search, and getting further would flatter the answer.
+            timed = timed.changing(max_evaluations=whole.n_evaluations)
+        sampled.append(n_rows < len(train))
+        return timed, data.take_rows(sample(train, n_rows, procedure.settings.seed))
+
+    def in_turn() -> Iterator[_Outcome]:
+        for index, (train, _) in enumerate(splits):
+            timed, rows = job(train, len(splits) - index)
+            with allowance.timing(timed.settings.max_seconds, rows.n_rows):
+                outcome = _search(timed, rows, f"fold {index + 1} of {len(splits)}")
+            yield outcome
+
+    sampled: list[bool] = []
     if _is_worth_spreading(procedure, len(splits), allowance.last_seconds):
-        yield from _spread(procedure, data, splits, allowance)
-        return
-    for index, split in enumerate(splits):
-        seconds, n_rows = allowance.for_one_of(len(splits) - index, len(split.train))
-        title = f"fold {index + 1} of {len(splits)}"
-        with allowance.timing(seconds, n_rows):
-            train = data.take_rows(sample(split.train, n_rows, procedure.settings.seed))
-            outcome = _search(procedure.changing(max_seconds=seconds), train, title)
-        yield Fold(*split, *outcome, n_rows < len(split.train))
+        n_jobs = count_jobs(procedure.settings.n_jobs)
+        n_rounds = -(-len(splits) // n_jobs)
+        jobs = (job(train, n_rounds - at // n_jobs) for at, (train, _) in enumerate(splits))
+        outcomes = _spread(jobs, n_jobs)
+    else:
+        outcomes = in_turn()
+    for index, (result, failure) in enumerate(outcomes):
+        yield Fold(*splits[index], result, failure, sampled[index])
 
 
-def _search(
-    procedure: BaseProcedure, train: Dataset, title: str
-) -> tuple[Result | None, str | None]:
+def _search(procedure: BaseProcedure, train: Dataset, title: str) -> _Outcome:
     if train.y.min() == train.y.max() and not has_unfamiliar_target(train):
         return None, "the training rows all have the same target"
     try:
@@ -77,17 +98,11 @@ def _is_worth_spreading(procedure: BaseProcedure, n_folds: int, seconds_each: fl
     return is_running or seconds_each > _SECONDS_TO_START_PROCESSES
 
 
-def _spread(
-    procedure: BaseProcedure, data: Dataset, splits: Sequence[Split], allowance: Allowance
-) -> Iterator[Fold]:
+def _spread(jobs: Iterable[tuple[BaseProcedure, Dataset]], n_jobs: int) -> Iterator[_Outcome]:
     import joblib
 
-    settings = procedure.settings
-    n_rounds = -(-len(splits) // count_jobs(settings.n_jobs))
-    seconds, n_rows = allowance.for_one_of(n_rounds, data.n_rows)
-    alone = procedure.changing(n_jobs=1, progress=False, max_seconds=seconds)
-    tables = (data.take_rows(sample(train, n_rows, settings.seed)) for train, _ in splits)
-    parallel = joblib.Parallel(settings.n_jobs, batch_size=1, return_as="generator")
-    outcomes = parallel(joblib.delayed(_search)(alone, train, "") for train in tables)
-    for (result, failure), (train, test) in zip(outcomes, splits, strict=True):
-        yield Fold(train, test, result, failure, n_rows < len(train))
+    parallel = joblib.Parallel(n_jobs, batch_size=1, pre_dispatch="n_jobs", return_as="generator")
+    yield from parallel(
+        joblib.delayed(_search)(procedure.changing(n_jobs=1, progress=False), train, "")
+        for procedure, train in jobs
+    )

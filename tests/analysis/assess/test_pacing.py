@@ -94,7 +94,7 @@ def test_folds_search_samples_where_binding_alone_outlasts_their_time(monkeypatc
     class SlowToBind(Slow):
         def bind(self, data):
             self.clock.now += data.n_rows / 10_000
-            return super().bind(data)
+            return lambda subset: setattr(clock, "now", clock.now + data.n_rows / 3e5) or 1
 
     clock = Clock()
     for module in (time, calls):
@@ -103,3 +103,4 @@ def test_folds_search_samples_where_binding_alone_outlasts_their_time(monkeypatc
     found.summary()
     assert clock.now <= 6.5 + 3
     assert "5 of 5 folds searched a sample" in found.notices[-1]
+    assert max(fold.result.n_evaluations for fold in found.folds) <= found.result.n_evaluations
