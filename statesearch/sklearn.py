@@ -103,7 +103,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         n_jobs: int | None = None,
         journal: Any = None,
-        progress: bool | str = False,
+        progress: bool | str | None = None,
     ) -> None:
         self.evaluator = evaluator
         self.strategy = strategy

@@ -13,7 +13,7 @@ from statesearch.core.subset import Subset
 from statesearch.engine.budget import Stop
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search
-from statesearch.errors import SearchError
+from statesearch.errors import PositionError, SearchError
 from statesearch.testing import blame, drawing
 from statesearch.testing.checks import Broken, Excused
 from statesearch.testing.landscape import Case, Landscape
@@ -27,7 +27,6 @@ _REQUESTS_ONCE_COVERED = 200
 _REQUESTS_ONCE_STOPPED = 20_000
 _MOST_FEATURES_SHOWN = 5
 _STAGES = ((2, 3), (4, 4), (5, 6))
-_OUTSIDE = ("outside the space", "positions start at 0")
 
 
 @attrs.define
@@ -151,7 +150,7 @@ def _is_known(returned: object, search: Search) -> bool:
 def _kind_of(error: BaseException) -> FaultKind:
     if blame.is_refusal(error):
         return "refusal"
-    return "outside" if any(words in str(error) for words in _OUTSIDE) else "crash"
+    return "outside" if isinstance(error, PositionError) else "crash"
 
 
 @attrs.frozen

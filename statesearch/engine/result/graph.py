@@ -78,7 +78,7 @@ def _write_dot(graph: nx.DiGraph, path: Path) -> None:
             label = _escape(attributes["features"]).replace("&", "&amp;") or "empty"
             if "score" in attributes:
                 label += rf"\n{attributes['score']:.4g}"
-            weight = ", penwidth=3" * attributes["on_path"]
+            weight = ", penwidth=3" if attributes["on_path"] else ""
             file.write(f'  {node} [label="{label}", {listed(attributes)}{weight}];\n')
         for source, target, attributes in graph.edges(data=True):
             file.write(f"  {source} -> {target} [{listed(attributes)}];\n")
