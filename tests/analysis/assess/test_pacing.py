@@ -80,7 +80,9 @@ def test_folds_on_threads_give_the_same_assessment(monkeypatch):
 def test_folds_go_to_a_dask_cluster_and_give_the_same_assessment():
     distributed = pytest.importorskip("distributed")
     with (
-        distributed.LocalCluster(n_workers=1, threads_per_worker=2, dashboard_address=None) as pool,
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=2, dashboard_address="127.0.0.1:0"
+        ) as pool,
         distributed.Client(pool),
         joblib.parallel_config(backend="dask"),
     ):
