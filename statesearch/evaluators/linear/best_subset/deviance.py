@@ -20,7 +20,6 @@ from statesearch.evaluators.linear.best_subset.least_squares import LeastSquares
 from statesearch.evaluators.linear.logistic.folds import Design
 from statesearch.evaluators.linear.logistic.likelihood import log_odds, probabilities
 from statesearch.evaluators.linear.logistic.solving import batches, fit_folds
-from statesearch.resampling.folds import Split
 
 RIDGE_A_ROW = 1e-11  # Gives separable classes and collinear columns one finite solution.
 _MOST_TO_BOUND = 100  # In coefficients. Beyond that, a bound costs more than many small fits.
@@ -31,8 +30,7 @@ class DevianceScorer:
     """Each row counts, and the weights average 1."""
 
     def __init__(self, data: Dataset, name: Name) -> None:
-        rows = np.arange(data.n_rows)
-        self._design = Design(data, [Split(rows, rows[:0])], RIDGE_A_ROW * data.n_rows)
+        self._design = Design(data, RIDGE_A_ROW * data.n_rows)
         self._squares = LeastSquaresScorer(data, name)  # It knows a subset's rank.
         self._threads = Threads()
         self._weights = np.ones(data.n_rows) if data.weights is None else data.weights

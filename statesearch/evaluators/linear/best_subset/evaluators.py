@@ -8,17 +8,31 @@ import numpy as np
 from statesearch.core.scorers import Scorer
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.best_subset.criteria import Name
-from statesearch.evaluators.linear.best_subset.deviance import DevianceScorer
+from statesearch.evaluators.linear.best_subset.deviance import RIDGE_A_ROW, DevianceScorer
+from statesearch.core.subset import Subset
+from statesearch.evaluators.linear.learners import Linear
+from statesearch.evaluators.linear.logistic import Logistic
+from statesearch.evaluators.models import TrialByFit
+from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.linear.best_subset.least_squares import LeastSquaresScorer
 
 
 @attrs.frozen
-class _InSample:
+class _InSample(TrialByFit):
     _name: ClassVar[Name]
 
     def bind(self, data: Dataset) -> Scorer:
         kind = DevianceScorer if data.classes else LeastSquaresScorer
         return kind(_counted(data), self._name)
+
+    def fit(self, data: Dataset, subset: Subset) -> Model:
+        """The regression on the subset's features."""
+        data = _counted(data)
+        if not data.classes:
+            return Linear().fit(data, subset)
+        # It does not balance the classes, so where one is rare its likelihood says more.
+        scoring = "accuracy" if data.metric == "accuracy" else "d2_log_loss_score"
+        return Logistic(C=1 / (RIDGE_A_ROW * data.n_rows), scoring=scoring).fit(data, subset)
 
 
 def _counted(data: Dataset) -> Dataset:

@@ -1,1 +1,5 @@
-"""Logistic regression."""
+"""Logistic regression, fitted for many subsets at once."""
+
+from statesearch.evaluators.linear.logistic.evaluator import Logistic
+
+__all__ = ["Logistic"]

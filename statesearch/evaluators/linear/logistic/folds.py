@@ -1,13 +1,12 @@
 """A table's columns as each fold's logistic regressions see them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.blocks import Blocks
 from statesearch.evaluators.linear.logistic.likelihood import Likelihood
@@ -45,9 +44,17 @@ class Design:
     """
 
     def __init__(
-        self, data: Dataset, splits: Sequence[Split], ridge: float, *, balanced: bool = False
+        self,
+        data: Dataset,
+        ridge: float,
+        splits: Sequence[Split] | None = None,
+        *,
+        balanced: bool = False,
+        features: Sequence[int] | None = None,
     ) -> None:
-        self.blocks = blocks = Blocks(data, spare=1)
+        """Without `splits`, one fold trains on all the rows."""
+        splits = splits or [Split(np.arange(data.n_rows), np.arange(0))]
+        self.blocks = blocks = Blocks(data, features, spare=1)
         blocks.table[0] = 1
         self.splits, self.n_dense, self.n_rows = splits, len(blocks.table), data.n_rows
         self.n_classes = len(data.classes)
@@ -57,11 +64,11 @@ class Design:
             self.of_feature[feature] = range(end, end := end + len(blocks.levels[feature]))
         self._data, self._ridge, self._balanced = data, ridge, balanced
         self._number_at = np.full(self.n_dense, -1)
-        self._number_at[blocks.starts[blocks.numeric]] = blocks.numeric
+        self._number_at[blocks.starts[blocks.numeric]] = blocks.positions[blocks.numeric]
         self._keeps = len(splits) * blocks.table.size <= _MOST_KEPT
         self._kept: dict[int, Fold] = {}
 
-    def picks(self, subset: Subset) -> list[int]:
+    def picks(self, subset: Iterable[int]) -> list[int]:
         return [0, *(column for feature in subset for column in self.of_feature[feature])]
 
     def fold(self, index: int, numbers: Ints) -> Fold:

@@ -82,10 +82,12 @@ class Likelihood:
 
 def log_odds(columns: Any, picks: Ints, solutions: Floats) -> Floats:
     """Problems, by classes but the first, by rows."""
+    if isinstance(columns, np.ndarray) and columns.shape[0] > 8 * picks.shape[1] * solutions.shape[1]:
+        return np.asarray(solutions @ columns[picks])
     spread = np.zeros((*solutions.shape[:2], columns.shape[0]))
     np.put_along_axis(spread, picks[:, None], solutions, 2)
     odds = spread.reshape(-1, columns.shape[0]) @ columns
-    return np.ascontiguousarray(odds).reshape(*spread.shape[:2], -1)
+    return np.ascontiguousarray(odds).reshape(*spread.shape[:2], columns.shape[1])
 
 
 def probabilities(odds: Floats) -> Floats:

@@ -36,7 +36,7 @@ class Fits(NamedTuple):
     losses: Floats
 
 
-def batches(design: Design, subsets: Sequence[Subset]) -> Iterator[tuple[Ints, Ints]]:
+def batches(design: Design, subsets: Sequence[Iterable[int]]) -> Iterator[tuple[Ints, Ints]]:
     """Subsets of one width, a bounded amount at a time: their positions, and their columns."""
     picks = [design.picks(subset) for subset in subsets]
     kinds: dict[tuple[int, bool], list[int]] = {}
