@@ -1,0 +1,207 @@
+import tracemalloc
+
+import attrs
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+
+import statesearch as ss
+from statesearch.evaluators.linear.logistic import Logistic, folds, solving
+from statesearch.resampling.inner_folds import make_folds
+from tests.evaluators.filters.tables import KINDS, subsets_of, table, tables
+
+pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+
+
+def mixed(n_classes, n=240, n_numbers=4, n_labels=5):
+    """Two categories, the first with gaps; then numbers, the first with gaps."""
+    rng = np.random.default_rng(n_classes)
+    y = np.minimum(rng.integers(n_classes + 1, size=n), n_classes - 1)
+    X = rng.normal(size=(n, 2 + n_numbers)) + np.outer(y % 3, rng.random(2 + n_numbers))
+    X[:, 0], X[:, 1] = (rng.integers(n_labels - 1, size=n) + y) % n_labels, X[:, 1] > 0.5
+    X[:, 3] = np.exp(X[:, 3]) * 1000
+    X[rng.random(n) < 0.1, 0] = X[rng.random(n) < 0.1, 2] = np.nan
+    return table(X, y, [0, 1])
+
+
+def reference(data, subset, train, C=1.0, class_weight=None):
+    """scikit-learn's estimator, converged tightly, and every row as it takes them."""
+    weights, blocks = np.ones(data.n_rows) if data.weights is None else data.weights, []
+    for feature in subset:
+        column = data.X[:, feature]
+        if data.categorical[feature]:
+            column = np.nan_to_num(column, nan=-1)
+            blocks.append(column[:, None] == np.unique(column[train]))
+        else:
+            known = train[~np.isnan(column[train])]
+            column = column - np.average(column[known], weights=weights[known])
+            spread = np.sqrt(np.average(column[known] ** 2, weights=weights[known]))
+            blocks.append(np.nan_to_num(column / spread))
+    X = np.column_stack(blocks).astype(float)
+    model = LogisticRegression(solver="newton-cg", tol=1e-11, class_weight=class_weight)
+    model.set_params(**({"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C}))
+    return model.fit(X[train], data.y[train], sample_weight=weights[train]), X
+
+
+def reference_score(data, subset, evaluator):
+    scores, balance = [], "balanced" if evaluator.scoring == "balanced_accuracy" else None
+    for train, test in make_folds(evaluator.cv, data, 0):
+        model, X = reference(data, subset, train, evaluator.C, balance)
+        weights = None if data.weights is None else data.weights[test]
+        scores.append(get_scorer(evaluator.scoring)(model, X[test], data.y[test], weights))
+    return np.mean(scores)
+
+
+def assert_routes_agree(score, base, n_features, expected=None):
+    """The children's scores are those of each alone, and the first of each kind is as expected."""
+    for route, features in [
+        (score.score_added, [each for each in range(n_features) if each not in base]),
+        (score.score_removed, list(base) if len(base) > 1 else []),
+    ]:
+        children = [ss.Subset(set(base) ^ {each}) for each in features]
+        found = route(base, np.array(features, np.intp))
+        assert found == pytest.approx(score.score_many(children), abs=1e-7)
+        if expected and children:
+            assert found[0] == pytest.approx(expected(children[0]), abs=1e-7)
+
+
+@pytest.fixture(params=[True, False], ids=["kernel", "plain"])
+def either_solver(request, monkeypatch):
+    monkeypatch.setattr(solving, "use_kernels", lambda *_: request.param)
+
+
+@pytest.mark.usefixtures("either_solver")
+@pytest.mark.parametrize(
+    ("n_classes", "options"),
+    [
+        (2, {"scoring": "accuracy"}),
+        (2, {"scoring": "roc_auc", "cv": ShuffleSplit(3, random_state=0)}),
+        (2, {"scoring": "neg_log_loss", "C": 0.01, "cv": TimeSeriesSplit(2)}),
+        (3, {"scoring": "balanced_accuracy", "cv": 3}),
+        (4, {"scoring": "neg_log_loss", "C": 100.0, "cv": 2}),
+    ],
+)
+def test_scores_are_scikit_learns(n_classes, options):
+    data, evaluator = mixed(n_classes), Logistic(**options)
+    score = evaluator.bind(data)
+    assert_routes_agree(
+        score, ss.Subset([1, 2, 3]), 6, lambda s: reference_score(data, s, evaluator)
+    )
+
+
+@pytest.mark.parametrize("role", ["weights", "row_groups"])
+def test_weights_and_groups_are_honoured(role):
+    values = np.random.default_rng(0).integers(9, size=240)
+    data = attrs.evolve(mixed(3), **{role: values / 4 if role == "weights" else values})
+    evaluator = Logistic(scoring="neg_log_loss", cv=3)
+    score = evaluator.bind(data)
+    assert_routes_agree(score, ss.Subset([1, 2]), 6, lambda s: reference_score(data, s, evaluator))
+
+
+@pytest.mark.parametrize(("n_classes", "n_numbers"), [(2, 40), (7, 28)])
+def test_large_subsets_score_as_scikit_learn_does(n_classes, n_numbers):
+    data, evaluator = mixed(n_classes, 400, n_numbers), Logistic(scoring="neg_log_loss", cv=2)
+    score, base = evaluator.bind(data), ss.Subset(range(n_numbers))
+    assert_routes_agree(score, base, n_numbers + 2, lambda s: reference_score(data, s, evaluator))
+
+
+@pytest.mark.parametrize("n_labels", [150, 900])
+def test_a_feature_of_many_labels_scores_as_its_indicators_do(n_labels):
+    data, evaluator = mixed(3, 1500, 2, n_labels), Logistic(scoring="neg_log_loss", cv=2)
+    score = evaluator.bind(data)
+    assert_routes_agree(score, ss.Subset([2]), 4, lambda s: reference_score(data, s, evaluator))
+    assert_routes_agree(score, ss.Subset([0, 2]), 3)
+
+
+def test_thousands_of_labels_cost_memory_in_proportion_to_the_rows():
+    data = mixed(2, 10_000, 2, 5000)
+    tracemalloc.start()
+    Logistic(cv=2).bind(data)(ss.Subset([0, 2]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * data.n_rows  # Indicators would take 35,000 bytes a row.
+
+
+@settings(max_examples=12)
+@given(data=tables(KINDS, (12, 60)), C=st.sampled_from([1.0, 1e4]))
+def test_routes_agree_on_awkward_tables(data, C):
+    data = table(data.X, data.y.astype(np.intp), np.flatnonzero(data.categorical))
+    score = Logistic(scoring="neg_brier_score", cv=KFold(3), C=C).bind(data)
+    assert np.isfinite(score.score_many(subsets_of(data.n_features))).all()
+    for base in [ss.Subset(), *subsets_of(data.n_features)[::-5]]:
+        assert_routes_agree(score, base, data.n_features)
+
+
+def test_a_class_that_a_fold_lacks_is_never_predicted():
+    data = mixed(3)
+    data = data.take_rows(np.argsort(data.y != 1, kind="stable"))  # The first fold takes class 1.
+    evaluator = Logistic(scoring="accuracy", cv=KFold(3))
+    expected = reference_score(data, [0, 3], evaluator)
+    assert evaluator.bind(data)(ss.Subset([0, 3])) == pytest.approx(expected)
+
+
+def test_leave_one_out_refits_without_each_row():
+    data = mixed(2, 24)
+    expected = reference_score(data, [3, 4], Logistic(scoring="accuracy", cv=KFold(24)))
+    assert Logistic(scoring="accuracy", cv="loo").bind(data)(ss.Subset([3, 4])) == pytest.approx(
+        expected
+    )
+
+
+def test_threads_and_folds_that_are_not_kept_change_no_score(monkeypatch):
+    data, evaluator = ss.load("breast-cancer"), Logistic(scoring="neg_log_loss")
+    children = ss.Subset([22, 24]), np.arange(20)
+    expected = evaluator.bind(data).with_threads(1).score_added(*children).tolist()
+    monkeypatch.setattr(folds, "_MOST_KEPT", 0)
+    assert evaluator.bind(data).with_threads(3).score_added(*children).tolist() == expected
+
+
+@pytest.mark.parametrize(("n_classes", "n_labels"), [(2, 5), (3, 5), (3, 150)])
+def test_the_model_is_scikit_learns_in_the_columns_own_units(n_classes, n_labels):
+    data = mixed(n_classes, 600, n_labels=n_labels)
+    model = Logistic(scoring="accuracy").fit(data, ss.Subset([0, 1, 3]))
+    expected, X = reference(data, [0, 1, 3], np.arange(600))
+    assert model.predict_proba(data) == pytest.approx(expected.predict_proba(X), abs=1e-7)
+    assert (model.predict(data) == expected.predict(X)).all()
+    slopes = expected.coef_[:, -1] / data.X[:, 3].std()
+    assert np.atleast_1d(model.coefficients["x3"]) == pytest.approx(slopes, rel=1e-6)
+
+
+def test_folds_and_details_add_up_to_the_score():
+    data, subset = mixed(3), ss.Subset([0, 3, 4])
+    score = Logistic(scoring="accuracy").bind(data)
+    parts = [score.score_fold(subset, fold) for fold in range(score.n_folds)]
+    details = score.details(subset)
+    assert np.mean(parts) == pytest.approx(score(subset)) == 1 - details.losses.mean()
+    slopes = reference(data, subset, np.arange(240))[0].coef_[:, -2:]
+    assert details.importances[1:] == pytest.approx((slopes**2).sum(axis=0), rel=1e-6)
+
+
+@pytest.mark.parametrize("C", [1.0, 1e12])
+def test_separable_classes_are_told_apart(C):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    X[:, 1] += np.sign(X[:, 1])
+    assert ss.select(table(X, X[:, 1] > 0), "sbs", Logistic(C=C)).indices == [1]
+
+
+def test_a_journal_of_loosely_converged_scores_resumes(tmp_path):
+    class Loose(Logistic):
+        def _scorer(self, *_):
+            return None
+
+        def __repr__(self):
+            return "loose"
+
+    class Tight(Logistic):
+        __repr__ = Loose.__repr__
+
+    journal, scoring = tmp_path / "journal", "neg_log_loss"
+    first = ss.select("wine", "sfs", Loose(scoring=scoring, cv=2), max_size=1, journal=journal)
+    again = ss.select("wine", "sfs", Tight(scoring=scoring, cv=2), max_size=1, journal=journal)
+    assert (
+        again.score == first.score != ss.scorer("wine", Tight(scoring=scoring, cv=2))(first.indices)
+    )
