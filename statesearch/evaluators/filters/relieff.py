@@ -9,7 +9,7 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Traits
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
-from statesearch.evaluators.filters.rules import FALSE_ALARMS, AllSignificant
+from statesearch.evaluators.filters.rules import FALSE_ALARMS, MostSignificant
 
 _ONE = 2.0**40  # Weights are whole numbers of such parts, so that their sums are exact.
 _MOST_DISTANCES = 1 << 22
@@ -40,7 +40,7 @@ class ReliefScorer(PrefixScorer):
         variances = 2 * np.maximum(squares / len(probes) - weights**2, 0) / len(probes)
         needed = np.sqrt(2 * math.log(data.n_features / FALSE_ALARMS) * variances)
         is_significant = (self._weights[:-1] > needed).tolist().__getitem__
-        self.traits = Traits("ReliefF weight", answer_rule=AllSignificant(is_significant))
+        self.traits = Traits("ReliefF weight", answer_rule=MostSignificant(is_significant))
 
     def _score(self, subsets: Padded) -> Floats:
         return np.asarray(self._weights[subsets].sum(axis=1))

@@ -23,15 +23,16 @@ class AnySignificant:
 
 
 @attrs.frozen
-class AllSignificant:
-    """Takes the best subset that has no more noise in it than any other."""
+class MostSignificant:
+    """Takes the best subset, less the noise that came into it last."""
 
     is_significant: Callable[[int], bool]
 
-    description = "the best of the subsets with the fewest features that are not significant"
+    description = "the subset, up to the best, whose significant features most outnumber the others"
 
     def choose(self, leaders: Sequence[State]) -> State:
-        return max(leaders, key=lambda state: (-self._count_noise(state), state))
+        largest = max(leaders).size
+        return max((state for state in leaders if state.size <= largest), key=self._margin)
 
-    def _count_noise(self, state: State) -> int:
-        return sum(not self.is_significant(feature) for feature in state.subset)
+    def _margin(self, state: State) -> int:
+        return sum(1 if self.is_significant(feature) else -1 for feature in state.subset)

@@ -56,6 +56,11 @@ class FastLearner(Prepared):
         check_metric(name, data)
         return name
 
+    def _is_balanced(self, data: Dataset) -> bool:
+        """Unweighted, a smooth model seldom predicts a rare class, and most subsets tie."""
+        name = self.scoring or data.metric
+        return bool(data.classes) and isinstance(name, str) and name.startswith("balanced_")
+
     def _check(self, data: Dataset) -> None:
         """Refuse a target that the learner cannot predict."""
 
@@ -71,11 +76,6 @@ class FastLearner(Prepared):
 class _LeastSquares(FastLearner):
     def _recipe(self, data: Dataset) -> Recipe:
         raise NotImplementedError
-
-    def _is_balanced(self, data: Dataset) -> bool:
-        """Unweighted, a smooth model seldom predicts a rare class, and most subsets tie."""
-        name = self.scoring or data.metric
-        return bool(data.classes) and isinstance(name, str) and name.startswith("balanced_")
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         recipe, is_loo = self._recipe(data), isinstance(splits, LeaveOneOut)

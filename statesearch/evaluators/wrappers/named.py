@@ -63,22 +63,6 @@ class Tree(Prepared):
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Logistic(Prepared):
-    """Logistic regression, cross-validated."""
-
-    C: float = option(1.0, "The inverse of the penalty on the weights.", at_least=1e-12)
-
-    def _estimator(self, data: Dataset) -> Any:
-        from sklearn.linear_model import LogisticRegression
-
-        _need_classes("logistic", data)
-        model = LogisticRegression(class_weight=_class_weight(self, data), max_iter=1000)
-        # scikit-learn 1.10 replaces C with its inverse.
-        penalty = {"alpha": 1 / self.C} if "alpha" in model.get_params() else {"C": self.C}
-        return model.set_params(**penalty)
-
-
-@attrs.frozen(kw_only=True, repr=False)
 class Lda(Prepared):
     """Linear discriminant analysis, cross-validated."""
 

@@ -121,3 +121,11 @@ def test_cfs_keeps_none_of_the_wide_noise_that_chance_has_cut():
 def test_where_there_is_signal_the_answer_of_cfs_is_its_best_subset(name):
     result = ss.select(name, evaluator="cfs")
     assert result.score == result.top_score
+
+
+@pytest.mark.parametrize("evaluator", ["cfs", "mrmr", "relieff"])
+def test_noise_of_many_categories_does_not_displace_the_real_features(evaluator):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(1000, 9)), rng.integers(250, size=1000)])
+    data = table(X, X[:, :3].sum(axis=1) + rng.normal(size=1000) > 0, [9])
+    assert ss.select(data, evaluator=evaluator).indices in ([0, 1, 2], [0, 1, 2, 9])

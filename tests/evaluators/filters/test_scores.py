@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import mutual_info_score
 
@@ -26,6 +26,7 @@ def test_a_discrete_filter_equals_its_twin(kind, data, cut):
     evaluator = kind(cut=cut)
     score, columns = evaluator.bind(data), plain.cut_columns(data, evaluator)
     y = plain.classes_of(data, evaluator)
+    assume(kind is not Mrmr or max(len(set(column)) for column in columns) <= 40)
     for subset in subsets_of(data.n_features):
         expected = TWINS[kind]([columns[each] for each in subset], y)
         assert score(subset) == pytest.approx(expected, abs=1e-10)

@@ -1,5 +1,6 @@
 """`cfs` and `mrmr`: what the features tell of the class, against what they tell of each other."""
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,11 +11,12 @@ from statesearch.evaluators.filters.counting.logarithms import bit
 from statesearch.evaluators.filters.counting.pair_cache import PairCache
 from statesearch.evaluators.filters.counting.significance import ChiSquare
 from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
-from statesearch.evaluators.filters.rules import AllSignificant, AnySignificant
+from statesearch.evaluators.filters.rules import AnySignificant, MostSignificant
 from statesearch.evaluators.jit.switch import use_kernels
 
 ONE = 2.0**42  # In the whole units that make sums independent of their order.
 _MOST_BITS = 32
+_MOST_UNTESTED_VALUES = 40
 
 
 class _PairScorer(PrefixScorer):
@@ -78,8 +80,14 @@ class MrmrScorer(_PairScorer):
     """In bits. Of a subset's children, the best is the one that Peng, Long and Ding would take."""
 
     def __init__(self, table: DiscreteTable) -> None:
+        is_significant = ChiSquare(table).alone
+        # Many values have much information by chance alone.
+        many = np.flatnonzero(table.n_values > _MOST_UNTESTED_VALUES).tolist()
+        noise = [feature for feature in many if not is_significant(feature)]
+        table = attrs.evolve(table, codes=table.codes.copy(), n_values=table.n_values.copy())
+        table.codes[noise], table.n_values[noise] = 0, 1
         super().__init__(table, _MOST_BITS * len(table.y) * bit(len(table.y)))
-        self.traits = Traits("mRMR score", answer_rule=AllSignificant(ChiSquare(table).alone))
+        self.traits = Traits("mRMR score", answer_rule=MostSignificant(is_significant))
 
     def _score(self, subsets: Padded) -> Floats:
         relevance, redundancy = self._sums(subsets) * _MOST_BITS

@@ -6,15 +6,15 @@ import attrs
 import numpy as np
 
 from statesearch.core.scorers import Scorer
+from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.best_subset.criteria import Name
 from statesearch.evaluators.linear.best_subset.deviance import RIDGE_A_ROW, DevianceScorer
-from statesearch.core.subset import Subset
+from statesearch.evaluators.linear.best_subset.least_squares import LeastSquaresScorer
 from statesearch.evaluators.linear.learners import Linear
 from statesearch.evaluators.linear.logistic import Logistic
 from statesearch.evaluators.models import TrialByFit
 from statesearch.evaluators.protocols import Model
-from statesearch.evaluators.linear.best_subset.least_squares import LeastSquaresScorer
 
 
 @attrs.frozen

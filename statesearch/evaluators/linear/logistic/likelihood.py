@@ -41,6 +41,10 @@ class Likelihood:
         """The penalty on one column's coefficients, as a quadratic form."""
         return np.eye(self.n_classes - 1) - (1 / self.n_classes if self.n_classes > 2 else 0)
 
+    def affords_hessian(self, size: int) -> bool:
+        """Whether one of so many coefficients repays its cost. Sparse gradients cost little."""
+        return size <= (1500 if isinstance(self.columns, np.ndarray) else 400)
+
     def gradients(self, picks: Ints, solutions: Floats) -> tuple[Floats, Floats]:
         """Each problem's loss, and its gradient."""
         odds = log_odds(self.columns, picks, solutions)
@@ -82,7 +86,7 @@ class Likelihood:
 
 def log_odds(columns: Any, picks: Ints, solutions: Floats) -> Floats:
     """Problems, by classes but the first, by rows."""
-    if isinstance(columns, np.ndarray) and columns.shape[0] > 8 * picks.shape[1] * solutions.shape[1]:
+    if isinstance(columns, np.ndarray) and len(columns) > 8 * solutions[0].size:
         return np.asarray(solutions @ columns[picks])
     spread = np.zeros((*solutions.shape[:2], columns.shape[0]))
     np.put_along_axis(spread, picks[:, None], solutions, 2)

@@ -21,9 +21,7 @@ from statesearch.evaluators.linear.logistic.likelihood import (
 # Multiplies each of some problems' vectors by about the inverse of that problem's Hessian.
 Inverse = Callable[[Ints, Floats], Floats]
 
-# In coefficients.
-MOST_FOR_NEWTON = 150
-MOST_IN_A_HESSIAN = 1500
+MOST_FOR_NEWTON = 150  # In coefficients.
 _ENDS = 1e-19  # Without a fresh Hessian, a step leaves a fixed share of the error.
 _MEMORY = 25
 
@@ -63,14 +61,14 @@ def quasi_newton(
         steps[active] = -_two_loops(history, inverse, active, slopes[active])
         gains[active] = -np.vecdot(steps[active], slopes[active])
         flat[active] += steps[active]
-        ends = NEWTON_ENDS if is_fresh and size <= MOST_IN_A_HESSIAN else _ENDS
+        ends = NEWTON_ENDS if is_fresh and rows.affords_hessian(size) else _ENDS
         if not len(active := active[gains[active] > ends * losses[active]]):
             break
     return losses - gains / 2
 
 
 def _inverse_at(rows: Likelihood, picks: Ints, solutions: Floats, active: Ints) -> Inverse:
-    if solutions[0].size > MOST_IN_A_HESSIAN:
+    if not rows.affords_hessian(solutions[0].size):
         diagonals = np.array([rows.curvatures(picks[at], solutions[at]) for at in active])
         return lambda some, vectors: vectors / diagonals[np.searchsorted(active, some)]
     inverses = {at: np.linalg.inv(rows.hessian(picks[at], solutions[at])) for at in active}

@@ -18,7 +18,6 @@ from statesearch.evaluators.linear.logistic.folds import Design, Fold
 from statesearch.evaluators.linear.logistic.likelihood import Likelihood
 from statesearch.evaluators.linear.logistic.quasi_newton import (
     MOST_FOR_NEWTON,
-    MOST_IN_A_HESSIAN,
     quasi_newton,
 )
 
@@ -69,7 +68,8 @@ def fit_folds(
             _solve(rows, above, own, threads)
         starts = np.where(kept[:, None] < 0, 0.0, own[0].T[kept].mT)
         removals = None
-        if picks.shape[1] < inherited.size and _FEWEST_TO_SHARE <= own.size <= MOST_IN_A_HESSIAN:
+        can_share = own.size >= _FEWEST_TO_SHARE and rows.affords_hessian(own.size)
+        if can_share and picks.shape[1] < inherited.size:
             removals = _Removals.of(rows.hessian(above[0], own[0]), kept, inherited.size)
             starts = removals.project(np.tile(own.ravel(), (len(picks), 1))).reshape(starts.shape)
         solutions = np.ascontiguousarray(starts + shift)

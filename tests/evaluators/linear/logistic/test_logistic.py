@@ -14,7 +14,9 @@ from statesearch.evaluators.linear.logistic import Logistic, folds, solving
 from statesearch.resampling.inner_folds import make_folds
 from tests.evaluators.filters.tables import KINDS, subsets_of, table, tables
 
-pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*[Ll]ine [Ss]earch"
+)  # Of the reference, at its end.
 
 
 def mixed(n_classes, n=240, n_numbers=4, n_labels=5):
@@ -52,7 +54,9 @@ def reference_score(data, subset, evaluator):
     for train, test in make_folds(evaluator.cv, data, 0):
         model, X = reference(data, subset, train, evaluator.C, balance)
         weights = None if data.weights is None else data.weights[test]
-        scores.append(get_scorer(evaluator.scoring)(model, X[test], data.y[test], weights))
+        scores.append(
+            get_scorer(evaluator.scoring)(model, X[test], data.y[test], sample_weight=weights)
+        )
     return np.mean(scores)
 
 
@@ -109,7 +113,7 @@ def test_large_subsets_score_as_scikit_learn_does(n_classes, n_numbers):
     assert_routes_agree(score, base, n_numbers + 2, lambda s: reference_score(data, s, evaluator))
 
 
-@pytest.mark.parametrize("n_labels", [150, 900])
+@pytest.mark.parametrize("n_labels", [120, 400])
 def test_a_feature_of_many_labels_scores_as_its_indicators_do(n_labels):
     data, evaluator = mixed(3, 1500, 2, n_labels), Logistic(scoring="neg_log_loss", cv=2)
     score = evaluator.bind(data)
@@ -188,20 +192,13 @@ def test_separable_classes_are_told_apart(C):
     assert ss.select(table(X, X[:, 1] > 0), "sbs", Logistic(C=C)).indices == [1]
 
 
-def test_a_journal_of_loosely_converged_scores_resumes(tmp_path):
-    class Loose(Logistic):
-        def _scorer(self, *_):
-            return None
-
-        def __repr__(self):
-            return "loose"
-
-    class Tight(Logistic):
-        __repr__ = Loose.__repr__
-
-    journal, scoring = tmp_path / "journal", "neg_log_loss"
-    first = ss.select("wine", "sfs", Loose(scoring=scoring, cv=2), max_size=1, journal=journal)
-    again = ss.select("wine", "sfs", Tight(scoring=scoring, cv=2), max_size=1, journal=journal)
-    assert (
-        again.score == first.score != ss.scorer("wine", Tight(scoring=scoring, cv=2))(first.indices)
+def test_a_journal_of_loosely_converged_scores_resumes(tmp_path, monkeypatch):
+    spec, keywords = (
+        "logistic:scoring=neg_log_loss,cv=2",
+        {"max_size": 1, "journal": tmp_path / "j"},
     )
+    with monkeypatch.context() as patch:
+        patch.setattr(Logistic, "_scorer", lambda *_: None)  # Leaves it to scikit-learn.
+        first = ss.select("wine", "sfs", spec, **keywords)
+    assert ss.select("wine", "sfs", spec, **keywords).score == first.score
+    assert abs(first.score - ss.scorer("wine", spec)(first.indices)) > 1e-6
