@@ -56,6 +56,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         task: Classification or regression. By default the estimator says, or else y's values do.
         categorical: Columns to read as labels, even if they hold numbers.
         include: Columns of a frame to search although they look like identifiers, text or dates.
+        independent: Take the rows as independent: infer no groups, time order or copies.
         journal: A folder. Each table and evaluator gets its own journal there, so the same fit
             resumes, also in every fold of a grid search.
 
@@ -83,6 +84,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         task: Task | None = None,
         categorical: Any = None,
         include: Any = None,
+        independent: bool = False,
         preselect: Any = None,
         keep: int | None = None,
         min_size: int | None = None,
@@ -112,6 +114,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.task = task
         self.categorical = categorical
         self.include = include
+        self.independent = independent
         self.preselect = preselect
         self.keep = keep
         self.min_size = min_size
@@ -191,6 +194,13 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         is_bare = hasattr(self.evaluator, "fit") and not hasattr(self.evaluator, "bind")
         return self.evaluator if is_bare else None
 
+    @property
+    def _is_unsupervised(self) -> bool:
+        estimator = self._estimator
+        if not isinstance(estimator, BaseEstimator) or task_of(estimator):
+            return False
+        return not get_tags(estimator).target_tags.required
+
     def _routed(self, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The weights and the other keywords; under routing, those that the estimator requests."""
         weights = params.get("sample_weight")
@@ -230,10 +240,11 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _load(self, X: Any, y: Any, **rows: Any) -> tuple[Dataset, list[int]]:
         """The table, with a feature for each of X's columns; and those that may not be chosen."""
-        if y is None:
+        if y is None and not self._is_unsupervised:
             raise DataError("SearchSelector requires y to be passed, but the target y is None")
         is_frame = hasattr(X, "columns")
-        if is_frame and len(set(X.columns)) < len(X.columns):
+        names = getattr(X, "column_names", X.columns) if is_frame else ()
+        if len(set(names)) < len(names):
             load(X, target=y)  # Names the repeated column, which scikit-learn's own error does not.
         X = validate_data(
             self,
@@ -244,12 +255,15 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             ensure_all_finite=False,
             ensure_min_samples=2,
         )
+        if y is None:  # A target that is handed on unread, and that the estimator ignores.
+            y = np.arange(2 * X.shape[0]).reshape(-1, 2)
         data = load(
             X,
             target=y,
             task=None if is_unfamiliar(y) else self.task or task_of(self._estimator),
             categorical=self.categorical,
             include=self.include,
+            independent=self.independent,
             match_case=True,  # As the pipeline's other steps do.
             **rows,
         )
@@ -271,7 +285,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = not self._is_unsupervised
         tags.input_tags.sparse = tags.input_tags.string = True
         tags.input_tags.allow_nan = getattr(self, "_saw_nan", False) or _takes_nan(self._estimator)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -5,9 +5,12 @@ import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
@@ -70,7 +73,7 @@ def test_it_passes_scikit_learns_checks(selector):
 def test_it_takes_every_keyword_of_a_search_with_the_same_default():
     ours = SearchSelector().get_params()
     of_select = {"strategy", "evaluator", "preselect", "keep"}
-    its_own = {"cv", "scoring", "task", "categorical", "include"}
+    its_own = {"cv", "scoring", "task", "categorical", "include", "independent"}
     assert ours.keys() == attrs.fields_dict(ss.Settings).keys() | of_select | its_own
     keywords = {name: ours[name] for name in attrs.fields_dict(ss.Settings)}
     assert ss.Settings.from_keywords(keywords) == ss.Settings()
@@ -237,3 +240,25 @@ def test_a_clone_waits_for_a_journal_file_that_another_holds(tmp_path):
     clones = [SearchSelector(GaussianNB(), "sfs", size=2, journal=journal) for _ in range(3)]
     fitted = joblib.Parallel(3, "threading")(joblib.delayed(each.fit)(*WINE) for each in clones)
     assert {tuple(each.result_.indices) for each in fitted} == {(0, 6)}
+
+
+@pytest.mark.parametrize("estimator", [KMeans(2, random_state=0), PCA(1)])
+def test_an_unsupervised_estimator_needs_no_target(estimator):
+    X = WINE[0][:, :2]
+    expected = cross_val_score(estimator, X, cv=2).mean()
+    selector = SearchSelector(estimator, "sbs", size=2, cv=2).fit(X)
+    assert selector.result_.score == pytest.approx(expected)
+
+
+def test_an_arrow_table_goes_in_and_an_array_comes_out():
+    X = pa.table(dict(zip("abcd", IRIS[0].T, strict=True)))
+    kept = SearchSelector(GaussianNB(), "sfs", size=1).fit_transform(X, IRIS[1])
+    assert np.array_equal(kept, IRIS[0][:, [3]])
+
+
+def test_independent_rows_keep_the_folds_of_cross_val_score_although_they_repeat():
+    X, y = np.tile(WINE[0][:, :2], (2, 1)), np.tile(WINE[1], 2)
+    selector = SearchSelector(KNeighborsClassifier(1), "sbs", size=2, independent=True)
+    expected = cross_val_score(KNeighborsClassifier(1), X, y).mean()
+    assert selector.fit(X, y).result_.score == pytest.approx(expected)
+    assert selector.set_params(independent=False).fit(X, y).result_.score < expected - 0.1

@@ -25,6 +25,8 @@ class Given:
         infinite: For each cell that was given, its sign if it is infinite; None if none is.
         labels: For each class, the user's own label.
         target: A target that is neither one label nor one number for each row. `y` is then 0.
+        target_type: The type of the target's values, if they are numbers.
+        index: The index of a target that is a pandas column.
         obstacle: Why only the user's own estimator can judge these rows, if so.
         digest: What tells such rows apart beyond `X` and `y`; else empty.
     """
@@ -36,6 +38,8 @@ class Given:
     infinite: NDArray[np.int8] | None = None
     labels: NDArray[Any] | None = None
     target: NDArray[Any] | None = None
+    target_type: Any = None
+    index: Any = None
     obstacle: str | None = None
     digest: bytes = b""
 
@@ -98,10 +102,10 @@ def keep_given(
         signs[np.ix_(rows, np.array(columns))] = np.sign(np.where(infinite, X, 0))
         X[infinite] = np.nan
 
-    if kind := _unfamiliar_kind(target):
+    if what := _unfamiliar_kind(target):
         unfamiliar = np.asarray(target.toarray() if hasattr(target, "toarray") else target)
         obstacle = (
-            f"the target is {kind}, and not one value for each row; only a search with an "
+            f"the target is {what}, and not one value for each row; only a search with an "
             "estimator of your own that takes such a target can use it"
         )
         digest += hashlib.sha256(repr(unfamiliar.tolist()).encode()).digest()
@@ -110,6 +114,7 @@ def keep_given(
         if labels.dtype == object and len(set(map(type, labels))) == 1:
             labels = np.array(labels.tolist())  # Rows without a target made objects of the rest.
 
+    kind = getattr(target, "dtype", None)
     return Given(
         # A frame may be changed in place after it is loaded.
         table=copy.copy(table) if hasattr(table, "columns") else table,
@@ -119,6 +124,8 @@ def keep_given(
         infinite=signs,
         labels=labels,
         target=unfamiliar,
+        target_type=kind if isinstance(kind, np.dtype) and kind.kind in "iuf" else None,
+        index=target.index if hasattr(target, "iloc") else None,
         obstacle=obstacle,
         digest=digest,
     )

@@ -119,7 +119,7 @@ class OwnFitter(Fitter):
         keywords = _for_rows(self._fit_params, train, columns, absent)
         keywords |= dict.fromkeys(self._weight_keywords, train.weights)
         with config_context(enable_metadata_routing=self._routed):
-            estimator.fit(encoding(train), self.scoring.target(train), **keywords)
+            estimator.fit(encoding(train), self.scoring.target_as_given(train), **keywords)
         return EstimatorModel(estimator, encoding, self.scoring, train)
 
 

@@ -3,6 +3,7 @@
 import inspect
 import math
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring, get_scorer_names
 
 from statesearch.data.dataset import Dataset
-from statesearch.errors import OptionError, suggest
+from statesearch.errors import OptionError, import_extra, suggest
 from statesearch.evaluators.wrappers.encoding import Rows
 from statesearch.resampling.metrics import FORMS, check_metric
 
@@ -52,13 +53,24 @@ class Scoring:
             return rows.data.given.target.take(rows.data.given.rows[rows.positions], axis=0)
         return np.asarray(self.labels[rows.y] if rows.data.classes else rows.y)
 
+    def target_as_given(self, rows: Rows) -> Any:
+        """The same in the user's own type of number, and with its index if it had one."""
+        y, given = self.target(rows), rows.data.given
+        if given is None or y.ndim > 1:
+            return y
+        if not rows.data.classes and given.target is None and given.target_type is not None:
+            y = typed if ((typed := y.astype(given.target_type)) == y).all() else y
+        if given.index is None:
+            return y
+        return import_extra("pandas", "frames").Series(y, given.index[given.rows[rows.positions]])
+
     def __call__(self, estimator: Any, X: Any, rows: Rows) -> float:
         """scikit-learn's score for the rows, whose columns are X."""
         weighted = {} if rows.weights is None else {"sample_weight": rows.weights}
         try:
             # The weights count whether or not the scorer has requested them.
             with config_context(enable_metadata_routing=False):
-                return float(self._scorer(estimator, X, self.target(rows), **weighted))
+                score = self._scorer(estimator, X, self.target_as_given(rows), **weighted)
         except AttributeError as error:
             if "predict_proba" in str(error):
                 raise self.lacking_probabilities(estimator) from error
@@ -68,6 +80,9 @@ class Scoring:
                     "scikit-learn's ClassifierMixin or RegressorMixin, and then BaseEstimator"
                 ) from error
             raise
+        if isinstance(score, Mapping):
+            raise OptionError(f"a search needs one score, but {self.name} gives {', '.join(score)}")
+        return float(score)
 
     def lacking_probabilities(self, estimator: Any) -> OptionError:
         return OptionError(

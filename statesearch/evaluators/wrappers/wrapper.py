@@ -104,9 +104,11 @@ class Wrapper(CrossValidated):
         if isinstance(self.estimator, type):
             name = self.estimator.__name__
             raise OptionTypeError(f"give an estimator, {name}(), and not its class")
-        if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")):
+        judges = hasattr(self.estimator, "predict") or hasattr(self.estimator, "score")
+        if not (hasattr(self.estimator, "fit") and judges):
             raise OptionError(
-                f"{self.estimator!r} cannot judge a subset: it needs a fit and a predict method"
+                f"{self.estimator!r} cannot judge a subset: "
+                "it needs a fit and a predict or score method"
             )
         if not isinstance(self.fit_params, Mapping | None):
             raise OptionTypeError(f"fit_params must be a dictionary, not {self.fit_params!r}")

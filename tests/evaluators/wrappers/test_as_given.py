@@ -24,7 +24,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import _safe_indexing
 
 import statesearch as ss
@@ -288,6 +288,7 @@ class Locked(RegressorMixin):
         (Net(), None, "Net.predict gives probabilities"),
         (Net(), "f1_macro", "needs Net to inherit"),
         (Locked(), None, "Locked cannot be copied"),
+        (GaussianNB(), lambda *_: {"f1": 1, "auc": 1}, "one score, but <lambda> gives f1, auc"),
         (GaussianNB(), "roc_auc", "3 classes; use roc_auc_ovr"),
         (GaussianNB(), "f1", "3 classes; use f1_macro"),
         (GaussianNB(), "recall", "3 classes; use recall_macro"),
@@ -319,3 +320,13 @@ def test_groups_give_the_folds_that_scikit_learn_gives_them():
         expected = ms.cross_val_score(GaussianNB(), Z, CODES, groups=groups, cv=cv).mean()
         selector = SearchSelector(GaussianNB(), "sbs", size=4, cv=cv, scoring="accuracy")
         assert selector.fit(Z, CODES, groups=groups).result_.score == pytest.approx(expected)
+
+
+def test_a_scorer_sees_the_targets_own_index_and_type():
+    def scoring(model, X, y):
+        return y.index[0] + X.index[-1] + (y.dtype == np.int16)
+
+    X = TABLES["gaps"].set_axis(np.arange(N) + 500)
+    y, tree = (X["a"].fillna(2) * 99).astype(np.int16), DecisionTreeRegressor()
+    expected = ms.cross_val_score(tree, X, y, scoring=scoring).mean()
+    assert ss.scorer((X, y), ss.Wrapper(tree, scoring=scoring))(range(4)) == expected

@@ -120,7 +120,7 @@ def test_a_group_of_rows_is_never_split(cv):
     groups = rng.permutation(np.arange(160) % 20)
     X, y = (groups + rng.normal(0, 0.01, 160))[:, None], groups % 2
     nearest = KNeighborsClassifier(1)
-    assert ss.scorer(ss.load(X, y), nearest)([0]) == 1
+    assert ss.scorer(ss.load(X, y, independent=True), nearest)([0]) == 1
     assert ss.scorer(ss.load(X, y, row_groups=groups), Wrapper(nearest, cv=cv))([0]) < 0.5
 
 
