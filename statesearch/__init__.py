@@ -6,6 +6,10 @@ from statesearch.analysis.assess.reasons import Reason
 from statesearch.analysis.assess.run import assess
 from statesearch.analysis.assess.searches import Fold
 from statesearch.analysis.assess.sizes import SizeScore
+from statesearch.analysis.benchmark.outcome import Outcome, Place
+from statesearch.analysis.benchmark.results import Benchmark
+from statesearch.analysis.benchmark.run import BenchmarkInterrupted, benchmark
+from statesearch.analysis.benchmark.significance import Friedman, PairTest
 from statesearch.analysis.compare.comparison import Comparison, Run, Standing
 from statesearch.analysis.compare.run import ComparisonInterrupted, compare
 from statesearch.analysis.relevance import Relevance, Witness, relevance
@@ -75,6 +79,8 @@ __all__ = [
     "AskTell",
     "Assessment",
     "BatchScorer",
+    "Benchmark",
+    "BenchmarkInterrupted",
     "BoundingScorer",
     "Branch",
     "ChildScorer",
@@ -92,6 +98,7 @@ __all__ = [
     "FinalModel",
     "Fold",
     "FoldScorer",
+    "Friedman",
     "Frontier",
     "HeldOutError",
     "Helper",
@@ -108,6 +115,9 @@ __all__ = [
     "OptionError",
     "OptionTypeError",
     "Origin",
+    "Outcome",
+    "PairTest",
+    "Place",
     "PluginError",
     "PluginWarning",
     "PositionError",
@@ -142,6 +152,7 @@ __all__ = [
     "Witness",
     "Wrapper",
     "assess",
+    "benchmark",
     "compare",
     "load",
     "make_evaluator",

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import cyclopts
 
+from statesearch.cli.benchmark import benchmark
 from statesearch.cli.check import check
 from statesearch.cli.compare import compare
 from statesearch.cli.inspect import inspect
@@ -38,6 +39,7 @@ COMMANDS: Sequence[Callable[..., int | None]] = (
     score,
     inspect,
     compare,
+    benchmark,
     relevance,
     plugins,
     check,

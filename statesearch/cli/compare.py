@@ -1,7 +1,6 @@
 """`statesearch compare`."""
 
 from functools import partial
-from pathlib import Path
 
 from statesearch.analysis.compare import run as comparing
 from statesearch.analysis.compare.comparison import Comparison
@@ -9,12 +8,9 @@ from statesearch.cli import outputs
 from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
 from statesearch.cli.terminal import print_found
-from statesearch.errors import OptionError, import_extra
-from statesearch.files import replacing
 from statesearch.procedure import DEFAULT_EVALUATOR
+from statesearch.report import plot_progress
 from statesearch.specs import make_evaluator, make_strategy
-
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def compare(
@@ -44,17 +40,17 @@ def compare(
         plot: Draw each run's best score against the subsets scored: .png, .svg or .pdf.
     """
     check_destinations([data], csv=csv, plot=plot, journal=search.journal if search else None)
-    if plot:
-        if Path(plot).suffix.lower() not in _PICTURES:
-            raise OptionError(f"--plot {plot}: the name must end in {', '.join(_PICTURES)}")
-        import_extra("matplotlib", "plot")
+    outputs.check_picture("plot", plot)
     strategies = list(map(make_strategy, strategy)) if strategy else None
     evaluators = list(map(make_evaluator, evaluator or [DEFAULT_EVALUATOR]))
     dataset = read_table(data, table)
     keywords = search_keywords(search, dataset)
 
     def deliver(comparison: Comparison) -> None:
-        writers = [(csv, comparison.write_csv), (plot, partial(_write_plot, comparison))]
+        writers = [
+            (csv, comparison.write_csv),
+            (plot, partial(outputs.write_picture, plot_progress, comparison)),
+        ]
         outputs.deliver(partial(print_found, comparison, json), writers)
 
     try:
@@ -67,14 +63,3 @@ def compare(
             deliver(interrupt.comparison)
         raise
     deliver(found)
-
-
-def _write_plot(comparison: Comparison, path: str) -> None:
-    from matplotlib.figure import Figure
-
-    from statesearch.report import plot_progress
-
-    figure = Figure(figsize=(8, 4.5))
-    plot_progress(comparison, figure.add_subplot())
-    with replacing(path) as scratch:
-        figure.savefig(scratch, bbox_inches="tight", dpi=150)

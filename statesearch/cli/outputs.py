@@ -3,9 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
 
 from statesearch.cli.terminal import notice
-from statesearch.errors import FileError, StateSearchError
+from statesearch.errors import FileError, OptionError, StateSearchError, import_extra
+from statesearch.files import replacing
+
+_PICTURES = (".png", ".svg", ".pdf")
 
 
 def deliver(
@@ -30,6 +35,26 @@ def deliver(
         notice(f"error: {failure}")
     if failures:
         raise failures[-1]
+
+
+def check_picture(flag: str, path: str | None) -> None:
+    """Refuse, before any work, a plot that could not be drawn."""
+    if path:
+        if Path(path).suffix.lower() not in _PICTURES:
+            raise OptionError(f"--{flag} {path}: the name must end in {', '.join(_PICTURES)}")
+        import_extra("matplotlib", "plot")
+
+
+def write_picture(plot: Callable[[Any], Any], found: object, path: str) -> None:
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")  # A command opens no window.
+    figure = plot(found).figure
+    try:
+        with replacing(path) as scratch:
+            figure.savefig(scratch, bbox_inches="tight", dpi=150)
+    finally:
+        pyplot.close(figure)
 
 
 def give_up_on_stdout(error: OSError) -> FileError | None:

@@ -11,9 +11,10 @@ from statesearch.analysis.compare.comparison import Comparison
 from statesearch.engine.result.result import Result
 from statesearch.errors import OptionError, OptionTypeError, import_extra
 from statesearch.report import charts
+from statesearch.report.axes import literal, make_axes, show_the_ends
 from statesearch.report.charts import Chart, Line, result_of
-from statesearch.report.layout import Layout, lay_out, shortened
-from statesearch.text import printable, score_label
+from statesearch.report.layout import Layout, lay_out
+from statesearch.text import score_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,12 +24,11 @@ _COLOURS = {"own": _ORANGE, "held_out": _BLUE, "all_features": _GREEN, "baseline
 _DASHES = ("-", "--", ":", "-.")
 _MOST_MARKERS = 40
 _MOST_ROOMY_LAYERS = 32
-_LONGEST_LABEL = 28
 
 
 def plot_sizes(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     """Score against size: the search's own and, for an assessment, the held-out one."""
-    chart, ax = charts.size_chart(found), _axes(ax, 6.4, 4.2)
+    chart, ax = charts.size_chart(found), make_axes(ax, 6.4, 4.2)
     for line in chart.lines:
         colour, marker = _COLOURS[line.role], "o" if len(line.x) <= _MOST_MARKERS else ""
         ax.plot(line.x, line.y, color=colour, marker=marker, markersize=4, label=line.label)
@@ -60,12 +60,12 @@ def plot_progress(found: Assessment | Result | Comparison, ax: "Axes | None" = N
         for run in found.runs:
             if run.result is not None:
                 results[run.strategy + f", {run.evaluator}" * has_many].append(run.result)
-    ax, lines = _axes(ax, 6.4 + 1.6 * (len(results) > 1), 4.2), list[Line]()
+    ax, lines = make_axes(ax, 6.4 + 1.6 * (len(results) > 1), 4.2), list[Line]()
     for index, (label, runs) in enumerate(results.items()):
         style: dict[str, Any] = {"color": f"C{index % 10}", "ls": _DASHES[index // 10 % 4]}
         for result in runs:
             lines.append(line := charts.best_so_far(result, label))
-            shown = _literal(label, longest=60) if result is runs[0] else None
+            shown = literal(label, longest=60) if result is runs[0] else None
             alpha = 1 if len(runs) == 1 else 0.7
             ax.step(line.x, line.y, where="post", label=shown, alpha=alpha, **style)
             ax.plot(line.x[-1:], line.y[-1:], "o", color=style["color"], markersize=4)
@@ -73,16 +73,8 @@ def plot_progress(found: Assessment | Result | Comparison, ax: "Axes | None" = N
     _finish(ax, charts.progress_chart(lines, metrics.pop() if len(metrics) == 1 else "score"))
     if len(results) > 1:
         ax.legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
-        _show_the_ends(ax, lines)
+        show_the_ends(ax, [line.y[-1] for line in lines if line.y])
     return ax
-
-
-def _show_the_ends(ax: "Axes", lines: list[Line]) -> None:
-    """Cut off the first, poor scores, beside which all runs would seem to end alike."""
-    if ends := [line.y[-1] for line in lines if line.y]:
-        bottom, top = ax.get_ylim()
-        reach = max(max(ends) - min(ends), (top - bottom) / 10)
-        ax.set_ylim(max(bottom, min(ends) - reach), min(top, max(ends) + reach / 10))
 
 
 def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
@@ -92,14 +84,14 @@ def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
     if not found.n_searches:
         raise OptionError("this assessment has no folds, so it has no stability to plot")
     bars = charts.stability_bars(found)
-    ax = _axes(ax, 6.4, 1.5 + 0.22 * len(bars))
+    ax = make_axes(ax, 6.4, 1.5 + 0.22 * len(bars))
     for chosen, colour, label in ((True, _BLUE, "in the answer"), (False, "#b9c0c8", "not in it")):
         if rows := [row for row, bar in enumerate(bars) if bar.chosen == chosen]:
             counts = [bars[row].count for row in rows]
             ax.barh(
                 rows, counts, color=colour, edgecolor=colour, linewidth=2, height=0.6, label=label
             )
-    ax.set_yticks(range(len(bars)), [_literal(bar.label) for bar in bars], fontsize=9)
+    ax.set_yticks(range(len(bars)), [literal(bar.label) for bar in bars], fontsize=9)
     index = "" if found.stability is None else f"; stability {found.stability:.2f}"
     ax.set_xlabel(f"folds that chose it, of {found.n_searches}{index}")
     ax.set(xlim=(0, found.n_searches), ylim=(len(bars) - 0.4, -0.6))
@@ -114,7 +106,7 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     layout = lay_out(result)
     nodes, n_layers = layout.nodes, len(layout.sizes)
     n_rows = max(node.row for node in nodes) + 1
-    ax = _axes(ax, min(max(2.5 + 0.6 * n_layers, 6), 12), 2.4 + 0.13 * max(n_rows, 10))
+    ax = make_axes(ax, min(max(2.5 + 0.6 * n_layers, 6), 12), 2.4 + 0.13 * max(n_rows, 10))
     _draw_edges(ax, layout)
     area = 46 if n_layers <= _MOST_ROOMY_LAYERS else 16
     dots = ax.scatter(
@@ -133,7 +125,7 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     answer = nodes[layout.answer]
     ax.scatter(answer.layer, answer.row, s=5 * area, fc="none", ec=_ORANGE, lw=1.5, zorder=3)
     for move in layout.labels:
-        ax.text(move.place, -0.9, _literal(move.text), rotation=45, fontsize=8, color=_ORANGE)
+        ax.text(move.place, -0.9, literal(move.text), rotation=45, fontsize=8, color=_ORANGE)
     ticks = range(0, n_layers, -(-n_layers // 22))
     ax.set_xticks(ticks, [f"{layout.sizes[tick]:,}" for tick in ticks])
     ax.set(xlim=(-0.6, n_layers - 0.4), ylim=(max(n_rows, 5), -1), yticks=[])
@@ -141,7 +133,7 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     ax.set_ylabel("states, the best on top")
     ax.spines["left"].set_visible(False)
     label = f"{score_label(result.metric)}, shaded by rank"
-    key = ax.figure.colorbar(dots, ax=ax, label=_literal(label, longest=60), pad=0.02, shrink=0.8)
+    key = ax.figure.colorbar(dots, ax=ax, label=literal(label, longest=60), pad=0.02, shrink=0.8)
     key.set_ticks([0, 0.5, 1], labels=[f"{score:.3g}" for score in layout.key])
     return ax
 
@@ -159,23 +151,11 @@ def _draw_edges(ax: "Axes", layout: Layout) -> None:
         ax.plot(x, y, color=colour, linewidth=width)
 
 
-def _axes(given: "Axes | None", width: float, height: float) -> "Axes":
-    pyplot = import_extra("matplotlib.pyplot", "plot")
-    ax: Axes = given or pyplot.subplots(figsize=(width, height), layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
 def _finish(ax: "Axes", chart: Chart) -> None:
-    ax.set(xlabel=chart.x_label, ylabel=_literal(chart.y_label, longest=60))
+    ax.set(xlabel=chart.x_label, ylabel=literal(chart.y_label, longest=60))
     ax.grid(axis="y", color="#e6e9ec")
     if chart.log_x:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:,.0f}")
     else:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-
-
-def _literal(text: str, longest: int = _LONGEST_LABEL) -> str:
-    """Users' text, which matplotlib would read as a formula between dollar signs."""
-    return printable(shortened(text, longest)).replace("$", r"\$")

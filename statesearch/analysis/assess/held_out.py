@@ -13,7 +13,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError
 from statesearch.evaluators.models import Baseline
 from statesearch.resampling.estimates import Estimate, count_units
-from statesearch.resampling.folds import units_of
+from statesearch.resampling.folds import Split, units_of
 from statesearch.resampling.metrics import Metric, make_metric
 from statesearch.resampling.outer_folds import OuterSplits
 
@@ -105,12 +105,18 @@ class HeldOut:
 
     def fold_scores(self, found: HeldOutScore) -> list[float]:
         """The score in each split; NaN where its rows allow none."""
-        return [
-            each.score
-            if each.said is None
-            else float(make_metric(each.metric, self.outer.unseen, [split]).score(each.said))
-            for each, split in zip(found.predictions, self.outer.splits, strict=True)
-        ]
+        return list(map(self._score_in, self.outer.splits, found.predictions))
+
+    def score_alone(self, entry: Entry) -> float:
+        """The entry's score in the only split; NaN if its rows allow none.
+
+        Raises:
+            HeldOutError: The learner cannot use the rows.
+        """
+        (made,), (split,) = self._look_up([entry]), self.outer.splits
+        if isinstance(made, str):
+            raise HeldOutError(made)
+        return self._score_in(split, made)
 
     def recall(self, found: HeldOutScore) -> dict[str, float]:
         """For each class that was held out, the share of its rows that were predicted right."""
@@ -140,6 +146,11 @@ class HeldOut:
             return math.nan, 0.0
         variance = sum(each.var(ddof=1) * (1 + 1 / len(each)) for each in tries)
         return float(np.mean([each.mean() for each in tries])), math.sqrt(variance) / len(tries)
+
+    def _score_in(self, split: Split, made: Prediction) -> float:
+        if made.said is None:
+            return made.score
+        return float(make_metric(made.metric, self.outer.unseen, [split]).score(made.said))
 
     def _look_up(self, entries: Sequence[Entry]) -> list[Prediction | str]:
         self.predict([entries])

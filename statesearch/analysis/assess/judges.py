@@ -35,10 +35,10 @@ def make_judge(given: Any, data: Dataset) -> Any:
 def final_learner(procedure: BaseProcedure, judge: Any, result: Result, data: Dataset) -> Any:
     """The named judge, or else the procedure's learner, or else the one for filters."""
     learner = procedure.learner_for(result) if judge is None else judge
-    return learner if isinstance(learner, Learner) else _judge_of_filters(data, data.n_rows)
+    return learner if isinstance(learner, Learner) else judge_of_filters(data, data.n_rows)
 
 
-def _judge_of_filters(data: Dataset, fewest_rows: int) -> Any:
+def judge_of_filters(data: Dataset, fewest_rows: int) -> Any:
     """k-NN; but it takes no weights."""
     if data.weights is not None:
         return make_evaluator("tree:min_leaf=5")
@@ -79,7 +79,7 @@ class Judges:
             if all(isinstance(each, Learner) for each in learners):
                 rivals, metric = procedure.rivals(data), procedure.held_out_metric(data)
                 return cls(learners[0], learners[1:], rivals, metric, most_rows)
-            judge = _judge_of_filters(data, min(len(split.train) for split in outer.splits))
+            judge = judge_of_filters(data, min(len(split.train) for split in outer.splits))
             if data.weights is None:
                 most_rows = min(most_rows, _MOST_ROWS_FOR_NEIGHBOURS)
         return cls(judge, [judge] * len(results), (), None, most_rows)

@@ -15,13 +15,14 @@ from statesearch.data.dependence import groups
 Hashes = NDArray[np.uint64]
 
 _MOST_PARTS = 32  # In a wider table, neighbouring columns are taken as one.
-_FEWEST_HALVED = 6
+_FEWEST_HALVED = 8
 _SAMPLE_ROWS = 30_000
 _SCREEN_COLUMNS = 8
 _BLOCK_CELLS = 1 << 15
 _BEYOND_CHANCE = 3
 _HIGHEST_ODDS = 2  # Beyond them, one stray pair would pass for many coincidences.
 _FEWEST_PAIRS = 5
+_FEWEST_SOURCES = 10
 _RAREST = 0.05  # Pairs one column apart for each row. Fewer could hardly move a score.
 # With no column finer than this, a few equal rows are no surprise.
 MOST_COARSE_VALUES = 20
@@ -53,7 +54,7 @@ def find_equal_but_one(X: Floats, y: NDArray[Any]) -> Ints | None:
     hashes = _hash_parts(sample, starts)
     whole = hashes.sum(axis=0)
     apart = _count_pairs(whole - hashes) - groups.count_equal_pairs(whole)
-    if apart.sum() < max(_FEWEST_PAIRS, _RAREST * len(sample) ** 2 / len(X)):
+    if apart.sum() < max(2 * _FEWEST_PAIRS, _RAREST * len(sample) ** 2 / len(X)):
         return None
     # Chance has most room in the part that most pairs differ in, so that one speaks for all.
     top = int(apart.argmax())
@@ -63,7 +64,7 @@ def find_equal_but_one(X: Floats, y: NDArray[Any]) -> Ints | None:
     # agree in half their columns without agreeing in nearly all, chance has no room anywhere.
     in_half = _count_pairs(np.array([half.sum(axis=0) for half in np.array_split(hashes, 2)]))
     is_scattered = len(hashes) >= _FEWEST_HALVED and 2 * apart[top] < apart.sum()
-    is_sparse = is_scattered and in_half.sum() < 4 * apart.sum() < len(sample) ** 2 / 20
+    is_sparse = is_scattered and in_half.sum() < 4 * apart.sum() < len(sample) ** 2 / 30
     if not (is_sparse or _exceed_chance(np.delete(hashes, top, axis=0), sample_y)):
         return None
     if len(sample) < len(X):
@@ -72,7 +73,10 @@ def find_equal_but_one(X: Floats, y: NDArray[Any]) -> Ints | None:
     found = None
     for part in hashes[apart >= (1 if is_sparse else apart[top] / 8)]:
         found = groups.join(found, groups.renumber(whole - part))
-    return None if found is None or groups.are_classes(found, y) else found
+    # A few crowds are something else, such as the rows that are zero in all columns but one.
+    if found is None or np.count_nonzero(np.bincount(found) > 1) < _FEWEST_SOURCES:
+        return None
+    return None if groups.are_classes(found, y) else found
 
 
 def _exceed_chance(hashes: Hashes, y: NDArray[Any]) -> bool:

@@ -26,6 +26,8 @@ _ROUNDS = 5  # Of cutting a tall table into patches, each time across other dire
 _PROBES = 96
 _MOST_NEIGHBOURS = 128
 _FEWEST_PAIRS = 16
+_FEWEST_SHARP_PAIRS = 12
+_FEWEST_BLURRED_PAIRS = 30
 _UNUSUAL_GROWTH = 2
 # How far the distance grows from an eighth fewer pairs than lie within a gap to an eighth more.
 _BLURRED_GAP = 1.15
@@ -107,7 +109,12 @@ def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float
         # that few rows have, counts only if those next pairs say nothing of the target.
         is_plain = sharpness >= _SHARP_GAP and 4 * n_copied >= len(probes)
         shares_target = 3 * differences[is_copy].mean() <= min(among_next, among_all)
-        if shares_target and (is_plain or among_next > 0.75 * among_all):
+        # Among few pairs, both happen by chance. Two probes that are a pair count it twice.
+        n_pairs = within - np.count_nonzero(np.isin(row[is_copy], probes)) / 2
+        is_leak = among_next > 0.75 * among_all and (
+            n_pairs >= _FEWEST_BLURRED_PAIRS or sharpness >= _SHARP_GAP**2
+        )
+        if shares_target and (is_leak or (is_plain and n_pairs >= _FEWEST_SHARP_PAIRS)):
             return radius
     return None
 

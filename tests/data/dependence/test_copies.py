@@ -53,6 +53,14 @@ def test_near_copies_are_found_across_the_patches_of_a_tall_table():
     assert codes.max() > 2900
 
 
+def test_small_tables_with_labels_free_of_noise_have_no_copies():
+    for seed in range(40):
+        X = np.random.default_rng(seed).normal(size=(80, 4))
+        y = (X[:, 0] + X[:, 1] > 0).astype(np.intp)
+        assert find_copies(X, np.ones(4, bool), y) is None
+        assert not groups.are_common(find_copies(np.maximum(X, 0), np.ones(4, bool), y), y)
+
+
 def test_tight_classes_are_no_copies():
     rng, y = np.random.default_rng(0), np.repeat(np.arange(30), 8)
     X = rng.normal(size=(30, 6))[y] + 0.02 * rng.normal(size=(240, 6))

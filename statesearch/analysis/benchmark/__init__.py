@@ -1,0 +1,1 @@
+"""Methods against one another on many tables, on held-out rows."""

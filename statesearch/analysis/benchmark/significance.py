@@ -1,0 +1,102 @@
+"""Ranks and tests of methods over tables, as Demšar 2006 and Benavoli et al. 2016 advise.
+
+Each function takes scores as tables by methods. NaN is a failure, which loses to every score.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from statesearch.arrays import Floats
+
+LEVEL = 0.05
+# With five tables, a method that wins on all of them still has a two-sided p of 0.06.
+FEWEST_TABLES = 6
+_DIGITS = 12  # Means that differ only by rounding are ties.
+
+
+class Friedman(NamedTuple):
+    """Friedman's test that all methods rank alike, corrected for ties."""
+
+    statistic: float
+    p_value: float
+
+
+class PairTest(NamedTuple):
+    """Wilcoxon's signed-rank test of two methods, of which `better` has the better mean rank.
+
+    Attributes:
+        wins: The tables on which `better` scores higher.
+        losses: Those on which `worse` does.
+        adjusted_p_value: After Holm's correction for testing all pairs.
+    """
+
+    better: str
+    worse: str
+    wins: int
+    losses: int
+    p_value: float
+    adjusted_p_value: float
+
+
+def ranks_by_table(scores: Floats) -> Floats:
+    """1 is the best, and equal scores share the mean of their ranks."""
+    own = _comparable(scores)[:, :, None]
+    others = own.transpose(0, 2, 1)
+    return np.asarray((others > own).sum(axis=2) + ((others == own).sum(axis=2) + 1) / 2)
+
+
+def friedman(scores: Floats) -> Friedman:
+    from scipy import stats
+
+    ranks = ranks_by_table(scores)
+    if not np.ptp(ranks):
+        return Friedman(0.0, 1.0)
+    return Friedman(*map(float, stats.friedmanchisquare(*ranks.T)))
+
+
+def pairwise(scores: Floats, names: Sequence[str]) -> list[PairTest]:
+    """Every pair, in the order of the mean ranks."""
+    from scipy import stats
+
+    order = np.argsort(ranks_by_table(scores).mean(axis=0), kind="stable")
+    pairs, scores = list(itertools.combinations(order, 2)), _comparable(scores)
+    leads = [np.round(scores[:, first] - scores[:, second], _DIGITS) for first, second in pairs]
+    p_values = [float(stats.wilcoxon(lead).pvalue) if lead.any() else 1.0 for lead in leads]
+    return [
+        PairTest(names[first], names[second], int(sum(lead > 0)), int(sum(lead < 0)), p, adjusted)
+        for (first, second), lead, p, adjusted in zip(
+            pairs, leads, p_values, holm(p_values), strict=True
+        )
+    ]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment."""
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return [min(float(p), 1.0) for p in adjusted]
+
+
+def cliques(ranked: Sequence[str], differing: set[tuple[str, str]]) -> list[list[str]]:
+    """The longest runs of neighbouring methods in which no (better, worse) pair differs."""
+    found, furthest = [], 0
+    for start in range(len(ranked)):
+        end = start + 1
+        while end < len(ranked) and differing.isdisjoint(
+            (name, ranked[end]) for name in ranked[start:end]
+        ):
+            end += 1
+        if end > max(furthest, start + 1):
+            found.append(list(ranked[start:end]))
+        furthest = max(furthest, end)
+    return found
+
+
+def _comparable(scores: Floats) -> Floats:
+    """A failure lies further below the lowest score than any two scores lie apart."""
+    known = scores[np.isfinite(scores)]
+    floor = known.min(initial=0) - 2 * np.abs(known).max(initial=0) - 1
+    return np.round(np.where(np.isfinite(scores), scores, floor), _DIGITS)

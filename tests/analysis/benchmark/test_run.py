@@ -1,0 +1,148 @@
+import json
+
+import attrs
+import joblib
+import numpy as np
+import pytest
+from sklearn.feature_selection import RFECV, SelectKBest
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import statesearch as ss
+
+RUNS = []
+SFS = {"strategy": "sfs", "evaluator": "knn", "max_size": 2}
+
+
+@attrs.frozen
+class Pick:
+    position: int = 0
+    stop_after: int | None = None
+
+    def run(self, search):
+        RUNS.append(self.position)
+        if len(RUNS) == self.stop_after:
+            raise KeyboardInterrupt
+        search.evaluate([self.position])
+
+
+def figures(found):
+    return found.to_frame().drop(columns="seconds")
+
+
+def test_the_scores_are_those_of_assess_and_a_seed_changes_only_the_method():
+    chance = {"strategy": "random", "evaluator": "knn", "max_evaluations": 3}
+    frame = ss.benchmark({"w": "wine"}, {"sfs": SFS, "random": chance}, folds=3, seeds=2).to_frame()
+    assessed = ss.assess("wine", folds=3, **SFS)
+    by_seed = [rows for _, rows in frame.groupby(["method", "seed"])]
+    assert by_seed[0].features.tolist() != by_seed[1].features.tolist()
+    for rows in by_seed[2:]:
+        assert rows.score.tolist() == assessed.fold_scores
+        assert rows.own_score.tolist() == [fold.result.score for fold in assessed.folds]
+        assert rows.n_evaluations.tolist() == [fold.result.n_evaluations for fold in assessed.folds]
+
+
+def test_selectors_are_fitted_on_the_training_rows_and_one_judge_scores_all():
+    wine, rfecv = ss.load("wine"), make_pipeline(StandardScaler(), RFECV(RidgeClassifier(), step=4))
+    methods = {"k": SelectKBest(k=3), "rfecv": rfecv, "sfs": SFS}
+    found = ss.benchmark({"w": wine}, methods, folds=2, judge=RidgeClassifier())
+    for fold, rows in enumerate(ss.assess(wine, folds=2, **SFS).folds):
+        X, y = wine.X[rows.train], wine.y[rows.train]
+        masks = {
+            "k": SelectKBest(k=3).fit(X, y).get_support(),
+            "rfecv": rfecv.fit(X, y)[-1].support_,
+        }
+        masks["sfs"] = np.isin(range(13), rows.result.indices)
+        for name, mask in masks.items():
+            model, run = RidgeClassifier().fit(X[:, mask], y), found.runs["w", name, 0, fold]
+            assert run.size == mask.sum()
+            assert run.score == pytest.approx(
+                model.score(wine.X[rows.test][:, mask], wine.y[rows.test])
+            )
+
+
+def test_a_selector_gets_numbers_for_categories_and_gaps():
+    rng = np.random.default_rng(0)
+    y, gappy = rng.integers(3, size=90), np.where(rng.random(90) < 0.2, np.nan, rng.normal(size=90))
+    data = ss.load({"gappy": gappy, "colour": np.array(["r", "g", "b"])[y], "class": y})
+    found = ss.benchmark({"t": data}, {"k": make_pipeline(SelectKBest(k=2))}, folds=2)
+    assert {run.features for run in found.runs.values()} == {("colour",)}
+
+
+def test_it_resumes_and_a_new_method_runs_alone(tmp_path):
+    def run(**methods):
+        RUNS.clear()
+        return ss.benchmark(["iris", "wine"], methods, folds=2, folder=tmp_path)
+
+    with pytest.raises(ss.BenchmarkInterrupted) as interrupt:
+        run(a=Pick(0), b=Pick(1, stop_after=7))
+    assert interrupt.value.benchmark.tables == ["iris"]
+    first = run(a=Pick(0), b=Pick(1, stop_after=7))
+    assert RUNS == [1, 1]
+    second = run(renamed=Pick(0), b=Pick(1, stop_after=7), c=Pick(2))
+    assert RUNS == [2] * 4
+    assert second.runs["wine", "renamed", 0, 1] == first.runs["wine", "a", 0, 1]
+    for path in tmp_path.iterdir():
+        if json.loads(path.read_text())["method"] == "c":
+            path.write_text(path.read_text()[:40])
+    run(b=Pick(3), c=Pick(2))
+    assert sorted(RUNS) == [2] * 4 + [3] * 4
+
+
+def test_an_edited_plugin_runs_again(tmp_path):
+    for position in (0, 2):
+        plugin = tmp_path / "mine.py"
+        plugin.write_text(f"class S:\n  def run(self, search): search.evaluate([{position}])")
+        found = ss.benchmark("iris", {"s": f"{plugin}:S"}, folds=2, folder=tmp_path / "runs")
+        assert found.runs["iris", "s", 0, 0].features == (ss.load("iris").feature_names[position],)
+
+
+def test_a_later_versions_folder_is_refused(tmp_path):
+    ss.benchmark("iris", {"a": Pick()}, folds=2, folder=tmp_path)
+    next(tmp_path.iterdir()).write_text('{"version": 2}')
+    with pytest.raises(ss.DataError, match="upgrade"):
+        ss.benchmark("iris", {"a": Pick()}, folds=2, folder=tmp_path)
+
+
+def test_a_failed_run_is_a_row_with_its_reason():
+    methods = {"five": SFS | {"size": 5, "max_size": None}, "one": Pick(), "bad": SelectKBest(len)}
+    found = ss.benchmark(["iris", "wine"], methods, folds=2)
+    failed = found.to_frame().dropna(subset="error")
+    assert failed.score.isna().all()
+    assert set(failed.table + " " + failed.method) == {"iris five", "iris bad", "wine bad"}
+    assert "bad ranks last on iris, wine, where it failed: TypeError" in repr(found)
+    assert "| iris | failed |" in found.table()
+    json.dumps(found.summary(), allow_nan=False)
+
+
+@pytest.mark.parametrize("backend", ["loky", "dask"])
+def test_workers_give_the_same_result(backend):
+    arguments = ["iris", "wine"], {"sfs": SFS, "ga": SFS | {"strategy": "genetic"}}
+    keywords = {"folds": 2, "seeds": 2, "max_evaluations": 40}
+    with (
+        pytest.importorskip("distributed").Client(
+            processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None
+        ),
+        joblib.parallel_config(backend=backend),
+    ):
+        spread = ss.benchmark(*arguments, n_jobs=2, **keywords)
+    assert figures(spread).equals(figures(ss.benchmark(*arguments, **keywords)))
+
+
+@pytest.mark.parametrize(
+    ("tables", "methods", "message"),
+    [
+        (["iris"], {"m": RidgeClassifier()}, "selects no features"),
+        (["iris"], {"m": {"strategi": "sfs"}}, 'no keyword "strategi"'),
+        (["iris"], {"m": {"journal": "j"}}, "give folder"),
+        (["iris"], [SFS], "give the methods names"),
+        (["iris"], {}, "no methods"),
+        ({"a": "iris", "b": "nowhere.csv"}, {"m": Pick()}, 'the table "b"'),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_run(tables, methods, message):
+    RUNS.clear()
+    with pytest.raises(ss.StateSearchError, match=message):
+        ss.benchmark(tables, methods)
+    assert not RUNS
