@@ -84,25 +84,29 @@ class Design:
         weights = np.ones(len(train)) if data.weights is None else data.weights[train]
         train, weights = train[weights > 0], weights[weights > 0]
         padding = -len(train) % _STRIP
-        rows = np.concatenate([train, np.repeat(train[:1], padding), test])
+        train = np.append(train, np.repeat(train[:1], padding))
         weights = np.append(weights, np.zeros(padding))
         dense = numbers[numbers < self.n_dense]
-        is_number = self._number_at[dense] >= 0
-        columns: Any = np.empty((len(dense), len(rows)))
-        columns[~is_number] = self.blocks.table[np.ix_(dense[~is_number], rows)]
-        X = data.X[np.ix_(rows, self._number_at[dense[is_number]])]
-        scores, scale = standardize(X[: len(weights)], weights)
-        scores = np.hstack([scores, scale(X[len(weights) :]).T])
-        columns[is_number] = np.nan_to_num(scores, copy=False, posinf=1e150, neginf=-1e150)
-        if len(dense) < len(numbers):
-            columns = self._with_labels(columns, numbers, rows)
-        classes, y = np.unique(data.y[rows[: len(weights)]], return_inverse=True)
+        features = self._number_at[dense][self._number_at[dense] >= 0]
+        scores, scale = standardize(_cells(data.X, train, features), weights)
+        unseen = self._columns(numbers, test, scale(_cells(data.X, test, features)).T)
+        classes, y = np.unique(data.y[train], return_inverse=True)
         if self._balanced:
             weights = weights * balancing(np.bincount(y, weights))[y]
-        seen, unseen = columns[:, : len(y)].copy(), columns[:, len(y) :].copy()
-        return Fold(
-            numbers, Likelihood(seen, y, weights, len(classes), self._ridge), unseen, classes
+        seen = Likelihood(
+            self._columns(numbers, train, scores), y, weights, len(classes), self._ridge
         )
+        return Fold(numbers, seen, unseen, classes)
+
+    def _columns(self, numbers: Ints, rows: Ints, scores: Floats) -> Any:
+        """These columns on these rows, given the z-scores of those that are numeric."""
+        dense = numbers[numbers < self.n_dense]
+        is_number = self._number_at[dense] >= 0
+        columns = np.empty((len(dense), len(rows)))
+        columns[~is_number] = self.blocks.table[dense[~is_number]][:, rows]
+        np.copyto(scores, 0, where=np.isnan(scores))
+        columns[is_number] = scores.clip(-1e150, 1e150, out=scores)
+        return columns if len(dense) == len(numbers) else self._with_labels(columns, numbers, rows)
 
     def _with_labels(self, columns: Floats, numbers: Ints, rows: Ints) -> Any:
         from scipy import sparse
@@ -114,6 +118,10 @@ class Design:
                 levels = sparse.eye_array(len(self.blocks.levels[feature]) + 1, format="csc")
                 parts.append(levels[:-1, labels[rows]])
         return sparse.vstack(parts, format="csr")
+
+
+def _cells(X: Floats, rows: Ints, columns: Ints) -> Floats:
+    return X[rows] if len(columns) == X.shape[1] else X[np.ix_(rows, columns)]
 
 
 def as_logits(odds: Floats, classes: Ints, n_classes: int) -> Floats:

@@ -6,6 +6,7 @@ squares of the other coefficients. With three or more classes those are scikit-l
 row for the first class too, and whose rows sum to zero.
 """
 
+import functools
 from typing import Any
 
 import attrs
@@ -17,7 +18,7 @@ MOST_PASSES = 1000
 # A step must gain this share of what it promised, but for this much rounding in each row's loss.
 SUFFICIENT, ROUNDING = 1e-4, 1e-12
 # A last step of Newton's that promises this share of the loss leaves about the square of it.
-NEWTON_ENDS = 1e-11
+NEWTON_ENDS = 1e-9
 
 
 @attrs.frozen(eq=False)
@@ -36,7 +37,7 @@ class Likelihood:
     n_classes: int
     ridge: float
 
-    @property
+    @functools.cached_property
     def coupling(self) -> Floats:
         """The penalty on one column's coefficients, as a quadratic form."""
         return np.eye(self.n_classes - 1) - (1 / self.n_classes if self.n_classes > 2 else 0)
@@ -48,16 +49,22 @@ class Likelihood:
     def gradients(self, picks: Ints, solutions: Floats) -> tuple[Floats, Floats]:
         """Each problem's loss, and its gradient."""
         odds = log_odds(self.columns, picks, solutions)
-        own = odds[:, self.y - 1, np.arange(len(self.y))] @ (self.weights * (self.y > 0))
         top, total = _exponentiate(odds)
-        losses = (np.log(total) + top) @ self.weights - own
         odds *= (self.weights / total)[:, None]
-        odds -= (self.y == np.arange(1, self.n_classes)[:, None]) * self.weights
-        slopes = (odds.reshape(-1, len(self.y)) @ self.columns.T).reshape(*odds.shape[:2], -1)
+        expected = (odds.reshape(-1, len(self.y)) @ self.columns.T).reshape(*odds.shape[:2], -1)
+        expected = expected[np.arange(len(picks))[:, None], :, picks].mT
+        observed = self._observed[picks].mT
         pulls = self.ridge * self.coupling @ solutions
         pulls[..., 0] = 0
-        losses += np.einsum("pck,pck->p", pulls, solutions) / 2
-        return losses, np.take_along_axis(slopes, picks[:, None], 2) + pulls
+        top += np.log(total, out=total)
+        losses = top @ self.weights + np.einsum("pck,pck->p", pulls / 2 - observed, solutions)
+        return losses, expected - observed + pulls
+
+    @functools.cached_property
+    def _observed(self) -> Floats:
+        """Each column's sum in each class but the first."""
+        members = self.y[:, None] == np.arange(1, self.n_classes)
+        return np.asarray(self.columns @ (members * self.weights[:, None]))
 
     def hessian(self, picks: Ints, solution: Floats) -> Floats:
         """Of one problem."""
@@ -89,7 +96,7 @@ def log_odds(columns: Any, picks: Ints, solutions: Floats) -> Floats:
     if isinstance(columns, np.ndarray) and len(columns) > 8 * solutions[0].size:
         return np.asarray(solutions @ columns[picks])
     spread = np.zeros((*solutions.shape[:2], columns.shape[0]))
-    np.put_along_axis(spread, picks[:, None], solutions, 2)
+    spread[np.arange(len(picks))[:, None], :, picks] = solutions.mT
     odds = spread.reshape(-1, columns.shape[0]) @ columns
     return np.ascontiguousarray(odds).reshape(*spread.shape[:2], columns.shape[1])
 

@@ -22,7 +22,7 @@ from statesearch.evaluators.linear.logistic.likelihood import (
 Inverse = Callable[[Ints, Floats], Floats]
 
 MOST_FOR_NEWTON = 150  # In coefficients.
-_ENDS = 1e-19  # Without a fresh Hessian, a step leaves a fixed share of the error.
+_ENDS = 1e-17  # Without a fresh Hessian, a step leaves a fixed share of the error.
 _MEMORY = 25
 
 
@@ -32,7 +32,7 @@ def quasi_newton(
     """Improve each of `solutions` in place, until it has converged. Returns their losses."""
     shape, flat = solutions.shape[1:], solutions.reshape(len(solutions), -1)
     size, total_weight = flat.shape[1], rows.weights.sum()
-    period = 1 if size <= MOST_FOR_NEWTON and inverse is None else _MEMORY
+    period = 1 if size <= MOST_FOR_NEWTON and inverse is None else _MEMORY + size // 8
     # The start is tried as a step from 0, so that a bad one is shortened like any other.
     losses = np.full(len(flat), total_weight * math.log(rows.n_classes))
     steps, gains, slopes = flat.copy(), np.zeros(len(flat)), np.zeros(flat.shape)

@@ -23,7 +23,8 @@ from statesearch.evaluators.linear.logistic.quasi_newton import (
 
 _MOST_OUTPUTS = 1 << 23
 _MOST_IN_CACHE = 1 << 16
-_FEWEST_TO_SHARE = 30  # With so many coefficients, removals make do with the parent's Hessian.
+_FEWEST_TO_PROJECT = 12  # With so many coefficients, the parent's Hessian repays its cost.
+_DEAR_HESSIAN = 5e6  # In products. Removals then make do with the parent's.
 
 
 class Fits(NamedTuple):
@@ -68,12 +69,13 @@ def fit_folds(
             _solve(rows, above, own, threads)
         starts = np.where(kept[:, None] < 0, 0.0, own[0].T[kept].mT)
         removals = None
-        can_share = own.size >= _FEWEST_TO_SHARE and rows.affords_hessian(own.size)
-        if can_share and picks.shape[1] < inherited.size:
+        can_project = own.size >= _FEWEST_TO_PROJECT and rows.affords_hessian(own.size)
+        if can_project and picks.shape[1] < inherited.size:
             removals = _Removals.of(rows.hessian(above[0], own[0]), kept, inherited.size)
             starts = removals.project(np.tile(own.ravel(), (len(picks), 1))).reshape(starts.shape)
         solutions = np.ascontiguousarray(starts + shift)
-        losses = _solve(rows, places, solutions, threads, removals)
+        is_dear = own.size > MOST_FOR_NEWTON or len(rows.y) * own.size**2 > _DEAR_HESSIAN
+        losses = _solve(rows, places, solutions, threads, removals if is_dear else None)
         shift = solutions - starts
         yield Fits(fold, places, solutions, losses)
 
@@ -107,7 +109,7 @@ class _Removals:
 
     def __call__(self, some: Ints, vectors: Floats) -> Floats:
         whole = np.zeros((len(some), len(self.inverse)))
-        np.put_along_axis(whole, self.kept[some], vectors, 1)
+        whole[np.arange(len(some))[:, None], self.kept[some]] = vectors
         return self.take(some).project(whole @ self.inverse)
 
 

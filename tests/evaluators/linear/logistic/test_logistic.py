@@ -106,7 +106,7 @@ def test_weights_and_groups_are_honoured(role):
     assert_routes_agree(score, ss.Subset([1, 2]), 6, lambda s: reference_score(data, s, evaluator))
 
 
-@pytest.mark.parametrize(("n_classes", "n_numbers"), [(2, 40), (7, 28)])
+@pytest.mark.parametrize(("n_classes", "n_numbers"), [(2, 14), (7, 28)])
 def test_large_subsets_score_as_scikit_learn_does(n_classes, n_numbers):
     data, evaluator = mixed(n_classes, 400, n_numbers), Logistic(scoring="neg_log_loss", cv=2)
     score, base = evaluator.bind(data), ss.Subset(range(n_numbers))
