@@ -11,7 +11,7 @@ from statesearch import registry
 SONAR = Path(__file__).resolve().parents[3] / "shared" / "data" / "sonar.arff"
 FEATURES = 20
 SEEDS = 10
-SEEDED = ["annealing", "genetic", "random"]
+SEEDED = ["annealing", "genetic", "nsga2", "pso", "random"]
 NO_LIMIT = 2**FEATURES
 
 

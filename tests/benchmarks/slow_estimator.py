@@ -14,12 +14,7 @@ from statesearch.resampling.metrics import make_metric
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 TABLES = {"spambase.arff": None, "dna.tsv.gz": "target", "ames.csv": "SalePrice"}
-SEARCHES = [
-    "sfs",
-    "sfs:shortlist=linear,keep=5",
-    "sfs:shortlist=linear,keep=8,race",
-    "rfe:step=0.1",
-]
+SEARCHES = ["sfs", "sfs:shortlist=ridge,keep=5", "sfs:shortlist=ridge,race", "rfe:step=0.1"]
 MAX_SIZE, TRAINING_ROWS = 10, 1000
 BOOSTER = {
     "n_estimators": 10,

@@ -22,12 +22,12 @@ class AsGiven(Encoding):
     def __init__(self, train: Rows, columns: Sequence[int]) -> None:
         super().__init__(train, columns)
         self._train = train
-        self._model = given_cells(train._replace(positions=train.positions[:1]), columns)
+        self._example = given_cells(train._replace(positions=train.positions[:1]), columns)
 
     def __call__(self, rows: Rows) -> Any:
         if has_table(rows.data):
             cells = given_cells(rows, self.columns)
-            if _form(cells) == _form(self._model):
+            if _form(cells) == _form(self._example):
                 return cells
         return self._rebuilt(rows.values(self.columns))
 
@@ -37,21 +37,21 @@ class AsGiven(Encoding):
             self._numbers(at, column) if self.is_numeric[at] else self._categories(at, column)
             for at, column in enumerate(values.T)
         ]
-        model = self._model
-        if sparse.issparse(model):
-            return type(model)(np.column_stack(columns))
-        if not hasattr(model, "columns"):
+        example = self._example
+        if sparse.issparse(example):
+            return type(example)(np.column_stack(columns))
+        if not hasattr(example, "columns"):
             return np.column_stack(columns)
-        if hasattr(model, "iloc"):
-            return type(model)(dict(zip(model.columns, columns, strict=True)))
+        if hasattr(example, "iloc"):
+            return type(example)(dict(zip(example.columns, columns, strict=True)))
         import narwhals
 
-        frame = narwhals.from_native(model)
+        frame = narwhals.from_native(example)
         named = dict(zip(frame.columns, columns, strict=True))
         return narwhals.from_dict(named, backend=frame.implementation).to_native()
 
     def _numbers(self, at: int, column: Floats) -> NDArray[Any]:
-        kind = _dense(_column(self._model, at)).dtype
+        kind = _dense(_column(self._example, at)).dtype
         with np.errstate(invalid="ignore"):
             cast = column.astype(kind) if kind.kind in "biuf" else column
         return cast if kind.kind == "f" or (cast == column).all() else column

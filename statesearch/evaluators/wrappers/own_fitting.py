@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError
+from statesearch.evaluators.models import own_labels
 from statesearch.evaluators.wrappers import as_given, parameters
 from statesearch.evaluators.wrappers.encoding import Encoding, Frame, OwnIndicators, Rows
 from statesearch.evaluators.wrappers.estimators import Recoded
@@ -27,7 +28,7 @@ class OwnFitter(Fitter):
     """
 
     def __init__(self, wrapper: Any, data: Dataset) -> None:
-        labels = as_given.own_labels(data) if data.classes else np.arange(0)
+        labels = own_labels(data) if data.classes else np.arange(0)
         super().__init__(wrapper.estimator, wrapper.scoring, wrapper.seed, data, labels)
         self._categorical, self._fit_params = wrapper.categorical, wrapper.fit_params or {}
         names, self._feature_names = as_given.column_names(data)
@@ -52,8 +53,8 @@ class OwnFitter(Fitter):
             return 1
         try:
             self._try_each(train, range(needed - 1), caps=[False])
-        except ValueError:
-            return needed
+        except Exception as error:  # The search meets any other failure, and reports it.
+            return needed if isinstance(error, ValueError) else 1
         return 1
 
     def _keywords_for_weights(self) -> list[str]:
