@@ -139,9 +139,13 @@ class Dataset:
     def inner_groups(self) -> NDArray[np.intp] | None:
         """Codes from 0 for the rows that an evaluator leaves out together; None if independent."""
         copies = self.copies if groups.are_common(self.copies, self.y) else None
-        if self.time is not None:
-            return groups.time_blocks(self.time, copies)
-        return groups.join(self.row_groups, copies)
+        together = groups.join(self.row_groups, copies)
+        if self.time is None:
+            return together
+        blocks = groups.time_blocks(self.time, together)
+        # Groups that all start early, as in a panel, would make one block.
+        is_panel = self.row_groups is not None and 2 * np.bincount(blocks).max() > self.n_rows
+        return together if is_panel else blocks
 
     @functools.cached_property
     def outer_groups(self) -> NDArray[np.intp] | None:

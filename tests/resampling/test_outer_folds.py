@@ -81,3 +81,12 @@ def test_no_held_out_row_shares_a_group_with_or_precedes_its_training_rows(group
     for train, test in splits:
         assert not set(groups[train]) & set(groups[test])
         assert data.time[train].max() < data.time[test].min()
+
+
+@pytest.mark.parametrize("groups", [np.arange(120) % 30, np.arange(120) // 5])
+def test_with_time_too_k_nn_never_recognises_a_row_by_its_group(groups):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 3))[groups], (rng.permutation(30) % 2)[groups]
+    data = table(X, y, row_groups=groups, time=np.arange(120.0), copies=None)
+    assert ss.scorer(data, "knn")([0, 1, 2]) < 0.75
+    assert len(set(zip(groups, data.inner_groups, strict=True))) == len(set(groups))
