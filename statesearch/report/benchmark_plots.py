@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _INK, _GRID, _BAR = "#333333", "#e6e9ec", "#d55e00"
 _MARKERS, _DASHES = "os^Dv", ("-", "--", ":", "-.")
+_LONGEST_NAME = 44
 _STEPS = 200
 _MOST_BANDS = 8
 
@@ -39,7 +40,9 @@ def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
         end = 1 - margin if is_left else n_methods + margin
         ax.plot([rank, rank, end], [0, depth, depth], color=_INK, lw=0.8, clip_on=False)
         ax.annotate(
-            f"{literal(name)}  {rank:.2f}" if is_left else f"{rank:.2f}  {literal(name)}",
+            f"{literal(name, _LONGEST_NAME)}  {rank:.2f}"
+            if is_left
+            else f"{rank:.2f}  {literal(name, _LONGEST_NAME)}",
             (end, depth),
             xytext=(-4 if is_left else 4, 0),
             textcoords="offset points",
@@ -67,7 +70,7 @@ def plot_score_and_size(
 ) -> "Axes":
     """Each method's held-out score against its size, on one table or as means over them all."""
     scores, sizes = _matched(found, "score", table), _matched(found, "size", table)
-    ax = make_axes(ax, 8, max(4.2, 0.8 + 0.2 * len(scores)))
+    ax = make_axes(ax, 8 + len(scores) / 8, max(4.2, 0.8 + 0.2 * len(scores)))
     errors = _paired_errors(scores)
     for name in sorted(scores, key=lambda name: -scores[name].mean()):
         size = math.exp(np.log(np.maximum(sizes[name], 1)).mean())
@@ -75,7 +78,14 @@ def plot_score_and_size(
         score, error = scores[name].mean(), errors[name]
         ax.plot([size] * 2, [score - error, score + error], color=style["color"], lw=1, alpha=0.5)
         ax.plot(
-            size, score, ls="", markersize=7, mec="white", label=literal(name), zorder=3, **style
+            size,
+            score,
+            ls="",
+            markersize=7,
+            mec="white",
+            label=literal(name, _LONGEST_NAME),
+            zorder=3,
+            **style,
         )
     ax.set_xscale("log")
     low, high = ax.get_xlim()
@@ -83,6 +93,7 @@ def plot_score_and_size(
     ticks = [it for power in range(7) for step in steps if low <= (it := step * 10**power) <= high]
     ax.set_xticks(ticks if len(ticks) > 1 else [math.floor(low) or 1, math.ceil(high)])
     ax.set_xlabel("features (geometric mean)")
+    _title(ax, found, table, scores)
     return _finish(ax, "held-out score \N{PLUS-MINUS SIGN} paired standard error")
 
 
@@ -105,17 +116,18 @@ def plot_mean_progress(
     by_method = _by_unit(curves)
     # A table's level is the same for every method, so it is no part of the band.
     level = np.mean([each[:, -1:] for each in by_method.values()], axis=0)
-    ax = make_axes(ax, 8, max(4.2, 0.8 + 0.2 * len(by_method)))
+    ax = make_axes(ax, 8 + len(by_method) / 8, max(4.2, 0.8 + 0.2 * len(by_method)))
     for name in sorted(by_method, key=lambda name: -by_method[name][:, -1].mean()):
         mean, error = by_method[name].mean(axis=0), _error(by_method[name] - level)
         style = _style(found, name, "ls", _DASHES)
-        ax.plot(counts, mean, label=literal(name), **style)
+        ax.plot(counts, mean, label=literal(name, _LONGEST_NAME), **style)
         alpha = 0.15 if len(by_method) <= _MOST_BANDS else 0.04
         ax.fill_between(counts, mean - error, mean + error, color=style["color"], alpha=alpha, lw=0)
         end = np.median([it.n_evaluations for at, it in runs.items() if at.method == name])
         ax.plot(end, np.interp(end, counts, mean), "o", color=style["color"], markersize=4)
     ax.set(xscale="log", xlabel="subsets scored")
     show_the_ends(ax, [each[:, -1].mean() for each in by_method.values()])
+    _title(ax, found, table, by_method)
     return _finish(ax, "best own score so far \N{PLUS-MINUS SIGN} paired standard error")
 
 
@@ -160,6 +172,17 @@ def _style(found: Benchmark, name: str, aspect: str, variants: Iterable[str]) ->
     turn, colour = divmod(found.methods.index(name), 10)
     listed = list(variants)
     return {"color": f"C{colour}", aspect: listed[turn % len(listed)]}
+
+
+def _title(ax: "Axes", found: Benchmark, table: str | None, values: dict[str, Floats]) -> None:
+    n_units = len(next(iter(values.values())))
+    if table is not None or len(found.tables) == 1:
+        title = f"{literal(table or found.tables[0])}: means over {count_of(n_units, 'fold')}"
+    elif n_units < len(found.tables):
+        title = "means over the tables on which every method ran"
+    else:
+        title = f"means over {n_units:,} tables"
+    ax.set_title(title, fontsize=10)
 
 
 def _finish(ax: "Axes", y_label: str) -> "Axes":

@@ -186,11 +186,13 @@ class Benchmark:
         return values
 
     def __repr__(self) -> str:
-        by_method = {figure: self.means(figure).T for figure in FIGURES}
+        # A method that failed somewhere has no mean: that over its other tables would mislead.
+        is_scored = ~np.isnan(self.means()).all(axis=1)
+        by_method = {figure: self.means(figure)[is_scored].T for figure in FIGURES}
         rows = []
         for name, rank in self.ranks().items():
             at = self.methods.index(name)
-            cells = (_spell(_mean_of(by_method[it][at]), form) for it, form in FIGURES.items())
+            cells = (_spell(by_method[it][at].mean(), form) for it, form in FIGURES.items())
             rows.append([name, f"{rank:.2f}", *cells])
         headings = ["method", ">rank", ">held-out", ">own score", ">size", ">subsets", ">seconds"]
         judges = list(dict.fromkeys(it.judge for it in self.runs.values() if it.judge))

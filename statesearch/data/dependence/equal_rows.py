@@ -39,7 +39,11 @@ def are_copies(equal: Ints, X: Floats, numeric: Mask, y: NDArray[Any]) -> bool:
     if 10 * groups.count_repeats(equal) <= len(X) and _has_fine_column(X, numeric):
         return True
     rows = _sample(len(X))
-    return _exceed_chance(_hash_parts(X[rows], _parts(X)), y[rows])
+    hashes = _hash_parts(X[rows], _parts(X))
+    varying = np.flatnonzero((hashes != hashes[:, :1]).any(axis=1))
+    if len(varying) == 1 and len(hashes) == X.shape[1]:
+        return bool(numeric[varying[0]]) and _stand_out(equal, X[:, varying[0]], y)
+    return _exceed_chance(hashes, y[rows])
 
 
 def find_equal_but_one(X: Floats, y: NDArray[Any]) -> Ints | None:
@@ -108,6 +112,16 @@ def _exceed_chance(hashes: Hashes, y: NDArray[Any]) -> bool:
     )
     margin = 0.2 * groups.mean_difference(y)
     return bool(among_apart / one_apart > 2 * among_equal / equal + margin)
+
+
+def _stand_out(equal: Ints, column: Floats, y: NDArray[Any]) -> bool:
+    """With one column, only the target can tell: equal values share it, and adjacent ones don't."""
+    ordered = y[np.unique(column, return_index=True)[1]]
+    if len(ordered) <= MOST_COARSE_VALUES or groups.disagreement(equal, y) > 1e-9:
+        return False
+    return bool(
+        2 * groups.differences(ordered[1:], ordered[:-1]).mean() > groups.mean_difference(y)
+    )
 
 
 def _pairs_apart(parts: Hashes, whole: Hashes, equal: int) -> tuple[Ints, Floats]:
