@@ -3,6 +3,8 @@
 There is one way: read the cells, find the layout, infer the schema, encode.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -27,7 +29,8 @@ from statesearch.errors import DataError, FileError, OptionError, OptionTypeErro
 __all__ = ["load", "load_like"]
 
 Columns = str | int | Iterable[str | int]
-Keys = dict[str, list[str | int]]
+Roles = dict[Role, Any]
+Chooser = Callable[[Table], Choices]
 
 
 def load(
@@ -107,7 +110,7 @@ def load(
     lists = {"numeric": numeric, "categorical": categorical, "include": include, "ignore": ignore}
     columns = {option: _as_list(option, given) for option, given in lists.items()}
     source, target = split_pair(source, target)
-    roles: dict[Role, Any] = {
+    roles: Roles = {
         "row_groups": row_groups,
         "time": time,
         "weights": weights,
@@ -115,38 +118,36 @@ def load(
     }
     source = load_example(source) if is_example(source) else source
     spare: list[SpareColumn] = []
+    independent = independent or (isinstance(source, Dataset) and source.independent)
+    choose = functools.partial(_choices, columns, task, independent)
     try:
         if not isinstance(source, Dataset):
-            data, spare = _load_table(source, options, roles, columns, task, independent)
+            keys = [*roles.values(), *itertools.chain(*columns.values())]
+            data, spare = _load_table(source, options, roles, choose, keys)
         elif task or any(columns.values()) or any(each is not None for each in roles.values()):
-            data = _load_again(source, options, roles, columns, task)
-        elif independent:
-            data = source
-        else:
+            _refuse_left_out(
+                source, [target, *columns["include"], *columns["numeric"], *columns["categorical"]]
+            )
+            data = _load_again(source, options, roles, choose)
+        elif independent == source.independent:
             return source
+        else:
+            data = source
     except MemoryError as error:  # A limit on the process can lie below the free memory.
         raise DataError("the table does not fit in memory; use a sample of its rows") from error
-    if independent or (isinstance(source, Dataset) and source.independent):
-        return as_independent(data)
-    return infer_dependence(data, spare)
+    return as_independent(data) if independent else infer_dependence(data, spare)
 
 
 def _load_table(
-    source: Any,
-    options: ReadOptions,
-    roles: dict[Role, Any],
-    columns: Keys,
-    task: Task | None,
-    independent: bool,
+    source: Any, options: ReadOptions, roles: Roles, choose: Chooser, keys: list[Any]
 ) -> tuple[Dataset, list[SpareColumn]]:
-    keys = [*roles.values(), *(key for given in columns.values() for key in given)]
     mentioned = {key for key in keys if isinstance(key, str)}
     table = read_table(source, options, mentioned)
-    choices = _choices(table, columns, task)
+    choices = choose(table)
     typed = TypedTable(with_roles(table, roles), options)
     schema = Schema.infer(typed, choices)
     labelled = typed.where_present(schema.target.name)
-    spare = [] if independent else spare_columns(labelled, schema.left_out)
+    spare = [] if choices.independent else spare_columns(labelled, schema.left_out)
     data = schema.encode(typed)
     if table.abridged:
         read_cells = _reading_again(table, options, roles, mentioned)
@@ -155,7 +156,7 @@ def _load_table(
 
 
 def _reading_again(
-    table: Table, options: ReadOptions, roles: dict[Role, Any], mentioned: set[str]
+    table: Table, options: ReadOptions, roles: Roles, mentioned: set[str]
 ) -> Callable[[], Table]:
     """The text of a large file is not held, but read when it is needed."""
     name, source = table.name, table.source
@@ -169,18 +170,19 @@ def _reading_again(
     return read_cells
 
 
-def _load_again(
-    data: Dataset, options: ReadOptions, roles: dict[Role, Any], columns: Keys, task: Task | None
-) -> Dataset:
+def _refuse_left_out(data: Dataset, keys: list[Any]) -> None:
+    for column in data.left_out:
+        if column.name in (key for key in keys if isinstance(key, str)):
+            raise OptionError(
+                f"{quoted(column.name)} was left out of this data set; say so when first loading it"
+            )
+
+
+def _load_again(data: Dataset, options: ReadOptions, roles: Roles, choose: Chooser) -> Dataset:
     """Give a data set's columns other roles or kinds. What is left unsaid stays as it is."""
     gone = {column.name for column in data.left_out}
-    for key in (roles["target"], *columns["include"], *columns["numeric"], *columns["categorical"]):
-        if isinstance(key, str) and key in gone:
-            raise OptionError(
-                f"{quoted(key)} was left out of this data set; say so when first loading it"
-            )
     table = read_dataset(data)
-    choices = _choices(table, columns, task)
+    choices = choose(table)
     for role, key in roles.items():
         if isinstance(key, str) and key in gone and (first := data.origin.table):
             cells, rows = first.cells(key), data.origin.rows
@@ -211,8 +213,11 @@ def _load_again(
     return attrs.evolve(new, metric=data.metric, origin=data.origin, given=given)
 
 
-def _choices(table: Table, columns: Keys, task: Task | None) -> Choices:
-    return Choices(task=task, **{name: find_columns(table, keys) for name, keys in columns.items()})
+def _choices(
+    columns: dict[str, list[Any]], task: Task | None, independent: bool, table: Table
+) -> Choices:
+    found = {name: find_columns(table, keys) for name, keys in columns.items()}
+    return Choices(task=task, independent=independent, **found)
 
 
 def _as_list(option: str, given: Any) -> list[Any]:

@@ -21,6 +21,7 @@ class Choices:
     """The user's choices of kinds and features, by the columns' names. `load` explains each."""
 
     task: Task | None = None
+    independent: bool = False
     numeric: frozenset[str] = frozenset()
     categorical: frozenset[str] = frozenset()
     include: frozenset[str] = frozenset()

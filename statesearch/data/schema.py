@@ -39,6 +39,7 @@ class Schema:
         role_columns: The columns that group, order or weight the rows, by `load`'s keyword.
         left_out: The columns that are no features.
         options: The settings to read a table with.
+        independent: Whether no rows are to be taken for copies of others.
 
     Examples:
         >>> schema = Schema.infer({"size": [1.5, 2.5], "class": ["small", "large"]})
@@ -51,6 +52,7 @@ class Schema:
     role_columns: Mapping[Role, Feature] = attrs.field(factory=dict)
     left_out: tuple[LeftOut, ...] = ()
     options: ReadOptions = attrs.field(factory=ReadOptions)
+    independent: bool = False
 
     @classmethod
     def of(cls, data: Dataset) -> "Schema":
@@ -61,6 +63,7 @@ class Schema:
             role_columns=data.role_columns,
             left_out=data.left_out,
             options=data.origin.options,
+            independent=data.independent,
         )
 
     @classmethod
@@ -100,6 +103,7 @@ class Schema:
             role_columns={r: row_roles.infer(typed, each, r) for r, each in roles.items()},
             left_out=left_out,
             options=typed.options,
+            independent=choices.independent,
         )
 
     def encode(
@@ -147,6 +151,7 @@ class Schema:
             left_out=self.left_out,
             notices=tuple(dict.fromkeys([*table.notices, *whole.notices])),
             given=given,
+            independent=self.independent or not labelled,
             origin=Origin(
                 source=table.source,
                 options=self.options,

@@ -108,3 +108,21 @@ def test_integers_that_may_be_day_numbers_are_kept_with_a_notice():
     days = 45_000 + SCATTERED % 40
     assert "may be a spreadsheet's dates" in read("picked", days).notices[0]
     assert read("picked", days, numeric="picked").notices == read("pay", SCATTERED).notices == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("heat", np.arange(N) + 20),
+        ("heat", SHUFFLED + 20),
+        ("Jahr", 2020 - np.arange(N)),
+        ("dose (mg)", np.arange(N)),
+    ],
+)
+def test_a_measurement_in_steps_of_one_is_kept(name, values):
+    assert read(name, values).feature_names == (name, "noise")
+
+
+@pytest.mark.parametrize(("name", "first"), [("Zeile", 1), ("Kundennummer", 1001), ("No.", 77)])
+def test_a_count_from_one_or_under_a_counters_name_numbers_the_rows(name, first):
+    assert read(name, np.arange(N) + first).left_out[0].kind == "row numbers"

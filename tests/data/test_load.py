@@ -1,11 +1,14 @@
 import json
 import pickle
+import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from statesearch import DataError, OptionError, load
-from statesearch.data.description import describe
+from statesearch import DataError, NoTargetError, OptionError, load
+from statesearch.data.description import describe, describe_source
+from statesearch.data.load import load_like
 from tests.data.tables import assert_same
 
 RNG = np.random.default_rng(0)
@@ -194,3 +197,52 @@ def test_constant_and_empty_columns_are_flagged():
     found = describe(load([[1, np.nan, 1], [1, np.nan, 2]], [0.5, 1.5], task="regression"))
     assert [feature["constant"] for feature in found["features"]] == [True, True, False]
     assert json.loads(json.dumps(found, allow_nan=False))["classes"] is None
+
+
+def test_a_table_with_a_header_and_no_usual_name_needs_its_target(save):
+    text = "id,sick,age,pay\n" + "".join(f"{i},{i % 2},{i % 9 + 30},{i * 1.7}\n" for i in range(30))
+    for source in save(text), pd.read_csv(save(text)):
+        with pytest.raises(NoTargetError, match=r'--target\)\. Likely: "sick", "pay"$'):
+            load(source)
+    found = describe_source(save(text))
+    assert (found["target"], found["likely_targets"]) == (None, ["sick", "pay"])
+    assert [feature["name"] for feature in found["features"]] == ["sick", "age", "pay"]
+
+
+def test_weights_are_no_feature_and_are_read_from_a_test_table_too():
+    table = {"x": [0.5, 1.5, 2.5], "w": [2, 0, 1.5], "y": [0, 1, 0]}
+    data = load(table, weights="w")
+    assert (data.feature_names, data.weights.tolist()) == (("x",), [2, 0, 1.5])
+    assert load_like(data, table | {"w": [1, 2, 3]}).weights.tolist() == [1, 2, 3]
+    assert load(load(table), weights="w").fingerprint == data.fingerprint
+    assert load(data, row_groups=[0, 1, 1]).weights.tolist() == [2, 0, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([1, -1], "row 1.*negative"),
+        ([0, 0], "all zero"),
+        ([1, None], "no weight"),
+        ([1, np.inf], "infinite"),
+    ],
+)
+def test_weights_that_cannot_count_are_refused(weights, message):
+    with pytest.raises(DataError, match=message):
+        with_target([0, 1], weights=weights)
+
+
+def test_groups_and_time_go_together(orchard):
+    data = load(orchard, row_groups="région", time="planted")
+    again = load_like(data, orchard)
+    assert len(set(data.row_groups)) == 3
+    assert (again.row_groups == data.row_groups).all()
+    assert (again.time == data.time).all()
+
+
+def test_every_notice_has_a_kind_and_a_hint_is_quoted_for_the_shell(save):
+    rows = (f"2024-01-{i + 1:02},{i / 7},{'aAb'[i % 3]}\n" for i in range(12))
+    data = load(save("A title\nthe $(day)'s,x,class\n" + "".join(rows) + "2024-02-01,1,\n"))
+    assert [notice.kind for notice in data.notices] == ["skipped", "spellings", "unlabelled rows"]
+    flag = data.left_out[0].reason.partition("(--")[2].removesuffix(")")
+    assert shlex.split(flag) == ["time", "the $(day)'s"]

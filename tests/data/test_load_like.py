@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from statesearch import DataError, load
@@ -94,3 +95,22 @@ def test_a_test_table_that_settles_day_and_month_itself_is_believed(save):
     data = load(save("day,a,class\n25/04/2024,1,x\n26/04/2024,2,y\n"), time="day")
     test = load_like(data, save("day,a,class\n05/01/2024,1,x\n05/13/2024,1,x\n", "test.csv"))
     assert (test.time - data.time[1]).tolist() == [5 * 86_400, 17 * 86_400]
+
+
+@pytest.mark.parametrize("kind", ["dictionary", "frame", "file", "those columns", "all columns"])
+def test_rows_to_predict_need_only_some_columns_and_no_target(kind, train, save):
+    columns = {"city": ["Oslo", "Bern"], "größe": [0.5, 2.0]}
+    source = {
+        "dictionary": columns,
+        "frame": pd.DataFrame(columns),
+        "file": save("city,größe\nOslo,0.5\nBern,2\n"),
+        "those columns": [[0.5, "Oslo"], [2, "Bern"]],
+        "all columns": [[0.5, 7, "Oslo"], [2, 7, "Bern"]],
+    }[kind]
+    new = load_like(train, source, features=[0, 2], labelled=False)
+    np.testing.assert_array_equal(new.X, [[0.5, np.nan, 2], [2, np.nan, 3]])
+
+
+def test_a_file_without_a_header_is_matched_past_its_identifier(save):
+    path = save("".join(f"s{i},{i / 7},{'ab'[i % 2]}\n" for i in range(20)))
+    assert_same(load_like(load(path), path), load(path))

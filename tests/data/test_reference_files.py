@@ -1,15 +1,12 @@
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from statesearch import load
+from statesearch import NoTargetError, load
 
-SAVED_AS = [
-    "aligned.dat", "clean.csv", "empty-rows.csv", "excel-unicode.txt", "id-column.csv",
-    "label-spellings.csv", "no-header.csv", "pandas-index.csv", "semicolon-decimal-comma.csv",
-    "thousands-marks.csv", "title-above-header.csv", "trailing-separator.csv",
-]  # fmt: skip
+SAVED = Path(__file__).parent / "samples" / "saved"
 # Rows, numeric features, categorical features, classes
 PUBLISHED = {
     "arcene.csv.gz": (200, 10_000, 0, 2),
@@ -37,10 +34,10 @@ PUBLISHED = {
 }
 
 
-@pytest.mark.parametrize("name", SAVED_AS)
-def test_one_table_saved_in_twelve_ways_reads_the_same(name, shared):
-    _, *rows = csv.reader(shared("tables/clean.csv").read_text("utf-8").splitlines())
-    data = load(shared(f"tables/{name}"))
+@pytest.mark.parametrize("name", sorted(path.name for path in SAVED.iterdir()))
+def test_one_table_saved_in_twelve_ways_reads_the_same(name):
+    _, *rows = csv.reader((SAVED / "clean.csv").read_text("utf-8").splitlines())
+    data = load(SAVED / name)
     np.testing.assert_array_equal(data.X, [list(map(float, row[:4])) for row in rows])
     assert [data.classes[code] for code in data.y] == [row[4] for row in rows]
     if name != "no-header.csv":
@@ -58,3 +55,18 @@ def test_musks_molecule_is_proposed_as_the_groups_and_works_as_such(shared):
     path = shared("data/musk-clean1.data")
     assert "--row-groups x0" in load(path).left_out[0].reason
     assert len(set(load(path, row_groups="x0").row_groups)) == 92
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("hmeq.csv", "BAD"),
+        ("wdbc.csv", "diagnosis"),
+        ("peach.csv", "Brix"),
+        ("ames.csv", "SalePrice"),
+    ],
+)
+def test_the_target_of_a_well_known_file_is_among_the_likely_ones(name, target, shared):
+    with pytest.raises(NoTargetError) as caught:
+        load(shared(f"data/{name}"))
+    assert target in caught.value.likely[:3]

@@ -134,3 +134,14 @@ def test_types_survive_in_parquet_and_workbooks(tmp_path):
 def test_a_gap_does_not_turn_numbered_classes_into_text(save, tmp_path):
     write_selection(load(save("a,class\n1,0\n2,1\n3,NA\n")), [0], tmp_path / "out.parquet")
     assert parquet.read_table(tmp_path / "out.parquet")["class"].to_pylist() == [0, 1, None]
+
+
+@pytest.mark.parametrize("extension", ["csv", "tsv"])
+def test_no_text_runs_as_a_formula_and_all_reads_back_equal(extension, tmp_path):
+    labels = ["=1+1", "@SUM(1)", "-2+3", "+cmd|x", "'=1", "+", "-", "plain"]
+    data = load({"=name": labels * 2, "x": np.arange(-16, 0) / 4, "class": ["=a", "b"] * 8})
+    write_selection(data, [0, 1], path := tmp_path / f"out.{extension}")
+    rows = list(csv.reader(path.read_text().splitlines(), delimiter=",\t"[extension == "tsv"]))
+    written = ["'=name", "'=1+1", "'@SUM(1)", "'-2+3", "'+cmd|x", "''=1", "+", "-", "plain"]
+    assert ([row[0] for row in rows[:9]], rows[2][1]) == (written, "-3.75")
+    assert_same(load(path), data)

@@ -139,13 +139,15 @@ def _fields(text: str) -> Values:
 
 
 def _row(line: str, width: int, name: str, number: int) -> Values:
-    values = _words(line) if _SPECIAL.search(line) else line.split(",")
-    if len(values) != width and len(values := _fields(line)) != width:
-        raise DataError(
-            f"{name}, line {number}: the row has {count_of(len(values), 'value')}, but the header "
-            f"declares {count_of(width, 'attribute')}; check its quotes and commas"
-        )
-    return values
+    fields = _fields(line) if _SPECIAL.search(line) else line.split(",")
+    if len(fields) == width or (len(fields) == width + 1 and line.endswith(",")):
+        return fields[:width]
+    if len(words := _words(line)) == width:
+        return words
+    raise DataError(
+        f"{name}, line {number}: the row has {count_of(len(fields), 'value')}, but the header "
+        f"declares {count_of(width, 'attribute')}; check its quotes and commas"
+    )
 
 
 def _sparse_row(line: str, width: int, name: str, number: int) -> list[tuple[int, str | None]]:

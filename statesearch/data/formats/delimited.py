@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 from statesearch.csv_writer import FORMULA_START
 from statesearch.data import limits
-from statesearch.data.cells.missing import AMONG_LABELS
 from statesearch.data.cells.numbers import resembles_number
 from statesearch.data.formats.dialect import Dialect, QuoteError, detect_dialect
 from statesearch.data.formats.text import first_lines
@@ -26,7 +25,7 @@ from statesearch.data.layout.header import filled, find_layout, is_comment
 from statesearch.data.layout.trimming import trim
 from statesearch.data.messages import quoted, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import Cells, Source, Table, is_text
+from statesearch.data.table import Cells, Source, Table, as_arrow, is_text
 from statesearch.errors import DataError
 from statesearch.notices import Notice
 from statesearch.text import count_of
@@ -34,7 +33,10 @@ from statesearch.text import count_of
 _HEAD_LINES = 1000
 # From this size on, numbers are parsed with the file: their text would take twice their room.
 _MANY_CELLS = 1_000_000
-_TYPED_ROWS = 50
+_TYPED_CELLS = 20_000
+# Only the commonest marks for a missing number: Arrow builds a table of them for each column.
+_GAPS = ["", "?", "NA", "N/A", "null", "NULL"]
+_BLOCKS_IN_A_PART = 16
 _BLOCK = 1 << 18
 _BATCH_CELLS = 1_000_000
 # R quotes a row's number, as it is a name, and no other number.
@@ -63,7 +65,9 @@ def read_delimited(
     columns, decimal = None, None
     if n_lines * layout.width >= _MANY_CELLS and not options.verbatim:
         body = [record for record in records[layout.start :] if len(record) == layout.width]
-        types, decimal = _number_types(body[:_TYPED_ROWS], dialect, options.decimal)
+        types, decimal = _number_types(
+            body[: 3 + _TYPED_CELLS // layout.width], dialect, options.decimal
+        )
         types = {i: kind for i, kind in types.items() if names[i] not in mentioned}
         if types:
             columns = _parse_regular(text, offset, n_lines, dialect, layout.width, types, decimal)
@@ -119,18 +123,19 @@ def _number_types(
     rows: Sequence[Sequence[str]], dialect: Dialect, decimal: str | None
 ) -> tuple[dict[int, Any], str | None]:
     """The columns whose first cells are plain numbers, and the decimal mark if they settle it."""
-    texts = ["\n".join(cells) + "\n" for cells in zip(*rows, strict=True)]
+    texts = [
+        "".join(f"{cell}\n" for cell in cells if cell not in _GAPS)
+        for cells in zip(*rows, strict=True)
+    ]
+    whole = r"-?(?:0|[1-9]\d{0,14})"  # Not 007, nor more digits than a float holds
     for mark in decimal or ".,".replace(dialect.delimiter, ""):
-        number = re.compile(
-            rf"(?:(?:-?(?:0|[1-9]\d{{0,14}})(?:[{mark}]\d+)?(?:e[-+]?\d+)?|NA)?\n)*+"
-        )
+        number = re.compile(rf"(?:{whole}(?:[{mark}]\d+)?(?:e[-+]?\d+)?\n)*+")
         plain = [position for position, text in enumerate(texts) if number.fullmatch(text)]
-        # Unlike a mark that may group thousands
-        settles = re.compile(rf"[{mark}](?!\d{{3}}\n)|(?<!\d)0[{mark}]")
-        if decimal or any(settles.search(texts[position]) for position in plain):
+        cannot_group = re.compile(rf"[{mark}](?!\d{{3}}\n)|(?<!\d)0[{mark}]")
+        if decimal or any(cannot_group.search(texts[position]) for position in plain):
             return dict.fromkeys(plain, pa.float64()), mark
-    whole = re.compile(r"(?:(?:0|-?[1-9]\d*|NA)?\n)*+")
-    return {i: pa.int64() for i, text in enumerate(texts) if whole.fullmatch(text)}, None
+    number = re.compile(rf"(?:{whole}\n)*+")
+    return {i: pa.int64() for i, text in enumerate(texts) if number.fullmatch(text)}, None
 
 
 def _without_quotes_if_comment(line: str) -> str:
@@ -166,30 +171,42 @@ def _parse_regular(
         return None
     if b"#" in text and re.search(rb"[\r\n]#+ ", text):
         return None
-    names = [str(position) for position in range(width)]
-    try:
-        parsed = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text)[offset:]),
-            # Each block adds a chunk to every column, so wide tables need large blocks.
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                block_size=min(max(1 << 20, 1000 * len(text) // n_lines), 1 << 29),
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types={str(i): types.get(i, pa.string()) for i in range(width)},
-                null_values=list(AMONG_LABELS),
-                decimal_point=decimal or ".",
-                check_utf8=False,
-            ),
-            # The default pool touches more memory than it is asked for, and keeps it.
-            memory_pool=pa.system_memory_pool(),
-        )
-    except pa.ArrowInvalid:
+    # Each block adds a chunk to every column, so wide tables need large blocks.
+    block = min(max(1 << 20, 1000 * len(text) // n_lines), 1 << 29)
+    options = (
+        pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), block_size=block),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types={str(i): types.get(i, pa.string()) for i in range(width)},
+            null_values=_GAPS,
+            decimal_point=decimal or ".",
+            check_utf8=False,
+        ),
+    )
+    numbers = dict(zip(types, np.empty((len(types), n_lines)), strict=True))
+    texts: dict[int, list[Cells]] = {i: [] for i in range(width) if i not in types}
+    row = 0
+    # A part at a time, since the memory that Arrow has used does not go back to the system.
+    while offset < len(text):
+        end = text.find(b"\n", offset + _BLOCKS_IN_A_PART * block) + 1 or len(text)
+        part = pa.BufferReader(pa.py_buffer(text)[offset:end])
+        try:
+            # The default pool touches more memory than it is asked for.
+            parsed = pyarrow.csv.read_csv(part, *options, memory_pool=pa.system_memory_pool())
+        except pa.ArrowInvalid:
+            return None
+        for position, values in numbers.items():
+            values[row : row + len(parsed)] = parsed.column(position).to_numpy()
+        for position, chunks in texts.items():
+            chunks += parsed.column(position).chunks
+        offset, row = end, row + len(parsed)
+    if row != n_lines:
         return None
-    return list(parsed.columns) if parsed.num_rows == n_lines else None
+    return [
+        as_arrow(numbers[i]) if i in numbers else pa.chunked_array(texts[i]) for i in range(width)
+    ]
 
 
 def _careful_rows(

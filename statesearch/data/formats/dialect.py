@@ -8,8 +8,10 @@ import attrs
 
 from statesearch.data import limits
 
-_DELIMITERS = ",;\t| "
-_SAMPLE_CHARACTERS = 6000
+_DELIMITERS = ";\t|, "
+_MOST_CHARACTERS = 6000
+_MOST_CELLS = 1000
+_MOST_LINES = 100
 
 
 @attrs.frozen
@@ -42,13 +44,9 @@ class Dialect:
         except csv.Error as error:
             raise QuoteError(before) from error
 
-    def count_fitting(self, lines: Sequence[str]) -> int:
-        """How many records have the commonest number of cells; 0 if that is one cell."""
-        widths: list[int] = []
-        try:
-            widths.extend(len(record) for _, record in self.records(lines, strict=False))
-        except QuoteError:
-            return 0
+    def count_regular(self, lines: Sequence[str]) -> int:
+        """How many records have the commonest number of cells, if that is more than one."""
+        widths = [len(record) for _, record in self.records(lines, strict=False)]
         return max((widths.count(width) for width in set(widths) - {0, 1}), default=0)
 
 
@@ -60,19 +58,28 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     """The dialect of a file's first lines."""
     import clevercsv
 
-    lines = [line for line in lines if line.strip()]
-    lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines or [""]
-    lines = lines[: max(3, _SAMPLE_CHARACTERS // max(len(lines[-1]), 1))]
+    lines = _sample(lines)
     # Spaces that pad the cells are not what separates them.
-    sample = "\n".join(re.sub(r" *([,;|\t ]) *", r"\1", line.strip(" \r\n")) for line in lines)
-    found = clevercsv.Detector().detect(sample, delimiters=list(delimiter or _DELIMITERS))
-    delimiter = delimiter or (found and found.delimiter) or ","
+    text = "\n".join(re.sub(r" *([,;|\t ]) *", r"\1", line.strip(" \r\n")) for line in lines)
+    found = clevercsv.Detector().detect(text, delimiters=list(delimiter or _DELIMITERS))
+    mark, quote, escape = (
+        (found.delimiter, found.quotechar, found.escapechar) if found else ("", "", "")
+    )
     dialect = Dialect(
-        delimiter,
-        "'" if found and found.quotechar == "'" else '"',
-        "\\" if found and found.escapechar == "\\" else None,
+        delimiter or mark or ",", "'" if quote == "'" else '"', "\\" if escape == "\\" else None
     )
     aligned = attrs.evolve(dialect, delimiter=" ", aligned=True)
-    if delimiter.isspace() and aligned.count_fitting(lines) > dialect.count_fitting(lines):
+    if dialect.delimiter.isspace() and aligned.count_regular(lines) > dialect.count_regular(lines):
         return aligned
     return dialect
+
+
+def _sample(lines: Sequence[str]) -> list[str]:
+    """The top left corner of the table, without comments."""
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines or [" "]
+    mark = max(_DELIMITERS, key=lines[-1].count)
+    corner = [
+        mark.join(line.split(mark, _MOST_CELLS)[:_MOST_CELLS]) for line in lines[:_MOST_LINES]
+    ]
+    return corner[: max(5, _MOST_CHARACTERS // len(corner[-1] or " "))]

@@ -73,8 +73,8 @@ def _load_npy(raw: bytes, name: str) -> Any:
 
 def is_libsvm(head: Sequence[str]) -> bool:
     rows = [row for line in head[:20] if (row := line.partition("#")[0].strip())]
-    fitting = [row for row in rows if _LIBSVM_ROW.fullmatch(row)]
-    return 2 * len(fitting) > len(rows) and any(":" in row for row in fitting)
+    fitting = (row for row in rows if _LIBSVM_ROW.fullmatch(row))
+    return any(":" in row for row in rows) and 2 * len(list(fitting)) > len(rows)
 
 
 def read_libsvm(text: bytes, name: str) -> Table:

@@ -3,6 +3,7 @@ import csv
 import gzip
 import io
 import lzma
+import os
 import zipfile
 
 import numpy as np
@@ -10,7 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from statesearch import DataError, load
+from statesearch import DataError, FileError, load
+from statesearch.data.formats import delimited
+from statesearch.data.writing import write_selection
 from tests.data.tables import NAMES, as_text, assert_is_the_table
 
 CLEAN = as_text()
@@ -293,3 +296,37 @@ def test_a_random_table_in_a_random_dialect_reads_back_equal(
 def test_write_table_may_have_any_row_names_and_any_first_column(save):
     data = load(save('"uric_acid" "class"\n"7" 5.5 "a"\n"2" 6.5 "b"\n"4" 4.5 "a"\n'))
     assert (data.feature_names, data.X[:, 0].tolist()) == (("uric_acid",), [5.5, 6.5, 4.5])
+
+
+@pytest.fixture
+def parsing_directly(monkeypatch):
+    """Takes every file for a large one."""
+    monkeypatch.setattr(delimited, "_MANY_CELLS", 0)
+    monkeypatch.setattr(delimited, "_TYPED_CELLS", 0)
+
+
+@pytest.mark.usefixtures("parsing_directly")
+@pytest.mark.parametrize("form", SAVED)
+def test_a_large_file_reads_as_a_small_one_does(form, save):
+    assert_is_the_table(load(save(SAVED[form])))
+
+
+@pytest.mark.usefixtures("parsing_directly")
+def test_a_large_file_is_read_again_for_its_text_unless_it_has_changed(save, tmp_path):
+    text = "a,class\n0.50,x\n1.250,y\nNA,x\n"
+    data = load(save(text))
+    write_selection(data, [0], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == text
+    os.utime(save(text + "2,y\n"), (0, 0))
+    with pytest.raises(FileError, match="has changed"):
+        write_selection(data, [0], tmp_path / "out.csv")
+
+
+def test_a_file_of_several_parts_keeps_its_rows_in_order(save, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCKS_IN_A_PART", 1)
+    monkeypatch.setattr(delimited, "_MANY_CELLS", 0)
+    values = np.arange(150_000) / 8
+    text = "a,class\n" + "".join(f"{value},c{i % 3}\n" for i, value in enumerate(values))
+    data = load(save(text), independent=True)
+    assert (data.X[:, 0] == values).all()
+    assert (data.y == np.arange(150_000) % 3).all()

@@ -12,6 +12,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,6 +23,7 @@ from sklearn.datasets import dump_svmlight_file
 from statesearch import DataError, FileError, OptionError, StateSearchError, load
 from statesearch.data import limits
 from statesearch.data.formats import files
+from statesearch.data.load import load_like
 from tests.data.tables import NAMES, ROWS, as_text, assert_is_the_table
 
 TYPED = [[float(a), float(b) if b else None, c, d] for a, b, c, d in ROWS]
@@ -56,6 +58,12 @@ def as_arff(rows):
     return arff.dumps({"relation": "r", "attributes": ATTRIBUTES, "data": rows}).encode()
 
 
+def as_stream(file):
+    table = pa.Table.from_pandas(FRAME)
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table, max_chunksize=4)
+
+
 TABLES = {
     "excel": workbook(data=[NAMES, *TYPED]),
     "excel with text cells": workbook(data=[NAMES, *ROWS]),
@@ -64,6 +72,7 @@ TABLES = {
     "parquet": written(FRAME.to_parquet),
     "parquet with an index": written(FRAME.set_axis([5, 3, 9, 1, 0, 2]).to_parquet),
     "feather": written(FRAME.to_feather),
+    "arrow stream": written(as_stream),
     "arff": as_arff(TYPED),
     "sparse arff": as_arff(
         [{i: v for i, v in enumerate(r) if v not in ("Oslo", "yes")} for r in TYPED]
@@ -77,6 +86,7 @@ MATRICES = {
     "npz by position": written(lambda file: np.savez(file, MATRIX, Y)),
     "sparse npz": written(lambda f: sparse.save_npz(f, sparse.csr_array(np.c_[MATRIX, Y]))),
     "mat": written(lambda file: savemat(file, {"X": MATRIX, "Y": Y[:, None]})),
+    "version 4 mat": written(lambda file: savemat(file, {"X": MATRIX, "Y": Y}, format="4")),
     "sparse mat": written(lambda file: savemat(file, {"X": sparse.csc_array(MATRIX), "Y": Y})),
     "libsvm": written(lambda file: dump_svmlight_file(MATRIX, Y, file, zero_based=False)),
     "libsvm from 0": written(lambda file: dump_svmlight_file(MATRIX, Y, file, comment="made up")),
@@ -156,6 +166,8 @@ REFUSED = {
             file, format="csr", shape=[1, 2], data=[1.0], indices=[10**8], indptr=[0, 1]
         )
     ),
+    "is locked": b"\xd0\xcf\x11\xe0" + bytes(600) + "EncryptedPackage".encode("utf-16-le"),
+    "only 1 of 2 rows have a qid": b"1 qid:1 1:2\n0 1:3\n",
     "version 7.3": b"MATLAB 7.3 MAT-file, Platform",
     "gzip: it may be damaged or cut short": TABLES["gzipped arff"][:-9],
     "line 3: .* index:value": b"1 1:2 2:3\n-1 1:1\n1 2:3 1:2\n-1 1:4\n",
@@ -245,8 +257,8 @@ def test_random_bytes_give_a_table_or_our_error(content):
 @pytest.mark.parametrize("form", [*TABLES, *MATRICES])
 def test_a_truncated_file_gives_some_of_its_rows_or_our_error(form):
     content = {**TABLES, **MATRICES}[form]
-    n_cuts = 2 if form.endswith("mat") else 40  # Each MATLAB file starts a process.
-    for size in range(0, len(content), 1 + len(content) // n_cuts):
+    n_cuts = 1 if form.endswith("mat") else 40  # Each MATLAB file starts a process.
+    for size in range(len(content) - 9, 0, -1 - len(content) // n_cuts):
         with contextlib.suppress(StateSearchError):
             assert load(io.BytesIO(content[:size])).n_rows <= 6
 
@@ -255,3 +267,26 @@ def test_a_cell_merged_down_several_rows_fills_them(tmp_path):
     frame = pd.DataFrame({"site": list("ppqqq"), "arm": list("xyxyx"), "class": list("ababb")})
     frame.set_index(["site", "arm"]).to_excel(tmp_path / "t.xlsx", startrow=2, startcol=1)
     assert load(tmp_path / "t.xlsx").X[:, 0].tolist() == [0, 0, 1, 1, 1]
+
+
+def test_a_folder_of_parquet_partitions_is_one_table(tmp_path):
+    FRAME.to_parquet(tmp_path / "parts", partition_cols=["class"])
+    data = load(tmp_path / "parts")
+    assert sorted(
+        zip(data.X[:, 0], [data.classes[code] for code in data.y], strict=True)
+    ) == sorted((row[0], row[3]) for row in TYPED)
+
+
+def test_libsvms_queries_group_the_rows(save):
+    path = save("1 qid:7 1:0.5\n0 qid:7 2:1\n1 qid:3 1:2\n0 qid:3 1:4\n")
+    data = load(path)
+    assert (data.feature_names, data.row_groups.tolist()) == (("x1", "x2"), [1, 1, 0, 0])
+    assert load_like(data, save("1 qid:9 1:1\n0 qid:7 1:3\n", "test")).row_groups.tolist() == [2, 1]
+
+
+def test_a_matlab_file_with_a_damaged_type_tag_is_an_error(save):
+    content = bytearray(MATRICES["mat"])
+    tag = content.index(b"\x09\0\0\0\x60\0\0\0")  # 96 bytes of doubles
+    content[tag : tag + 2] = b"\xf0\xff"
+    with pytest.raises(DataError, match="damaged"):
+        load(save(bytes(content)))

@@ -80,3 +80,9 @@ def test_the_questions_under_the_header_of_a_survey_are_skipped():
 @pytest.mark.parametrize("first", ["unsure,NA,yes", "unsure,3,maybe"])
 def test_a_first_row_with_rare_answers_is_kept(first):
     assert read(f"Q1,Q2,Q3\n{first}\n{ANSWERS}").n_rows == 31
+
+
+@pytest.mark.parametrize("label", ["north", "shop {}"])
+def test_an_ordinary_last_row_is_no_total_because_a_count_adds_up(label):
+    rows = [f"{label.format(i)},{int(i % 5 == 0)},{i % 7}.5\n" for i in range(30)]
+    assert read("place,faults,sales\n" + "".join(rows) + f"{label.format(30)},6,2.5\n").n_rows == 31
