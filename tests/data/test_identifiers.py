@@ -45,7 +45,7 @@ def read(name, values, **options):
     ],
 )
 def test_a_spoiling_column_is_left_out_with_its_reason_and_can_be_put_back(name, values, reason):
-    data = read(name, values)
+    data = read(name, values, independent=True)
     assert data.feature_names == ("noise",)
     assert data.left_out[0].name == name
     assert re.search(reason, data.left_out[0].reason)

@@ -51,9 +51,9 @@ def test_public_sets_have_their_published_shape_and_kinds(name, shared):
     assert (data.n_rows, *kinds, len(data.classes)) == PUBLISHED[name]
 
 
-def test_musks_molecule_is_proposed_as_the_groups_and_works_as_such(shared):
+def test_musks_molecule_groups_the_rows(shared):
     path = shared("data/musk-clean1.data")
-    assert "--row-groups x0" in load(path).left_out[0].reason
+    assert load(path).left_out[0].reason == "groups the rows"
     assert len(set(load(path, row_groups="x0").row_groups)) == 92
 
 

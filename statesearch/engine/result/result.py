@@ -14,6 +14,7 @@ from statesearch.engine.result.front import Costs, cost_function, pareto_front
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.record import Nodes, Record
 from statesearch.engine.space.feature_map import FeatureMap
+from statesearch.engine.space.settings import Name
 from statesearch.errors import OptionError, import_extra
 from statesearch.files import PathLike
 from statesearch.strict_json import json_score, json_values
@@ -140,7 +141,8 @@ class Result:
     def features(self) -> list[Any]:
         """The answer's features by name, as a frame has them: `frame[result.features]` works."""
         keys = self.reading.keys if self.reading else {}
-        return [keys.get(name, name) for name in self.names_of(self.subset)]
+        chosen = (keys.get(name, name) for name in self.names_of(self.subset))
+        return [Name(key) if type(key) is int else key for key in chosen]
 
     @property
     def score(self) -> float:

@@ -11,7 +11,7 @@ from typing import Any
 from statesearch.core.arithmetic import meant
 from statesearch.core.subset import Positions, refuse_mask
 from statesearch.engine.space.feature_map import FeatureMap
-from statesearch.engine.space.settings import Position, Settings, feature_keys
+from statesearch.engine.space.settings import Name, Position, Settings, feature_keys
 from statesearch.engine.space.space import Penalty, Space
 from statesearch.errors import OptionError, OptionTypeError, suggest
 
@@ -31,9 +31,17 @@ class FeatureNames:
         return {name: position for position, name in enumerate(self.names)}
 
     def position(self, key: object, keyword: str) -> int:
-        """As in `load`, a number means the feature of that name, if there is one."""
+        """As in `load`, a number may be a name. One that is also another's position is refused."""
         if not isinstance(key, Position) and str(key) in self._positions:
-            return self._positions[str(key)]
+            named = self._positions[str(key)]
+            is_number = isinstance(key, numbers.Integral) and not isinstance(key, Name)
+            if not is_number or key == named or key not in range(len(self.names)):
+                return named
+            other = self.names[int(str(key))]
+            raise OptionError(
+                f"{keyword}: {key} is the name of one feature and the position of another; "
+                f'write "{key}" or "{other}"'
+            )
         if isinstance(key, str):
             hint = suggest(key, [*self.names, *self.groups])
             raise OptionError(f'{keyword}: no feature "{key}"; {hint}')

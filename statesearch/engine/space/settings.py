@@ -118,6 +118,10 @@ class Position(int):
     """A number that means a position, even where a feature has it as its name."""
 
 
+class Name(int):
+    """A number that is a feature's name, as in a result's `features`, and never a position."""
+
+
 def feature_keys(given: Any) -> tuple[FeatureKey, ...]:
     """One feature, or any number of them, as a tuple."""
     if isinstance(given, Subset):

@@ -201,8 +201,9 @@ def test_a_number_means_one_column_in_every_keyword():
     frame, y = spectra(range(2, 8))
     data = load(frame, y)
     assert set(data.feature_names) - set(load(frame, y, ignore=[3]).feature_names) == {"3"}
-    assert select(data, "sfs", "lda", size=1, required=[3]).features == [3]
-    assert 5 not in select(data, "sfs", "lda", size=5, excluded=[5]).features
+    assert select(data, "sfs", "lda", size=1, required=[7]).features == [7]
+    with pytest.raises(OptionError, match='position of another; write "3" or "5"'):
+        select(data, "sfs", "lda", required=[3])
     assert select(data, "sfs", "lda", size=1, required=[0]).features == [2]
     assert select(data, "sfs", "lda", size=1, required=Subset([3])).features == [5]
     assert select(data, "sfs", "lda", size=1, preselect="lda", keep=1).features == [5]
@@ -212,6 +213,7 @@ def test_a_number_means_one_column_in_every_keyword():
     "labels",
     [
         range(5),
+        range(1, 6),
         np.arange(5) + 400.5,
         [f" {i} " for i in range(5)],
         pd.MultiIndex.from_product([["a"], range(5)]),
