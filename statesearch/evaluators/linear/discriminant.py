@@ -11,8 +11,7 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.linear.factoring import REDUNDANT
-
-_IMPOSSIBLE = -1e30  # The logit of a class that training lacks.
+from statesearch.evaluators.linear.outputs import IMPOSSIBLE
 
 
 def degrees_of_freedom(sizes: Floats) -> Floats:
@@ -61,7 +60,7 @@ def left_out_logits(
 def _offsets(sizes: Floats) -> Floats:
     present = np.where(sizes > 0, sizes, 1)
     offsets = np.log(present) + degrees_of_freedom(sizes)[..., None] / (2 * present)
-    return np.where(sizes > 0, offsets, _IMPOSSIBLE)
+    return np.where(sizes > 0, offsets, IMPOSSIBLE)
 
 
 def _inverse(scatter: Floats, sizes: Floats) -> Floats:

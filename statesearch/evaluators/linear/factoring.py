@@ -9,7 +9,7 @@ from statesearch.arrays import Floats, Ints
 # A column is redundant if those before it leave no more than this share of its sum of squares.
 REDUNDANT = 1e-14
 
-_LARGEST_WHOLE = 48
+_LARGEST_TINY, _LARGEST_WHOLE = 12, 48
 
 
 def inverse_factor(gram: Floats, sizes: Floats | None = None, floor: float = REDUNDANT) -> Floats:
@@ -33,6 +33,8 @@ def _inverse_factor(gram: Floats, least: Floats) -> Floats:
     n = gram.shape[-1]
     if n <= 1:
         return 1 / np.sqrt(np.where(gram > least[..., None], gram, np.inf))
+    if n <= _LARGEST_TINY and gram.size >= 16 * n**3:
+        return _side_by_side(gram, least)
     if n <= _LARGEST_WHOLE:
         with contextlib.suppress(np.linalg.LinAlgError):
             lower = np.linalg.cholesky(gram)
@@ -46,6 +48,21 @@ def _inverse_factor(gram: Floats, least: Floats) -> Floats:
     factor[..., b, b] = last = _inverse_factor(gram[..., b, b] - shared @ shared.mT, least[..., b])
     factor[..., b, a] = -last @ (shared @ first)
     return factor
+
+
+def _side_by_side(gram: Floats, least: Floats) -> Floats:
+    """Elimination in a whole stack of tiny matrices at once, which LAPACK would take in turn."""
+    n = gram.shape[-1]
+    rest, least = gram.reshape(-1, n, n).T.copy(), least.reshape(-1, n).T
+    factor = np.zeros(rest.shape)
+    for at in range(n):
+        scale = 1 / np.sqrt(np.where(rest[at, at] > least[at], rest[at, at], np.inf))
+        factor[at, at] = 1
+        factor[at] *= scale
+        column = rest[at + 1 :, at, None] * scale
+        rest[at + 1 :, at + 1 :] -= column * column[:, 0]
+        factor[at + 1 :, : at + 1] -= column * factor[at, : at + 1]
+    return factor.transpose(2, 0, 1).copy().reshape(gram.shape)
 
 
 def multiply(left: Floats, right: Floats) -> Floats:

@@ -14,11 +14,12 @@ from statesearch.evaluators.linear.k_fold import KFoldScorer
 from statesearch.evaluators.linear.leave_one_out import LeaveOneOutScorer
 from statesearch.evaluators.linear.model import LinearClassifier, LinearModel, fit_function
 from statesearch.evaluators.linear.moments import Moments
+from statesearch.evaluators.linear.naive_bayes import NaiveBayesModel, NaiveBayesScorer
 from statesearch.evaluators.linear.outputs import Judge
 from statesearch.evaluators.linear.recipe import Recipe
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
-from statesearch.evaluators.wrappers.encoding import Standardized
+from statesearch.evaluators.wrappers.encoding import Standardized, WithCodes
 from statesearch.evaluators.wrappers.named import Prepared
 from statesearch.options import option
 from statesearch.resampling.folds import LeaveOneOut, Split
@@ -141,6 +142,16 @@ class Additive(Ridge):
     def _recipe(self, data: Dataset) -> Recipe:
         return attrs.evolve(super()._recipe(data), knots=self.knots)
 
+    def _estimator(self, data: Dataset) -> Any:
+        from statesearch.evaluators.linear.estimator import AdditiveClassifier, AdditiveRegressor
+
+        return (AdditiveClassifier if data.classes else AdditiveRegressor)(self._recipe(data))
+
+    def _encoding(self) -> "LearnEncoding":
+        from statesearch.evaluators.linear.estimator import AsDataset
+
+        return AsDataset
+
 
 @attrs.frozen(kw_only=True, repr=False)
 class Lda(_LeastSquares):
@@ -159,6 +170,33 @@ class Lda(_LeastSquares):
 
     def _encoding(self) -> "LearnEncoding":
         return Standardized
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class NaiveBayes(FastLearner):
+    """Naive Bayes, cross-validated: Gaussian for numbers, and counts for categories."""
+
+    def _check(self, data: Dataset) -> None:
+        need_classes("naive-bayes", data)
+
+    def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
+        is_by_row = isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows
+        return (
+            NaiveBayesScorer(data, name, splits)
+            if is_by_row or len(splits) <= _MOST_FOLDS
+            else None
+        )
+
+    def _model(self, data: Dataset, name: str, subset: list[int]) -> Any:
+        return NaiveBayesModel(data, subset, name)
+
+    def _estimator(self, data: Dataset) -> Any:
+        from statesearch.evaluators.wrappers.estimators import MixedNaiveBayes
+
+        return MixedNaiveBayes()
+
+    def _encoding(self) -> "LearnEncoding":
+        return WithCodes
 
 
 def need_classes(name: str, data: Dataset) -> None:

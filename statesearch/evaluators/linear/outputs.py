@@ -12,6 +12,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.resampling.metrics import Metric
 
 TOLERANCE = 1e-6
+IMPOSSIBLE = -1e30  # The logit of a class that training lacks.
 
 # Outputs this close are equal but for rounding, and the first class wins by every route.
 _TIE = 1e-12

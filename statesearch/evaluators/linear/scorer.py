@@ -1,6 +1,7 @@
 """What the scorers of the linear learners have in common."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import attrs
@@ -34,6 +35,9 @@ class OutputScorer:
                 f'(the rarest, "{data.classes[sizes.argmin()]}", is in {sizes.min()} of the rows); '
                 "use larger folds, or the default scoring"
             )
+        # glibc returns freed memory to the system at once, and each step would fault it in again,
+        # until it has seen a block this large freed (see M_MMAP_THRESHOLD in mallopt's manual).
+        np.empty(30 << 20, dtype=np.uint8)
         self._data, self._judge = data, judge
         self.traits = Traits(metric.name, tolerance=TOLERANCE, weighted=True)
         n_folds = int(metric.fold.max()) + 1
@@ -47,14 +51,16 @@ class OutputScorer:
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         own, scores = positions(base), np.full(len(features), np.nan)
-        self._score_added(own, features, scores)
+        with unbuffered():
+            self._score_added(own, features, scores)
         if len(rest := np.flatnonzero(np.isnan(scores))):
             scores[rest] = self._score_each([np.append(own, each) for each in features[rest]])
         return scores
 
     def score_removed(self, base: Subset, features: Ints) -> Floats:
         own, scores = positions(base), np.full(len(features), np.nan)
-        self._score_removed(own, features, scores)
+        with unbuffered():
+            self._score_removed(own, features, scores)
         if len(rest := np.flatnonzero(np.isnan(scores))):
             scores[rest] = self._score_each([own[own != each] for each in features[rest]])
         return scores
@@ -95,3 +101,11 @@ class OutputScorer:
 
 def positions(subset: Subset) -> Ints:
     return np.fromiter(subset, dtype=np.intp)
+
+
+@contextlib.contextmanager
+def unbuffered() -> Iterator[None]:
+    """NumPy copies broadcast rows that are shorter than its buffer, which doubles their cost."""
+    with np.errstate():
+        np.setbufsize(256)
+        yield

@@ -19,6 +19,7 @@ class Strata:
 
     Attributes:
         order: The table's rows, stratum after stratum.
+        codes: Each row's stratum.
         slices: Each stratum's rows.
         training: Folds by strata: how often the fold trains on each of its rows.
         testing: Likewise, how often it tests them.
@@ -47,7 +48,7 @@ class Strata:
             np.array([np.bincount(codes[rows], minlength=len(sizes)) for rows in side]) / sizes
             for side in zip(*pairs, strict=True)
         )
-        self._codes = codes[self.order]
+        self.codes = codes[self.order]
         self.tests = [self._rows(times) for times in self.testing.astype(np.intp)]
         self.splits = [
             Split(split.train, self.order[rows])
@@ -65,7 +66,7 @@ class Strata:
 
     def row_weights(self, by_stratum: Floats) -> Floats:
         """The rows' weights times their strata's."""
-        return self.weigh(by_stratum[self._codes])
+        return self.weigh(by_stratum[self.codes])
 
     def sums(self, columns: Floats, others: Floats | None = None) -> Floats:
         """Strata by columns: the weighted sums of the columns, or of their products with others."""
@@ -85,7 +86,7 @@ class Strata:
         taken = np.flatnonzero(times)
         if times.sum() == len(taken) == taken[-1] + 1 - taken[0]:
             return slice(self.slices[taken[0]].start, self.slices[taken[-1]].stop)
-        return np.repeat(np.arange(len(self._codes)), times[self._codes])
+        return np.repeat(np.arange(len(self.codes)), times[self.codes])
 
 
 def _refined(codes: Ints, *keys: Ints) -> Ints:

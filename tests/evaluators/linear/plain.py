@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from statesearch.evaluators.linear import Additive, Lda
+from statesearch.evaluators.linear import Additive, Lda, NaiveBayes
+from statesearch.evaluators.wrappers.named import Prepared
 from statesearch.resampling.folds import LeaveOneOut
 from statesearch.resampling.inner_folds import make_folds
 from statesearch.resampling.metrics import make_metric
@@ -101,3 +102,10 @@ def score(learner, data, subset, outputs=outputs, logits=None):
     ]
     logits = isinstance(learner, Lda) if logits is None else logits
     return float(metric.score(said(np.concatenate(found), metric.y, metric.form, logits)))
+
+
+def score_of(learner, data, subset):
+    """Naive Bayes's plain form is its estimator, which the tests hold to scikit-learn's."""
+    if isinstance(learner, NaiveBayes):
+        return Prepared.bind(learner, data)(subset)
+    return score(learner, data, subset)

@@ -1,0 +1,176 @@
+"""Naive Bayes's evidence: each feature's log-likelihood of each class, given a row's value.
+
+Arrays have the classes on their last axis but one. The last holds folds, or rows.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from statesearch.arrays import Floats, Ints
+from statesearch.data.dataset import Dataset
+from statesearch.evaluators.linear.blocks import Levels
+from statesearch.evaluators.linear.outputs import IMPOSSIBLE
+from statesearch.evaluators.linear.strata import Strata
+from statesearch.evaluators.standardizing import standardize
+
+_RIDGE = 1e-9  # The share of a column's variance that each class's gains, as in GaussianNB.
+
+
+class Spread(NamedTuple):
+    """The weight of some known values, their mean, and their sum of squares about it."""
+
+    count: Floats  # type: ignore[assignment]
+    mean: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "Spread":
+        """For each of columns by rows."""
+        gaps = np.isnan(values)
+        if has_gaps := gaps.any():
+            values = np.where(gaps, 0, values)
+        count = ~gaps @ weights if has_gaps else np.full(len(values), weights.sum())
+        mean = _ratio(values @ weights, count)
+        squares = (values - mean[:, None]) ** 2
+        return cls(count, mean, (squares * ~gaps if has_gaps else squares) @ weights)
+
+    def pooled(self, times: Floats | float = 1.0) -> "Spread":
+        """Of all the parts on the last axis but one, each taken so many times."""
+        counts = self.count * times
+        count = counts.sum(axis=-2, keepdims=True)
+        mean = _ratio((counts * self.mean).sum(axis=-2, keepdims=True), count)
+        squares = self.squares * times + counts * (self.mean - mean) ** 2
+        return Spread(count, mean, squares.sum(axis=-2, keepdims=True))
+
+    def without(self, values: Floats, weights: Floats) -> "Spread":
+        """Less each row in turn, whose weight in each class is given."""
+        gap = np.nan_to_num(values - self.mean)
+        weights = weights * ~np.isnan(values)
+        count = _less(self.count, weights)
+        pull = _ratio(weights * gap, count)
+        return Spread(count, self.mean - pull, _less(self.squares, pull * gap * self.count))
+
+
+class Gaussians(NamedTuple):
+    """A log-likelihood is `height + steepness * (value - mean) ** 2`."""
+
+    mean: Floats
+    steepness: Floats
+    height: Floats
+
+    @classmethod
+    def of(cls, classes: Spread) -> "Gaussians":
+        whole = classes.pooled()
+        unit = _ratio(whole.squares, whole.count)
+        varies = unit > 1e-26 * whole.mean**2 + 1e-300
+        unit = np.where(varies, unit, 1)
+        # One row shows no spread, so its class has the whole column's.
+        own = np.where(classes.count > 1, _ratio(classes.squares, classes.count) / unit, 1) + _RIDGE
+        mean = np.where(classes.count > 0, classes.mean, whole.mean)
+        return cls(mean, -0.5 * varies / (own * unit), -0.5 * varies * np.log(own))
+
+    def __call__(self, values: Floats) -> Floats:
+        """A missing value says nothing."""
+        found: Floats = values - self.mean
+        found *= found
+        found *= self.steepness
+        found += self.height
+        if (gaps := np.isnan(values)).any():
+            np.copyto(found, 0, where=gaps)
+        return found
+
+
+class Likelihoods:
+    """What each fold's training rows say about some features, which are counted from 0 here.
+
+    Attributes:
+        priors: Classes by folds, as logarithms.
+        values: Features by rows, in the strata's order: z-scores, or levels.
+    """
+
+    def __init__(self, data: Dataset, features: Sequence[int], strata: Strata) -> None:
+        """The strata must be made by class."""
+        self._features, self._strata = np.array(features, dtype=np.intp), strata
+        X, weights = (
+            data.X[np.ix_(strata.order, self._features)],
+            strata.weigh(np.ones(data.n_rows)),
+        )
+        self._is_categorical = data.categorical[self._features]
+        self.values, self._scale = standardize(X, strata.weights)
+        self._levels = {
+            at: Levels.of(data, self._features[at])
+            for at in np.flatnonzero(self._is_categorical).tolist()
+        }
+        self._sizes = strata.class_sizes.T
+        self.priors = _log_sizes(self._sizes)
+        member = np.arange(len(data.classes))[:, None] == strata.classes
+        self._own = member[:, strata.codes] * weights
+
+        parts = [Spread.of(self.values[:, rows], weights[rows]) for rows in strata.slices]
+        by_stratum = np.array(parts).transpose(1, 2, 0)[..., None]
+        by_class = [
+            Spread(*by_stratum[:, :, inside]).pooled(strata.training.T[inside]) for inside in member
+        ]
+        self._spread = Spread(*np.concatenate(by_class, axis=-2))
+        self._gaussians = np.array(Gaussians.of(self._spread))
+
+        self._counts, self._log_shares = {}, {}
+        times = member * strata.training[:, None]
+        for at, levels in self._levels.items():
+            self.values[at] = codes = levels(X[:, at])
+            shape = len(strata.slices), len(levels) + 1
+            cells = np.bincount(strata.codes * shape[1] + codes, weights, shape[0] * shape[1])
+            self._counts[at] = counts = times @ cells.reshape(shape)
+            n_seen = counts.any(axis=1, keepdims=True).sum(axis=2, keepdims=True)
+            self._log_shares[at] = _log_shares(counts, self._sizes.T[..., None], n_seen)
+
+    def encode(self, data: Dataset) -> Floats:
+        """The `values` of other rows."""
+        X = data.X[:, self._features]
+        values = self._scale(X).T
+        for at, levels in self._levels.items():
+            values[at] = levels(X[:, at])
+        return values
+
+    def evidence(self, features: Ints, values: Floats, fold: int) -> Floats:
+        """Features by classes by rows."""
+        found = Gaussians(*self._gaussians[:, features, :, fold : fold + 1])(values[:, None])
+        for at in np.flatnonzero(self._is_categorical[features]):
+            found[at] = self._log_shares[features[at]][fold].take(values[at].astype(np.intp), 1)
+        return found
+
+    def left_out_evidence(self, features: Ints) -> Floats:
+        """The same for the rows of the only fold, each as if it were not in training."""
+        values = self.values[features, None]
+        spread = Spread(*(each[features] for each in self._spread))
+        found = Gaussians.of(spread.without(values, self._own))(values)
+        for at in np.flatnonzero(self._is_categorical[features]):
+            counts = self._counts[features[at]][0]
+            others = _less(counts[:, values[at, 0].astype(np.intp)], self._own)
+            found[at] = _log_shares(others, self._sizes - self._own, counts.any(axis=0).sum())
+        return found
+
+    def left_out_priors(self) -> Floats:
+        return _log_sizes(_less(self._sizes, self._own))
+
+
+def _log_shares(counts: Floats, sizes: Floats, n_seen: Ints) -> Floats:
+    """Counts smoothed by 1. A level that training never saw says nothing."""
+    shares = (counts + 1) / np.maximum(sizes + n_seen, 1)
+    return np.asarray(np.log(shares) * counts.any(axis=-2, keepdims=True))
+
+
+def _log_sizes(sizes: Floats) -> Floats:
+    return np.log(sizes, out=np.full(sizes.shape, IMPOSSIBLE), where=sizes > 0)
+
+
+def _less(whole: Floats, part: Floats) -> Floats:
+    """The difference, or 0 where only rounding is left."""
+    rest = whole - part
+    return np.asarray(rest * (rest > 1e-13 * whole))
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below > 0, below, np.inf)
