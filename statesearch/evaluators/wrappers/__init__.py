@@ -3,9 +3,6 @@
 from statesearch.evaluators.wrappers.named import (
     Boosting,
     Forest,
-    Lda,
-    Linear,
-    NaiveBayes,
     Pls,
     Svm,
     Tree,
@@ -15,9 +12,6 @@ from statesearch.evaluators.wrappers.wrapper import Wrapper
 __all__ = [
     "Boosting",
     "Forest",
-    "Lda",
-    "Linear",
-    "NaiveBayes",
     "Pls",
     "Svm",
     "Tree",

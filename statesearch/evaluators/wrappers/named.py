@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import attrs
 
 from statesearch.data.dataset import Dataset
-from statesearch.errors import DataError
-from statesearch.evaluators.wrappers.encoding import NativeCategories, Standardized, WithCodes
+from statesearch.evaluators.wrappers.encoding import NativeCategories, Standardized
 from statesearch.evaluators.wrappers.wrapper import CrossValidated
 from statesearch.options import option
 
@@ -33,20 +32,6 @@ class Prepared(CrossValidated):
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class NaiveBayes(Prepared):
-    """Naive Bayes, cross-validated: Gaussian for numbers, and counts for categories."""
-
-    def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.wrappers.estimators import MixedNaiveBayes
-
-        _need_classes("naive-bayes", data)
-        return MixedNaiveBayes()
-
-    def _encoding(self) -> "LearnEncoding":
-        return WithCodes
-
-
-@attrs.frozen(kw_only=True, repr=False)
 class Tree(Prepared):
     """A decision tree (CART), cross-validated."""
 
@@ -60,20 +45,6 @@ class Tree(Prepared):
 
         kind, leaf = (DecisionTreeClassifier, 1) if data.classes else (DecisionTreeRegressor, 5)
         return kind(max_depth=self.max_depth, min_samples_leaf=self.min_leaf or leaf)
-
-
-@attrs.frozen(kw_only=True, repr=False)
-class Lda(Prepared):
-    """Linear discriminant analysis, cross-validated."""
-
-    def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.wrappers.estimators import RidgedDiscriminant
-
-        _need_classes("lda", data)
-        return RidgedDiscriminant()
-
-    def _encoding(self) -> "LearnEncoding":
-        return Standardized
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -158,27 +129,6 @@ class Pls(Prepared):
         return Standardized
 
 
-@attrs.frozen(kw_only=True, repr=False)
-class Linear(Prepared):
-    """Least squares, cross-validated. Classes are fitted as indicators."""
-
-    def _estimator(self, data: Dataset) -> Any:
-        from sklearn.linear_model import Ridge, RidgeClassifier
-
-        # Just enough of a ridge that copied columns and indicators have one solution.
-        if data.classes:
-            return RidgeClassifier(alpha=1e-8, class_weight=_class_weight(self, data))
-        return Ridge(alpha=1e-8)
-
-
 def _class_weight(evaluator: CrossValidated, data: Dataset) -> str | None:
     """Unweighted, a smooth model seldom predicts a rare class, and most subsets tie at chance."""
     return "balanced" if (evaluator.scoring or data.metric) == "balanced_accuracy" else None
-
-
-def _need_classes(name: str, data: Dataset) -> None:
-    if not data.classes:
-        raise DataError(
-            f'{name} predicts classes, but the target "{data.target}" is numeric; '
-            "use linear, tree, svm, forest or knn"
-        )

@@ -40,3 +40,12 @@ def mixed(seed=0, n=48, classes=0, rows="plain"):
         given["time"] = rng.random(n)
     y = np.searchsorted(cuts, amount) if classes else 100 + 7 * amount
     return table(X, y, [4, 5, 6], classes, **given)
+
+
+def spectra(n=40, n_bands=120):
+    """Sums of a few broad peaks, with a trace of noise."""
+    rng, bands = np.random.default_rng(0), np.linspace(0, 1, n_bands)
+    peaks = np.exp(-(((bands - rng.random((8, 1))) / 0.15) ** 2))
+    amounts = rng.random((n, 8))
+    X = amounts @ peaks + rng.normal(0, 1e-4, (n, n_bands))
+    return table(X, amounts[:, 0] - amounts[:, 1] + rng.normal(0, 0.05, n))

@@ -19,7 +19,7 @@ import statesearch as ss
 from statesearch import registry
 from statesearch.core.scorers import traits_of
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.evaluators.wrappers import NaiveBayes
+from statesearch.evaluators.linear import NaiveBayes
 from tests.evaluators.filters.tables import table, tables
 
 CLASSIFIERS = ["naive-bayes", "logistic", "lda"]
