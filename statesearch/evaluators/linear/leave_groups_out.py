@@ -7,7 +7,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 
-_LEAST_PIVOT = 1e-15
+_LEAST_PIVOT = 1e-15  # Rounding may leave a leverage of 1.
 
 
 def by_size(units: Ints) -> list[Ints]:
@@ -37,7 +37,8 @@ def group_errors(
             system = np.moveaxis(blocks, 0, -1) - sign * np.einsum("cbsg,cbtg->cstg", along, along)
             found = _solve(system, own)
         else:
-            inverse = np.linalg.inv(blocks + _LEAST_PIVOT * np.eye(rows.shape[1]))
+            floor = _LEAST_PIVOT * np.maximum(blocks.max(axis=(1, 2), keepdims=True), _LEAST_PIVOT)
+            inverse = np.linalg.inv(blocks + floor * np.eye(rows.shape[1]))
             found, bent = _apply(inverse, own), _apply(inverse, along)
             system = np.eye(width)[..., None] - sign * np.einsum("casg,cbsg->cabg", along, bent)
             amounts = _solve(system, np.einsum("cbsg,cmsg->cmbg", along, found))

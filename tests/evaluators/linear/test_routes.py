@@ -101,7 +101,8 @@ def walk_forward(learner, data, n_steps):
 @pytest.mark.parametrize("learner", ON_SPECTRA)
 def test_spectra_whose_neighbouring_columns_are_nearly_equal(learner):
     data = spectra()
-    check(learner, data, walk_forward(learner, data, 15), outside=data.n_features - 1)
+    subset = walk_forward(learner, data, 15)
+    check(learner, data, subset, outside=min(set(range(16)) - subset))
     check(learner, data, range(40, 52), outside=52)
 
 
