@@ -9,6 +9,7 @@ PARTS = {
     "knn": ("knn", "run"),
     "engine": ("engine", "run"),
     "filters": ("filters", "run"),
+    "learners": ("learners", "run"),
     "exact": ("exact", "run"),
     "reading": ("reading", "run"),
     "gaps": ("gaps", "run"),

@@ -10,7 +10,7 @@ def test_z_scores_do_not_depend_on_units(unit, offset):
     scores, scale = standardize(X)
     expected = np.array([[-1, 1, -1, 1], [-1, np.nan, 1, np.nan]])
     assert scores == pytest.approx(expected, nan_ok=True)
-    assert scale(X).T == pytest.approx(expected, nan_ok=True)
+    assert scale(X) == pytest.approx(expected.T, nan_ok=True)
     assert scale.has_gaps.tolist() == [False, True]
 
 

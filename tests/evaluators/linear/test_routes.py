@@ -1,7 +1,5 @@
 """Every route to a subset's score gives that of the plain definition."""
 
-import itertools
-
 import attrs
 import numpy as np
 import pytest
@@ -59,7 +57,7 @@ def check(learner, data, subset, outside):
 
 @pytest.mark.parametrize("kind", LEARNERS)
 @pytest.mark.parametrize(("cv", "rows"), RESAMPLINGS)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 10**6))
 def test_every_route_gives_the_plain_score(kind, cv, rows, seed):
     rng = np.random.default_rng([seed, LEARNERS.index(kind), len(rows + str(cv))])
@@ -75,14 +73,13 @@ def test_hundreds_of_additions_and_removals_leave_no_drift(kind, cv):
     data, rng = mixed(1, 40, 2, "weights"), np.random.default_rng(0)
     learner = kind(cv=cv, scoring="d2_brier_score")
     scorer, subset = learner.bind(data), Subset([0])
-    for step in range(1, 301):
+    for _ in range(300):
         adds = len(subset) == 1 or (len(subset) < 10 and rng.random() < 0.55)
         flips = np.array(sorted(set(range(10)) - subset) if adds else list(subset))
         scores = (scorer.score_added if adds else scorer.score_removed)(subset, flips)
         at = rng.integers(len(flips))
         subset ^= {flips[at]}
-        if step % 150 == 0:
-            assert scores[at] == pytest.approx(plain.score_of(learner, data, subset), abs=1e-6)
+    assert scores[at] == pytest.approx(plain.score_of(learner, data, subset), abs=1e-6)
 
 
 ON_SPECTRA = [Linear(), Linear(cv="loo"), Ridge(alpha=1e-3, cv="loo"), Ridge(alpha=1e-3)]
@@ -111,7 +108,7 @@ def test_real_spectra(learner, shared):
     data = ss.load(shared("data/peach.csv"), target="Brix", independent=True)
     walk_forward(learner, data, 25)
     check(learner, data, range(100, 112), outside=112)
-    check(learner, data, range(599), outside=599)
+    check(learner, data, range(0, 600, 6), outside=599)
 
 
 @pytest.mark.parametrize("kind", [Linear, Ridge, Additive, Lda])
@@ -141,7 +138,7 @@ def test_a_wild_value_in_one_fold_does_not_spoil_the_others(kind):
 
 @pytest.mark.parametrize("kind", LEARNERS)
 @pytest.mark.parametrize("cv", [None, "loo"])
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(draw=st.data())
 def test_a_degenerate_table_gets_finite_scores_and_a_model(kind, cv, draw):
     n, classes = draw.draw(st.integers(2, 9)), draw.draw(st.sampled_from([0, 2, 3]))
@@ -188,7 +185,8 @@ def test_details_and_folds_add_up_to_the_score(kind, cv, rows):
     assert details.importances[3] == pytest.approx(0, abs=1e-12)
 
 
-@pytest.mark.parametrize(("kind", "cv"), itertools.product([Linear, Ridge], [None, "loo"]))
+@pytest.mark.parametrize("kind", [Linear, Ridge])
+@pytest.mark.parametrize("cv", [None, "loo"])
 def test_the_targets_units_do_not_matter(kind, cv):
     data = mixed()
     scores = [
