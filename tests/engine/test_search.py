@@ -88,7 +88,8 @@ def test_an_edge_to_a_state_already_scored_is_kept_but_does_not_change_its_path(
     result = ss.maximize(lambda subset: sum(subset) + len(subset), 2, Doing(run))
     assert set(result.graph().edges) == {(0, 1), (0, 2), (1, 3), (2, 3), (3, 1)}
     assert [list(state.subset) for state in result.path] == [[1], [0, 1]]
-    assert result.graph().nodes[0] == {"features": "", "size": 0, "expanded": True, "on_path": True}
+    root = {"features": "", "positions": "", "size": 0, "subset_size": 0}
+    assert result.graph().nodes[0] == root | {"expanded": True, "on_path": True}
 
 
 def test_evaluate_many_keeps_the_order_and_scores_a_repeat_once():

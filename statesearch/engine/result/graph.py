@@ -2,12 +2,14 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
 
+from statesearch.core.operators import Operator, name_of
+from statesearch.engine.result.moves import Neighbourhood
 from statesearch.engine.result.record import ROOT, Record
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import OptionError
@@ -16,34 +18,67 @@ from statesearch.strict_json import json_score
 from statesearch.text import printable
 
 
-def build_graph(record: Record, feature_map: FeatureMap, answer: int) -> nx.DiGraph:
+def build_graph(
+    record: Record, feature_map: FeatureMap, answer: int, neighbours: Sequence[Operator] | None
+) -> nx.DiGraph:
     """Attributes are plain scalars, since the GraphML and GEXF writers refuse others."""
-    edges = list(record.edges())
-    expanded = record.expanded.keys() | {source for source, _, _ in edges}
+    taken: dict[tuple[int, int], tuple[str, int]] = {}
+    for step, (source, target, operator) in enumerate(record.edges(), 1):
+        taken.setdefault((source, target), (operator, step))
+    expanded = record.expanded.keys() | {source for source, _ in taken}
     lineage = record.lineage(answer)
-    on_path, scores = set(lineage), record.scores
-    names = [printable(name) for name in feature_map.names]  # XML cannot hold control characters.
-    graph = nx.DiGraph()
-    shift = int(ROOT in expanded)
-    if shift:
-        leads_to_answer = record.origins[lineage[0]] == ROOT
-        graph.add_node(0, features="", size=0, expanded=True, on_path=leads_to_answer)
-    for node in range(len(record)):
-        units = record.positions(node)
-        graph.add_node(
-            node + shift,
-            features=", ".join([names[position] for position in feature_map.to_user(units)]),
-            size=len(units) + feature_map.required_size,
-            score=scores[node],
-            expanded=node in expanded,
-            on_path=node in on_path,
-        )
-    for source, target, operator in edges:
-        if not graph.has_edge(source + shift, target + shift):
-            gain = math.inf if source == ROOT else scores[target] - scores[source]
-            known = {"gain": gain} if math.isfinite(gain) else {}
-            graph.add_edge(source + shift, target + shift, operator=printable(operator), **known)
+    on_path = {*lineage, record.origins[lineage[0]]}
+
+    graph, describe, shift = nx.DiGraph(), describer(record, feature_map), int(record.has_root)
+    for node in range(-shift, len(record)):
+        flags = {"expanded": node in expanded, "on_path": node in on_path}
+        graph.add_node(node + shift, **describe(node), **flags)
+    if neighbours is None:
+        moves = {ends: operator for ends, (operator, _) in taken.items()}
+    else:
+        moves = _possible_moves(record, len(feature_map.units), neighbours)
+    for (source, target), operator in moves.items():
+        facts: dict[str, Any] = {"operator": printable(operator)}
+        if source != ROOT and math.isfinite(gain := record.scores[target] - record.scores[source]):
+            facts["gain"] = gain
+        if (source, target) in taken:
+            facts["step"] = taken[source, target][1]
+        graph.add_edge(source + shift, target + shift, **facts)
     return graph
+
+
+def describer(record: Record, feature_map: FeatureMap) -> Callable[[int], dict[str, Any]]:
+    """A function that gives a node's subset and score, as attributes."""
+    names = [printable(name) for name in feature_map.names]  # XML cannot hold control characters.
+    numerals = list(map(str, range(len(names))))
+
+    def describe(node: int) -> dict[str, Any]:
+        if node == ROOT:
+            return {"features": "", "positions": "", "size": 0, "subset_size": 0}
+        units = record.positions(node)
+        positions, size = feature_map.to_user(units), len(units) + feature_map.required_size
+        return {
+            "features": ", ".join([names[position] for position in positions]),
+            "positions": ",".join([numerals[position] for position in positions]),
+            "size": size,
+            "subset_size": size,  # Gephi takes `size` for that of the dot.
+            "score": record.scores[node],
+        }
+
+    return describe
+
+
+def _possible_moves(
+    record: Record, n_units: int, operators: Sequence[Operator]
+) -> dict[tuple[int, int], str]:
+    """The operator of each move between states. None leads to the root, which is no state."""
+    first = ROOT if record.has_root else 0
+    around = Neighbourhood([record.positions(node) for node in range(first, len(record))], n_units)
+    moves: dict[tuple[int, int], str] = {}
+    for operator in reversed(operators):
+        sources, targets = ((each + first).tolist() for each in around.moves(operator))
+        moves |= dict.fromkeys(zip(sources, targets, strict=True), name_of(operator))
+    return {ends: name for ends, name in moves.items() if ends[1] != ROOT}
 
 
 def check_graph_path(path: PathLike) -> None:

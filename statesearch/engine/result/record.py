@@ -1,9 +1,10 @@
 """Every state scored, and every edge, in columns compact enough for millions."""
 
-import itertools
+import bisect
 import math
 from array import array
 from collections.abc import Iterator, Set
+from typing import NamedTuple
 
 import attrs
 
@@ -17,6 +18,15 @@ NOWHERE = -2  # The origin of a state that no other led to.
 ROOT_STATE = State(from_sorted(()), -math.inf)
 
 
+class Revisit(NamedTuple):
+    """Edges to states that were already scored, made when the record held `clock` states."""
+
+    source: int
+    operator: str
+    targets: "array[int]"
+    clock: int
+
+
 @attrs.define(eq=False)
 class Record:
     """A node is a state's index in the order of scoring. Positions are the strategy's.
@@ -27,7 +37,7 @@ class Record:
         scores: Each node's score.
         origins: The node that first led to each node.
         operators: The operator by which it did.
-        revisits: Edges to states that were already scored: source, operator and targets.
+        revisits: Edges to states that were already scored.
         expanded: The nodes that were expanded, in order.
     """
 
@@ -36,11 +46,17 @@ class Record:
     scores: "array[float]" = attrs.Factory(lambda: array("d"))
     origins: "array[int]" = attrs.Factory(lambda: array("i"))
     operators: list[str] = attrs.Factory(list)
-    revisits: list[tuple[int, str, "array[int]"]] = attrs.Factory(list)
+    revisits: list[Revisit] = attrs.Factory(list)
     expanded: dict[int, None] = attrs.Factory(dict)
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @property
+    def has_root(self) -> bool:
+        """Whether the search set out from the empty subset, which then comes first in a graph."""
+        sources = (each.source for each in self.revisits)
+        return ROOT in self.expanded or ROOT in self.origins or ROOT in sources
 
     def append(
         self, batch: Batch, scores: list[float], origins: "array[int]", operator: str
@@ -59,7 +75,7 @@ class Record:
     def revisit(self, source: int, operator: str, targets: list[int]) -> None:
         """Add edges to states that were scored before."""
         if source != NOWHERE and targets:
-            self.revisits.append((source, operator, array("i", targets)))
+            self.revisits.append(Revisit(source, operator, array("i", targets), len(self)))
 
     def truncate(self, count: int) -> None:
         """Drop the nodes from `count` on, such as those of an append that Ctrl-C cut short."""
@@ -84,13 +100,18 @@ class Record:
         return nodes[::-1]
 
     def edges(self) -> Iterator[tuple[int, int, str]]:
-        """Source, target and operator: each state's first edge, then the rest. Some may repeat."""
-        for edge in zip(self.origins, itertools.count(), self.operators):
-            if edge[0] != NOWHERE:
-                yield edge
-        for source, operator, targets in self.revisits:
-            for target in targets:
-                yield source, target, operator
+        """Source, target and operator of each move, in the order made. Some may repeat."""
+        start = 0
+        for source, operator, targets, clock in self.revisits:
+            yield from self._first_edges(start, clock)
+            yield from ((source, target, operator) for target in targets)
+            start = clock
+        yield from self._first_edges(start, len(self))
+
+    def _first_edges(self, start: int, stop: int) -> Iterator[tuple[int, int, str]]:
+        for node in range(start, min(stop, len(self))):
+            if self.origins[node] != NOWHERE:
+                yield self.origins[node], node, self.operators[node]
 
 
 @attrs.frozen(eq=False)
@@ -114,7 +135,9 @@ class Nodes:
             operators=[old.operators[node] for node in kept],
             expanded={number[node]: None for node in old.expanded if node in number},
         )
-        for source, operator, targets in old.revisits:
-            left = [number[node] for node in targets if node in number]
-            record.revisit(number.get(source, NOWHERE), operator, left)
+        for source, operator, targets, clock in old.revisits:
+            left = array("i", [number[node] for node in targets if node in number])
+            if source in number and left:
+                n_before = bisect.bisect_left(kept, clock)
+                record.revisits.append(Revisit(number[source], operator, left, n_before))
         return Nodes(record, number[self.answer], tuple(number[node] for node in self.leaders))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import attrs
 
+from statesearch.core.operators import Operator
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.budget import StopReason
@@ -35,6 +36,8 @@ _WHY: dict[StopReason, str] = {
     "interrupted": "it was interrupted",
 }
 _MOST_SIZES_SHOWN = 30
+
+Neighbours = str | Operator | Sequence[str | Operator]
 
 
 class States(Sequence[State]):
@@ -203,17 +206,33 @@ class Result:
         """The names of a subset's features."""
         return [self.feature_map.names[position] for position in subset]
 
-    def graph(self) -> "networkx.DiGraph":
-        """The explored graph. Nodes are integers in the order of scoring."""
+    def graph(self, neighbours: Neighbours | None = None) -> "networkx.DiGraph":
+        """The explored graph. Nodes are integers in the order of scoring.
+
+        Args:
+            neighbours: Operators, such as `"add+remove"`. The edges are then all their moves
+                between the states, in place of the moves that the search made.
+        """
         from statesearch.engine.result.graph import build_graph
 
-        return build_graph(self._nodes.record, self.feature_map, self._nodes.answer)
+        operators = None if neighbours is None else _operators(neighbours)
+        return build_graph(self._nodes.record, self.feature_map, self._nodes.answer, operators)
 
-    def write_graph(self, path: PathLike) -> None:
+    def local_optima(self, neighbours: Neighbours = "add+remove") -> "networkx.DiGraph":
+        """The states at which steepest ascent among the scored states ends, the best first.
+
+        A plateau with no way up is one optimum, and its best state stands for it. Nodes are
+        numbered as in `graph`. An edge leads to each better optimum whose basin is a move away.
+        """
+        from statesearch.engine.result.optima import build_optima
+
+        return build_optima(self._nodes.record, self.feature_map, _operators(neighbours))
+
+    def write_graph(self, path: PathLike, neighbours: Neighbours | None = None) -> None:
         """Write the graph as `.graphml`, `.gexf`, `.json` (node-link) or `.dot`."""
         from statesearch.engine.result.graph import write_graph
 
-        write_graph(self.graph(), path)
+        write_graph(self.graph(neighbours), path)
 
     def save(self, path: PathLike) -> None:
         """Write the whole result as versioned JSON."""
@@ -326,6 +345,16 @@ class Result:
 def nodes_of(result: Result) -> Nodes:
     """A result's record and node numbers, for the code that draws it."""
     return result._nodes
+
+
+def _operators(neighbours: Neighbours) -> list[Operator]:
+    from statesearch.specs import make  # The one upward import: a spec may name a plugin.
+
+    given = neighbours.split("+") if isinstance(neighbours, str) else neighbours
+    made = [make("operator", each) for each in (given if isinstance(given, Sequence) else [given])]
+    if not made:
+        raise OptionError('neighbours is empty; name some operators, such as "add+remove"')
+    return [each for index, each in enumerate(made) if each not in made[:index]]
 
 
 def _html_table(header: Sequence[str], rows: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from statesearch.core.subset import NO_FLIP
 from statesearch.engine.result.reading import Reading
-from statesearch.engine.result.record import NOWHERE, ROOT, Nodes, Record
+from statesearch.engine.result.record import NOWHERE, ROOT, Nodes, Record, Revisit
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import DataError, FileError, MissingFileError
 from statesearch.files import PathLike, replacing
@@ -48,7 +48,7 @@ def write_fields(fields: Mapping[str, Any], nodes: Nodes, path: PathLike) -> Non
             "origin": record.origins.tolist(),
             "operator": record.operators,
         },
-        "revisits": [[source, name, to.tolist()] for source, name, to in record.revisits],
+        "revisits": [[node, name, to.tolist(), at] for node, name, to, at in record.revisits],
         "expanded": list(record.expanded),
     }
     with replacing(path) as scratch:
@@ -83,7 +83,13 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
         "chosen_by": None,
         "tried": [],
     }
-    return document | added | {"covered": document["optimal"], "reading": None}
+    # Version 1 did not note when a state was revisited: take the earliest time that is possible.
+    clock, revisits = 0, []
+    for source, operator, targets in document["revisits"]:
+        clock = max(clock, source + 1, max(targets) + 1)
+        revisits.append([source, operator, targets, clock])
+    changed = {"covered": document["optimal"], "reading": None, "revisits": revisits}
+    return document | added | changed
 
 
 def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
@@ -94,7 +100,10 @@ def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
         scores=array("d", map(float, states["score"])),
         origins=array("i", states["origin"]),
         operators=list(map(str, states["operator"])),
-        revisits=[(node, str(name), array("i", to)) for node, name, to in document["revisits"]],
+        revisits=[
+            Revisit(node, str(name), array("i", to), clock)
+            for node, name, to, clock in document["revisits"]
+        ],
         expanded=dict.fromkeys(document["expanded"]),
     )
     feature_map = FeatureMap(
@@ -130,8 +139,9 @@ def _check_references(record: Record, feature_map: FeatureMap, leaders: list[int
             [i for unit in (*feature_map.units, feature_map.required) for i in unit],
             range(len(feature_map.names)),
         ),
-        ([source for source, _, _ in record.revisits], range(ROOT, len(record))),
-        ([node for _, _, nodes in record.revisits for node in nodes], range(len(record))),
+        ([each.source for each in record.revisits], range(ROOT, len(record))),
+        ([node for each in record.revisits for node in each.targets], range(len(record))),
+        ([each.clock for each in record.revisits], range(len(record) + 1)),
     ]
     if not all(type(i) is int and i in allowed for found, allowed in references for i in found):
         raise ValueError("it refers to a state or feature that it does not hold")
