@@ -18,6 +18,7 @@ nav:
       - Coming from mlxtend, scikit-learn or Weka: coming-from.md
   - Research:
       - Writing a plugin: plugins.md
+      - Benchmarking methods: benchmark.md
       - The paper's lessons: lessons.md
       - Relevance: relevance.md
   - Look-up:

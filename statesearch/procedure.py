@@ -158,8 +158,12 @@ class Procedure(BaseProcedure):
         ['flavanoids', 'color_intensity', 'proline']
     """
 
-    strategy: Strategy = attrs.field(default=DEFAULT_STRATEGY, converter=make_strategy)
-    evaluator: Evaluator = attrs.field(default=DEFAULT_EVALUATOR, converter=make_evaluator)
+    strategy: Strategy = attrs.field(
+        factory=lambda: make_strategy(DEFAULT_STRATEGY), converter=make_strategy
+    )
+    evaluator: Evaluator = attrs.field(
+        factory=lambda: make_evaluator(DEFAULT_EVALUATOR), converter=make_evaluator
+    )
 
     def run(self, data: Any) -> Result:
         """Select features of a `Dataset`, or of anything that `load` takes."""

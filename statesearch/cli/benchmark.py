@@ -74,7 +74,7 @@ def benchmark(
     keywords = search_keywords(search, next(iter(tables.values())))
 
     def deliver(found: Benchmark) -> None:
-        writers = [(csv, found.write_csv), (results, found.write_table)]
+        writers: list[outputs.Writer] = [(csv, found.write_csv), (results, found.write_table)]
         drawers = [(path, partial(outputs.write_picture, plot, found)) for path, plot in plots]
         outputs.deliver(partial(print_found, found, json), [*writers, *drawers])
 
@@ -95,7 +95,8 @@ def benchmark(
 def _methods(strategies: list[str], evaluators: list[str], selectors: list[str]) -> dict[str, Any]:
     methods: dict[str, Any] = {}
     if strategies or evaluators:
-        for strategy, evaluator in itertools.product(strategies or [None], evaluators or [None]):
+        default: list[str | None] = [None]
+        for strategy, evaluator in itertools.product(strategies or default, evaluators or default):
             make_procedure(strategy, evaluator, {})  # Refuses a bad spec before a table is read.
             named = [strategy] if strategy and len(evaluators) < 2 else [strategy, evaluator]
             methods[" + ".join(filter(None, named))] = {

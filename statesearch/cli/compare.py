@@ -47,7 +47,7 @@ def compare(
     keywords = search_keywords(search, dataset)
 
     def deliver(comparison: Comparison) -> None:
-        writers = [
+        writers: list[outputs.Writer] = [
             (csv, comparison.write_csv),
             (plot, partial(outputs.write_picture, plot_progress, comparison)),
         ]

@@ -34,7 +34,10 @@ def load_keywords(flags: TableFlags | None) -> dict[str, Any]:
 
 def read_table(source: str, flags: TableFlags | None, target: str | None = None) -> Dataset:
     """Load the table, and say what was taken from it. `target` overrides the flag."""
-    data = load(source, **load_keywords(flags) | ({"target": target} if target else {}))
+    keywords = load_keywords(flags)
+    if target:
+        keywords["target"] = target
+    data = load(source, **keywords)
     notice(repr(data))
     for column in data.left_out:
         notice(f'left out "{column.name}": {column.reason}')

@@ -10,20 +10,20 @@ from statesearch.cli.terminal import notice
 from statesearch.errors import FileError, OptionError, StateSearchError, import_extra
 from statesearch.files import replacing
 
+Writer = tuple[str | None, Callable[[str], object]]  # A path, if one was given, and what writes it.
+
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-def deliver(
-    show: Callable[[], object], writers: Iterable[tuple[str | None, Callable[[str], object]]]
-) -> None:
+def deliver(show: Callable[[], object], writers: Iterable[Writer]) -> None:
     """Print, and write each file that has a path. Each failure is told, and the last raised."""
     failures: list[StateSearchError] = []
     try:
         show()
         sys.stdout.flush()
     except OSError as error:
-        if failure := give_up_on_stdout(error):
-            failures.append(failure)
+        if unwritten := give_up_on_stdout(error):
+            failures.append(unwritten)
     finally:
         for path, write in writers:
             try:

@@ -1,6 +1,5 @@
 """`statesearch select`."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -116,7 +115,7 @@ def select(
             write_predictions(FinalModel(final, dataset, result.subset), predict, path)
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
-        writers: list[tuple[str | None, Callable[[str], None]]] = [
+        writers: list[outputs.Writer] = [
             (save, result.save),
             (graph, result.write_graph),
             (output, lambda path: write_selection(dataset, result.indices, path)),

@@ -18,6 +18,9 @@ from statesearch.errors import OptionError, OptionTypeError
 from statesearch.procedure import BaseProcedure
 from statesearch.specs import identity_of
 
+# What attrs and dataclasses write from the fields says nothing more, and varies between processes.
+_GENERATED = ("__hash__", "__eq__", "__repr__", "__setattr__", "__delattr__")
+
 
 class Choice(NamedTuple):
     """The features that a method chose, the learner to judge them, and the search if any."""
@@ -118,9 +121,15 @@ def full_identity(value: Any) -> str:
     options = identity_of(value) if attrs.has(kind) else describe(value)
     owners = [each for each in kind.__mro__ if not _is_packaged(each)]
     members = [value, *(member for each in owners for member in vars(each).values())]
-    # What attrs and dataclasses write from the fields says nothing more, and varies between runs.
-    written = [each for each in members if inspect.isfunction(each) and "__" not in each.__name__]
-    return f"{options} {[part for each in written for part in _code(each.__code__)]}"
+    functions = [it for it in members if inspect.isfunction(it) and it.__name__ not in _GENERATED]
+    return f"{options} {[(list(_code(each.__code__)), _constants(each)) for each in functions]}"
+
+
+def _constants(function: Any) -> list[object]:
+    """The plain values that tell apart functions made by one line, as in a loop."""
+    captured = inspect.getclosurevars(function).nonlocals.values()
+    values = [*(function.__defaults__ or ()), *captured]
+    return [each for each in values if isinstance(each, str | int | float)]
 
 
 def _is_packaged(kind: type) -> bool:

@@ -99,4 +99,4 @@ def _comparable(scores: Floats) -> Floats:
     """A failure lies further below the lowest score than any two scores lie apart."""
     known = scores[np.isfinite(scores)]
     floor = known.min(initial=0) - 2 * np.abs(known).max(initial=0) - 1
-    return np.round(np.where(np.isfinite(scores), scores, floor), _DIGITS)
+    return np.asarray(np.where(np.isfinite(scores), scores, floor).round(_DIGITS), np.float64)

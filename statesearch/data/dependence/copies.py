@@ -18,16 +18,20 @@ def find_copies(X: Floats, numeric: Mask, y: NDArray[Any], first_new: int = 0) -
     """
     if not X.size:
         return None
-    found, distinct, places = find_equal(X), slice(None), slice(None)
-    if found is not None:
-        distinct, places = np.unique(found, return_index=True)[1], found
-        first_new = int(np.searchsorted(distinct, first_new))
-        if not are_copies(found, X, numeric, y):
-            if 2 * len(distinct) < len(X):
-                return None  # Where most rows coincide by chance, closeness shows nothing either.
-            found = None
-    X, y = X[distinct], y[distinct]
-    for more in (find_equal_but_one(X, y), find_near(X, numeric, y, first_new)):
-        if more is not None:
-            found = groups.join(found, more[places])
-    return found
+    equal = find_equal(X)
+    if equal is None:
+        return _find_inexact(X, numeric, y, first_new)
+    distinct = np.unique(equal, return_index=True)[1]
+    is_chance = not are_copies(equal, X, numeric, y)
+    if is_chance and 2 * len(distinct) < len(X):
+        return None  # Where most rows coincide by chance, closeness shows nothing either.
+    first_new = int(np.searchsorted(distinct, first_new))
+    inexact = _find_inexact(X[distinct], numeric, y[distinct], first_new)
+    if inexact is None:
+        return None if is_chance else equal
+    return inexact[equal]
+
+
+def _find_inexact(X: Floats, numeric: Mask, y: NDArray[Any], first_new: int) -> Ints | None:
+    """Among rows of which no two are equal."""
+    return groups.join(find_equal_but_one(X, y), find_near(X, numeric, y, first_new))

@@ -32,7 +32,7 @@ def drift(time: Floats, y: NDArray[Any], units: Ints | None) -> float:
     units = groups.renumber(groups.first_rows(units[rows]))
     sizes = np.bincount(units)
     means = np.array([np.bincount(units, each) / sizes for each in values])
-    moves = np.round(values - means[:, units], 9)
+    moves = np.asarray(np.round(values - means[:, units], 9), dtype=np.float64)
     by_unit = np.argsort(units, kind="stable")
     # Few rows about their own mean alternate, which only makes the last test cautious.
     return max(

@@ -179,7 +179,7 @@ def _count_pairs(hashes: Hashes) -> Ints:
     starts = np.flatnonzero(is_new)
     sizes = np.diff(starts, append=is_new.size)
     firsts = np.searchsorted(starts, np.arange(0, is_new.size, ordered.shape[1]))
-    return np.add.reduceat(sizes * (sizes - 1) // 2, firsts)
+    return np.asarray(np.add.reduceat(sizes * (sizes - 1) // 2, firsts))
 
 
 def _parts(X: Floats) -> Ints:

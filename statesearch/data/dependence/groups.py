@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.arrays import Ints
+from statesearch.arrays import Floats, Ints
 
 TIME_BLOCKS = 10
 _FEWEST_GROUPS = 8
@@ -85,9 +85,10 @@ def pairs_and_differences(codes: Ints, y: NDArray[Any]) -> tuple[int, float]:
     return pairs, float(sizes[codes] @ np.square(y - means[codes]))
 
 
-def differences(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+def differences(first: NDArray[Any], second: NDArray[Any]) -> Floats:
     """Between two targets: the squared difference of numbers, and 1 for different classes."""
-    return np.square(first - second) if first.dtype.kind == "f" else 1.0 * (first != second)
+    gaps = np.square(first - second) if first.dtype.kind == "f" else first != second
+    return np.asarray(gaps, dtype=np.float64)
 
 
 def count_equal_pairs(values: NDArray[Any]) -> int:
@@ -117,7 +118,7 @@ def join(first: Ints | None, second: Ints | None) -> Ints | None:
     return renumber(connect(offset + int(second.max()) + 1, first, second + offset)[first])
 
 
-def time_blocks(time: NDArray[np.float64], copies: Ints | None) -> Ints:
+def time_blocks(time: Floats, copies: Ints | None) -> Ints:
     """Blocks of adjacent rows. One moment is never split, and a copy joins its earliest."""
     blocks = np.searchsorted(np.sort(time), time) * TIME_BLOCKS // len(time)
     if copies is not None:

@@ -70,7 +70,7 @@ def _views(X: Floats, numeric: Mask) -> Iterator[Points]:
         with np.errstate(all="ignore"):
             scaled = X[:, columns] - centre[columns]
             scaled /= spread[columns]
-            points = np.clip(scaled, -100, 100, out=scaled).astype(np.float32)
+            points: Points = np.clip(scaled, -100, 100, out=scaled).astype(np.float32)
         points[np.isnan(points)] = 0
         return points
 
@@ -119,7 +119,7 @@ def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float
     return None
 
 
-def _gaps(levels: Points) -> Iterator[tuple[int, float]]:
+def _gaps(levels: NDArray[Any]) -> Iterator[tuple[int, float]]:
     """Gaps in sorted log distances, the widest first: the pairs within each, and its sharpness."""
     counts = np.geomspace(_FEWEST_PAIRS, len(levels) / 3 - 1, 60).astype(np.intp)
     before, after = counts - counts // 8, counts + counts // 8
@@ -156,7 +156,7 @@ def _patches(points: Points, rows: Ints, random: np.random.RandomState) -> Itera
     if len(rows) <= _PATCH_ROWS:
         yield rows
         return
-    heights = points[rows] @ random.standard_normal(points.shape[1]).astype(np.float32)
+    heights = points[rows] @ np.asarray(random.standard_normal(points.shape[1]), np.float32)
     for half in np.array_split(np.argpartition(heights, len(rows) // 2), 2):
         yield from _patches(points, rows[np.sort(half)], random)
 

@@ -98,6 +98,13 @@ def test_an_edited_plugin_runs_again(tmp_path):
         assert found.runs["iris", "s", 0, 0].features == (ss.load("iris").feature_names[position],)
 
 
+def test_methods_that_differ_only_in_a_captured_value_are_kept_apart(tmp_path):
+    methods = {at: SFS | {"accept": lambda subset, at=at: at in subset} for at in (2, 3)}
+    first, second = (ss.benchmark("iris", methods, folds=2, folder=tmp_path) for _ in range(2))
+    assert first.runs == second.runs
+    assert len(list(tmp_path.iterdir())) == 4
+
+
 def test_a_later_versions_folder_is_refused(tmp_path):
     ss.benchmark("iris", {"a": Pick()}, folds=2, folder=tmp_path)
     next(tmp_path.iterdir()).write_text('{"version": 2}')
