@@ -56,7 +56,7 @@ def screen(
         return LeftOut(name, "no values", "empty")
     if column.kind == "categorical":
         return _screen_text(name, column, target)
-    if values[0] % 1 > 0 or not are_whole(values):
+    if not (float(values[0]).is_integer() or np.isnan(values[0])) or not are_whole(values):
         return None
     values = values[~np.isnan(values)]
     if found := _screen_by_name(name, values, first):

@@ -3,16 +3,16 @@
 There is one way: read the cells, find the layout, infer the schema, encode.
 """
 
-import functools
-import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 import numpy as np
 
+from statesearch.data import row_roles
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.dataset import Dataset, Task
+from statesearch.data.dependence import groups
 from statesearch.data.dependence.infer import as_independent, infer_dependence
 from statesearch.data.examples import is_example, load_example
 from statesearch.data.formats import read_table
@@ -20,7 +20,7 @@ from statesearch.data.formats.memory import read_dataset
 from statesearch.data.messages import quoted, setting
 from statesearch.data.new_table import load_like
 from statesearch.data.options import ReadOptions
-from statesearch.data.roles import Choices, find_columns, split_pair, with_roles
+from statesearch.data.roles import Choices, split_pair, with_roles
 from statesearch.data.schema import Schema
 from statesearch.data.spare import SpareColumn, spare_columns
 from statesearch.data.table import Role, Table
@@ -30,7 +30,6 @@ __all__ = ["load", "load_like"]
 
 Columns = str | int | Iterable[str | int]
 Roles = dict[Role, Any]
-Chooser = Callable[[Table], Choices]
 
 
 def load(
@@ -107,28 +106,19 @@ def load(
         day_first=day_first,
         match_case=match_case,
     )
+    source, target = split_pair(source, target)
+    source = load_example(source) if is_example(source) else source
+    roles: Roles = {"row_groups": row_groups, "time": time, "weights": weights, "target": target}
     lists = {"numeric": numeric, "categorical": categorical, "include": include, "ignore": ignore}
     columns = {option: _as_list(option, given) for option, given in lists.items()}
-    source, target = split_pair(source, target)
-    roles: Roles = {
-        "row_groups": row_groups,
-        "time": time,
-        "weights": weights,
-        "target": target,
-    }
-    source = load_example(source) if is_example(source) else source
-    spare: list[SpareColumn] = []
     independent = independent or (isinstance(source, Dataset) and source.independent)
-    choose = functools.partial(_choices, columns, task, independent)
+    choices = Choices(task=task, independent=independent, **columns)
+    spare: list[SpareColumn] = []
     try:
         if not isinstance(source, Dataset):
-            keys = [*roles.values(), *itertools.chain(*columns.values())]
-            data, spare = _load_table(source, options, roles, choose, keys)
+            data, spare = _load_table(source, options, roles, choices)
         elif task or any(columns.values()) or any(each is not None for each in roles.values()):
-            _refuse_left_out(
-                source, [target, *columns["include"], *columns["numeric"], *columns["categorical"]]
-            )
-            data = _load_again(source, options, roles, choose)
+            data = _load_again(source, options, roles, choices)
         elif independent == source.independent:
             return source
         else:
@@ -139,85 +129,67 @@ def load(
 
 
 def _load_table(
-    source: Any, options: ReadOptions, roles: Roles, choose: Chooser, keys: list[Any]
+    source: Any, options: ReadOptions, roles: Roles, choices: Choices
 ) -> tuple[Dataset, list[SpareColumn]]:
-    mentioned = {key for key in keys if isinstance(key, str)}
+    mentioned = _names(*roles.values(), *choices.wanted, *choices.ignore)
     table = read_table(source, options, mentioned)
-    choices = choose(table)
     typed = TypedTable(with_roles(table, roles), options)
     schema = Schema.infer(typed, choices)
     labelled = typed.where_present(schema.target.name)
     spare = [] if choices.independent else spare_columns(labelled, schema.left_out)
     data = schema.encode(typed)
-    if table.abridged:
-        read_cells = _reading_again(table, options, roles, mentioned)
-        data = attrs.evolve(data, origin=attrs.evolve(data.origin, read_cells=read_cells))
-    return data, spare
+    if not table.abridged:
+        return data, spare
 
-
-def _reading_again(
-    table: Table, options: ReadOptions, roles: Roles, mentioned: set[str]
-) -> Callable[[], Table]:
-    """The text of a large file is not held, but read when it is needed."""
-    name, source = table.name, table.source
-
-    def read_cells() -> Table:
-        again = read_table(source.path, attrs.evolve(options, verbatim=True), mentioned)
-        if again.source != source:
-            raise FileError(f"{name} has changed since it was loaded; load it again")
+    def read_again() -> Table:
+        again = read_table(first.source.path, attrs.evolve(options, verbatim=True), mentioned)
+        if again.source != first.source:
+            raise FileError(f"{again.name} has changed since it was loaded; load it again")
         return with_roles(again, roles)
 
-    return read_cells
+    first = data.origin
+    return attrs.evolve(data, origin=attrs.evolve(first, read_cells=read_again)), spare
 
 
-def _refuse_left_out(data: Dataset, keys: list[Any]) -> None:
-    for column in data.left_out:
-        if column.name in (key for key in keys if isinstance(key, str)):
-            raise OptionError(
-                f"{quoted(column.name)} was left out of this data set; say so when first loading it"
-            )
-
-
-def _load_again(data: Dataset, options: ReadOptions, roles: Roles, choose: Chooser) -> Dataset:
+def _load_again(data: Dataset, options: ReadOptions, roles: Roles, choices: Choices) -> Dataset:
     """Give a data set's columns other roles or kinds. What is left unsaid stays as it is."""
-    gone = {column.name for column in data.left_out}
-    table = read_dataset(data)
-    choices = choose(table)
+    table, gone = read_dataset(data), {column.name for column in data.left_out}
+    if lost := sorted(gone & _names(roles["target"], *choices.wanted)):
+        raise OptionError(
+            f"{quoted(lost[0])} was left out of this data set; say so when first loading it"
+        )
     for role, key in roles.items():
-        if isinstance(key, str) and key in gone and (first := data.origin.table):
+        if _names(key) & gone and (first := data.origin.table):
             cells, rows = first.cells(key), data.origin.rows
             table = table.with_column(key, cells if rows is None else cells.take(rows), role)
-            table = attrs.evolve(table, added=table.added - {key})
             options = data.origin.options
-    table = with_roles(table, roles)
-    if table.roles["target"] in table.added:  # Its values were given, in place of the old target.
-        choices = attrs.evolve(choices, ignore=choices.ignore | {data.target})
-    typed = TypedTable(table, options)
+            changed = row_roles.left_out(key, role)
+            data = attrs.evolve(
+                data, left_out=tuple(changed if c.name == key else c for c in data.left_out)
+            )
+    if has_values := not isinstance(roles["target"], str | int | np.integer | None):
+        table = table.take_columns([i for i in range(len(table.names)) if i != data.n_features])
+    typed = TypedTable(with_roles(table, roles), options)
     new = Schema.infer(typed, choices).encode(typed)
 
-    left_out = {column.name: column for column in (*data.left_out, *new.left_out)}
     # The first table's names for its groups, time and weights are those that a test table has.
     kept = {role: column for role, column in data.role_columns.items() if roles[role] is None}
+    left_out, notices = data.left_out + new.left_out, data.notices + new.notices
     new = attrs.evolve(
-        new,
-        left_out=tuple(left_out.values()),
-        role_columns={**new.role_columns, **kept},
-        notices=data.notices + new.notices,
+        new, left_out=left_out, role_columns={**new.role_columns, **kept}, notices=notices
     )
-    if (new.target, new.task) != (data.target, data.task):
+    if has_values or (new.target, new.task) != (data.target, data.task):
         if data.given and data.given.infinite is not None:
             data.given.check_usable()
         return new
     positions = np.flatnonzero(np.isin(data.feature_names, new.feature_names)).tolist()
     given = data.given and data.given.take_features(positions)
-    return attrs.evolve(new, metric=data.metric, origin=data.origin, given=given)
+    copies = groups.join(data.copies, new.copies)
+    return attrs.evolve(new, metric=data.metric, origin=data.origin, given=given, copies=copies)
 
 
-def _choices(
-    columns: dict[str, list[Any]], task: Task | None, independent: bool, table: Table
-) -> Choices:
-    found = {name: find_columns(table, keys) for name, keys in columns.items()}
-    return Choices(task=task, independent=independent, **found)
+def _names(*keys: Any) -> set[str]:
+    return {key for key in keys if isinstance(key, str)}
 
 
 def _as_list(option: str, given: Any) -> list[Any]:

@@ -64,7 +64,10 @@ def load_like(
     if unseen := new.classes[len(data.classes) :]:
         doubts.append(f"{new.name} has classes that {data.name} lacks: {listed(unseen)}")
     notices = (*new.notices, *(Notice(text, "unlike") for text in doubts if text))
-    return attrs.evolve(new, metric=data.metric, notices=notices)
+    # Codes that come without labels can only be taken as they are.
+    bare = {"row_groups", "time", "weights"}.difference(data.role_columns)
+    by_row = {role: getattr(source, role) for role in bare} if isinstance(source, Dataset) else {}
+    return attrs.evolve(new, metric=data.metric, notices=notices, **by_row)
 
 
 def _named_like(

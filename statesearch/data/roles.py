@@ -1,7 +1,7 @@
 """What the user has said about the columns, whether by name, by position or with values."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import attrs
@@ -18,18 +18,31 @@ from statesearch.text import count_of
 
 @attrs.frozen(kw_only=True)
 class Choices:
-    """The user's choices of kinds and features, by the columns' names. `load` explains each."""
+    """The user's choices of kinds and features. `load` explains each."""
 
     task: Task | None = None
     independent: bool = False
-    numeric: frozenset[str] = frozenset()
-    categorical: frozenset[str] = frozenset()
-    include: frozenset[str] = frozenset()
-    ignore: frozenset[str] = frozenset()
+    numeric: Collection[Any] = ()
+    categorical: Collection[Any] = ()
+    include: Collection[Any] = ()
+    ignore: Collection[Any] = ()
 
-    def __attrs_post_init__(self) -> None:
-        if both := sorted(self.numeric & self.categorical):
+    @property
+    def wanted(self) -> list[Any]:
+        """The columns that are features, whatever they look like."""
+        return [*self.numeric, *self.categorical, *self.include]
+
+    def by_name(self, table: Table) -> "Choices":
+        """With each column as the table names it, however the user gave it."""
+        found: dict[str, Any] = {}
+        for keyword in ("numeric", "categorical", "include", "ignore"):
+            keys = getattr(self, keyword)
+            found[keyword] = (
+                set(table.names) if "*" in keys else {find_column(table, k) for k in keys}
+            )
+        if both := sorted(found["numeric"] & found["categorical"]):
             raise OptionError(f"{listed(both)} cannot be both numeric and categorical")
+        return attrs.evolve(self, **found)
 
 
 def split_pair(source: Any, target: Any) -> tuple[Any, Any]:
@@ -51,18 +64,13 @@ def column_named(table: Table, key: object) -> str | None:
 
 def find_column(table: Table, key: object) -> str:
     """A number means the column of that name if there is one, and else a position."""
-    text, width = str(key), len(table.names)
+    text, width = str(key), len(table.names) - len(table.added)
     is_position = text.removeprefix("-").isdecimal() and -width <= int(text) < width
     if is_position and text not in table.positions:
-        return table.names[int(text)]
+        return table.names[int(text) % width]
     if (name := column_named(table, key)) is None:
         raise OptionError(f"no column {quoted(key)} in {table.name}; {suggest(text, table.names)}")
     return name
-
-
-def find_columns(table: Table, keys: Iterable[object]) -> frozenset[str]:
-    found = (table.names if key == "*" else [find_column(table, key)] for key in keys)
-    return frozenset().union(*found)
 
 
 def with_roles(table: Table, given: Mapping[Role, Any]) -> Table:

@@ -69,32 +69,33 @@ class Schema:
     @classmethod
     def infer(cls, table: Any, choices: Choices | None = None) -> "Schema":
         """Decide each column's role and kind. `table` is anything that `load` takes."""
-        typed, choices = _typed(table, ReadOptions()), choices or Choices()
+        typed = _typed(table, ReadOptions())
         table = typed.table
+        choices = (choices or Choices()).by_name(table)
         # Ignoring a column cancels the role that its format gives it.
         roles = {r: name for r, name in table.roles.items() if name not in choices.ignore}
-        name = table.roles.get("target") or target.choose(typed, {*roles.values(), *choices.ignore})
         roles.pop("target", None)
+        taken = {*roles.values(), *choices.ignore, *table.added}
+        name = table.roles.get("target") or target.choose(typed, taken)
         if name in roles.values():
             raise OptionError(f"{quoted(name)} cannot be the target and have another role too")
         if len(table.names) == 1:
             raise _no_features(table, name, ())
         outcome, typed = target.read(typed, name, choices)
 
-        decided: dict[str, Feature | LeftOut] = {
-            each: LeftOut(each, "ignored on request", "ignored") for each in choices.ignore - {name}
-        }
-        # A column that was added for a role stays out even if another has taken the role.
-        decided |= {each: LeftOut(each, "") for each in table.added - {name}}
-        decided |= {each: row_roles.left_out(each, role) for role, each in roles.items()}
-        undecided = [each for each in table.names if each != name and each not in decided]
-        features, spoiling = _screen(typed, undecided, choices, outcome)
-        decided |= {column.name: column for column in spoiling}
-        left_out = tuple(
-            column
-            for each in sorted(decided, key=table.positions.__getitem__)
-            if isinstance(column := decided[each], LeftOut) and each not in table.added
-        )
+        undecided = [each for each in table.names if each != name and each not in taken]
+        features, found = _screen(typed, undecided, choices, outcome)
+        for each in taken - {name}:
+            role = next((role for role in roles if roles[role] == each), None)
+            if each not in table.added:
+                found.append(
+                    row_roles.left_out(each, role) if role else LeftOut(each, "ignored on request")
+                )
+            elif table.in_memory and not role and each not in choices.ignore:
+                # A frame's index is no feature, but may show how the rows depend on each other.
+                index = identifiers.screen(table, each, typed.infer(each), outcome, first=False)
+                found += [index] if index and index.kind in ("identifier", "dates") else []
+        left_out = tuple(sorted(found, key=lambda column: table.positions[column.name]))
         if not features:
             raise _no_features(table, name, left_out)
         return cls(
@@ -139,7 +140,7 @@ class Schema:
         elif (infinite := np.isinf(X).any(axis=0)).any():
             position = int(infinite.argmax())
             typed.check_finite(table.names[sources[position]], X[:, position])
-        by_row, role_columns = row_roles.encode(typed, self.role_columns)
+        by_row, role_columns = row_roles.encode(typed, self.role_columns if labelled else {})
         return Dataset(
             X=X,
             y=y,

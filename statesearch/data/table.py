@@ -54,7 +54,7 @@ class Table:
         declared: The kinds of columns that the source declares.
         labels: For some of those, all their labels, in the order to keep.
         roles: The columns to which the format gives a role.
-        added: The columns that were given beside the table.
+        added: The last columns, which are never features: values for a role, or a frame's index.
         target_is_last: Whether the format's custom makes the last column the target.
         whole: Whether every column is a feature, as in an array, where positions must not shift.
         matrix: The first columns as one array of numbers, if they came as one.
@@ -122,12 +122,12 @@ class Table:
         names, columns = ([each[i] for i in positions] for each in (self.names, self.columns))
         return attrs.evolve(self, names=names, columns=columns, matrix=None)
 
-    def with_column(self, name: str, cells: Cells, role: Role) -> "Table":
+    def with_column(self, name: str, cells: Cells, role: Role | None) -> "Table":
         """With one more column, whose name gains underscores if another has it."""
         while name in self.names:
             name += "_"
         names, columns = [*self.names, name], [*self.columns, cells]
-        roles, added = {**self.roles, role: name}, self.added | {name}
+        roles, added = {**self.roles, role: name} if role else self.roles, self.added | {name}
         return attrs.evolve(self, names=names, columns=columns, roles=roles, added=added)
 
     def declaring(self, name: str, kind: Declared, labels: tuple[str, ...] = ()) -> "Table":

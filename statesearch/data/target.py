@@ -62,7 +62,7 @@ def read(typed: TypedTable, name: str, choices: Choices) -> tuple[Column, TypedT
     if is_unfamiliar(table.given_columns.get(name)):
         return typed.numbers(name), typed
     declared, has_text = table.declared.get(name), is_text(table.cells(name))
-    if task is None and name in choices.numeric | choices.categorical:
+    if task is None and (name in choices.numeric or name in choices.categorical):
         task = "regression" if name in choices.numeric else "classification"
     elif task is None and declared == "numeric":
         task = "regression"

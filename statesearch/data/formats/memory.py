@@ -111,7 +111,8 @@ def read_columns(
 def read_dataset(data: Dataset) -> Table:
     """The table that a `Dataset`'s numbers stand for."""
     labels = {feature.name: feature.categories for feature in data.features}
-    labels[data.target] = data.classes
+    target = data.target + "_" if data.target in labels else data.target
+    labels[target] = data.classes
     columns = list(map(decoded, [*data.X.T, data.y], labels.values()))
     table = Table(
         name=data.name,
@@ -120,7 +121,8 @@ def read_dataset(data: Dataset) -> Table:
         source=data.origin.source,
         declared={name: "categorical" if each else "numeric" for name, each in labels.items()},
         labels={name: each for name, each in labels.items() if each},
-        roles={"target": data.target},
+        roles={"target": target},
+        given_columns={target: data.given and data.given.target},
         whole=True,
         keys=data.origin.keys,
     )
@@ -192,6 +194,10 @@ def _read_pandas(frame: Any) -> Table:
     matrix = frame.to_numpy() if isinstance(kind, np.dtype) and kind.kind in "fiu" else None
     columns = [column for _, column in frame.items()] if matrix is None else list(matrix.T)
     table = read_columns(keys, columns, "data frame")
+    for level, name in enumerate(frame.index.names if keys else ()):
+        index = frame.index.get_level_values(level)
+        if (name is not None or index.dtype.kind == "M") and name not in keys:
+            table = table.with_column(str(name or "index"), as_cells(index, "index"), None)
     if keys != list(range(len(keys))):
         return table
     table = table.with_source(header=False)

@@ -225,3 +225,18 @@ def test_a_results_features_index_the_frame(labels):
     assert frame[result.features].equals(frame.iloc[:, [3]])
     assert select(load(frame, y), "sfs", "lda", size=1, excluded=result.features).indices != [3]
     assert "1 of 5 features" in str(result)
+
+
+def test_a_frames_index_is_no_feature_but_groups_or_orders_the_rows():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=120), "y": rng.normal(size=120).cumsum()})
+    visits = load(frame.set_axis(pd.Index(np.arange(120) // 4, name="patient_id")), -1)
+    assert (visits.feature_names, len(set(visits.row_groups))) == (("a",), 30)
+    assert load(frame.set_axis(pd.date_range("2024", periods=120))).time is not None
+    joined = load(frame.set_axis(np.arange(120) % 60))
+    assert (joined.row_groups, joined.left_out) == (None, ())
+
+
+def test_a_target_of_several_columns_survives_new_roles():
+    data = load(load(np.eye(4), np.eye(4)[:, :2]), row_groups=[0, 0, 1, 1])
+    assert data.given.target.shape == (4, 2)
