@@ -175,7 +175,8 @@ class Traits:
         answer_rule: Applies unless the user gives `size`, `tolerance` or `penalty`. Without
             `max_size`, a growing search also ends once it is ten sizes past this rule's choice.
         block: The most subsets in one call of `best_extensions`. Budgets and the journal act
-            between calls, so one should take about a second at most.
+            between calls, so one should take about a second at most. `explore` is used only in a
+            space of more subsets than this.
         tolerance: How far two routes to one subset's score may differ: this share of the score,
             or of 1 if that is more. At 0 they give the very same float.
         drift: The same for a score in a journal, if that may come from a less exact solver.

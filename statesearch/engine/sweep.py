@@ -25,10 +25,11 @@ _BLOCKS_A_WORKER = 8
 
 def can_bound(ledger: Ledger) -> bool:
     """Whether a sweep would be the scorer's own branch and bound."""
-    space = ledger.space
-    if ledger.dispatcher.objective.explore is None or space.feasible is not None:
+    space, objective = ledger.space, ledger.dispatcher.objective
+    if objective.explore is None or space.feasible is not None:
         return False
-    most = MOST_RECORDED_IF_PRUNABLE if _is_unconditional(space) else MOST_RECORDED
+    most = min(objective.traits.block, MOST_RECORDED_IF_PRUNABLE)
+    most = most if _is_unconditional(space) else MOST_RECORDED
     return count_subsets(space.n_features, space.sizes, cap=most) > most
 
 

@@ -15,8 +15,8 @@ def details_of(
     scorer: Any, criterion: Criterion, subset: Subset, losses: Floats, null: Floats, weights: Floats
 ) -> Details:
     """From each row's loss with the subset, and with no features."""
-    total = weights @ null or 1.0
-    share = max(weights @ losses / total, 1e-10)
+    total = float(weights @ null) or 1.0
+    share = max(float(weights @ losses) / total, 1e-10)
     influence = weights * (losses - share * null) / total
     error = criterion.error(share, math.sqrt(influence @ influence))
     return Details(

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Self
 
+import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
@@ -23,6 +24,7 @@ from statesearch.evaluators.linear.logistic.solving import batches, fit_folds
 
 RIDGE_A_ROW = 1e-11  # Gives separable classes and collinear columns one finite solution.
 _MOST_TO_BOUND = 100  # In coefficients. Beyond that, a bound costs more than many small fits.
+_FITS_A_SECOND = 2048
 _NO_PARENT = Subset()
 
 
@@ -39,7 +41,8 @@ class DevianceScorer:
         deviance = 2 * float(self._weights @ self._null)
         self._criterion = Criterion(name, data.n_rows, int(np.count_nonzero(sizes)), deviance)
         n_columns = int(self._squares.widths.sum())
-        self.traits = self._criterion.traits(data.n_features, n_columns)
+        traits = self._criterion.traits(data.n_features, n_columns)
+        self.traits = attrs.evolve(traits, block=_FITS_A_SECOND)
         self.can_explore = n_columns * (self._criterion.n_classes - 1) <= _MOST_TO_BOUND
 
     def with_threads(self, n_threads: int) -> Self:
@@ -93,7 +96,7 @@ class DevianceScorer:
     def _bounds(self, share: float, fixed: int, widths: list[int]) -> Floats:
         """For each count of some features, the most that it scores if it leaves this share."""
         ranks = np.maximum(np.cumsum([fixed, *sorted(widths)]) - self._squares.nullity, 0)
-        return self._criterion.scores(np.full(len(ranks), share - 1e-9), ranks)
+        return self._criterion.scores(np.full(len(ranks), share - 1e-8), ranks)
 
     def _best(
         self, base: Subset, choices: list[Sequence[Subset]], floors: Mapping[int, float]

@@ -39,7 +39,7 @@ def explore(
     )
     members[1, 0] = 0 in floors
     found = [
-        base | [each for at in np.flatnonzero(row[1:]) for each in free[at]]
+        base | [each for at in np.flatnonzero(row[1:]).tolist() for each in free[at]]
         for row in members[members[:, 0]]
     ]
     branches = [

@@ -34,7 +34,7 @@ class LeastSquaresScorer(QuadraticScorer):
         target, scale = standardize(np.asarray(data.y, np.float64)[:, None], data.weights)
         self._target = target[0] * self._roots
         # The intercept stands in for one indicator, and a constant column has no degree of freedom.
-        varies = self._columns.any(axis=1)
+        varies = np.count_nonzero(self._columns, axis=1) > 0
         varies[blocks.starts[blocks.widths > 1]] = False
         spans = map(range, blocks.starts, blocks.starts + blocks.widths)
         vectors = (self._columns @ self._target)[None, :, None]
@@ -75,7 +75,7 @@ class LeastSquaresScorer(QuadraticScorer):
 
     def measure(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
         values, ranks = super().measure(subsets)
-        for at in np.flatnonzero(self._label_freedom(subsets)):
+        for at in np.flatnonzero(self._label_freedom(subsets)).tolist():
             residuals = self._residuals(subsets[at])
             values[at] = self._target @ self._target - max(residuals @ residuals, self.perfect)
         return np.maximum(values, 0), ranks + self._label_freedom(subsets)

@@ -92,7 +92,7 @@ class Design:
         unseen = self._columns(numbers, test, scale(_cells(data.X, test, features)).T)
         classes, y = np.unique(data.y[train], return_inverse=True)
         if self._balanced:
-            weights = weights * balancing(np.bincount(y, weights))[y]
+            weights = weights * balancing(np.bincount(y, weights).astype(np.float64))[y]
         seen = Likelihood(
             self._columns(numbers, train, scores), y, weights, len(classes), self._ridge
         )

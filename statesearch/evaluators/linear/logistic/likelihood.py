@@ -85,7 +85,7 @@ class Likelihood:
         """The diagonal of that Hessian."""
         chances = self._chances(picks, solution)
         diagonal: Floats = (self.weights * chances * (1 - chances)) @ (self.columns[picks] ** 2).T
-        return (diagonal + self.ridge * self.coupling[0, 0]).ravel()
+        return np.ravel(diagonal + float(self.ridge * self.coupling[0, 0]))
 
     def _chances(self, picks: Ints, solution: Floats) -> Floats:
         return probabilities(solution @ self.columns[picks])[1:]
@@ -105,7 +105,8 @@ def probabilities(odds: Floats) -> Floats:
     """Of every class, from log odds whose last two axes are classes and rows."""
     odds = odds.copy()
     top, total = _exponentiate(odds)
-    return np.concatenate([np.exp(-top)[..., None, :], odds], -2) / total[..., None, :]
+    terms: Floats = np.concatenate([np.exp(-top)[..., None, :], odds], -2)
+    return terms / total[..., None, :]
 
 
 def _exponentiate(odds: Floats) -> tuple[Floats, Floats]:

@@ -64,7 +64,7 @@ def quasi_newton(
         ends = NEWTON_ENDS if is_fresh and rows.affords_hessian(size) else _ENDS
         if not len(active := active[gains[active] > ends * losses[active]]):
             break
-    return losses - gains / 2
+    return np.asarray(losses - gains / 2)
 
 
 def _inverse_at(rows: Likelihood, picks: Ints, solutions: Floats, active: Ints) -> Inverse:

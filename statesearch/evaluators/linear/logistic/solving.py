@@ -95,7 +95,7 @@ class _Removals:
         np.put_along_axis(is_kept, columns, True, 1)
         is_kept = np.tile(is_kept, len(hessian) // n_columns)
         kept, gone = (np.nonzero(each)[1].reshape(len(columns), -1) for each in (is_kept, ~is_kept))
-        inverse = np.linalg.inv(hessian)
+        inverse = np.asarray(np.linalg.inv(hessian), np.float64)
         return cls(inverse, kept, gone, np.linalg.inv(inverse[gone[:, :, None], gone[:, None]]))
 
     def take(self, some: Ints | slice) -> "_Removals":
