@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import attrs
 
+from statesearch.auto.procedure import Auto, is_auto
 from statesearch.core.scorers import Scorer, traits_of
 from statesearch.core.subset import Subset, refuse_mask
 from statesearch.data.load import load
@@ -19,7 +20,8 @@ from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
 from statesearch.errors import OptionError, OptionTypeError
 from statesearch.keywords import ProcedureKeywords, SearchKeywords, check_count
 from statesearch.procedure import DEFAULT_EVALUATOR, DEFAULT_STRATEGY, BaseProcedure, Procedure
-from statesearch.specs import make_strategy, spec_of
+from statesearch.siblings import owner_of
+from statesearch.specs import make_evaluator, make_strategy, spec_of
 
 _KEYWORDS_OF_LOAD = inspect.signature(load).parameters.keys()
 
@@ -31,6 +33,9 @@ def select(
     **keywords: Unpack[ProcedureKeywords],
 ) -> Result:
     """Search for the best subset of a table's features.
+
+    With neither a strategy nor an evaluator, both are chosen from the data, and so is the size.
+    With one of them, the other is `best-first` or `knn`, unless it is given as `"auto"`.
 
     Args:
         data: A `Dataset`, or anything that `load` takes.
@@ -53,11 +58,20 @@ def select(
 def make_procedure(
     strategy: str | Strategy | None, evaluator: Any, keywords: Mapping[str, Any]
 ) -> BaseProcedure:
-    """The procedure that a caller's arguments name. None stands for a default."""
-    return Procedure(
-        DEFAULT_STRATEGY if strategy is None else strategy,
-        DEFAULT_EVALUATOR if evaluator is None else evaluator,
-        **procedure_fields(keywords),
+    """The procedure that a caller's arguments name. With neither named, both are `auto`."""
+    fields = procedure_fields(keywords)
+    # A journal of 0.1's defaults, which were best-first and knn, goes on as it began.
+    is_bare = strategy is None and evaluator is None
+    if is_bare and owner_of(fields["settings"].journal).get("evaluator") != DEFAULT_EVALUATOR:
+        return Auto(**fields)
+    strategy = DEFAULT_STRATEGY if strategy is None else strategy
+    evaluator = DEFAULT_EVALUATOR if evaluator is None else evaluator
+    if not (is_auto(strategy) or is_auto(evaluator)):
+        return Procedure(strategy, evaluator, **fields)
+    return Auto(
+        None if is_auto(strategy) else make_strategy(strategy),
+        None if is_auto(evaluator) else make_evaluator(evaluator),
+        **fields,
     )
 
 

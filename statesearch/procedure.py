@@ -69,6 +69,10 @@ class BaseProcedure(abc.ABC):
         """The learners whose best score is that of all features; by default, the selection's."""
         return ()
 
+    def rows_searched(self, data: Dataset) -> Dataset:
+        """The rows that a search sees; by default, all."""
+        return data
+
     def held_out_metric(self, data: Dataset) -> str | None:
         """The metric on held-out rows; by default, the learner's own."""
         return None
@@ -134,7 +138,7 @@ class BaseProcedure(abc.ABC):
         )
         ranking = Procedure(_EachAlone(), self.preselect, settings=alone)
         try:
-            singles = ranking.aside(data, "preselect", "preselect")._search(data).states
+            singles = ranking.aside(data, "preselect", "preselect").search(data).states
         except KeyboardInterrupt:
             raise Interrupted from None  # The best single feature is no partial answer.
         start = set(space.feature_map.to_user(space.start))
@@ -167,9 +171,10 @@ class Procedure(BaseProcedure):
 
     def run(self, data: Any) -> Result:
         """Select features of a `Dataset`, or of anything that `load` takes."""
-        return self._search(self.prepare(data))
+        return self.search(self.prepare(data))
 
-    def _search(self, data: Dataset) -> Result:
+    def search(self, data: Dataset) -> Result:
+        """`run`, on a table that has been prepared."""
         dropped = self.dropped(data)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
         label = spec_of("strategy", self.strategy)

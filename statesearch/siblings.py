@@ -35,10 +35,15 @@ def _written_by_0_1(journal: Path, fingerprint: str, evaluator: str) -> str | No
     if not journal.parent.is_dir():
         return None
     for path in journal.parent.iterdir():
-        if pattern.fullmatch(path.name) and path.is_file():
-            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-                with path.open("rb") as file:
-                    header = json.loads(file.readline(_LONGEST_HEADER))
-                if (header["data"], header["evaluator"]) == (fingerprint, evaluator):
-                    return str(path)
+        header = owner_of(path) if pattern.fullmatch(path.name) else {}
+        if (header.get("data"), header.get("evaluator")) == (fingerprint, evaluator):
+            return str(path)
     return None
+
+
+def owner_of(journal: object) -> dict[str, object]:
+    """The header of a journal's file; empty if there is none to read."""
+    if isinstance(journal, str | os.PathLike) and os.path.isfile(journal):
+        with contextlib.suppress(OSError, ValueError, TypeError), open(journal, "rb") as file:
+            return dict(json.loads(file.readline(_LONGEST_HEADER)))
+    return {}

@@ -22,6 +22,9 @@ class RFE:
     memory: float = ss.option(
         0.0, "The share of a feature's last importance that is added to its next.", at_least=0
     )
+    answer: int | None = ss.option(
+        None, "Answer with the subset of this size on the way, and not the best.", at_least=0
+    )
 
     claims = ("order-only", "reaches-bounds")
 
@@ -29,7 +32,7 @@ class RFE:
         if self.step > 1 and self.step % 1:
             raise ss.OptionError(f"step must be a whole number or below 1, not {self.step}")
 
-    def run(self, search: ss.Search) -> None:
+    def run(self, search: ss.Search) -> ss.State | None:
         state = starting_state(search, forward=False)
         merits = np.zeros(search.n_features)
         while state.size > search.min_size:
@@ -39,6 +42,7 @@ class RFE:
                 break
             state = search.evaluate(state.subset - weakest, parent=state, operator="remove")
         into_bounds(search, state)  # For a start that lay below the bound.
+        return None if self.answer is None else search.best_of_size(self.answer)
 
     def _weakest_first(
         self, search: ss.Search, state: ss.State, merits: NDArray[np.float64]

@@ -56,6 +56,7 @@ class Assessment:
     _judges: Judges
     _tested: list[Result | None]  # The search behind each split that was scored.
     _procedure: Procedure
+    _searched: Dataset
     _seconds_for_sizes: float
     _seconds_for_reasons: float
 
@@ -199,7 +200,7 @@ class Assessment:
     @functools.cached_property
     def reasons(self) -> list[Reason]:
         """What each chosen feature adds, and its stand-ins. Computed when first asked for."""
-        return find_reasons(self.data, self.result, self._procedure, self._seconds_for_reasons)
+        return find_reasons(self._searched, self.result, self._procedure, self._seconds_for_reasons)
 
     @functools.cached_property
     def model(self) -> FinalModel:

@@ -166,6 +166,7 @@ class _NestedRun:
             judges=judges,
             tested=results,
             procedure=self._procedure.behind(result),
+            searched=self._procedure.rows_searched(self._data),
             seconds_for_sizes=half,
             seconds_for_reasons=half - overrun,
         )

@@ -1,0 +1,80 @@
+"""How much a search's own score flatters it, and which size to take.
+
+A loss here is 1 less the score, so 0 is perfect and 1 is the baseline. Both allowances were fitted
+to the gap between own and nested scores on public tables.
+"""
+
+import math
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from statesearch.data.dataset import Dataset
+
+PRICE_OF_SIZE = 0.004  # In loss, for each e-fold of features along one search.
+PRICE_BETWEEN_SEARCHES = 0.02  # The same, when answers are compared.
+_CLEAR_LEAD = 10.0  # Twice the log of a likelihood ratio: over three standard errors.
+_MOST_ALIKE = 5  # Rows of one group that count as a single row.
+
+
+@attrs.frozen
+class Shape:
+    """How much there is to choose from, and to choose by.
+
+    Attributes:
+        n_features: The features, or groups of features, that a search may choose among.
+        n_rows: How many independent rows of equal weight would tell as much as the table's.
+    """
+
+    n_features: int
+    n_rows: float
+
+    @classmethod
+    def of(cls, data: Dataset, n_features: int) -> "Shape":
+        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        if data.metric == "balanced_accuracy":
+            weights = weights / np.bincount(data.y, weights).clip(1e-300)[data.y]
+        weights = weights / weights.max()
+        n_rows = float(weights.sum() ** 2 / (weights @ weights))
+        if data.outer_groups is not None:
+            n_rows *= max((int(data.outer_groups.max()) + 1) / data.n_rows, 1 / _MOST_ALIKE)
+        return cls(max(n_features, 2), n_rows)
+
+    @property
+    def chance_gain(self) -> float:
+        """The share of the loss that the best of all the features removes if they are noise."""
+        return 2 * math.log(self.n_features) / self.n_rows
+
+    def error(self, loss: float) -> float:
+        """A rough standard error of a loss."""
+        return math.sqrt(max(loss, 1e-6) / self.n_rows)
+
+    def after_adding(self, loss: float, size: int) -> float:
+        """The loss to expect of features that were each the best to add (the risk inflation)."""
+        return loss * math.exp(min(self.chance_gain * size, 50))
+
+    def after_eliminating(self, loss: float, size: int) -> float:
+        """The loss to expect of the features that a forest's importances have left."""
+        narrowing = math.log(max(self.n_features / size, 1))
+        return loss * math.exp(narrowing / (2 * math.sqrt(self.n_rows))) + narrowing / self.n_rows
+
+    def beats_baseline(self, loss: float, size: int) -> bool:
+        """Whether even the best of all subsets of this size would hardly do so well by chance."""
+        size = min(size, self.n_features)
+        choices = math.log(math.comb(self.n_features, size))
+        return -self.n_rows * math.log(max(loss, 1e-12)) > 2 * choices + _CLEAR_LEAD
+
+
+def choose_size(losses: Mapping[int, float], error: float) -> int:
+    """The middle of the sizes that do about as well as the best, once size is paid for.
+
+    The lowest point of a flat and noisy curve could lie anywhere along it.
+    """
+    sizes = sorted(losses)
+    if len(sizes) == 1:
+        return sizes[0]
+    logs = np.log(sizes)
+    costs = np.array([losses[size] for size in sizes]) + PRICE_OF_SIZE * logs
+    weights = np.exp((costs.min() - costs) / error) * np.gradient(logs)
+    return sizes[int(np.abs(logs - weights @ logs / weights.sum()).argmin())]

@@ -1,0 +1,117 @@
+"""The procedure that chooses its own strategy and evaluator."""
+
+import contextlib
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from statesearch.auto import account, contest
+from statesearch.auto.learners import MOST_ADDITIVE, Learners
+from statesearch.auto.searches import Searches
+from statesearch.data.dataset import Dataset
+from statesearch.engine.dispatch.objective import Objective
+from statesearch.engine.result.result import Result
+from statesearch.engine.search import Strategy
+from statesearch.evaluators.protocols import Evaluator
+from statesearch.procedure import BaseProcedure, Procedure, reading_of
+from statesearch.resampling.folds import sample
+from statesearch.specs import identity_of, make_evaluator
+
+AUTO = "auto"
+MOST_ROWS = 10_000
+
+
+def is_auto(given: object) -> bool:
+    return isinstance(given, str) and given.strip() == AUTO
+
+
+@attrs.frozen
+class Auto(BaseProcedure):
+    """Runs several ordinary searches, and returns the result of the best.
+
+    Attributes:
+        strategy: The strategy of every search; None to choose it.
+        evaluator: The evaluator of every search; None to choose it.
+    """
+
+    strategy: Strategy | None = None
+    evaluator: Evaluator | None = None
+
+    def run(self, data: Any) -> Result:
+        began, whole = time.monotonic(), self.prepare(data)
+        if whole.given is not None and self.evaluator is None:
+            whole.given.check_usable()
+        rows, dropped = self.rows_searched(whole), self.dropped(whole)
+        settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
+        with self._holding_journal(whole):
+            outcome = self._contest(Searches(rows, settings))
+        result = outcome.candidates[0].result
+        is_whole = rows is whole and not dropped
+        return attrs.evolve(
+            result,
+            chosen_by=account.explain(outcome, None if rows is whole else rows.n_rows),
+            tried=account.tried(outcome),
+            optimal=result.optimal and is_whole,
+            covered=result.covered and is_whole,
+            settings=self.describe(),
+            reading=reading_of(whole),
+            seconds=time.monotonic() - began,
+        )
+
+    def rows_searched(self, data: Dataset) -> Dataset:
+        """A sample of a tall table, unless the evaluator is named. A rare class keeps its rows."""
+        if self.evaluator is not None or data.n_rows <= MOST_ROWS:
+            return data
+        rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
+        parts = [rows]
+        if data.metric == "balanced_accuracy":
+            parts = [rows[data.y[rows] == code] for code in range(len(data.classes))]
+        drawn = [sample(part, MOST_ROWS // len(parts), self.settings.seed) for part in parts]
+        return data.take_rows(np.sort(np.concatenate(drawn)))
+
+    def behind(self, result: Result) -> Procedure:
+        return Procedure(
+            self.strategy or result.strategy,
+            result.evaluator if self.evaluator is None else self.evaluator,
+            settings=attrs.evolve(self.settings, journal=None),
+            preselect=self.preselect,
+            keep=self.keep,
+        )
+
+    @property
+    def identity(self) -> str:
+        return AUTO if self.evaluator is None else f"{AUTO} {identity_of(self.evaluator)}"
+
+    def rivals(self, data: Dataset) -> Sequence[Evaluator]:
+        if self.evaluator is not None:
+            return ()
+        learners = Learners.of(data, self.settings.seed, smooth=True)
+        specs = [learners.trees, learners.ridge, learners.heavy_ridge]
+        if data.n_features <= MOST_ADDITIVE:
+            specs.append(learners.additive)
+        return list(map(make_evaluator, specs))
+
+    def held_out_metric(self, data: Dataset) -> str | None:
+        return data.metric if self.evaluator is None else None
+
+    def _contest(self, searches: Searches) -> contest.Outcome:
+        is_open = self.strategy is None and self.evaluator is None
+        # Under `feasible`, no subset may be scored outside a search.
+        if is_open and not contest.speaks_of_scores(searches) and self.settings.feasible is None:
+            return contest.choose_everything(searches)
+        pairs = contest.pairs_to_compare(searches, self.strategy, self.evaluator)
+        return contest.compare_as_they_are(searches, pairs)
+
+    def _holding_journal(self, data: Dataset) -> contextlib.AbstractContextManager[object]:
+        """Each search has a sibling file. The journal itself marks them as this table's."""
+        if not isinstance(self.settings.journal, str | os.PathLike):
+            return contextlib.nullcontext()
+        from statesearch.engine.dispatch.journal import open_journal
+
+        identity = {"data": data.fingerprint, "evaluator": self.identity}
+        owner = Objective(len, data.feature_names, AUTO, identity)
+        return open_journal(self.settings.journal, owner, None)
