@@ -39,7 +39,7 @@ def standardize(
         centre = scores @ shares
         scores -= centre[:, None]
         if weights is None:
-            spread = np.sqrt(np.vecdot(scores, scores) / len(X))
+            spread = np.sqrt(np.einsum("ij,ij->i", scores, scores) / len(X))
         else:
             spread = np.sqrt(np.einsum("ij,ij,j->i", scores, scores, shares))
         scores *= 1 / spread[:, None]

@@ -287,12 +287,33 @@ class _Area(Metric):
             lost[..., rows] += share * within * _misranked(values, inside, within)
         return _ratio(lost, self.shares)
 
+    def score(self, said: Any) -> Any:
+        """Without weights, the sum of one side's ranks gives the area, ten times sooner."""
+        said = np.asarray(said, np.float64)
+        if not (self.is_defined and np.ptp(self._weights) == 0 and said.min(initial=0) >= 0):
+            return super().score(said)
+        area = 0.0
+        for code, rows, inside, _, share in self._contests:
+            values = said[..., rows] if self.form == "ranking" else said[..., rows, code]
+            area += 2 * share * _area(values, inside)
+        return np.round(area, 14)
+
     def score_losses(self, losses: Floats) -> Any:
         # An area is a count of pairs, so that rounding makes equal ones equal.
         return np.round(super().score_losses(losses), 14)
 
     def _influence(self, said: Any) -> Floats:
         return 2 * super()._influence(said)  # A row takes part in its pairs' other halves too.
+
+
+def _area(values: Floats, inside: Mask) -> Any:
+    """The area for values of 0 or more, whose bits sort as they do and leave one for the side."""
+    keys, n_inside = values.view(np.uint64) << 1, int(inside.sum())
+    ranks = np.arange(len(inside), dtype=np.uint64)
+    # In the first sorting a tie goes to the inside, and in the second to the outside.
+    ahead, behind = ((np.sort(keys | side) & 1) @ ranks / 1 for side in (inside, ~inside))
+    pairs = (ahead + ranks.sum() - behind - n_inside * (n_inside - 1)) / 2
+    return pairs / (n_inside * (len(inside) - n_inside))
 
 
 def _misranked(values: Floats, inside: Mask, within: Floats) -> Floats:

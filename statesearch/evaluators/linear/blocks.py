@@ -93,8 +93,12 @@ class Blocks:
         knots: int = 0,
         spare: int = 0,
         order: Ints | None = None,
+        by_rows: bool = False,
     ) -> None:
-        """`order` lists the rows in the order wanted."""
+        """`order` lists the rows in the order wanted.
+
+        With `by_rows`, `table` may lie in memory as the data do, which saves transposing them.
+        """
         self.positions = np.arange(data.n_features) if features is None else np.array(features, int)
         self.features = data.features if features is None else [data.features[i] for i in features]
         X = data.X if features is None else data.X[:, self.positions]
@@ -115,7 +119,9 @@ class Blocks:
         self.labels = self._labels(X)
         if not (knots or self.levels):  # The z-scores are the table, so they are made in place.
             self.starts = spare + self.numeric
-            self.table = np.empty((spare + len(self.numeric), len(X)))
+            self.table = np.empty(
+                (spare + len(self.numeric), len(X)), order="F" if by_rows else "C"
+            )
             scores, self.scale = standardize(X, weights, self.table[spare:])
             if (gappy := self.scale.has_gaps).any():
                 scores[gappy] = np.nan_to_num(scores[gappy])

@@ -1,12 +1,13 @@
 """Least squares under any splitter, from each fold's Gram matrix.
 
-A step solves the parent afresh, which is cheap, so a score never depends on the path to it. Under
-squared error it does not pass over the rows at all.
+A step solves the parent, and finds each child's slopes from that. Under squared error the test
+rows' Gram matrices then give the scores, and otherwise the rows themselves do.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.blocks import Run
 from statesearch.evaluators.linear.discriminant import to_logits
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
+from statesearch.evaluators.linear.forward_errors import ForwardErrors
 from statesearch.evaluators.linear.model import fit_function, function_of
 from statesearch.evaluators.linear.moments import Moments
 from statesearch.evaluators.linear.outputs import Judge, rounded
@@ -23,6 +25,7 @@ from statesearch.evaluators.linear.regression import Regression
 from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
 
 _COLUMNS_OF_A_BATCH = 600
+_LIKELIEST = 12
 
 
 class _Fits(NamedTuple):
@@ -56,7 +59,8 @@ class KFoldScorer(OutputScorer):
         self._fewest_rows = min(len(split.train) for split in splits)
         bounds = itertools.accumulate((len(split.test) for split in splits), initial=0)
         self._parts = list(itertools.starmap(slice, itertools.pairwise(bounds)))
-        self._fold_shares = None
+        self._likeliest = np.zeros(0, dtype=np.intp)
+        self._fold_shares: Any = None
         if metric.form == "numbers" and metric.is_defined:
             weights = None if data.weights is None else data.weights[metric.rows]
             totals = np.bincount(metric.fold, weights)
@@ -91,6 +95,22 @@ class KFoldScorer(OutputScorer):
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
             return
+        widths = self._blocks.widths[features]
+        most = self._recipe.most_columns(self._fewest_rows) - self._blocks.widths[base].sum()
+        at = np.flatnonzero((widths > 0) & (widths <= most))
+        if self._fold_shares is None:
+            scores[at] = self._added_by_rows(base, features[at])
+        else:
+            self._moments.expect(self._blocks.columns(self._likeliest))
+            scores[at] = self._score_errors(self._forward.after_adding(base)[:, features[at]])
+            self._likeliest = features[at[np.argsort(-scores[at])[:_LIKELIEST]]]
+
+    @functools.cached_property
+    def _forward(self) -> ForwardErrors:
+        return ForwardErrors(self._moments)
+
+    def _added_by_rows(self, base: Ints, features: Ints) -> Floats:
+        scores = np.empty(len(features))
         n, m, moments = self._n, self._m, self._moments
         columns = np.append(moments.head, self._blocks.columns(base))
         rows = moments.rows(columns)
@@ -99,22 +119,20 @@ class KFoldScorer(OutputScorer):
         slopes = (fitted @ factor)[..., None]
         # Runs come in a few lengths only, since their blocks' products are kept.
         most = 4 * CELLS >> (n * m * len(columns)).bit_length()
-        if self._fold_shares is None:
-            most = min(most, 16 * CELLS // (m * self._parts[-1].stop) + 8)
+        most = min(most, 16 * CELLS // (m * self._parts[-1].stop) + 8)
         for run in self._blocks.runs(features, most):
-            if not self._recipe.is_well_posed(len(columns) - m - 1 + run.width, self._fewest_rows):
-                continue
             across = rows[:, :, run.columns]
             shared = multiply(factor, across[:n, m:])
             own = self._own_slopes(run, shared, across[:n, :m] - multiply(fitted, shared))
             if run.width == 1:
                 given_up = shared[:, None] * own[:, :, None, :, 0]
             else:
-                shared = shared.reshape(n, len(columns) - m, -1, run.width)
-                given_up = np.einsum("fkcb,fmcb->fmkc", shared, own)
+                shared = shared.reshape(n, len(columns) - m, -1, run.width).swapaxes(1, 2)
+                given_up = (own.swapaxes(1, 2) @ shared.mT).transpose(0, 2, 3, 1)
             rest = slopes - multiply(factor.mT[:, None], given_up)
             found = self._score(_Fits(columns, gram, rest, run, own, across))
             scores[run.asked] = found[run.members]
+        return scores
 
     def _own_slopes(self, run: Run, shared: Floats, gains: Floats) -> Floats:
         """Each block's slopes when it joins the parent, whose basis it has `shared` with."""
@@ -149,7 +167,7 @@ class KFoldScorer(OutputScorer):
 
     def _is_updatable(self, features: Ints) -> bool:
         widths = self._blocks.widths[features]
-        return bool(widths.all()) and self._recipe.is_well_posed(widths.sum(), self._fewest_rows)
+        return bool(widths.all()) and widths.sum() <= self._recipe.most_columns(self._fewest_rows)
 
     def _factor(self, columns: Ints, gram: Floats) -> tuple[Floats, Floats]:
         """The inverse factors of the training rows, and the targets in their bases."""
@@ -202,23 +220,14 @@ class KFoldScorer(OutputScorer):
     def _score(self, fits: _Fits) -> Floats:
         if self._fold_shares is None:
             return np.concatenate([self._judge.score(each) for each in self._predict(fits)])
-        errors = np.maximum(self._squared_errors(fits), 0)
-        return rounded(self._judge.metric.best - self._fold_shares @ errors, self._judge.unit)
+        gram, slopes = fits.gram[self._n :], fits.shared[:, 0]
+        halves = gram[:, 1:, 1:] @ slopes - 2 * gram[:, 1:, :1]
+        return self._score_errors(gram[:, 0, :1] + np.einsum("fkc,fkc->fc", slopes, halves))
 
-    def _squared_errors(self, fits: _Fits) -> Floats:
-        """Folds by subsets, from the test rows' Gram matrices."""
-        gram, shared = fits.gram[self._n :], fits.shared[:, 0]
-        errors = gram[:, 0, :1] + np.einsum(
-            "fkc,fkc->fc", shared, multiply(gram[:, 1:, 1:], shared)
-        )
-        errors -= 2 * multiply(gram[:, :1, 1:], shared)[:, 0]
-        if fits.run is None:
-            return np.asarray(errors)
-        own = fits.own[:, 0]
-        across = fits.across[self._n :].reshape(self._n, -1, *own.shape[1:])
-        terms = 2 * (np.einsum("fkcb,fkc->fcb", across[:, 1:], shared) - across[:, 0])
-        terms += multiply(self._moments.blocks_of(fits.run)[self._n :], own[..., None])[..., 0]
-        return np.asarray(errors + np.einsum("fcb,fcb->fc", terms, own))
+    def _score_errors(self, errors: Floats) -> Floats:
+        """From the squared errors, as folds by subsets."""
+        lost = self._fold_shares @ np.maximum(errors, 0)
+        return rounded(self._judge.metric.best - lost, self._judge.unit)
 
     def _predict(self, fits: _Fits) -> Iterator[Floats]:
         """The subsets' outputs for the test rows, some subsets at a time."""

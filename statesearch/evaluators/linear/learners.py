@@ -91,7 +91,7 @@ class _LeastSquares(FastLearner):
                 return LeaveOneOutScorer(data, judge, recipe, splits.units)
         if len(splits) > _MOST_FOLDS:
             return None
-        moments = Moments(data, splits, recipe, by_fold=not is_loo)
+        moments = Moments(data, splits, recipe, by_fold=not is_loo, by_rows=not data.classes)
         metric = make_metric(name, data, moments.strata.splits, pooled=is_loo)
         return KFoldScorer(data, _judge(data, metric, recipe), recipe, moments)
 

@@ -60,7 +60,8 @@ class LeaveOneOutScorer(OutputScorer):
         self._table = self._blocks.table * self._roots if self._is_weighted else self._blocks.table
         self._is_by_row = bool((judge.metric.fold == judge.metric.rows).all())
         self._groups = [units[:, None]] if self._is_by_row else by_size(units)
-        self._most_columns = max(CELLS // (data.n_rows * len(self._targets)), 1)
+        self._widest = recipe.most_columns(data.n_rows - 1)
+        self._run_columns = max(CELLS // (data.n_rows * len(self._targets)), 1)
 
         constant = self._roots[None] / np.linalg.norm(self._roots)
         level = self._targets @ self._weights / self._weights.sum()
@@ -92,8 +93,8 @@ class LeaveOneOutScorer(OutputScorer):
         if not self._is_updatable(base):
             return
         parent = self._move_to(base)
-        for run in self._blocks.runs(features, self._most_columns):
-            if self._recipe.is_well_posed(len(parent.basis) + run.width - 1, self._data.n_rows - 1):
+        for run in self._blocks.runs(features, self._run_columns):
+            if len(parent.basis) - 1 + run.width <= self._widest:
                 rest = self._remainder(run)
                 columns = rest.columns.reshape(len(rest.gram), run.width, -1)
                 change = multiply(inverse_factor(rest.gram, rest.sizes), columns)
@@ -110,7 +111,7 @@ class LeaveOneOutScorer(OutputScorer):
         for at, columns in self._blocks.by_width(features):
             width = columns.shape[1]
             directions = lost_directions(factor, firsts[at, None] + np.arange(width))
-            step = max(self._most_columns // width, 8)
+            step = max(self._run_columns // width, 8)
             for start in range(0, len(at), step):
                 some = directions[start : start + step]
                 change = some.reshape(-1, len(factor)) @ parent.basis[1:]
@@ -119,9 +120,7 @@ class LeaveOneOutScorer(OutputScorer):
 
     def _is_updatable(self, base: Ints) -> bool:
         widths = self._blocks.widths[base]
-        return bool(widths.all()) and self._recipe.is_well_posed(
-            widths.sum(), self._data.n_rows - 1
-        )
+        return bool(widths.all()) and widths.sum() <= self._widest
 
     def _move_to(self, base: Ints) -> _Parent:
         """A forward search keeps what it has. Any other move starts afresh, so no error grows."""

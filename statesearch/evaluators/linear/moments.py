@@ -17,6 +17,7 @@ from statesearch.resampling.folds import Split
 _MOST_KEPT_CELLS = 1 << 25
 # With so few columns, one pass over the rows gives all their products in the time of a few.
 _FEW_COLUMNS = 64
+_IN_ONE_PASS = 5
 _OUT_OF_THE_FIT = 1e100  # The penalty on a column that is constant in a fold's training rows.
 
 
@@ -33,15 +34,26 @@ class Moments:
     """
 
     def __init__(
-        self, data: Dataset, splits: Sequence[Split], recipe: Recipe, *, by_fold: bool
+        self,
+        data: Dataset,
+        splits: Sequence[Split],
+        recipe: Recipe,
+        *,
+        by_fold: bool,
+        by_rows: bool = False,
     ) -> None:
-        """With `by_fold`, a fold's training rows scale the numbers and weigh the classes."""
+        """With `by_fold`, a fold's training rows scale the numbers and weigh the classes.
+
+        `by_rows` is for `Blocks`, and suits a caller that wants only sums.
+        """
         self.strata = strata = Strata(data, splits, by_class=recipe.balanced)
         targets = targets_of(data)[:, strata.order]
         self.head = np.arange(len(targets) + 1)
         self.level = 0.0 if data.classes else float(_middle(targets)[0, 0])
         order = None if strata.is_in_order else strata.order
-        self.blocks = Blocks(data, knots=recipe.knots, spare=len(self.head), order=order)
+        self.blocks = Blocks(
+            data, knots=recipe.knots, spare=len(self.head), order=order, by_rows=by_rows
+        )
         self.table = table = self.blocks.table
         table[self.head[:-1]], table[self.head[-1]] = targets - self.level, 1
 
@@ -59,7 +71,7 @@ class Moments:
         self._prepare(data, numbers)
         self._slots = np.full(len(table), -1)
         self._kept = np.empty((len(self._sides), 0, len(table)))
-        self._n_kept = 0
+        self._n_kept, self._expected = 0, self.head
         self._blocks: dict[tuple[int, int], Floats] = {}
 
     def rows(self, columns: Ints) -> Floats:
@@ -73,8 +85,7 @@ class Moments:
         n_all = len(self.table)
         if n_all > 4 * _FEW_COLUMNS and n_new * n_all > 2 * len(columns) ** 2:
             return self._products(columns, columns)
-        self.fetch(columns)
-        return self._kept[:, self._slots[columns, None], columns]
+        return self.rows(columns).take(columns, axis=2)
 
     def blocks_of(self, run: Run) -> Floats:
         """The products within each of a run's blocks."""
@@ -96,6 +107,10 @@ class Moments:
             values[gappy] += self._fills[fold, gaps, None] * _part(self._gaps, gaps, rows)
         return values
 
+    def expect(self, columns: Ints) -> None:
+        """Name the columns likeliest to be asked for next, which a pass may take along."""
+        self._expected = columns
+
     def fetch(self, columns: Ints) -> None:
         """Keep the products of these columns with every column, in one pass over the rows."""
         new = columns[self._slots[columns] < 0]
@@ -106,6 +121,9 @@ class Moments:
             new = np.arange(n_all)
         elif (self._n_kept + len(new)) * n_sides * n_all > _MOST_KEPT_CELLS:
             new, self._n_kept, self._slots[:] = columns, 0, -1
+        elif len(new) < _IN_ONE_PASS:
+            likely = self._expected[self._slots[self._expected] < 0]
+            new = np.union1d(new, likely[:_IN_ONE_PASS])
         start, stop = self._n_kept, self._n_kept + len(new)
         if stop > room:
             kept, self._kept = self._kept, np.empty((n_sides, min(2 * stop + 32, n_all), n_all))

@@ -17,6 +17,7 @@ IMPOSSIBLE = -1e30  # The logit of a class that training lacks.
 # Outputs this close are equal but for rounding, and the first class wins by every route.
 _TIE = 1e-12
 _DIGITS = 10
+_GRID = 2.0**15  # Adding it leaves about eleven decimals.
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -57,7 +58,7 @@ def probabilities_of(outputs: Floats, *, logits: bool) -> Floats:
 
 def snapped(outputs: Floats) -> Floats:
     """Outputs on a grid, so that those which differ only by rounding rank alike."""
-    return outputs + 2.0**15 - 2.0**15
+    return outputs + _GRID - _GRID
 
 
 @attrs.frozen(eq=False)
@@ -85,20 +86,22 @@ class Judge:
         if self.metric.name.startswith("roc_auc"):
             outputs = snapped(outputs)
         if form == "ranking" and not self.saturates:
-            return outputs[..., 0, :]
+            return outputs[..., 0, :] + _GRID  # The metric is quicker with positive numbers.
         probabilities = probabilities_of(outputs, logits=self.logits)
         return probabilities[..., 1, :] if form == "ranking" else probabilities.mT
 
     def score(self, outputs: Floats) -> Floats:
         """A score for each of a stack of outputs, which are overwritten."""
+        if self.metric.name.startswith("roc_auc"):
+            return rounded(self.metric.score(self.said(outputs)))
         scores: Floats = self.metric.score_losses(self._losses(outputs))
         return scores if self.metric.form == "credit" else rounded(scores, self.unit)
 
     def _losses(self, outputs: Floats) -> Floats:
         """`metric.losses(said(outputs))`, in fewer passes over the rows."""
         metric, y = self.metric, self.metric.y
-        if metric.name.startswith("roc_auc") or metric.form == "numbers":
-            return metric.losses(self.said(outputs))
+        if metric.form == "numbers":
+            return metric.losses(outputs[..., 0, :])
         if outputs.shape[-2] == 1:
             return self._losses_of_two(outputs[..., 0, :])
         if metric.form == "credit":

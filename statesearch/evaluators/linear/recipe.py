@@ -35,9 +35,9 @@ class Recipe:
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
         return weights * balancing(class_sizes(data))[data.y] if self.balanced else weights
 
-    def is_well_posed(self, n_columns: int, n_rows: int) -> bool:
-        """Whether the columns' Gram matrix is the accurate and quick way to a fit."""
-        return n_columns < n_rows or (self.alpha >= 1e-3 and n_columns < 500)
+    def most_columns(self, n_rows: int) -> int:
+        """Up to how many columns their Gram matrix is the accurate and quick way to a fit."""
+        return max(n_rows - 1, 500) if self.alpha >= 1e-3 else n_rows - 1
 
 
 def class_sizes(data: Dataset) -> Floats:

@@ -76,7 +76,7 @@ class Strata:
             if others is None:
                 np.matmul(columns[:, rows], weights[rows], out=sums)
             elif self.weights is None:
-                np.vecdot(columns[:, rows], others[:, rows], out=sums)
+                np.einsum("cr,cr->c", columns[:, rows], others[:, rows], out=sums)
             else:
                 np.einsum("cr,cr,r->c", columns[:, rows], others[:, rows], weights[rows], out=sums)
         return found
