@@ -19,19 +19,20 @@ def find_copies(X: Floats, numeric: Mask, y: NDArray[Any], first_new: int = 0) -
     if not X.size:
         return None
     equal = find_equal(X)
-    if equal is None:
-        return _find_inexact(X, numeric, y, first_new)
-    distinct = np.unique(equal, return_index=True)[1]
-    is_chance = not are_copies(equal, X, numeric, y)
-    if is_chance and 2 * len(distinct) < len(X):
+    found = equal if equal is not None and are_copies(equal, X, numeric, y) else None
+    if found is None and 2 * groups.count_repeats(equal) > len(X):
         return None  # Where most rows coincide by chance, closeness shows nothing either.
-    first_new = int(np.searchsorted(distinct, first_new))
-    inexact = _find_inexact(X[distinct], numeric, y[distinct], first_new)
-    if inexact is None:
-        return None if is_chance else equal
-    return inexact[equal]
+    # Each further test sees one row of each group so far.
+    known, is_new = equal, np.arange(len(X)) >= first_new
+    rows = _representatives(known)
+    if (more := find_equal_but_one(X[rows], y[rows])) is not None:
+        found = known = more if known is None else more[known]
+        rows = _representatives(known)
+    if (more := find_near(X[rows], numeric, y[rows], is_new[rows])) is not None:
+        found = more if known is None else more[known]
+    return found
 
 
-def _find_inexact(X: Floats, numeric: Mask, y: NDArray[Any], first_new: int) -> Ints | None:
-    """Among rows of which no two are equal."""
-    return groups.join(find_equal_but_one(X, y), find_near(X, numeric, y, first_new))
+def _representatives(codes: Ints | None) -> Ints | slice:
+    """The first row of each group, in the order of the codes."""
+    return slice(None) if codes is None else np.unique(codes, return_index=True)[1]

@@ -16,7 +16,8 @@ Hashes = NDArray[np.uint64]
 
 _MOST_PARTS = 32  # In a wider table, neighbouring columns are taken as one.
 _FEWEST_HALVED = 8
-_SAMPLE_ROWS = 30_000
+_SAMPLE_ROWS = 5000
+_SAMPLE_PER_ROOT = 30
 _SCREEN_COLUMNS = 8
 _BLOCK_CELLS = 1 << 15
 _BEYOND_CHANCE = 3
@@ -185,7 +186,7 @@ def _count_pairs(hashes: Hashes) -> Ints:
 def _parts(X: Floats) -> Ints:
     """The first column of each part."""
     n_parts = min(X.shape[1], _MOST_PARTS)
-    return np.arange(n_parts) * X.shape[1] // n_parts
+    return np.asarray(np.arange(n_parts) * X.shape[1] // n_parts)
 
 
 def _spread(columns: Ints) -> Ints:
@@ -193,10 +194,11 @@ def _spread(columns: Ints) -> Ints:
 
 
 def _sample(n_rows: int) -> slice | Ints:
-    """Sampling thins out all kinds of pairs alike."""
-    if n_rows <= _SAMPLE_ROWS:
+    """Sampling thins out all kinds of pairs alike, by the square of the share of rows kept."""
+    wanted = max(_SAMPLE_ROWS, _SAMPLE_PER_ROOT * n_rows**0.5)
+    if n_rows <= wanted:
         return slice(None)
-    return np.flatnonzero(np.random.RandomState(0).random_sample(n_rows) < _SAMPLE_ROWS / n_rows)
+    return np.flatnonzero(np.random.RandomState(0).random_sample(n_rows) < wanted / n_rows)
 
 
 def _has_fine_column(X: Floats, numeric: Mask) -> bool:

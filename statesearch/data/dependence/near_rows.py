@@ -22,7 +22,8 @@ _FEWEST_ROWS = 30
 _ROWS_FOR_SCALE = 256
 _MOST_INDICATORS = 8
 _PATCH_ROWS = 2048
-_ROUNDS = 5  # Of cutting a tall table into patches, each time across other directions.
+_LINKED_ROWS = 256
+_ROUNDS = 6  # Of cutting a tall table into patches, each time across other directions.
 _PROBES = 96
 _MOST_NEIGHBOURS = 128
 _FEWEST_PAIRS = 16
@@ -34,13 +35,13 @@ _BLURRED_GAP = 1.15
 _SHARP_GAP = 1.7
 
 
-def find_near(X: Floats, numeric: Mask, y: NDArray[Any], first_probe: int = 0) -> Ints | None:
-    """A code for each row, shared by near copies. They are looked for from `first_probe` on."""
+def find_near(X: Floats, numeric: Mask, y: NDArray[Any], may_probe: Mask) -> Ints | None:
+    """A code for each row, shared by near copies. The rows that `may_probe` must show them."""
     if len(X) < _FEWEST_ROWS:
         return None
     for points in _views(X, numeric):
-        patch = next(_patches(points, np.arange(len(X)), np.random.RandomState(0)))
-        radius = _radius_of_copies(points[patch], y[patch], patch >= first_probe)
+        patch = next(_patches(points, _PATCH_ROWS, seed=0))
+        radius = _radius_of_copies(points[patch], y[patch], may_probe[patch])
         if radius is not None:
             codes = _link(points, radius)
             if groups.are_many(codes) and not groups.are_classes(codes, y):
@@ -67,11 +68,12 @@ def _views(X: Floats, numeric: Mask) -> Iterator[Points]:
     is_fine = is_scaled & (n_values > MOST_COARSE_VALUES)
 
     def scores(columns: Mask) -> Points:
-        with np.errstate(all="ignore"):
-            scaled = X[:, columns] - centre[columns]
-            scaled /= spread[columns]
-            points: Points = np.clip(scaled, -100, 100, out=scaled).astype(np.float32)
-        points[np.isnan(points)] = 0
+        points = np.empty((len(X), np.count_nonzero(columns)), np.float32)
+        for start in range(0, len(X), _PATCH_ROWS):  # In pieces that stay in the cache.
+            rows = slice(start, start + _PATCH_ROWS)
+            with np.errstate(all="ignore"):
+                scaled = (X[rows, columns] - centre[columns]) / spread[columns]
+            points[rows] = np.where(np.isnan(scaled), 0, scaled.clip(-100, 100))
         return points
 
     if is_fine.sum() >= _FEWEST_FINE_COLUMNS:
@@ -139,26 +141,39 @@ def _gaps(levels: NDArray[Any]) -> Iterator[tuple[int, float]]:
 
 def _link(points: Points, radius: float) -> Ints:
     """Codes for the rows that chains of steps within the radius connect."""
-    rows = np.arange(len(points))
-    random, lowest = np.random.RandomState(0), rows
-    for _ in range(1 if len(rows) <= _PATCH_ROWS else _ROUNDS):
+    rows = lowest = np.arange(len(points))
+    n_rounds, most = (1, _PATCH_ROWS) if len(rows) <= _PATCH_ROWS else (_ROUNDS, _LINKED_ROWS)
+    for seed in range(n_rounds):
         firsts, seconds = [rows], [lowest]
-        for patch in _patches(points, rows, random):
-            first, second = np.nonzero(_squared_distances(points[patch], points[patch]) <= radius)
-            firsts.append(patch)
-            seconds.append(patch[groups.connect(len(patch), first, second)])
+        for patch in _patches(points, most, seed):
+            some, known = points[patch], lowest[patch]
+            links = np.flatnonzero(_squared_distances(some, some) <= radius)
+            first, second = np.divmod(links, len(patch))
+            if (is_new := known[first] < known[second]).any():
+                firsts.append(patch)
+                seconds.append(patch[groups.connect(len(patch), first[is_new], second[is_new])])
         lowest = groups.connect(len(rows), np.concatenate(firsts), np.concatenate(seconds))
     return groups.renumber(lowest)
 
 
-def _patches(points: Points, rows: Ints, random: np.random.RandomState) -> Iterator[Ints]:
+def _patches(points: Points, most: int, seed: int) -> Iterator[Ints]:
     """The rows, halved across random directions until few are left. Neighbours seldom part."""
-    if len(rows) <= _PATCH_ROWS:
-        yield rows
-        return
-    heights = points[rows] @ np.asarray(random.standard_normal(points.shape[1]), np.float32)
-    for half in np.array_split(np.argpartition(heights, len(rows) // 2), 2):
-        yield from _patches(points, rows[np.sort(half)], random)
+    if len(points) <= most:
+        return iter([np.arange(len(points))])
+    depth = ((len(points) - 1) // most).bit_length()
+    directions = np.random.RandomState(seed).standard_normal((depth, points.shape[1]))
+    heights = np.asarray(directions, np.float32) @ points.T
+
+    def halves(rows: Ints, level: int) -> Iterator[Ints]:
+        if level == depth:
+            yield np.sort(rows)
+            return
+        middle = len(rows) // 2
+        rows = rows[np.argpartition(heights[level][rows], middle)]
+        yield from halves(rows[:middle], level + 1)
+        yield from halves(rows[middle:], level + 1)
+
+    return halves(np.arange(len(points)), 0)
 
 
 def _squared_distances(some: Points, points: Points) -> Points:
