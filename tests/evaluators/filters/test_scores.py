@@ -165,3 +165,10 @@ def test_importing_the_evaluators_loads_nothing_heavy():
         "print(*{'numba', 'sklearn', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_tall_column_is_cut_where_its_classes_change():
+    values = np.random.default_rng(0).permutation(12_000)
+    data = table(values[:, None], np.array([2, 0, 1, 0])[values // 3000])
+    found = discretize(data, "mdl", 4, 3)
+    assert set(zip(found.codes[0], found.y, strict=True)) == {(0, 2), (1, 0), (2, 1), (3, 0)}

@@ -48,15 +48,15 @@ def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> Discrete
 
         by_entropy = intervals
     for position, column in enumerate(data.X.T):
-        column = column[rows]
+        column = np.ascontiguousarray(column)[rows]
         known = ~np.isnan(column)
         values = column[known]
         if data.categorical[position] or not len(values):
             parts = values.astype(np.intp)
         elif cut == "mdl":
-            order = np.argsort(values)
-            parts = np.empty_like(order)
-            parts[order] = by_entropy(values[order], y[known][order], logs, bit(data.n_rows))
+            ascending, labels = _sorted(values, y[known])
+            each = by_entropy(ascending, labels, logs, bit(data.n_rows))
+            parts = np.searchsorted(ascending[:-1][each[:-1] < each[1:]], values)
         else:
             parts = _by_width(values, bins) if cut == "width" else _by_frequency(values, bins)
         codes[position] = 0
@@ -80,6 +80,17 @@ def _say_nothing_was_cut() -> None:
         "no column says anything about the target alone, so none was cut and all subsets tie; "
         "to find features that matter only in combination, give the filter cut=frequency"
     )
+
+
+def _sorted(values: Floats, y: NDArray[np.int32]) -> tuple[Floats, NDArray[np.int32]]:
+    """Values whose classes ascend, put in ascending order, with their classes."""
+    if len(y) < 10_000:
+        order = np.argsort(values)
+    else:  # Sorting each class, and merging them, is several times quicker.
+        by_class = np.split(values, np.searchsorted(y, np.arange(1, y[-1] + 1)))
+        values = np.concatenate([np.sort(each) for each in by_class])
+        order = np.argsort(values, kind="stable")
+    return values[order], y[order]
 
 
 def _by_width(values: NDArray[np.float64], bins: int) -> NDArray[np.intp]:
