@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import make_classification, make_regression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.naive_bayes import GaussianNB
@@ -30,6 +30,7 @@ BARE = {
     "additive": Ridge,
     "lda": LinearDiscriminantAnalysis,
     "naive-bayes": GaussianNB,
+    "logistic": functools.partial(LogisticRegression, max_iter=1000),
 }
 SWAPS = "hill-climbing:operators=swap"
 
@@ -62,6 +63,14 @@ ROWS = [
     ("spambase", "lda:scoring=roc_auc", "sfs", 10),
     ("spambase", "naive-bayes:scoring=d2_brier_score", "sfs", 10),
     ("spambase", "naive-bayes:scoring=roc_auc", "sfs", 10),
+    ("spambase", "logistic", "sfs", 10),
+    ("spambase", "logistic", "sbs", 50),
+    ("spambase", "logistic", SWAPS, 5),
+    ("splice", "logistic", "sfs", 10),
+    ("digits", "logistic", "sfs", 10),
+    ("spambase", "logistic:scoring=neg_log_loss", "sfs", 10),
+    ("spambase", "logistic:scoring=roc_auc", "sfs", 10),
+    ("200,000 x 30, classes", "logistic", "sfs", 3),
     ("200,000 x 30", "linear", "sfs", 10),
     ("200,000 x 30, classes", "lda", "sfs", 10),
     ("200,000 x 30, classes", "naive-bayes", "sfs", 10),

@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from statesearch.evaluators.linear import Additive, Lda, NaiveBayes
+from statesearch.evaluators.linear.logistic import Logistic
 from statesearch.evaluators.wrappers.named import Prepared
 from statesearch.resampling.folds import LeaveOneOut
 from statesearch.resampling.inner_folds import make_folds
@@ -64,6 +65,11 @@ def discriminant(X, y, weights, n_classes, ridge):
         return X @ slopes - (means.T * slopes).sum(axis=0) / 2 + np.log(sizes)
 
 
+def tight_logistic(C, class_weight=None):
+    model = LogisticRegression(solver="newton-cg", tol=1e-11, class_weight=class_weight)
+    return model.set_params(**({"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C}))
+
+
 def outputs(learner, data, subset, times, is_loo):
     """For every row, from a fit that takes each row so many times."""
     weights = weights_of(data) * times
@@ -75,6 +81,10 @@ def outputs(learner, data, subset, times, is_loo):
         return discriminant(X, data.y, weights, len(data.classes), ridge)
     if (learner.scoring or data.metric).startswith("balanced"):
         weights = weights * sizes.sum() / np.count_nonzero(sizes) / sizes.clip(1e-9)[data.y]
+    if isinstance(learner, Logistic):
+        model, rows = tight_logistic(learner.C), weights > 0
+        logits = model.fit(X[rows], data.y[rows], weights[rows]).decision_function(X)
+        return logits if logits.ndim == 2 else np.column_stack([0 * logits, logits])
     targets = np.eye(len(data.classes))[data.y] if data.classes else data.y
     model, rows = Ridge(getattr(learner, "alpha", 1e-8), solver="svd"), weights > 0
     return model.fit(X[rows], targets[rows], weights[rows]).predict(X)
@@ -100,7 +110,7 @@ def score(learner, data, subset, outputs=outputs, logits=None):
         outputs(learner, data, subset, np.bincount(train, minlength=data.n_rows), is_loo)[test]
         for train, test in splits
     ]
-    logits = isinstance(learner, Lda) if logits is None else logits
+    logits = isinstance(learner, Lda | Logistic) if logits is None else logits
     return float(metric.score(said(np.concatenate(found), metric.y, metric.form, logits)))
 
 

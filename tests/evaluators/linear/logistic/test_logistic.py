@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
@@ -13,6 +12,7 @@ import statesearch as ss
 from statesearch.evaluators.linear.logistic import Logistic, folds, solving
 from statesearch.resampling.inner_folds import make_folds
 from tests.evaluators.filters.tables import KINDS, subsets_of, table, tables
+from tests.evaluators.linear import plain
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*[Ll]ine [Ss]earch"
@@ -32,20 +32,8 @@ def mixed(n_classes, n=240, n_numbers=4, n_labels=5):
 
 def reference(data, subset, train, C=1.0, class_weight=None):
     """scikit-learn's estimator, converged tightly, and every row as it takes them."""
-    weights, blocks = np.ones(data.n_rows) if data.weights is None else data.weights, []
-    for feature in subset:
-        column = data.X[:, feature]
-        if data.categorical[feature]:
-            column = np.nan_to_num(column, nan=-1)
-            blocks.append(column[:, None] == np.unique(column[train]))
-        else:
-            known = train[~np.isnan(column[train])]
-            column = column - np.average(column[known], weights=weights[known])
-            spread = np.sqrt(np.average(column[known] ** 2, weights=weights[known]))
-            blocks.append(np.nan_to_num(column / spread))
-    X = np.column_stack(blocks).astype(float)
-    model = LogisticRegression(solver="newton-cg", tol=1e-11, class_weight=class_weight)
-    model.set_params(**({"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C}))
+    weights = plain.weights_of(data) * np.bincount(train, minlength=data.n_rows)
+    X, model = plain.encode(data, subset, weights), plain.tight_logistic(C, class_weight)
     return model.fit(X[train], data.y[train], sample_weight=weights[train]), X
 
 
