@@ -8,6 +8,7 @@ nav:
   - The ideas: ideas.md
   - Using it:
       - Tables: tables.md
+      - How tables are read: table-reference.md
       - Choosing a strategy: strategies.md
       - Choosing an evaluator: evaluators.md
       - Best-subset regression: best-subset.md

@@ -255,9 +255,9 @@ class TextParser:
 
 
 def _are_codes(texts: Cells) -> bool:
-    """Like 2D and 3D, or 4G and 5G, whose letters are no unit."""
+    """Like 2D and 3D, or '80s and '90s, whose letters are no unit."""
     some = pc.drop_null(numbers.nulled(texts)).to_pylist()
-    return all(re.fullmatch(r"\d+[^\W\d]+", text) for text in some)
+    return all(re.fullmatch(r"'?\d+[^\W\d]+", text) for text in some)
 
 
 def _are_numbers(cells: Cells) -> bool:

@@ -8,7 +8,8 @@ import attrs
 
 from statesearch.data import limits
 
-_DELIMITERS = ";\t|, "
+_DELIMITERS = ";\t|,"
+_SINGLY_QUOTED = re.compile(r"(?<![^,;\t| \n])'[^'\n]*'(?![^,;\t| \n])")
 _MOST_CHARACTERS = 6000
 _MOST_CELLS = 1000
 _MOST_LINES = 100
@@ -59,26 +60,27 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     import clevercsv
 
     lines = _sample(lines)
-    # Spaces that pad the cells are not what separates them.
-    text = "\n".join(re.sub(r" *([,;|\t ]) *", r"\1", line.strip(" \r\n")) for line in lines)
+    text = "\n".join(line.strip(" \r\n") for line in lines)
+    # Apostrophes are text, unless every one of them helps to enclose a cell.
+    quote = "'" if "'" in text and not re.search("['\"]", _SINGLY_QUOTED.sub("", text)) else '"'
+    text = text.replace("'", '"' if quote == "'" else "")
     found = clevercsv.Detector().detect(text, delimiters=list(delimiter or _DELIMITERS))
-    mark, quote, escape = (
-        (found.delimiter, found.quotechar, found.escapechar) if found else ("", "", "")
-    )
-    dialect = Dialect(
-        delimiter or mark or ",", "'" if quote == "'" else '"', "\\" if escape == "\\" else None
-    )
-    aligned = attrs.evolve(dialect, delimiter=" ", aligned=True)
-    if dialect.delimiter.isspace() and aligned.count_regular(lines) > dialect.count_regular(lines):
-        return aligned
-    return dialect
+    escape = "\\" if found and found.escapechar == "\\" else None
+    dialect = Dialect(delimiter or (found and found.delimiter) or ",", quote, escape)
+    if delimiter not in (None, " "):
+        return dialect
+    # Spaces are in most text, so they separate cells only where nothing else does as well.
+    spaced = (Dialect(" ", quote, escape, aligned) for aligned in (True, False))
+    options = [*spaced] if delimiter else [dialect, *spaced]
+    return max(options, key=lambda option: option.count_regular(lines))
 
 
 def _sample(lines: Sequence[str]) -> list[str]:
-    """The top left corner of the table, without comments."""
-    lines = [line for line in lines if line.strip()]
+    """The top left corner of the table, without comments, or titles above a gap."""
+    gap = next((i for i, line in enumerate(lines[: len(lines) // 2]) if not line.strip()), 0)
+    lines = [line for line in lines[gap:] if line.strip()]
     lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines or [" "]
-    mark = max(_DELIMITERS, key=lines[-1].count)
+    mark = max(_DELIMITERS + " ", key=lines[-1].count)
     corner = [
         mark.join(line.split(mark, _MOST_CELLS)[:_MOST_CELLS]) for line in lines[:_MOST_LINES]
     ]

@@ -223,7 +223,10 @@ def _from_objects(values: NDArray[Any]) -> Cells:
     present = types - {type(None)}
     if bool not in present and all(issubclass(each, numbers.Real) for each in present):
         found = np.array(values.tolist())
-        return found if found.dtype.kind in "iu" else values.astype(np.float64)
+        if found.dtype.kind in "iu":
+            return found
+        # Integers that no NumPy type holds go as text, which loses no digit.
+        return _as_texts(values) if types == {int} else values.astype(np.float64)
     if present == {str}:
         return values
     if types <= {bool, np.bool_}:

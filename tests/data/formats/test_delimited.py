@@ -330,3 +330,9 @@ def test_a_file_of_several_parts_keeps_its_rows_in_order(save, monkeypatch):
     data = load(save(text), independent=True)
     assert (data.X[:, 0] == values).all()
     assert (data.y == np.arange(150_000) % 3).all()
+
+
+@pytest.mark.parametrize("labels", [("'tis", "'twas"), ("it's", "5'11")])
+def test_apostrophes_that_enclose_no_cell_are_text(labels, save):
+    rows = "".join(f"{a},{b},{i % 2}\n" for i, (a, b) in enumerate([labels, labels[::-1]] * 3))
+    assert set(load(save("a,b,class\n" + rows)).features[1].categories) == set(labels)
