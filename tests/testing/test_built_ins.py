@@ -44,7 +44,7 @@ OFFERS = {
 
 @pytest.mark.parametrize("name", built_in("evaluator"))
 def test_every_evaluator_keeps_the_contract(name):
-    spec = "forest:trees=2" if name == "forest" else name
+    spec = f"{name}:trees=2" if name in ("forest", "boosting") else name
     outcomes = testing.check_evaluator(spec, examples=30 if name in OFFERS else 2)
     assert passed(outcomes) >= {"gives-scores", "repeats", *OFFERS.get(name, {"travels"})}
 

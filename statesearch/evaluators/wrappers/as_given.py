@@ -1,5 +1,6 @@
 """A subset's columns and the target as the user gave them, for an estimator of their own."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -22,14 +23,18 @@ class AsGiven(Encoding):
     def __init__(self, train: Rows, columns: Sequence[int]) -> None:
         super().__init__(train, columns)
         self._train = train
-        self._example = given_cells(train._replace(positions=train.positions[:1]), columns)
 
     def __call__(self, rows: Rows) -> Any:
         if has_table(rows.data):
             cells = given_cells(rows, self.columns)
-            if _form(cells) == _form(self._example):
+            if rows.data is self._train.data or _form(cells) == _form(self._example):
                 return cells
         return self._rebuilt(rows.values(self.columns))
+
+    @functools.cached_property
+    def _example(self) -> Any:
+        """One training row, which shows the container and the columns' types."""
+        return given_cells(Rows.of(self._train.data, self._train.positions[:1]), self.columns)
 
     def _rebuilt(self, values: Floats) -> Any:
         """Rows that came in another form, such as a file, in the form of the training rows."""
