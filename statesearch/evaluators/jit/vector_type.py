@@ -1,4 +1,4 @@
-"""numba's type for a vector, and the means to write LLVM instructions on it. `lanes` uses them."""
+"""numba's type for a vector, and how to write LLVM instructions on it. `vectors` uses them."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -56,10 +56,15 @@ class Emitter:
         return self.builder.bitcast(address, self.context.get_value_type(lanes).as_pointer())
 
     def call(self, name: str, lanes: Vector, operands: list[Any]) -> Any:
+        """Call the form of one of LLVM's intrinsics that suits such a vector."""
+        letter = "f" if isinstance(lanes.dtype, types.Float) else "i"
+        return self.call_named(
+            f"llvm.{name}.v{lanes.width}{letter}{lanes.dtype.bitwidth}", operands
+        )
+
+    def call_named(self, name: str, operands: list[Any]) -> Any:
         result = self.context.get_value_type(self.result)
         kind = ir.FunctionType(result, [operand.type for operand in operands])
-        letter = "f" if isinstance(lanes.dtype, types.Float) else "i"
-        name = f"llvm.{name}.v{lanes.width}{letter}{lanes.dtype.bitwidth}"
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, operands)
 
@@ -69,9 +74,9 @@ class Emitter:
         function = self.builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         self.builder.call(function, [address, INDEX(0), INDEX(3), INDEX(1)])
 
-    @property
-    def has_avx512(self) -> bool:
-        return "+avx512f" in self.context.codegen().magic_tuple()[2].split(",")
+    def has(self, feature: str) -> bool:
+        """Whether the CPU that is compiled for has this feature."""
+        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
 
     def compare(self, symbol: str, a: Any, b: Any) -> Any:
         whole = isinstance(a.type.element, ir.IntType)

@@ -85,7 +85,7 @@ def align_stack(_: Any) -> Any:
 @intrinsic
 def can_pack(_: Any) -> Any:
     """Whether the CPU has an instruction for `pack`. This is a constant."""
-    return instruction(types.boolean, (), lambda e: ir.IntType(1)(e.has_avx512))
+    return instruction(types.boolean, (), lambda e: ir.IntType(1)(e.has("avx512f")))
 
 
 @intrinsic
@@ -94,7 +94,7 @@ def pack(_: Any, lanes: Any, mask: Any) -> Any:
 
     def emit(e: Emitter) -> Any:
         vector, mask = e.values
-        if not e.has_avx512:
+        if not e.has("avx512f"):
             return vector
         return e.call("x86.avx512.mask.compress", lanes, [vector, vector, mask])
 
@@ -114,6 +114,59 @@ def as_keys(_: Any, singles: Any) -> Any:
     return instruction(
         Vector(types.int32), (singles,), lambda e: e.builder.bitcast(e.values[0], keys)
     )
+
+
+@intrinsic
+def as_singles(_: Any, keys: Any) -> Any:
+    """The reverse of `as_keys`."""
+    singles = ir.VectorType(ir.FloatType(), WIDTH)
+    return instruction(
+        Vector(types.float32), (keys,), lambda e: e.builder.bitcast(e.values[0], singles)
+    )
+
+
+@intrinsic
+def truncate(_: Any, singles: Any) -> Any:
+    """Values that an int32 can hold, without their fractions."""
+    whole = ir.VectorType(INDEX, WIDTH)
+    return instruction(
+        Vector(types.int32), (singles,), lambda e: e.builder.fptosi(e.values[0], whole)
+    )
+
+
+@intrinsic
+def square_root(_: Any, lanes: Any) -> Any:
+    return instruction(lanes, (lanes,), lambda e: e.call("sqrt", lanes, list(e.values)))
+
+
+@intrinsic
+def store_bytes(_: Any, array: Any, index: Any, whole: Any) -> Any:
+    """Store each lane's lowest byte, as the `index`-th 16 bytes of an array of int32."""
+
+    def emit(e: Emitter) -> None:
+        narrow = e.builder.trunc(e.values[2], ir.VectorType(ir.IntType(8), WIDTH))
+        address = e.vector_address(Vector(types.int32, WIDTH // 4))
+        e.builder.store(narrow, e.builder.bitcast(address, narrow.type.as_pointer()), align=4)
+
+    return instruction(types.none, (array, index, whole), emit)
+
+
+@intrinsic
+def can_dot_bytes(_: Any) -> Any:
+    """Whether the CPU has an instruction for `dot_bytes`. This is a constant."""
+    return instruction(types.boolean, (), lambda e: ir.IntType(1)(e.has("avx512vnni")))
+
+
+@intrinsic
+def dot_bytes(_: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
+    """The totals, plus the products of each lane's four bytes. Only where `can_dot_bytes()`."""
+
+    def emit(e: Emitter) -> Any:
+        if not e.has("avx512vnni"):
+            return e.values[0]
+        return e.call_named("llvm.x86.avx512.vpdpbusd.512", e.vectors(totals))
+
+    return instruction(totals, (totals, unsigned, signed), emit)
 
 
 @intrinsic
@@ -228,7 +281,10 @@ multiply_add = _multiply_adder("fmuladd")  # a * b + c, rounded once or twice as
 fused = _multiply_adder("fma")  # a * b + c, rounded once.
 least = _reducer(lambda e, a, b: e.builder.select(e.compare("<", a, b), a, b))
 greatest = _reducer(lambda e, a, b: e.builder.select(e.compare(">", a, b), a, b))
-sum_of = _reducer(lambda e, a, b: e.builder.fadd(a, b))
+union_of = _reducer(lambda e, a, b: e.builder.or_(a, b))
+sum_of = _reducer(
+    lambda e, a, b: (e.builder.add if a.type.element == INDEX else e.builder.fadd)(a, b)
+)
 
 
 def _define_operator(function: Any, name: str) -> None:
@@ -261,6 +317,8 @@ for _function, _name in {
     operator.truediv: "div",
     operator.and_: "and_",
     operator.or_: "or_",
+    operator.xor: "xor",
+    operator.rshift: "ashr",
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",

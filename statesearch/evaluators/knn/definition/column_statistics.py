@@ -18,7 +18,6 @@ class ColumnStatistics(NamedTuple):
     high: Floats
     median: Floats
     deviation: Floats  # The standard deviation, with n - 1.
-    spread: Floats  # The interquartile range.
     gap: Floats  # The least distance between different values; infinite if there are none.
     n_missing: Floats
     crowded: Floats  # 1 if some value is in at least `CROWD` rows.
@@ -40,9 +39,9 @@ def _of(X: Floats) -> Floats:
     missing = np.isnan(columns) if np.isnan(columns[:, -1]).any() else None
     if missing is not None:
         counts -= missing.sum(axis=1)
-    quartiles = np.maximum(counts - 1, 0) * np.arange(5)[:, None] // 4
-    picked = columns[np.arange(n_columns), quartiles]
-    low, lower, median, upper, high = np.where(counts > 0, picked, 0.0)
+    ranks = np.maximum(counts - 1, 0) * np.arange(3)[:, None] // 2
+    picked = columns[np.arange(n_columns), ranks]
+    low, median, high = np.where(counts > 0, picked, 0.0)
     # As unsigned numbers less 1, steps keep their order, but 0 and NaN come after all others.
     steps = (columns[:, 1:] - columns[:, :-1]).view(np.uint64)
     steps -= 1
@@ -60,4 +59,4 @@ def _of(X: Floats) -> Floats:
         columns[missing] = 0.0
     columns *= columns
     deviation = unit * np.sqrt(columns.sum(axis=1) / np.maximum(counts - 1, 1))
-    return np.array([low, high, median, deviation, upper - lower, gap, n_rows - counts, crowded])
+    return np.array([low, high, median, deviation, gap, n_rows - counts, crowded])

@@ -28,44 +28,36 @@ from statesearch.evaluators.jit.vectors import (
 from statesearch.evaluators.knn.definition.column_statistics import CROWD
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.feature_bundles import Bundles
-from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, Singles, z_at
+from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, Singles
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
+from statesearch.evaluators.knn.kernels.row_tree import (
+    Rows,
+    copy_values,
+    find_equal_rows,
+    new_row_tree,
+)
 from statesearch.evaluators.knn.kernels.voting import credit
 
 _MOST_VALUES = 32  # Tried in each crowd and lane.
 _PATIENCE = 3  # Stop after this many values that are rare in every lane.
 
 
+def find_cells(matrix: FeatureMatrix, base: Features) -> Rows:
+    """For each row, the first row that equals it on the base."""
+    n_rows = len(matrix.X)
+    tree, firsts = new_row_tree(n_rows, n_rows, len(base), n_rows), np.empty(n_rows, np.uint32)
+    copy_values(matrix, base, tree)
+    find_equal_rows(tree, len(base), np.zeros(n_rows, np.int32), firsts)
+    return firsts
+
+
 def find_crowds(matrix: FeatureMatrix, base: Features) -> tuple[Features, Features]:
     """The rows in crowds, by crowd and then by group, and where each crowd ends, after a 0."""
-    cells, slots = np.empty(len(matrix.X), np.int64), np.full(2 * len(matrix.X) + 1, -1)
-    _find_cells(matrix, base, slots, cells)
+    cells = find_cells(matrix, base).astype(np.int64)
     sizes = np.bincount(cells)
     rows = np.flatnonzero(sizes[cells] >= CROWD)
     rows = rows[np.argsort(cells[rows] << 32 | matrix.groups[rows])]
     return rows, np.concatenate([[0], np.cumsum(sizes[sizes >= CROWD])])
-
-
-@lean_kernel
-def _find_cells(matrix: FeatureMatrix, base: Features, slots: Features, cells: Features) -> None:
-    """For each row, the first row that equals it on the base. `slots` is a hash table."""
-    for row in range(len(cells)):
-        digest, complete = np.uint64(0), True
-        for feature in base:
-            value = z_at(matrix, row, feature) + np.float32(0)  # The two zeros become one.
-            digest = (digest + np.float32(value).view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
-            digest, complete = digest ^ (digest >> np.uint64(32)), complete and value == value
-        cells[row], slot = row, np.int64(digest % np.uint64(len(slots)))
-        while complete:
-            if slots[slot] < 0:
-                slots[slot] = row
-            equal = True
-            for feature in base:
-                equal &= z_at(matrix, row, feature) == z_at(matrix, slots[slot], feature)
-            if equal:
-                cells[row] = slots[slot]
-                break
-            slot = (slot + 1) % len(slots)
 
 
 @lean_kernel

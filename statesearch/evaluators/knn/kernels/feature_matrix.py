@@ -42,7 +42,8 @@ class FeatureMatrix(NamedTuple):
         plain: Whether a feature's term is always the squared difference.
         exact_to: Up to this, float32 distances compare as the true ones do: always for categories,
             at 0 if different values stay different, else never. A subset has its features' least.
-        spread: How well sorting by a feature sets rows apart; -1 where it gives no bound.
+        extent: Most of a plain feature's `z` are within this of 0. It is 0 for the others.
+        may_crowd: Whether many rows share a value of the feature, and can be told by their `z`.
     """
 
     X: Floats
@@ -55,7 +56,9 @@ class FeatureMatrix(NamedTuple):
     z_fill: Singles
     plain: NDArray[np.bool_]
     exact_to: Singles
-    spread: Floats
+    extent: Singles
+    may_crowd: NDArray[np.bool_]
+    has_groups: bool
 
 
 def matrix_of(prepared: PreparedData) -> FeatureMatrix:
@@ -71,6 +74,8 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
 
     distinct = (gap > 2.0**-22 * reach) & (gap * shrink > 2.0**-50) & (z_fill > UNDERFLOW)
     exact_to = np.where(distinct, np.where(categorical, np.inf, 0.0), -1.0)
+    exact_to[constant] = np.inf
+    extent = np.minimum(reach, 4 * columns.deviation / divisor)
     plain = (
         np.where(categorical, columns.high - columns.low <= 1, columns.n_missing == 0) | constant
     )
@@ -88,8 +93,10 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
         prepared.cap.astype(np.float32),
         z_fill.astype(np.float32),
         plain,
-        np.where(constant, np.inf, exact_to).astype(np.float32),
-        np.where(plain, columns.spread / divisor, -1.0),
+        exact_to.astype(np.float32),
+        np.where(plain, extent * shrink, 0.0).astype(np.float32),
+        (columns.crowded > 0) & (exact_to >= 0),
+        bool(prepared.groups.max() < n_rows - 1),
     )
 
 
@@ -107,11 +114,6 @@ def _scale(X: Floats, centre: Floats, divisor: Floats, shrink: float, z: Singles
                 f = min(bundle * WIDTH + lane, X.shape[1] - 1)
                 scaled = (X[row, f] - centre[f]) / divisor[f] * shrink
                 z[bundle, row, lane] = scaled if divisor[f] < np.inf else 0
-
-
-@inlined
-def z_at(matrix: FeatureMatrix, row: int, feature: int) -> Any:
-    return matrix.z[np.uint64(feature >> 4), np.uint64(row), feature & 15]
 
 
 @inlined

@@ -50,7 +50,8 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     stretch,
     term,
 )
-from statesearch.evaluators.knn.kernels.sorted_rows import Rows, SortedRows, n_strips, point_offset
+from statesearch.evaluators.knn.kernels.row_tree import Rows
+from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, n_strips, point_offset
 from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, mix_rows
 from statesearch.evaluators.knn.kernels.voting import FAR
 
@@ -110,8 +111,6 @@ def sift_stems(
     align_stack()
     widen, n_tried, n_close = stretch(len(stems.features) + WIDTH), 0, 0
     first_tail = len(stems.features) - patterns.weights.shape[1]
-    for row in range(len(patterns.mixed_for)):
-        patterns.mixed_for[row] = -1
     for query in queries:
         _find_terms(matrix, ordered, stems, first_tail, query, sieve)
         _find_losses(target, query, sieve.losses)

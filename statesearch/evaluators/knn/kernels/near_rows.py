@@ -3,7 +3,7 @@
 Nearness is a lower bound on the distance in every lane. Where features are added it is the distance
 on the shared features. Where one is removed it is that distance without its largest term, summed
 without any subtraction, so that its error stays relative. Rows are listed shell by shell, each
-about twice the size of the one before. Only the strips of sorted rows that the key cannot rule out
+about twice the size of the one before. Only the strips of sorted rows whose boxes are near enough
 are ever measured.
 """
 
@@ -45,15 +45,23 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     aligned,
     term,
 )
-from statesearch.evaluators.knn.kernels.sorted_rows import Rows, SortedRows, n_strips, point_offset
+from statesearch.evaluators.knn.kernels.row_tree import (
+    Rows,
+    as_bounds,
+    box_offset,
+    gap_term,
+    n_vectors,
+    vectors_for,
+)
+from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, n_strips, point_offset
 from statesearch.evaluators.knn.kernels.voting import CHUNK, FAR
 
+_FEW_STRIPS = 4  # These are measured sooner than they are bounded.
 _MOST_SORTED = 256  # Sorting takes quadratic time.
 _STATE = np.dtype(
     [
         ("position", np.int64),  # The query's.
-        ("low", np.int64),  # The first strip measured.
-        ("high", np.int64),  # The strip after the last one measured.
+        ("n_measured", np.int64),
         ("n_listed", np.int64),
         ("radius", np.float32),  # Every row this near is listed.
         ("step", np.float32),  # To the next radius.
@@ -65,6 +73,8 @@ _STATE = np.dtype(
 class NearRows(NamedTuple):
     """Scratch space."""
 
+    bounds: Singles  # For each strip, its box's nearness; infinite once it is measured.
+    measured: Rows  # The strips that are.
     near_at: Singles  # By position among the sorted rows.
     largest_at: Singles  # The largest term, where one is removed.
     rows: Rows  # The list, which a row that is infinitely far pads to whole chunks.
@@ -93,7 +103,9 @@ def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
     near_at, largest_at = aligned((2, n_strips(n_rows) * STRIP), np.float32)
     rows, near, largest, reach = aligned((4, n_strips(n_slots) * STRIP), np.float32)
     keys, ranks, spare_rows, spare_near, spare_largest = aligned((5, _MOST_SORTED), np.float32)
+    bounds, measured = aligned((2, vectors_for(n_strips(n_rows)) * WIDTH), np.float32)
     return NearRows(
+        *(bounds, measured.view(np.uint32)),
         *(near_at, largest_at, rows.view(np.uint32), near, largest, reach),
         *(keys.view(np.int32), ranks.view(np.int32), spare_rows.view(np.uint32)),
         *(spare_near, spare_largest, np.empty(1, _STATE)),
@@ -106,18 +118,16 @@ def begin(
 ) -> None:
     """Start on the query at this position, and choose the first radius: about a dozen rows'."""
     state = nearby.state[0]
-    state.position, state.n_listed, state.radius = position, 0, -1
-    state.low = state.high = position // STRIP
-    nearest, radius, most = splat(FAR), FAR, 2
-    while True:
-        low, high = state.low, state.high
-        _widen(nearby, matrix, ordered, stem, radius, most)
-        if state.high - state.low == high - low:
-            break
-        for first, last in (state.low, low), (high, state.high):
-            for strip in range(first, last):
-                nearest = lesser(nearest, _least_of_strip(nearby.near_at, strip))
-        radius, most = sum_of(nearest) * np.float32(1 / WIDTH), 4 * most
+    state.position, state.n_listed, state.radius, state.n_measured = position, 0, -1, 0
+    _bound_strips(nearby, matrix, ordered, stem, position)
+    nearby.bounds[position // STRIP] = -np.inf
+    nearest, radius = splat(FAR), -FAR
+    for _ in range(2):  # The query's own strip says which others may hold nearer rows.
+        n_before = state.n_measured
+        _widen(nearby, matrix, ordered, stem, radius)
+        for index in range(n_before, state.n_measured):
+            nearest = lesser(nearest, _least_of_strip(nearby.near_at, nearby.measured[index]))
+        radius = sum_of(nearest) * np.float32(1 / WIDTH)
     if radius > FAR / np.float32(2 * WIDTH):  # Some lanes saw no row that may vote.
         radius = least(nearest)
     nearby.reach[0] = radius
@@ -139,7 +149,7 @@ def grow(
         else:
             outer = inner + (state.step if state.step else needed * np.float32(1 / 256))
             outer = outer if inner < outer < needed else max(needed, inner)
-        _widen(nearby, matrix, ordered, stem, outer, len(ordered.keys))
+        _widen(nearby, matrix, ordered, stem, outer)
         size = _pick(nearby, ordered, stem, n_listed, inner, outer)
         in_order = size <= min(stem.n_jobs * WIDTH, _MOST_SORTED)
         if in_order:
@@ -170,7 +180,8 @@ def _pick(
 ) -> int:
     """List the shell's rows from the slot `first`, and say how many they are."""
     state, slot = nearby.state[0], first
-    for strip in range(state.low, state.high):
+    for index in range(state.n_measured):
+        strip = np.int64(nearby.measured[index])
         all_near = load_strip(nearby.near_at, strip)
         members = bits((all_near > inner) & (all_near <= outer))
         if members and can_pack():
@@ -222,26 +233,39 @@ def _least_of_strip(values: Singles, strip: int) -> Lanes:
 
 
 @inlined
-def _widen(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, radius: Any, most: int
+def _bound_strips(
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, position: int
 ) -> None:
-    """Measure the strips that may hold a row within the radius, up to `most` on each side."""
+    size, n_all = len(stem.features), len(ordered.rows) // STRIP
+    own = onward(ordered.points, point_offset(position, size))
+    for vector in range(n_vectors(n_all)):
+        boxes = onward(ordered.boxes, box_offset(vector * WIDTH, size))
+        sums = largest = splat(np.float32(0))
+        for column in stem.columns if n_all > _FEW_STRIPS else stem.columns[:0]:
+            feature, value = stem.features[np.uint64(column)], own[np.uint64(STRIP * column)]
+            terms = gap_term(matrix, feature, onward(boxes, 2 * WIDTH * column), value, value)
+            if stem.removes:
+                terms, largest = lesser(terms, largest), greater(terms, largest)
+            sums = sums + terms
+        store(nearby.bounds, vector, as_bounds(sums, size, n_all - vector * WIDTH))
+
+
+@inlined
+def _widen(
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, radius: Any
+) -> None:
+    """Measure the strips that may hold a row within the radius."""
     state = nearby.state[0]
-    low, high, key = state.low, state.high, ordered.keys[state.position]
-    while high * STRIP < len(ordered.keys) and high - state.high < most:
-        gap = max(ordered.keys[high * STRIP] - key, np.float32(0))
-        if gap * gap > radius:
-            break
-        high += 1
-    while low > 0 and state.low - low < most:
-        gap = key - ordered.keys[low * STRIP - 1]
-        if gap * gap > radius:
-            break
-        low -= 1
-    for first, last in (low, state.low), (state.high, high):
-        for strip in range(first, last):
+    for vector in range(n_vectors(len(ordered.rows) // STRIP)):
+        bounds = load(nearby.bounds, vector)
+        within = bits(bounds <= radius)
+        if within:
+            store(nearby.bounds, vector, where(bounds <= radius, np.inf, bounds))
+        while within:
+            strip = vector * WIDTH + lowest_bit(within)
             _measure(nearby, matrix, ordered, stem, state.position, strip)
-    state.low, state.high = low, high
+            nearby.measured[np.uint64(state.n_measured)] = strip
+            within, state.n_measured = within & (within - 1), state.n_measured + 1
 
 
 @inlined

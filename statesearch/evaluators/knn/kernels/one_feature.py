@@ -12,7 +12,7 @@ from statesearch.evaluators.jit.vectors import WIDTH, load
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge, loss_of, read_totals
-from statesearch.evaluators.knn.kernels.sorted_rows import Rows
+from statesearch.evaluators.knn.kernels.row_tree import Rows
 from statesearch.evaluators.knn.kernels.voting import brier_credit
 
 

@@ -1,200 +1,307 @@
-"""The kernel for one subset at a time. Its lanes are sixteen query rows, adjacent in the key.
+"""The kernel for one subset at a time. Its lanes are sixteen query rows: one leaf of the tree.
 
-It works outwards from them through the sorted rows. A row's distance is at least its key's term,
-also as rounded, so a direction is done once that term is beyond every lane's limit.
+It starts at the nearest leaf and works outwards. A leaf is skipped if its box is beyond every
+lane's limit, and a row if the coarse filter shows that it is. The rest are measured, eight at once.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
-    STRIP,
     WIDTH,
     Lanes,
     align_stack,
     as_floats,
     bits,
+    count_bits,
     gather,
-    greater,
+    greatest,
+    lane_numbers,
+    least,
     lesser,
     load,
+    lowest_bit,
+    mask_of,
     multiply_add,
     onward,
+    pack,
     splat,
     store,
     where,
 )
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels import voting
+from statesearch.evaluators.knn.kernels import coarse_filter, voting
+from statesearch.evaluators.knn.kernels.coarse_filter import Words
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    UNDERFLOW,
     FeatureMatrix,
     Features,
+    Singles,
+    aligned,
     plus_term,
+    slack_of,
     stretch,
     term,
 )
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
-from statesearch.evaluators.knn.kernels.sorted_rows import Rows, SortedRows, lay_out, point_offset
+from statesearch.evaluators.knn.kernels.row_tree import (
+    as_bounds,
+    box_offset,
+    gap_term,
+    n_vectors,
+    vectors_for,
+)
+from statesearch.evaluators.knn.kernels.subset_layout import Layout, lay_out
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _EXCLUDED = np.float32(np.inf)
 
 
+class Queries(NamedTuple):
+    """Scratch space for one leaf of queries."""
+
+    values: Singles  # Features by lanes.
+    bounds: Singles  # To each known leaf.
+    listed: Words  # The positions that wait to be measured.
+
+
+def new_queries(n_rows: int, size: int) -> Queries:
+    memory = aligned((2 + size + vectors_for(vectors_for(n_rows)), WIDTH), np.float32)
+    listed = memory[:2].ravel().view(np.int32)
+    return Queries(memory[2 : 2 + size], memory[2 + size :].ravel(), listed)
+
+
 @lean_kernel
-def predict_each(
+def score_each(
     matrix: FeatureMatrix,
     target: Target,
-    candidates: Candidates,
-    known: SortedRows,
-    asked: SortedRows,
     features: Features,
     ends: Features,
-    keys: Features,
-    orders: Rows,
-    first: int,
-    last: int,
-    sums: Floats,
+    layout: Layout,
+    queries: Queries,
+    candidates: Candidates,
     tallies: Floats,
+    sums: Floats,
 ) -> None:
-    """Predict the `asked` from position `first`, a multiple of 16, to before `last`.
-
-    Subset i is `features[ends[i] : ends[i + 1]]`, and its losses are added to `sums[i]`. Given
-    `keys`, it lays out all rows in `known` for each subset; else the clouds come laid out.
-    If `tallies` has room, it gets the counts of voters, then their totals, for each 16 positions.
-    """
-    align_stack()
+    """Add to `sums[i]` the losses of the subset `features[ends[i] : ends[i + 1]]`."""
     for i in range(len(sums)):
         subset = features[ends[i] : ends[i + 1]]
-        if len(keys):
-            lay_out(matrix, subset, keys[i], orders[keys[i]], 0, len(matrix.X), known)
-        _predict(matrix, target, candidates, known, asked, subset, first, last, sums[i], tallies)
+        lay_out(matrix, target, len(candidates.top), len(matrix.X), subset, layout)
+        leaves = np.int64(0), n_vectors(layout.spans[0])
+        poll_leaves(matrix, target, subset, layout, leaves, queries, candidates, tallies)
+        charge_rows(target, layout, sums[i])
 
 
-@inlined
-def _predict(
+@lean_kernel
+def poll_leaves(
     matrix: FeatureMatrix,
     target: Target,
-    candidates: Candidates,
-    known: SortedRows,
-    asked: SortedRows,
     subset: Features,
-    first: int,
-    last: int,
-    sums: Floats,
+    layout: Layout,
+    leaves: tuple[int, int],
+    queries: Queries,
+    candidates: Candidates,
     tallies: Floats,
 ) -> None:
-    exact_to = np.float32(np.inf)
+    """Fill in the verdicts of this range of leaves.
+
+    If `tallies` has room, it gets each leaf's counts of voters, then their totals.
+    """
+    align_stack()
+    exact_to, widen = np.float32(np.inf), stretch(len(subset))
     for feature in subset:
         exact_to = min(exact_to, matrix.exact_to[feature])
-    widen, middle = stretch(len(subset)), 0
-    for vector in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
-        at = (
-            vector // 4 * len(subset)
-        ) * 4 + vector % 4  # Of the vector's first feature in `points`.
-        slack, active = load(asked.slack, vector), load(asked.start, vector) == 0
-        while middle + CHUNK < len(known.keys) and known.keys[middle] < asked.keys[vector * WIDTH]:
-            middle += CHUNK
+    for leaf in range(leaves[0], leaves[1]):
+        rows, slack = load(layout.tree.rows, leaf), splat(UNDERFLOW)
+        for column, feature in enumerate(subset):
+            values = gather(
+                onward(layout.tree.values, column), rows, n_vectors(len(subset)) * WIDTH
+            )
+            store(queries.values, column, values)
+            slack = slack + slack_of(values, matrix.z_cap[feature])
+        active = lane_numbers() < layout.spans[2] - leaf * WIDTH
+        active = active & (gather(layout.sources, rows, 1) == rows)
+        kept, kth = _search(matrix, subset, layout, leaf, active, slack, queries, candidates)
 
-        kept, kth = 0, voting.begin(candidates, active)
-        limit = multiply_add(kth, widen, slack)
-        keys, groups = load(asked.keys, vector), load(asked.groups, vector)
-        above, below, upward = middle, middle, False
-        while True:
-            goes_up = above < len(known.keys) and _reaches(known.keys[above] - keys, limit)
-            goes_down = below > 0 and _reaches(keys - known.keys[below - 1], limit)
-            if not (goes_up or goes_down):
-                break
-            upward = goes_up and not (upward and goes_down)
-            chunk = above if upward else below - CHUNK
-            above, below = max(above, chunk + CHUNK), min(below, chunk)
-            distances = _distances(matrix, known, chunk, asked, at, groups, subset)
-            nearest, found = distances[0], onward(candidates.found, kept * WIDTH)
-            for i in range(CHUNK):
-                onward(candidates.rows, kept)[i] = onward(known.rows, chunk)[i]
-                store(found, i, distances[i])
-                nearest = lesser(nearest, distances[i])
-            kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
-            limit = multiply_add(kth, widen, slack)
-
-        rows, rough = load(asked.rows, vector), kth > exact_to
-        limit = where(rough, limit, kth)
-        own = gather(target.labels, rows, 1)
-        kept = voting.sift(candidates, kept, limit)
-        polled = voting.poll(candidates, kept, limit, target, own)
+        rough = kth > exact_to
+        limit = where(rough, multiply_add(kth, widen, slack), kth)
+        own, voters = gather(target.labels, rows, 1), (layout.weights, layout.sums)
+        polled = voting.poll(candidates, kept, limit, target, own, voters)
         doubt = voting.in_doubt(candidates, target, polled[0], polled[1], rough)
         if bits(doubt):
-            n_doubted = voting.list_doubted(candidates, kept, limit, doubt)
+            band = voting.Band(voting.surely_within(kth, widen, slack), limit, doubt)
+            n_doubted, needed = voting.list_doubted(candidates, kept, band)
             _measure_exactly(matrix, candidates, n_doubted, rows, subset)
-            voting.settle(candidates, n_doubted, limit, doubt, 0.0)
-            polled = voting.poll(candidates, kept, limit, target, own)
-        outcome, count = voting.verdict(candidates, kept, limit, target, polled)
-        charge(sums, 0, loss_of(target, gather(target.values, rows, 1), outcome, count), active)
+            voting.settle(candidates, n_doubted, needed, band, 0.0)
+            polled = voting.poll(candidates, kept, limit, target, own, voters)
+        outcome, count = voting.verdict(candidates, kept, limit, target, polled, voters)
+        store(layout.verdicts[0], leaf, outcome)
+        store(layout.verdicts[1], leaf, count)
         if len(tallies):
-            own_tallies = tallies[vector]
-            store(own_tallies, 0, as_floats(polled[0]))
-            store(own_tallies, 1, polled[2])
+            store(tallies[leaf], 0, as_floats(polled[0]))
+            store(tallies[leaf], 1, polled[2])
             if target.n_classes:
-                voting.count_classes(candidates, kept, limit, target)
+                voting.count_classes(candidates, kept, limit, target, voters)
             for label in range(target.n_classes):
-                store(own_tallies, 1 + label, as_floats(load(candidates.votes, label)))
+                store(tallies[leaf], 1 + label, as_floats(load(candidates.votes, label)))
+
+
+@lean_kernel
+def charge_rows(target: Target, layout: Layout, sums: Floats) -> None:
+    """Add every row's loss, once all are polled."""
+    n_rows = len(target.values)
+    for first in range(0, n_rows, WIDTH):
+        rows = lesser(lane_numbers() + first, n_rows - 1)
+        sources = gather(layout.sources, rows, 1)
+        positions, value = gather(layout.positions, sources, 1), gather(target.values, rows, 1)
+        outcome = gather(layout.verdicts[0], positions, 1)
+        if not target.n_classes:  # The source votes on this row, in the row's own place.
+            outcome = outcome + (gather(target.values, sources, 1) - value)
+        loss = loss_of(target, value, outcome, gather(layout.verdicts[1], positions, 1))
+        charge(sums, 0, loss, lane_numbers() < n_rows - first)
 
 
 @inlined
-def _reaches(gap: Lanes, limit: Lanes) -> bool:
-    gap = greater(gap, 0)
-    return bool(bits(gap * gap <= limit))
-
-
-@inlined
-def _distances(
+def _search(
     matrix: FeatureMatrix,
-    known: SortedRows,
-    chunk: int,
-    asked: SortedRows,
-    at: int,
-    groups: Lanes,
     subset: Features,
+    layout: Layout,
+    own_leaf: int,
+    active: Lanes,
+    slack: Lanes,
+    queries: Queries,
+    candidates: Candidates,
 ) -> Any:
-    others, start = onward(known.groups, chunk), onward(known.start, chunk)
-    totals = (
-        where(groups == others[0], _EXCLUDED, start[0]),
-        where(groups == others[1], _EXCLUDED, start[1]),
-        where(groups == others[2], _EXCLUDED, start[2]),
-        where(groups == others[3], _EXCLUDED, start[3]),
-        where(groups == others[4], _EXCLUDED, start[4]),
-        where(groups == others[5], _EXCLUDED, start[5]),
-        where(groups == others[6], _EXCLUDED, start[6]),
-        where(groups == others[7], _EXCLUDED, start[7]),
-    )
-    first = point_offset(chunk, len(subset))
-    for column in range(len(subset)):
-        own, points = (
-            load(asked.points, at + 4 * column),
-            onward(known.points, first + STRIP * column),
-        )
-        feature = np.uint64(subset[column])
-        if matrix.plain[feature]:
-            totals = _plus_terms(totals, own, points, matrix.z_cap[0], matrix.z_fill[0], True)
-        else:
-            cap, fill = matrix.z_cap[feature], matrix.z_fill[feature]
-            totals = _plus_terms(totals, own, points, cap, fill, False)
-    return totals
+    """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
+    size, n_known, coarse, listed = len(subset), layout.spans[0], layout.coarse, queries.listed
+    leaf = _bound_leaves(matrix, subset, layout, own_leaf, queries.bounds)
+    groups = gather(matrix.groups, load(layout.tree.rows, own_leaf), 1)
+    widen, scale = stretch(size), coarse_filter.scale_for(matrix, subset)
+    halves = coarse_filter.half_norms(coarse, size, own_leaf)
+    kept, kth, n_listed, walk = 0, voting.begin(candidates, active), 0, (leaf >> 4, 0, 0)
+    limit = multiply_add(kth, widen, slack)
+    reach, least_product = greatest(limit), coarse_filter.least_products(halves, limit, scale, size)
+    while leaf >= 0 or n_listed > 0:
+        if leaf >= 0:
+            positions, n_passing = lane_numbers() + leaf * WIDTH, min(n_known - leaf * WIDTH, WIDTH)
+            if scale:
+                passing = coarse_filter.find_passing(coarse, size, own_leaf, leaf, least_product)
+                passing &= (1 << n_passing) - 1
+                positions, n_passing = pack(positions, mask_of(passing)), count_bits(passing)
+            store(onward(listed, n_listed), 0, positions)
+            n_listed += n_passing
+        if n_listed >= CHUNK or leaf < 0:
+            done = 0
+            while n_listed - done >= CHUNK or (leaf < 0 and not done):
+                chunk = (onward(listed, done), n_listed - done)
+                nearest = _measure(matrix, subset, layout, groups, queries, chunk, candidates, kept)
+                kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
+                limit, done = multiply_add(kth, widen, slack), done + CHUNK
+            store(listed, 0, load(onward(listed, done), 0))
+            n_listed, reach = n_listed - done, greatest(limit)
+            least_product = coarse_filter.least_products(halves, limit, scale, size)
+        leaf, walk = _next_leaf(queries.bounds, n_vectors(n_vectors(n_known)), reach, walk)
+    return kept, kth
 
 
 @inlined
-def _plus_terms(totals: Any, own: Lanes, points: Any, cap: Any, fill: Any, plain: bool) -> Any:
+def _bound_leaves(
+    matrix: FeatureMatrix, subset: Features, layout: Layout, own_leaf: int, bounds: Singles
+) -> int:
+    """Fill in the bounds, but for the nearest leaf's, which comes first and is returned."""
+    size, n_leaves = len(subset), n_vectors(layout.spans[0])
+    own, nearest, lowest = onward(layout.tree.boxes, box_offset(own_leaf, size)), 0, _EXCLUDED
+    for vector in range(n_vectors(n_leaves)):
+        boxes, sums = (
+            onward(layout.tree.boxes, box_offset(vector * WIDTH, size)),
+            splat(np.float32(0)),
+        )
+        for column, feature in enumerate(subset):
+            at = np.uint64(2 * WIDTH * column)
+            sums = sums + gap_term(matrix, feature, onward(boxes, at), own[at], onward(own, at)[16])
+        sums = as_bounds(sums, size, n_leaves - vector * WIDTH)
+        store(bounds, vector, sums)
+        if own_leaf >= n_leaves and bits(sums < lowest):
+            lowest = least(sums)
+            nearest = vector * WIDTH + lowest_bit(bits(sums == lowest))
+    nearest = own_leaf if own_leaf < n_leaves else nearest
+    bounds[nearest] = _EXCLUDED
+    return nearest
+
+
+@inlined
+def _next_leaf(bounds: Singles, n_bounds: int, reach: Any, walk: Any) -> Any:
+    """The next leaf within reach, or -1. The walk takes 16 at a time, on either side in turn."""
+    start, step, visited = walk
+    while step < 2 * n_bounds:
+        vector = start + (step + 1 >> 1) * (1 if step & 1 else -1)
+        within = bits(load(bounds, vector) <= reach) & ~visited if 0 <= vector < n_bounds else 0
+        if within:
+            return vector * WIDTH + lowest_bit(within), (start, step, visited | (within & -within))
+        step, visited = step + 1, 0
+    return -1, (start, step, visited)
+
+
+@inlined
+def _measure(
+    matrix: FeatureMatrix,
+    subset: Features,
+    layout: Layout,
+    groups: Lanes,
+    queries: Queries,
+    chunk: Any,
+    candidates: Candidates,
+    kept: int,
+) -> Lanes:
+    """Put a chunk of listed positions in the slots from `kept`, and give its least distances."""
+    rows, found = onward(candidates.rows, kept), onward(candidates.found, kept * WIDTH)
+    listed, n_listed = chunk
+    for i in range(CHUNK):
+        rows[i] = layout.tree.rows[np.uint32(listed[i if i < n_listed else 0])]
+        start = np.float32(0) if i < n_listed else _EXCLUDED
+        store(found, i, where(groups == matrix.groups[rows[i]], _EXCLUDED, start))
+    values, width = layout.tree.values, n_vectors(len(subset)) * WIDTH
+    points = (
+        onward(values, rows[0] * width),
+        onward(values, rows[1] * width),
+        onward(values, rows[2] * width),
+        onward(values, rows[3] * width),
+        onward(values, rows[4] * width),
+        onward(values, rows[5] * width),
+        onward(values, rows[6] * width),
+        onward(values, rows[7] * width),
+    )
+    totals = voting.load_chunk(found)
+    for column in range(len(subset)):
+        own, feature = load(queries.values, column), np.uint64(subset[column])
+        cap, fill = matrix.z_cap[feature], matrix.z_fill[feature]
+        if matrix.plain[feature]:
+            totals = _plus_terms(totals, own, points, np.uint64(column), cap, fill, True)
+        else:
+            totals = _plus_terms(totals, own, points, np.uint64(column), cap, fill, False)
+    nearest = totals[0]
+    for i in range(CHUNK):
+        store(found, i, totals[i])
+        nearest = lesser(nearest, totals[i])
+    return nearest
+
+
+@inlined
+def _plus_terms(
+    totals: Any, own: Lanes, points: Any, column: Any, cap: Any, fill: Any, plain: bool
+) -> Any:
     return (
-        plus_term(totals[0], own - points[0], cap, fill, plain),
-        plus_term(totals[1], own - points[1], cap, fill, plain),
-        plus_term(totals[2], own - points[2], cap, fill, plain),
-        plus_term(totals[3], own - points[3], cap, fill, plain),
-        plus_term(totals[4], own - points[4], cap, fill, plain),
-        plus_term(totals[5], own - points[5], cap, fill, plain),
-        plus_term(totals[6], own - points[6], cap, fill, plain),
-        plus_term(totals[7], own - points[7], cap, fill, plain),
+        plus_term(totals[0], own - points[0][column], cap, fill, plain),
+        plus_term(totals[1], own - points[1][column], cap, fill, plain),
+        plus_term(totals[2], own - points[2][column], cap, fill, plain),
+        plus_term(totals[3], own - points[3][column], cap, fill, plain),
+        plus_term(totals[4], own - points[4][column], cap, fill, plain),
+        plus_term(totals[5], own - points[5][column], cap, fill, plain),
+        plus_term(totals[6], own - points[6][column], cap, fill, plain),
+        plus_term(totals[7], own - points[7][column], cap, fill, plain),
     )
 
 

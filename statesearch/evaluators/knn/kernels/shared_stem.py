@@ -54,6 +54,7 @@ from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, mix_exact
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _PLAIN, _MIXED, _REMOVED, _PATTERNS = range(4)
+_CHUNKS_PREFETCHED = 16  # More would push each other out of the first cache.
 NONE_COUNTED = np.empty((0, 0), np.uint16)
 
 
@@ -82,7 +83,7 @@ class Totals(NamedTuple):
 class Memo(NamedTuple):
     """Scratch space: the stem's part of float64 distances, by row."""
 
-    stamps: NDArray[np.int64]
+    stamps: NDArray[np.int64]  # Each query and stem has its own. After the rows', the last used.
     near: Floats
     largest: Floats
 
@@ -114,11 +115,8 @@ def run_jobs(
         exact_to, plain = min(exact_to, matrix.exact_to[feature]), plain and matrix.plain[feature]
     if patterns is not None:
         exact_to = min(exact_to, least(load(bundles.exact_to, 0)))
-    stamp = 0
-    for row in range(len(memo.stamps)):
-        memo.stamps[row] = stamp
-        if patterns is not None:
-            patterns.mixed_for[row] = -1
+    stamp = memo.stamps[-1]
+    memo.stamps[-1] += len(positions) * len(totals.done)
 
     for position in positions:
         query = int(ordered.rows[position])
@@ -186,11 +184,11 @@ def run_jobs(
 
                 rough = kth > lesser(load(bundles.exact_to, z_bundle), exact_to)
                 limit = where(rough, multiply_add(kth, widen, slack), kth)
-                kept = voting.sift(candidates, kept, limit)
-                polled = voting.poll(candidates, kept, limit, target, label)
+                polled = voting.poll(candidates, kept, limit, target, label, None)
                 doubt = voting.in_doubt(candidates, target, polled[0], polled[1], rough)
                 if bits(doubt):
-                    n_doubted = voting.list_doubted(candidates, kept, limit, doubt)
+                    band = voting.Band(voting.surely_within(kth, widen, slack), limit, doubt)
+                    n_doubted, n_needed = voting.list_doubted(candidates, kept, band)
                     _measure(
                         matrix, candidates, n_doubted, query, stem, bundles, z_bundle, memo, stamp
                     )
@@ -204,14 +202,14 @@ def run_jobs(
                         store(candidates.exact, index, memo.near[other] + terms)
                     # The terms are the definition's, but summed in another order.
                     error = (len(columns) + WIDTH) * 2.0**-51
-                    unsure = voting.settle(candidates, n_doubted, limit, doubt, error)
+                    unsure = voting.settle(candidates, n_doubted, n_needed, band, error)
                     store(totals.unsure, job, where(unsure, 1.0, load(totals.unsure, job)))
                     active = active & (load(totals.unsure, job) == 0)
-                    polled = voting.poll(candidates, kept, limit, target, label)
+                    polled = voting.poll(candidates, kept, limit, target, label, None)
                 if voting.is_clear(target, polled[0], polled[1]):
                     loss, charged = whole_miss, active & (polled[1] + polled[1] < polled[0])
                 else:
-                    outcome, count = voting.verdict(candidates, kept, limit, target, polled)
+                    outcome, count = voting.verdict(candidates, kept, limit, target, polled, None)
                     loss, charged = loss_of(target, value, outcome, count), active
                 charge(totals.sums, job, loss, charged)
                 if len(totals.hardness):
@@ -242,10 +240,10 @@ def _scan(
             onward(nearby.largest, chunk * CHUNK),
             onward(candidates.found, kept * WIDTH),
         )
-        nearest = kth
+        nearest, coming = kth, ahead if chunk < _CHUNKS_PREFETCHED else z
         for i in range(CHUNK):
             values = load(z, rows[i])
-            prefetch(ahead, rows[i])  # The next bundle will want the same rows.
+            prefetch(coming, rows[i])  # The next bundle will want the same rows.
             if kind == _PATTERNS:
                 distance = values + near[i]
             elif kind == _REMOVED:

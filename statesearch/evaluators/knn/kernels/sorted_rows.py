@@ -1,4 +1,4 @@
-"""Rows on a few features, sorted by one of them, the key, whose term bounds a row's distance."""
+"""Rows on a few features, in strips of 64 that are the leaves of a tree (see `row_tree`)."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
-from statesearch.evaluators.jit.vectors import STRIP, WIDTH, gather, load, store
+from statesearch.evaluators.jit.vectors import STRIP, WIDTH, gather, load, onward, splat, store
 from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
     FeatureMatrix,
@@ -14,39 +14,51 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     Singles,
     aligned,
     slack_of,
-    z_at,
 )
-
-Rows = NDArray[np.uint32]
+from statesearch.evaluators.knn.kernels.row_tree import (
+    Rows,
+    copy_values,
+    grow_tree,
+    n_vectors,
+    new_row_tree,
+)
 
 
 class SortedRows(NamedTuple):
-    """Each array is by position in the sorted order, padded to whole strips with the last row.
+    """Each array but the last is by position, padded to whole strips with the last row.
 
     Attributes:
         points: In memory, strips by features by the strip's positions.
-        keys: The key's values, or zeros where there is no key.
         start: What a distance is summed from: 0, or infinity in the padding.
         slack: The part of a query's limit that does not depend on its distances.
+        boxes: The tree's.
     """
 
     points: Singles
-    keys: Singles
     start: Singles
     slack: Singles
     rows: Rows
     groups: NDArray[np.int32]
+    boxes: Singles
 
 
 def n_strips(n_rows: int) -> int:
     return -(-n_rows // STRIP)
 
 
-def new_sorted_rows(n_rows: int, n_features: int) -> SortedRows:
-    size = n_strips(n_rows) * STRIP
-    memory = aligned((5 + n_features, size), np.float32)
-    rows, groups = memory[3].view(np.uint32), memory[4].view(np.int32)
-    return SortedRows(memory[5:], memory[0], memory[1], memory[2], rows, groups)
+def sort_rows(matrix: FeatureMatrix, features: Features, *, moves: bool = True) -> SortedRows:
+    """All the rows. Unless it `moves` them, they keep their order and have no boxes."""
+    n_rows, size = len(matrix.X), n_strips(len(matrix.X)) * STRIP
+    tree = new_row_tree(n_rows, size, len(features), STRIP)
+    tree.rows[:] = np.minimum(np.arange(size), n_rows - 1)
+    copy_values(matrix, features, tree)
+    if moves:
+        grow_tree(matrix, features, tree, 0, n_rows, STRIP)
+    memory = aligned((3 + len(features), size), np.float32)
+    groups = memory[2].view(np.int32)
+    ordered = SortedRows(memory[3:], memory[0], memory[1], tree.rows, groups, tree.boxes)
+    _fill_strips(matrix, features, tree.values, ordered)
+    return ordered
 
 
 @inlined
@@ -56,31 +68,16 @@ def point_offset(position: int, n_features: int) -> int:
 
 
 @lean_kernel
-def lay_out(
-    matrix: FeatureMatrix,
-    features: Features,
-    key: int,
-    order: Rows,
-    first: int,
-    last: int,
-    ordered: SortedRows,
+def _fill_strips(
+    matrix: FeatureMatrix, features: Features, values: Singles, ordered: SortedRows
 ) -> None:
-    """Fill `ordered` with the rows from `first` to before `last`. A `key` of -1 is none."""
-    n_rows = 0
-    for row in order:
-        if first <= row < last:
-            ordered.rows[n_rows] = row
-            n_rows += 1
-    for position in range(len(ordered.rows)):
-        row = ordered.rows[position] = ordered.rows[min(position, n_rows - 1)]
-        ordered.keys[position] = z_at(matrix, row, key) if key >= 0 else 0
-        ordered.start[position] = 0 if position < n_rows else np.inf
+    for position, row in enumerate(ordered.rows):
+        ordered.start[position] = 0 if position < len(matrix.X) else np.inf
         ordered.groups[position] = matrix.groups[row]
-        ordered.slack[position] = UNDERFLOW
     for vector in range(len(ordered.rows) // WIDTH):
-        rows, slack = load(ordered.rows, vector), load(ordered.slack, vector)
+        rows, slack = load(ordered.rows, vector), splat(UNDERFLOW)
         for column, feature in enumerate(features):
-            values = gather(matrix.z[feature // WIDTH, 0, feature % WIDTH :], rows, WIDTH)
-            store(ordered.points, (vector // 4 * len(features) + column) * 4 + vector % 4, values)
-            slack = slack + slack_of(values, matrix.z_cap[feature])
+            own = gather(onward(values, column), rows, n_vectors(len(features)) * WIDTH)
+            store(ordered.points, (vector // 4 * len(features) + column) * 4 + vector % 4, own)
+            slack = slack + slack_of(own, matrix.z_cap[feature])
         store(ordered.slack, vector, slack)

@@ -10,7 +10,7 @@ from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import WIDTH, Lanes, load, multiply_add, splat, store, where
 from statesearch.evaluators.knn.kernels.feature_bundles import Bundles
 from statesearch.evaluators.knn.kernels.feature_matrix import Singles, aligned, term
-from statesearch.evaluators.knn.kernels.sorted_rows import Rows
+from statesearch.evaluators.knn.kernels.row_tree import Rows
 
 
 class Patterns(NamedTuple):
@@ -24,7 +24,7 @@ class Patterns(NamedTuple):
 
 def new_patterns(weights: Singles, n_rows: int) -> Patterns:
     mixed = aligned((len(weights), n_rows, WIDTH), np.float32)
-    return Patterns(weights, mixed, np.empty(n_rows, np.int64), aligned((WIDTH,), np.float32))
+    return Patterns(weights, mixed, np.full(n_rows, -1), aligned((WIDTH,), np.float32))
 
 
 @inlined

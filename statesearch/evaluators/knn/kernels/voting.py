@@ -18,6 +18,8 @@ from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     as_floats,
+    as_keys,
+    as_singles,
     bits,
     greater,
     lesser,
@@ -32,7 +34,6 @@ from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.feature_matrix import Singles, aligned
 
 CHUNK = 8
-_FEW_SLOTS = 48
 FAR = np.float32(1e36)  # Beyond every distance. A row that may not vote is farther still: infinite.
 
 
@@ -41,21 +42,27 @@ class Candidates(NamedTuple):
 
     rows: NDArray[np.uint32]
     found: Singles
-    top: Singles  # The k smallest distances so far, ascending.
+    top: NDArray[np.int32]  # The k smallest distances so far, as keys, ascending.
     doubted: NDArray[np.uint32]  # The slots that need float64.
     exact: Floats  # Their distances, in the same order.
-    exact_top: Floats
     votes: NDArray[np.int32]  # For each class.
+
+
+class Band(NamedTuple):
+    """The float32 distances that only float64 can decide, in the lanes that are in doubt."""
+
+    low: Lanes
+    high: Lanes
+    lanes: Lanes
 
 
 def new_candidates(n_slots: int, k: int, n_classes: int) -> Candidates:
     return Candidates(
         np.empty(n_slots, np.uint32),
         aligned((n_slots, WIDTH), np.float32),
-        aligned((k, WIDTH), np.float32),
+        aligned((k, WIDTH), np.int32),
         np.empty(n_slots, np.uint32),
         aligned((n_slots, WIDTH), np.float64),
-        aligned((k, WIDTH), np.float64),
         aligned((n_classes, WIDTH), np.int32),
     )
 
@@ -65,7 +72,7 @@ def begin(candidates: Candidates, active: Lanes) -> Lanes:
     """The k-th distance before any offer. Nothing is near enough in a lane that is not active."""
     kth = where(active, FAR, -FAR)
     for rank in range(len(candidates.top)):
-        store(candidates.top, rank, kth)
+        store(candidates.top, rank, as_keys(kth))
     return kth
 
 
@@ -77,59 +84,80 @@ def offer(
 
     Returns the number of slots kept and the k-th distance.
     """
-    keep = bits(nearest <= limit) != 0
+    n_kept = kept + CHUNK * (bits(nearest <= limit) != 0)
     if len(candidates.top) == 1:
-        return kept + CHUNK * keep, lesser(kth, nearest)
-    if not keep:
-        return kept, kth
-    found = onward(candidates.found, kept * WIDTH)
+        return n_kept, lesser(kth, nearest)
+    if not bits(nearest < kth):
+        return n_kept, kth
+    # Few of a chunk come among the k nearest in any one lane, so they enter in order, two by two.
+    a, b, c, d, e, f, g, h = _in_order(onward(candidates.found, kept * WIDTH))
+    while True:
+        largest = _insert(candidates.top, a, b)
+        a, b, c, d, e, f, g, h = c, d, e, f, g, h, largest, largest
+        if not bits(a < largest):
+            return n_kept, as_singles(largest)
+
+
+@inlined
+def load_chunk(found: Any) -> Any:
     a, b, c, d = load(found, 0), load(found, 1), load(found, 2), load(found, 3)
-    e, f, g, h = load(found, 4), load(found, 5), load(found, 6), load(found, 7)
-    for rank in range(len(candidates.top)):
-        kth = load(candidates.top, rank)
-        a, b = greater(a, b), lesser(a, b)
-        c, d = greater(c, d), lesser(c, d)
-        e, f = greater(e, f), lesser(e, f)
-        g, h = greater(g, h), lesser(g, h)
-        b, d = greater(b, d), lesser(b, d)
-        f, h = greater(f, h), lesser(f, h)
-        d, h = greater(d, h), lesser(d, h)
-        h, kth = greater(h, kth), lesser(h, kth)
-        store(candidates.top, rank, kth)
-    return kept + CHUNK, kth
+    return a, b, c, d, load(found, 4), load(found, 5), load(found, 6), load(found, 7)
 
 
 @inlined
-def sift(candidates: Candidates, kept: int, limit: Lanes) -> int:
-    """Drop the slots that are beyond the limit in every lane, if there are enough to repay it."""
-    if kept <= _FEW_SLOTS:
-        return kept
-    n_left = np.uint64(0)
-    for slot in range(kept):
-        found = load(candidates.found, slot)
-        store(candidates.found, n_left, found)
-        candidates.rows[n_left] = candidates.rows[slot]
-        n_left += np.uint64(bits(found <= limit) != 0)
-    return int(np.int64(n_left))
+def _in_order(found: Any) -> Any:
+    """A chunk as keys, which some CPUs compare twice as fast, sorted in each lane."""
+    p, q, r, s, t, u, v, w = load_chunk(found)
+    (a, c), (b, d) = _ordered(as_keys(p), as_keys(r)), _ordered(as_keys(q), as_keys(s))
+    (e, g), (f, h) = _ordered(as_keys(t), as_keys(v)), _ordered(as_keys(u), as_keys(w))
+    (a, e), (b, f), (c, g), (d, h) = _ordered(a, e), _ordered(b, f), _ordered(c, g), _ordered(d, h)
+    (a, b), (c, d), (e, f), (g, h) = _ordered(a, b), _ordered(c, d), _ordered(e, f), _ordered(g, h)
+    (c, e), (d, f) = _ordered(c, e), _ordered(d, f)
+    (b, e), (d, g) = _ordered(b, e), _ordered(d, g)
+    (b, c), (d, e), (f, g) = _ordered(b, c), _ordered(d, e), _ordered(f, g)
+    return a, b, c, d, e, f, g, h
 
 
 @inlined
-def poll(candidates: Candidates, kept: int, limit: Lanes, target: Target, own: Lanes) -> Any:
-    """How many rows are within the limit, how many are of class `own`, and their values' sum."""
+def _ordered(a: Lanes, b: Lanes) -> Any:
+    return lesser(a, b), greater(a, b)
+
+
+@inlined
+def _insert(top: NDArray[np.int32], low: Lanes, high: Lanes) -> Lanes:
+    """Put two keys among the smallest, and give the largest that is left."""
+    key = last = before_last = splat(np.int32(0))
+    for rank in range(len(top)):
+        old = load(top, rank)
+        key = lesser(lesser(old, greater(last, low)), greater(before_last, high))
+        store(top, rank, key)
+        last, before_last = old, last
+    return key
+
+
+@inlined
+def poll(
+    candidates: Candidates, kept: int, limit: Lanes, target: Target, own: Lanes, voters: Any
+) -> Any:
+    """How many rows are within the limit, how many are of class `own`, and their values' sum.
+
+    `voters` holds, by row, for how many it votes and the sum of their values; or it is None.
+    """
     count = agreeing = splat(np.int32(0))
     total = splat(0.0)
     one = min(len(candidates.top), 1)  # Given a constant, LLVM emits twice the instructions.
     if target.n_classes:
         for slot in range(kept):
-            votes = load(candidates.found, slot) <= limit
-            count = where(votes, count + one, count)
-            agrees = votes & (own == target.labels[candidates.rows[slot]])
-            agreeing = where(agrees, agreeing + one, agreeing)
+            votes, row = load(candidates.found, slot) <= limit, candidates.rows[slot]
+            weight = one if voters is None else voters[0][row]
+            count = where(votes, count + weight, count)
+            agreeing = where(votes & (own == target.labels[row]), agreeing + weight, agreeing)
     else:
+        values = target.values if voters is None else voters[1]
         for slot in range(kept):
-            votes = load(candidates.found, slot) <= limit
-            count = where(votes, count + one, count)
-            total = where(votes, total + target.values[candidates.rows[slot]], total)
+            votes, row = load(candidates.found, slot) <= limit, candidates.rows[slot]
+            count = where(votes, count + (one if voters is None else voters[0][row]), count)
+            total = where(votes, total + values[row], total)
     return count, agreeing, total
 
 
@@ -147,45 +175,57 @@ def in_doubt(
 
 
 @inlined
-def list_doubted(candidates: Candidates, kept: int, limit: Lanes, doubt: Lanes) -> int:
-    """Fill `doubted`, and say how many slots it holds."""
-    n_doubted = 0
-    for slot in range(kept):
-        candidates.doubted[n_doubted] = slot
-        n_doubted += bits(doubt & (load(candidates.found, slot) <= limit)) != 0
-    return n_doubted
+def surely_within(kth: Lanes, widen: Any, slack: Lanes) -> Lanes:
+    """A row nearer than this is truly nearer than the k-th, or k rows would be within its limit."""
+    return (kth - slack) * (np.float32(1) / widen)
 
 
 @inlined
-def settle(
-    candidates: Candidates, n_doubted: int, limit: Lanes, doubt: Lanes, error: float
-) -> Lanes:
+def list_doubted(candidates: Candidates, kept: int, band: Band) -> Any:
+    """Fill `doubted`. Says how many slots it holds, and how many of them each lane needs for k."""
+    n_doubted, needed = 0, splat(np.int32(len(candidates.top)))
+    for slot in range(kept):
+        found = load(candidates.found, slot)
+        candidates.doubted[np.uint64(n_doubted)] = slot
+        n_doubted += bits(_is_in(band, found)) != 0
+        needed = where(found < band.low, needed - 1, needed)
+    return n_doubted, needed
+
+
+@inlined
+def _is_in(band: Band, found: Lanes) -> Lanes:
+    return band.lanes & (found >= band.low) & (found <= band.high)
+
+
+@inlined
+def settle(candidates: Candidates, n_doubted: int, needed: Lanes, band: Band, error: float) -> Any:
     """Move the rows that do not vote beyond the limit.
 
     The distances in `exact` are the definition's to within the relative `error`. Returns the
     lanes where that could change a vote.
     """
-    kth = splat(np.inf)
-    for rank in range(len(candidates.exact_top)):
-        store(candidates.exact_top, rank, kth)
+    exact = candidates.exact
     for index in range(n_doubted):
-        within = load(candidates.found, candidates.doubted[index]) <= limit
-        distance = where(within, load(candidates.exact, index), np.inf)
-        if len(candidates.exact_top) == 1:
-            kth = lesser(distance, kth)
-            continue
-        for rank in range(len(candidates.exact_top)):
-            kth = load(candidates.exact_top, rank)
-            distance, kth = greater(distance, kth), lesser(distance, kth)
-            store(candidates.exact_top, rank, kth)
+        inside = _is_in(band, load(candidates.found, candidates.doubted[index]))
+        store(exact, index, where(inside, load(exact, index), np.nan))
+    kth, pending = splat(-1.0), band.lanes
+    while bits(pending):  # Most of a band ties, so it has few different distances.
+        following, count = splat(np.inf), splat(np.int32(0))
+        for index in range(n_doubted):
+            distance = load(exact, index)
+            following = where(distance > kth, lesser(distance, following), following)
+        kth = where(pending, following, kth)
+        for index in range(n_doubted):
+            count = where(load(exact, index) <= kth, count + 1, count)
+        pending = pending & (count < needed) & (kth < np.inf)
     surely, possibly = kth * (TIE * (1 - 2 * error)), kth * (TIE * (1 + 2 * error))
-    unsure = kth < 0
+    unsure = pending
     for index in range(n_doubted):
-        slot = candidates.doubted[index]
-        distance, found = load(candidates.exact, index), load(candidates.found, slot)
-        beyond = doubt & (distance > surely)
-        unsure = unsure | (beyond & (distance <= possibly))
-        store(candidates.found, slot, where(beyond, np.inf, found))
+        slot, distance = candidates.doubted[index], load(exact, index)
+        unsure = unsure | ((distance > surely) & (distance <= possibly))
+        store(
+            candidates.found, slot, where(distance > surely, np.inf, load(candidates.found, slot))
+        )
     return unsure
 
 
@@ -198,7 +238,9 @@ def is_clear(target: Target, count: Lanes, agreeing: Lanes) -> bool:
 
 
 @inlined
-def verdict(candidates: Candidates, kept: int, limit: Lanes, target: Target, polled: Any) -> Any:
+def verdict(
+    candidates: Candidates, kept: int, limit: Lanes, target: Target, polled: Any, voters: Any
+) -> Any:
     """The credit or the prediction from a final poll, as a numerator and a denominator."""
     count, agreeing, total = polled
     if not target.n_classes:
@@ -209,19 +251,22 @@ def verdict(candidates: Candidates, kept: int, limit: Lanes, target: Target, pol
     if target.n_classes == 2 or is_clear(target, count, agreeing):
         twice = agreeing + agreeing
         return where(twice < count, 0.0, 1.0), where(twice == count, 2.0, 1.0)
-    count_classes(candidates, kept, limit, target)
+    count_classes(candidates, kept, limit, target, voters)
     return credit(target, candidates.votes, count, agreeing)
 
 
 @inlined
-def count_classes(candidates: Candidates, kept: int, limit: Lanes, target: Target) -> None:
+def count_classes(
+    candidates: Candidates, kept: int, limit: Lanes, target: Target, voters: Any
+) -> None:
     """Fill in `votes`, from the rows within the limit."""
     for label in range(target.n_classes):
         store(candidates.votes, label, splat(np.int32(0)))
     for slot in range(kept):
-        label = target.labels[candidates.rows[slot]]
+        row = candidates.rows[slot]
+        label, weight = target.labels[row], 1 if voters is None else voters[0][row]
         votes, within = load(candidates.votes, label), load(candidates.found, slot) <= limit
-        store(candidates.votes, label, where(within, votes + 1, votes))
+        store(candidates.votes, label, where(within, votes + weight, votes))
 
 
 @inlined

@@ -18,6 +18,7 @@ from statesearch.evaluators.knn.kernels.shared_stem import (
     new_totals,
     run_jobs,
 )
+from statesearch.evaluators.knn.kernels.sorted_rows import sort_rows
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
@@ -45,7 +46,7 @@ class Children:
             return self._together(features, shortcuts)
         # Sorting finds the neighbours on one feature. For categories, equal rows are counted.
         scores, sortable = np.empty(len(features)), space.matrix.plain[features]
-        if space.has_groups or space.n_rows * space.target.n_classes > MOST_RUNNING_COUNTS:
+        if space.matrix.has_groups or space.n_rows * space.target.n_classes > MOST_RUNNING_COUNTS:
             sortable &= space.matrix.cap[features] > 0
             scores[sortable] = self._one_by_one(features[sortable])
         else:
@@ -61,7 +62,7 @@ class Children:
         allowances = np.zeros((int(lanes[lanes.argmax()]) // WIDTH + 1, WIDTH)) - 1
         allowances.put(lanes, np.inf)
         totals, counted = new_totals(1, len(allowances), _NO_HARDNESS), NONE_COUNTED
-        if shortcuts and not self._removes and space.may_crowd[self._base].all():
+        if shortcuts and not self._removes and space.matrix.may_crowd[self._base].all():
             counted = self._count_crowds(bundles, first_bundle, totals.sums)
         self._run_stem(bundles, first_bundle, allowances, counted, totals)
         scores, unsure = np.empty(len(features)), totals.unsure.take(lanes)
@@ -129,8 +130,7 @@ class Children:
             self._space.n_rows,
             len(allowances),
         )
-        # A removal's bound leaves out the largest term, which may be the key's.
-        ordered = space.sorted_rows(base, -1 if self._removes else space.key(base), 0, n_rows)
+        ordered = sort_rows(space.matrix, base)
         stem = (base, self._removes, np.arange(len(base)), np.array([0, len(base)]))
         each_row = n_rows * (n_bundles * (1 + space.prepared.k) + len(base) / WIDTH)
         cycles = n_rows * (each_row + 250 * n_bundles + 500)

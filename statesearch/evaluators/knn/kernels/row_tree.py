@@ -1,0 +1,244 @@
+"""Rows in the order of a k-d tree's leaves, and a box around each leaf that bounds its distances.
+
+The order is only a guess at which rows are near each other. No score depends on it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.vectors import (
+    WIDTH,
+    Lanes,
+    as_keys,
+    bits,
+    gather,
+    greater,
+    lane_numbers,
+    lesser,
+    load,
+    onward,
+    splat,
+    store,
+    sum_of,
+    where,
+)
+from statesearch.evaluators.knn.kernels.feature_matrix import (
+    UNDERFLOW,
+    FeatureMatrix,
+    Features,
+    Singles,
+    aligned,
+    stretch,
+    term,
+)
+
+Rows = NDArray[np.uint32]
+
+_SAMPLE = 16  # The rows that choose where a node splits.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class RowTree(NamedTuple):
+    """Arrays for any subset up to some size. Their strides are those of the present subset.
+
+    Attributes:
+        values: For each row of the table, its `z` on the subset, padded to whole vectors.
+        rows: By position, leaf after leaf. The last row repeats to fill its leaf.
+        boxes: For each 16 leaves and each feature: their lowest values, then their highest.
+    """
+
+    values: Singles
+    rows: Rows
+    boxes: Singles
+    spare: Singles  # Two rows' worth of values.
+    keys: Features  # Scratch space for splitting, or a hash table.
+
+
+def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree:
+    width, n_boxes = vectors_for(size) * WIDTH, vectors_for(n_positions // leaf) * WIDTH
+    first_box = (n_rows + 2) * width
+    first_row = first_box + 2 * n_boxes * size
+    memory = aligned((first_row + n_positions,), np.float32)
+    return RowTree(
+        memory[2 * width : first_box],
+        memory[first_row:].view(np.uint32),
+        memory[first_box:first_row],
+        memory[: 2 * width],
+        np.empty(max(1 << (3 * n_positions // 2).bit_length(), WIDTH), np.int64),
+    )
+
+
+def vectors_for(n_items: int) -> int:
+    return (n_items + WIDTH - 1) // WIDTH
+
+
+n_vectors = inlined(vectors_for)
+
+
+@lean_kernel
+def copy_values(matrix: FeatureMatrix, features: Features, tree: RowTree) -> None:
+    """Fill in the tree's `values`."""
+    n_rows, width = len(matrix.X), n_vectors(len(features))
+    for vector in range(width):
+        for lane in range(WIDTH):
+            feature = features[min(vector * WIDTH + lane, len(features) - 1)]
+            tree.keys[lane] = (feature >> 4) * n_rows * WIDTH + (feature & 15)
+        offsets, used = load(tree.keys, 0), lane_numbers() < len(features) - vector * WIDTH
+        for row in range(n_rows):
+            values = gather(onward(matrix.z, row * WIDTH), offsets, 1)
+            store(tree.values, row * width + vector, where(used, values + 0, 0))  # So -0 is 0.
+
+
+@lean_kernel
+def find_equal_rows(tree: RowTree, size: int, labels: NDArray[np.int32], firsts: Rows) -> None:
+    """For each row, the first with the same values and label. A missing number equals nothing."""
+    width, slots = n_vectors(size), tree.keys
+    for slot in range(len(slots)):
+        slots[slot] = -1
+    factors = (lane_numbers() * 0x2C1B3C6D + 0x297A2D39) * (lane_numbers() + 0x1B873593) | 1
+    for row in range(len(firsts)):
+        own, mixed, missing = onward(tree.values, row * width * WIDTH), splat(labels[row]), 0
+        for vector in range(width):
+            values = load(own, vector)
+            mixed = (mixed ^ as_keys(values) ^ (as_keys(values) >> 15)) * factors
+            missing |= bits(values == values) ^ 0xFFFF
+        slot, firsts[row] = np.int64(np.uint64(sum_of(mixed)) * _GOLDEN >> np.uint64(32)), row
+        while not missing:
+            slot = (slot + 1) & (len(slots) - 1)
+            other = slots[np.uint64(slot)]
+            if other < 0:
+                slots[np.uint64(slot)] = row
+                break
+            equal = 0xFFFF if labels[np.uint64(other)] == labels[row] else 0
+            for vector in range(width):
+                equal &= bits(load(own, vector) == load(tree.values, other * width + vector))
+            if equal == 0xFFFF:
+                firsts[row] = other
+                break
+
+
+@lean_kernel
+def grow_tree(
+    matrix: FeatureMatrix, features: Features, tree: RowTree, first: int, last: int, leaf: int
+) -> None:
+    """Put the rows at these positions in order, and box their leaves. `first` starts a leaf."""
+    ends, at = onward(tree.keys, len(tree.rows)), first  # Where the node that starts a leaf ends.
+    ends[at // leaf] = last
+    while at < last:
+        end = ends[at // leaf]
+        if end - at > leaf:
+            middle = at + _split(matrix, features, tree, tree.rows[at:end], leaf)
+            ends[at // leaf], ends[middle // leaf] = middle, end
+            continue
+        for position in range(end, at + leaf):
+            tree.rows[position] = tree.rows[end - 1]
+        _box(tree, len(features), tree.rows[at:end], at // leaf)
+        at = end
+
+
+@inlined
+def _split(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows, leaf: int) -> int:
+    """Cut near the mean of the widest feature, after whole leaves. Says how many rows are below."""
+    if not len(features):
+        return leaf
+    column, mean = _widest(matrix, features, tree, rows)
+    values, width = onward(tree.values, column), np.uint64(n_vectors(len(features)) * WIDTH)
+    for i, row in enumerate(rows):
+        tree.keys[np.uint64(i)] = _key(values[row * width]) | row
+    below = _partition(tree.keys, 0, len(rows), _key(mean))
+    n_leaves = (len(rows) + leaf - 1) // leaf
+    fewest = n_leaves // 8 + 1
+    goal = leaf * min(max((below + leaf // 2) // leaf, fewest), n_leaves - fewest)
+    low, high = 0, len(rows)
+    while below != goal:
+        low, high = (below, high) if below < goal else (low, below)
+        # No two keys are equal, so the greater of two has some below it.
+        pivot = max(tree.keys[(2 * low + high) // 3], tree.keys[(low + 2 * high) // 3])
+        below = _partition(tree.keys, low, high, pivot)
+    for i in range(len(rows)):
+        rows[i] = tree.keys[i] & 0xFFFFFFFF
+    return int(goal)
+
+
+@inlined
+def _widest(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows) -> Any:
+    """The column in which a sample of the rows varies most, and its mean."""
+    width = n_vectors(len(features))
+    for vector in range(width):
+        origin = load(tree.values, rows[0] * width + vector)
+        origin = where(origin == origin, origin, 0)
+        total = squares = splat(np.float32(0))
+        for i in range(_SAMPLE):
+            row = rows[np.uint64(i * len(rows) // _SAMPLE)]
+            offset = load(tree.values, row * width + vector) - origin
+            offset = where(offset == offset, offset, 0)
+            total, squares = total + offset, squares + offset * offset
+        mean = total * (1 / _SAMPLE)
+        store(tree.spare, vector, origin + mean)
+        store(tree.spare, width + vector, squares * (1 / _SAMPLE) - mean * mean)
+    widest, most = 0, np.float32(0)
+    for column, feature in enumerate(features):
+        variance = tree.spare[np.uint64(width * WIDTH + column)]
+        if matrix.z_cap[np.uint64(feature)] == 0:  # Codes that differ are all as far apart.
+            variance = min(variance, matrix.z_fill[np.uint64(feature)] * np.float32(0.25))
+        widest, most = column if variance > most else widest, max(variance, most)
+    return widest, tree.spare[widest]
+
+
+@inlined
+def _key(value: Any) -> Any:
+    """A whole number in the order of the values, with room for a row's number in its low half."""
+    signed = np.int64(np.float32(value).view(np.int32))
+    return (signed ^ (signed >> 63 & 0x7FFFFFFF)) << 32
+
+
+@inlined
+def _partition(keys: Features, low: int, high: int, pivot: int) -> int:
+    """Move the keys below the pivot to the front of this range, and say where they end."""
+    below = np.uint64(low)
+    for i in range(low, high):
+        key = keys[np.uint64(i)]
+        keys[np.uint64(i)], keys[below] = keys[below], key
+        below += np.uint64(key < pivot)
+    return int(np.int64(below))
+
+
+@inlined
+def _box(tree: RowTree, size: int, rows: Rows, leaf: int) -> None:
+    width = n_vectors(size)
+    for vector in range(width):
+        low, high = splat(np.float32(np.inf)), splat(np.float32(-np.inf))
+        for row in rows:
+            values = load(tree.values, row * width + vector)
+            # A missing value's term can be less than any gap's.
+            low = lesser(low, where(values == values, values, -np.inf))
+            high = greater(high, where(values == values, values, np.inf))
+        store(tree.spare, vector, low)
+        store(tree.spare, width + vector, high)
+    box = onward(tree.boxes, box_offset(leaf, size))
+    for column in range(size):
+        box[np.uint64(2 * WIDTH * column)] = tree.spare[column]
+        box[np.uint64(2 * WIDTH * column + WIDTH)] = tree.spare[np.uint64(width * WIDTH + column)]
+
+
+@inlined
+def box_offset(leaf: int, size: int) -> int:
+    """Where in `boxes` a leaf's lowest value of the first feature is."""
+    return (leaf >> 4) * 2 * WIDTH * size + (leaf & 15)
+
+
+@inlined
+def gap_term(matrix: FeatureMatrix, feature: int, boxes: Any, low: Any, high: Any) -> Lanes:
+    """For 16 leaves, the least term between their values of a feature and any in this range."""
+    gap = greater(greater(load(boxes, 0) - high, low - load(boxes, 1)), 0)
+    return term(gap, matrix.z_cap[np.uint64(feature)], matrix.z_fill[np.uint64(feature)])
+
+
+@inlined
+def as_bounds(sums: Lanes, size: int, n_leaves: int) -> Lanes:
+    """Sums of gaps, less what rounding could add. Lanes past so many leaves are infinite."""
+    bounds = sums * (np.float32(1) / stretch(size)) - UNDERFLOW
+    return where(lane_numbers() < n_leaves, bounds, np.inf)
