@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.evaluators.jit import threads
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.routes import children, extensions, subsets
+from statesearch.evaluators.knn.routes import children, extensions, subsets, workspace
 
 
 def _outlier(rng, n):
@@ -112,6 +112,8 @@ SWITCHES = [
     (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
     (children, "CACHED_VECTORS", 0),
     (children, "FEWEST_BUNDLES", 1),
+    (workspace, "FEWEST_ROWS_FOR_SPARSE", 0),
+    (workspace, "SPARSE_SHARE", 1),
     (extensions, "MOST_AT_ONCE", 300),
     (extensions, "JOBS_PER_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),

@@ -20,6 +20,7 @@ class ColumnStatistics(NamedTuple):
     deviation: Floats  # The standard deviation, with n - 1.
     gap: Floats  # The least distance between different values; infinite if there are none.
     n_missing: Floats
+    n_exceptions: Floats  # The rows that do not hold the median.
     crowded: Floats  # 1 if some value is in at least `CROWD` rows.
 
 
@@ -46,6 +47,7 @@ def _of(X: Floats) -> Floats:
     steps = (columns[:, 1:] - columns[:, :-1]).view(np.uint64)
     steps -= 1
     gap = (steps.min(axis=1, initial=_BELOW_INFINITY) + 1).view(np.float64)
+    n_exceptions = np.count_nonzero(columns != median[:, None], axis=1)
     crowded = (columns[:, CROWD - 1 :] == columns[:, : 1 - CROWD]).any(axis=1)
 
     # In units of a power of two near the range, squares neither overflow nor vanish.
@@ -59,4 +61,4 @@ def _of(X: Floats) -> Floats:
         columns[missing] = 0.0
     columns *= columns
     deviation = unit * np.sqrt(columns.sum(axis=1) / np.maximum(counts - 1, 1))
-    return np.array([low, high, median, deviation, gap, n_rows - counts, crowded])
+    return np.array([low, high, median, deviation, gap, n_rows - counts, n_exceptions, crowded])

@@ -55,6 +55,17 @@ def charge(sums: Floats, at: int, loss: Any, lanes: Lanes) -> None:
         store(sums, at * LIMBS + limb, where(lanes, before + loss[limb], before))
 
 
+@inlined
+def charge_verdicts(
+    target: Target, values: Floats, verdicts: Floats, sums: Floats, at: int
+) -> None:
+    """Charge all rows. `verdicts` holds their numerators, then denominators, padded with zeros."""
+    for vector in range(verdicts.shape[1] // WIDTH):
+        count = load(verdicts[1], vector)
+        loss = loss_of(target, load(values, vector), load(verdicts[0], vector), count)
+        charge(sums, at, loss, count > 0)
+
+
 @lean_kernel
 def read_scores(sums: Floats, lanes: Features, target: Target, scores: Floats) -> None:
     """Fill in the scores of these lanes, counted through all of `sums`."""

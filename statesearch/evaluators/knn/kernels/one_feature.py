@@ -8,22 +8,22 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
-from statesearch.evaluators.jit.vectors import WIDTH, load
+from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge, loss_of, read_totals
-from statesearch.evaluators.knn.kernels.row_tree import Rows
-from statesearch.evaluators.knn.kernels.voting import brier_credit
+from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge_verdicts, read_totals
+from statesearch.evaluators.knn.kernels.row_tree import Rows, vectors_for
+from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 
 
 def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Floats:
     """The score of each column."""
-    n_columns, n_rows = columns.shape
+    (n_columns, n_rows), width = columns.shape, target.n_classes or 1
     sums, scores = np.zeros((n_columns, LIMBS, WIDTH)), np.empty(n_columns)
     orders = columns.argsort().astype(np.uint32)
     runs = np.empty(n_rows + 2), np.empty(n_rows + 2, np.uint32)
-    verdicts, before = np.zeros((3, n_rows + WIDTH)), np.zeros((n_rows + 1, target.n_classes or 1))
-    _charge_columns(columns, orders, divisors, target, k, *runs, verdicts, before, sums)
+    by_position, before = np.zeros((3, vectors_for(n_rows) * WIDTH)), np.zeros((n_rows + 2, width))
+    _charge_columns(columns, orders, divisors, target, k, *runs, by_position, before, sums)
     read_totals(sums, target, scores)
     return scores
 
@@ -37,11 +37,11 @@ def _charge_columns(
     k: int,
     levels: Floats,
     starts: Rows,
-    verdicts: Floats,
+    by_position: Floats,
     before: Floats,
     sums: Floats,
 ) -> None:
-    n_rows, values, outcomes, counts = columns.shape[1], verdicts[0], verdicts[1], verdicts[2]
+    values, verdicts, tally = by_position[0], by_position[1:], before[-1]
     for f in range(len(columns)):
         order, divisor = orders[f], divisors[f]
         n_runs = _find_runs(columns[f], order, levels, starts)
@@ -49,27 +49,12 @@ def _charge_columns(
         for run in range(1, n_runs + 1):
             low, high = _voting_runs(levels, starts, n_runs, run, divisor, k)
             first, last = starts[low], starts[high + 1]
+            for label in range(len(tally)):
+                tally[label] = before[last, label] - before[first, label]
             for position in range(starts[run], starts[run + 1]):
-                if not target.n_classes:
-                    outcomes[position] = before[last, 0] - before[first, 0] - values[position]
-                    counts[position] = last - first - 1
-                    continue
-                own = np.uint32(target.labels[order[position]])
-                agreeing = before[last, own] - before[first, own] - 1
-                beaten, sharing, squares = False, 1, 0.0
-                for label in range(target.n_classes):
-                    votes = before[last, label] - before[first, label]
-                    beaten |= (label != own) & (votes > agreeing)
-                    sharing += votes == agreeing
-                    squares += (label != own) * votes * votes
-                outcome, count = np.float64(not beaten), np.float64(sharing)
-                if target.brier:
-                    outcome, count = brier_credit(last - first - 1.0, agreeing, squares)
-                outcomes[position], counts[position] = outcome, count
-        for vector in range((n_rows + WIDTH - 1) // WIDTH):
-            shares = load(counts, vector)
-            loss = loss_of(target, load(values, vector), load(outcomes, vector), shares)
-            charge(sums, f, loss, shares > 0)
+                verdict = verdict_of_row(target, tally, np.float64(last - first), order[position])
+                verdicts[0, position], verdicts[1, position] = verdict
+        charge_verdicts(target, values, verdicts, sums, f)
 
 
 @inlined

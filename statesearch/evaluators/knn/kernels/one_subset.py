@@ -185,14 +185,12 @@ def _search(
     limit = multiply_add(kth, widen, slack)
     reach, least_product = greatest(limit), coarse_filter.least_products(halves, limit, scale, size)
     while leaf >= 0 or n_listed > 0:
-        if leaf >= 0:
-            positions, n_passing = lane_numbers() + leaf * WIDTH, min(n_known - leaf * WIDTH, WIDTH)
-            if scale:
-                passing = coarse_filter.find_passing(coarse, size, own_leaf, leaf, least_product)
-                passing &= (1 << n_passing) - 1
-                positions, n_passing = pack(positions, mask_of(passing)), count_bits(passing)
-            store(onward(listed, n_listed), 0, positions)
-            n_listed += n_passing
+        positions = lane_numbers() + leaf * WIDTH
+        passing = bits((positions >= 0) & (positions < n_known))
+        if scale and leaf >= 0:
+            passing &= coarse_filter.find_passing(coarse, size, own_leaf, leaf, least_product)
+            positions = pack(positions, mask_of(passing))
+        # This leaf joins the list afterwards, so that the branch need not wait for its products.
         if n_listed >= CHUNK or leaf < 0:
             done = 0
             while n_listed - done >= CHUNK or (leaf < 0 and not done):
@@ -203,6 +201,9 @@ def _search(
             store(listed, 0, load(onward(listed, done), 0))
             n_listed, reach = n_listed - done, greatest(limit)
             least_product = coarse_filter.least_products(halves, limit, scale, size)
+        if leaf >= 0:
+            store(onward(listed, n_listed), 0, positions)
+            n_listed += count_bits(passing)
         leaf, walk = _next_leaf(queries.bounds, n_vectors(n_vectors(n_known)), reach, walk)
     return kept, kth
 

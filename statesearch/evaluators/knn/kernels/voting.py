@@ -247,7 +247,7 @@ def verdict(
         return total, as_floats(count)
     if target.brier and target.n_classes == 2:
         others = as_floats(count - agreeing)
-        return brier_credit(as_floats(count), as_floats(agreeing), others * others)
+        return _brier_credit(as_floats(count), as_floats(agreeing), others * others)
     if target.n_classes == 2 or is_clear(target, count, agreeing):
         twice = agreeing + agreeing
         return where(twice < count, 0.0, 1.0), where(twice == count, 2.0, 1.0)
@@ -278,7 +278,7 @@ def credit(target: Target, votes: NDArray[np.int32], count: Lanes, agreeing: Lan
         for label in range(len(votes)):
             each = as_floats(load(votes, label))
             squares = squares + each * each
-        return brier_credit(as_floats(count), own, squares)
+        return _brier_credit(as_floats(count), own, squares)
     most, sharing = agreeing, splat(np.int32(0))
     for label in range(len(votes)):
         most = greater(most, load(votes, label))
@@ -287,7 +287,25 @@ def credit(target: Target, votes: NDArray[np.int32], count: Lanes, agreeing: Lan
 
 
 @inlined
-def brier_credit(count: Any, agreeing: Any, squares: Any) -> Any:
+def verdict_of_row(target: Target, tally: Floats, count: float, row: Any) -> tuple[float, float]:
+    """One row's verdict, from a count and a tally of voters that both include the row itself."""
+    if not target.n_classes:
+        return tally[0] - target.values[row], count - 1
+    own = np.uint32(target.labels[row])
+    agreeing = tally[own] - 1
+    beaten, sharing, squares = False, 1.0, 0.0
+    for label in range(target.n_classes):
+        beaten |= (label != own) & (tally[label] > agreeing)
+        sharing += tally[label] == agreeing
+        squares += (label != own) * tally[label] * tally[label]
+    if target.brier:
+        credit: tuple[float, float] = _brier_credit(count - 1, agreeing, squares)
+        return credit
+    return 1.0 - beaten, sharing
+
+
+@inlined
+def _brier_credit(count: Any, agreeing: Any, squares: Any) -> Any:
     """1 less half the Brier score, as a fraction. `squares` are of the other classes' votes."""
     others = count - agreeing
     return count * count - (others * others + squares) * 0.5, count * count

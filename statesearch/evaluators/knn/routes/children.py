@@ -19,6 +19,7 @@ from statesearch.evaluators.knn.kernels.shared_stem import (
     run_jobs,
 )
 from statesearch.evaluators.knn.kernels.sorted_rows import sort_rows
+from statesearch.evaluators.knn.routes.sparse_children import score_sparse
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
@@ -42,16 +43,30 @@ class Children:
         """The score of the child that each feature makes."""
         space = self._space
         shortcuts = space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
-        if len(self._base) or not shortcuts:
+        if not shortcuts or self._removes:
             return self._together(features, shortcuts)
-        # Sorting finds the neighbours on one feature. For categories, equal rows are counted.
-        scores, sortable = np.empty(len(features)), space.matrix.plain[features]
+        scores = self._with_base(features) if len(self._base) else self._alone(features)
+        left = np.isnan(scores)
+        scores[left] = self._together(features[left], shortcuts)
+        return scores
+
+    def _alone(self, features: Features) -> Floats:
+        """The scores of the features whose neighbours sorting can find; NaN for the others."""
+        space = self._space
+        scores, sortable = np.full(len(features), np.nan), space.matrix.plain[features]
         if space.matrix.has_groups or space.n_rows * space.target.n_classes > MOST_RUNNING_COUNTS:
             sortable &= space.matrix.cap[features] > 0
             scores[sortable] = self._one_by_one(features[sortable])
         else:
             scores[sortable] = self._by_sorting(features[sortable])
-        scores[~sortable] = self._together(features[~sortable], shortcuts)
+        return scores
+
+    def _with_base(self, features: Features) -> Floats:
+        """The scores of the sparse features, if rows can be told by their `z`; else NaN."""
+        space = self._space
+        scores, sparse = np.full(len(features), np.nan), space.sparse[features]
+        if sparse.any() and (space.matrix.exact_to[self._base] >= 0).all():
+            scores[sparse] = score_sparse(space, self._base, features[sparse], self._threads)
         return scores
 
     def _together(self, features: Features, shortcuts: bool) -> Floats:

@@ -6,15 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Mask
 from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, all_bundles
 from statesearch.evaluators.knn.kernels.feature_matrix import Features, matrix_of
 from statesearch.evaluators.knn.kernels.near_rows import NearRows, new_near_rows
 from statesearch.evaluators.knn.kernels.shared_stem import Memo
+from statesearch.evaluators.knn.kernels.sparse_features import Exceptions
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
 from statesearch.evaluators.knn.routes.coverings import MOST_BUNDLES_OF_PATTERNS
+
+FEWEST_ROWS_FOR_SPARSE = 400
+SPARSE_SHARE = 0.1  # Of a typical feature's rows, the exceptions. One feature may have twice that.
+_MOST_EXCEPTIONS = 1024  # They take time in their number squared.
 
 
 class Scratch(NamedTuple):
@@ -31,6 +36,7 @@ class Workspace:
         self.target = prepared.target
         self.matrix = matrix_of(prepared)
         self.n_rows, self.n_features = prepared.X.shape
+        self.sparse = _find_sparse(prepared) & (not self.matrix.has_groups)
         self.uncrowded: set[int] | None = None  # A base known to have no crowds.
         self.positions = np.arange(self.n_rows)
         # A guess that orders the rows when subsets may be abandoned. No score depends on it.
@@ -41,6 +47,16 @@ class Workspace:
     @functools.cached_property
     def bundles(self) -> Bundles:
         return all_bundles(self.matrix)
+
+    @functools.cached_property
+    def exceptions(self) -> Exceptions:
+        """Those of the sparse features, each feature's in the order of their values."""
+        X, usual = self.matrix.X, self.prepared.statistics.median
+        rows, features = np.nonzero((usual != X) & self.sparse)
+        order = np.lexsort((X[rows, features], features))
+        rows, features = rows[order], features[order]
+        ends = np.searchsorted(features, np.arange(self.n_features + 1))
+        return Exceptions(ends, rows, X[rows, features], np.ascontiguousarray(usual))
 
     @property
     def scratch(self) -> Scratch:
@@ -62,3 +78,11 @@ class Workspace:
         columns = np.ascontiguousarray(self.matrix.X.T[features])
         columns[np.isinf(self.matrix.divisor[features])] = 0
         return columns
+
+
+def _find_sparse(prepared: PreparedData) -> Mask:
+    """The features that `sparse_features` scores faster. It pays only where most are sparse."""
+    counts, n_rows = prepared.statistics.n_exceptions, len(prepared.X)
+    most_are = 2 * np.count_nonzero(counts <= SPARSE_SHARE * n_rows) > len(counts)
+    pays = most_are and n_rows >= FEWEST_ROWS_FOR_SPARSE
+    return (counts <= min(2 * SPARSE_SHARE * n_rows, _MOST_EXCEPTIONS)) & pays
