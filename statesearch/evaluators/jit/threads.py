@@ -13,7 +13,7 @@ from statesearch.cores import count_cores
 T = TypeVar("T")
 
 # Work is estimated in CPU cycles, as if nothing were skipped.
-LONGEST_CALL = 1e8  # An interrupt waits for at most one call of a kernel.
+LONGEST_CALL = 4e8  # An interrupt waits for at most one call of a kernel.
 LEAST_SHARE = 2e6  # Less would not repay waking a thread.
 _LEAST_EXTRA_TASK = 4e6  # More tasks than threads even out the load, at a cost for each.
 _MOST_TASKS_PER_THREAD = 8

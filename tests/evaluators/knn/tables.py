@@ -83,7 +83,7 @@ def made_up(seed, n_rows, kinds, target="three classes", group_size=1, repeats=F
 
 
 @st.composite
-def tables(draw, n_features=(2, 3, 5, 17, 40), n_rows=(4, 9, 30, 70, 140, 200)):
+def tables(draw, n_features=(2, 3, 5, 17, 40), n_rows=(4, 9, 30, 70, 140, 300)):
     # Hypothesis favours small values, so the choices come from a seeded generator.
     rng = np.random.default_rng(seed := draw(st.integers(0, 2**32)))
     palette = rng.choice(list(KINDS), size=rng.choice([1, 1, 2, 3, 8]))

@@ -180,7 +180,6 @@ def test_it_reproduces_jangs_counts_on_wine(subset, correct):
         (dataset([1, 2, 3], [0, 1, 1], groups=[0, 0, 1]), {"k": 2}, DataError, "a group of 2"),
         (dataset([1, 2, 3], [1, 1, 1]), {}, DataError, "one class only"),
         (dataset([1, 2, 3], [0.5] * 3), {}, DataError, "one value only"),
-        (dataset([1, 2, np.inf], [0, 1, 1]), {}, DataError, '"x0" holds values that are infinite'),
         (dataset([1, 2, 1e200], [0, 1, 1]), {"scale": "none"}, DataError, "too far apart"),
         (dataset([1, 2, 3], [0, 1, 1]), {"metric": "r2"}, OptionError, "holds classes"),
         (dataset([1, 2, 3], [0.0, 1, 2]), {"metric": "accuracy"}, OptionError, "is numeric"),

@@ -11,7 +11,7 @@ from statesearch import Subset
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.kernels import loss_bounds
 from statesearch.evaluators.knn.kernels.feature_bundles import bundles_of
-from statesearch.evaluators.knn.kernels.sorted_rows import sort_rows
+from statesearch.evaluators.knn.kernels.sorted_rows import Sorter
 from statesearch.evaluators.knn.kernels.tail_patterns import new_patterns
 from statesearch.evaluators.knn.routes import extensions
 from statesearch.evaluators.knn.routes.coverings import covering_of
@@ -38,7 +38,11 @@ def survivors(knn, data, share):
         *(left, np.zeros(len(cover.job_ends) - 1, bool)),
     )
     loss_bounds.sift_stems(
-        *(space.matrix, space.target, sort_rows(space.matrix, features, moves=False)),
+        *(
+            space.matrix,
+            space.target,
+            Sorter(space.matrix, len(features)).sort(features, moves=False),
+        ),
         *(bundles_of(space.matrix, tail), new_patterns(cover.weights, data.n_rows), stems),
         *(space.positions, space.hardness, loss_bounds.new_sieve(data.n_rows, len(features))),
     )

@@ -4,13 +4,15 @@ import itertools
 import math
 from unittest import mock
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 from statesearch import State, Subset
+from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.routes import children, extensions
+from statesearch.evaluators.knn.routes import children, extensions, sparse_children, workspace
 from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
 
 
@@ -116,6 +118,43 @@ def test_counting_twins_settles_most_rows_of_a_discrete_table_and_equals_the_twi
             scores = knn.bind(data).with_threads(1).score_added(Subset([0]), features)
         assert np.bitwise_count(count_equals.call_args.args[-1][0]).mean() > 10
         assert scores[:5].tolist() == [knn.twin(data)([0, f]) for f in features[:5]]
+
+
+@settings(max_examples=120)
+@given(problems(n_features=(3, 5, 17)))
+def test_adding_sparse_features_equals_the_twin(problem):
+    data, knn, rng = problem
+    usual = rng.random(data.X.shape) > rng.choice([0.03, 0.15, 0.5])
+    X = np.where(usual, rng.choice([0, 0, 1]), data.X)
+    data = attrs.evolve(data, X=X, row_groups=None)
+    base, features = np.split(rng.permutation(data.n_features), [rng.choice([1, 2])])
+    with (
+        mock.patch.object(children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
+        mock.patch.multiple(workspace, FEWEST_ROWS_FOR_SPARSE=0, SPARSE_SHARE=1),
+        mock.patch.object(sparse_children, "PAIRS_WORTH_A_ROW", math.inf),
+    ):
+        scores = knn.bind(data).score_added(Subset(base), features)
+    assert scores[:6].tolist() == [knn.twin(data)([*base, f]) for f in features[:6]]
+
+
+@pytest.mark.parametrize("target", ["three classes", "ratings"])
+def test_word_counts_are_scored_by_their_exceptions_and_equal_the_twin(target):
+    rng = np.random.default_rng(0)
+    data, knn = dataset(rng.poisson(0.04, (500, 40)), TARGETS[target](rng, 500)), Knn(k=11)
+    base, features = Subset(range(6)), np.arange(6, 40)
+    space = workspace.Workspace(knn._leave_one_out(data))
+    scores = sparse_children.score_sparse(space, np.arange(6), features, Threads())
+    assert scores[:8].tolist() == [knn.twin(data)(base | {f}) for f in features[:8]]
+    assert scores.tolist() == knn.bind(data).score_many([base | {f} for f in features]).tolist()
+
+
+@pytest.mark.parametrize("kinds", [["normal"], ["normal", "outlier", "sparse", "four categories"]])
+def test_a_table_with_hundreds_of_leaves_equals_the_twin(kinds):
+    data, knn = made_up(0, 2500, (kinds * 8)[:8]), Knn(k=2, metric="d2_brier_score")
+    scorer, twin, every = knn.bind(data), knn.twin(data), Subset(range(8))
+    assert scorer(every) == twin(every)
+    assert scorer.score_added(Subset([0, 2]), np.array([1, 3, 4]))[0] == twin([0, 1, 2])
+    assert scorer.score_removed(Subset(range(3)), np.arange(3))[0] == twin([1, 2])
 
 
 def test_a_large_first_step_sorts_each_column_and_a_small_one_does_not():

@@ -53,10 +53,14 @@ from statesearch.evaluators.knn.kernels.row_tree import (
     n_vectors,
     vectors_for,
 )
-from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, n_strips, point_offset
+from statesearch.evaluators.knn.kernels.sorted_rows import (
+    FEW_STRIPS,
+    SortedRows,
+    n_strips,
+    point_offset,
+)
 from statesearch.evaluators.knn.kernels.voting import CHUNK, FAR
 
-_FEW_STRIPS = 4  # These are measured sooner than they are bounded.
 _MOST_SORTED = 256  # Sorting takes quadratic time.
 _STATE = np.dtype(
     [
@@ -241,7 +245,7 @@ def _bound_strips(
     for vector in range(n_vectors(n_all)):
         boxes = onward(ordered.boxes, box_offset(vector * WIDTH, size))
         sums = largest = splat(np.float32(0))
-        for column in stem.columns if n_all > _FEW_STRIPS else stem.columns[:0]:
+        for column in stem.columns if n_all > FEW_STRIPS else stem.columns[:0]:
             feature, value = stem.features[np.uint64(column)], own[np.uint64(STRIP * column)]
             terms = gap_term(matrix, feature, onward(boxes, 2 * WIDTH * column), value, value)
             if stem.removes:

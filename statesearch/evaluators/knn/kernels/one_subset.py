@@ -135,8 +135,8 @@ def poll_leaves(
             band = voting.Band(voting.surely_within(kth, widen, slack), limit, doubt)
             n_doubted, needed = voting.list_doubted(candidates, kept, band)
             _measure_exactly(matrix, candidates, n_doubted, rows, subset)
-            voting.settle(candidates, n_doubted, needed, band, 0.0)
-            polled = voting.poll(candidates, kept, limit, target, own, voters)
+            if voting.settle(candidates, n_doubted, needed, band, 0.0)[1]:
+                polled = voting.poll(candidates, kept, limit, target, own, voters)
         outcome, count = voting.verdict(candidates, kept, limit, target, polled, voters)
         store(layout.verdicts[0], leaf, outcome)
         store(layout.verdicts[1], leaf, count)

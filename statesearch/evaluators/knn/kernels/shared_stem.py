@@ -202,10 +202,11 @@ def run_jobs(
                         store(candidates.exact, index, memo.near[other] + terms)
                     # The terms are the definition's, but summed in another order.
                     error = (len(columns) + WIDTH) * 2.0**-51
-                    unsure = voting.settle(candidates, n_doubted, n_needed, band, error)
+                    unsure, moved = voting.settle(candidates, n_doubted, n_needed, band, error)
                     store(totals.unsure, job, where(unsure, 1.0, load(totals.unsure, job)))
                     active = active & (load(totals.unsure, job) == 0)
-                    polled = voting.poll(candidates, kept, limit, target, label, None)
+                    if moved:
+                        polled = voting.poll(candidates, kept, limit, target, label, None)
                 if voting.is_clear(target, polled[0], polled[1]):
                     loss, charged = whole_miss, active & (polled[1] + polled[1] < polled[0])
                 else:

@@ -17,11 +17,14 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 )
 from statesearch.evaluators.knn.kernels.row_tree import (
     Rows,
+    RowTree,
     copy_values,
     grow_tree,
     n_vectors,
     new_row_tree,
 )
+
+FEW_STRIPS = 4  # So few are measured sooner than they are put in a tree and bounded.
 
 
 class SortedRows(NamedTuple):
@@ -46,19 +49,22 @@ def n_strips(n_rows: int) -> int:
     return -(-n_rows // STRIP)
 
 
-def sort_rows(matrix: FeatureMatrix, features: Features, *, moves: bool = True) -> SortedRows:
-    """All the rows. Unless it `moves` them, they keep their order and have no boxes."""
-    n_rows, size = len(matrix.X), n_strips(len(matrix.X)) * STRIP
-    tree = new_row_tree(n_rows, size, len(features), STRIP)
-    tree.rows[:] = np.minimum(np.arange(size), n_rows - 1)
-    copy_values(matrix, features, tree)
-    if moves:
-        grow_tree(matrix, features, tree, 0, n_rows, STRIP)
-    memory = aligned((3 + len(features), size), np.float32)
-    groups = memory[2].view(np.int32)
-    ordered = SortedRows(memory[3:], memory[0], memory[1], tree.rows, groups, tree.boxes)
-    _fill_strips(matrix, features, tree.values, ordered)
-    return ordered
+class Sorter:
+    """Room to sort the rows on up to `size` features. Each use overwrites the one before."""
+
+    def __init__(self, matrix: FeatureMatrix, size: int) -> None:
+        n_rows, n_positions = len(matrix.X), n_strips(len(matrix.X)) * STRIP
+        self.size, self._matrix = size, matrix
+        self._tree = tree = new_row_tree(n_rows, n_positions, size, STRIP)
+        memory = aligned((3 + size, n_positions), np.float32)
+        groups = memory[2].view(np.int32)
+        self._ordered = SortedRows(memory[3:], memory[0], memory[1], tree.rows, groups, tree.boxes)
+
+    def sort(self, features: Features, *, moves: bool = True) -> SortedRows:
+        """All the rows. Unless it `moves` them, they keep their order and have no boxes."""
+        moves = moves and len(self._ordered.rows) > FEW_STRIPS * STRIP
+        _lay_out(self._matrix, features, moves, self._tree, self._ordered)
+        return self._ordered
 
 
 @inlined
@@ -68,16 +74,21 @@ def point_offset(position: int, n_features: int) -> int:
 
 
 @lean_kernel
-def _fill_strips(
-    matrix: FeatureMatrix, features: Features, values: Singles, ordered: SortedRows
+def _lay_out(
+    matrix: FeatureMatrix, features: Features, moves: bool, tree: RowTree, ordered: SortedRows
 ) -> None:
+    for position in range(len(tree.rows)):
+        tree.rows[position] = min(position, len(matrix.X) - 1)
+    copy_values(matrix, features, tree)
+    if moves:
+        grow_tree(matrix, features, tree, np.int64(0), len(matrix.X), np.int64(STRIP))
     for position, row in enumerate(ordered.rows):
         ordered.start[position] = 0 if position < len(matrix.X) else np.inf
         ordered.groups[position] = matrix.groups[row]
     for vector in range(len(ordered.rows) // WIDTH):
         rows, slack = load(ordered.rows, vector), splat(UNDERFLOW)
         for column, feature in enumerate(features):
-            own = gather(onward(values, column), rows, n_vectors(len(features)) * WIDTH)
+            own = gather(onward(tree.values, column), rows, n_vectors(len(features)) * WIDTH)
             store(ordered.points, (vector // 4 * len(features) + column) * 4 + vector % 4, own)
             slack = slack + slack_of(own, matrix.z_cap[feature])
         store(ordered.slack, vector, slack)

@@ -183,13 +183,17 @@ def surely_within(kth: Lanes, widen: Any, slack: Lanes) -> Lanes:
 @inlined
 def list_doubted(candidates: Candidates, kept: int, band: Band) -> Any:
     """Fill `doubted`. Says how many slots it holds, and how many of them each lane needs for k."""
-    n_doubted, needed = 0, splat(np.int32(len(candidates.top)))
+    n_within, limit = np.uint64(0), where(band.lanes, band.high, -FAR)
     for slot in range(kept):
-        found = load(candidates.found, slot)
-        candidates.doubted[np.uint64(n_doubted)] = slot
-        n_doubted += bits(_is_in(band, found)) != 0
+        candidates.doubted[n_within] = slot
+        n_within += np.uint64(bits(load(candidates.found, slot) <= limit) != 0)
+    n_doubted, needed = np.uint64(0), splat(np.int32(len(candidates.top)))
+    for index in range(n_within):
+        found = load(candidates.found, candidates.doubted[index])
+        candidates.doubted[n_doubted] = candidates.doubted[index]
+        n_doubted += np.uint64(bits(_is_in(band, found)) != 0)
         needed = where(found < band.low, needed - 1, needed)
-    return n_doubted, needed
+    return np.int64(n_doubted), needed
 
 
 @inlined
@@ -202,7 +206,7 @@ def settle(candidates: Candidates, n_doubted: int, needed: Lanes, band: Band, er
     """Move the rows that do not vote beyond the limit.
 
     The distances in `exact` are the definition's to within the relative `error`. Returns the
-    lanes where that could change a vote.
+    lanes where that could change a vote, and whether any row was moved.
     """
     exact = candidates.exact
     for index in range(n_doubted):
@@ -219,14 +223,15 @@ def settle(candidates: Candidates, n_doubted: int, needed: Lanes, band: Band, er
             count = where(load(exact, index) <= kth, count + 1, count)
         pending = pending & (count < needed) & (kth < np.inf)
     surely, possibly = kth * (TIE * (1 - 2 * error)), kth * (TIE * (1 + 2 * error))
-    unsure = pending
+    unsure, moved = pending, 0
     for index in range(n_doubted):
         slot, distance = candidates.doubted[index], load(exact, index)
         unsure = unsure | ((distance > surely) & (distance <= possibly))
         store(
             candidates.found, slot, where(distance > surely, np.inf, load(candidates.found, slot))
         )
-    return unsure
+        moved |= bits(distance > surely)
+    return unsure, moved != 0
 
 
 @inlined

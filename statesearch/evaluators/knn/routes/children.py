@@ -1,5 +1,8 @@
 """Scoring the children of one subset, with whichever kernel suits the shape of the work."""
 
+import itertools
+import threading
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +21,6 @@ from statesearch.evaluators.knn.kernels.shared_stem import (
     new_totals,
     run_jobs,
 )
-from statesearch.evaluators.knn.kernels.sorted_rows import sort_rows
 from statesearch.evaluators.knn.routes.sparse_children import score_sparse
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
@@ -43,9 +45,9 @@ class Children:
         """The score of the child that each feature makes."""
         space = self._space
         shortcuts = space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
-        if not shortcuts or self._removes:
+        if not shortcuts or self._removes or (len(self._base) and not space.has_sparse):
             return self._together(features, shortcuts)
-        scores = self._with_base(features) if len(self._base) else self._alone(features)
+        scores = self._sparse(features) if len(self._base) else self._alone(features)
         left = np.isnan(scores)
         scores[left] = self._together(features[left], shortcuts)
         return scores
@@ -61,7 +63,7 @@ class Children:
             scores[sortable] = self._by_sorting(features[sortable])
         return scores
 
-    def _with_base(self, features: Features) -> Floats:
+    def _sparse(self, features: Features) -> Floats:
         """The scores of the sparse features, if rows can be told by their `z`; else NaN."""
         space = self._space
         scores, sparse = np.full(len(features), np.nan), space.sparse[features]
@@ -139,35 +141,34 @@ class Children:
         counted: NDArray[np.uint16],
         total: Totals,
     ) -> None:
-        space, base, n_rows, n_bundles = (
-            self._space,
-            self._base,
-            self._space.n_rows,
-            len(allowances),
-        )
-        ordered = sort_rows(space.matrix, base)
+        space, base, n_bundles = self._space, self._base, len(allowances)
+        n_rows, ordered = space.n_rows, space.sorted_rows(base)
         stem = (base, self._removes, np.arange(len(base)), np.array([0, len(base)]))
-        each_row = n_rows * (n_bundles * (1 + space.prepared.k) + len(base) / WIDTH)
-        cycles = n_rows * (each_row + 250 * n_bundles + 500)
-        spans = cut(n_bundles, -(-n_bundles // max(FEWEST_BUNDLES, CACHED_VECTORS // n_rows)))
-        rows = cut(n_rows, -(-self._threads.n_tasks(cycles) // len(spans)))
-        tasks = [(span, some) for span in spans for some in rows]
-        found: list[tuple[slice, Totals]] = []
 
-        def work(task: tuple[slice, slice]) -> None:
-            span, some = task
+        def run(span: slice, rows: slice, totals: Totals) -> None:
             own = np.arange(first_bundle + span.start, first_bundle + span.stop)
             jobs = Jobs(*stem, np.array([0, len(own)]), own, allowances[span], counted[span])
-            totals = total if task is tasks[0] and len(spans) == 1 else None
-            if totals is None:
-                found.append((span, totals := new_totals(1, len(own), _NO_HARDNESS)))
             arrays = (space.matrix, space.target, ordered, bundles, None, jobs, totals)
-            run_jobs(*arrays, space.positions[some], *space.scratch)
+            run_jobs(*arrays, space.positions[rows], *space.scratch)
 
-        self._threads.share(work, tasks, cycles)
-        for span, totals in found:
-            total.sums[span] += totals.sums
-            total.unsure[span] += totals.unsure
+        adding = threading.Lock()
+
+        def work(task: tuple[slice, slice]) -> None:
+            span, rows = task
+            run(span, rows, part := new_totals(1, span.stop - span.start, _NO_HARDNESS))
+            with adding:
+                total.sums[span] += part.sums
+                total.unsure[span] += part.unsure
+
+        each_row = n_rows * (n_bundles * (1 + space.prepared.k**0.75) + len(base) / WIDTH)
+        cycles = n_rows * (each_row + 250 * n_bundles + 500)
+        n_spans = -(-n_bundles // max(FEWEST_BUNDLES, CACHED_VECTORS // n_rows))
+        n_tasks = self._threads.n_tasks(cycles)
+        if n_spans == n_tasks == 1:
+            run(slice(0, n_bundles), slice(n_rows), total)
+        else:
+            tasks = itertools.product(cut(n_bundles, n_spans), cut(n_rows, -(-n_tasks // n_spans)))
+            self._threads.share(work, list(tasks), cycles)
 
 
 def _arrange(space: Workspace, features: Features) -> tuple[Bundles, int, Features]:

@@ -23,7 +23,7 @@ from statesearch.evaluators.knn.kernels.shared_stem import (
     new_totals,
     run_jobs,
 )
-from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, sort_rows
+from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, Sorter
 from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, new_patterns
 from statesearch.evaluators.knn.routes.coverings import covering_of
 from statesearch.evaluators.knn.routes.subsets import score_subsets
@@ -89,7 +89,7 @@ class _Extensions:
             return self._found
         self._cover = cover = covering_of(len(self._free), counts)
         self._features = np.concatenate([self._free[: cover.n_head], self._base])
-        self._ordered = sort_rows(space.matrix, self._features)
+        self._ordered = Sorter(space.matrix, len(self._features)).sort(self._features)
         tail = self._free if cover.weights is None else self._free[cover.n_head :]
         self._bundles = bundles_of(space.matrix, tail)
         self._all_features, self._whole_ordered = np.concatenate([self._features, tail]), None
@@ -98,7 +98,9 @@ class _Extensions:
             and space.prepared.k == 1
             and space.n_rows <= MOST_ROWS_TO_SIFT
         ):
-            self._whole_ordered = sort_rows(space.matrix, self._all_features, moves=False)
+            self._whole_ordered = Sorter(space.matrix, len(self._all_features)).sort(
+                self._all_features, moves=False
+            )
 
         n_jobs = len(cover.bundles)
         cycles = n_jobs * space.n_rows * (space.n_rows + 250)

@@ -32,7 +32,7 @@ def score_subsets(space: Workspace, features: Features, ends: Features, threads:
         subsets, scratch = (features, ends[some.start :]), (queries, space.scratch.candidates)
         score_each(space.matrix, space.target, *subsets, layout, *scratch, _NO_TALLIES, sums[some])
 
-    if n_subsets < 2 * threads.n_threads(each) or each > LONGEST_CALL:
+    if n_subsets < 2 * threads.n_threads(each) - 1 or each > LONGEST_CALL:
         for i in range(n_subsets):
             layout = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_TALLIES, threads)
             charge_rows(space.target, layout, sums[i])

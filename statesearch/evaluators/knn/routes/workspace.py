@@ -13,6 +13,7 @@ from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, all_bund
 from statesearch.evaluators.knn.kernels.feature_matrix import Features, matrix_of
 from statesearch.evaluators.knn.kernels.near_rows import NearRows, new_near_rows
 from statesearch.evaluators.knn.kernels.shared_stem import Memo
+from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, Sorter
 from statesearch.evaluators.knn.kernels.sparse_features import Exceptions
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
 from statesearch.evaluators.knn.routes.coverings import MOST_BUNDLES_OF_PATTERNS
@@ -37,6 +38,7 @@ class Workspace:
         self.matrix = matrix_of(prepared)
         self.n_rows, self.n_features = prepared.X.shape
         self.sparse = _find_sparse(prepared) & (not self.matrix.has_groups)
+        self.has_sparse = bool(self.sparse.any())
         self.uncrowded: set[int] | None = None  # A base known to have no crowds.
         self.positions = np.arange(self.n_rows)
         # A guess that orders the rows when subsets may be abandoned. No score depends on it.
@@ -72,6 +74,13 @@ class Workspace:
                 Memo(np.zeros(self.n_rows + 1, np.int64), *np.empty((2, self.n_rows))),
             )
         return scratch
+
+    def sorted_rows(self, features: Features) -> SortedRows:
+        """The rows on these features, until the calling thread asks again."""
+        sorter: Sorter | None = getattr(self._per_thread, "sorter", None)
+        if sorter is None or sorter.size < len(features):
+            sorter = self._per_thread.sorter = Sorter(self.matrix, (len(features) | 7) + 1)
+        return sorter.sort(features)
 
     def columns(self, features: Features) -> Floats:
         """Features by rows. A constant one, which is plain even if it has holes, is all zeros."""
