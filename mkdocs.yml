@@ -27,6 +27,7 @@ nav:
       - The held-out score: held-out.md
       - Rows that depend on each other: dependent-rows.md
       - The k-NN evaluator: knn.md
+      - Linear learners: learners.md
       - Speed: speed.md
       - Stored formats: formats.md
       - Architecture: architecture.md

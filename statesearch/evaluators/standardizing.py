@@ -54,7 +54,7 @@ def standardize(
 
 def _careful_scale(X: Floats, shares: Floats) -> Scale:
     """For columns that have gaps, are constant or nearly so, or whose squares leave the floats."""
-    has_gaps = np.isnan(X).any(axis=0)
+    has_gaps = np.asarray(np.isnan(X).any(axis=0))
     X, shares = X[shares > 0], shares[shares > 0]
     low, high = np.fmin.reduce(X), np.fmax.reduce(X)
     exponent = np.frexp(np.fmax(high, -low))[1]  # A power of two changes no digit.

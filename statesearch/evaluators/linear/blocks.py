@@ -146,7 +146,7 @@ class Blocks:
         widths = self.widths[features]
         ends = widths.cumsum()
         shifts = (self.starts[features] + widths - ends).repeat(widths)
-        return shifts + np.arange(len(shifts))
+        return np.asarray(shifts + np.arange(len(shifts)))
 
     def by_width(self, features: Ints) -> Iterator[tuple[Ints, Ints]]:
         """For each width: where among `features` those of it are, and their columns as a matrix."""
@@ -184,7 +184,8 @@ class Blocks:
             slopes: A row for each of `table`'s.
             effects: For each feature in `labels`, a row for each level.
         """
-        named, shift = {}, np.zeros(slopes.shape[1])
+        named: dict[str, Floats] = {}
+        shift = np.zeros(slopes.shape[1])
         for at, feature in enumerate(self.features):
             own = slopes[self.starts[at] : self.starts[at] + self.widths[at]]
             if at in self.levels:

@@ -9,7 +9,7 @@ from statesearch.arrays import Floats, Ints
 # A column is redundant if those before it leave no more than this share of its sum of squares.
 REDUNDANT = 1e-14
 
-_LARGEST_TINY, _LARGEST_WHOLE = 12, 48
+_LARGEST_TINY, _LARGEST_WHOLE = 12, 32
 
 
 def inverse_factor(gram: Floats, sizes: Floats | None = None, floor: float = REDUNDANT) -> Floats:

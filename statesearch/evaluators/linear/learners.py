@@ -38,6 +38,7 @@ class FastLearner(Prepared):
     """A learner with a scorer and a model of its own, for the metrics that `resampling` knows."""
 
     def bind(self, data: Dataset) -> Scorer:
+        data = self._weighed(data)
         if (name := self._metric(data)) is None:
             return super().bind(data)
         splits = make_folds(self.cv, data, self.seed)
@@ -45,6 +46,7 @@ class FastLearner(Prepared):
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
         """The learner, fitted on all the rows and the subset's features."""
+        data = self._weighed(data)
         if (name := self._metric(data)) is None:
             return super().fit(data, subset)
         return self._model(data, name, list(subset)) if subset else Baseline.fit(data, name)
@@ -64,6 +66,10 @@ class FastLearner(Prepared):
 
     def _check(self, data: Dataset) -> None:
         """Refuse a target that the learner cannot predict."""
+
+    def _weighed(self, data: Dataset) -> Dataset:
+        """The table with its weights as the learner reads them."""
+        return data
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         """None where the plain estimator serves as well."""
@@ -160,6 +166,9 @@ class Lda(_LeastSquares):
     def _check(self, data: Dataset) -> None:
         need_classes("lda", data)
 
+    def _weighed(self, data: Dataset) -> Dataset:
+        return _as_counts(data)
+
     def _recipe(self, data: Dataset) -> Recipe:
         return Recipe(alpha=1e-9, discriminant=True)
 
@@ -178,6 +187,9 @@ class NaiveBayes(FastLearner):
 
     def _check(self, data: Dataset) -> None:
         need_classes("naive-bayes", data)
+
+    def _weighed(self, data: Dataset) -> Dataset:
+        return _as_counts(data)
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         is_by_row = isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows
@@ -205,6 +217,13 @@ def need_classes(name: str, data: Dataset) -> None:
             f'{name} predicts classes, but the target "{data.target}" is numeric; '
             "use linear, tree, svm, forest or knn"
         )
+
+
+def _as_counts(data: Dataset) -> Dataset:
+    """Variances and smoothing take weights for numbers of rows, so mere shares are scaled up."""
+    if data.weights is None or (mean := data.weights[data.weights > 0].mean()) >= 1:
+        return data
+    return attrs.evolve(data, weights=data.weights / mean)
 
 
 def _judge(data: Dataset, metric: Metric, recipe: Recipe) -> Judge:

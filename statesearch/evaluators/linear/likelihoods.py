@@ -8,20 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statesearch.arrays import Floats, Ints
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.blocks import Levels
 from statesearch.evaluators.linear.outputs import IMPOSSIBLE
 from statesearch.evaluators.linear.strata import Strata
 from statesearch.evaluators.standardizing import standardize
 
+_MOST_CELLS = 1 << 22
 _RIDGE = 1e-9  # The share of a column's variance that each class's gains, as in GaussianNB.
 
 
 class Spread(NamedTuple):
     """The weight of some known values, their mean, and their sum of squares about it."""
 
-    count: Floats  # type: ignore[assignment]
+    weight: Floats
     mean: Floats
     squares: Floats
 
@@ -38,7 +39,7 @@ class Spread(NamedTuple):
 
     def pooled(self, times: Floats | float = 1.0) -> "Spread":
         """Of all the parts on the last axis but one, each taken so many times."""
-        counts = self.count * times
+        counts = self.weight * times
         count = counts.sum(axis=-2, keepdims=True)
         mean = _ratio((counts * self.mean).sum(axis=-2, keepdims=True), count)
         squares = self.squares * times + counts * (self.mean - mean) ** 2
@@ -48,9 +49,9 @@ class Spread(NamedTuple):
         """Less each row in turn, whose weight in each class is given."""
         gap = np.nan_to_num(values - self.mean)
         weights = weights * ~np.isnan(values)
-        count = _less(self.count, weights)
+        count = _less(self.weight, weights)
         pull = _ratio(weights * gap, count)
-        return Spread(count, self.mean - pull, _less(self.squares, pull * gap * self.count))
+        return Spread(count, self.mean - pull, _less(self.squares, pull * gap * self.weight))
 
 
 class Gaussians(NamedTuple):
@@ -63,12 +64,14 @@ class Gaussians(NamedTuple):
     @classmethod
     def of(cls, classes: Spread) -> "Gaussians":
         whole = classes.pooled()
-        unit = _ratio(whole.squares, whole.count)
+        unit = _ratio(whole.squares, whole.weight)
         varies = unit > 1e-26 * whole.mean**2 + 1e-300
         unit = np.where(varies, unit, 1)
         # One row shows no spread, so its class has the whole column's.
-        own = np.where(classes.count > 1, _ratio(classes.squares, classes.count) / unit, 1) + _RIDGE
-        mean = np.where(classes.count > 0, classes.mean, whole.mean)
+        own = (
+            np.where(classes.weight > 1, _ratio(classes.squares, classes.weight) / unit, 1) + _RIDGE
+        )
+        mean = np.where(classes.weight > 0, classes.mean, whole.mean)
         return cls(mean, -0.5 * varies / (own * unit), -0.5 * varies * np.log(own))
 
     def __call__(self, values: Floats) -> Floats:
@@ -108,12 +111,7 @@ class Likelihoods:
         member = np.arange(len(data.classes))[:, None] == strata.classes
         self._own = member[:, strata.codes] * weights
 
-        parts = [Spread.of(self.values[:, rows], weights[rows]) for rows in strata.slices]
-        by_stratum = np.array(parts).transpose(1, 2, 0)[..., None]
-        by_class = [
-            Spread(*by_stratum[:, :, inside]).pooled(strata.training.T[inside]) for inside in member
-        ]
-        self._spread = Spread(*np.concatenate(by_class, axis=-2))
+        self._spread = _by_class_and_fold(self.values, weights, strata, member)
         self._gaussians = np.array(Gaussians.of(self._spread))
 
         self._counts, self._log_shares = {}, {}
@@ -154,6 +152,20 @@ class Likelihoods:
 
     def left_out_priors(self) -> Floats:
         return _log_sizes(_less(self._sizes, self._own))
+
+
+def _by_class_and_fold(values: Floats, weights: Floats, strata: Strata, member: Mask) -> Spread:
+    """`member` is classes by strata."""
+    parts = [Spread.of(values[:, rows], weights[rows]) for rows in strata.slices]
+    by_stratum = np.array(parts).transpose(1, 2, 0)[..., None]
+    found = np.empty((3, len(values), len(member), len(strata.training)))
+    step = max(_MOST_CELLS // by_stratum.size, 1)
+    for code, inside in enumerate(member):
+        spread = Spread(*by_stratum[:, :, inside])
+        for start in range(0, len(strata.training), step):
+            folds = slice(start, start + step)
+            found[:, :, code : code + 1, folds] = spread.pooled(strata.training.T[inside, folds])
+    return Spread(*found)
 
 
 def _log_shares(counts: Floats, sizes: Floats, n_seen: Ints) -> Floats:

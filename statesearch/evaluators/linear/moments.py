@@ -90,7 +90,7 @@ class Moments:
     def blocks_of(self, run: Run) -> Floats:
         """The products within each of a run's blocks."""
         if run.width == 1:
-            return self._squares[:, run.columns, None, None]
+            return np.asarray(self._squares[:, run.columns, None, None])
         key = run.columns.start, run.columns.stop
         if key not in self._blocks:
             values = self.table[run.columns].reshape(-1, run.width, self.table.shape[1])
@@ -137,10 +137,10 @@ class Moments:
     def _prepare(self, data: Dataset, numbers: Ints) -> None:
         """Find each fold's means and variances, and from those its fills and penalties."""
         table, strata, blocks = self.table, self.strata, self.blocks
-        gappy = blocks.scale.has_gaps[: len(numbers)]
-        gaps = np.isnan(data.X[:, blocks.numeric[: len(numbers)][gappy]].T[:, strata.order])
+        has_gaps = blocks.scale.has_gaps[: len(numbers)]
+        gaps = np.isnan(data.X[:, blocks.numeric[: len(numbers)][has_gaps]].T[:, strata.order])
         self._gaps, self._gap_of = gaps.astype(np.float64), np.full(len(table), -1)
-        gappy = numbers[gappy]
+        gappy = numbers[has_gaps]
         self._gap_of[gappy] = np.arange(len(gappy))
         # One wild value drags the mean far from the rest, whose sums would then lose their digits.
         sample = _sample(table).copy()
@@ -186,7 +186,7 @@ class Moments:
         parts = np.empty((len(self.strata.slices), len(left), len(right)))
         for part, rows in zip(parts, self.strata.slices, strict=True):
             np.matmul(left[:, rows], right[:, rows].T, out=part)
-        found = self._sides @ parts.reshape(len(parts), -1)
+        found: Floats = self._sides @ parts.reshape(len(parts), -1)
         return found.reshape(len(found), len(left), len(right))
 
 
@@ -198,7 +198,7 @@ def _middle(columns: Floats) -> Floats:
     """A value of each column that is no outlier: the median of a few that are known."""
     ranked = np.sort(_sample(columns))
     n_known = np.count_nonzero(ranked == ranked, axis=1)
-    return np.nan_to_num(np.take_along_axis(ranked, n_known[:, None] // 2, axis=1))
+    return np.asarray(np.nan_to_num(np.take_along_axis(ranked, n_known[:, None] // 2, axis=1)))
 
 
 def _part(table: Floats, columns: Ints | slice, rows: Ints | slice) -> Floats:

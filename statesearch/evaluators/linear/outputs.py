@@ -106,7 +106,7 @@ class Judge:
             return self._losses_of_two(outputs[..., 0, :])
         if metric.form == "credit":
             outputs -= _handicaps(outputs)
-            return (_own(outputs, y) < outputs.max(axis=-2)).astype(np.float64)
+            return np.asarray(_own(outputs, y) < outputs.max(axis=-2), dtype=np.float64)
         odds = _odds(outputs, self.logits)
         total = odds.sum(axis=-2)
         own = _own(odds, y) / total
@@ -117,7 +117,8 @@ class Judge:
     def _losses_of_two(self, outputs: Floats) -> Floats:
         y = self.metric.y
         if self.metric.form == "credit":
-            return np.not_equal(outputs > _threshold(self.logits), y == 1, out=outputs)
+            np.not_equal(outputs > _threshold(self.logits), y == 1, out=outputs)
+            return outputs
         if self.logits:
             outputs *= 1.0 - 2 * y
             own = np.exp(outputs.clip(-700, 700, out=outputs), out=outputs)
@@ -128,7 +129,8 @@ class Judge:
         if "log_loss" in self.metric.name:
             return _surprise(own if self.logits else np.abs(own - (1.0 - y)))
         own -= 1 if self.logits else y.astype(np.float64)
-        return np.square(own, out=own)
+        own *= own
+        return own
 
 
 def _threshold(logits: bool) -> float:
@@ -154,4 +156,4 @@ def _own(outputs: Floats, y: Ints) -> Floats:
 
 
 def _surprise(probabilities: Floats) -> Floats:
-    return -np.log(probabilities.clip(_EPSILON, 1 - _EPSILON))
+    return np.asarray(-np.log(probabilities.clip(_EPSILON, 1 - _EPSILON)))

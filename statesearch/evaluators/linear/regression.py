@@ -7,10 +7,12 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 from statesearch.evaluators.linear.factoring import inverse_factor
 
+_MOST_LEVELS = 500
+
 
 def roots_of(weights: Floats) -> Floats:
     """The factors that make weighted rows plain. None is 0, so that every row can be predicted."""
-    return np.sqrt(np.maximum(weights, 1e-40 * weights.max()))
+    return np.asarray(np.sqrt(np.maximum(weights, 1e-40 * weights.max())))
 
 
 class Regression:
@@ -18,6 +20,7 @@ class Regression:
 
     With more columns than rows, it works on the rows' inner products. The indicators of the
     feature with the most labels are never made: its levels' means are taken out of the rest.
+    Any other feature in `labels` has indicators for its 500 commonest levels.
 
     Attributes:
         slopes: Outputs by columns.
@@ -38,13 +41,13 @@ class Regression:
     ) -> None:
         """`labels` holds each row's level, and the number of levels, for some more features."""
         n_own, self._roots = len(columns), roots_of(weights)
-        spelled = sorted(labels, key=lambda feature: labels[feature][1])
-        n_spelled = sum(labels[feature][1] for feature in spelled[:-1])
-        absorbed = spelled.pop() if spelled and n_own + n_spelled < len(weights) else None
+        by_size = sorted(labels, key=lambda feature: labels[feature][1])
+        spelled = {each: _commonest(*labels[each], weights) for each in by_size[:-1]}
+        absorbed = by_size[-1] if labels else None
+        if absorbed is not None and n_own + sum(map(len, spelled.values())) >= len(weights):
+            spelled[absorbed], absorbed = np.arange(labels[absorbed][1]), None
         if spelled:
-            indicators = [
-                labels[each][0] == np.arange(labels[each][1])[:, None] for each in spelled
-            ]
+            indicators = [labels[each][0] == levels[:, None] for each, levels in spelled.items()]
             columns = np.vstack([columns, *indicators])
             penalty = np.append(penalty, np.full(len(columns) - n_own, label_penalty))
         shares = weights / weights.sum()
@@ -65,9 +68,10 @@ class Regression:
             level, slopes = level + slopes[:, 0], slopes[:, 1:]
         self.slopes, self.intercept = slopes[:, :n_own], level - slopes @ centres
         self.scatter = (Y * self._roots) @ self.residuals.T
-        for feature in spelled:
-            own, n_own = slopes[:, n_own : n_own + labels[feature][1]], n_own + labels[feature][1]
-            self.effects[feature] = np.pad(own, ((0, 0), (0, 1)))
+        for feature, levels in spelled.items():
+            self.effects[feature] = np.zeros((len(slopes), labels[feature][1] + 1))
+            self.effects[feature][:, levels] = slopes[:, n_own : n_own + len(levels)]
+            n_own += len(levels)
 
     def complements(self, groups: list[Ints]) -> list[Floats]:
         """For each matrix of groups by rows, the groups' blocks of I less the hat matrix."""
@@ -117,6 +121,12 @@ class Regression:
         self._factor, self._constant = inverse_factor(kernel), constant[None] / np.sqrt(1 + lift)
         self.residuals = (Y * self._roots) @ self._factor.T @ self._factor
         return np.asarray(self.residuals @ X.T * spreads)
+
+
+def _commonest(codes: Ints, n_levels: int, weights: Floats) -> Ints:
+    return np.argsort(-np.bincount(codes, weights, n_levels)[:n_levels], kind="stable")[
+        :_MOST_LEVELS
+    ]
 
 
 def products(basis: Floats, rows: Ints) -> Floats:

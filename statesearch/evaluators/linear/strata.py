@@ -54,11 +54,10 @@ class Strata:
             Split(split.train, self.order[rows])
             for split, rows in zip(pairs, self.tests, strict=True)
         ]
-        shape = len(sizes), len(data.classes)
-        cells = (
-            np.bincount(codes * shape[1] + data.y, data.weights, np.prod(shape)) if shape[1] else []
-        )
-        self.class_sizes: Floats = self.training @ np.reshape(cells, shape)
+        cells = np.zeros((len(sizes), len(data.classes)))
+        if data.classes:
+            cells.flat = np.bincount(codes * len(data.classes) + data.y, data.weights, cells.size)
+        self.class_sizes: Floats = self.training @ cells
 
     def weigh(self, columns: Floats) -> Floats:
         """The columns times the rows' weights."""

@@ -148,3 +148,19 @@ def test_the_default_learners_load_no_heavy_package():
         assert not {"numba", "sklearn", "scipy"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("kind", [Linear, Lda, NaiveBayes])
+def test_weights_that_add_up_to_one_count_as_rows_do(kind):
+    data, learner = mixed(0, 60, 2), kind(scoring="d2_brier_score")
+    shares = attrs.evolve(data, weights=np.full(60, 1 / 60))
+    assert learner.bind(shares)(EVERY) == pytest.approx(learner.bind(data)(EVERY), abs=1e-5)
+
+
+def test_a_second_column_of_very_many_labels_keeps_its_commonest():
+    rng = np.random.default_rng(0)
+    many, fewer = np.arange(3000) % 900, np.append(rng.integers(5, size=2400), np.arange(5, 605))
+    model = Ridge().fit(table(np.column_stack([many, fewer]), fewer == 3, [0, 1]), Subset([0, 1]))
+    slopes = model.coefficients
+    assert slopes["x1=3"] - slopes["x1=2"] == pytest.approx(1, abs=0.01)
+    assert np.count_nonzero([slopes[f"x1={label}"] for label in range(605)]) == 500
