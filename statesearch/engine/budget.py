@@ -74,11 +74,14 @@ class Budget:
         """Stop if time is up, or if a strategy has swallowed an earlier stop and carried on."""
         if self.stopped:
             raise Stop(self.stopped)
-        now = time.monotonic()
-        if now - self._began > self.max_seconds and self.spent:
-            self.stop("max_seconds")
+        self.check_time()
         if self._paces is not None and self.spent > self._spent_at_last_tick:
-            self._forecast(self._paces, now)
+            self._forecast(self._paces, time.monotonic())
+
+    def check_time(self) -> None:
+        """Stop if time is up, once something has been scored."""
+        if self.seconds > self.max_seconds and self.spent:
+            self.stop("max_seconds")
 
     def plan(self, n_subsets: int, *, recorded: bool) -> None:
         """Expect this many more subsets. Refuse if no budget ends a search that could not end."""

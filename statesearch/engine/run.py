@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from statesearch.core.checkpoints import checking
 from statesearch.core.state import State
 from statesearch.engine.answer import Chooser
 from statesearch.engine.budget import Budget, Stop, StopReason
@@ -133,7 +134,8 @@ class Run:
             if self.ledger.space.max_size == 0:  # The required features are the only subset left.
                 self.search.evaluate(())
                 return None
-            returned = strategy.run(self.search)
+            with checking(self.ledger.budget.check_time):
+                returned = strategy.run(self.search)
         except Stop:
             return None
         if returned is None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+from statesearch.core.checkpoints import checkpoint
 from statesearch.cores import count_cores
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Threads(NamedTuple):
         """Do the tasks. A long one is a generator that yields between its calls of a kernel."""
         if len(tasks) == 1:
             for _ in work(tasks[0]) or ():
-                pass
+                checkpoint()
             return
         pending = collections.deque(tasks)
         stopped = False
@@ -59,6 +60,9 @@ class Threads(NamedTuple):
                 for _ in work(task) or ():
                     if stopped:
                         return
+                    checkpoint()
+                if pending:
+                    checkpoint()
 
         if tasks and work.__code__ not in _has_run:
             drain(1)  # It may compile for seconds, and only this thread can be interrupted.

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import statesearch as ss
 from statesearch.core import scorers
+from statesearch.engine import budget
 from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.protocols import Learner
@@ -93,6 +95,29 @@ def test_an_interrupt_ends_the_other_threads_tasks_between_two_calls():
     interrupted.set()
     assert ended.wait(10)
     assert len(calls) == 1
+
+
+def test_max_seconds_ends_a_long_call_between_its_tasks(monkeypatch):
+    now, done = [0.0], []
+    monkeypatch.setattr(budget, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+
+    def a_second_long(task):
+        now[0] += 1
+        done.append(task)
+
+    def score(subset):
+        if len(subset) > 1:
+            Threads(1).share(a_second_long, range(1000), cycles=1e12)
+        return len(subset)
+
+    class Batches:
+        __call__ = staticmethod(score)
+
+        def score_many(self, subsets):
+            return np.array([score(each) for each in subsets])
+
+    result = ss.maximize(Batches(), 3, "sfs", max_seconds=5)
+    assert (result.stopped, result.score, len(done)) == ("max_seconds", 1, 6)
 
 
 def test_an_error_on_another_thread_reaches_the_caller():
