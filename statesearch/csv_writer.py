@@ -2,6 +2,7 @@
 
 import csv
 import re
+import types
 from collections.abc import Iterable
 from typing import IO
 
@@ -24,7 +25,9 @@ def write_csv(file: IO[str], rows: Iterable[Iterable[object]], delimiter: str = 
         >>> write_csv(sys.stdout, [["=1+1", "-2.5", -3, "+", None]])
         '=1+1,-2.5,-3,+,
     """
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    # Before Python 3.13, a carriage return is quoted only if the lines end in one too.
+    lines = types.SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
+    writer = csv.writer(lines, delimiter=delimiter, lineterminator="\r\n")
     writer.writerows(map(guarded, row) for row in rows)
 
 

@@ -4,6 +4,7 @@ Arrow parses a file that has one whole row on each line. Any other goes through 
 which can skip comments and tell on which line a fault lies.
 """
 
+import contextlib
 import io
 import itertools
 import re
@@ -33,6 +34,7 @@ from statesearch.text import count_of
 _HEAD_LINES = 1000
 # From this size on, numbers are parsed with the file: their text would take twice their room.
 _MANY_CELLS = 1_000_000
+_MANY_COLUMNS = 5000
 _TYPED_CELLS = 20_000
 # Only the commonest marks for a missing number: Arrow builds a table of them for each column.
 _GAPS = ["", "?", "NA", "N/A", "null", "NULL"]
@@ -121,7 +123,7 @@ def _unguarded(cells: Cells) -> Cells:
 
 def _number_types(
     rows: Sequence[Sequence[str]], dialect: Dialect, decimal: str | None
-) -> tuple[dict[int, Any], str | None]:
+) -> tuple[dict[int, str], str | None]:
     """The columns whose first cells are plain numbers, and the decimal mark if they settle it."""
     texts = [
         "".join(f"{cell}\n" for cell in cells if cell not in _GAPS)
@@ -133,9 +135,9 @@ def _number_types(
         plain = [position for position, text in enumerate(texts) if number.fullmatch(text)]
         cannot_group = re.compile(rf"[{mark}](?!\d{{3}}\n)|(?<!\d)0[{mark}]")
         if decimal or any(cannot_group.search(texts[position]) for position in plain):
-            return dict.fromkeys(plain, pa.float64()), mark
+            return dict.fromkeys(plain, "float64"), mark
     number = re.compile(rf"(?:{whole}\n)*+")
-    return {i: pa.int64() for i, text in enumerate(texts) if number.fullmatch(text)}, None
+    return {i: "int64" for i, text in enumerate(texts) if number.fullmatch(text)}, None
 
 
 def _without_quotes_if_comment(line: str) -> str:
@@ -157,7 +159,7 @@ def _parse_regular(
     n_lines: int,
     dialect: Dialect,
     width: int,
-    types: Mapping[int, Any],
+    types: Mapping[int, str],
     decimal: str | None,
 ) -> list[Cells] | None:
     """The columns, as text unless `types` has them; None if the file needs more care."""
@@ -171,6 +173,15 @@ def _parse_regular(
         return None
     if b"#" in text and re.search(rb"[\r\n]#+ ", text):
         return None
+    if types and width > _MANY_COLUMNS:  # Arrow's parser keeps 5 kB for each column, for good.
+        fields = [(str(i), types.get(i, "O")) for i in range(width)]
+        file = io.TextIOWrapper(io.BytesIO(text), "utf-8")
+        file.buffer.seek(offset)
+        with contextlib.suppress(ValueError):  # Missing values, for one
+            rows = np.loadtxt(
+                file, fields, None, dialect.delimiter, quotechar=dialect.quote, ndmin=1
+            )
+            return [as_arrow(rows[name]) for name, _ in fields] if len(rows) == n_lines else None
     # Each block adds a chunk to every column, so wide tables need large blocks.
     block = min(max(1 << 20, 1000 * len(text) // n_lines), 1 << 29)
     options = (
@@ -179,7 +190,7 @@ def _parse_regular(
             delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
         ),
         pyarrow.csv.ConvertOptions(
-            column_types={str(i): types.get(i, pa.string()) for i in range(width)},
+            column_types={str(i): types.get(i, "string") for i in range(width)},
             null_values=_GAPS,
             decimal_point=decimal or ".",
             check_utf8=False,

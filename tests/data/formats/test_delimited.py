@@ -298,9 +298,10 @@ def test_write_table_may_have_any_row_names_and_any_first_column(save):
     assert (data.feature_names, data.X[:, 0].tolist()) == (("uric_acid",), [5.5, 6.5, 4.5])
 
 
-@pytest.fixture
-def parsing_directly(monkeypatch):
+@pytest.fixture(params=[0, 5000], ids=["wide", "tall"])
+def parsing_directly(request, monkeypatch):
     """Takes every file for a large one."""
+    monkeypatch.setattr(delimited, "_MANY_COLUMNS", request.param)
     monkeypatch.setattr(delimited, "_MANY_CELLS", 0)
     monkeypatch.setattr(delimited, "_TYPED_CELLS", 0)
 
