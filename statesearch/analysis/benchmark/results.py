@@ -197,7 +197,8 @@ class Benchmark:
         headings = ["method", ">rank", ">held-out", ">own score", ">size", ">subsets", ">seconds"]
         judges = list(dict.fromkeys(it.judge for it in self.runs.values() if it.judge))
         counts = f"{count_of(len(self.tables), 'table')} and {count_of(len(self.runs), 'run')}"
-        lines = [f"Means over {counts}, judged by {first_few(judges) or 'nothing'}:"]
+        judge = judges[0] if len(judges) == 1 else "each run's own learner"
+        lines = [f"Means over {counts}, judged by {judge}:"]
         lines += [*aligned(headings, rows), "", *self.explain(), *self._failures()]
         return "\n".join(map(printable, lines)).rstrip()
 
