@@ -50,7 +50,8 @@ def load_like(
     table = with_roles(table, {"target": target})
     if table.source.header is False and not table.sparse:
         table = _named_like(data, table, features, labelled)
-    typed = TypedTable(table, options, data.origin.read_cells)
+    was_text = data.origin.source.header is not None and data.given is None
+    typed = TypedTable(table, options, data.origin.read_cells, respelling=was_text)
     schema = attrs.evolve(Schema.of(data), options=options, left_out=())
     new = schema.encode(typed, features=features, labelled=labelled)
     if new.given and not (data.given and data.given.obstacle):

@@ -114,3 +114,8 @@ def test_rows_to_predict_need_only_some_columns_and_no_target(kind, train, save)
 def test_a_file_without_a_header_is_matched_past_its_identifier(save):
     path = save("".join(f"s{i},{i / 7},{'ab'[i % 2]}\n" for i in range(20)))
     assert_same(load_like(load(path), path), load(path))
+
+
+def test_a_frame_is_read_like_the_file_that_it_came_from(save):
+    path = save("ok,kind,class\nTrue,red,a\nFalse,Red ,b\nTrue,blue,a\nFalse,red,b\n")
+    assert_same(load_like(load(path), pd.read_csv(path)), load(path))

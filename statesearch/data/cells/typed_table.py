@@ -31,6 +31,7 @@ class TypedTable:
     Attributes:
         precedent: Gives the table of which this one is a further part, to settle what `1,234` or
             `01/02/2024` means.
+        respelling: Whether even typed labels take the known spelling, as the first table's did.
         rows: Which rows of a larger table these are; None if they are all.
         notices: What the user should know about the typing so far.
     """
@@ -38,6 +39,7 @@ class TypedTable:
     table: Table
     options: ReadOptions
     precedent: Callable[[], Table] | None = None
+    respelling: bool = False
     rows: Ints | None = None
     notices: list[Notice] = attrs.field(factory=list)
     _typed: dict[str, Column] = attrs.field(factory=dict, init=False)
@@ -85,7 +87,8 @@ class TypedTable:
             texts, codes = _distinct(cells)
         else:
             texts, codes = self._parser.distinct(name, cells)
-        if _holds(cells, "fiub") or self.table.in_memory or name in self.table.declared:
+        is_typed = _holds(cells, "fiub") or self.table.in_memory or name in self.table.declared
+        if is_typed and not self.respelling:
             column = labels.code_exactly(texts, codes, known)
         else:
             column = labels.code(name, texts, codes, known, match_case or self.options.match_case)
