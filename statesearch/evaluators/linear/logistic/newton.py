@@ -51,8 +51,9 @@ def newton(
     align_stack()
     n_odds, k = solutions.shape[1:]
     size = n_odds * k
-    scratch = np.empty((k, STRIP)), np.empty((n_odds, STRIP)), np.empty(STRIP)
-    sums = np.empty((size + n_odds * (n_odds + 1) * k * (k + 1) // 4, WIDTH))
+    n_pairs = n_odds * (n_odds + 1) // 2
+    scratch = _aligned(k, STRIP), _aligned(n_odds, STRIP), _aligned(n_pairs, STRIP)
+    sums = _aligned(size + n_pairs * k * (k + 1) // 2, WIDTH)
     gradient, hessian = np.empty(size), np.empty((size, size))
     step, total_weight = np.empty(size), 0.0
     for weight in weights:
@@ -81,6 +82,14 @@ def newton(
 
 
 @inlined
+def _aligned(n_rows: int, width: int) -> Floats:
+    """Room that starts on a cache line. Otherwise every vector in it would straddle two."""
+    room = np.empty(n_rows * width + 8)
+    start = 8 - np.intp(room.ctypes.data) % 64 // 8
+    return room[start : start + n_rows * width].reshape(n_rows, width)
+
+
+@inlined
 def _sum_rows(
     columns: Floats,
     y: Floats,
@@ -91,7 +100,7 @@ def _sum_rows(
     sums: Floats,
 ) -> float:
     """The rows' loss. `sums` gets its gradient, and then the distinct entries of its Hessian."""
-    strip, chances, factor = scratch
+    strip, chances, curvatures = scratch
     k, n_odds, n_strips = len(strip), len(chances), len(y) // STRIP
     for entry in range(len(sums)):
         store(sums, entry, splat(0.0))
@@ -101,28 +110,51 @@ def _sum_rows(
             store(strip, i, load_strip(columns, picks[i] * n_strips + rows))
         labels, weight = load_strip(y, rows), load_strip(weights, rows)
         loss = multiply_add(weight, _losses(strip, solution, labels, chances), loss)
-        entry = n_odds * k
+        pair = 0
         for c in range(n_odds):
             expected = weight * load_strip(chances, c)
-            store(factor, 0, expected - where(labels == c + 1.0, weight, 0.0))
-            _add_products(sums, c * k, factor, strip, k)
+            store(curvatures, pair, expected - where(labels == c + 1.0, weight, 0.0))
+            _add_products(sums, c * k, curvatures, pair, strip, 0, strip, k)
             for d in range(c + 1):
-                curvature = expected * ((1.0 if c == d else 0.0) - load_strip(chances, d))
-                for i in range(k):
-                    store(factor, 0, curvature * load_strip(strip, i))
-                    _add_products(sums, entry, factor, strip, i + 1)
-                    entry += i + 1
+                store(
+                    curvatures, pair, expected * ((1.0 if c == d else 0.0) - load_strip(chances, d))
+                )
+                pair += 1
+        # The longer of the two loops goes inside.
+        for i in range(k):
+            if pair > k:
+                for j in range(i + 1):
+                    entry = _entry(n_odds, k, 0, i, j)
+                    _add_products(sums, entry, strip, i, strip, j, curvatures, pair)
+            else:
+                for each in range(pair):
+                    entry = _entry(n_odds, k, each, i, 0)
+                    _add_products(sums, entry, curvatures, each, strip, i, strip, i + 1)
     return float(sum_of(loss))
 
 
 @inlined
-def _add_products(sums: Floats, entry: int, factor: Floats, strip: Floats, count: int) -> None:
-    a, b, c, d = load(factor, 0), load(factor, 1), load(factor, 2), load(factor, 3)
-    for j in range(count):
-        total = multiply_add(a, load(strip, j * _VECTORS), load(sums, entry + j))
-        total = multiply_add(b, load(strip, j * _VECTORS + 1), total)
-        total = multiply_add(c, load(strip, j * _VECTORS + 2), total)
-        store(sums, entry + j, multiply_add(d, load(strip, j * _VECTORS + 3), total))
+def _entry(n_odds: int, k: int, pair: int, i: int, j: int) -> int:
+    """Where the Hessian's sum for a pair of classes and of columns lies, after the gradient's."""
+    n_pairs, before = n_odds * (n_odds + 1) // 2, i * (i + 1) // 2
+    within = j * n_pairs + pair if n_pairs > k else pair * (i + 1) + j
+    return n_odds * k + before * n_pairs + within
+
+
+@inlined
+def _add_products(
+    sums: Floats, entry: int, a: Floats, i: int, b: Floats, j: int, others: Floats, count: int
+) -> None:
+    """To each of `count` sums from `entry` on, add `a[i] * b[j]` times one of `others`."""
+    i, j = i * _VECTORS, j * _VECTORS
+    first, second = load(a, i) * load(b, j), load(a, i + 1) * load(b, j + 1)
+    third, fourth = load(a, i + 2) * load(b, j + 2), load(a, i + 3) * load(b, j + 3)
+    for each in range(count):
+        at = each * _VECTORS
+        total = multiply_add(first, load(others, at), load(sums, entry + each))
+        total = multiply_add(second, load(others, at + 1), total)
+        total = multiply_add(third, load(others, at + 2), total)
+        store(sums, entry + each, multiply_add(fourth, load(others, at + 3), total))
 
 
 @inlined
@@ -191,7 +223,7 @@ def _collect(
 ) -> float:
     """Fill the gradient and the Hessian's lower triangle, penalty included. Returns the penalty."""
     n_odds = len(coupling)
-    k, entry, penalty = len(solution) // n_odds, len(solution), 0.0
+    k, penalty = len(solution) // n_odds, 0.0
     for c in range(n_odds):
         for i in range(k):
             pull = 0.0
@@ -202,9 +234,8 @@ def _collect(
         for d in range(c + 1):
             for i in range(k):
                 for j in range(i + 1):
-                    total = sum_of(load(sums, entry))
+                    total = sum_of(load(sums, _entry(n_odds, k, c * (c + 1) // 2 + d, i, j)))
                     hessian[c * k + i, d * k + j] = hessian[c * k + j, d * k + i] = total
-                    entry += 1
                 if i:
                     hessian[c * k + i, d * k + i] += ridge * coupling[c, d]
     return penalty
