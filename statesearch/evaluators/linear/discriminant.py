@@ -10,7 +10,7 @@ Tibshirani and Buja 1994). So a discriminant is updated as a regression is.
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.evaluators.linear.factoring import REDUNDANT
+from statesearch.evaluators.linear.factoring import REDUNDANT, inverse_factor
 from statesearch.evaluators.linear.outputs import IMPOSSIBLE
 
 
@@ -27,7 +27,7 @@ def to_logits(scatter: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         slope *= sizes.all(axis=-1, keepdims=True)
         return slope[..., None], offsets[..., 1:] - offsets[..., :1] - slope / 2
     matrix = freedom[..., None] * _inverse(scatter, sizes)
-    return matrix, offsets - matrix.diagonal(axis1=-2, axis2=-1) / 2
+    return matrix, offsets - _own_distances(matrix) / 2
 
 
 def left_out_logits(
@@ -53,8 +53,15 @@ def left_out_logits(
     # Sherman and Morrison's correction of the distances, for the row's share of the scatter.
     along = np.einsum("...cr,...cr->...r", fitted, leaning)[..., None, :] - leaning
     distances = along**2 * (pulls / left)[..., None, :] - 2 * inverse @ fitted
-    distances += inverse.diagonal(axis1=-2, axis2=-1)[..., None]
+    distances += _own_distances(inverse)[..., None]
     return np.asarray(_offsets(others).T - degrees_of_freedom(others) / 2 * distances)
+
+
+def _own_distances(inverse: Floats) -> Floats:
+    """The diagonal. It is huge where a column sets classes apart perfectly, and its rounding would
+    then settle ties, so each class gets a little more than the one before."""
+    own = inverse.diagonal(axis1=-2, axis2=-1)
+    return np.asarray(own + 4e-15 * own.max(axis=-1, keepdims=True) * np.arange(own.shape[-1]))
 
 
 def _offsets(sizes: Floats) -> Floats:
@@ -67,4 +74,5 @@ def _inverse(scatter: Floats, sizes: Floats) -> Floats:
     """Indicators add up to 1, so the scatter is singular until the sizes' products are added."""
     shares = sizes / sizes.sum(axis=-1, keepdims=True)
     floor = np.where(sizes > 0, REDUNDANT * sizes, 1)[..., None] * np.eye(sizes.shape[-1])
-    return np.linalg.inv(scatter + sizes[..., None] * shares[..., None, :] + floor)
+    factor = inverse_factor(scatter + sizes[..., None] * shares[..., None, :] + floor, floor=0)
+    return factor.mT @ factor

@@ -158,12 +158,19 @@ class KFoldScorer(OutputScorer):
             return  # A column that was left out as redundant might have to come back.
         widths = self._blocks.widths[base]
         firsts = 1 + (widths.cumsum() - widths)[base.searchsorted(features)]
-        kept = np.empty((self._n, self._m, len(features), factor.shape[1]))
+        slopes = np.empty((self._n, self._m, len(features), factor.shape[1]))
+        is_gone = np.zeros(slopes.shape[2:], dtype=bool)
         for at, block in self._blocks.by_width(features):
-            lost = lost_directions(factor, firsts[at, None] + np.arange(block.shape[1]))
+            own = firsts[at, None] + np.arange(block.shape[1])
+            lost = lost_directions(factor, own)
             lost = multiply(fitted[:, None] @ lost.mT, lost)
-            kept[:, :, at] = (fitted[:, None] - lost).swapaxes(1, 2)
-        scores[:] = self._score(_Fits(columns, gram, (kept @ factor[:, None]).mT))
+            slopes[:, :, at] = (fitted[:, None] - lost).swapaxes(1, 2)
+            is_gone[at[:, None], own] = True
+        slopes = slopes @ factor[:, None]
+        if self._fold_shares is None:
+            # What rounding leaves of a removed slope would part rows that should tie.
+            slopes[is_gone & (np.abs(slopes) < 1e-10)] = 0
+        scores[:] = self._score(_Fits(columns, gram, slopes.mT))
 
     def _is_updatable(self, features: Ints) -> bool:
         widths = self._blocks.widths[features]

@@ -51,6 +51,8 @@ class LeaveOneOutScorer(OutputScorer):
 
     def __init__(self, data: Dataset, judge: Judge, recipe: Recipe, units: Ints) -> None:
         super().__init__(data, judge)
+        if not recipe.is_penalised:  # A row that alone has its category has a leverage next to 1.
+            self.traits = attrs.evolve(self.traits, tolerance=1e-4)
         self._recipe, self._sizes = recipe, class_sizes(data)
         self._alpha = float(recipe.penalty(self._sizes))
         self._blocks = Blocks(data, knots=recipe.knots)
@@ -184,7 +186,7 @@ class LeaveOneOutScorer(OutputScorer):
         else:
             free = np.einsum("cbr,cbr->cr", change, change)[:, None]
         (np.subtract if sign > 0 else np.add)(complements[0][:, 0, 0], free, out=free)
-        if self._alpha < 1e-6 * len(self._weights) or self._data.weights is not None:
+        if not self._recipe.is_penalised or self._data.weights is not None:
             np.maximum(free, 1e-15, out=free)  # Rounding may leave a leverage of 1.
         scatter = residuals @ self._centred.T if self._recipe.discriminant else None
         errors = np.divide(residuals, free, out=residuals)

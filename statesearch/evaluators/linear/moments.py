@@ -69,6 +69,7 @@ class Moments:
         if not by_fold or recipe.knots:
             numbers = numbers[:0]
         self._prepare(data, numbers)
+        self._anchor()
         self._slots = np.full(len(table), -1)
         self._kept = np.empty((len(self._sides), 0, len(table)))
         self._n_kept, self._expected = 0, self.head
@@ -96,7 +97,8 @@ class Moments:
             values = self.table[run.columns].reshape(-1, run.width, self.table.shape[1])
             weighted = self.strata.weigh(values)
             parts = [weighted[..., rows] @ values[..., rows].mT for rows in self.strata.slices]
-            self._blocks[key] = np.tensordot(self._sides, parts, 1)
+            anchors = self._anchors[:, run.columns].reshape(len(self._sides), -1, run.width, 1)
+            self._blocks[key] = np.tensordot(self._sides, parts, 1) + anchors * anchors.mT
         return self._blocks[key]
 
     def values(self, columns: Ints | slice, rows: Ints | slice, fold: int) -> Floats:
@@ -166,7 +168,35 @@ class Moments:
         self.penalty[variances <= 1e-13 * mean_squares] = _OUT_OF_THE_FIT
         self.penalty[:, self.head] = 0
 
+    def _anchor(self) -> None:
+        """Add the square of the sum of each block of indicators' slopes to the training error.
+
+        Indicators add up to the constant, so the penalty alone makes that sum 0. The fit stays the
+        same, and its Gram matrix is no longer nearly singular.
+        """
+        self._owners = np.arange(len(self.table))
+        self._anchors = np.zeros((len(self._sides), len(self.table)))
+        n_folds = len(self.penalty)
+        roots = np.sqrt(self._squares[:n_folds, self.head[-1:]])
+        for feature in self.blocks.levels:
+            start, width = self.blocks.starts[feature], self.blocks.widths[feature]
+            if width > 1:
+                own = slice(start, start + width)
+                self._owners[own] = start
+                self._anchors[:n_folds, own] = (
+                    (self.penalty[:, own] < _OUT_OF_THE_FIT) * roots / width
+                )
+
     def _products(self, left: Ints, right: Ints | slice) -> Floats:
+        found = self._filled_products(left, right)
+        if self.blocks.levels:
+            ours, theirs = np.nonzero(self._owners[left, None] == self._owners[right])
+            found[:, ours, theirs] += (
+                self._anchors[:, left[ours]] * self._anchors[:, right][:, theirs]
+            )
+        return found
+
+    def _filled_products(self, left: Ints, right: Ints | slice) -> Floats:
         """A column with gaps is its known part, plus the fold's fill times its gaps."""
         if not len(self._gaps):
             return self._plain_products(self.table[left], self.table[right])

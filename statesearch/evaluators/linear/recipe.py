@@ -35,9 +35,14 @@ class Recipe:
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
         return weights * balancing(class_sizes(data))[data.y] if self.balanced else weights
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether the penalty is enough to keep any fit well-conditioned."""
+        return self.alpha >= 1e-3
+
     def most_columns(self, n_rows: int) -> int:
         """Up to how many columns their Gram matrix is the accurate and quick way to a fit."""
-        return max(n_rows - 1, 500) if self.alpha >= 1e-3 else n_rows - 1
+        return max(n_rows - 1, 500) if self.is_penalised else 3 * n_rows // 4
 
 
 def class_sizes(data: Dataset) -> Floats:

@@ -54,7 +54,7 @@ class OutputScorer:
         with unbuffered():
             self._score_added(own, features, scores)
         if len(rest := np.flatnonzero(np.isnan(scores))):
-            scores[rest] = self._score_each([np.append(own, each) for each in features[rest]])
+            scores[rest] = self._score_each([np.union1d(own, each) for each in features[rest]])
         return scores
 
     def score_removed(self, base: Subset, features: Ints) -> Floats:

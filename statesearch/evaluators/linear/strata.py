@@ -56,7 +56,9 @@ class Strata:
         ]
         cells = np.zeros((len(sizes), len(data.classes)))
         if data.classes:
-            cells.flat = np.bincount(codes * len(data.classes) + data.y, data.weights, cells.size)
+            cells.flat[:] = np.bincount(
+                codes * len(data.classes) + data.y, data.weights, cells.size
+            )
         self.class_sizes: Floats = self.training @ cells
 
     def weigh(self, columns: Floats) -> Floats:

@@ -194,3 +194,15 @@ def test_the_targets_units_do_not_matter(kind, cv):
         for y in (data.y, data.y * 1e200, data.y * 1e-200, data.y + 1e8)
     ]
     assert scores == pytest.approx([scores[0]] * 4, abs=1e-7)
+
+
+@pytest.mark.parametrize("kind", [Linear, Lda])
+@pytest.mark.parametrize(("classes", "scoring"), [(2, "roc_auc"), (8, "accuracy")])
+def test_rows_and_classes_that_tie_do_so_by_every_route(kind, classes, scoring):
+    rng, y = np.random.default_rng(0), np.arange(160) % classes
+    X = rng.integers(3, size=(160, 5))
+    if classes > 2:  # Pairs of classes have the very same rows, which set them apart perfectly.
+        X[:, 0], X[:, 1] = y // 2, np.arange(160) // 2 % 3
+    scorer = kind(scoring=scoring).bind(table(X, y, range(5), classes))
+    for outside in (2, 3, 4):
+        assert len(set(by_every_route(scorer, Subset([0, 1]), 0, outside))) == 1
