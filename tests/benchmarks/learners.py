@@ -101,14 +101,14 @@ def load(name):
     return ss.load(X, target=y, independent=True)
 
 
-def fastest(work, seconds=0.5):
+def fastest(work, seconds=0.5, clock=time.process_time):
     """The shortest time after a warm-up, and the last result."""
     work()
     times = []
     while sum(times) < seconds or len(times) < 2:
-        start = time.process_time()
+        start = clock()
         result = work()
-        times.append(time.process_time() - start)
+        times.append(clock() - start)
     return min(times), result
 
 
@@ -134,7 +134,8 @@ def measure(name, spec, strategy, size):
     """The number of subsets, our seconds, and the loop's."""
     data = load(name)
     bounds = {"sfs": {"max_size": size}, "sbs": {"min_size": size}}.get(strategy, {"size": size})
-    seconds, result = fastest(lambda: ss.select(data, strategy, spec, **bounds))
+    clock = time.perf_counter if "logistic" in spec else time.process_time  # It uses every core.
+    seconds, result = fastest(lambda: ss.select(data, strategy, spec, **bounds), clock=clock)
     if data.n_rows < 10_000 and "loo" not in spec:
         expected = plain.score_of(ss.make_evaluator(spec), data, ss.Subset(result.indices))
     else:  # Too many fits for the plain form, so another route checks the score.
