@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -31,6 +32,11 @@ class Command:
     def changing(self, **flags: Any) -> "Command":
         """The same command with these flags. None removes one."""
         return Command(self.data, {**self.flags, **flags})
+
+    def without_folders(self) -> "Command":
+        """The same command for files in the current folder, which others may be shown."""
+        test = self.flags.get("test")
+        return Command(Path(self.data).name, self.flags).changing(test=test and Path(test).name)
 
     def __str__(self) -> str:
         words = ["statesearch", "select", self.data]

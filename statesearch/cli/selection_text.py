@@ -13,7 +13,6 @@ from statesearch.report import tables
 _MOST_SIZES = 25
 _MOST_SIZES_BESIDE_THE_REST = 9
 _MOST_REASONS = 10
-_MOST_NAMES = 8
 
 
 def print_result(result: Result) -> None:
@@ -80,25 +79,10 @@ def print_sizes(result: Result, held_out: Mapping[int, float], most: int) -> Non
         held = []
         if held_out:
             held = [f"{held_out[state.size]:.3f}" if state.size in held_out else ""]
-        spelled = _spell(result, state.subset, above)
+        spelled = tables.spell_subset(result, state.subset, above)
         rows.append((f"{mark} {state.size}", *held, f"{state.score:.4f}", spelled))
         above = state.subset
     scores = [">held-out", ">own score"] if held_out else [">score"]
     print_table([">size", *scores, "best subset found"], rows)
     if (more := len(states) - len(rows)) > 0:
         say(f"({more:,} more {'size is' if more == 1 else 'sizes are'} in --json)")
-
-
-def _spell(result: Result, subset: Subset, above: Subset) -> str:
-    """The subset's names or, where that is shorter, its difference from the row above."""
-    if len(subset ^ above) >= len(subset):
-        return _names(result, subset)
-    added, removed = subset - above, above - subset
-    spelled = f"the above + {_names(result, added)}"
-    return f"{spelled} - {_names(result, removed)}" if removed else spelled
-
-
-def _names(result: Result, subset: Subset) -> str:
-    names = result.names_of(subset)
-    shown, more = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
-    return f"{shown} and {more:,} more" if more > 0 else shown

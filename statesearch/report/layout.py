@@ -12,14 +12,14 @@ import numpy as np
 from statesearch.core.subset import Subset
 from statesearch.engine.result.record import NOWHERE, ROOT, Record
 from statesearch.engine.result.result import Result, nodes_of
+from statesearch.report.labels import describe_move, short_moves
 
 _MOST_LAYERS = 64
 _MOST_IN_A_LAYER = 24
 _FEW_STATES = 1000  # Up to this many, any state may be drawn if its layer has room.
 _BEST_CHILDREN = 10
 _MOST_LABELS = 34
-_LONGEST_LABEL = 26
-_MOST_NAMES_IN_A_MOVE = 3
+_FEW_EDGES = 400  # Up to this many are all drawn; of more, only the first to each state.
 
 
 @attrs.frozen
@@ -79,11 +79,13 @@ class Layout:
 
     Attributes:
         sizes: The size of each layer.
+        edges: The edges to draw beside that from each node's parent, as indices of nodes.
         key: The scores with the lightest, the middle and the darkest shade.
     """
 
     sizes: list[int]
     nodes: list[Node]
+    edges: list[tuple[int, int]]
     answer: int
     steps: list[Step]
     n_expansions: int
@@ -114,6 +116,7 @@ def lay_out(result: Result) -> Layout:
         while parent >= 0 and parent not in index:
             parent = record.origins[parent]
         lower = sum(rank(ranked, scores[node]) for rank in (bisect_left, bisect_right)) / 2
+        move = describe_move(result, subsets[parent], subsets[node]) if parent in index else ""
         nodes.append(
             Node(
                 order=node + 1,
@@ -123,18 +126,22 @@ def lay_out(result: Result) -> Layout:
                 layer=layer,
                 row=row,
                 parent=index.get(parent),
-                move=_move(result, subsets[parent], subsets[node]) if parent in index else "",
+                move=move,
                 expanded=node in children,
                 on_path=node in on_path,
             )
         )
+    steps = _steps(children, index)
+    edges = [(step.node, child) for step in steps for child in step.children]
+    walked = [index[node] for node in path if node in index]
     return Layout(
         sizes=[size + feature_map.required_size for size in layers],
         nodes=nodes,
+        edges=[(a, b) for a, b in edges if len(edges) <= _FEW_EDGES and nodes[b].parent != a],
         answer=index[nodes_of(result).answer],
-        steps=_steps(children, index),
+        steps=steps,
         n_expansions=len(children),
-        labels=_labels(nodes, [index[node] for node in path[1:] if node in index], len(layers)),
+        labels=_labels(result, nodes, walked, len(layers)),
         key=[ranked[0], ranked[len(ranked) // 2], ranked[-1]],
     )
 
@@ -190,31 +197,17 @@ def _steps(children: dict[int, set[int]], index: dict[int, int]) -> list[Step]:
     return steps
 
 
-def _labels(nodes: list[Node], path: list[int], n_layers: int) -> list[Label]:
+def _labels(result: Result, nodes: list[Node], path: list[int], n_layers: int) -> list[Label]:
     """The path's moves, numbered if it lands in some layer twice; none if they would overlap."""
-    visits = Counter(nodes[at].layer for at in path)
+    visits = Counter(nodes[at].layer for at in path[1:])
     most = max(visits.values(), default=1)
     if most * n_layers > _MOST_LABELS:
         return []
+    moves = [(nodes[a].subset, nodes[b].subset) for a, b in itertools.pairwise(path)]
     labels, earlier = [], Counter[int]()
-    for number, at in enumerate(path, 1):
+    for number, (at, text) in enumerate(zip(path[1:], short_moves(result, moves), strict=True), 1):
         layer = nodes[at].layer
         place = layer + (earlier[layer] - (visits[layer] - 1) / 2) / most
         earlier[layer] += 1
-        text = f"{number}: " * (most > 1) + nodes[at].move
-        labels.append(Label(at, place, shortened(text, _LONGEST_LABEL)))
+        labels.append(Label(at, place, f"{number}: {text}" if most > 1 else text))
     return labels
-
-
-def shortened(text: str, longest: int) -> str:
-    return text if len(text) <= longest else text[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
-
-
-def _move(result: Result, before: Subset, after: Subset) -> str:
-    parts = []
-    for sign, changed in (("+", after - before), ("\N{MINUS SIGN}", before - after)):
-        if len(changed) > _MOST_NAMES_IN_A_MOVE:
-            parts.append(f"{sign} {len(changed):,} features")
-        elif changed:
-            parts.append(f"{sign} {', '.join(result.names_of(changed))}")
-    return " ".join(parts)

@@ -1,79 +1,103 @@
-"""Plots. Each draws on the given matplotlib axes, or on new ones, and returns them."""
+"""Plots of scores. Each draws on the given matplotlib axes, or on new ones, and returns them."""
 
+import itertools
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.compare.comparison import Comparison
+from statesearch.core.subset import Subset
+from statesearch.engine.result.front import Costs, cost_function
 from statesearch.engine.result.result import Result
 from statesearch.errors import OptionError, OptionTypeError, import_extra
-from statesearch.report import charts
-from statesearch.report.axes import literal, make_axes, show_the_ends
+from statesearch.report import charts, labels
+from statesearch.report.axes import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    axis_label,
+    literal,
+    make_axes,
+    no_formula,
+    show_the_ends,
+    use_log_x,
+)
 from statesearch.report.charts import Chart, Line, result_of
-from statesearch.report.layout import Layout, lay_out
-from statesearch.text import score_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
-_BLUE, _ORANGE, _GREEN, _GREY = "#0b62a4", "#d55e00", "#00795a", "#7a828c"
-_COLOURS = {"own": _ORANGE, "held_out": _BLUE, "all_features": _GREEN, "baseline": _GREY}
+_COLOURS = {"own": ORANGE, "held_out": BLUE, "all_features": GREEN}
 _DASHES = ("-", "--", ":", "-.")
 _MOST_MARKERS = 40
-_MOST_ROOMY_LAYERS = 32
+_MOST_ON_ONE_AXES = 6
+_PANELS_IN_A_ROW = 4
+_CLOSEST_NOTES = 0.03  # As a share of the width of the axes.
 
 
 def plot_sizes(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     """Score against size: the search's own and, for an assessment, the held-out one."""
-    chart, ax = charts.size_chart(found), make_axes(ax, 6.4, 4.2)
-    for line in chart.lines:
-        colour, marker = _COLOURS[line.role], "o" if len(line.x) <= _MOST_MARKERS else ""
-        ax.plot(line.x, line.y, color=colour, marker=marker, markersize=4, label=line.label)
-        if line.errors is not None:
-            low, high = np.subtract(line.y, line.errors), np.add(line.y, line.errors)
-            ax.fill_between(line.x, low, high, color=colour, alpha=0.15, linewidth=0)
-    for level in chart.levels:
-        if level.drawn:
-            ax.axhline(level.y, color=_COLOURS[level.role], ls="--", lw=1, label=level.label)
-        else:
-            ax.plot([], [], ls="", label=level.label)
-    for (label, size), dashes in zip(chart.marks.items(), (":", "-."), strict=False):
-        ax.axvline(size, color="#333333", linestyle=dashes, lw=1, label=f"{label}: {size:,}")
-    _finish(ax, chart)
-    ax.legend(frameon=False, fontsize=9, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return _draw(charts.size_chart(found), make_axes(ax, 6.8, 4.6))
+
+
+def plot_front(
+    found: Assessment | Result,
+    ax: "Axes | None" = None,
+    *,
+    cost: Costs | None = None,
+    accept: Callable[[Subset], object] | None = None,
+) -> "Axes":
+    """The Pareto front of the search's own score, with what each of its states adds to the last.
+
+    Args:
+        found: What `select`, `maximize` or `assess` returned.
+        ax: The axes to draw on.
+        cost: Costs, as `Result.front_by` takes them. By default the front is by size.
+        accept: With `cost`, the search's own `accept`, if it had one.
+    """
+    result = result_of(found)
+    if cost is None:
+        front, chart = result.front, charts.front_chart(result)
+    else:
+        front = result.front_by(cost, accept)
+        cost_of = cost_function(cost, result.feature_names, result.settings.get("feature_groups"))
+        chart = charts.cost_chart(result, front, cost_of, accept)
+    ax = _draw(chart, make_axes(ax, 6.8, 4.6))
+    subsets = [state.subset for state in front if math.isfinite(state.score)]
+    moves = labels.short_moves(result, list(itertools.pairwise([Subset(), *subsets])))
+    _write_beside(ax, chart.lines[0], moves)
     return ax
 
 
 def plot_progress(found: Assessment | Result | Comparison, ax: "Axes | None" = None) -> "Axes":
     """The best score so far against subsets scored: of a result, an assessment or a comparison.
 
-    A comparison gets a colour for each strategy and evaluator, and a line for each seed.
+    A comparison gets a colour for each strategy and evaluator, and a line for each seed. Past six,
+    each gets a panel of its own, unless `ax` is given; the first panel is returned.
     """
-    results: defaultdict[str, list[Result]] = defaultdict(list)
-    if isinstance(found, Assessment | Result):
-        results[result_of(found).strategy].append(result_of(found))
-    else:
-        has_many = len({run.evaluator for run in found.runs}) > 1
-        for run in found.runs:
-            if run.result is not None:
-                results[run.strategy + f", {run.evaluator}" * has_many].append(run.result)
-    ax, lines = make_axes(ax, 6.4 + 1.6 * (len(results) > 1), 4.2), list[Line]()
-    for index, (label, runs) in enumerate(results.items()):
-        style: dict[str, Any] = {"color": f"C{index % 10}", "ls": _DASHES[index // 10 % 4]}
-        for result in runs:
-            lines.append(line := charts.best_so_far(result, label))
-            shown = literal(label, longest=60) if result is runs[0] else None
-            alpha = 1 if len(runs) == 1 else 0.7
-            ax.step(line.x, line.y, where="post", label=shown, alpha=alpha, **style)
-            ax.plot(line.x[-1:], line.y[-1:], "o", color=style["color"], markersize=4)
-    metrics = {run.metric for runs in results.values() for run in runs}
-    _finish(ax, charts.progress_chart(lines, metrics.pop() if len(metrics) == 1 else "score"))
-    if len(results) > 1:
-        ax.legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
-        show_the_ends(ax, [line.y[-1] for line in lines if line.y])
+    methods = _methods(found) if isinstance(found, Comparison) else {"": [result_of(found)]}
+    chart = charts.progress_chart([run for runs in methods.values() for run in runs])
+    if ax is None and len(methods) > _MOST_ON_ONE_AXES:
+        return _draw_panels(methods, chart)
+    ax = make_axes(ax, 8 if len(methods) > 1 else 6.4, 4.2)
+    firsts = [
+        _draw_runs(ax, runs, color=f"C{index % 10}", ls=_DASHES[index // 10 % 4])
+        for index, runs in enumerate(methods.values())
+    ]
+    _finish(ax, chart)
+    if len(methods) > 1:
+        names = list(map(no_formula, methods))
+        ax.legend(firsts, names, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+        show_the_ends(ax, [line.y[-1] for line in chart.lines if line.y])
     return ax
 
 
@@ -83,79 +107,139 @@ def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
         raise OptionTypeError("plot_stability takes what assess returns, since it shows the folds")
     if not found.n_searches:
         raise OptionError("this assessment has no folds, so it has no stability to plot")
-    bars = charts.stability_bars(found)
-    ax = make_axes(ax, 6.4, 1.5 + 0.22 * len(bars))
-    for chosen, colour, label in ((True, _BLUE, "in the answer"), (False, "#b9c0c8", "not in it")):
+    bars, more = charts.stability_bars(found)
+    ax = make_axes(ax, 6.8, 1.5 + 0.18 * len(bars))
+    for chosen, colour, label in ((True, BLUE, "in the answer"), (False, PALE, "not in it")):
         if rows := [row for row, bar in enumerate(bars) if bar.chosen == chosen]:
             counts = [bars[row].count for row in rows]
             ax.barh(
                 rows, counts, color=colour, edgecolor=colour, linewidth=2, height=0.6, label=label
             )
-    ax.set_yticks(range(len(bars)), [literal(bar.label) for bar in bars], fontsize=9)
+    short = labels.short_names((bar.label for bar in bars), longest=36)
+    ax.set_yticks(range(len(bars)), [no_formula(short[bar.label]) for bar in bars], fontsize=9)
     index = "" if found.stability is None else f"; stability {found.stability:.2f}"
-    ax.set_xlabel(f"folds that chose it, of {found.n_searches}{index}")
+    more = more.replace("; ", ";\n")
+    ax.set_xlabel(f"folds that chose it, of {found.n_searches}{index}\n{more}".strip())
     ax.set(xlim=(0, found.n_searches), ylim=(len(bars) - 0.4, -0.6))
     ax.locator_params(axis="x", integer=True)
-    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    _add_legend(ax)
     return ax
 
 
-def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
-    """The explored graph in layers by size, the best of each on top, with the path marked."""
-    result = result_of(found)
-    layout = lay_out(result)
-    nodes, n_layers = layout.nodes, len(layout.sizes)
-    n_rows = max(node.row for node in nodes) + 1
-    ax = make_axes(ax, min(max(2.5 + 0.6 * n_layers, 6), 12), 2.4 + 0.13 * max(n_rows, 10))
-    _draw_edges(ax, layout)
-    area = 46 if n_layers <= _MOST_ROOMY_LAYERS else 16
-    dots = ax.scatter(
-        [node.layer for node in nodes],
-        [node.row for node in nodes],
-        c=[node.shade if node.order else math.nan for node in nodes],
-        vmin=0,
-        vmax=1,
-        s=[area if node.expanded or node.on_path else area / 2 for node in nodes],
-        edgecolors=[_ORANGE if at.on_path else "black" if at.expanded else "none" for at in nodes],
-        linewidths=[1.8 if node.on_path else 0.8 for node in nodes],
-        cmap=import_extra("matplotlib", "plot").colormaps["viridis_r"].with_extremes(bad="white"),
-        plotnonfinite=True,
-        zorder=3,
-    )
-    answer = nodes[layout.answer]
-    ax.scatter(answer.layer, answer.row, s=5 * area, fc="none", ec=_ORANGE, lw=1.5, zorder=3)
-    for move in layout.labels:
-        ax.text(move.place, -0.9, literal(move.text), rotation=45, fontsize=8, color=_ORANGE)
-    ticks = range(0, n_layers, -(-n_layers // 22))
-    ax.set_xticks(ticks, [f"{layout.sizes[tick]:,}" for tick in ticks])
-    ax.set(xlim=(-0.6, n_layers - 0.4), ylim=(max(n_rows, 5), -1), yticks=[])
-    ax.set_xlabel("features (orange: the path to the answer; outlined: expanded)")
-    ax.set_ylabel("states, the best on top")
-    ax.spines["left"].set_visible(False)
-    label = f"{score_label(result.metric)}, shaded by rank"
-    key = ax.figure.colorbar(dots, ax=ax, label=literal(label, longest=60), pad=0.02, shrink=0.8)
-    key.set_ticks([0, 0.5, 1], labels=[f"{score:.3g}" for score in layout.key])
+def _draw(chart: Chart, ax: "Axes") -> "Axes":
+    for line in chart.lines:
+        _draw_line(ax, line)
+    for level in chart.levels:
+        if level.drawn:
+            colour = _COLOURS.get(level.role, GREY)
+            ax.axhline(level.y, color=colour, ls="--", lw=1, label=level.label)
+        else:
+            ax.plot([], [], ls="", label=level.label)
+    if point := chart.headline:
+        style: dict[str, Any] = {"color": INK, "ms": 7, "mec": "white", "capsize": 3, "zorder": 4}
+        ax.errorbar(point.x, point.y, point.errors, fmt="D", label=point.label, **style)
+    for (label, x), dashes in zip(chart.marks.items(), (":", "-."), strict=False):
+        ax.axvline(x, color=INK, linestyle=dashes, lw=1, label=f"{label}: {x:,.6g}")
+    _finish(ax, chart)
+    _add_legend(ax)
     return ax
 
 
-def _draw_edges(ax: "Axes", layout: Layout) -> None:
-    nodes = layout.nodes
-    for on_path, colour, width in ((False, "#c3c9d0", 0.6), (True, _ORANGE, 2.2)):
-        ends = [
-            (nodes[node.parent], node)
-            for node in nodes
-            if node.parent is not None and node.on_path == on_path
-        ]
-        x = [each for a, b in ends for each in (a.layer, b.layer, math.nan)]
-        y = [each for a, b in ends for each in (a.row, b.row, math.nan)]
-        ax.plot(x, y, color=colour, linewidth=width)
+def _draw_line(ax: "Axes", line: Line) -> None:
+    colour, is_few = _COLOURS.get(line.role, GREY), len(line.x) <= _MOST_MARKERS
+    style: dict[str, Any] = {"marker": "o" if is_few else "", "markersize": 4}
+    if line.joined == "steps":
+        style |= {"drawstyle": "steps-post", "zorder": 3}
+    elif line.joined == "not":
+        style = {"ls": "", "marker": "o", "mfc": "none", "markersize": 4 if is_few else 2}
+        style["alpha"] = 1 if is_few else 0.4
+    ax.plot(line.x, line.y, color=colour, label=line.label, **style)
+    if line.errors is not None:
+        low, high = np.subtract(line.y, line.errors), np.add(line.y, line.errors)
+        ax.fill_between(line.x, low, high, color=colour, alpha=0.15, linewidth=0)
+
+
+def _write_beside(ax: "Axes", line: Line, texts: list[str]) -> None:
+    """A note under each point; none at all if two would overprint."""
+    ax.autoscale_view()
+    across = (ax.transScale + ax.transLimits).transform(np.c_[line.x, line.y])[:, 0]
+    if np.any(np.diff(across) < _CLOSEST_NOTES):
+        return
+    for x, y, text in zip(line.x, line.y, texts, strict=True):
+        ax.annotate(
+            no_formula(text),
+            (x, y),
+            xytext=(5, -6),
+            textcoords="offset points",
+            rotation=-40 if y > line.y[0] else 0,
+            rotation_mode="anchor",
+            va="center",
+            fontsize=8,
+            color=INK,
+            bbox={"color": "white", "alpha": 0.7, "pad": 0},
+        )
+
+
+def _methods(found: Comparison) -> dict[str, list[Result]]:
+    """The runs of each strategy and evaluator, by label. The highest mean score comes first."""
+    runs = [(run, run.result) for run in found.runs if run.result is not None]
+    has_evaluators = len({run.evaluator for run, _ in runs}) > 1
+    has_metrics = len({result.metric for _, result in runs}) > 1
+    methods = defaultdict(list)
+    for run, result in runs:
+        label = f"{run.strategy}, {run.evaluator}" if has_evaluators else run.strategy
+        methods[f"{label} ({labels.own_metric(result)})" if has_metrics else label].append(result)
+    short = labels.short_names(methods, longest=48)
+
+    def rank(label: str) -> tuple[str, float]:
+        return methods[label][0].metric, -float(np.mean([it.top_score for it in methods[label]]))
+
+    return {short[label]: methods[label] for label in sorted(methods, key=rank)}
+
+
+def _draw_runs(ax: "Axes", runs: list[Result], **style: Any) -> "Line2D":
+    """A line for each run, and a dot where it ended. The first line is returned."""
+    drawn, alpha = [], 1 if len(runs) == 1 else 0.7
+    for line in map(charts.best_so_far, runs):
+        drawn += ax.step(line.x, line.y, where="post", alpha=alpha, **style)
+        ax.plot(line.x[-1:], line.y[-1:], "o", color=style["color"], markersize=4)
+    return drawn[0]
+
+
+def _draw_panels(methods: dict[str, list[Result]], chart: Chart) -> "Axes":
+    """Each method in a panel, over the others of its metric in grey."""
+    n_rows = -(-len(methods) // _PANELS_IN_A_ROW)
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    figure = pyplot.figure(figsize=(10.5, 0.6 + 1.75 * n_rows), layout="constrained")
+    for index, (label, runs) in enumerate(methods.items()):
+        ax = make_axes(figure.add_subplot(n_rows, _PANELS_IN_A_ROW, index + 1), 0, 0)
+        alike = [it for each in methods.values() for it in each if it.metric == runs[0].metric]
+        rivals = list(map(charts.best_so_far, alike))
+        for line in rivals:
+            ax.step(line.x, line.y, where="post", color=PALE, lw=0.6)
+        _draw_runs(ax, runs, color=BLUE, lw=1.8)
+        _finish(ax, attrs.evolve(chart, x_label="", y_label=""))
+        show_the_ends(ax, [line.y[-1] for line in rivals if line.y])
+        mean = np.mean([run.top_score for run in runs])
+        ax.set_title(f"{no_formula(label)}: {mean:.4g}", fontsize=9, loc="left", wrap=True)
+        ax.tick_params(labelsize=8)
+    figure.supxlabel(f"{chart.x_label} (grey: the other runs; a dot ends a run)", fontsize=10)
+    figure.supylabel(literal(chart.y_label, longest=80), fontsize=10)
+    first: Axes = figure.axes[0]
+    return first
+
+
+def _add_legend(ax: "Axes") -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def _finish(ax: "Axes", chart: Chart) -> None:
-    ax.set(xlabel=chart.x_label, ylabel=literal(chart.y_label, longest=60))
+    ax.set_xlabel(chart.x_label)
+    ax.set_ylabel(axis_label(chart.y_label))
     ax.grid(axis="y", color="#e6e9ec")
     if chart.log_x:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:,.0f}")
+        use_log_x(ax)
     else:
-        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        is_count = all(float(x).is_integer() for line in chart.lines for x in line.x)
+        ax.locator_params(axis="x", integer=is_count, min_n_ticks=1)

@@ -3,9 +3,12 @@
 import math
 
 from statesearch.analysis.assess.assessment import Assessment
+from statesearch.core.subset import Subset
+from statesearch.engine.result.result import Result
 from statesearch.text import score_label
 
 _MOST_CLASSES = 10
+_MOST_NAMES = 8
 
 
 def held_out_heading(found: Assessment) -> str:
@@ -73,3 +76,18 @@ def reason_notes(found: Assessment) -> list[str]:
     if all(reason.every_swap_tried for reason in found.reasons):
         return []
     return ["Not every swap was tried, so the list of stand-ins is partial."]
+
+
+def spell_subset(result: Result, subset: Subset, above: Subset) -> str:
+    """The subset's names or, where that is shorter, its difference from the row above."""
+    if len(subset ^ above) >= len(subset):
+        return _names(result, subset)
+    added, removed = subset - above, above - subset
+    spelled = f"the above + {_names(result, added)}"
+    return f"{spelled} - {_names(result, removed)}" if removed else spelled
+
+
+def _names(result: Result, subset: Subset) -> str:
+    names = result.names_of(subset)
+    shown, more = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
+    return f"{shown} and {more:,} more" if more > 0 else shown

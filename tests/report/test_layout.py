@@ -54,7 +54,7 @@ def test_a_search_through_many_sizes_keeps_its_path_in_one_piece():
 
 
 def test_a_path_that_turns_back_has_every_move_labelled():
-    result = ss.select("wine")
+    result = ss.select("wine", "best-first")
     labels = lay_out(result).labels
     assert len(labels) == len(result.path) > len(result.subset)
     assert len({label.place for label in labels}) == len(labels)

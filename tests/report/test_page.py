@@ -21,6 +21,15 @@ QUIET = [
     "--disable-sync",
 ]
 HOSTILE = "</script><img src=x>"
+CLIPPED = """[...document.querySelectorAll("main *")].filter((it) => {
+    if (!it.checkVisibility()) return false;
+    if (!it.ownerSVGElement) return it.clientWidth && it.scrollWidth > it.clientWidth + 1
+        || getComputedStyle(it).overflowY !== "visible" && it.scrollHeight > it.clientHeight + 1;
+    const [a, b] = [it, it.ownerSVGElement].map((each) => each.getBoundingClientRect());
+    return a.width && (a.left < b.left - 1 || a.right > b.right + 3 || a.top < b.top - 1);
+}).map((it) => it.outerHTML.slice(0, 120))"""
+SMALLEST_CHART_TEXT = """Math.min(...[...document.querySelectorAll("svg text")].map((it) =>
+    parseFloat(getComputedStyle(it).fontSize) * it.ownerSVGElement.getScreenCTM().a))"""
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +66,14 @@ def wine():
     return ss.assess("wine", "sfs", max_size=4)
 
 
+@pytest.fixture(scope="module")
+def wide():
+    """A backward search that keeps 42 or more of 70 features, whose long names nearly agree."""
+    names = [f"customer_average_monthly_spend_{at:02}_in_us_cents" for at in range(70)]
+    data = attrs.evolve(signal(n_features=70), features=tuple(map(ss.Feature, names)))
+    return ss.assess(data, "rfe:step=0.1", "lda", min_size=42, folds=3)
+
+
 def listed(page):
     return page.locator("#state li").all_inner_texts()
 
@@ -79,7 +96,9 @@ def test_pointing_at_a_state_shows_its_features_and_score(visit, wine):
     worst_pair = min(state for state in result.states if state.size == 2)
     page.locator(".node").nth(13 + 12).hover(force=True)
     assert listed(page) == result.names_of(worst_pair.subset)
-    assert page.inner_text("#state h3") == f"accuracy {worst_pair.score:.4g}"
+    assert page.inner_text("#state .score") == (
+        f"search's own accuracy (optimistic): {worst_pair.score:.4g}"
+    )
 
 
 def test_the_arrow_keys_walk_the_graph(visit, wine):
@@ -112,12 +131,20 @@ def test_stepping_replays_the_expansions(visit, wine):
 def test_users_text_stays_text(visit):
     names = (ss.Feature(HOSTILE), ss.Feature("<!--<script> $data \ud800"), ss.Feature("c"))
     data = attrs.evolve(signal(n_features=3), features=names, classes=(HOSTILE, "b"), name=HOSTILE)
-    page = visit(ss.assess(data), command=HOSTILE)
+    page = visit(ss.assess(data, "sfs"), command=HOSTILE)
     assert page.locator("img").count() == 0
     assert page.locator("script").count() == 2
     assert HOSTILE in listed(page)
     assert HOSTILE in page.title()
-    for part in ("#features", "#summary", "#graph", "#reasons", "#stability", "#repeat"):
+    for part in (
+        "#features",
+        "#summary",
+        "#by-size",
+        "#graph",
+        "#reasons",
+        "#stability",
+        "#repeat",
+    ):
         assert HOSTILE in page.text_content(part)
 
 
@@ -132,7 +159,9 @@ def test_a_hundred_thousand_states_make_a_small_page(visit, tmp_path):
     assert 100 < page.locator(".node").count() < 1600
     assert listed(page) == result.features
     page.click("#forward")
-    assert "60 children" in page.inner_text("#step-text")
+    assert "60 children, " in page.inner_text("#step-text")
+    page.click("#whole")
+    assert "the others are of states that are not drawn" in page.inner_text("#step-text")
 
 
 @pytest.mark.parametrize("score", [0, -math.inf])
@@ -141,3 +170,86 @@ def test_a_search_of_one_state_and_no_expansions_is_drawn(visit, score):
     assert listed(page) == ["x0"]
     assert page.is_hidden("#stepper")
     assert page.is_hidden("#stability")
+
+
+def test_the_headline_is_drawn_on_the_size_chart(visit, wine):
+    page = visit(wine)
+    assert f"held out, the selection: {wine.score:.3f}" in page.inner_text("#sizes .legend")
+    diamond, level = (page.locator(it).bounding_box() for it in (".diamond", ".level.all_features"))
+    assert (diamond["y"] + diamond["height"] / 2 > level["y"]) == (wine.score < wine.all_features)
+
+
+def test_each_size_is_listed_with_the_answer_and_the_recommended_one_marked(visit, wine):
+    rows, result = visit(wine).locator("#by-size tbody tr").all_inner_texts(), wine.result
+    for row, (size, state) in zip(rows, result.by_size.items(), strict=True):
+        assert row.endswith(", ".join(result.names_of(state.subset)))
+        assert ("the answer" in row) == (state.subset == result.subset)
+        assert ("recommended" in row) == (size == wine.sufficient_size)
+        assert ("\N{BLACK CIRCLE}" in row) == (state in result.front)
+
+
+def test_a_click_pins_a_state_so_that_its_names_can_be_copied(visit, wine):
+    page = visit(wine)
+    page.locator(".node").nth(13 + 12).click(force=True)
+    pinned = listed(page)
+    page.locator(".node").nth(1).hover(force=True)
+    page.click("#state li")
+    assert page.evaluate("getSelection().toString()").split() == pinned != ["flavanoids"]
+    page.press("#graph", "Escape")
+    page.locator(".node").nth(1).hover(force=True)
+    assert listed(page) == ["flavanoids"]
+
+
+def test_the_keyboard_keeps_its_focus_on_a_button_that_has_nothing_left_to_do(visit, wine):
+    page = visit(wine)
+    for button in ("back", "whole"):
+        page.focus(f"#{button}")
+        for _ in range(6):
+            page.keyboard.press("Enter")
+        assert page.get_attribute(f"#{button}", "aria-disabled") == "true"
+        assert page.evaluate("document.activeElement.id") == button
+    assert page.inner_text("#step-text") == "The whole search."
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 390), ("screen", 1280), ("print", 700)])
+def test_nothing_is_clipped_or_tiny_on_a_phone_a_desktop_or_paper(visit, wide, media, width):
+    page = visit(wide)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media)
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate(CLIPPED) == []
+    assert page.evaluate(SMALLEST_CHART_TEXT) >= 11.5
+    assert page.locator("#features li:visible").all_inner_texts() == wide.result.features
+    assert listed(page) == wide.result.features
+    assert page.is_visible("#stepper") == (media == "screen")
+
+
+def test_stability_keeps_the_commonest_features_and_counts_the_rest(visit, wide):
+    page = visit(wide)
+    counts = page.locator("#stability li span:last-child").all_inner_texts()
+    assert counts == [f"{count}/3" for count in wide.frequencies.values()][:60]
+    assert f"Not shown: {len(wide.frequencies) - 60} more" in page.inner_text("#stability")
+
+
+def test_groups_and_a_penalty_are_named_wherever_they_change_a_figure(visit):
+    groups = {"phenols": ["total_phenols", "flavanoids"]}
+    found = ss.assess("wine", "sfs", "lda", feature_groups=groups, penalty=0.02, max_size=3)
+    page, size = visit(found), found.result.size
+    assert f"{size + 1} of 13 features (size {size}," in page.inner_text("h1")
+    for part in ("#sizes", "#front", "#graph"):
+        assert "a group of features counts as one" in page.text_content(part)
+    for part in ("#front", "#progress", "#by-size", "#reasons", "#shades", "#state"):
+        assert "accuracy less the penalty" in page.text_content(part)
+    assert page.locator("#sizes .own").count() == 0
+
+
+def test_the_page_gives_the_doubts_and_what_was_read(visit):
+    data = signal(n_rows=200, n_features=3)
+    columns = {"id": range(200), "a": data.X[:, 1], "b": data.X[:, 2], "refund": 9.5 * data.y}
+    found = ss.assess({**columns, "target": data.y}, "sfs", "lda")
+    page = visit(found)
+    assert found.doubts[0] in page.inner_text(".verdict.doubted")
+    assert page.locator("#features .suspect").all_inner_texts() == ["refund"]
+    assert page.locator("#by-size .badge").all_inner_texts() == ["the answer"]
+    assert f"id\t{found.result.reading.left_out['id']}" in page.inner_text("#reading")

@@ -2,6 +2,7 @@
 
 import functools
 import html
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -226,6 +227,13 @@ class Result:
         """
         from statesearch.engine.result.optima import build_optima
 
+        if self.n_abandoned:
+            warnings.warn(
+                f"this search kept no score for {self.n_abandoned:,} subsets, so these optima are "
+                f"only those among its {len(self.states):,} states; an exhaustive search with "
+                "accept=lambda subset: True keeps up to 2,097,152",
+                stacklevel=2,
+            )
         return build_optima(self._nodes.record, self.feature_map, _operators(neighbours))
 
     def write_graph(self, path: PathLike, neighbours: Neighbours | None = None) -> None:

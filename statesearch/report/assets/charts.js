@@ -1,10 +1,10 @@
-// Score against size, best so far, and stability.
+// Charts of a score against a count.
 
-const CHART = { width: 540, height: 300, left: 58, right: 30, top: 22, bottom: 42 };
+const CHART = { height: 280, left: 46, right: 16, top: 30, bottom: 42 };
 const MOST_POINTS = 40;
 
-function evenTicks(low, high, smallestStep = 0) {
-  const rough = Math.max((high - low) / 7, smallestStep);
+function evenTicks(low, high, most, smallestStep = 0) {
+  const rough = Math.max((high - low) / most, smallestStep);
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough);
   const first = Math.ceil(low / step);
@@ -12,8 +12,11 @@ function evenTicks(low, high, smallestStep = 0) {
   return Array.from({ length }, (_, index) => Number(((first + index) * step).toPrecision(12)));
 }
 
-function powersOfTen(low, high) {
-  return evenTicks(Math.log10(low), Math.log10(high), 1).map((power) => 10 ** power);
+function logTicks(low, high, most) {
+  const powers = evenTicks(Math.floor(Math.log10(low)), Math.log10(high), most, 1).map((power) => 10 ** power);
+  const ticks = (factors) =>
+    powers.flatMap((power) => factors.map((factor) => factor * power)).filter((at) => low <= at && at <= high);
+  return ticks([1, 2, 5]).length <= most ? ticks([1, 2, 5]) : ticks([1]);
 }
 
 function scale(low, high, from, to, transform = (value) => value) {
@@ -21,36 +24,34 @@ function scale(low, high, from, to, transform = (value) => value) {
   return (value) => from + ((transform(value) - transform(low)) / span) * (to - from);
 }
 
-function addLegend(figure, entries) {
-  const legend = add(figure, "ul", { class: "legend" });
-  for (const { role, label, drawn = true } of entries) {
-    add(add(legend, "li", { class: drawn ? role : "undrawn" }), "span", {}, label);
-  }
-}
-
 const drawnLevels = (chart) => chart.levels.filter((level) => level.drawn);
+const seriesOf = (chart) => [...chart.lines, chart.headline].filter(Boolean);
 
-function drawAxes(svg, chart) {
-  const { width, height, left, right, top, bottom } = CHART;
-  const bounds = chart.lines.flatMap(({ y, errors }) =>
+function drawAxes(svg, chart, width) {
+  const { height, left, right, top, bottom } = CHART;
+  const bounds = seriesOf(chart).flatMap(({ y, errors }) =>
     y.flatMap((score, at) => [score - (errors?.[at] ?? 0), score + (errors?.[at] ?? 0)]));
   const [low, high] = extent([...bounds, ...drawnLevels(chart).map((level) => level.y)]);
   const margin = Math.max((high - low) * 0.05, Math.abs(high) * 1e-3) || 1;
+  const yTicks = evenTicks(low - margin, high + margin, 7);
+  const start = Math.max(left, 10 + 7 * extent(yTicks.map((tick) => rounded(tick).length))[1]);
   let [first, last] = extent([...chart.lines.flatMap((line) => line.x), ...Object.values(chart.marks)]);
-  if (!chart.log_x) [first, last] = [first - 0.5, last + 0.5];
-  const x = scale(first, last, left, width - right, chart.log_x ? Math.log : undefined);
+  [first, last] = chart.log_x ? [first / 1.1, last * 1.1] : [first - 0.5, last + 0.5];
+  const x = scale(first, last, start, width - right, chart.log_x ? Math.log : undefined);
   const y = scale(low - margin, high + margin, height - bottom, top);
 
-  for (const tick of evenTicks(low - margin, high + margin)) {
-    draw(svg, "line", { class: "grid", x1: left, x2: width - right, y1: y(tick), y2: y(tick) });
-    draw(svg, "text", { class: "end", x: left - 6, y: y(tick) + 4 }, rounded(tick));
+  for (const tick of yTicks) {
+    draw(svg, "line", { class: "grid", x1: start, x2: width - right, y1: y(tick), y2: y(tick) });
+    draw(svg, "text", { class: "end", x: start - 6, y: y(tick) + 4 }, rounded(tick));
   }
-  for (const tick of chart.log_x ? powersOfTen(first, last) : evenTicks(first, last, 1)) {
+  for (const { role, y: score } of drawnLevels(chart)) {
+    draw(svg, "line", { class: `level ${role}`, x1: start, x2: width - right, y1: y(score), y2: y(score) });
+  }
+  const most = Math.floor(width / 50);
+  for (const tick of chart.log_x ? logTicks(first, last, most + 2) : evenTicks(first, last, most, 1)) {
     draw(svg, "text", { class: "middle", x: x(tick), y: height - bottom + 16 }, count(tick));
   }
-  draw(svg, "text", { class: "middle", x: (left + width - right) / 2, y: height - 6 }, chart.x_label);
-  const upright = `translate(12 ${(top + height - bottom) / 2}) rotate(-90)`;
-  draw(svg, "text", { class: "middle", transform: upright }, chart.y_label);
+  draw(svg, "text", { class: "middle", x: (start + width - right) / 2, y: height - 6 }, chart.x_label);
   return [x, y];
 }
 
@@ -61,51 +62,50 @@ function drawLine(svg, chart, line, x, y) {
     draw(group, "polygon", { class: "band", points: [...shifted(1), ...shifted(-1).reverse()].join(" ") });
   }
   const points = shifted(0);
-  const corners = points.flatMap((point, i) =>
-    chart.steps && i ? [[point[0], points[i - 1][1]], point] : [point]);
-  draw(group, "polyline", { class: "line", points: corners.join(" ") });
-  if (points.length > MOST_POINTS) return;
-  points.forEach(([cx, cy], i) => {
-    const dot = draw(group, "circle", { class: "point", cx, cy, r: 3.2 });
-    draw(dot, "title", {}, `${chart.x_label}: ${count(line.x[i])}, ${chart.y_label}: ${rounded(line.y[i])}`);
-  });
-}
-
-function drawChart(figure, chart) {
-  const { width, height, left, right, top, bottom } = CHART;
-  const label = `${chart.y_label} against ${chart.x_label}`;
-  const svg = draw(figure, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
-  const [x, y] = drawAxes(svg, chart);
-  for (const { role, y: score } of drawnLevels(chart)) {
-    draw(svg, "line", { class: `level ${role}`, x1: left, x2: width - right, y1: y(score), y2: y(score) });
+  if (line.joined !== "not") {
+    const corners = points.flatMap((point, i) =>
+      line.joined === "steps" && i ? [[point[0], points[i - 1][1]], point] : [point]);
+    draw(group, "polyline", { class: "line", points: corners.join(" ") });
+    if (points.length > MOST_POINTS) return;
   }
-  Object.entries(chart.marks).forEach(([name, at], index) => {
-    const rise = index ? 0 : 11;
-    draw(svg, "line", { class: "mark", x1: x(at), x2: x(at), y1: top + 1 - rise, y2: height - bottom });
-    draw(svg, "text", { class: "middle", x: x(at), y: top - 2 - rise }, name);
+  points.forEach(([cx, cy], i) => {
+    const dot = draw(group, "circle", { class: "point", cx, cy, r: points.length > MOST_POINTS ? 2 : 3.2 });
+    draw(dot, "title", {}, `${chart.x_label}: ${count(line.x[i])}; ${chart.y_label}: ${rounded(line.y[i])}`);
   });
+}
+
+function drawHeadline(svg, { x: [size], y: [score], errors: [error] }, x, y) {
+  const group = draw(svg, "g", { class: "headline" });
+  draw(group, "line", { class: "line", x1: x(size), x2: x(size), y1: y(score - error), y2: y(score + error) });
+  draw(group, "path", { class: "diamond", d: `M ${x(size)} ${y(score) - 7} l 7 7 l -7 7 l -7 -7 z` });
+}
+
+// Each mark's label has a row of its own, and stays within the chart.
+function drawMarks(svg, marks, x, width) {
+  const { height, top, bottom } = CHART;
+  Object.entries(marks).forEach(([name, at], row) => {
+    const [label, y] = [`${name}: ${count(at)}`, top - 18 + 13 * row];
+    const half = 3.6 * label.length;
+    draw(svg, "line", { class: "mark", x1: x(at), x2: x(at), y1: top - 2, y2: height - bottom });
+    draw(svg, "text", { class: "middle", x: Math.min(Math.max(x(at), half), width - half), y }, label);
+  });
+}
+
+function drawChart(box, chart, width) {
+  add(box, "p", { class: "axis" }, chart.y_label);
+  const label = `${chart.y_label} against ${chart.x_label}`;
+  const svg = drawCanvas(box, width, CHART.height, { role: "img", "aria-label": label });
+  const [x, y] = drawAxes(svg, chart, width);
+  drawMarks(svg, chart.marks, x, width);
   for (const line of chart.lines) drawLine(svg, chart, line, x, y);
-  addLegend(figure, [...chart.lines, ...chart.levels].filter((entry) => entry.label));
+  if (chart.headline) drawHeadline(svg, chart.headline, x, y);
+  const legend = add(box, "ul", { class: "legend" });
+  for (const { role, label: name, drawn = true } of [...seriesOf(chart), ...chart.levels]) {
+    if (name) add(add(legend, "li", { class: drawn ? role : "undrawn" }), "span", {}, name);
+  }
 }
 
-function drawStability(figure, { bars, n_folds: nFolds }) {
-  const names = bars.map((bar) => shortened(bar.label, 28));
-  const left = 16 + 7.2 * extent(names.map((name) => name.length))[1];
-  const rowHeight = 20;
-  const x = scale(0, nFolds, left, CHART.width - 60);
-  const svg = draw(figure, "svg", { viewBox: `0 0 ${CHART.width} ${bars.length * rowHeight + 8}` });
-  bars.forEach((bar, row) => {
-    const y = row * rowHeight + 4;
-    const group = draw(svg, "g", { class: bar.chosen ? "chosen" : "other" });
-    draw(group, "title", {}, bar.label);
-    draw(group, "text", { class: "end", x: left - 8, y: y + 11 }, names[row]);
-    draw(group, "rect", { class: "bar", x: left, y, width: x(bar.count) - left + 2, height: 14 });
-    draw(group, "text", { x: x(bar.count) + 8, y: y + 11 }, `${bar.count}/${nFolds}`);
-  });
-  addLegend(figure, [{ role: "chosen", label: "in the answer" }, { role: "other", label: "not in it" }]);
-  figure.hidden = false;
+for (const [id, chart] of Object.entries(report.charts)) {
+  const box = document.querySelector(`#${id} .canvas`);
+  drawToFit(box, (width) => drawChart(box, chart, width));
 }
-
-drawChart(document.getElementById("sizes"), report.sizes);
-drawChart(document.getElementById("progress"), report.progress);
-if (report.stability) drawStability(document.getElementById("stability"), report.stability);

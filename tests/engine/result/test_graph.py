@@ -4,6 +4,7 @@ import itertools
 import random
 from collections import Counter
 
+import attrs
 import networkx as nx
 import pytest
 from hypothesis import given, settings
@@ -164,3 +165,9 @@ def test_the_graphs_of_a_loaded_result_can_be_written(kind, tmp_path):
 def test_neighbours_that_name_no_operator_are_refused(spec, cause):
     with pytest.raises(ss.OptionError, match=cause):
         ss.maximize(len, 2).local_optima(spec)
+
+
+def test_optima_among_the_few_states_of_a_pruned_search_come_with_a_warning():
+    pruned = attrs.evolve(ss.maximize(len, 3, "exhaustive"), n_abandoned=5)
+    with pytest.warns(UserWarning, match="only those among its 7 states"):
+        pruned.local_optima()

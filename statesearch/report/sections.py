@@ -1,0 +1,180 @@
+"""The words and tables of the page, a section at a time."""
+
+import importlib.metadata
+import json
+import platform
+
+import attrs
+
+from statesearch.analysis.assess.assessment import Assessment
+from statesearch.engine.result.result import Result
+from statesearch.report import charts, labels, tables
+from statesearch.report.markup import Markup, aside, not_shown, table, tag, text
+from statesearch.text import count_of, score_label
+
+_PACKAGES = ("statesearch", "numpy", "numba", "scipy", "scikit-learn")
+_MOST_FEATURES_IN_SIGHT = 120
+_MOST_ROWS = 60
+
+
+def title(result: Result, found: Assessment | None) -> str:
+    count = f"{len(result.subset):,} of {count_of(len(result.feature_names), 'feature')}"
+    if result.size != len(result.subset):
+        count += f" (size {result.size:,}, as a group counts as one)"
+    return f"{found.data.name}: {count}" if found else count
+
+
+def features(result: Result, found: Assessment | None) -> Markup:
+    suspects = found.suspects if found else []
+    items = [
+        tag("li", name, kind="suspect" if name in suspects else "")
+        for name in result.names_of(result.subset)
+    ]
+    first, rest = items[:_MOST_FEATURES_IN_SIGHT], items[_MOST_FEATURES_IN_SIGHT:]
+    more = tag("summary", f"and {len(rest):,} more"), tag("ul", *rest, kind="names")
+    return text(tag("ul", *first, kind="names"), tag("details", *more) if rest else "")
+
+
+def summary(result: Result, found: Assessment | None) -> Markup:
+    """The verdict and the held-out scores; then the search's own score, set apart from them."""
+    own = [tag("p", line) for line in result.explain()]
+    if found is None:
+        missing = (
+            "There is no held-out score, so nothing here says how these features do on new rows."
+        )
+        return text("" if result.data is None else tag("p", missing, kind="verdict doubted"), *own)
+    scores = [
+        tag("div", tag("dt", label), tag("dd", score))
+        for label, score in tables.held_out_scores(found)
+    ]
+    lines = [*tables.recall_line(found), *found.explain_trust()]
+    lines += [f"Note: {notice}." for notice in found.notices]
+    mood = "doubted" if found.doubts else ""
+    unsaid = [doubt for doubt in found.doubts if doubt not in found.verdict]
+    return text(
+        tag("p", found.verdict, kind=f"verdict {found.finding} {mood}"),
+        *(tag("p", doubt, kind="doubt") for doubt in unsaid),
+        tag("h2", tables.held_out_heading(found)),
+        tag("dl", *scores, kind="scores"),
+        *(tag("p", line) for line in lines),
+        tag("div", own[0], tag("p", _why_two_scores(found)), *own[1:], kind="aside"),
+    )
+
+
+def _why_two_scores(found: Assessment) -> str:
+    result = found.result
+    why = (
+        "The own score steered the search, which kept the best of many tries. The held-out score "
+        "is taken on rows that played no part in choosing the features, and is the one to quote."
+    )
+    own, held_out = labels.own_metric(result), score_label(found.metric)
+    if own == held_out:
+        return why
+    return f"{why} One is {own} and the other {held_out}, so they cannot be compared."
+
+
+def held_out_sizes(found: Assessment) -> Markup:
+    """The figure that the script draws the size chart in, with how to read it."""
+    sizes = sorted({fold.result.size for fold in found.folds if fold.result})
+    why = "The diamond is the score at the top of this page."
+    if len(sizes) > 1:
+        why += (
+            f" In it each fold's search chose its own size, from {sizes[0]:,} to {sizes[-1]:,}, "
+            "while the blue line fixes the size for all folds. So the diamond need not lie on the "
+            "line. The verdict rests on the diamond, since the best of the line's many points is "
+            "partly luck."
+        )
+    if found.by_size and found.by_size[-1].size < max(found.result.by_size):
+        why += f" No size above {found.by_size[-1].size:,} has a held-out score."
+    heading = tag("h2", "Score against size")
+    return tag("figure", heading, tag("div", kind="canvas"), aside(why), id="sizes")
+
+
+def reasons(found: Assessment) -> Markup:
+    headings, rows = tables.reason_table(found)
+    if len(headings) < 2:
+        return Markup()
+    return tag(
+        "section",
+        tag("h2", "Why these features"),
+        aside(
+            f"Losses are in the {labels.own_label(found.result)}.",
+            "A stand-in wins back at least half of what dropping the feature loses.",
+            *tables.reason_notes(found),
+        ),
+        table(headings, rows[:_MOST_ROWS]),
+        not_shown(len(rows) - _MOST_ROWS),
+        id="reasons",
+    )
+
+
+def stability(found: Assessment) -> Markup:
+    if found.n_searches < 2:
+        return Markup()
+    bars, more = charts.stability_bars(found)
+    rows = []
+    for bar in bars:
+        share = f"{100 * bar.count / found.n_searches:.0f}%"
+        drawn = tag("svg", tag("rect", kind="bar", width=share, height="100%"))
+        cells = tag("span", bar.label), drawn, tag("span", f"{bar.count}/{found.n_searches}")
+        rows.append(tag("li", *cells, kind="chosen" if bar.chosen else "other"))
+    return tag(
+        "div",
+        tag("h2", "How many folds chose each feature"),
+        aside("Blue features are in the answer. Grey ones are not."),
+        tag("ul", *rows),
+        aside(more),
+        id="stability",
+    )
+
+
+def tried(result: Result) -> Markup:
+    """How `auto` picked the strategy and the evaluator."""
+    if not result.chosen_by:
+        return Markup()
+    rows = [
+        [
+            text(each["strategy"], tag("span", "won", kind="badge") if each["won"] else ""),
+            each["evaluator"],
+            "" if each["size"] is None else f"{each['size']:,.6g}",
+            "" if each["score"] is None else f"{each['score']:.4f}",
+        ]
+        for each in result.tried
+    ]
+    won = [row for row, each in enumerate(result.tried) if each["won"]]
+    headings = ["strategy", "evaluator", ">size", ">score in the trial"]
+    return tag(
+        "section",
+        tag("h2", "What auto tried"),
+        tag("p", result.chosen_by),
+        table(headings, rows, won) if rows else "",
+        id="tried",
+    )
+
+
+def reading(result: Result) -> Markup:
+    if result.reading is None:
+        return Markup()
+    lines = attrs.evolve(result.reading, left_out={}).explain()
+    rows = list(result.reading.left_out.items())
+    return tag(
+        "section",
+        tag("h2", "What was read"),
+        *(tag("p", line) for line in lines),
+        table(["column left out", "why"], rows[:_MOST_ROWS]) if rows else "",
+        not_shown(len(rows) - _MOST_ROWS),
+        id="reading",
+    )
+
+
+def repeat(result: Result, found: Assessment | None, command: str | None) -> Markup:
+    shown = {"data": repr(found.data)} if found else {}
+    if result.data is not None:
+        shown["data fingerprint"] = result.data[:16]
+    shown |= {"strategy": result.strategy, "evaluator": result.evaluator}
+    shown |= {name: json.dumps(it, ensure_ascii=False) for name, it in result.settings.items()}
+    if found:
+        shown["held out"] = f"{found.tested_on}, predicted by {found.learner}"
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in _PACKAGES]
+    shown["versions"] = ", ".join([*versions, f"Python {platform.python_version()}"])
+    return text(tag("pre", command) if command else "", table(["setting", "value"], shown.items()))
