@@ -34,6 +34,11 @@ class DiscreteTable:
     y: NDArray[np.int32]
     n_log_n: NDArray[np.int64]
 
+    @property
+    def plain_seconds(self) -> float:
+        """About what any step of a search costs without kernels."""
+        return 2e-7 * self.codes.size
+
 
 def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> DiscreteTable:
     """Cut each numeric column into intervals. Missing is a value of its own."""

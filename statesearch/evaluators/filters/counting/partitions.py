@@ -29,7 +29,8 @@ class PartitionScorer(PrefixScorer):
     def _score(self, subsets: Padded) -> Floats:
         table = self._table
         n_steps = subsets.shape[1] + len(subsets) + np.count_nonzero(subsets[1:] != subsets[:-1])
-        if use_kernels(f"{__package__}.kernels.partitions", n_steps * (1e-5 + 1e-8 * len(table.y))):
+        seconds = max(n_steps * (1e-5 + 1e-8 * len(table.y)), table.plain_seconds)
+        if use_kernels(f"{__package__}.kernels.partitions", seconds):
             from statesearch.evaluators.filters.counting.kernels.partitions import count_losses
 
             losses = count_losses(

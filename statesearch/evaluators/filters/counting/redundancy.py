@@ -28,7 +28,7 @@ class _PairScorer(PrefixScorer):
         self._n_values = np.append(table.n_values, table.y[-1] + 1)
         self._logs = logs = table.n_log_n
         self._entropies = np.array([logs[-1] - logs[np.bincount(c)].sum() for c in self._codes])
-        self._scale = scale
+        self._scale, self._least_seconds = scale, table.plain_seconds
         self._pairs = PairCache(len(self._codes))
         self._plain_pairs = {-1: np.zeros(len(self._codes), np.int64)}
 
@@ -38,7 +38,7 @@ class _PairScorer(PrefixScorer):
         needed = np.unique(np.append(subsets[:, :-1], target))
         n_new = len(set(needed.tolist()) - self._plain_pairs.keys())
         seconds = 3e-8 * n_new * self._codes.size + (1e-5 + 1e-8 * subsets.size) * subsets.shape[1]
-        if use_kernels(f"{__package__}.kernels.redundancy", seconds):
+        if use_kernels(f"{__package__}.kernels.redundancy", max(seconds, self._least_seconds)):
             from statesearch.evaluators.filters.counting.kernels.redundancy import sum_pairs
 
             self._pairs.reserve(needed)

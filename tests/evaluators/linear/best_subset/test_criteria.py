@@ -143,3 +143,12 @@ def test_details_hold_each_rows_loss_and_each_features_worth(n_classes):
     resampled = [Rss().bind(data.take_rows(rng.integers(80, size=80)))(subset) for _ in range(60)]
     assert details.error == pytest.approx(np.std(resampled), rel=0.35)
     assert score.details(ss.Subset([2])).importances == pytest.approx([score(ss.Subset([2]))])
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_the_model_is_the_regression_that_was_scored(n_classes):
+    data, subset = awkward("plain", 0, n_classes), ss.Subset([2, 5])
+    model = Bic().fit(data, subset)
+    outputs = model.intercept + data.X[:, [2, 5]] @ list(model.coefficients.values())
+    losses = np.logaddexp(0, outputs) - data.y * outputs if n_classes else (data.y - outputs) ** 2
+    assert losses == pytest.approx(Bic().bind(data).details(subset).losses, abs=1e-6)
