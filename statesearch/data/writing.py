@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import itertools
 import lzma
 import os
@@ -83,7 +84,7 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
         table = unambiguous(table, data, parser, _delimiter(table, kind))
     with replacing(file) as scratch:
         if kind == ".xlsx":
-            _write_workbook(table, scratch)
+            scratch.write_bytes(_as_workbook(table))
         elif kind == ".parquet":
             _write_parquet(table, scratch)
         else:
@@ -136,37 +137,45 @@ class _Exact(float):
         return spelled(self)
 
 
-def _write_workbook(table: Table, path: Path) -> None:
-    import xlsxwriter
+def _as_workbook(table: Table) -> bytes:
+    from xlsxwriter import Workbook, exceptions
 
     if len(table.names) > _EXCEL_COLUMNS:
         raise DataError(f"a sheet holds {_EXCEL_COLUMNS:,} columns; write .csv")
     settings = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
-    with path.open("wb") as file, xlsxwriter.Workbook(file, settings) as book:
-        sheet = book.add_worksheet()
-        day = book.add_format({"num_format": "yyyy-mm-dd"})
-        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-        for position, name in enumerate(table.names):
-            sheet.write_string(0, position, name)
-        for row, values in enumerate(_rows(table), start=1):
-            for position, value in enumerate(values):
-                if value is None or value == "":
-                    continue
-                if isinstance(value, bool):
-                    sheet.write_boolean(row, position, value)
-                elif isinstance(value, float | int) and (
-                    np.isfinite(value) if isinstance(value, float) else abs(value) <= 2**53
-                ):
-                    sheet.write_number(row, position, _Exact(value))
-                elif hasattr(value, "year"):
-                    sheet.write_datetime(
-                        row, position, value, moment if hasattr(value, "hour") else day
-                    )
-                elif len(str(value)) > _EXCEL_TEXT:
-                    place = table.place(row - 1, table.names[position])
-                    raise DataError(f"{place}: the text is too long for a sheet; write .csv")
-                else:
-                    sheet.write_string(row, position, str(value))  # So "=1+1" is no formula.
+    try:
+        with Workbook(file := io.BytesIO(), settings) as book:
+            _fill_sheet(book, table)
+    except exceptions.FileCreateError as error:  # Its temporary files have filled a disk.
+        raise error.args[0] from None
+    return file.getvalue()
+
+
+def _fill_sheet(book: Any, table: Table) -> None:
+    sheet = book.add_worksheet()
+    day = book.add_format({"num_format": "yyyy-mm-dd"})
+    moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+    for position, name in enumerate(table.names):
+        sheet.write_string(0, position, name)
+    for row, values in enumerate(_rows(table), start=1):
+        for position, value in enumerate(values):
+            if value is None or value == "":
+                continue
+            if isinstance(value, bool):
+                sheet.write_boolean(row, position, value)
+            elif isinstance(value, float | int) and (
+                np.isfinite(value) if isinstance(value, float) else abs(value) <= 2**53
+            ):
+                sheet.write_number(row, position, _Exact(value))
+            elif hasattr(value, "year"):
+                sheet.write_datetime(
+                    row, position, value, moment if hasattr(value, "hour") else day
+                )
+            elif len(str(value)) > _EXCEL_TEXT:
+                place = table.place(row - 1, table.names[position])
+                raise DataError(f"{place}: the text is too long for a sheet; write .csv")
+            else:
+                sheet.write_string(row, position, str(value))  # So "=1+1" is no formula.
 
 
 def _write_arff(table: Table, text: IO[str], data: Dataset) -> None:

@@ -1,6 +1,8 @@
 import csv
 import io
 import os
+import subprocess
+import sys
 
 import arff
 import numpy as np
@@ -145,3 +147,17 @@ def test_no_text_runs_as_a_formula_and_all_reads_back_equal(extension, tmp_path)
     written = ["'=name", "'=1+1", "'@SUM(1)", "'-2+3", "'+cmd|x", "''=1", "+", "-", "plain"]
     assert ([row[0] for row in rows[:9]], rows[2][1]) == (written, "-3.75")
     assert_same(load(path), data)
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx"])
+def test_a_full_disk_is_an_error_that_leaves_no_file(extension, tmp_path):
+    pytest.importorskip("resource")
+    code = (
+        "import resource, sys, statesearch as ss; from statesearch.data.writing import *;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000));"
+        "write_selection(ss.load('wine'), range(13), sys.argv[1])"
+    )
+    command = [sys.executable, "-B", "-c", code, tmp_path / f"out.{extension}"]
+    shown = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "FileError: cannot write" in shown
+    assert list(tmp_path.iterdir()) == []
