@@ -107,31 +107,20 @@ def lane_numbers(_: Any) -> Any:
     return instruction(Vector(types.int32), (), lambda e: numbers)
 
 
-@intrinsic
-def as_keys(_: Any, singles: Any) -> Any:
-    """The bits of float32 values, as whole numbers. If none is negative, the order is the same."""
-    keys = ir.VectorType(INDEX, WIDTH)
-    return instruction(
-        Vector(types.int32), (singles,), lambda e: e.builder.bitcast(e.values[0], keys)
-    )
+def _converter(name: str, dtype: Any) -> Callable[..., Any]:
+    def convert(_: Any, lanes: Any) -> Any:
+        def emit(e: Emitter) -> Any:
+            return getattr(e.builder, name)(e.values[0], e.context.get_value_type(e.result))
+
+        return instruction(Vector(dtype), (lanes,), emit)
+
+    return intrinsic(convert)
 
 
-@intrinsic
-def as_singles(_: Any, keys: Any) -> Any:
-    """The reverse of `as_keys`."""
-    singles = ir.VectorType(ir.FloatType(), WIDTH)
-    return instruction(
-        Vector(types.float32), (keys,), lambda e: e.builder.bitcast(e.values[0], singles)
-    )
-
-
-@intrinsic
-def truncate(_: Any, singles: Any) -> Any:
-    """Values that an int32 can hold, without their fractions."""
-    whole = ir.VectorType(INDEX, WIDTH)
-    return instruction(
-        Vector(types.int32), (singles,), lambda e: e.builder.fptosi(e.values[0], whole)
-    )
+# A key is a float32's bits as a whole number. If no value is negative, the order is the same.
+as_keys, as_singles = _converter("bitcast", types.int32), _converter("bitcast", types.float32)
+as_floats = _converter("sitofp", types.float64)  # Of whole numbers.
+truncate = _converter("fptosi", types.int32)  # Of values that an int32 can hold.
 
 
 @intrinsic
@@ -190,16 +179,6 @@ def splat(_: Any, number: Any) -> Any:
     """A number in every lane."""
     lanes = Vector(number)
     return instruction(lanes, (number,), lambda e: e.vector(0, lanes))
-
-
-@intrinsic
-def as_floats(_: Any, counts: Any) -> Any:
-    """Whole numbers as float64."""
-    return instruction(
-        Vector(types.float64),
-        (counts,),
-        lambda e: e.builder.sitofp(e.values[0], e.context.get_value_type(e.result)),
-    )
 
 
 @intrinsic

@@ -36,7 +36,7 @@ from statesearch.evaluators.knn.kernels.row_tree import (
     find_equal_rows,
     new_row_tree,
 )
-from statesearch.evaluators.knn.kernels.voting import credit
+from statesearch.evaluators.knn.kernels.verdicts import credit
 
 _MOST_VALUES = 32  # Tried in each crowd and lane.
 _PATIENCE = 3  # Stop after this many values that are rare in every lane.

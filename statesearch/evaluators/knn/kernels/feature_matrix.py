@@ -63,21 +63,22 @@ class FeatureMatrix(NamedTuple):
 
 def matrix_of(prepared: PreparedData) -> FeatureMatrix:
     """The features of the prepared data."""
-    columns, categorical = prepared.statistics, prepared.cap == 0
+    statistics, categorical = prepared.statistics, prepared.cap == 0
     constant = np.isinf(prepared.divisor)
-    centre = np.where(categorical, 0.0, columns.median)
+    centre = np.where(categorical, 0.0, statistics.median)
     divisor = np.where(categorical, 1.0, prepared.divisor * math.sqrt(2))
-    reach = np.maximum(columns.high - centre, centre - columns.low) / divisor
+    reach = np.maximum(statistics.high - centre, centre - statistics.low) / divisor
     shrink = 2.0 ** min(0, _LARGEST_EXPONENT - math.frexp(reach.max())[1])
     z_fill = prepared.fill / 2 * shrink**2
-    gap = np.where(constant, 0.0, columns.gap) / divisor
+    gap = np.where(constant, 0.0, statistics.gap) / divisor
 
     distinct = (gap > 2.0**-22 * reach) & (gap * shrink > 2.0**-50) & (z_fill > UNDERFLOW)
     exact_to = np.where(distinct, np.where(categorical, np.inf, 0.0), -1.0)
     exact_to[constant] = np.inf
-    extent = np.minimum(reach, 4 * columns.deviation / divisor)
+    extent = np.minimum(reach, 4 * statistics.deviation / divisor)
     plain = (
-        np.where(categorical, columns.high - columns.low <= 1, columns.n_missing == 0) | constant
+        np.where(categorical, statistics.high - statistics.low <= 1, statistics.n_missing == 0)
+        | constant
     )
     n_rows, n_features = prepared.X.shape
     z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
@@ -95,7 +96,7 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
         plain,
         exact_to.astype(np.float32),
         np.where(plain, extent * shrink, 0.0).astype(np.float32),
-        (columns.crowded > 0) & (exact_to >= 0),
+        (statistics.crowded > 0) & (exact_to >= 0),
         bool(prepared.groups.max() < n_rows - 1),
     )
 

@@ -1,4 +1,4 @@
-"""Abandoning the subsets of an exhaustive search with k = 1, by a lower bound on their losses.
+"""The sieve: a lower bound on losses that abandons subsets of an exhaustive search with k = 1.
 
 It gives no score, so it needs no float64 and no votes. Where the second nearest row is beyond the
 limit (see `feature_matrix`), the nearest votes alone and the loss is known. Other queries count 0.

@@ -108,12 +108,10 @@ def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
     rows, near, largest, reach = aligned((4, n_strips(n_slots) * STRIP), np.float32)
     keys, ranks, spare_rows, spare_near, spare_largest = aligned((5, _MOST_SORTED), np.float32)
     bounds, measured = aligned((2, vectors_for(n_strips(n_rows)) * WIDTH), np.float32)
-    return NearRows(
-        *(bounds, measured.view(np.uint32)),
-        *(near_at, largest_at, rows.view(np.uint32), near, largest, reach),
-        *(keys.view(np.int32), ranks.view(np.int32), spare_rows.view(np.uint32)),
-        *(spare_near, spare_largest, np.empty(1, _STATE)),
-    )
+    listed = rows.view(np.uint32), near, largest, reach
+    sorting = keys.view(np.int32), ranks.view(np.int32), spare_rows.view(np.uint32)
+    strips = bounds, measured.view(np.uint32), near_at, largest_at
+    return NearRows(*strips, *listed, *sorting, spare_near, spare_largest, np.empty(1, _STATE))
 
 
 @inlined

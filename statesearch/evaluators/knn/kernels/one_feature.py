@@ -13,7 +13,7 @@ from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge_verdicts, read_totals
 from statesearch.evaluators.knn.kernels.row_tree import Rows, vectors_for
-from statesearch.evaluators.knn.kernels.voting import verdict_of_row
+from statesearch.evaluators.knn.kernels.verdicts import verdict_of_row
 
 
 def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Floats:

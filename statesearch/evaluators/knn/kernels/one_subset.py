@@ -55,6 +55,7 @@ from statesearch.evaluators.knn.kernels.row_tree import (
     vectors_for,
 )
 from statesearch.evaluators.knn.kernels.subset_layout import Layout, lay_out
+from statesearch.evaluators.knn.kernels.verdicts import count_classes, verdict_of_lanes
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _EXCLUDED = np.float32(np.inf)
@@ -90,7 +91,7 @@ def score_each(
     for i in range(len(sums)):
         subset = features[ends[i] : ends[i + 1]]
         lay_out(matrix, target, len(candidates.top), len(matrix.X), subset, layout)
-        leaves = np.int64(0), n_vectors(layout.spans[0])
+        leaves = int(np.int64(0)), n_vectors(layout.spans[0])
         poll_leaves(matrix, target, subset, layout, leaves, queries, candidates, tallies)
         charge_rows(target, layout, sums[i])
 
@@ -137,14 +138,14 @@ def poll_leaves(
             _measure_exactly(matrix, candidates, n_doubted, rows, subset)
             if voting.settle(candidates, n_doubted, needed, band, 0.0)[1]:
                 polled = voting.poll(candidates, kept, limit, target, own, voters)
-        outcome, count = voting.verdict(candidates, kept, limit, target, polled, voters)
+        outcome, count = verdict_of_lanes(candidates, kept, limit, target, polled, voters)
         store(layout.verdicts[0], leaf, outcome)
         store(layout.verdicts[1], leaf, count)
         if len(tallies):
             store(tallies[leaf], 0, as_floats(polled[0]))
             store(tallies[leaf], 1, polled[2])
             if target.n_classes:
-                voting.count_classes(candidates, kept, limit, target, voters)
+                count_classes(candidates, kept, limit, target, voters)
             for label in range(target.n_classes):
                 store(tallies[leaf], 1 + label, as_floats(load(candidates.votes, label)))
 

@@ -55,6 +55,7 @@ class RowTree(NamedTuple):
     boxes: Singles
     spare: Singles  # Two rows' worth of values.
     keys: Features  # Scratch space for splitting, or a hash table.
+    leaf: int  # How many rows make one.
 
 
 def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree:
@@ -68,6 +69,7 @@ def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree
         memory[first_box:first_row],
         memory[: 2 * width],
         np.empty(max(1 << (3 * n_positions // 2).bit_length(), WIDTH), np.int64),
+        leaf,
     )
 
 
@@ -105,7 +107,7 @@ def find_equal_rows(tree: RowTree, size: int, labels: NDArray[np.int32], firsts:
             values = load(own, vector)
             mixed = (mixed ^ as_keys(values) ^ (as_keys(values) >> 15)) * factors
             missing |= bits(values == values) ^ 0xFFFF
-        slot, firsts[row] = np.int64(np.uint64(sum_of(mixed)) * _GOLDEN >> np.uint64(32)), row
+        slot, firsts[row] = int(np.int64(np.uint64(sum_of(mixed)) * _GOLDEN >> np.uint64(32))), row
         while not missing:
             slot = (slot + 1) & (len(slots) - 1)
             other = slots[np.uint64(slot)]
@@ -122,9 +124,13 @@ def find_equal_rows(tree: RowTree, size: int, labels: NDArray[np.int32], firsts:
 
 @lean_kernel
 def grow_tree(
-    matrix: FeatureMatrix, features: Features, tree: RowTree, first: int, last: int, leaf: int
+    matrix: FeatureMatrix, features: Features, tree: RowTree, first: Any, last: int
 ) -> None:
-    """Put the rows at these positions in order, and box their leaves. `first` starts a leaf."""
+    """Put the rows at these positions in order, and box their leaves. `first` starts a leaf.
+
+    Pass `first` as an int64: numba would compile this again for a constant.
+    """
+    leaf = tree.leaf
     ends, at = onward(tree.keys, len(tree.rows)), first  # Where the node that starts a leaf ends.
     ends[at // leaf] = last
     while at < last:

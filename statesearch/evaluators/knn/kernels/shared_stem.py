@@ -51,10 +51,10 @@ from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge, loss_of
 from statesearch.evaluators.knn.kernels.near_rows import NearRows, Stem
 from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows
 from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, mix_exactly, mix_rows
+from statesearch.evaluators.knn.kernels.verdicts import is_clear, verdict_of_lanes
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _PLAIN, _MIXED, _REMOVED, _PATTERNS = range(4)
-_CHUNKS_PREFETCHED = 16  # More would push each other out of the first cache.
 NONE_COUNTED = np.empty((0, 0), np.uint16)
 
 
@@ -207,10 +207,10 @@ def run_jobs(
                     active = active & (load(totals.unsure, job) == 0)
                     if moved:
                         polled = voting.poll(candidates, kept, limit, target, label, None)
-                if voting.is_clear(target, polled[0], polled[1]):
+                if is_clear(target, polled[0], polled[1]):
                     loss, charged = whole_miss, active & (polled[1] + polled[1] < polled[0])
                 else:
-                    outcome, count = voting.verdict(candidates, kept, limit, target, polled, None)
+                    outcome, count = verdict_of_lanes(candidates, kept, limit, target, polled, None)
                     loss, charged = loss_of(target, value, outcome, count), active
                 charge(totals.sums, job, loss, charged)
                 if len(totals.hardness):
@@ -241,10 +241,10 @@ def _scan(
             onward(nearby.largest, chunk * CHUNK),
             onward(candidates.found, kept * WIDTH),
         )
-        nearest, coming = kth, ahead if chunk < _CHUNKS_PREFETCHED else z
+        nearest = kth
         for i in range(CHUNK):
             values = load(z, rows[i])
-            prefetch(coming, rows[i])  # The next bundle will want the same rows.
+            prefetch(ahead, rows[i])  # The next bundle will want the same rows.
             if kind == _PATTERNS:
                 distance = values + near[i]
             elif kind == _REMOVED:

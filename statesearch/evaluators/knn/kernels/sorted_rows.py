@@ -81,7 +81,7 @@ def _lay_out(
         tree.rows[position] = min(position, len(matrix.X) - 1)
     copy_values(matrix, features, tree)
     if moves:
-        grow_tree(matrix, features, tree, np.int64(0), len(matrix.X), np.int64(STRIP))
+        grow_tree(matrix, features, tree, np.int64(0), len(matrix.X))
     for position, row in enumerate(ordered.rows):
         ordered.start[position] = 0 if position < len(matrix.X) else np.inf
         ordered.groups[position] = matrix.groups[row]

@@ -18,7 +18,7 @@ from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, term
 from statesearch.evaluators.knn.kernels.loss_sums import charge_verdicts
 from statesearch.evaluators.knn.kernels.row_tree import n_vectors, vectors_for
-from statesearch.evaluators.knn.kernels.voting import verdict_of_row
+from statesearch.evaluators.knn.kernels.verdicts import verdict_of_row
 
 MOST_CELLS = 1 << 12
 
@@ -182,7 +182,7 @@ def _poll(cells: Cells, polls: Polls, cell: int, apart: float, rows: Features, l
     top, tally, order = polls.top, polls.tally, cells.order[cell]
     n_top = 0
     for key in order:
-        count = np.int64(polls.tallies[np.uint64(key & MOST_CELLS - 1), len(tally) - 1])
+        count = int(polls.tallies[np.uint64(key & MOST_CELLS - 1), len(tally) - 1])
         for rank in range(n_top, min(n_top + count, len(top))):
             top[np.uint64(rank)] = _distance(key) + apart
         n_top += count

@@ -81,15 +81,15 @@ def lay_out(
         merges &= matrix.may_crowd[feature]
     if merges:
         find_equal_rows(tree, len(subset), target.labels, layout.sources[:n_known])
-    first, end = np.int64(0), _keep_rows(k, n_known, layout)
+    first, end = int(np.int64(0)), _keep_rows(k, n_known, layout)
     layout.spans[0] = end
-    grow_tree(matrix, subset, tree, first, end, np.int64(WIDTH))
+    grow_tree(matrix, subset, tree, first, end)
     if n_known < n_rows:
         first = n_vectors(end) * WIDTH
         end = first + n_rows - n_known
         for position in range(first, end):
             tree.rows[position] = n_known + position - first
-        grow_tree(matrix, subset, tree, first, end, np.int64(WIDTH))
+        grow_tree(matrix, subset, tree, first, end)
     layout.spans[1], layout.spans[2] = first, end
     for position in range(first, end):
         layout.positions[tree.rows[position]] = position

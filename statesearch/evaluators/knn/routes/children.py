@@ -64,7 +64,7 @@ class Children:
         return scores
 
     def _sparse(self, features: Features) -> Floats:
-        """The scores of the sparse features, if rows can be told by their `z`; else NaN."""
+        """The scores of the sparse features, if `z` tells the base's cells; else NaN."""
         space = self._space
         scores, sparse = np.full(len(features), np.nan), space.sparse[features]
         if sparse.any() and (space.matrix.exact_to[self._base] >= 0).all():

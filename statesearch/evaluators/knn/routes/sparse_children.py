@@ -8,7 +8,7 @@ from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.equal_rows import find_cells
 from statesearch.evaluators.knn.kernels.feature_matrix import Features, aligned
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, read_totals
-from statesearch.evaluators.knn.kernels.row_tree import vectors_for
+from statesearch.evaluators.knn.kernels.row_tree import Rows, vectors_for
 from statesearch.evaluators.knn.kernels.sparse_features import (
     MOST_CELLS,
     Cells,
@@ -44,7 +44,7 @@ def score_sparse(space: Workspace, base: Features, features: Features, threads: 
 
 
 def _cells(
-    space: Workspace, base: Features, firsts: Features, numbers: Features, threads: Threads
+    space: Workspace, base: Features, firsts: Rows, numbers: Features, threads: Threads
 ) -> Cells:
     target, n_cells = space.target, len(firsts)
     rows = np.argsort(numbers).take(np.arange(vectors_for(space.n_rows) * WIDTH), mode="clip")
