@@ -23,6 +23,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from statesearch.api import make_procedure
+from statesearch.auto.procedure import is_auto
 from statesearch.data.dataset import Dataset, Feature, Task
 from statesearch.data.given import is_unfamiliar
 from statesearch.data.load import load
@@ -35,6 +36,7 @@ from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.parameters import is_routing, requests_weights
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
 from statesearch.keywords import ProcedureKeywords
+from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure
 from statesearch.specs import make_evaluator
 
 __all__ = ["SearchSelector"]
@@ -49,7 +51,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     Args:
         evaluator: A scikit-learn estimator, a spec such as `"knn:k=3"`, or an evaluator.
-        strategy: A spec such as `"sffs"`, or a strategy.
+        strategy: A spec such as `"sffs"`, or a strategy. With neither named, both are `"auto"`.
         cv: The folds on which an estimator is scored: a number, a splitter or a list of splits.
         scoring: A scikit-learn scoring name or scorer. By default accuracy, balanced accuracy
             when one class has over three quarters of the rows, or R²; not the estimator's `score`.
@@ -150,13 +152,14 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         weights, fit_params = self._routed(params)
         evaluator = self._evaluator(fit_params)
         keywords = {name: getattr(self, name) for name in ProcedureKeywords.__annotations__}
-        procedure = make_procedure(self.strategy, evaluator, keywords)
+        procedure = make_procedure(self.strategy, evaluator, keywords)  # Refuses bad ones early.
         data, unfit = self._load(X, y, row_groups=groups, time=time, weights=weights)
         self._saw_nan = bool(np.isnan(data.X).any())
         excluded = (*procedure.settings.excluded, *map(Position, unfit))
-        with _journal_for(self.journal, data, evaluator, self.preselect) as journal:
+        keywords |= {"excluded": excluded, "journal": self._journal(data, evaluator, procedure)}
+        with _taking_turns(keywords["journal"]):
             try:
-                self._keep(procedure.changing(excluded=excluded, journal=journal).run(data))
+                self._keep(make_procedure(self.strategy, evaluator, keywords).run(data))
             except Interrupted as interrupt:
                 if interrupt.result is not None:
                     self._keep(interrupt.result)
@@ -210,6 +213,22 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                 weights = None
         return params.pop("sample_weight", weights), params
 
+    def _journal(self, data: Dataset, evaluator: Any, procedure: BaseProcedure) -> Any:
+        """This fit's journal in the folder. A file that `select` began is used as it is."""
+        if not isinstance(self.journal, str | os.PathLike) or os.path.isfile(self.journal):
+            return self.journal
+
+        def digest(*evaluators: Any) -> str:
+            owner = f"{data.fingerprint} {describe((*evaluators, self.preselect))}"
+            return hashlib.sha256(owner.encode()).hexdigest()
+
+        named = make_evaluator(DEFAULT_EVALUATOR) if evaluator is None else evaluator
+        # 0.1's names are longer, so a new journal of knn is never taken for one of its defaults.
+        of_0_1 = Path(self.journal, f"{digest(named)[:16]}.journal")
+        if of_0_1.exists() and not is_auto(self.strategy):
+            return of_0_1
+        return Path(self.journal, f"{digest(procedure.identity, named)[:12]}.journal")
+
     def _keep(self, result: Result) -> None:
         self.result_ = result
         self.support_ = np.isin(np.arange(self.n_features_in_), result.indices)
@@ -219,7 +238,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         given = {"cv": self.cv, "scoring": self.scoring}
         given = {name: value for name, value in given.items() if value is not None}
         evaluator = self.evaluator
-        if evaluator is not None and evaluator != "auto":
+        if evaluator is not None and not is_auto(evaluator):
             evaluator = make_evaluator(evaluator)
         if isinstance(evaluator, Wrapper):
             given["fit_params"] = {**(evaluator.fit_params or {}), **fit_params} or None
@@ -317,25 +336,21 @@ def _with_every_column(data: Dataset, n_columns: int) -> tuple[Dataset, list[int
 
 
 @contextlib.contextmanager
-def _journal_for(folder: Any, data: Dataset, *evaluators: Any) -> Iterator[Any]:
-    """This fit's journal in the folder. A file that `select` began is used as it is."""
-    if not isinstance(folder, str | os.PathLike):
-        yield folder
+def _taking_turns(path: Any) -> Iterator[None]:
+    """Parallel clones may want the same scores. The later one waits, and then reads them."""
+    if not isinstance(path, str | os.PathLike):
+        yield
         return
-    journal = Path(folder)
-    if not journal.is_file():
-        owner = f"{data.fingerprint} {describe(evaluators)}"
-        journal /= f"{hashlib.sha256(owner.encode()).hexdigest()[:16]}.journal"
+    journal = Path(path)
     try:
         journal.parent.mkdir(parents=True, exist_ok=True)
         turn = journal.with_name(f".{journal.stem}.lock").open("ab")
     except OSError as error:
-        raise FileError(f"cannot keep journals in {folder}: {error.strerror}") from error
+        raise FileError(f"cannot keep journals in {journal.parent}: {error.strerror}") from error
     with turn:
-        # Parallel clones may want the same scores. The later one waits, and then reads them.
         while _is_taken(turn):
             sleep(_SECONDS_BETWEEN_TRIES)
-        yield journal
+        yield
 
 
 def _is_taken(file: Any) -> bool:

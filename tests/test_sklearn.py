@@ -60,11 +60,11 @@ def patients():
 @pytest.mark.parametrize(
     "selector",
     [
-        SearchSelector("knn"),
+        SearchSelector(),
         SearchSelector("cfs"),
         SearchSelector(GaussianNB(), "sfs", size=1, cv=2),
     ],
-    ids=["knn", "filter", "estimator"],
+    ids=["auto", "filter", "estimator"],
 )
 def test_it_passes_scikit_learns_checks(selector):
     assert sum(check["status"] == "passed" for check in check_estimator(selector)) > 30
@@ -96,6 +96,21 @@ def test_cv_and_scoring_reach_a_named_estimator_and_are_refused_for_a_filter():
         selector.set_params(evaluator="cfs", scoring=None).fit(*IRIS)
     with pytest.raises(NotFittedError):
         selector.transform(IRIS[0])
+
+
+@pytest.mark.parametrize("evaluator", [None, "auto"])
+@pytest.mark.parametrize("option", [{"cv": 3}, {"scoring": "f1_macro"}])
+def test_cv_and_scoring_are_refused_when_the_evaluator_is_left_open(evaluator, option):
+    with pytest.raises(ss.OptionError, match="can be given with an estimator only"):
+        SearchSelector(evaluator, **option).fit(*IRIS)
+
+
+def test_auto_and_named_searches_share_a_folder_and_each_gives_what_select_does(tmp_path):
+    pairs = [("knn", None), (None, None), (None, "sfs"), ("auto", "sfs"), (None, "auto")]
+    for evaluator, strategy in [*pairs, (GaussianNB(), "auto"), (GaussianNB(), None)]:
+        result = SearchSelector(evaluator, strategy, journal=tmp_path).fit(*IRIS).result_
+        expected = ss.select(ss.load(*IRIS), strategy, evaluator)
+        assert (result.states, result.chosen_by) == (expected.states, expected.chosen_by)
 
 
 def test_a_regressor_makes_a_target_of_few_whole_numbers_an_amount():

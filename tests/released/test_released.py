@@ -5,8 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sklearn.datasets import load_iris
+from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
+from statesearch.sklearn import SearchSelector
 
 FOLDER = Path(__file__).parent
 CALLS = json.loads((FOLDER / "calls.json").read_text())
@@ -30,9 +33,46 @@ def test_a_stored_result_opens_and_survives_being_stored_again(name, tmp_path):
 @pytest.mark.parametrize("name", CALLS)
 def test_a_journal_resumes(name, tmp_path):
     journal = shutil.copyfile(FOLDER / f"{name}.journal", tmp_path / "journal")
-    call = {"strategy": "best-first", "evaluator": "knn"} | CALLS[name]["call"]
     before = journal.read_bytes()
-    result = ss.select(**call, journal=journal)
+    result = ss.select(**CALLS[name]["call"], journal=journal)
     assert result.features == CALLS[name]["features"]
     assert result.score == pytest.approx(CALLS[name]["score"], rel=1e-9)
     assert journal.read_bytes().startswith(before)
+
+
+def journals_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+
+
+@pytest.mark.parametrize(
+    ("name", "selector", "indices"),
+    [
+        ("default", SearchSelector(), [2, 3]),
+        ("default", SearchSelector(strategy="sbs"), [2, 3]),
+        ("estimator", SearchSelector(GaussianNB(), "sfs", cv=2), [2, 3]),
+        ("preselect", SearchSelector("lda", preselect="cfs", keep=3), [0, 2, 3]),
+    ],
+)
+def test_a_selectors_folder_resumes_with_nothing_left_to_score(name, selector, indices, tmp_path):
+    folder = shutil.copytree(FOLDER / "selector" / name, tmp_path / name)
+    before = journals_in(folder)
+    selector.set_params(journal=folder).fit(*load_iris(return_X_y=True))
+    assert selector.result_.indices == indices
+    assert not selector.result_.tried
+    assert journals_in(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "score"),
+    [
+        ("default", {}, 142 / 150),
+        ("lda", {"strategy": "sfs", "evaluator": "lda"}, 145 / 150),
+        ("preselect", {"preselect": "cfs", "keep": 3}, 144 / 150),
+    ],
+)
+def test_an_assessment_resumes_in_every_fold(name, call, score, tmp_path):
+    folder = shutil.copytree(FOLDER / "assess" / name, tmp_path / name)
+    before = journals_in(folder)
+    found = ss.assess("iris", folds=3, journal=folder / "run.journal", **call)
+    assert found.score == pytest.approx(score)
+    assert journals_in(folder) == before
