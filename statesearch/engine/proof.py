@@ -4,6 +4,7 @@ Each branch that it opens counts as one evaluation.
 """
 
 import hashlib
+import itertools
 import math
 import sys
 from typing import Any
@@ -13,10 +14,13 @@ from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.dispatch.cache import Block
 from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
+from statesearch.engine.result.record import NOWHERE
+from statesearch.engine.space.batch import Listing
 from statesearch.engine.space.space import Space, count_subsets
 
 _MOST_SUBSETS = 1 << 80
 _BRANCHES_A_WORKER = 2
+_MOST_LISTED = 256  # A branch this small is quicker scored whole than split again and again.
 _WORK_EXPONENT = 0.4  # A branch takes roughly this power of its subsets to settle.
 
 
@@ -55,7 +59,10 @@ def _settle(
     for positions, score in survivors:
         subset = space.feature_map.from_user(positions)
         if score > floors[len(subset) - len(branch.fixed)] + 1e-11 * (abs(score) + 1):
-            return _all_but(subset, branch)
+            if count_subsets(len(branch.free), _counts(space, branch)) > _MOST_LISTED:
+                return _all_but(subset, branch)
+            _score_all(ledger, branch)
+            return []
     return [
         Branch(
             sorted([*branch.fixed, *(branch.free[at] for at in fixed)]),
@@ -152,6 +159,14 @@ def _all_but(subset: Positions, branch: Branch) -> list[Branch]:
         ),
         *(Branch(sorted([*subset, each]), others[at:]) for at, each in enumerate(others, 1)),
     ]
+
+
+def _score_all(ledger: Ledger, branch: Branch) -> None:
+    space = ledger.space
+    choices = (itertools.combinations(branch.free, count) for count in _counts(space, branch))
+    subsets = (tuple(sorted([*branch.fixed, *each])) for each in itertools.chain(*choices))
+    new = {key: each for each in subsets if (key := space.key(each)) not in ledger.nodes}
+    ledger.score(Listing(list(new.values()), list(new)), NOWHERE, "", keep_all=False)
 
 
 def _counts(space: Space, branch: Branch) -> range:
