@@ -33,11 +33,13 @@ def standardize(
     """
     shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
     scores = np.empty(X.shape[::-1]) if out is None else out
-    for start in range(0, len(X), 256):  # A strip at a time stays in the cache.
-        scores[:, start : start + 256] = X[start : start + 256].T
     with np.errstate(all="ignore"):
-        centre = scores @ shares
-        scores -= centre[:, None]
+        centre = shares @ X
+        if scores.strides[0] < scores.strides[1]:
+            np.subtract(X, centre, out=scores.T)
+        else:
+            for start in range(0, len(X), 256):  # A strip at a time stays in the cache.
+                scores[:, start : start + 256] = (X[start : start + 256] - centre).T
         if weights is None:
             spread = np.sqrt(np.einsum("ij,ij->i", scores, scores) / len(X))
         else:

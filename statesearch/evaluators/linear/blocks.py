@@ -155,12 +155,13 @@ class Blocks:
             at = np.flatnonzero(widths == width)
             yield at, self.starts[features[at], None] + np.arange(width)
 
-    def runs(self, features: Ints, most_columns: int) -> Iterator["Run"]:
-        """The runs that hold any of `features`. The same `most_columns` gives the same runs."""
+    def runs(self, features: Ints, most_blocks: int, most_columns: int) -> Iterator["Run"]:
+        """The runs that hold any of `features`. The same bounds give the same runs."""
         for width, first, count in self._extents:
             at = np.flatnonzero(self.widths[features] == width)
             ranks = (self.starts[features[at]] - first) // width
-            length = -(-count // -(-count * width // max(most_columns, width)))
+            n_runs = math.ceil(count / max(min(most_blocks, most_columns // width), 1))
+            length = math.ceil(count / n_runs)
             in_run = ranks // length
             for run in np.flatnonzero(np.bincount(in_run)).tolist():
                 inside, start = in_run == run, run * length

@@ -77,7 +77,7 @@ class ForwardErrors:
         is_real = steps < widths[:, None]
         columns = moments.blocks.starts[features, None] + steps * is_real
         gram = np.zeros((2 * self._n, len(features), len(steps), len(steps)))
-        for run in moments.blocks.runs(features, len(moments.table)):
+        for run in moments.blocks.runs(features, len(features), len(moments.table)):
             gram[:, run.asked, : run.width, : run.width] = moments.blocks_of(run)[:, run.members]
         gram[: self._n, :, steps, steps] += moments.penalty[:, columns]
         return _Batch(features, columns, is_real, gram)

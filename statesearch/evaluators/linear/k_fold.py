@@ -25,7 +25,6 @@ from statesearch.evaluators.linear.regression import Regression
 from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
 
 _COLUMNS_OF_A_BATCH = 600
-_LIKELIEST = 12
 
 
 class _Fits(NamedTuple):
@@ -59,7 +58,6 @@ class KFoldScorer(OutputScorer):
         self._fewest_rows = min(len(split.train) for split in splits)
         bounds = itertools.accumulate((len(split.test) for split in splits), initial=0)
         self._parts = list(itertools.starmap(slice, itertools.pairwise(bounds)))
-        self._likeliest = np.zeros(0, dtype=np.intp)
         self._fold_shares: Any = None
         if metric.form == "numbers" and metric.is_defined:
             weights = None if data.weights is None else data.weights[metric.rows]
@@ -98,12 +96,13 @@ class KFoldScorer(OutputScorer):
         widths = self._blocks.widths[features]
         most = self._recipe.most_columns(self._fewest_rows) - self._blocks.widths[base].sum()
         at = np.flatnonzero((widths > 0) & (widths <= most))
+        features = features[at]
         if self._fold_shares is None:
-            scores[at] = self._added_by_rows(base, features[at])
+            found = self._added_by_rows(base, features)
         else:
-            self._moments.expect(self._blocks.columns(self._likeliest))
-            scores[at] = self._score_errors(self._forward.after_adding(base)[:, features[at]])
-            self._likeliest = features[at[np.argsort(-scores[at])[:_LIKELIEST]]]
+            found = self._score_errors(self._forward.after_adding(base).take(features, axis=1))
+        scores[at] = found
+        self._moments.expect(features, found)
 
     @functools.cached_property
     def _forward(self) -> ForwardErrors:
@@ -120,7 +119,7 @@ class KFoldScorer(OutputScorer):
         # Runs come in a few lengths only, since their blocks' products are kept.
         most = 4 * CELLS >> (n * m * len(columns)).bit_length()
         most = min(most, 16 * CELLS // (m * self._parts[-1].stop) + 8)
-        for run in self._blocks.runs(features, most):
+        for run in self._blocks.runs(features, most, most):
             across = rows[:, :, run.columns]
             shared = multiply(factor, across[:n, m:])
             own = self._own_slopes(run, shared, across[:n, :m] - multiply(fitted, shared))

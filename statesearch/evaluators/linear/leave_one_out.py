@@ -63,7 +63,7 @@ class LeaveOneOutScorer(OutputScorer):
         self._is_by_row = bool((judge.metric.fold == judge.metric.rows).all())
         self._groups = [units[:, None]] if self._is_by_row else by_size(units)
         self._widest = recipe.most_columns(data.n_rows - 1)
-        self._run_columns = max(CELLS // (data.n_rows * len(self._targets)), 1)
+        self._run_bounds = CELLS // self._targets.size, 4 * CELLS // data.n_rows
 
         constant = self._roots[None] / np.linalg.norm(self._roots)
         level = self._targets @ self._weights / self._weights.sum()
@@ -95,7 +95,7 @@ class LeaveOneOutScorer(OutputScorer):
         if not self._is_updatable(base):
             return
         parent = self._move_to(base)
-        for run in self._blocks.runs(features, self._run_columns):
+        for run in self._blocks.runs(features, *self._run_bounds):
             if len(parent.basis) - 1 + run.width <= self._widest:
                 rest = self._remainder(run)
                 columns = rest.columns.reshape(len(rest.gram), run.width, -1)
@@ -113,7 +113,7 @@ class LeaveOneOutScorer(OutputScorer):
         for at, columns in self._blocks.by_width(features):
             width = columns.shape[1]
             directions = lost_directions(factor, firsts[at, None] + np.arange(width))
-            step = max(self._run_columns // width, 8)
+            step = max(self._run_bounds[0], 8 // width, 1)
             for start in range(0, len(at), step):
                 some = directions[start : start + step]
                 change = some.reshape(-1, len(factor)) @ parent.basis[1:]

@@ -17,7 +17,7 @@ from statesearch.resampling.folds import Split
 _MOST_KEPT_CELLS = 1 << 25
 # With so few columns, one pass over the rows gives all their products in the time of a few.
 _FEW_COLUMNS = 64
-_IN_ONE_PASS = 5
+_FEATURES_IN_A_PASS = 12
 _OUT_OF_THE_FIT = 1e100  # The penalty on a column that is constant in a fold's training rows.
 
 
@@ -72,7 +72,7 @@ class Moments:
         self._anchor()
         self._slots = np.full(len(table), -1)
         self._kept = np.empty((len(self._sides), 0, len(table)))
-        self._n_kept, self._expected = 0, self.head
+        self._n_kept, self._expected = 0, (self.head[:0], np.zeros(0))
         self._blocks: dict[tuple[int, int], Floats] = {}
 
     def rows(self, columns: Ints) -> Floats:
@@ -109,9 +109,9 @@ class Moments:
             values[gappy] += self._fills[fold, gaps, None] * _part(self._gaps, gaps, rows)
         return values
 
-    def expect(self, columns: Ints) -> None:
-        """Name the columns likeliest to be asked for next, which a pass may take along."""
-        self._expected = columns
+    def expect(self, features: Ints, scores: Floats) -> None:
+        """The features that scored best are likely to be asked for, so a pass takes them along."""
+        self._expected = features, scores
 
     def fetch(self, columns: Ints) -> None:
         """Keep the products of these columns with every column, in one pass over the rows."""
@@ -123,9 +123,12 @@ class Moments:
             new = np.arange(n_all)
         elif (self._n_kept + len(new)) * n_sides * n_all > _MOST_KEPT_CELLS:
             new, self._n_kept, self._slots[:] = columns, 0, -1
-        elif len(new) < _IN_ONE_PASS:
-            likely = self._expected[self._slots[self._expected] < 0]
-            new = np.union1d(new, likely[:_IN_ONE_PASS])
+        else:
+            features, scores = self._expected
+            is_new = self._slots[self.blocks.starts[features]] < 0
+            likely = features[is_new][np.argsort(-scores[is_new])[:_FEATURES_IN_A_PASS]]
+            along = self.blocks.columns(likely)[: _FEW_COLUMNS // 2]
+            new = np.union1d(new, along[self._slots[along] < 0])
         start, stop = self._n_kept, self._n_kept + len(new)
         if stop > room:
             kept, self._kept = self._kept, np.empty((n_sides, min(2 * stop + 32, n_all), n_all))
