@@ -144,6 +144,8 @@ class Blocks:
         """The rows of `table` that hold these features, in turn."""
         features = np.asarray(features, dtype=np.intp)
         widths = self.widths[features]
+        if (widths == 1).all():
+            return self.starts[features]
         ends = widths.cumsum()
         shifts = (self.starts[features] + widths - ends).repeat(widths)
         return np.asarray(shifts + np.arange(len(shifts)))

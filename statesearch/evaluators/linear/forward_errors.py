@@ -23,12 +23,14 @@ class _Batch:
         columns: Features by that width.
         is_real: False for the filling.
         gram: Each block's products, with the penalty in training.
+        sizes: Their diagonals in training.
     """
 
     features: Ints
     columns: Ints
     is_real: Mask
     gram: Floats
+    sizes: Floats
 
     def of(self, rows: Floats) -> Floats:
         """(folds, rows, every column) as (folds, blocks, rows, the block's columns)."""
@@ -63,11 +65,10 @@ class ForwardErrors:
             self._choose(moments.blocks.columns(sorted(wanted - self._features)))
         self._features, n = wanted, self._n
         for batch, gram in zip(self._batches, self._grams, strict=True):
-            factor = inverse_factor(gram[:n], batch.gram[:n].diagonal(axis1=2, axis2=3))
-            gains = batch.of(self._with_target)
+            factor, gains = inverse_factor(gram[:n], batch.sizes), batch.of(self._with_target)
             slopes = multiply(multiply(gains[:n], factor.mT), factor)
-            change = slopes * (multiply(slopes, gram[n:]) - 2 * gains[n:])
-            self._errors[:, batch.features] = change.sum(axis=(2, 3))
+            change = multiply(slopes, gram[n:]) - 2 * gains[n:]
+            self._errors[:, batch.features] = multiply(slopes, change.mT)[..., 0, 0]
         self._errors += self._with_target[n:, :, _TARGET]
         return self._errors
 
@@ -80,7 +81,7 @@ class ForwardErrors:
         for run in moments.blocks.runs(features, len(features), len(moments.table)):
             gram[:, run.asked, : run.width, : run.width] = moments.blocks_of(run)[:, run.members]
         gram[: self._n, :, steps, steps] += moments.penalty[:, columns]
-        return _Batch(features, columns, is_real, gram)
+        return _Batch(features, columns, is_real, gram, gram[: self._n, :, steps, steps])
 
     def _start(self) -> None:
         self._moments.fetch(self._moments.head)
@@ -126,6 +127,8 @@ class ForwardErrors:
 
 def _crossed(left: Floats, right: Floats) -> Floats:
     """`left.mT @ right`, which is slow for many single columns, and for one array with itself."""
+    if left.shape[-2] == 1:
+        return left.mT * right
     if left.shape[-1] == 1:
         return np.asarray((left * right).sum(axis=-2, keepdims=True))
-    return multiply(left.mT.copy(), right)
+    return left.mT.copy() @ right

@@ -17,6 +17,7 @@ from statesearch.evaluators.linear.moments import Moments
 from statesearch.evaluators.linear.naive_bayes import NaiveBayesModel, NaiveBayesScorer
 from statesearch.evaluators.linear.outputs import Judge
 from statesearch.evaluators.linear.recipe import Recipe
+from statesearch.evaluators.linear.scorer import unbuffered
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.encoding import Standardized, WithCodes
@@ -42,7 +43,9 @@ class FastLearner(Prepared):
         if (name := self._metric(data)) is None:
             return super().bind(data)
         splits = make_folds(self.cv, data, self.seed)
-        return self._scorer(data, name, splits) or super().bind(data)
+        with unbuffered():
+            scorer = self._scorer(data, name, splits)
+        return scorer or super().bind(data)
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
         """The learner, fitted on all the rows and the subset's features."""

@@ -201,12 +201,15 @@ class Moments:
 
     def _filled_products(self, left: Ints, right: Ints | slice) -> Floats:
         """A column with gaps is its known part, plus the fold's fill times its gaps."""
+        values = (
+            self.table if np.array_equal(left, np.arange(len(self.table))) else self.table[left]
+        )
         if not len(self._gaps):
-            return self._plain_products(self.table[left], self.table[right])
+            return self._plain_products(values, self.table[right])
         sides = [self._gap_of[each] for each in (left, right)]
         gappy_left, gappy_right = (np.flatnonzero(each >= 0) for each in sides)
         gaps_left, gaps_right = (each[each >= 0] for each in sides)
-        values = np.vstack([self.table[left], self._gaps[gaps_left]])
+        values = np.vstack([values, self._gaps[gaps_left]])
         found = self._plain_products(values, self.table[right])
         absent = self._gaps if isinstance(right, slice) else self._gaps[gaps_right]
         fills = self._fills[:, gaps_right]
@@ -215,10 +218,9 @@ class Moments:
         return found[:, : len(left)]
 
     def _plain_products(self, left: Floats, right: Floats) -> Floats:
-        left = self.strata.weigh(left)
         parts = np.empty((len(self.strata.slices), len(left), len(right)))
         for part, rows in zip(parts, self.strata.slices, strict=True):
-            np.matmul(left[:, rows], right[:, rows].T, out=part)
+            np.matmul(self.strata.weigh(left[:, rows], rows), right[:, rows].T, out=part)
         found: Floats = self._sides @ parts.reshape(len(parts), -1)
         return found.reshape(len(found), len(left), len(right))
 

@@ -61,9 +61,9 @@ class Strata:
             )
         self.class_sizes: Floats = self.training @ cells
 
-    def weigh(self, columns: Floats) -> Floats:
+    def weigh(self, columns: Floats, rows: slice = slice(None)) -> Floats:
         """The columns times the rows' weights."""
-        return columns if self.weights is None else columns * self.weights
+        return columns if self.weights is None else columns * self.weights[rows]
 
     def row_weights(self, by_stratum: Floats) -> Floats:
         """The rows' weights times their strata's."""
