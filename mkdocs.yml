@@ -20,6 +20,7 @@ nav:
   - Research:
       - Writing a plugin: plugins.md
       - Benchmarking methods: benchmark.md
+      - The graph and local optima: graph.md
       - The paper's lessons: lessons.md
       - Relevance: relevance.md
   - Look-up:

@@ -115,11 +115,12 @@ def select(
             write_predictions(FinalModel(final, dataset, result.subset), predict, path)
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
+        shown = str(command.without_folders())
         writers: list[outputs.Writer] = [
             (save, result.save),
             (graph, result.write_graph),
             (output, lambda path: write_selection(dataset, result.indices, path)),
-            (report, partial(write_report, assessment or result, command=str(command))),
+            (report, partial(write_report, assessment or result, command=shown)),
             (predictions, partial(write_predicted, result)),
         ]
         outputs.deliver(partial(show, result, assessment), writers)

@@ -97,7 +97,7 @@ def size_chart(found: Assessment | Result) -> Chart:
     points, y_label = found.by_size, score_label(found.metric)
     lines = [
         Line(
-            "held out, size fixed beforehand (\N{PLUS-MINUS SIGN} standard error)",
+            "held out, at a fixed size (\N{PLUS-MINUS SIGN} s.e.)",
             "held_out",
             [point.size for point in points],
             [point.score for point in points],
@@ -116,12 +116,16 @@ def size_chart(found: Assessment | Result) -> Chart:
 
 
 def recommended_size(found: Assessment) -> int | None:
-    """The sufficient size if it is within bounds, or else the answer's. None if in doubt."""
+    """The sufficient size, or the answer's; None if the verdict endorses no subset.
+
+    A size above the answer's often leads by luck, so it counts only if the answer clearly loses.
+    """
     if found.finding == "no_better_than_baseline" or found.doubts:
         return None
     enough, result = found.sufficient_size or 0, found.result
     low = result.settings.get("size") or result.settings.get("min_size") or 1
-    return enough if enough >= low and enough in result.by_size else result.size
+    is_apt = enough >= low and (enough < result.size or found.finding == "worse")
+    return enough if is_apt and enough in result.by_size else result.size
 
 
 def _levels(found: Assessment, lines: list[Line]) -> list[Level]:
@@ -188,7 +192,8 @@ def progress_chart(results: Sequence[Result]) -> Chart:
     """A line for each search. Where their metrics differ, the caller must name each line's."""
     names = {labels.own_label(result) for result in results}
     y_label = names.pop() if len(names) == 1 else "each search's own score, in its own metric"
-    return Chart("subsets scored", y_label, list(map(best_so_far, results)))
+    x_label = "evaluations" if any(result.n_partial for result in results) else "subsets scored"
+    return Chart(x_label, y_label, list(map(best_so_far, results)))
 
 
 def stability_bars(found: Assessment) -> tuple[list[Bar], str]:

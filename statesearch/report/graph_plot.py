@@ -1,7 +1,7 @@
 """The plot of the explored graph."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.engine.result.result import Result
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_ROOMY_LAYERS = 32
+_MOVE_STYLE: dict[str, Any] = {
+    "textcoords": "offset points",
+    "rotation": 45,
+    "fontsize": 8,
+    "color": ORANGE,
+}
 
 
 def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
@@ -32,7 +38,7 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     n_rows = max(node.row for node in nodes) + 1
     headroom = 0.045 * max((len(move.text) for move in layout.labels), default=0)
     width = min(max(2.5 + 0.6 * n_layers, 7), 12)
-    ax = make_axes(ax, width, 1.6 + headroom + 0.13 * max(n_rows, 12))
+    ax = make_axes(ax, width, 1.6 + headroom + 0.13 * max(n_rows, 8))
     _draw_edges(ax, layout)
     area = 46 if n_layers <= _MOST_ROOMY_LAYERS else 16
     dots = ax.scatter(
@@ -51,17 +57,17 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     answer = nodes[layout.answer]
     ax.scatter(answer.layer, answer.row, s=5 * area, fc="none", ec=ORANGE, lw=1.5, zorder=3)
     for move in layout.labels:
-        ax.text(move.place, -0.9, no_formula(move.text), rotation=45, fontsize=8, color=ORANGE)
+        ax.annotate(no_formula(move.text), (move.place, 0), (0, 11), **_MOVE_STYLE)
     ticks = range(0, n_layers, -(-n_layers // 22))
     ax.set_xticks(ticks, [f"{layout.sizes[tick]:,}" for tick in ticks])
-    ax.set(xlim=(-0.6, n_layers - 0.4), ylim=(max(n_rows, 5), -1), yticks=[])
+    ax.set(xlim=(-0.6, n_layers - 0.4), ylim=(n_rows, -1), yticks=[])
     n_drawn = sum(node.order > 0 for node in nodes)
     ax.set_xlabel(
         f"{labels.size_label(result)}\n{n_drawn:,} of {count_of(len(result.states), 'state')}; "
         "orange: the path to the answer, which is ringed; outlined: expanded"
     )
     ax.xaxis.label.set_fontsize(9)
-    ax.set_ylabel("states, the best on top")
+    ax.set_ylabel("states, the best on top" if n_rows > 1 else "")
     ax.spines["left"].set_visible(False)
     key = ax.figure.colorbar(dots, ax=ax, pad=0.02, shrink=0.9)
     key.set_label(axis_label(labels.own_label(result)) + "\nshaded by rank", fontsize=8)

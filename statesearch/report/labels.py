@@ -63,7 +63,7 @@ def _shared_start(first: str, second: str) -> int:
 
 
 def _cut_around(name: str, place: int, longest: int) -> str:
-    if len(name) <= longest or place < longest - 4:
+    if len(name) <= longest or place < longest * 2 // 3:
         return shortened(name, longest)
     head = longest // 3
     room = longest - head - 1

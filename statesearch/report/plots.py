@@ -108,14 +108,14 @@ def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
     if not found.n_searches:
         raise OptionError("this assessment has no folds, so it has no stability to plot")
     bars, more = charts.stability_bars(found)
-    ax = make_axes(ax, 6.8, 1.5 + 0.18 * len(bars))
+    ax = make_axes(ax, 7.2, 1.5 + 0.18 * len(bars))
     for chosen, colour, label in ((True, BLUE, "in the answer"), (False, PALE, "not in it")):
         if rows := [row for row, bar in enumerate(bars) if bar.chosen == chosen]:
             counts = [bars[row].count for row in rows]
             ax.barh(
                 rows, counts, color=colour, edgecolor=colour, linewidth=2, height=0.6, label=label
             )
-    short = labels.short_names((bar.label for bar in bars), longest=36)
+    short = labels.short_names((bar.label for bar in bars), longest=48)
     ax.set_yticks(range(len(bars)), [no_formula(short[bar.label]) for bar in bars], fontsize=9)
     index = "" if found.stability is None else f"; stability {found.stability:.2f}"
     more = more.replace("; ", ";\n")

@@ -86,6 +86,8 @@ def held_out_sizes(found: Assessment) -> Markup:
         )
     if found.by_size and found.by_size[-1].size < max(found.result.by_size):
         why += f" No size above {found.by_size[-1].size:,} has a held-out score."
+    if found.all_features_learner not in (None, found.learner):
+        why += " The dashed line for all features is by the learner that does best with them."
     heading = tag("h2", "Score against size")
     return tag("figure", heading, tag("div", kind="canvas"), aside(why), id="sizes")
 
@@ -142,12 +144,15 @@ def tried(result: Result) -> Markup:
         for each in result.tried
     ]
     won = [row for row, each in enumerate(result.tried) if each["won"]]
-    headings = ["strategy", "evaluator", ">size", ">score in the trial"]
+    headings = ["strategy", "evaluator", ">size", f">expected {score_label(result.metric)}"]
     return tag(
         "section",
         tag("h2", "What auto tried"),
         tag("p", result.chosen_by),
         table(headings, rows, won) if rows else "",
+        aside(
+            "These estimates decided the choice, so they are no held-out scores." if rows else ""
+        ),
         id="tried",
     )
 

@@ -67,4 +67,6 @@ def _notes(result: Result, found: Assessment | None, recommended: int | None) ->
             "The recommended size is the smallest whose held-out score is within one standard "
             "error of the best. It was picked by those scores, which flatters it a little."
         )
+    elif found and (found.sufficient_size or 0) > result.size and found.finding != "worse":
+        notes.append("A larger size leads, but the verdict finds no clear loss in the answer.")
     return notes

@@ -155,6 +155,19 @@ def test_a_refused_journal_of_a_fold_does_not_lose_the_search(command, tmp_path)
     assert "not a statesearch journal" in err
 
 
+def test_the_report_names_no_folder_of_its_author(command):
+    folder = Path("private").resolve()
+    folder.mkdir()
+    for name in ("train.csv", "test.csv"):
+        rows = [f"{row % 7 + len(name)},{row * row % 31},{row % 2}" for row in range(40)]
+        (folder / name).write_text("\n".join(["a,b,class", *rows]))
+    flags = ("--test", str(folder / "test.csv"), "--strategy", "sfs", "--report", "page.html")
+    command("select", str(folder / "train.csv"), *flags)
+    page = Path("page.html").read_text()
+    assert "select train.csv --strategy sfs --test test.csv" in page
+    assert str(folder) not in page
+
+
 def test_the_reports_command_repeats_the_run(command):
     flags = ("--strategy", "sfs", "--size", "3", "--required", "od280/od315_of_diluted_wines")
     first = command("select", "wine", *flags, "--seed", "3", "--json", "--report", "page.html")

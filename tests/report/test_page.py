@@ -184,7 +184,7 @@ def test_each_size_is_listed_with_the_answer_and_the_recommended_one_marked(visi
     for row, (size, state) in zip(rows, result.by_size.items(), strict=True):
         assert row.endswith(", ".join(result.names_of(state.subset)))
         assert ("the answer" in row) == (state.subset == result.subset)
-        assert ("recommended" in row) == (size == wine.sufficient_size)
+        assert ("recommended" in row) == (size == min(wine.sufficient_size, result.size))
         assert ("\N{BLACK CIRCLE}" in row) == (state in result.front)
 
 
@@ -253,3 +253,15 @@ def test_the_page_gives_the_doubts_and_what_was_read(visit):
     assert page.locator("#features .suspect").all_inner_texts() == ["refund"]
     assert page.locator("#by-size .badge").all_inner_texts() == ["the answer"]
     assert f"id\t{found.result.reading.left_out['id']}" in page.inner_text("#reading")
+
+
+def test_the_page_lists_what_auto_tried_and_keeps_its_metric_off_the_held_out_axis(visit):
+    found = ss.assess("iris", folds=2)
+    page, result = visit(found), found.result
+    assert result.chosen_by in page.inner_text("#tried")
+    assert page.locator("#tried tbody tr").count() == len(result.tried)
+    assert result.evaluator in page.inner_text("#tried .marked")
+    assert result.metric != found.metric
+    assert page.inner_text("#sizes .axis") == "held-out accuracy"
+    assert page.locator("#sizes .own").count() == 0
+    assert "cannot be compared" in page.inner_text("#summary")

@@ -51,8 +51,8 @@ class Neighbourhood:
             for source, subset in enumerate(self.subsets)
             for child in sorted(self._children(operator, subset) & index_of.keys())
         )
-        sources, targets = np.fromiter(pairs, np.dtype((np.intp, 2))).reshape(-1, 2).T
-        return sources, targets
+        ends = np.fromiter(itertools.chain.from_iterable(pairs), np.intp)
+        return ends[::2], ends[1::2]
 
     @functools.cached_property
     def _removals(self) -> Moves:
