@@ -29,9 +29,12 @@ def explain(outcome: Outcome, n_sampled: int | None) -> str:
     """What was tried, what won and by how much, and the specs that repeat the search."""
     winner, *others = outcome.candidates
     result = winner.result
-    text = f"auto chose {_describe(winner, score_label(result.metric) + ' ')}"
+    label = f"expected {score_label(result.metric)} "
+    text = f"auto chose {_describe(winner, label)}"
     if others:
         text += f" over {' and '.join(map(_describe, others))}"
+        if min(each.loss for each in others) < winner.loss:
+            text += ", in a near tie"
     elif outcome.remark:
         text += f"; {outcome.remark}"
     if n_sampled is not None:

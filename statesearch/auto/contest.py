@@ -74,7 +74,7 @@ def _eliminate_with_trees(searches: Searches, learners: Learners) -> Candidate |
         last = opinions[max(opinions)] if opinions else 0
         guide = {size: expected[size] + trust * (opinions.get(size, last) - last) for size in own}
     size = choose_size(guide, shape.error(min(own.values())))
-    return Candidate(_answering(searches, result, size), min(expected.values()))
+    return Candidate(_answering(searches, result, size), expected[size])
 
 
 def _opinions_of_ridge(searches: Searches, learners: Learners, result: Result) -> dict[int, float]:

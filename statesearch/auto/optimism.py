@@ -57,7 +57,8 @@ class Shape:
     def after_eliminating(self, loss: float, size: int) -> float:
         """The loss to expect of the features that a forest's importances have left."""
         narrowing = math.log(max(self.n_features / size, 1))
-        return loss * math.exp(narrowing / (2 * math.sqrt(self.n_rows))) + narrowing / self.n_rows
+        inflated = loss * math.exp(narrowing / (2 * math.sqrt(self.n_rows)))
+        return inflated + min(narrowing / self.n_rows, loss)
 
     def beats_baseline(self, loss: float, size: int) -> bool:
         """Whether even the best of all subsets of this size would hardly do so well by chance."""

@@ -50,6 +50,8 @@ class Grower:
 
     Attributes:
         scale: What prepares the features of these rows, and of any others.
+        counted: For each row, whether it has any weight.
+        weights: The rows' weights, as whole numbers.
         centre: With `unit`, what takes the trees' values back to a numeric target's.
     """
 
@@ -63,7 +65,7 @@ class Grower:
             weights = weights / np.bincount(data.y, weights).clip(1e-300)[data.y]
         # The sum over one tree's rows must fit in 31 bits.
         most = 2**30 // min(data.n_rows, rules.MOST_ROWS)
-        weights = np.rint(weights / weights.max() * most).clip(1)
+        self.weights = weights = np.rint(weights / weights.max() * most).clip(1)
         outputs, amounts, self.centre, self.unit = data.y, weights, 0.0, 1.0
         if not data.classes:
             self.centre = float(np.median(data.y))

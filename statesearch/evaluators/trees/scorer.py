@@ -18,7 +18,7 @@ from statesearch.resampling.metrics import make_metric
 
 _PARTS = 3
 # Rows out of bag are few for each feature of a wide table, so the gains in training count too.
-_SHARE_OF_GAINS = 0.3
+_SHARE_OF_GAINS = 0.6
 _MOST_DETOURS = 4096  # Pairs of a tree and a row.
 
 
@@ -42,6 +42,8 @@ class OutOfBag:
             raise DataError(f"{data.name} has too few rows, or groups of rows, to hold any out")
         self._trains, self._asked = thinned(trains[usable], rules.MOST_ROWS, random), asked[usable]
         self._weighed = thinned(self._asked, _MOST_DETOURS // len(self._asked) + 1, random)
+        self._weight_in_bag = self._trains.sum(axis=0) @ grower.weights
+        self._weight_out_of_bag = self._weighed.sum(axis=0) @ grower.weights or 1.0
         tested = np.flatnonzero(self._asked.any(axis=0))
         self._metric = make_metric(scoring, data, [Split(tested, tested)])
         self._last: _Scored | None = None  # Elimination asks for details right after the score.
@@ -54,15 +56,11 @@ class OutOfBag:
         _, rows, forest, said = self._scored(subset)
         costs = np.zeros(len(subset))
         code_for(self._weighed).add_detours(forest, rows, self._weighed, costs)
-        costs *= self._asked.sum() / self._weighed.sum()
         tests = forest.children > 0
         gains = np.rint(forest.gains[tests] * rules.RESOLUTION)
-        costs += _SHARE_OF_GAINS * np.bincount(forest.features[tests], gains, len(subset))
-        costs *= (
-            self._grower.unit**2
-            / rules.RESOLUTION
-            / (self._asked @ rows.weights.astype(float)).sum()
-        )
+        gains = np.bincount(forest.features[tests], gains, len(subset))
+        costs = costs / self._weight_out_of_bag + _SHARE_OF_GAINS * gains / self._weight_in_bag
+        costs *= self._grower.unit**2 / rules.RESOLUTION
         known = self._metric.details(said)
         return Details(losses=known.losses, error=known.error, importances=costs)
 
