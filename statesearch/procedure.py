@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
+from statesearch.arrays import Ints
 from statesearch.core.operators import Add
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
@@ -69,9 +71,14 @@ class BaseProcedure(abc.ABC):
         """The learners whose best score is that of all features; by default, the selection's."""
         return ()
 
+    def thin(self, data: Dataset, rows: Ints) -> Ints:
+        """Those of these rows that the procedure would use; by default, all."""
+        return rows
+
     def rows_searched(self, data: Dataset) -> Dataset:
-        """The rows that a search sees; by default, all."""
-        return data
+        """The table as a search sees it."""
+        rows = self.thin(data, np.arange(data.n_rows))
+        return data if len(rows) == data.n_rows else data.take_rows(rows)
 
     def held_out_metric(self, data: Dataset) -> str | None:
         """The metric on held-out rows; by default, the learner's own."""

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from statesearch.arrays import Ints
 from statesearch.auto import account, contest
 from statesearch.auto.learners import MOST_ADDITIVE, Learners
 from statesearch.auto.searches import Searches
@@ -62,16 +63,18 @@ class Auto(BaseProcedure):
             seconds=time.monotonic() - began,
         )
 
-    def rows_searched(self, data: Dataset) -> Dataset:
-        """A sample of a tall table, unless the evaluator is named. A rare class keeps its rows."""
-        if self.evaluator is not None or data.n_rows <= MOST_ROWS:
-            return data
-        rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
-        parts = [rows]
+    def thin(self, data: Dataset, rows: Ints) -> Ints:
+        """A sample of many rows, unless the evaluator is named. A rare class keeps its rows."""
+        if self.evaluator is not None or len(rows) <= MOST_ROWS:
+            return rows
+        parts = [rows if data.weights is None else rows[data.weights[rows] > 0]]
         if data.metric == "balanced_accuracy":
-            parts = [rows[data.y[rows] == code] for code in range(len(data.classes))]
-        drawn = [sample(part, MOST_ROWS // len(parts), self.settings.seed) for part in parts]
-        return data.take_rows(np.sort(np.concatenate(drawn)))
+            parts = [parts[0][data.y[parts[0]] == code] for code in range(len(data.classes))]
+        drawn: list[Ints] = []
+        for done, part in enumerate(sorted(parts, key=len)):
+            room = (MOST_ROWS - sum(map(len, drawn))) // (len(parts) - done)
+            drawn.append(sample(part, room, self.settings.seed))
+        return np.sort(np.concatenate(drawn))
 
     def behind(self, result: Result) -> Procedure:
         return Procedure(

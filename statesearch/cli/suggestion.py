@@ -72,4 +72,6 @@ def _wider_search(found: Assessment, command: Command) -> dict[str, Any] | None:
     is_settled = result.covered or result.chosen_by or result.penalty or flags.get("tolerance")
     if went_forward and available <= _MOST_FOR_BACKWARD and not is_settled:
         return {"strategy": _BACKWARD}
+    if result.chosen_by and (more == available or found.finding == "slightly_worse"):
+        return None  # It has weighed the larger sizes, and nothing shows that it chose wrongly.
     return {"min_size": more, "max_size": None}

@@ -5,6 +5,7 @@ import math
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
+from statesearch.specs import split_spec
 from statesearch.text import score_label
 
 _MOST_CLASSES = 10
@@ -28,7 +29,7 @@ def held_out_scores(found: Assessment) -> list[tuple[str, str]]:
     if "excluded" in found.result.settings:
         everything += " not excluded"
     if found.all_features_learner not in (None, found.learner):
-        everything += f" ({found.all_features_learner})"
+        everything += f" ({split_spec(str(found.all_features_learner))[0]})"
     return [
         ("selection", with_error(found.score, found.error)),
         (everything, f"{found.all_features:.3f}" if math.isfinite(found.all_features) else "none"),

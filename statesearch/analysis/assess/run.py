@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Iterator
 from typing import Any, Unpack
 
+import attrs
+
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.judges import Judges, make_judge
@@ -24,7 +26,7 @@ from statesearch.keywords import ProcedureKeywords
 from statesearch.notices import Notice
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
-from statesearch.resampling.outer_folds import outer_splits, split_by_table
+from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
 from statesearch.text import count_of
 from statesearch.waiting import waiting
 
@@ -114,7 +116,8 @@ class _NestedRun:
         self._judge = None if judge is None else make_judge(judge, data)
         self._splits = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
-            self._outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
+            outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
+            self._outer = _thinned(outer, procedure)
             self._splits = self._outer.splits
         if test is not None:
             self._outer = split_by_table(data, test, self._usable)
@@ -216,6 +219,16 @@ class _NestedRun:
         if count := sum(fold.is_sampled for fold in folds):
             text = f"to keep within max_seconds, {count} of {n_folds} searched a sample of the rows"
             yield Notice(text, "sampled")
+
+
+def _thinned(outer: OuterSplits, procedure: BaseProcedure) -> OuterSplits:
+    """A procedure that searches a sample of the rows is assessed on samples too."""
+    splits = [Split(*(procedure.thin(outer.known, rows) for rows in each)) for each in outer.splits]
+    if all(len(new.train) == len(old.train) for new, old in zip(splits, outer.splits, strict=True)):
+        return outer
+    most = max(len(split.train) for split in splits)
+    text = f"each fold learns from a sample of at most {most:,} rows, and tests on at most as many"
+    return attrs.evolve(outer, splits=splits, notices=[*outer.notices, Notice(text, "sampled")])
 
 
 def _answers(results: list[Result | None]) -> list[Subset]:

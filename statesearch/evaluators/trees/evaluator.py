@@ -54,7 +54,7 @@ class ExtraTrees(TrialByFit):
         metric = self.scoring or data.metric
         if not subset:
             return Baseline.fit(data, metric)
-        n_trees = self.trees or int(np.clip(data.n_rows // 8, 32, 128))
+        n_trees = self.trees or int(np.clip(min(data.n_rows / 8, 3e5 / data.n_rows), 32, 128))
         rows = np.flatnonzero(np.ones(data.n_rows) if data.weights is None else data.weights)
         data = data.take_rows(sample(rows, _MOST_ROWS_OF_A_MODEL, self.seed)).take_features(subset)
         grower, everything = self._grower(data), Subset(range(len(subset)))
