@@ -21,7 +21,7 @@ from statesearch.engine.space.space import Space, count_subsets
 _MOST_SUBSETS = 1 << 80
 _BRANCHES_A_WORKER = 2
 _MOST_LISTED = 256  # A branch this small is quicker scored whole than split again and again.
-_WORK_EXPONENT = 0.4  # A branch takes roughly this power of its subsets to settle.
+_WORK_EXPONENT = 0.32  # To settle a branch opens roughly this power of its count of subsets.
 
 
 def prove(ledger: Ledger, each_size: bool) -> None:
@@ -30,16 +30,15 @@ def prove(ledger: Ledger, each_size: bool) -> None:
     total = count_subsets(space.n_features, space.sizes)
     budget.refuse_over(_MOST_SUBSETS, total, "too many even for branch and bound")
     whole = Branch((), range(space.n_features))
-    pending, settled = [(whole, _work(space, whole))], 0.0
+    pending = [(whole, _work(space, whole))]
     explorer = _Explorer(ledger, pending, each_size)
     while pending:
         budget.check()
-        branch, work = pending.pop()
+        branch, _ = pending.pop()
         if floors := _floors(ledger, branch, each_size):
             left = _settle(ledger, explorer, branch, floors, each_size)
             pending += [(each, _work(space, each)) for each in reversed(left)]
-            settled += work / (1 + len(left)) ** 2
-            budget.planned = int(budget.spent * (1 + sum(each[1] for each in pending) / settled))
+            budget.planned = budget.spent + int(sum(work for _, work in pending))
 
 
 def _settle(

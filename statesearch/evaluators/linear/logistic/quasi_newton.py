@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
+from statesearch.core.checkpoints import checkpoint
 from statesearch.evaluators.linear.logistic.likelihood import (
     MOST_PASSES,
     NEWTON_ENDS,
@@ -39,6 +40,7 @@ def quasi_newton(
     active = np.arange(len(flat))
     history: list[tuple[Floats, Floats, Floats]] = []
     for iteration in range(MOST_PASSES):
+        checkpoint()
         earlier, trying = slopes.copy(), active
         for _ in range(MOST_PASSES):
             found, gradients = rows.gradients(picks[trying], flat[trying].reshape(-1, *shape))

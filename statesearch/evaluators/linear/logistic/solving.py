@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
+from statesearch.core.checkpoints import checkpoint
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.switch import use_kernels
 from statesearch.evaluators.jit.threads import Threads, cut
@@ -60,6 +61,7 @@ def fit_folds(
     kept = place_in_parent[picks]
     own = shift = np.empty((0, 0, 0))
     for index in folds:
+        checkpoint()
         fold = design.fold(index, numbers)
         rows, places, above = fold.train, fold.places(picks), fold.places(inherited)
         if own.shape[1] != rows.n_classes - 1 or not len(own):
