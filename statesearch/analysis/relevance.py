@@ -60,17 +60,20 @@ class Relevance:
         """The witness of a relevant feature, in words."""
         seen = self.witnesses[feature]
         given = ", ".join(f"{name}={value}" for name, value in seen.given.items())
-        return (
+        change = (
             f"{feature}={seen.value} moves P({self.target}={seen.label}) "
-            f"from {seen.before:.3g} to {seen.after:.3g}" + f", given {given}" * bool(given)
+            f"from {seen.before:.3g} to {seen.after:.3g}"
         )
+        return f"{change}, given {given}" if given else change
 
     def summary(self) -> dict[str, Any]:
         """As strict JSON values."""
         return attrs.asdict(self)
 
     def __repr__(self) -> str:
-        kinds = ["strong", "weak", "irrelevant"] + ["undecided"] * bool(self.undecided)
+        kinds = ["strong", "weak", "irrelevant"]
+        if self.undecided:
+            kinds.append("undecided")
         lines = (f"{kind}: {', '.join(getattr(self, kind)) or 'none'}" for kind in kinds)
         return "\n".join(map(printable, lines))
 

@@ -189,7 +189,7 @@ def speaks_of_scores(searches: Searches) -> bool:
 
 def compare_as_they_are(searches: Searches, pairs: list[tuple[Any, Any]]) -> Outcome:
     """Each search keeps its own answer, and the best score wins."""
-    found = []
+    found: list[Candidate] = []
     for done, pair in enumerate(pairs):
         if found and searches.is_over:
             break

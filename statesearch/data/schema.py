@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats
+from statesearch.cores import count_cores
 from statesearch.data import identifiers, row_roles, target
 from statesearch.data.cells.column import Column
 from statesearch.data.cells.typed_table import TypedTable
@@ -272,7 +272,7 @@ def _mapper(table: Table) -> Iterator[Callable[..., Iterator[Any]]]:
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(min(_BATCH_COLUMNS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(_BATCH_COLUMNS, count_cores())) as pool:
         yield pool.map
 
 

@@ -51,7 +51,7 @@ class Neighbourhood:
             for source, subset in enumerate(self.subsets)
             for child in sorted(self._children(operator, subset) & index_of.keys())
         )
-        ends = np.fromiter(itertools.chain.from_iterable(pairs), np.intp)
+        ends: Ints = np.fromiter(itertools.chain.from_iterable(pairs), np.intp)
         return ends[::2], ends[1::2]
 
     @functools.cached_property
