@@ -98,7 +98,8 @@ class _Removals:
         is_kept = np.tile(is_kept, len(hessian) // n_columns)
         kept, gone = (np.nonzero(each)[1].reshape(len(columns), -1) for each in (is_kept, ~is_kept))
         inverse = np.asarray(np.linalg.inv(hessian), np.float64)
-        return cls(inverse, kept, gone, np.linalg.inv(inverse[gone[:, :, None], gone[:, None]]))
+        blocks = np.asarray(np.linalg.inv(inverse[gone[:, :, None], gone[:, None]]), np.float64)
+        return cls(inverse, kept, gone, blocks)
 
     def take(self, some: Ints | slice) -> "_Removals":
         return _Removals(self.inverse, self.kept[some], self.gone[some], self.blocks[some])
