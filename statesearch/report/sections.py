@@ -94,7 +94,7 @@ def held_out_sizes(found: Assessment) -> Markup:
 
 def reasons(found: Assessment) -> Markup:
     headings, rows = tables.reason_table(found)
-    if len(headings) < 2:
+    if all(reason.loss is None for reason in found.reasons):
         return Markup()
     return tag(
         "section",
@@ -151,7 +151,7 @@ def tried(result: Result) -> Markup:
         tag("p", result.chosen_by),
         table(headings, rows, won) if rows else "",
         aside(
-            "These estimates decided the choice, so they are no held-out scores." if rows else ""
+            "These estimates decided the choice, so they are not held-out scores." if rows else ""
         ),
         id="tried",
     )

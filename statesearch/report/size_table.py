@@ -62,11 +62,14 @@ def _notes(result: Result, found: Assessment | None, recommended: int | None) ->
         notes.append("A group of features counts as one in the size.")
     if found and recommended is None:
         notes.append("No size is recommended: see the verdict above.")
-    elif recommended not in (None, result.size):
+    elif found and recommended != result.size:
+        scores = {point.size: point.score for point in found.by_size}
         notes.append(
             "The recommended size is the smallest whose held-out score is within one standard "
             "error of the best. It was picked by those scores, which flatters it a little."
         )
+        if (cost := max(scores.values()) - scores[recommended or 0]) >= 0.0005:
+            notes.append(f"It scores {cost:.3f} below the best size.")
     elif found and (found.sufficient_size or 0) > result.size and found.finding != "worse":
         notes.append("A larger size leads, but the verdict finds no clear loss in the answer.")
     return notes

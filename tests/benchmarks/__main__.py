@@ -8,6 +8,7 @@ import platform
 PARTS = {
     "knn": ("knn", "run"),
     "engine": ("engine", "run"),
+    "landscape": ("landscape", "run"),
     "filters": ("filters", "run"),
     "learners": ("learners", "run"),
     "exact": ("exact", "run"),

@@ -131,7 +131,7 @@ def test_stepping_replays_the_expansions(visit, wine):
 def test_users_text_stays_text(visit):
     names = (ss.Feature(HOSTILE), ss.Feature("<!--<script> $data \ud800"), ss.Feature("c"))
     data = attrs.evolve(signal(n_features=3), features=names, classes=(HOSTILE, "b"), name=HOSTILE)
-    page = visit(ss.assess(data, "sfs"), command=HOSTILE)
+    page = visit(ss.assess(data, "sfs", min_size=2), command=HOSTILE)
     assert page.locator("img").count() == 0
     assert page.locator("script").count() == 2
     assert HOSTILE in listed(page)
