@@ -17,7 +17,7 @@ from statesearch.evaluators.trees import plain
 from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
 
 _KERNELS = "statesearch.evaluators.trees.kernels"
-_PLAIN_SECONDS_A_ROW = 1.5e-6  # In one tree.
+_PLAIN_SECONDS_A_ROW = 2e-6  # In one tree of two classes, with one window.
 _FEWEST_COLUMNS = 128
 _ROWS_FOR_CENTRES = 15
 
@@ -90,7 +90,8 @@ class Grower:
         n_windows = max(round(math.sqrt(size) / 12), 1)
         sowing = Sowing(trains, columns, floors, draws, n_windows, self.n_outputs)
         forest = rules.empty_forest(sowing)
-        n_nodes = code_for(trains).grow(rows, rows.X.take(columns, axis=1), sowing, forest)
+        effort = n_windows * (1 + self.n_outputs) / 3
+        n_nodes = code_for(trains, effort).grow(rows, rows.X.take(columns, axis=1), sowing, forest)
         return Forest(*(column[:n_nodes] for column in forest))  # type: ignore[arg-type]
 
 
