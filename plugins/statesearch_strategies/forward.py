@@ -19,17 +19,24 @@ class Forward:
 
     gain: float = ss.option(0.01, "The share of the loss that a feature must remove.", at_least=0)
     patience: int = ss.option(2, "Steps that may fail to pay before it stops.", at_least=1)
+    pool: int | None = ss.option(
+        None, "After the first step, try only this many of that step's best features.", at_least=1
+    )
 
     claims = ("reaches-bounds",)
 
     def run(self, search: ss.Search) -> ss.State | None:
-        state, best = into_bounds(search, search.evaluate(search.start)), None
+        state, best, among = search.evaluate(search.start), None, None
         while True:
             if search.within_bounds(state) and (not best or self._cost(state) < self._cost(best)):
                 best = state
-            is_stale = best is not None and state.size - best.size >= self.patience
-            if is_stale or not (children := search.expand(state, ss.Add())):
+            if best and state.size - best.size >= self.patience:
                 return best
+            children = search.expand(state, ss.Add(), among=among) or search.expand(state, ss.Add())
+            if not children:
+                return best or into_bounds(search, state)
+            if self.pool and among is None:
+                among = {feature for child in children[: self.pool] for feature in child.subset}
             state = children[0]
 
     def _cost(self, state: ss.State) -> float:

@@ -16,6 +16,7 @@ _MOST_EXHAUSTIVE = 8  # Features.
 _MOST_NEIGHBOURS = 3000  # Rows; k-NN's time grows with their square.
 # Ridge gives a second opinion on subsets of up to this many features, and a fifth of the rows.
 _MOST_FOR_AN_OPINION = 100
+_POOL = 300  # The best single features, to which a forward search on a wide table keeps.
 _WITHIN_REACH = 1.15  # A linear learner whose loss is higher, against the trees', is not searched.
 
 
@@ -47,7 +48,7 @@ def choose_everything(searches: Searches) -> Outcome:
         lead = shape.error(candidate.loss) / 2 if candidate is trees else 0
         return candidate.loss - lead + PRICE_BETWEEN_SEARCHES * math.log(candidate.result.size)
 
-    if found and not searches.is_over:
+    if any(each is not trees for each in found) and not searches.is_over:
         found += _eliminate_with_ridge(searches, learners, min(map(cost, found)))
     if not found:
         return compare_as_they_are(searches, [("best-first", learners.ridge)])
@@ -100,7 +101,8 @@ def _add_with_a_linear_learner(
         evaluator = min(losses, key=losses.__getitem__)
         if losses[evaluator] > _WITHIN_REACH * trees.loss:
             return []
-    result = searches.run(f"forward:gain={shape.chance_gain:.2g}", evaluator, share=0.7)
+    pool = f",pool={_POOL}" if shape.n_features > 2 * _POOL else ""
+    result = searches.run(f"forward:gain={shape.chance_gain:.2g}{pool}", evaluator, share=0.7)
     if result is None:
         return []
     return [Candidate(result, shape.after_adding(1 - result.score, result.size - searches.n_fixed))]

@@ -93,9 +93,9 @@ class Auto(BaseProcedure):
         if self.evaluator is not None:
             return ()
         learners = Learners.of(data, self.settings.seed, smooth=True)
-        specs = [learners.trees, learners.ridge, learners.heavy_ridge]
+        specs = [learners.trees, learners.heavy_ridge]
         if data.n_features <= MOST_ADDITIVE:
-            specs.append(learners.additive)
+            specs += [learners.ridge, learners.additive]
         return list(map(make_evaluator, specs))
 
     def held_out_metric(self, data: Dataset) -> str | None:

@@ -46,6 +46,7 @@ class Expander:
         operators: Sequence[Operator],
         sizes: range,
         where: Filter | None,
+        pool: set[int] | None,
         sample: int | None,
         narrowing: Narrowing | None,
     ) -> Ranked:
@@ -55,7 +56,7 @@ class Expander:
         is_repeat = origin in record.expanded
         record.expanded[origin] = None
 
-        broods = [self._brood(each, parent, sizes, where, sample) for each in operators]
+        broods = [self._brood(each, parent, sizes, where, pool, sample) for each in operators]
         if narrowing is not None:
             broods = self._narrowed(broods, origin, narrowing)
         runs = []
@@ -74,6 +75,7 @@ class Expander:
         parent: Located,
         sizes: range,
         where: Filter | None,
+        pool: set[int] | None,
         sample: int | None,
     ) -> Brood:
         batches: Iterable[Batch]
@@ -83,6 +85,8 @@ class Expander:
             batches = self._fans(operator, parent, growth, sample) if fits else ()
         else:
             growth, batches = 0, self._listings(operator, parent[0], sizes, sample)
+        if pool is not None:
+            batches = _within(batches, pool)
         if where is not None:
             batches = _filtered(batches, where)
         return name_of(operator), growth, batches
@@ -148,6 +152,16 @@ def _ranked(record: Record, runs: list[tuple[int, Sequence[int]]]) -> Ranked:
         distinct = {node for _, nodes in runs for node in nodes}
         return Ranked(record, list(distinct), in_tie_order=False)
     return Ranked(record, _joined([by_growth[key] for key in sorted(by_growth)]), in_tie_order=True)
+
+
+def _within(batches: Iterable[Batch], pool: set[int]) -> Iterator[Batch]:
+    for batch in batches:
+        if isinstance(batch, Fan) and pool.issuperset(batch.base):
+            kept = [i for i, flip in enumerate(batch.flips) if flip in pool]
+        else:
+            kept = [i for i, positions in enumerate(batch) if pool.issuperset(positions)]
+        if kept:
+            yield batch.take(kept)
 
 
 def _filtered(batches: Iterable[Batch], keeps: Filter) -> Iterator[Batch]:

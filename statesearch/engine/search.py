@@ -112,6 +112,7 @@ class Search:
         state: State,
         *operators: Operator,
         where: Callable[[Subset], object] | None = None,
+        among: Iterable[int] | None = None,
         overshoot: bool = False,
         sample: int | None = None,
         shortlist: Any = None,
@@ -124,6 +125,7 @@ class Search:
             state: The parent.
             operators: What leads to the children.
             where: Leaves out, unscored, the children that it rejects.
+            among: Leaves out those that add a feature which is not one of these.
             overshoot: Also take those that grow past `max_size` or shrink below `min_size`.
             sample: Try only this many of each operator's moves, drawn with `rng`.
             shortlist: A helper, or its evaluator. Only its best children are scored.
@@ -142,7 +144,8 @@ class Search:
         low = self.fewest if overshoot else max(min(self.min_size, len(positions)), self.fewest)
         high = self.n_features if overshoot else max(self.max_size, len(positions))
         sizes = range(low, high + 1)
-        return self._expander.expand(parent, operators, sizes, where, sample, narrowing)
+        pool = None if among is None else {*among, *positions}
+        return self._expander.expand(parent, operators, sizes, where, pool, sample, narrowing)
 
     def frontier(self, states: Iterable[State] = ()) -> Frontier:
         """A new open list, with these states in it."""

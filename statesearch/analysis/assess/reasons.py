@@ -2,14 +2,14 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.core.operators import Add, Moves, Remove
-from statesearch.core.subset import Positions, Subset
+from statesearch.core.operators import Add, Remove
+from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
@@ -110,14 +110,6 @@ def unit_labels(feature_map: FeatureMap, settings: Settings) -> list[str]:
     return [named.get(unit, feature_map.names[unit[0]]) for unit in feature_map.units]
 
 
-@attrs.frozen(kw_only=True)
-class _AddOneOf(Add):
-    candidates: list[int]
-
-    def moves(self, inside: Positions, n_features: int) -> Iterator[Moves]:
-        yield inside, True, self.candidates
-
-
 class _Probe:
     """A strategy, so that it gets the engine's batches, workers and journal."""
 
@@ -147,7 +139,7 @@ class _Probe:
         needed = sorted(bearable.keys() - self.settled, key=lambda unit: (-bearable[unit], unit))
         for unit, candidates in self._candidates(needed).items():
             rest = answer.subset - {unit}
-            swaps = search.expand(search.evaluate(rest), _AddOneOf(candidates=sorted(candidates)))
+            swaps = search.expand(search.evaluate(rest), Add(), among=candidates)
             self.stand_ins[unit] = [
                 (min(swap.subset - rest), loss)
                 for swap in swaps[:_MOST_STAND_INS]
