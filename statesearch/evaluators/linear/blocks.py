@@ -157,6 +157,14 @@ class Blocks:
             at = np.flatnonzero(widths == width)
             yield at, self.starts[features[at], None] + np.arange(width)
 
+    def pieces(self, features: Ints, cells: int) -> Iterator[tuple[Ints, Ints]]:
+        """`by_width` for features that have columns, in pieces; a column takes `cells`."""
+        for at, columns in self.by_width(features):
+            if width := columns.shape[1]:
+                step = max(min((1 << 22) // cells, 1024) // width, 1)
+                for start in range(0, len(at), step):
+                    yield at[start : start + step], columns[start : start + step]
+
     def runs(self, features: Ints, most_blocks: int, most_columns: int) -> Iterator["Run"]:
         """The runs that hold any of `features`. The same bounds give the same runs."""
         for width, first, count in self._extents:

@@ -17,11 +17,11 @@ from statesearch.evaluators.linear.blocks import Run
 from statesearch.evaluators.linear.discriminant import to_logits
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
 from statesearch.evaluators.linear.forward_errors import ForwardErrors
-from statesearch.evaluators.linear.model import fit_function, function_of
+from statesearch.evaluators.linear.model import fit_function
 from statesearch.evaluators.linear.moments import Moments
 from statesearch.evaluators.linear.outputs import Judge, rounded
 from statesearch.evaluators.linear.recipe import Recipe
-from statesearch.evaluators.linear.regression import Regression
+from statesearch.evaluators.linear.refits import children_outputs, refitted_outputs
 from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
 
 _COLUMNS_OF_A_BATCH = 600
@@ -68,7 +68,7 @@ class KFoldScorer(OutputScorer):
         if self._is_updatable(features):
             fits = self._fit_each([features])
             return np.asarray(next(self._predict(fits))[0])
-        return np.hstack([self._refit(features, fold) for fold in range(self._n)])
+        return refitted_outputs(self._moments, self._recipe, features)
 
     def _importances(self, features: Ints) -> Floats:
         blocks, function = fit_function(self._data, features.tolist(), self._recipe)
@@ -80,7 +80,7 @@ class KFoldScorer(OutputScorer):
             if self._is_updatable(subsets[at]):
                 batch.append(at)
             else:
-                scores[at] = self._judge.score(self._outputs(subsets[at])[None])[0]
+                scores[at] = self._score_alone(subsets[at])
         while batch:
             size = self._blocks.widths[subsets[batch[-1]]].sum() + 1
             count = 4 * CELLS // (self._n * size**2)
@@ -92,6 +92,7 @@ class KFoldScorer(OutputScorer):
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
+            self._score_refitted(base, features, scores, 1)
             return
         widths = self._blocks.widths[features]
         most = self._recipe.most_columns(self._fewest_rows) - self._blocks.widths[base].sum()
@@ -149,6 +150,7 @@ class KFoldScorer(OutputScorer):
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
+            self._score_refitted(base, features, scores, -1)
             return
         columns = np.append(self._moments.head, self._blocks.columns(base))
         gram = self._moments.gram(columns)
@@ -204,24 +206,11 @@ class KFoldScorer(OutputScorer):
         shared[:, :, at, np.arange(len(own))[:, None]] = slopes.swapaxes(1, 2)
         return _Fits(columns, gram, shared[:, :, m:-1])
 
-    def _refit(self, features: Ints, fold: int) -> Floats:
-        """A fold's outputs from its rows, for very many columns or labels."""
-        moments, blocks = self._moments, self._blocks
-        weights = moments.strata.row_weights(moments.training[fold])
-        train, test = np.flatnonzero(weights), moments.strata.tests[fold]
-        columns = blocks.columns(features)
-        labelled = features[blocks.widths[features] == 0].tolist()
-        fit = Regression(
-            moments.values(columns, train, fold),
-            moments.table[: self._m, train] + moments.level,
-            weights[train],
-            moments.penalty[fold, columns],
-            {each: (blocks.labels[each][train], len(blocks.levels[each])) for each in labelled},
-            moments.alphas[fold],
-        )
-        function = function_of(fit, np.arange(len(columns)), self._recipe, moments.sizes[fold])
-        labels = {each: blocks.labels[each][test] for each in labelled}
-        return function(moments.values(columns, test, fold), labels)
+    def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
+        if self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
+            for at, blocks in self._blocks.pieces(features, self._data.n_rows * self._m):
+                outputs = children_outputs(self._moments, self._recipe, base, blocks, sign)
+                scores[at] = self._judge.score(outputs)
 
     def _score(self, fits: _Fits) -> Floats:
         if self._fold_shares is None:

@@ -93,6 +93,7 @@ class LeaveOneOutScorer(OutputScorer):
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
+            self._score_refitted(base, features, scores, 1)
             return
         parent = self._move_to(base)
         for run in self._blocks.runs(features, *self._run_bounds):
@@ -104,6 +105,7 @@ class LeaveOneOutScorer(OutputScorer):
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
+            self._score_refitted(base, features, scores, -1)
             return
         parent, factor = self._extended(self._empty, base)
         if not factor.diagonal().all():
@@ -119,6 +121,17 @@ class LeaveOneOutScorer(OutputScorer):
                 change = some.reshape(-1, len(factor)) @ parent.basis[1:]
                 change = change.reshape(len(some), width, -1)
                 scores[at[start : start + step]] = self._score_changes(parent, change, -1)
+
+    def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
+        """The base is solved from its rows, and the blocks are fitted to it, as in `refits`."""
+        if not self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
+            return
+        fit = self._regression(base)
+        parent = _Parent(frozenset(), np.zeros(0), fit.residuals, fit.complements(self._groups))
+        for at, blocks in self._blocks.pieces(features, self._targets.size):
+            left = fit.residuals_of(self._blocks.table[blocks.ravel()]).reshape(*blocks.shape, -1)
+            gram = self._alpha * np.eye(blocks.shape[1]) + sign * left @ self._table[blocks].mT
+            scores[at] = self._score_changes(parent, multiply(inverse_factor(gram), left), sign)
 
     def _is_updatable(self, base: Ints) -> bool:
         widths = self._blocks.widths[base]

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.discriminant import degrees_of_freedom
 from statesearch.evaluators.linear.outputs import balancing
@@ -43,6 +43,16 @@ class Recipe:
     def most_columns(self, n_rows: int) -> int:
         """Up to how many columns their Gram matrix is the accurate and quick way to a fit."""
         return max(n_rows - 1, 500) if self.is_penalised else 3 * n_rows // 4
+
+    def takes_children(self, widths: Ints, n_rows: int, sign: int) -> bool:
+        """Whether a fit from the rows gives accurate children that add (1) or remove (-1) a block.
+
+        Without a penalty it does not, near as many columns as rows. With fewer columns than rows,
+        a removal loses its digits.
+        """
+        is_wide = widths.sum() - widths.max() >= (1 if self.is_penalised else 1.5) * n_rows
+        is_narrow = self.is_penalised or widths.sum() < n_rows / 4
+        return bool(is_wide or (sign > 0 and is_narrow))
 
 
 def class_sizes(data: Dataset) -> Floats:

@@ -73,6 +73,19 @@ class Regression:
             self.effects[feature][:, levels] = slopes[:, n_own : n_own + len(levels)]
             n_own += len(levels)
 
+    def residuals_of(self, targets: Floats) -> Floats:
+        """The `residuals` that other targets would have."""
+        scaled = targets * self._roots
+        if self._is_dual:
+            scaled -= np.outer(scaled @ self._roots / (self._roots @ self._roots), self._roots)
+            return scaled @ self._factor.T @ self._factor
+        basis = self._factor @ self._scaled
+        residuals: Floats = scaled - scaled @ basis.T @ basis
+        if self._absorbed is not None:
+            codes, shares = self._absorbed
+            residuals -= [np.bincount(codes, row * shares)[codes] * shares for row in scaled]
+        return residuals
+
     def complements(self, groups: list[Ints]) -> list[Floats]:
         """For each matrix of groups by rows, the groups' blocks of I less the hat matrix."""
         basis = self._factor if self._is_dual else self._factor @ self._scaled

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
+from statesearch.core.checkpoints import checkpoint
 from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
@@ -90,7 +91,11 @@ class OutputScorer:
         raise NotImplementedError
 
     def _score_each(self, subsets: list[Ints]) -> Floats:
-        return np.array([self._judge.score(self._outputs(each)[None])[0] for each in subsets])
+        return np.array([self._score_alone(each) for each in subsets])
+
+    def _score_alone(self, features: Ints) -> float:
+        checkpoint()
+        return float(self._judge.score(self._outputs(features)[None])[0])
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         """Fill in the scores that one pass can give. The rest are scored as unrelated subsets."""
