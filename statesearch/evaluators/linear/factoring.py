@@ -70,6 +70,15 @@ def multiply(left: Floats, right: Floats) -> Floats:
     return left * right if left.shape[-1] == 1 else left @ right
 
 
+def crossed(left: Floats, right: Floats) -> Floats:
+    """`left.mT @ right`, which is slow for many single columns, and for one array with itself."""
+    if left.shape[-2] == 1:
+        return left.mT * right
+    if left.shape[-1] == 1:
+        return np.asarray(np.einsum("...ka,...ka->...a", left, right)[..., None])
+    return left.mT.copy() @ right
+
+
 def lost_directions(factor: Floats, columns: Ints) -> Floats:
     """What each block of `columns` alone adds to the orthonormal rows of `inverse_factor`.
 

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints, Mask
-from statesearch.evaluators.linear.factoring import inverse_factor, multiply
+from statesearch.evaluators.linear.factoring import crossed, inverse_factor, multiply
 from statesearch.evaluators.linear.moments import Moments
 
 _TARGET, _CONSTANT = 0, 1
@@ -120,15 +120,6 @@ class ForwardErrors:
         self._with_target[n:] -= multiply(test[..., :1].mT, train)
         for batch, gram in zip(self._batches, self._grams, strict=True):
             ours = batch.of(train)
-            gram[:n] -= _crossed(ours, ours)
-            mixed = _crossed(ours, batch.of(test))
+            gram[:n] -= crossed(ours, ours)
+            mixed = crossed(ours, batch.of(test))
             gram[n:] -= mixed + mixed.mT
-
-
-def _crossed(left: Floats, right: Floats) -> Floats:
-    """`left.mT @ right`, which is slow for many single columns, and for one array with itself."""
-    if left.shape[-2] == 1:
-        return left.mT * right
-    if left.shape[-1] == 1:
-        return np.asarray((left * right).sum(axis=-2, keepdims=True))
-    return left.mT.copy() @ right

@@ -5,17 +5,21 @@ rows' Gram matrices then give the scores, and otherwise the rows themselves do.
 """
 
 import functools
-import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.blocks import Run
-from statesearch.evaluators.linear.discriminant import to_logits
-from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
+from statesearch.evaluators.linear.factoring import (
+    crossed,
+    inverse_factor,
+    lost_directions,
+    multiply,
+)
+from statesearch.evaluators.linear.fits import Fits
 from statesearch.evaluators.linear.forward_errors import ForwardErrors
 from statesearch.evaluators.linear.model import fit_function
 from statesearch.evaluators.linear.moments import Moments
@@ -27,26 +31,6 @@ from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
 _COLUMNS_OF_A_BATCH = 600
 
 
-class _Fits(NamedTuple):
-    """Several subsets' coefficients in each fold.
-
-    Attributes:
-        columns: The head, and the columns that the subsets draw on.
-        gram: Their products.
-        shared: Folds by outputs by columns by subsets. The targets' columns are left out.
-        run: Blocks of which each subset has one to itself, if any.
-        own: Folds by outputs by subsets by the columns of such a block.
-        across: The products of `columns` with those of the run.
-    """
-
-    columns: Ints
-    gram: Floats
-    shared: Floats
-    run: Run | None = None
-    own: Floats = np.zeros(0)
-    across: Floats = np.zeros(0)
-
-
 class KFoldScorer(OutputScorer):
     """The judge's metric must be that of `moments.strata.splits`."""
 
@@ -56,8 +40,6 @@ class KFoldScorer(OutputScorer):
         splits, metric = moments.strata.splits, judge.metric
         self._n, self._m = len(splits), len(moments.head) - 1
         self._fewest_rows = min(len(split.train) for split in splits)
-        bounds = itertools.accumulate((len(split.test) for split in splits), initial=0)
-        self._parts = list(itertools.starmap(slice, itertools.pairwise(bounds)))
         self._fold_shares: Any = None
         if metric.form == "numbers" and metric.is_defined:
             weights = None if data.weights is None else data.weights[metric.rows]
@@ -116,37 +98,31 @@ class KFoldScorer(OutputScorer):
         rows = moments.rows(columns)
         gram = rows.take(columns, axis=2)
         factor, fitted = self._factor(columns, gram)
-        slopes = (fitted @ factor)[..., None]
-        # Runs come in a few lengths only, since their blocks' products are kept.
+        # A power of two, so that runs come in a few lengths: their blocks' products are kept.
         most = 4 * CELLS >> (n * m * len(columns)).bit_length()
-        most = min(most, 16 * CELLS // (m * self._parts[-1].stop) + 8)
+        most = min(most, 16 * CELLS // (m * len(self._judge.metric.y)) + 8)
         for run in self._blocks.runs(features, most, most):
-            across = rows[:, :, run.columns]
-            shared = multiply(factor, across[:n, m:])
-            own = self._own_slopes(run, shared, across[:n, :m] - multiply(fitted, shared))
-            if run.width == 1:
-                given_up = shared[:, None] * own[:, :, None, :, 0]
-            else:
-                shared = shared.reshape(n, len(columns) - m, -1, run.width).swapaxes(1, 2)
-                given_up = (own.swapaxes(1, 2) @ shared.mT).transpose(0, 2, 3, 1)
-            rest = slopes - multiply(factor.mT[:, None], given_up)
-            found = self._score(_Fits(columns, gram, rest, run, own, across))
+            across = rows[:n, :, run.columns]
+            overlaps = multiply(factor, across[:, m:])
+            gains = across[:, :m] - multiply(fitted, overlaps)
+            overlaps, gains, with_targets = (
+                each.reshape(*each.shape[:2], -1, run.width).swapaxes(1, 2)
+                for each in (overlaps, gains, across[:, :m])
+            )
+            own = self._own_slopes(run, overlaps, gains)
+            rest = fitted[:, None] - multiply(own, overlaps.mT)
+            shared = (rest.reshape(n, -1, rest.shape[3]) @ factor).reshape(rest.shape)
+            found = self._score(Fits(moments, columns, gram, shared, run, own, with_targets))
             scores[run.asked] = found[run.members]
         return scores
 
-    def _own_slopes(self, run: Run, shared: Floats, gains: Floats) -> Floats:
-        """Each block's slopes when it joins the parent, whose basis it has `shared` with."""
-        n, width = self._n, run.width
-        penalty = self._moments.penalty[:, run.columns].reshape(n, -1, width, 1)
-        gram = self._moments.blocks_of(run)[:n] + penalty * np.eye(width)
+    def _own_slopes(self, run: Run, overlaps: Floats, gains: Floats) -> Floats:
+        """Each block's slopes when it joins the parent, given its overlaps with its basis."""
+        penalty = self._moments.penalty[:, run.columns].reshape(self._n, -1, run.width, 1)
+        gram = self._moments.blocks_of(run)[: self._n] + penalty * np.eye(run.width)
         sizes = gram.diagonal(axis1=-2, axis2=-1)
-        if width == 1:
-            left = gram - np.einsum("fkc,fkc->fc", shared, shared)[..., None, None]
-            return gains[..., None] * inverse_factor(left, sizes)[:, None, :, 0] ** 2
-        shared = shared.reshape(n, shared.shape[1], -1, width).swapaxes(1, 2)
-        factor = inverse_factor(gram - shared.mT @ shared, sizes)
-        gains = gains.reshape(n, self._m, -1, width).swapaxes(1, 2)
-        return (gains @ factor.mT @ factor).swapaxes(1, 2)
+        factor = inverse_factor(gram - crossed(overlaps, overlaps), sizes)
+        return multiply(multiply(gains, factor.mT), factor)
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
@@ -159,19 +135,18 @@ class KFoldScorer(OutputScorer):
             return  # A column that was left out as redundant might have to come back.
         widths = self._blocks.widths[base]
         firsts = 1 + (widths.cumsum() - widths)[base.searchsorted(features)]
-        slopes = np.empty((self._n, self._m, len(features), factor.shape[1]))
-        is_gone = np.zeros(slopes.shape[2:], dtype=bool)
+        kept = np.empty((self._n, len(features), self._m, factor.shape[1]))
+        is_gone = np.zeros((len(features), 1, factor.shape[1]), dtype=bool)
         for at, block in self._blocks.by_width(features):
             own = firsts[at, None] + np.arange(block.shape[1])
             lost = lost_directions(factor, own)
-            lost = multiply(fitted[:, None] @ lost.mT, lost)
-            slopes[:, :, at] = (fitted[:, None] - lost).swapaxes(1, 2)
-            is_gone[at[:, None], own] = True
-        slopes = slopes @ factor[:, None]
+            kept[:, at] = fitted[:, None] - multiply(fitted[:, None] @ lost.mT, lost)
+            is_gone[at[:, None], 0, own] = True
+        slopes = (kept.reshape(self._n, -1, kept.shape[3]) @ factor).reshape(kept.shape)
         if self._fold_shares is None:
             # What rounding leaves of a removed slope would part rows that should tie.
             slopes[is_gone & (np.abs(slopes) < 1e-10)] = 0
-        scores[:] = self._score(_Fits(columns, gram, slopes.mT))
+        scores[:] = self._score(Fits(self._moments, columns, gram, slopes))
 
     def _is_updatable(self, features: Ints) -> bool:
         widths = self._blocks.widths[features]
@@ -184,7 +159,7 @@ class KFoldScorer(OutputScorer):
         factor = inverse_factor(gram[:n, m:, m:] + penalty)
         return factor, gram[:n, :m, m:] @ factor.mT
 
-    def _fit_each(self, subsets: list[Ints]) -> _Fits:
+    def _fit_each(self, subsets: list[Ints]) -> Fits:
         """Unrelated subsets, filled up to one size with a column that is always 0."""
         n, m, moments = self._n, self._m, self._moments
         own = [self._blocks.columns(each) for each in subsets]
@@ -194,17 +169,15 @@ class KFoldScorer(OutputScorer):
         at[:, 0] = m
         for row, each in zip(at, own, strict=True):
             row[1 : len(each) + 1] = columns.searchsorted(each)
-        padded, penalty = (
-            np.zeros((n, len(columns) + 1, len(columns) + 1)),
-            np.ones((n, len(columns) + 1)),
-        )
-        padded[:, :-1, :-1], penalty[:, :-1] = gram[:n], moments.penalty[:, columns]
-        systems = padded[:, at[..., None], at[:, None]] + penalty[:, at, None] * np.eye(at.shape[1])
+        padded = np.zeros((n, len(columns) + 1, len(columns) + 1))
+        padded[:, :-1, :-1] = gram[:n] + moments.penalty[:, columns, None] * np.eye(len(columns))
+        systems = padded[:, at[..., None], at[:, None]]
+        systems += (at == len(columns))[..., None] * np.eye(at.shape[1])
         factor = inverse_factor(systems)
         slopes = padded[:, :m, at].swapaxes(1, 2) @ factor.mT @ factor
-        shared = np.zeros((n, m, len(columns) + 1, len(own)))
-        shared[:, :, at, np.arange(len(own))[:, None]] = slopes.swapaxes(1, 2)
-        return _Fits(columns, gram, shared[:, :, m:-1])
+        shared = np.zeros((n, len(own), m, len(columns) + 1))
+        np.put_along_axis(shared, at[None, :, None], slopes, axis=3)
+        return Fits(moments, columns, gram, shared[..., m:-1])
 
     def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
         if self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
@@ -212,50 +185,15 @@ class KFoldScorer(OutputScorer):
                 outputs = children_outputs(self._moments, self._recipe, base, blocks, sign)
                 scores[at] = self._judge.score(outputs)
 
-    def _score(self, fits: _Fits) -> Floats:
+    def _score(self, fits: Fits) -> Floats:
         if self._fold_shares is None:
             return np.concatenate([self._judge.score(each) for each in self._predict(fits)])
-        gram, slopes = fits.gram[self._n :], fits.shared[:, 0]
-        halves = gram[:, 1:, 1:] @ slopes - 2 * gram[:, 1:, :1]
-        return self._score_errors(gram[:, 0, :1] + np.einsum("fkc,fkc->fc", slopes, halves))
+        return self._score_errors(fits.squared_errors())
 
     def _score_errors(self, errors: Floats) -> Floats:
         """From the squared errors, as folds by subsets."""
         lost = self._fold_shares @ np.maximum(errors, 0)
         return rounded(self._judge.metric.best - lost, self._judge.unit)
 
-    def _predict(self, fits: _Fits) -> Iterator[Floats]:
-        """The subsets' outputs for the test rows, some subsets at a time."""
-        moments, m, run = self._moments, self._m, fits.run
-        shared = np.ascontiguousarray(fits.shared.transpose(0, 3, 1, 2))
-        own = fits.own.swapaxes(1, 2) if run else fits.own
-        if self._recipe.discriminant:
-            scatter = (
-                fits.gram[: self._n, None, :m, :m] - shared @ fits.gram[: self._n, None, m:, :m]
-            )
-            if run:
-                gains = fits.across[: self._n, :m].reshape(fits.own.shape)
-                scatter -= multiply(own, gains.transpose(0, 2, 3, 1))
-            matrix, offset = to_logits(scatter, moments.sizes[:, None])
-            shared, own = multiply(matrix, shared), multiply(matrix, own) if run else own
-            shared[..., 0] += offset
-        shared[..., 0] += moments.level
-        tests = moments.strata.tests
-        values = [moments.values(fits.columns[m:], rows, fold) for fold, rows in enumerate(tests)]
-        n_rows, count = self._parts[-1].stop, shared.shape[1]
-        step = max(CELLS // (m * n_rows), 8 // m, 1)
-        for start in range(0, count, step):
-            some = slice(start, min(start + step, count))
-            outputs = np.empty((some.stop - start, m, n_rows))
-            flat = outputs.reshape(-1, n_rows)
-            for fold, (rows, part) in enumerate(zip(tests, self._parts, strict=True)):
-                np.matmul(
-                    shared[fold, some].reshape(len(flat), -1), values[fold], out=flat[:, part]
-                )
-                if run:
-                    first = run.columns.start
-                    columns = slice(first + start * run.width, first + some.stop * run.width)
-                    blocks = moments.values(columns, rows, fold)
-                    blocks = blocks.reshape(len(outputs), run.width, -1)
-                    outputs[..., part] += multiply(own[fold, some], blocks)
-            yield outputs
+    def _predict(self, fits: Fits) -> Iterator[Floats]:
+        return (fits.as_logits() if self._recipe.discriminant else fits).outputs()

@@ -117,7 +117,12 @@ def test_more_columns_than_rows(kind, cv, groups):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(18, 521)), rng.integers(1, 3, 18).astype(float)
     data = table(X, np.arange(18) % 3, classes=3, weights=weights, row_groups=groups)
-    check(kind(cv=cv, scoring="d2_brier_score"), data, range(520 if kind is Ridge else 40), outside=520)
+    check(
+        kind(cv=cv, scoring="d2_brier_score"),
+        data,
+        range(520 if kind is Ridge else 40),
+        outside=520,
+    )
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
