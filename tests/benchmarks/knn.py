@@ -53,7 +53,7 @@ CASES = {
 }
 # Other shapes of work: the table, k, the search, and the target against the loop.
 ROUTES = {
-    "genetic-digits": ("digits", 1, {"strategy": "genetic"}, 30),
+    "genetic-digits": ("digits", 1, {"strategy": "genetic", "max_evaluations": 2000}, 30),
     "annealing-digits": ("digits", 1, {"strategy": "annealing", "max_evaluations": 2000}, 30),
     "genetic-madelon": ("madelon.csv.gz", 1, {"strategy": "genetic", "max_evaluations": 2000}, 30),
     "ties": ("spambase.arff:13", 1, {"strategy": "exhaustive"}, 150),
@@ -124,6 +124,8 @@ def loop_seconds(data, k, result, exhaustive):
 
     trees = [{"algorithm": "kd_tree", "n_jobs": n_jobs} for n_jobs in (None, -1)]
     choices, sizes, seconds = [{"algorithm": "brute"}, *trees], sorted(counts), []
+    if data.n_rows > 50_000:  # One try of brute force would outlast all the rest.
+        choices = trees
     timed = sorted({sizes[round(at)] for at in np.geomspace(1, len(sizes), 8) - 1})
     for size in timed:
         sample = [by_size[size][i] for i in rng.integers(len(by_size[size]), size=12)]
@@ -133,7 +135,7 @@ def loop_seconds(data, k, result, exhaustive):
         sample = sample[1 : 1 + int(0.03 / min(probes))]
         times = [min(once(subset, best) for _ in range(3)) for subset in sample]
         seconds.append(np.mean([min(probes), *times]))
-        if min(probes) == probes[0]:  # A tree that is far behind only falls further.
+        if best == {"algorithm": "brute"}:  # A tree that is far behind only falls further.
             choices = [each for each, t in zip(choices, probes, strict=True) if t < 3 * probes[0]]
     return float(np.interp(sizes, timed, seconds) @ [counts[size] for size in sizes])
 
@@ -233,7 +235,8 @@ def routes(names=ROUTES):
             row(name, f"skipped: {source} is absent", *[""] * 5)
             continue
         work = functools.partial(ss.select, evaluator=Knn(k=k), **settings)
-        work(data.take_rows(np.arange(0, data.n_rows, data.n_rows // 700)), max_evaluations=5000)
+        some_rows = data.take_rows(np.arange(0, data.n_rows, data.n_rows // 700))
+        work(some_rows, max_evaluations=2 * data.n_features + 100)
         seconds, result = fastest(functools.partial(work, data), 1)
         check(data, Knn(k=k), result)
         loop = loop_seconds(data, k, result, exhaustive=False)
