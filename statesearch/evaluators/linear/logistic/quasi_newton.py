@@ -23,7 +23,7 @@ from statesearch.evaluators.linear.logistic.likelihood import (
 Inverse = Callable[[Ints, Floats], Floats]
 
 MOST_FOR_NEWTON = 150  # In coefficients.
-_ENDS = 1e-17  # Without a fresh Hessian, a step leaves a fixed share of the error.
+_ENDS = 1e-15  # Without a fresh Hessian, a step leaves a fixed share of the error.
 _MEMORY = 25
 
 
