@@ -7,8 +7,13 @@ from statesearch.errors import import_extra
 import_extra("hypothesis", "testing")
 
 from statesearch.testing.checks import Check, Outcome, run_checks
-from statesearch.testing.claims import CLAIMS
-from statesearch.testing.drawing import (
+from statesearch.testing.evaluators.contract import check_evaluator, evaluator_checks
+from statesearch.testing.evaluators.small_datasets import datasets, small_dataset
+from statesearch.testing.operators import check_operator, operator_checks
+from statesearch.testing.strategies.claims import CLAIMS
+from statesearch.testing.strategies.contract import check_strategy, strategy_checks
+from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
+from statesearch.testing.strategies.random_cases import (
     KINDS,
     bounds,
     cases,
@@ -16,11 +21,6 @@ from statesearch.testing.drawing import (
     landscapes,
     subsets,
 )
-from statesearch.testing.evaluator_checks import check_evaluator, evaluator_checks
-from statesearch.testing.landscape import Case, Landscape, Rejecting
-from statesearch.testing.operator_checks import check_operator, operator_checks
-from statesearch.testing.strategy_checks import check_strategy, strategy_checks
-from statesearch.testing.tables import datasets, small_dataset
 
 __all__ = [
     "CLAIMS",

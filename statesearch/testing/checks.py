@@ -11,8 +11,8 @@ import hypothesis
 from hypothesis import strategies as st
 
 from statesearch.errors import OptionError, suggest
-from statesearch.testing.subject import Subject
-from statesearch.testing.watchdog import Hung
+from statesearch.testing.time_limit import Hung
+from statesearch.testing.under_test import Subject
 
 _MOST_EXAMPLES = 120
 _SECONDS_OF_SHRINKING = 1.0

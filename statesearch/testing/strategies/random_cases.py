@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from statesearch.core.subset import Subset
 from statesearch.errors import OptionError, suggest
-from statesearch.testing.landscape import Case, Landscape, Rejecting
+from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
 
 _MOST_FEATURES = 10
 _LEVELS = 16

@@ -22,7 +22,7 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Task
 from statesearch.errors import StateSearchError
-from statesearch.testing import blame
+from statesearch.testing import tracebacks as blame
 from statesearch.testing.checks import (
     Broken,
     Check,
@@ -32,10 +32,10 @@ from statesearch.testing.checks import (
     assert_passes,
     checks_of,
 )
-from statesearch.testing.landscape import all_subsets
-from statesearch.testing.subject import Subject
-from statesearch.testing.tables import as_code, datasets
-from statesearch.testing.watchdog import watched
+from statesearch.testing.evaluators.small_datasets import as_code, datasets
+from statesearch.testing.strategies.landscape import all_subsets
+from statesearch.testing.time_limit import watched
+from statesearch.testing.under_test import Subject
 
 _TIMEOUT = 60.0  # The first case may have to compile.
 _MOST_FEATURES = 4

@@ -8,7 +8,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from statesearch.core.subset import Subset
-from statesearch.testing import blame
+from statesearch.testing import tracebacks as blame
 from statesearch.testing.checks import (
     Broken,
     Check,
@@ -18,9 +18,9 @@ from statesearch.testing.checks import (
     assert_passes,
     checks_of,
 )
-from statesearch.testing.drawing import subsets
-from statesearch.testing.subject import Subject
-from statesearch.testing.watchdog import watched
+from statesearch.testing.strategies.random_cases import subsets
+from statesearch.testing.time_limit import watched
+from statesearch.testing.under_test import Subject
 
 _TIMEOUT = 5.0
 _MOST_FEATURES = 7

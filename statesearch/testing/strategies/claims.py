@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from statesearch.core.operators import Operator
 from statesearch.errors import OptionError, suggest
 from statesearch.specs import make_operators
-from statesearch.testing import drawing
 from statesearch.testing.checks import Broken, Excused, Rule
-from statesearch.testing.landscape import Case
-from statesearch.testing.tracing import StrategySubject, Trace
+from statesearch.testing.strategies import random_cases as drawing
+from statesearch.testing.strategies.landscape import Case
+from statesearch.testing.strategies.watched_run import StrategySubject, Trace
 
 _NEIGHBOURS = "add+remove"
 

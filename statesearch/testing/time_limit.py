@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, NoReturn, TypeVar
 
-from statesearch.testing.blame import last_own_line
+from statesearch.testing.tracebacks import last_own_line
 
 T = TypeVar("T")
 

@@ -10,7 +10,6 @@ import numpy as np
 from hypothesis import strategies as st
 
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.testing import drawing
 from statesearch.testing.checks import (
     Broken,
     Check,
@@ -20,9 +19,10 @@ from statesearch.testing.checks import (
     assert_passes,
     checks_of,
 )
-from statesearch.testing.claims import assert_optimum, rules_of_claims
-from statesearch.testing.landscape import Case, Landscape
-from statesearch.testing.tracing import FaultKind, StrategySubject, Trace
+from statesearch.testing.strategies import random_cases as drawing
+from statesearch.testing.strategies.claims import assert_optimum, rules_of_claims
+from statesearch.testing.strategies.landscape import Case, Landscape
+from statesearch.testing.strategies.watched_run import FaultKind, StrategySubject, Trace
 
 _TIMEOUT = 5.0
 _SEEDS_TO_BE_SURE = 5

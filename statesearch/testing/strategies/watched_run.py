@@ -14,12 +14,13 @@ from statesearch.engine.budget import Stop
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search
 from statesearch.errors import PositionError, SearchError
-from statesearch.testing import blame, drawing
+from statesearch.testing import tracebacks as blame
 from statesearch.testing.checks import Broken, Excused
-from statesearch.testing.landscape import Case, Landscape
-from statesearch.testing.shrinking import simpler_cases
-from statesearch.testing.subject import Subject
-from statesearch.testing.watchdog import Hung, give_up, watched
+from statesearch.testing.strategies import random_cases as drawing
+from statesearch.testing.strategies.landscape import Case, Landscape
+from statesearch.testing.strategies.shrinking import simpler_cases
+from statesearch.testing.time_limit import Hung, give_up, watched
+from statesearch.testing.under_test import Subject
 
 FaultKind = Literal["crash", "outside", "stall", "refusal"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from statesearch.core.subset import Subset
-from statesearch.testing.landscape import Case, Landscape
+from statesearch.testing.strategies.landscape import Case, Landscape
 
 # With fewer, a failure might turn into another: the one that the check "one-feature" is for.
 _FEWEST_FEATURES = 2
