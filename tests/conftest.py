@@ -1,8 +1,8 @@
+import contextlib
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded",
@@ -17,8 +17,12 @@ settings.load_profile("seeded")
 
 # Hypothesis also draws literals from whichever of our modules happen to be loaded, so a seeded test
 # would change with the tests that ran before it.
-if hasattr(providers, "_get_local_constants"):
-    providers._get_local_constants = lambda: providers._local_constants
+# It has no public switch for that. If its internals change, only this convenience is lost.
+with contextlib.suppress(ImportError, AttributeError):
+    from hypothesis.internal.conjecture import providers
+
+    no_constants = providers._local_constants
+    providers._get_local_constants = lambda: no_constants
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,6 @@ from statesearch_strategies.steps import SAMPLE, Narrowing, into_bounds, startin
 class _Floating(Narrowing):
     sample: int | None = ss.option(None, SAMPLE, at_least=1)
 
-    claims = ("order-only", "reaches-bounds")
     forward: ClassVar[bool]
 
     def run(self, search: ss.Search) -> None:

@@ -52,8 +52,8 @@ class HillClimbing(_Local):
     @property
     def claims(self) -> tuple[str, ...]:
         if self.shortlist is not None or self.race:  # Some neighbours go unscored.
-            return "order-only", "reaches-bounds"
-        return f"local-optimum:{self.operators}", "order-only", "reaches-bounds"
+            return super().claims
+        return f"local-optimum:{self.operators}", *super().claims
 
     def run(self, search: ss.Search) -> ss.State:
         operators = ss.make_operators(self.operators)
@@ -80,7 +80,7 @@ class BestFirst(_Local):
 
     @property
     def claims(self) -> tuple[str, ...]:
-        return ("reaches-bounds",) if self.epsilon else ("order-only", "reaches-bounds")
+        return ("reaches-bounds",) if self.epsilon else super().claims
 
     def run(self, search: ss.Search) -> ss.State | None:
         operators = ss.make_operators(self.operators)

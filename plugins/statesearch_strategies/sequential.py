@@ -11,7 +11,6 @@ from statesearch_strategies.steps import SAMPLE, Narrowing, into_bounds, startin
 
 @attrs.frozen
 class _Sequential(Narrowing):
-    claims = ("order-only", "reaches-bounds")
     forward: ClassVar[bool]
 
     def _run(self, search: ss.Search, sample: int | None, step: int = 1, take: int = 1) -> None:

@@ -20,6 +20,11 @@ class Narrowing:
     race: bool = ss.option(False, "Drop the children that are clearly behind after a few folds.")
 
     @property
+    def claims(self) -> tuple[str, ...]:
+        # A race weighs the differences between scores.
+        return ("reaches-bounds",) if self.race else ("order-only", "reaches-bounds")
+
+    @property
     def narrowing(self) -> dict[str, Any]:
         """The keywords for `expand`."""
         return {"shortlist": self.shortlist, "keep": self.keep, "race": self.race}

@@ -33,10 +33,11 @@ def check(
         spec: An installed plugin, or file.py:Class; with options if wanted.
         kind: What it is, where two kinds share its name.
         claim: Once for each claim to check besides the strategy's own: optimal,
-            optimal-when-monotone, local-optimum, order-only or reaches-bounds.
+            optimal-when-monotone, local-optimum, order-only, reaches-bounds or takes-feasible.
         only: Once for each check to make. By default, all.
-        examples: Cases for each check. By default up to 120, and fewer for a slow plugin.
-        timeout: Seconds after which one case counts as hung: 5, or 60 for an evaluator.
+        examples: Random cases for each check, after its fixed hard ones. By default up to 120,
+            and fewer for a slow plugin.
+        timeout: Seconds after which one case counts as hung: 5, or 120 for an evaluator.
     """
     from statesearch import testing
 
@@ -60,7 +61,7 @@ def check(
                     if outcome.status == "passed":
                         note = count_of(outcome.n_cases, "case")
                     elif outcome.status == "skipped":
-                        note = outcome.message.partition("\n")[0]
+                        note = outcome.message.partition("\n")[0].removesuffix(":")
                     say(f"{outcome.status:7}  {each.name:{width}}  {note}", _STYLES[outcome.status])
         finally:
             set_hypothesis_home_dir(None)

@@ -128,10 +128,10 @@ def flipped(base: Positions, flip: int) -> Positions:
 def refuse_mask(given: Sequence[object], n_features: int, what: str) -> None:
     """A 0 or 1 for each feature would otherwise pass for the positions 0 and 1.
 
-    Of two features, `[0, 1]` and `[1, 0]` are positions.
+    With two features, any positions look like a mask, so they are taken as positions.
     """
     is_binary = len(given) == n_features and all(each in (0, 1) for each in given)
-    if is_binary and len(set(given)) < len(given):
+    if is_binary and n_features > 2:
         raise OptionError(f"{what}: {_MASK}")
 
 

@@ -8,19 +8,10 @@ from typing import Any
 from hypothesis import strategies as st
 
 from statesearch.core.subset import Subset
-from statesearch.testing import tracebacks as blame
-from statesearch.testing.checks import (
-    Broken,
-    Check,
-    Excused,
-    Outcome,
-    Rule,
-    assert_passes,
-    checks_of,
-)
+from statesearch.testing import global_generators
+from statesearch.testing.checks import Check, Clause, Outcome, assert_passes, checks_of
 from statesearch.testing.strategies.random_cases import subsets
-from statesearch.testing.time_limit import watched
-from statesearch.testing.under_test import Subject
+from statesearch.testing.under_test import Broken, UnderTest
 
 _TIMEOUT = 5.0
 _MOST_FEATURES = 7
@@ -28,9 +19,10 @@ _MOST_CHILDREN = 20_000
 
 # A parent's positions, and the number of features.
 Parent = tuple[Sequence[int], int]
+Test = Callable[[Any, Subset, int], None]
 
 
-class _OperatorSubject(Subject):
+class _OperatorUnderTest(UnderTest):
     kind = "operator"
     seconds_a_check = 0.35
 
@@ -64,27 +56,21 @@ def _stays_in_space(operator: Any, parent: Subset, n_features: int) -> None:
 
 
 def _repeats(operator: Any, parent: Subset, n_features: int) -> None:
-    first = _children(operator, parent, n_features)
+    first, before = _children(operator, parent, n_features), global_generators.states()
     if (second := _children(operator, parent, n_features)) != first:
         raise Broken(f"It gave {first}, and then {second}.")
+    if name := global_generators.used_since(before):
+        raise Broken(f"It used the global generator of `{name}`.")
 
 
 def _copes(operator: Any, parent: Subset, n_features: int) -> None:
     _gives_subsets(operator, parent, n_features)
     _stays_in_space(operator, parent, n_features)
+    _repeats(operator, parent, n_features)
 
 
-def _attempt(test: Callable[[Any, Subset, int], None], subject: Subject, case: Parent) -> None:
-    def guarded() -> None:
-        try:
-            test(subject.fresh(), Subset(case[0]), case[1])
-        except Broken:
-            raise
-        except (Exception, SystemExit) as error:
-            kind = Excused if blame.is_refusal(error) else Broken
-            raise kind(blame.describe(error)) from error
-
-    watched(guarded, subject.timeout)
+def _attempt(test: Test, tested: UnderTest, case: Parent) -> None:
+    tested.attempt(lambda operator: test(operator, Subset(case[0]), case[1]))
 
 
 @st.composite
@@ -93,51 +79,46 @@ def _inner_parents(draw: st.DrawFn) -> Parent:
     return list(draw(subsets(n_features, max_size=n_features - 1))), n_features
 
 
-@st.composite
-def _end_parents(draw: st.DrawFn) -> Parent:
-    n_features = draw(st.integers(1, _MOST_FEATURES))
-    return list(range(n_features * draw(st.booleans()))), n_features
+_INNER: list[Parent] = [([0], 2), ([1], 2), ([0, 2, 4], 5), ([1, 2, 3, 4], 5), ([0, 8, 9], 10)]
+_ENDS: list[Parent] = [(list(range(size)), n) for n in (1, 2, 3, 7, 10) for size in (0, n)]
 
 
-def _rule(
-    name: str, promise: str, advice: str, test: Callable[[Any, Subset, int], None], **more: Any
-) -> Rule:
-    more.setdefault("stages", lambda _: [_inner_parents()])
-    return Rule(name, promise, advice, functools.partial(_attempt, test), **more)
+def _clause(name: str, promise: str, advice: str, test: Test, *, vital: bool = False) -> Clause:
+    attempt = functools.partial(_attempt, test)
+    return Clause(
+        name, promise, advice, attempt, _INNER, [_inner_parents()], basic=True, vital=vital
+    )
 
 
-_RULES = (
-    _rule(
+_CLAUSES = (
+    _clause(
         "gives-subsets",
         "give subsets",
         "yield each whole child, such as `subset | {feature}`, from children(subset, n_features). "
         "A Subset cannot be changed in place.",
         _gives_subsets,
-        basic=True,
         vital=True,
     ),
-    _rule("ends", "run out of children", "give each child once.", _ends, basic=True),
-    _rule(
+    _clause("ends", "run out of children", "give each child once.", _ends),
+    _clause(
         "stays-in-space",
         "use only positions that exist",
         "leave out children with a position outside range(n_features).",
         _stays_in_space,
-        basic=True,
     ),
-    _rule(
+    _clause(
         "repeats",
         "always give the same children, in the same order",
         "list every move, and keep nothing between calls. To try only some, a strategy passes "
         "`sample` to expand.",
         _repeats,
-        basic=True,
     ),
-    _rule(
+    Clause(
         "empty-and-full",
         "cope with the empty subset and the full one",
         "give no children where there is nothing to move.",
-        _copes,
-        stages=lambda _: [_end_parents()],
+        functools.partial(_attempt, _copes),
+        _ENDS,
     ),
 )
 
@@ -151,7 +132,7 @@ def operator_checks(
     case: Parent | None = None,
 ) -> list[Check]:
     """The checks of `check_operator` one by one, as parameters for pytest."""
-    return checks_of(_OperatorSubject(operator, timeout), _RULES, only, examples, case)
+    return checks_of(_OperatorUnderTest(operator, timeout), _CLAUSES, only, examples, case)
 
 
 def check_operator(
@@ -167,7 +148,8 @@ def check_operator(
     Args:
         operator: An operator, its class or its spec.
         only: The names of the checks to make; by default all.
-        examples: Parents for each check. By default up to 120, and fewer for a slow operator.
+        examples: Random parents for each check, after its fixed hard ones. By default up to 120,
+            and fewer for a slow operator.
         timeout: Seconds after which the work on one parent counts as hung.
         case: Try this alone: a parent's positions, and the number of features.
 

@@ -17,6 +17,8 @@ from statesearch.testing.tracebacks import last_own_line
 
 T = TypeVar("T")
 
+SECONDS_FOR_AN_EVALUATOR = 120.0  # Its first use may have to compile.
+_SECONDS_BETWEEN_LOOKS = 0.05
 _SECONDS_TO_DIE = 0.2
 
 
@@ -29,9 +31,10 @@ class _Killed(BaseException):
 
 
 class _Worker(threading.Thread):
-    def __init__(self, work: Callable[[], Any]) -> None:
+    def __init__(self, work: Callable[[], Any], seconds: float) -> None:
         super().__init__(name="statesearch check", daemon=True)
         self._work = work
+        self.seconds = seconds
         self.outcome: Future[Any] = Future()
 
     def run(self) -> None:
@@ -51,20 +54,29 @@ class _Worker(threading.Thread):
 
 def watched(work: Callable[[], T], seconds: float) -> T:
     """What `work` returns or raises; or `Hung`, which says where it was."""
-    worker = _Worker(work)
+    worker, began, began_working = _Worker(work, seconds), time.monotonic(), time.process_time()
     worker.start()
     try:
-        if not wait([worker.outcome], timeout=seconds).done:
-            frame = sys._current_frames().get(worker.ident or 0)
-            raise Hung(
-                f"It hangs: after {seconds:g} s it was still running"
-                f"{last_own_line(traceback.extract_stack(frame) if frame else [])}\n"
-                "\nWhat to change: give that loop a way out. If it is only slow, raise timeout."
-            )
+        while not wait([worker.outcome], timeout=_SECONDS_BETWEEN_LOOKS).done:
+            waited, worked = time.monotonic() - began, time.process_time() - began_working
+            # On a busy machine, work that gets some of the processor is allowed its time in full.
+            if waited >= worker.seconds and not waited / 10 < worked < worker.seconds:
+                frame = sys._current_frames().get(worker.ident or 0)
+                raise Hung(
+                    f"It hangs: after {worker.seconds:g} s it was still running"
+                    f"{last_own_line(traceback.extract_stack(frame) if frame else [])}\n\n"
+                    "What to change: give that loop a way out. If it is only slow, raise timeout."
+                )
     finally:
         worker.kill()
     result: T = worker.outcome.result()
     return result
+
+
+def allow(seconds: float) -> None:
+    """From inside watched work: raise its limit to this. Elsewhere it does nothing."""
+    if isinstance(worker := threading.current_thread(), _Worker):
+        worker.seconds = max(worker.seconds, seconds)
 
 
 def give_up(reason: str) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Telling a plugin's author which of their own lines was at fault."""
+"""Reading tracebacks, to show a plugin's author which of their own lines was at fault."""
 
 import sysconfig
 import traceback
@@ -24,7 +24,9 @@ def last_own_line(frames: Sequence[traceback.FrameSummary]) -> str:
 def describe(error: BaseException) -> str:
     """A sentence on an exception that came out of a plugin."""
     place = last_own_line(traceback.extract_tb(error.__traceback__))
-    return f"It raised {type(error).__name__}: {error}{place}"
+    if is_refusal(error):
+        return f'It refused: "{error}"{place}'
+    return f"It raised {type(error).__name__}: {str(error).strip().removesuffix('.')}{place}"
 
 
 def is_refusal(error: BaseException) -> bool:

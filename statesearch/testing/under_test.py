@@ -1,16 +1,34 @@
-"""The plugin under test."""
+"""The plugin under test, and what a case may show about it."""
 
 import copy
+import logging
+import math
 import sys
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, TypeVar
 
 from statesearch import registry
 from statesearch.errors import OptionError
 from statesearch.specs import make, make_evaluator, spec_of
+from statesearch.testing import tracebacks
+from statesearch.testing.time_limit import watched
+
+T = TypeVar("T")
 
 
-class Subject:
+class Broken(Exception):
+    """What the plugin did wrong in one case. `advice`, if any, replaces that of the clause."""
+
+    def __init__(self, fault: str, advice: str | None = None) -> None:
+        super().__init__(fault)
+        self.advice = advice
+
+
+class Excused(Exception):
+    """Why a case says nothing about the plugin."""
+
+
+class UnderTest:
     """Hands out unused copies of a plugin, and writes the code that checks it.
 
     Attributes:
@@ -38,8 +56,37 @@ class Subject:
         except TypeError:  # It holds a lock, a file or the like.
             return self.plugin
 
+    def call(self, work: Callable[[], T], seconds: float = math.inf) -> T:
+        """Use the plugin, under the time limit or a shorter one."""
+        # Notices about a made-up problem would only be noise.
+        logger = logging.getLogger("statesearch")
+        level = logger.level
+        logger.setLevel(logging.ERROR)
+        try:
+            return watched(work, min(self.timeout, seconds))
+        finally:
+            logger.setLevel(level)
+
+    def attempt(self, work: Callable[[Any], None]) -> None:
+        """Give `work` a fresh copy. An exception breaks the contract, unless it is a refusal."""
+
+        def guarded() -> None:
+            try:
+                work(self.fresh())
+            except (Broken, Excused):
+                raise
+            except (Exception, SystemExit) as error:
+                kind = Excused if tracebacks.is_refusal(error) else Broken
+                raise kind(tracebacks.describe(error)) from error
+
+        self.call(guarded)
+
+    def suited(self, case: Any) -> Any:
+        """One of the kit's cases, changed into the nearest that the plugin does not refuse."""
+        return case
+
     def simpler(self, case: Any) -> Iterable[Any]:
-        """Cases to try in place of one that fails, once Hypothesis has shrunk it."""
+        """Cases to try in place of one that fails, where Hypothesis cannot shrink it further."""
         return ()
 
     def show(self, case: Any) -> str:
@@ -63,7 +110,7 @@ class Subject:
             cls = self._given if isinstance(self._given, type) else type(self._given)
             if _is_importable(cls):
                 lines.append(f"from {cls.__module__} import {cls.__name__}")
-        chosen = f"claims=[{claim!r}], " * bool(claim) + f"only={check!r}"
+        chosen = f"only={check!r}" if claim is None else f"claims=[{claim!r}], only={check!r}"
         return "\n".join(
             [*lines, "", f"case = {code}", f"{function}({plugin}, {chosen}, case=case)"]
         )

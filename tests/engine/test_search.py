@@ -129,7 +129,7 @@ def test_a_strategys_mistake_is_named(run, message):
         ss.maximize(sum, 4, Doing(run))
 
 
-@pytest.mark.parametrize("mask", [[1, 1], (0, 1, 0), np.arange(5) % 2, [0.0, 1.0] * 6])
+@pytest.mark.parametrize("mask", [[1, 1, 1], (0, 1, 0), np.arange(5) % 2, [0.0, 1.0] * 6])
 def test_a_mask_of_zeros_and_ones_is_not_taken_for_positions(mask):
     with pytest.raises(ss.OptionError, match="from_mask"):
         ss.maximize(sum, len(mask), Doing(lambda search: search.evaluate(mask)))

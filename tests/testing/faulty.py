@@ -188,6 +188,95 @@ class HasAThreshold:
             state = moves[0]
 
 
+class RepairsAtRandom:
+    """Only a subset that is too large meets the generator."""
+
+    def generator(self):
+        return np.random
+
+    def run(self, search):
+        for _ in range(25):
+            on = np.flatnonzero(search.rng.random(search.n_features) < 0.5).tolist() or [0]
+            if len(on) > search.max_size:
+                on = self.generator().choice(on, search.max_size, replace=False)
+            search.evaluate(on)
+
+
+class RepairsWithItsOwnGenerator(RepairsAtRandom):
+    def generator(self):
+        return np.random.default_rng()
+
+
+class BreaksTiesAtRandom:
+    def run(self, search):
+        first, *rest = search.expand(search.evaluate([]), ss.Add())
+        if tied := [state for state in rest if state.score == first.score]:
+            first = random.choice([first, *tied])
+        search.expand(first, ss.Add())
+
+
+class DividesByTheSum:
+    def weights(self, scores):
+        return scores
+
+    def run(self, search):
+        states = search.evaluate_many([i] for i in range(search.n_features))
+        weights = self.weights(np.array([state.score for state in states]))
+        search.expand(states[search.rng.choice(len(states), p=weights / weights.sum())], ss.Add())
+
+
+class OverflowsItsSoftmax(DividesByTheSum):
+    def weights(self, scores):
+        return np.exp(scores)
+
+
+class SkipsTheLast:
+    def choices(self, search):
+        return search.n_features - 1
+
+    def run(self, search):
+        search.evaluate(search.full)
+        for _ in range(8):
+            search.evaluate(np.flatnonzero(search.rng.random(self.choices(search)) < 0.5))
+
+
+class SeesEightFeatures(SkipsTheLast):
+    def choices(self, search):
+        return min(search.n_features, 8)
+
+
+class NeverRemovesTheFirst:
+    def run(self, search):
+        state = search.evaluate(search.full)
+        while state.size > 1:
+            state = max(search.evaluate_many(state.subset - {i} for i in state.subset if i))
+
+
+class PacksAByte(Greedy):
+    def run(self, search):
+        np.array([2**search.n_features - 1], np.uint8)
+        return super().run(search)
+
+
+class ForgetsAFallback:
+    def run(self, search):
+        state = search.evaluate(search.full)
+        if search.details(state).importances is None:
+            search.expand(state, ss.Remove())[0]
+
+
+class TakesPositionsForColumns:
+    def run(self, search):
+        search.evaluate([int(search.data.X.mean(axis=0).argmax())])
+
+
+class SubtractsInfeasibleScores(DividesByTheSum):
+    claims = ("takes-feasible",)
+
+    def weights(self, scores):
+        return scores - scores.min() + 1
+
+
 def relevances(data):
     columns = np.nan_to_num(data.X - np.nanmean(data.X, axis=0))
     return np.abs(columns.T @ (data.y - data.y.mean())) / data.n_rows
@@ -276,6 +365,134 @@ class CallsAMeanMonotone(BindsTo):
 
         def __call__(self, subset):
             return super().__call__(subset) / len(subset)
+
+
+class SeedsEveryone(BindsTo):
+    def bind(self, data):
+        np.random.seed(0)
+        return super().bind(data)
+
+
+class HasEightSlots(BindsTo):
+    class scorer(Sum):
+        def __init__(self, data):
+            self.terms = relevances(data)[:8]
+
+
+class AddsWrongly(BindsTo):
+    class scorer(Sum):
+        def score_added(self, base, features):
+            return self.terms[features]
+
+
+class StraysPastItsTolerance(BindsTo):
+    class scorer(Sum):
+        traits = ss.Traits(tolerance=1e-9)
+
+        def score_many(self, subsets):
+            return np.array([self(subset) + 1e-6 for subset in subsets])
+
+
+class SortsItsImportances(BindsTo):
+    class scorer(Sum):
+        def details(self, subset):
+            return ss.Details(importances=np.sort(self.terms[list(subset)])[::-1])
+
+
+class GivesScoresAsLosses(BindsTo):
+    class scorer(Sum):
+        def details(self, subset):
+            return ss.Details(losses=np.full(5, self(subset)))
+
+
+class IgnoresTheFold(BindsTo):
+    class scorer(Sum):
+        n_folds = 5
+
+        def score_fold(self, subset, fold):
+            return self(subset)
+
+
+class IgnoresWeights(BindsTo):
+    class scorer(Sum):
+        traits = ss.Traits(weighted=True)
+
+
+class ChoosesBySize(BindsTo):
+    class scorer(Sum):
+        class Rule:
+            description = "the best pair"
+
+            def choose(self, leaders):
+                return leaders[1]
+
+        traits = ss.Traits(answer_rule=Rule())
+
+
+@attrs.frozen
+class NearestRow:
+    """A model with no mistake."""
+
+    train: ss.Dataset
+    subset: ss.Subset
+
+    def columns(self, data):
+        return np.nan_to_num(data.X[:, self.subset])
+
+    def predict(self, data):
+        gaps = self.columns(data)[:, None] - self.columns(self.train)
+        return self.train.y[np.abs(gaps).sum(axis=2).argmin(axis=1)]
+
+
+class Fits(BindsTo):
+    model = NearestRow
+
+    def fit(self, data, subset):
+        return self.model(data, subset)
+
+
+class ReadsEveryColumn(Fits):
+    class model(NearestRow):
+        def columns(self, data):
+            return np.nan_to_num(data.X)
+
+
+class CentresTheTestRows(Fits):
+    class model(NearestRow):
+        def columns(self, data):
+            return super().columns(data) - super().columns(data).mean(axis=0)
+
+
+class CountsOnlySeenClasses(Fits):
+    class model(NearestRow):
+        def predict_proba(self, data):
+            return self.predict(data)[:, None] == np.unique(self.train.y)
+
+
+class Tries(BindsTo):
+    """A learner with no mistake."""
+
+    def model(self, train, test, subset):
+        return NearestRow(train, subset)
+
+    def score(self, test, outcomes):
+        return outcomes.mean() if test.classes else -np.mean((outcomes - test.y) ** 2)
+
+    def trial(self, train, test, subset):
+        said = self.model(train, test, subset).predict(test)
+        outcomes = (said == test.y).astype(float) if test.classes else said
+        metric = "accuracy" if test.classes else "neg_mean_squared_error"
+        return ss.Trial(self.score(test, outcomes), metric, outcomes)
+
+
+class LearnsFromTheTestRows(Tries):
+    def model(self, train, test, subset):
+        return NearestRow(test, subset)
+
+
+class ReportsPercentages(Tries):
+    def score(self, test, outcomes):
+        return 100 * super().score(test, outcomes)
 
 
 class YieldsFeatures:

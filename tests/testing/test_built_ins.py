@@ -1,6 +1,8 @@
 import pytest
 
 from statesearch import registry, testing
+from statesearch.testing import CLAIMS
+from statesearch.testing.evaluators.small_datasets import made_up
 
 
 def built_in(kind):
@@ -13,40 +15,51 @@ def passed(outcomes):
 
 @pytest.mark.parametrize("name", built_in("strategy"))
 def test_every_strategy_keeps_the_contract_and_its_claims(name):
-    outcomes = testing.check_strategy(name, examples=18)
+    outcomes = testing.check_strategy(name, claims="takes-feasible", examples=1)
     assert {each.name for each in outcomes} - passed(outcomes) <= {"honest-optimum"}
     assert "reaches-bounds" in passed(outcomes)
 
 
 @pytest.mark.parametrize(
-    "spec",
+    ("spec", "is_order_only"),
     [
-        "sfs:take=2,sample=3",
-        "sbfs:sample=2",
-        "hill-climbing:direction=backward,operators=remove+swap,compound",
-        "best-first:epsilon=2",
+        ("sfs:take=2,sample=3", True),
+        ("sbfs:sample=2", True),
+        ("hill-climbing:direction=backward,operators=remove+swap,compound", True),
+        ("sffs:shortlist=cfs,keep=2", True),
+        ("best-first:epsilon=2", False),
+        ("sfs:race", False),
     ],
 )
-def test_claims_follow_the_options(spec):
-    checks = testing.strategy_checks(spec, examples=30)
-    for check in checks:
-        if check.name in testing.CLAIMS:
-            check()
-    assert ("order-only" in map(str, checks)) == ("epsilon" not in spec)
+def test_claims_follow_the_options(spec, is_order_only):
+    checks = [each for each in testing.strategy_checks(spec, examples=9) if each.name in CLAIMS]
+    assert {each.run().status for each in checks} == {"passed"}
+    assert ("order-only" in map(str, checks)) == is_order_only
 
 
+LEARNS = {"details", "fit", "trial"}
+LINEAR = {"children-agree", "batches-agree", "weights", *LEARNS}
 OFFERS = {
-    "knn": {"children-agree", "batches-agree", "pruning-agrees", "threads-agree"},
-    **{name: {"children-agree", "monotone"} for name in ("consistency", "entropy", "distance")},
-    "cfs": {"children-agree"},
+    "knn": {"children-agree", "batches-agree", "pruning-agrees", "threads-agree", *LEARNS},
+    "extra-trees": {"weights", *LEARNS},
+    **{key: {"answer-rule", "monotone"} for key in ["consistency", "entropy", "distance"]},
+    **{key: {"answer-rule", "children-agree"} for key in ["cfs", "mrmr", "relieff"]},
+    **{key: {"folds", *LINEAR} for key in ["ridge", "additive", "linear", "lda", "logistic"]},
+    **dict.fromkeys(["naive-bayes", "rss", "aic", "bic"], LINEAR),
 }
 
 
 @pytest.mark.parametrize("name", built_in("evaluator"))
 def test_every_evaluator_keeps_the_contract(name):
-    spec = f"{name}:trees=2" if name in ("forest", "boosting") else name
-    outcomes = testing.check_evaluator(spec, examples=30 if name in OFFERS else 2)
-    assert passed(outcomes) >= {"gives-scores", "repeats", *OFFERS.get(name, {"travels"})}
+    if name in OFFERS:
+        outcomes = testing.check_evaluator(name, examples=4)
+    else:  # It fits one of scikit-learn's estimators for each fold, so one table must do.
+        spec = f"{name}:cv=2,trees=2" if name in ("forest", "boosting") else f"{name}:cv=2"
+        outcomes = testing.check_evaluator(
+            spec, case=made_up(["noise", "strong"], "classification")
+        )
+    expected = OFFERS.get(name, {"travels", "folds", "weights", *LEARNS})
+    assert passed(outcomes) >= {"gives-scores", "repeats", *expected}
 
 
 @pytest.mark.parametrize("spec", [*built_in("operator"), "swap:n=2"])

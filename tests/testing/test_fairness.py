@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
 from statesearch import testing
-from tests.testing.faulty import Greedy
+from tests.testing.faulty import BindsTo, Fits, Greedy, Sum, Tries
 
 
 class Tabu:
@@ -65,14 +65,67 @@ class CatchesErrors(Greedy):
             return None
 
 
-@pytest.mark.parametrize("strategy", [Greedy, Tabu, CoinFlips, Roulette, OfOneSize, CatchesErrors])
+class Streaming:
+    """It never looks back, so it always keeps the first feature."""
+
+    def run(self, search):
+        state = search.evaluate([])
+        for feature in search.full:
+            state = max(state, search.evaluate(state.subset | {feature}))
+
+
+class Informed:
+    """It takes for granted all that `select` offers with a learner."""
+
+    def run(self, search):
+        helper = search.helper("rss")  # It scores numeric targets only.
+        singles = [ss.Subset([i]) for i in search.full]
+        spreads = [search.data.X[:, search.columns(single)].std() for single in singles]
+        state = search.evaluate({int(np.argmax(spreads)), int(np.argmax(helper.many(singles)))})
+        search.fold_scores([state], search.n_folds - 1)
+        details = search.details(state)
+        assert len(details.losses) == search.data.n_rows
+        assert len(details.importances) == state.size
+        search.expand(state, ss.Add(), ss.Remove(), race=True)
+
+
+class ShortlistsByAFunction:
+    def run(self, search):
+        state = search.evaluate(search.start)
+        while children := search.expand(state, ss.Add(), shortlist=len, keep=2):
+            state = children[0]
+
+
+@pytest.mark.parametrize("strategy", [Tabu, CoinFlips, Roulette, OfOneSize, CatchesErrors])
 def test_a_plain_strategy_passes(strategy):
-    outcomes = testing.check_strategy(strategy(), examples=15)
+    outcomes = testing.check_strategy(strategy(), examples=3)
     assert {"runs", "ends", "ties", "tight-bounds"} <= {o.name for o in outcomes if o.n_cases}
 
 
+def test_a_strategy_that_needs_data_details_and_folds_is_checked_with_them():
+    names = ["runs", "resumes", "constraints", "scores-alone"]
+    outcomes = testing.check_strategy(Informed(), only=names, examples=3)
+    assert [each.status for each in outcomes] == ["passed", "passed", "passed", "skipped"]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "name"), [(Streaming, "every-feature"), (ShortlistsByAFunction, "runs")]
+)
+def test_an_unusual_strategy_passes_the_check_that_is_nearest_to_failing_it(strategy, name):
+    assert testing.check_strategy(strategy, only=name, examples=1)[0].status == "passed"
+
+
+def test_a_check_that_does_not_apply_is_a_skip_in_pytest_only(monkeypatch):
+    (check,) = testing.evaluator_checks(BindsTo(), only="details", examples=1)
+    with pytest.raises(pytest.skip.Exception, match="Its scorer has no details"):
+        check()
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    check()
+
+
 def test_an_endless_sampler_passes():
-    assert all(each.n_cases for each in testing.check_strategy(EndlessSampler(), examples=3)[:3])
+    case, names = testing.Case(testing.Landscape([1, 2, 3])), ["ends", "runs", "repeats"]
+    assert all(o.n_cases for o in testing.check_strategy(EndlessSampler(), only=names, case=case))
 
 
 def test_stopping_short_of_min_size_is_a_fault_only_if_claimed():
@@ -92,7 +145,7 @@ def test_refusing_everything_is_no_way_to_pass():
 
     for check in testing.check_strategy, testing.check_evaluator:
         with pytest.raises(AssertionError, match=r"It took no case.*not today"):
-            check(Refuses(), examples=3)
+            check(Refuses(), examples=1)
 
 
 @pytest.mark.parametrize(
@@ -121,10 +174,28 @@ class ForClassesOnly:
         return lambda subset: data.X[data.y == commonest][:, list(subset)].mean()
 
 
+class RoundsWithinItsTolerance(BindsTo):
+    class scorer(Sum):
+        traits = ss.Traits(tolerance=1e-9)
+
+        def score_removed(self, base, features):
+            return (self(base) - self.terms[features]) * (1 + 1e-12)
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("evaluator", [Correlation(), ForClassesOnly()])
-def test_a_plain_evaluator_passes(evaluator):
-    assert testing.check_evaluator(evaluator, examples=10)[0].status == "passed"
+@pytest.mark.parametrize(
+    ("evaluator", "name"),
+    [
+        (Correlation(), "gives-scores"),
+        (ForClassesOnly(), "gives-scores"),
+        (RoundsWithinItsTolerance(), "children-agree"),
+        (Fits(), "fit"),
+        (Tries(), "trial"),
+    ],
+)
+def test_a_plain_evaluator_passes(evaluator, name):
+    outcomes = testing.check_evaluator(evaluator, examples=2)
+    assert name in {each.name for each in outcomes if each.status == "passed"}
 
 
 def test_an_estimator_and_a_table_of_ones_own_may_be_given():

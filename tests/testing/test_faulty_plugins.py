@@ -28,6 +28,18 @@ STRATEGIES = [
     (faulty.SpinsARouletteWheel, "negative-scores", "ranks or differences"),
     (faulty.IgnoresMaxSize, "tight-bounds", "test for an empty sequence"),
     (faulty.DividesBySize, "constraints", "min_size may be 0"),
+    (faulty.RepairsAtRandom, "repeats", "global generator of `numpy.random`"),
+    (faulty.BreaksTiesAtRandom, "repeats", "global generator of `random`"),
+    (faulty.DividesByTheSum, "ties", "Do not divide by a sum"),
+    (faulty.DividesByTheSum, "negative-scores", "ranks or differences"),
+    (faulty.OverflowsItsSoftmax, "any-scale", "subtract the highest"),
+    (faulty.SkipsTheLast, "every-feature", "never chose feature 8"),
+    (faulty.SeesEightFeatures, "every-feature", "never chose feature 8"),
+    (faulty.NeverRemovesTheFirst, "every-feature", "never left out feature 0"),
+    (faulty.PacksAByte, "many-features", "np.uint8"),
+    (faulty.ForgetsAFallback, "scores-alone", "may be None"),
+    (faulty.TakesPositionsForColumns, "constraints", "search.columns"),
+    (faulty.SubtractsInfeasibleScores, "takes-feasible", "search.is_feasible"),
     (faulty.DeclaresGreedOptimal, "honest-optimum", "declare_optimal"),
     (faulty.ClaimsOptimal, "optimal", "drop the claim"),
     (faulty.ClaimsOptimalWhenMonotone, "optimal-when-monotone", "drop the claim"),
@@ -46,6 +58,20 @@ EVALUATORS = [
     (faulty.SumsAShareForEachThread, "threads-agree", "with_threads"),
     (faulty.HoldsALock, "travels", "hold no lock"),
     (faulty.CallsAMeanMonotone, "monotone", "monotone=True"),
+    (faulty.SeedsEveryone, "repeats", "seeds the global generator"),
+    (faulty.HasEightSlots, "gives-scores", "IndexError"),
+    (faulty.AddsWrongly, "children-agree", "through score_added"),
+    (faulty.StraysPastItsTolerance, "batches-agree", "through score_many"),
+    (faulty.SortsItsImportances, "details", "the importances of [0, 1]"),
+    (faulty.GivesScoresAsLosses, "details", "mean loss"),
+    (faulty.IgnoresTheFold, "folds", "the same on all of its folds"),
+    (faulty.IgnoresWeights, "weights", "change none of its scores"),
+    (faulty.ChoosesBySize, "answer-rule", "leaders[1]"),
+    (faulty.ReadsEveryColumn, "fit", "columns outside its subset"),
+    (faulty.CentresTheTestRows, "fit", "among other test rows"),
+    (faulty.CountsOnlySeenClasses, "fit", "still needs its column"),
+    (faulty.LearnsFromTheTestRows, "trial", "learns from the test rows"),
+    (faulty.ReportsPercentages, "trial", "accuracy of its outcomes"),
 ]
 OPERATORS = [
     (faulty.YieldsFeatures, "gives-subsets", "whole child"),
@@ -79,13 +105,13 @@ def reproduce(message):
     ],
 )
 def test_each_mistake_is_caught_by_its_check_with_advice_and_code(check, plugin, name, advice):
-    message = failure(check, plugin(), only=name, examples=120)
+    # With so few random cases, it is the fixed ones that catch it.
+    message = failure(check, plugin(), only=name, examples=1)
     assert f"{plugin.__name__}" in message
     assert f'fails the check "{name}"' in message
     assert advice in message
-    if plugin is not faulty.MutatesAtRandom:  # Two draws may agree by chance.
-        with pytest.raises(AssertionError, match=f'fails the check "{name}"'):
-            reproduce(message)
+    with pytest.raises(AssertionError, match=f'fails the check "{name}"'):
+        reproduce(message)
 
 
 def statuses(plugin, **keywords):
@@ -102,13 +128,14 @@ def statuses(plugin, **keywords):
     ],
 )
 def test_a_basic_mistake_fails_one_check_and_spares_the_author_the_rest(plugin, name):
-    found = statuses(plugin(), examples=30)
+    found = statuses(plugin(), examples=1)
     assert [each for each, status in found.items() if status == "failed"] == [name]
     assert found["ties"] == "skipped"
 
 
-def test_an_unseeded_generator_is_told_to_use_the_searchs():
-    assert "search.rng" in failure(testing.check_strategy, faulty.UsesItsOwnGenerator, examples=9)
+@pytest.mark.parametrize("plugin", [faulty.UsesItsOwnGenerator, faulty.RepairsWithItsOwnGenerator])
+def test_an_unseeded_generator_is_told_to_use_the_searchs(plugin):
+    assert "search.rng" in failure(testing.check_strategy, plugin, examples=1)
 
 
 def test_a_failure_shrinks_to_a_small_table():

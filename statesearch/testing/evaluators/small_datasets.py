@@ -75,13 +75,21 @@ def datasets(
     task = task or draw(st.sampled_from(tasks))
     n_classes = draw(st.integers(2, 3))
     n_rows = n_classes * _ROWS_OF_EACH_CLASS + draw(st.integers(0, 12))
-    rng = np.random.default_rng(draw(st.integers(0, 999)))
-    level = rng.permutation(n_rows) % n_classes
     oddities = st.sampled_from(_ODDITIES if awkward else _ODDITIES[:1])
     kinds = draw(st.lists(oddities, min_size=min_features, max_size=max_features))
+    return made_up(kinds, task, n_classes, n_rows, seed=draw(st.integers(0, 999)))
+
+
+def made_up(
+    kinds: Sequence[str], task: Task, n_classes: int = 2, n_rows: int = 24, seed: int = 0
+) -> Dataset:
+    """A data set with a column of each kind: one of the oddities, or `noise`, or `strong`."""
+    rng = np.random.default_rng(seed)
+    level = rng.permutation(n_rows) % n_classes
     columns: list[list[float | None]] = []
     for kind in kinds:
-        values = (1 + level * rng.uniform(0, 4) + rng.uniform(0, 4, n_rows)).round(2)
+        slope = {"noise": 0, "strong": 6}.get(kind, rng.uniform(0, 4))
+        values = (1 + level * slope + rng.uniform(0, 4, n_rows)).round(2)
         if kind in ("tied", "categorical"):
             values = np.minimum(values // 2, 3)
         elif kind == "missing":

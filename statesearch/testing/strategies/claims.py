@@ -10,44 +10,52 @@ from hypothesis import strategies as st
 from statesearch.core.operators import Operator
 from statesearch.errors import OptionError, suggest
 from statesearch.specs import make_operators
-from statesearch.testing.checks import Broken, Excused, Rule
-from statesearch.testing.strategies import random_cases as drawing
-from statesearch.testing.strategies.landscape import Case
-from statesearch.testing.strategies.watched_run import StrategySubject, Trace
+from statesearch.testing.checks import Clause
+from statesearch.testing.strategies import hard_cases, random_cases
+from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
+from statesearch.testing.strategies.random_cases import growing
+from statesearch.testing.strategies.watched_run import StrategyUnderTest, WatchedRun
+from statesearch.testing.under_test import Broken, Excused
 
 _NEIGHBOURS = "add+remove"
+_HARD_CASES = [
+    *hard_cases.MISLEADING,
+    *hard_cases.PLAIN[2:],
+    *hard_cases.BOUNDED,
+    *hard_cases.CONSTRAINED,
+]
 
 
 def _constraints(n_features: int) -> st.SearchStrategy[dict[str, Any]]:
     """No claim is about `accept`, of which a strategy need not know."""
-    return drawing.bounds(n_features) | drawing.constraints(n_features, accept=False)
+    return random_cases.bounds(n_features) | random_cases.constraints(n_features, accept=False)
 
 
 @st.composite
 def _bounds_and_start(draw: st.DrawFn, n_features: int) -> dict[str, Any]:
-    start = draw(st.just(()) | drawing.subsets(n_features))
+    start = draw(st.just(()) | random_cases.subsets(n_features))
     # Tight bounds leave few neighbours, so half of the cases have none.
-    bounds = draw(drawing.bounds(n_features)) if draw(st.booleans()) else {}
+    bounds = draw(random_cases.bounds(n_features)) if draw(st.booleans()) else {}
     return {**bounds, "start": list(start)}
 
 
-def assert_optimum(trace: Trace, case: Case) -> None:
+def assert_optimum(run: WatchedRun, case: Case) -> None:
     """Raise unless the run's answer scores as high as any that is allowed."""
     best = case.optimum
-    if best is not None and (trace.result is None or trace.result.score < best.score):
+    if best is not None and (run.result is None or run.result.score < best.score):
         found = "nothing"
-        if trace.result is not None:
-            found = f"{trace.answer}, which scores {trace.result.score:g}"
+        if run.result is not None:
+            found = f"{run.answer}, which scores {run.result.score:g}"
         raise Broken(f"It answered {found}, but {list(best.subset)} scores {best.score:g}.")
 
 
-def _is_optimal(subject: StrategySubject, case: Case) -> None:
-    assert_optimum(subject.trace(case, patient=True).sound(), case)
+def _is_optimal(tested: StrategyUnderTest, case: Case) -> None:
+    assert_optimum(tested.run(case, patient=True).sound(), case)
 
 
-def _is_local_optimum(operators: Sequence[Operator], subject: StrategySubject, case: Case) -> None:
-    trace = subject.trace(case, patient=True).sound()
-    if (result := trace.result) is None or trace.overruled:
+def _is_local_optimum(operators: Sequence[Operator], tested: StrategyUnderTest, case: Case) -> None:
+    run = tested.run(case, patient=True).sound()
+    if (result := run.result) is None or run.overruled:
         raise Excused("It did not end within bounds.")
     for operator in operators:
         for child in operator.children(result.subset, case.landscape.n_features):
@@ -58,8 +66,8 @@ def _is_local_optimum(operators: Sequence[Operator], subject: StrategySubject, c
                 )
 
 
-def _sees_only_order(subject: StrategySubject, case: Case) -> None:
-    plain = subject.trace(case).sound()
+def _sees_only_order(tested: StrategyUnderTest, case: Case) -> None:
+    plain = tested.run(case).sound()
     ranks = {score: rank for rank, score in enumerate(sorted(set(case.landscape.scores)))}
     rescalings = {
         "squeezed together": lambda score: 0.5 + ranks[score] * 2.0**-40,
@@ -67,77 +75,104 @@ def _sees_only_order(subject: StrategySubject, case: Case) -> None:
     }
     for how, new_score in rescalings.items():
         rescaled = attrs.evolve(case, landscape=case.landscape.rescaled(new_score))
-        if difference := plain.difference(subject.trace(rescaled)):
-            raise Broken(f"Run on these scores, and on the same {how}, {difference}.")
+        if difference := plain.difference(tested.run(rescaled), ("on these", "on those")):
+            raise Broken(f"It was run on these scores, and on the same {how}. {difference}")
 
 
-def _reaches_bounds(subject: StrategySubject, case: Case) -> None:
-    if subject.trace(case).sound().result is None:
+def _reaches_bounds(tested: StrategyUnderTest, case: Case) -> None:
+    if tested.run(case).sound().result is None:
         raise Broken("It scored no subset within bounds.")
 
 
-def _local_optimum(operators: str) -> Rule:
-    return Rule(
+def _takes_feasible(tested: StrategyUnderTest, case: Case) -> None:
+    tested.run(case).sound()
+
+
+@st.composite
+def _feasible(draw: st.DrawFn, n_features: int) -> dict[str, Any]:
+    rejected = draw(st.lists(random_cases.subsets(n_features), min_size=1, max_size=12))
+    return {"feasible": Rejecting([list(subset) for subset in rejected])}
+
+
+FEASIBLE = Clause(
+    "takes-feasible",
+    "cope with subsets that the user's feasible rejects",
+    "such a subset scores -math.inf and has no details, and all of a state's children may be "
+    "rejected. Test search.is_feasible(subset) before you do arithmetic on its score.",
+    _takes_feasible,
+    hard_cases.INFEASIBLE,
+    growing(keywords=_feasible, reshape=Landscape.without_ties),
+)
+
+
+def _local_optimum(operators: str) -> Clause:
+    return Clause(
         "local-optimum",
         f"answer with a subset that no move of {operators} improves",
         "go on until no child of the answer scores higher, or name the operators that it does "
         'try, as in "local-optimum:add", or drop the claim.',
         functools.partial(_is_local_optimum, make_operators(operators)),
-        lambda subject: subject.stages("rugged", "rugged", "deceptive", keywords=_bounds_and_start),
+        [*hard_cases.MISLEADING, *hard_cases.PLAIN, *hard_cases.TIES, *hard_cases.BOUNDED],
+        growing("rugged", "rugged", "deceptive", keywords=_bounds_and_start),
     )
 
 
-_RULES = {
-    rule.name: rule
-    for rule in (
-        Rule(
+_CLAUSES = {
+    clause.name: clause
+    for clause in (
+        Clause(
             "optimal",
             "find the optimum of any landscape",
             "score every subset from search.min_size to search.max_size, or drop the claim.",
             _is_optimal,
-            lambda subject: subject.stages(keywords=_constraints),
+            _HARD_CASES,
+            growing(keywords=_constraints),
         ),
-        Rule(
+        Clause(
             "optimal-when-monotone",
             "find the optimum where adding a feature never lowers the score",
             "cut a branch only if a superset of all its subsets scores no higher than an answer "
             "already found, or drop the claim.",
             _is_optimal,
-            lambda subject: subject.stages("monotone", "monotone", "parity", keywords=_constraints),
+            [attrs.evolve(case, landscape=case.landscape.made_monotone()) for case in _HARD_CASES],
+            growing("monotone", "monotone", "parity", keywords=_constraints),
         ),
-        Rule(
+        Clause(
             "order-only",
             "depend on the order of the scores alone",
             "compare scores, and do no arithmetic on them, or drop the claim.",
             _sees_only_order,
-            lambda subject: subject.stages(keywords=drawing.bounds),
+            [*hard_cases.PLAIN, *hard_cases.TIES[-2:], *hard_cases.BOUNDED[2:6]],
+            growing(keywords=random_cases.bounds),
         ),
-        Rule(
+        Clause(
             "reaches-bounds",
             "find an answer under any size bounds",
             "keep adding up to search.min_size, and removing down to search.max_size, even when "
             "the score falls; or drop the claim.",
             _reaches_bounds,
-            lambda subject: subject.stages(keywords=_constraints),
+            _HARD_CASES,
+            growing(keywords=_constraints),
         ),
+        FEASIBLE,
     )
 }
-CLAIMS = ("optimal", "optimal-when-monotone", "local-optimum", "order-only", "reaches-bounds")
+CLAIMS = (*_CLAUSES, "local-optimum")
 
 
-def rules_of_claims(strategy: object, more: str | Iterable[str]) -> list[Rule]:
-    """The rules of the claims in a strategy's attribute `claims`, and of some more."""
-    rules = []
+def clauses_of_claims(strategy: object, more: str | Iterable[str]) -> list[Clause]:
+    """The clauses of the claims in a strategy's attribute `claims`, and of some more."""
+    clauses = []
     for claim in dict.fromkeys([*_listed(getattr(strategy, "claims", ())), *_listed(more)]):
         name, colon, operators = claim.partition(":")
         if name == "local-optimum":
-            rule = _local_optimum(operators or _NEIGHBOURS)
-        elif name in _RULES and not colon:
-            rule = _RULES[name]
+            clause = _local_optimum(operators or _NEIGHBOURS)
+        elif name in _CLAUSES and not colon:
+            clause = _CLAUSES[name]
         else:
             raise OptionError(f'no claim "{claim}"; {suggest(name, CLAIMS)}')
-        rules.append(attrs.evolve(rule, claim=claim))
-    return rules
+        clauses.append(attrs.evolve(clause, claim=claim))
+    return clauses
 
 
 def _listed(claims: str | Iterable[str]) -> list[str]:

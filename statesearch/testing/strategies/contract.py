@@ -1,147 +1,130 @@
 """The contract of a strategy."""
 
-import contextlib
-import random
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 import numpy as np
-from hypothesis import strategies as st
 
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.testing.checks import (
-    Broken,
-    Check,
-    Excused,
-    Outcome,
-    Rule,
-    assert_passes,
-    checks_of,
-)
-from statesearch.testing.strategies import random_cases as drawing
-from statesearch.testing.strategies.claims import assert_optimum, rules_of_claims
+from statesearch.testing.checks import Check, Clause, Outcome, assert_passes, checks_of
+from statesearch.testing.strategies import hard_cases, random_cases
+from statesearch.testing.strategies.claims import FEASIBLE, assert_optimum, clauses_of_claims
 from statesearch.testing.strategies.landscape import Case, Landscape
-from statesearch.testing.strategies.watched_run import FaultKind, StrategySubject, Trace
+from statesearch.testing.strategies.random_cases import growing
+from statesearch.testing.strategies.watched_run import (
+    USE_THE_SEARCHS_GENERATOR,
+    FaultKind,
+    StrategyUnderTest,
+    WatchedRun,
+)
+from statesearch.testing.time_limit import Hung
+from statesearch.testing.under_test import Broken, Excused
 
 _TIMEOUT = 5.0
 _SEEDS_TO_BE_SURE = 5
+_RUNS_FOR_A_FEATURE = 60
+_FEWEST_FEATURES_TO_CHOOSE_FROM = 3
+_MOST_FEATURES_TO_WAIT_FOR = 12
+_TWO_RUNS = ("in the first run", "in the second")
 
 
-def _plain(subject: StrategySubject) -> list[st.SearchStrategy[Case]]:
-    """Positive, distinct scores and no constraints, so that each mistake fails its own check."""
-    return subject.stages(reshape=Landscape.without_ties)
+def _lacks(kind: FaultKind, tested: StrategyUnderTest, case: Case) -> None:
+    run = tested.run(case, patient=kind != "outside")
+    if run.fault is not None:
+        raise (Broken if run.fault == kind else Excused)(run.account)
 
 
-def _lacks(kind: FaultKind, subject: StrategySubject, case: Case) -> None:
-    trace = subject.trace(case, patient=kind != "outside")
-    if trace.fault is not None:
-        raise (Broken if trace.fault[0] == kind else Excused)(trace.fault[1])
+def _runs(tested: StrategyUnderTest, case: Case) -> None:
+    run = tested.run(case, patient=True)
+    if run.fault is None:
+        _assert_answer(run, case)
+    elif run.fault in ("crash", "refusal"):  # The other kinds have checks of their own.
+        run.sound()
 
 
-def _runs(subject: StrategySubject, case: Case) -> None:
-    trace = subject.trace(case, patient=True)
-    if trace.fault is None:
-        _assert_answer(trace, case)
-    elif trace.fault[0] in ("crash", "refusal"):  # The other kinds have checks of their own.
-        trace.sound()
+def _copes(tested: StrategyUnderTest, case: Case) -> None:
+    _assert_answer(tested.run(case).sound(), case)
 
 
-def _copes(subject: StrategySubject, case: Case) -> None:
-    _assert_answer(subject.trace(case).sound(), case)
-
-
-def _assert_answer(trace: Trace, case: Case) -> None:
+def _assert_answer(run: WatchedRun, case: Case) -> None:
     # To miss the bounds is no fault: a greedy search may rightly stop below min_size.
-    if trace.result is None and case.keywords.keys() <= {"seed"}:
+    if run.result is None and not run.stopped and case.keywords.keys() <= {"seed"}:
         raise Broken("It scored no subset.")
 
 
-@contextlib.contextmanager
-def _global_seed(seed: int) -> Iterator[None]:
-    """Seeds the generators that a strategy must not use, so that their use shows, and repeats."""
-    states = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+def _first_run(tested: StrategyUnderTest, case: Case, strategy: Any = None) -> WatchedRun:
+    run = tested.run(case, strategy)
+    if run.fault is not None:  # Another check reports it.
+        raise Excused(run.account)
+    return run
 
 
-def _first_run(subject: StrategySubject, case: Case, strategy: Any = None) -> Trace:
-    with _global_seed(0):
-        trace = subject.trace(case, strategy)
-    if trace.fault is not None:  # An earlier check reports it.
-        raise Excused(trace.fault[1])
-    return trace
+def _repeats(tested: StrategyUnderTest, case: Case) -> None:
+    if difference := _first_run(tested, case).sound().difference(tested.run(case), _TWO_RUNS):
+        raise Broken(f"Two runs with the same seed differ. {difference}")
 
 
-def _repeats(subject: StrategySubject, case: Case) -> None:
-    first = _first_run(subject, case)
-    with _global_seed(1 + case.seed):
-        second = subject.trace(case)
-    if difference := first.difference(second):
-        raise Broken(f"Two runs with one seed differ: {difference}.")
+def _keeps_nothing(tested: StrategyUnderTest, case: Case) -> None:
+    used = tested.fresh()
+    first = _first_run(tested, case, used)
+    if first.generator is not None:
+        raise Excused("It uses a global random generator, so no two runs are alike.")
+    tested.run(attrs.evolve(case, landscape=case.landscape.rescaled(lambda x: x + 50)), used)
+    if difference := first.difference(tested.run(case, used), ("when new", "when used again")):
+        raise Broken(f"The same object took another path on the same problem. {difference}")
 
 
-def _keeps_nothing(subject: StrategySubject, case: Case) -> None:
-    used = subject.fresh()
-    first = _first_run(subject, case, used)
-    subject.trace(attrs.evolve(case, landscape=case.landscape.rescaled(lambda x: x + 50)), used)
-    with _global_seed(0):
-        again = subject.trace(case, used)
-    if difference := first.difference(again):
-        raise Broken(f"Used again on the same problem, it went another way: {difference}.")
-
-
-def _budget_for(whole: Trace, case: Case) -> int:
+def _budget_for(whole: WatchedRun, case: Case) -> int:
     if len(whole.scored) < 2:
         raise Excused("It scores too few subsets for a budget to stop it.")
     return len(whole.scored) - 1 - case.seed % (len(whole.scored) - 1)
 
 
-def _lets_budget_through(subject: StrategySubject, case: Case) -> None:
-    budget = _budget_for(subject.trace(case).sound(), case)
-    trace = subject.trace(case, max_evaluations=budget)
-    if trace.fault is not None:
-        raise Broken(f"With max_evaluations={budget}: {trace.fault[1]}")
-    if trace.swallowed:
+def _lets_budget_through(tested: StrategyUnderTest, case: Case) -> None:
+    budget = _budget_for(_first_run(tested, case), case)
+    run = tested.run(case, max_evaluations=budget)
+    if run.fault is not None:
+        raise Broken(f"It was given max_evaluations={budget}. {run.account}")
+    if run.swallowed:
         raise Broken(
             f"With max_evaluations={budget}, it caught the engine's signal to stop. "
             "It would swallow Ctrl-C in the same way."
         )
 
 
-def _resumes(subject: StrategySubject, case: Case) -> None:
-    whole, strategy, journal = subject.trace(case).sound(), subject.fresh(), ScoreCache()
+def _resumes(tested: StrategyUnderTest, case: Case) -> None:
+    whole, strategy, journal = _first_run(tested, case), tested.fresh(), ScoreCache()
     budget = _budget_for(whole, case)
-    part = subject.trace(case, strategy, max_evaluations=budget, journal=journal)
-    rest = subject.trace(case, strategy, journal=journal)
-    if difference := whole.difference(attrs.evolve(rest, scored=part.scored + rest.scored)):
-        raise Broken(f"Stopped after {budget} subsets and resumed, it differs: {difference}.")
+    part = tested.run(case, strategy, max_evaluations=budget, journal=journal)
+    rest = tested.run(case, strategy, journal=journal)
+    joined = attrs.evolve(rest, scored=part.scored + rest.scored)
+    if difference := whole.difference(joined, ("when left to run", "when resumed")):
+        raise Broken(f"It was stopped by max_evaluations={budget}, and resumed. {difference}")
 
 
-def _takes_negative_scores(subject: StrategySubject, case: Case) -> None:
-    _copes(subject, case)
+def _takes_negative_scores(tested: StrategyUnderTest, case: Case) -> None:
+    _copes(tested, case)
     # A strategy may weigh scores by their size. But if it is blind to a shift among positive
     # scores, and under every seed sees the shift below zero, then it takes 0 for the worst score.
-    lowest, is_worse = min(case.landscape.scores), False
+    (lowest, highest), is_worse = case.landscape.span, False
+    if highest >= 0:
+        return
     shifted = [Landscape(x - lowest + by for x in case.landscape.scores) for by in (1, 100)]
     for seed in range(case.seed, case.seed + _SEEDS_TO_BE_SURE):
         negative, low, high = (
-            subject.trace(attrs.evolve(case, landscape=each, seed=seed))
+            tested.run(attrs.evolve(case, landscape=each, seed=seed))
             for each in (case.landscape, *shifted)
         )
-        if low.difference(high) or not (difference := low.difference(negative)):
+        difference = low.difference(negative, ("on the shifted scores", "on these"))
+        if low.difference(high, _TWO_RUNS) or not difference:
             return
         if low.answer and negative.answer:
             is_worse |= case.landscape(negative.answer) < case.landscape(low.answer)
     if is_worse:
         raise Broken(
-            "It finds less than it does when the same scores are shifted above zero. Run on those "
-            f"and on these, {difference}."
+            f"Its answer is worse than when the same scores are shifted above zero. {difference}"
         )
 
 
@@ -149,128 +132,235 @@ def _below_zero(landscape: Landscape) -> Landscape:
     return landscape.without_ties().rescaled(lambda rank: rank - len(landscape.scores) - 1)
 
 
-def _declares_truly(subject: StrategySubject, case: Case) -> None:
-    trace = subject.trace(case)
-    if trace.result is None or not trace.result.optimal:
+def _around_zero(landscape: Landscape) -> Landscape:
+    return landscape.without_ties().rescaled(lambda rank: rank - len(landscape.scores) // 2)
+
+
+def _takes_many_features(tested: StrategyUnderTest, case: Case) -> None:
+    try:
+        _assert_answer(tested.run(case, max_seconds=2).sound(), case)
+    except Hung as error:  # A sound strategy's work may double with each feature.
+        if case.landscape.n_features <= _MOST_FEATURES_TO_WAIT_FOR:
+            raise
+        raise Excused("It is too slow for so many features.") from error
+
+
+def _reaches_every_feature(tested: StrategyUnderTest, case: Case) -> None:
+    """Each feature is made the best, and then the worst, until a scored subset follows suit."""
+    n_features = case.landscape.n_features
+    paths: list[list[list[int]]] = []  # For each run, the subsets that it scored.
+    if n_features < _FEWEST_FEATURES_TO_CHOOSE_FROM:
+        raise Excused("There are too few features to choose from.")
+    for feature, is_wanted in itertools.product(range(n_features), (True, False)):
+        for seed in range(_RUNS_FOR_A_FEATURE):
+            # The full subset shows nothing: a search may score it only to compare.
+            if any((feature in s) == is_wanted and len(s) < n_features for p in paths for s in p):
+                break
+            weights = (1 + np.random.default_rng(seed).random(n_features)).tolist()
+            weights[feature] = 50 if is_wanted else 0
+            landscape = Landscape.additive(weights, base=1)
+            run = _first_run(tested, attrs.evolve(case, landscape=landscape, seed=seed))
+            paths.append(run.scored)
+        else:
+            if any(path != paths[0] for path in paths):
+                raise _unreached(feature, n_features, is_wanted)
+            # One fixed path, such as the prefixes of ordered features, need only hold them all.
+            if len(paths[0]) < 2:
+                raise Excused("It always scores the same single subset.")
+            if missing := set(range(n_features)).difference(*paths[0]):
+                raise _unreached(min(missing), n_features, True)
+            return
+
+
+def _unreached(feature: int, n_features: int, is_wanted: bool) -> Broken:
+    deed, merit = ("chose", "far the best") if is_wanted else ("left out", "useless")
+    return Broken(
+        f"With features 0 to {n_features - 1}, it never {deed} feature {feature}, not even in "
+        f"{_RUNS_FOR_A_FEATURE} runs in which that feature was {merit}."
+    )
+
+
+def _takes_constraints(tested: StrategyUnderTest, case: Case) -> None:
+    run = tested.run(case).sound()
+    _assert_answer(run, case)
+    if "is_feasible" in run.used and case.accept is not None:
+        try:
+            FEASIBLE.test(tested, attrs.evolve(case, accept=None, feasible=case.accept))
+        except Broken as error:
+            fault = f"It asks search.is_feasible, so it was run with accept as feasible. {error}"
+            raise Broken(fault, error.advice or FEASIBLE.advice) from error
+
+
+def _takes_scores_alone(tested: StrategyUnderTest, case: Case) -> None:
+    if tested.needs_data:
+        raise Excused("It needs data, details or folds, so it cannot be used in `maximize`.")
+    run = tested.run(case, with_data=False)
+    if run.fault is not None:
+        _first_run(tested, case)
+    _assert_answer(run.sound(), case)
+
+
+def _declares_truly(tested: StrategyUnderTest, case: Case) -> None:
+    run = tested.run(case)
+    if run.result is None or not run.result.optimal:
         raise Excused("It never says that its answer is optimal.")
-    assert_optimum(trace, case)
+    assert_optimum(run, case)
 
 
-_RULES = (
-    Rule(
+_PLAIN = growing(reshape=Landscape.without_ties)
+_CLAUSES = (
+    Clause(
         "ends",
         "end by itself",
-        "stop when there is nothing new to try: count the steps, or skip what `search.seen`.",
-        lambda subject, case: _lacks("stall", subject, case),
-        _plain,
+        "stop when there is nothing new to try: count the steps, or skip subsets for which "
+        "search.seen(subset) is true.",
+        lambda tested, case: _lacks("stall", tested, case),
+        hard_cases.PLAIN,
+        _PLAIN,
         basic=True,
     ),
-    Rule(
+    Clause(
         "runs",
         "score a subset, and return a State or None",
         "score subsets through `search`, and return one of its states or nothing. Mind that "
         "expand gives no children once none are left. To refuse a problem, raise ss.OptionError.",
         _runs,
-        _plain,
+        hard_cases.PLAIN,
+        _PLAIN,
         basic=True,
         vital=True,
     ),
-    Rule(
+    Clause(
         "stays-in-space",
         "ask only for positions that exist",
         "take positions from range(search.n_features), which ends one below n_features.",
-        lambda subject, case: _lacks("outside", subject, case),
-        _plain,
+        lambda tested, case: _lacks("outside", tested, case),
+        hard_cases.PLAIN,
+        _PLAIN,
         basic=True,
     ),
-    Rule(
+    Clause(
         "keeps-nothing",
         "keep nothing between runs",
         "hold all that a run learns in local variables of `run`, not in the object, its class or "
         "its module; and make no generator of your own, but draw from search.rng.",
         _keeps_nothing,
         # What a class or module remembers from other checks cannot cover a size that they lack.
-        lambda subject: subject.stages(
-            reshape=Landscape.without_ties, sizes=((2, 3), (4, 6), (7, 7))
-        ),
+        [*hard_cases.EVERY_KIND, Case(Landscape(range(1, 128)))],
+        _PLAIN,
         basic=True,
     ),
-    Rule(
+    Clause(
         "repeats",
         "repeat itself under one seed",
-        "draw from search.rng alone, never from `random`, `numpy.random` or the clock.",
+        USE_THE_SEARCHS_GENERATOR,
         _repeats,
-        _plain,
+        [*hard_cases.EVERY_KIND, *hard_cases.WIDE[:2]],
+        _PLAIN,
         basic=True,
     ),
-    Rule(
+    Clause(
         "budget",
         "let a spent budget end it",
         "write `except Exception:`, not a bare `except:` or `except BaseException:`, and do not "
         "return from `finally`.",
         _lets_budget_through,
-        _plain,
+        [*hard_cases.PLAIN, *hard_cases.BOUNDED[2:6]],
+        _PLAIN,
     ),
-    Rule(
+    Clause(
         "resumes",
         "take the same path when it is stopped and resumed",
         "let the path depend on scores and search.rng alone. A stop skips the rest of `run`, so "
         "keep nothing outside it that needs tidying up.",
         _resumes,
-        _plain,
+        [*hard_cases.PLAIN, *hard_cases.BOUNDED[2:4]],
+        _PLAIN,
     ),
-    Rule(
+    Clause(
         "one-feature",
         "cope with a single feature",
         "there may be nothing to swap, remove or cross over; test for that, and return.",
         _copes,
-        lambda subject: subject.stages("monotone", reshape=Landscape.without_ties, sizes=((1, 1),)),
+        hard_cases.ONE_FEATURE,
+        growing("monotone", reshape=Landscape.without_ties, sizes=[(1, 1)]),
     ),
-    Rule(
+    Clause(
+        "many-features",
+        "cope with more than a few features",
+        "take the length of each array, mask and loop from search.n_features; and do not pack a "
+        "subset into an integer of fixed width.",
+        _takes_many_features,
+        hard_cases.WIDE,
+    ),
+    Clause(
+        "every-feature",
+        "be able to choose any feature, and to leave it out",
+        "look for a range that is one short. Positions run from 0 to search.n_features - 1, and "
+        "both range(n) and search.rng.integers(n) already leave out n.",
+        _reaches_every_feature,
+        [hard_cases.WIDE[0], hard_cases.WIDE[2], hard_cases.PLAIN[3]],
+    ),
+    Clause(
         "ties",
-        "cope with equal scores",
-        "move only to a strictly higher score, or remember where you have been; and do not divide "
-        "by a spread of scores, or sort on (score, anything that has no order).",
+        "cope with equal scores, which may all be 0",
+        "move only to a strictly higher score, or remember where you have been. Do not divide by "
+        "a sum or spread of scores, or sort on (score, anything that has no order).",
         _copes,
-        lambda subject: subject.stages(
-            "flat",
-            "parity",
-            "rugged",
-            reshape=lambda each: each.rescaled(lambda x: 1 + (x + 5) // 6),
-        ),
+        hard_cases.TIES,
+        growing("flat", "parity", "rugged", reshape=lambda each: each.rescaled(lambda x: x // 6)),
     ),
-    Rule(
+    Clause(
         "negative-scores",
         "cope with negative scores",
         "start the best score at -math.inf, not 0; and use ranks or differences, not the scores "
         "themselves, as weights and in ratios.",
         _takes_negative_scores,
-        lambda subject: subject.stages(reshape=_below_zero),
+        hard_cases.NEGATIVE,
+        [*growing(reshape=_below_zero), *growing(reshape=_around_zero, sizes=[(2, 5)])],
     ),
-    Rule(
+    Clause(
+        "any-scale",
+        "cope with scores that lie far apart or very close together",
+        "subtract the highest score before you take exp(score), or use ranks. A likelihood or a "
+        "squared error may run into the thousands.",
+        _copes,
+        hard_cases.EXTREME,
+    ),
+    Clause(
         "tight-bounds",
         "cope with any min_size and max_size",
         "expand gives no children past search.max_size or below search.min_size, so test for an "
-        "empty sequence; and the two may be equal.",
+        "empty sequence; and the two may be equal. search.repair brings a subset within them.",
         _copes,
-        lambda subject: subject.stages(keywords=drawing.bounds, reshape=Landscape.without_ties),
+        hard_cases.BOUNDED,
+        growing(keywords=random_cases.bounds, reshape=Landscape.without_ties),
     ),
-    Rule(
+    Clause(
         "constraints",
         "cope with required, excluded and grouped features, a start and accept",
         "with required features search.min_size may be 0, and the empty subset has a score. "
-        "search.start may have any size, and search.best is None until an answer is scored.",
-        _copes,
-        lambda subject: subject.stages(
-            keywords=drawing.constraints, reshape=Landscape.without_ties
-        ),
+        "search.start may have any size, and search.best is None until an answer is scored. A "
+        "position is not always a column of search.data: use search.columns(subset).",
+        _takes_constraints,
+        [*hard_cases.CONSTRAINED, *hard_cases.REJECTING],
+        growing(keywords=random_cases.constraints, reshape=Landscape.without_ties),
     ),
-    Rule(
+    Clause(
+        "scores-alone",
+        "cope with an evaluator that gives nothing but scores",
+        "search.data and each part of search.details(state) may be None, and search.n_folds may "
+        "be 0. Do without them, or raise ss.OptionError at the start to say what you need.",
+        _takes_scores_alone,
+        [*hard_cases.ONE_FEATURE[:1], *hard_cases.EVERY_KIND],
+    ),
+    Clause(
         "honest-optimum",
         "be right when it says that its answer is optimal",
         "call search.declare_optimal() only when no unscored subset can beat search.best.",
         _declares_truly,
-        lambda subject: subject.stages(keywords=drawing.constraints),
+        hard_cases.EVERY_KIND,
+        growing(keywords=random_cases.constraints),
     ),
 )
 
@@ -285,9 +375,9 @@ def strategy_checks(
     case: Case | None = None,
 ) -> list[Check]:
     """The checks of `check_strategy` one by one, as parameters for pytest."""
-    subject = StrategySubject(strategy, timeout)
-    rules = [*_RULES, *rules_of_claims(subject.plugin, claims)]
-    return checks_of(subject, rules, only, examples, case)
+    tested = StrategyUnderTest(strategy, timeout)
+    clauses = [*_CLAUSES, *clauses_of_claims(tested.plugin, claims)]
+    return checks_of(tested, clauses, only, examples, case)
 
 
 def check_strategy(
@@ -306,8 +396,9 @@ def check_strategy(
         claims: Claims to check, besides those in the strategy's attribute `claims`: any of
             `CLAIMS`.
         only: The names of the checks to make; by default all.
-        examples: Cases for each check. By default up to 120, and fewer for a slow strategy.
-        timeout: Seconds after which one run, on at most seven features, counts as hung.
+        examples: Random cases for each check, after its fixed hard ones. By default up to 120, and
+            fewer for a slow strategy.
+        timeout: Seconds after which one run counts as hung.
         case: Try this case alone.
 
     Raises:

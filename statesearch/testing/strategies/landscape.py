@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
-from statesearch.api import maximize
+from statesearch.arrays import Floats
 from statesearch.core.scorers import Traits
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Strategy
 from statesearch.errors import OptionError
+from statesearch.testing.strategies.imitation import run_on
 
 
 def all_subsets(n_features: int) -> list[Subset]:
@@ -47,6 +49,7 @@ class Landscape:
     """
 
     scores: tuple[float, ...] = attrs.field(converter=_as_tuple)
+    _code: str | None = attrs.field(default=None, eq=False)  # Shorter than a list of the scores.
 
     def __attrs_post_init__(self) -> None:
         if not self.scores or len(self.scores) != 2**self.n_features - 1:
@@ -58,6 +61,14 @@ class Landscape:
         masks = range(1, 2**n_features)
         return cls(f(Subset(i for i in range(n_features) if mask >> i & 1)) for mask in masks)
 
+    @classmethod
+    def additive(cls, weights: Sequence[float], base: float = 0) -> "Landscape":
+        """The landscape in which a subset scores `base` and the weights of its features."""
+        scores = [base]
+        for weight in weights:
+            scores += [score + weight for score in scores]
+        return cls(scores[1:], f"Landscape.additive({list(weights)}, base={base})")
+
     @property
     def n_features(self) -> int:
         return len(self.scores).bit_length()
@@ -65,9 +76,12 @@ class Landscape:
     @functools.cached_property
     def traits(self) -> Traits:
         """Declares the landscape monotone if it is."""
-        scores, bits = self.scores, [1 << i for i in range(self.n_features)]
-        pairs = ((mask, mask | bit) for mask in range(1, len(scores) + 1) for bit in bits)
-        return Traits(monotone=all(scores[part - 1] <= scores[whole - 1] for part, whole in pairs))
+        return Traits(monotone=np.array_equal(self._best_within(), self.scores))
+
+    @functools.cached_property
+    def span(self) -> tuple[float, float]:
+        """The lowest score and the highest."""
+        return min(self.scores), max(self.scores)
 
     @property
     def states(self) -> list[State]:
@@ -89,13 +103,27 @@ class Landscape:
         ranks = {index: rank for rank, index in enumerate(order, 1)}
         return Landscape(ranks[index] for index in range(len(order)))
 
+    def made_monotone(self) -> "Landscape":
+        """The same scores, moved so that adding a feature never loses."""
+        if self.traits.monotone:
+            return self
+        ranks = np.argsort(np.argsort(self._best_within(), kind="stable"))
+        return Landscape(map(sorted(self.scores).__getitem__, ranks.tolist()))
+
+    def _best_within(self) -> Floats:
+        """For each subset, the highest score of it and its parts."""
+        best = np.array([-np.inf, *self.scores]).reshape([2] * self.n_features)
+        for axis in range(self.n_features):
+            best = np.maximum.accumulate(best, axis)
+        return best.ravel()[1:]
+
     def __call__(self, subset: Iterable[int]) -> float:
         if not (mask := sum(1 << position for position in subset)):
             raise OptionError("the empty subset has no score")
         return self.scores[mask - 1]
 
     def __repr__(self) -> str:
-        return f"Landscape({list(self.scores)})"
+        return self._code or f"Landscape({list(self.scores)})"
 
     def __str__(self) -> str:
         rows = [("subset", "score"), *((str(list(s.subset)), str(s.score)) for s in self.states)]
@@ -105,7 +133,7 @@ class Landscape:
 
 @attrs.frozen(repr=False)
 class Rejecting:
-    """An `accept` function that takes every subset but these, and prints as code."""
+    """An `accept` or `feasible` function that takes every subset but these, and prints as code."""
 
     subsets: Sequence[Sequence[int]]
 
@@ -135,6 +163,7 @@ class Case:
     start: Sequence[int] = ()
     accept: Callable[[Subset], object] | None = None
     seed: int = 0
+    feasible: Callable[[Subset], object] | None = None
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -156,13 +185,15 @@ class Case:
             held.issuperset(itertools.chain(self.required, *groups))
             and held.isdisjoint(self.excluded)
             and (self.min_size or 1) <= size <= (self.max_size or size)
-            and (self.accept is None or bool(self.accept(Subset(held))))
+            and all(test(Subset(held)) for test in (self.accept, self.feasible) if test)
         )
 
-    def run(self, strategy: str | Strategy, **keywords: Any) -> Result:
-        """Search the landscape. More keywords, such as a budget, may be given."""
-        n_features = self.landscape.n_features
-        return maximize(self.landscape, n_features, strategy, **self.keywords | keywords)
+    def run(self, strategy: str | Strategy, *, with_data: bool = False, **keywords: Any) -> Result:
+        """Search the landscape. More keywords, such as a budget, may be given.
+
+        With `with_data`, the strategy also finds made-up data, details and folds, as in the checks.
+        """
+        return run_on(self.landscape, strategy, self.keywords | keywords, with_data=with_data)
 
     def __repr__(self) -> str:
         keywords = "".join(f", {name}={value!r}" for name, value in self.keywords.items())

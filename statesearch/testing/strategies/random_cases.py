@@ -1,6 +1,6 @@
-"""Hypothesis strategies for subsets, bounds, constraints and landscapes."""
+"""Random cases: Hypothesis strategies for subsets, bounds, constraints and landscapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hypothesis import strategies as st
@@ -76,7 +76,7 @@ def _monotone(draw: st.DrawFn, n_features: int) -> Landscape:
 
 def _additive(draw: st.DrawFn, n_features: int) -> Landscape:
     weights = [draw(st.integers(-4, 9)) for _ in range(n_features)]
-    return Landscape.of(lambda subset: sum(weights[i] for i in subset), n_features)
+    return Landscape(Landscape.additive(weights).scores)
 
 
 def _flat(draw: st.DrawFn, n_features: int) -> Landscape:
@@ -147,3 +147,14 @@ def cases(
     landscape = draw(landscapes)
     drawn = {} if keywords is None else draw(keywords(landscape.n_features))
     return Case(landscape, **drawn, seed=draw(st.integers(0, 99)))
+
+
+def growing(
+    *kinds: str,
+    keywords: Callable[[int], st.SearchStrategy[dict[str, Any]]] | None = None,
+    reshape: Callable[[Landscape], Landscape] = lambda landscape: landscape,
+    sizes: Sequence[tuple[int, int]] = ((2, 3), (4, 4), (5, 6)),
+) -> list[st.SearchStrategy[Case]]:
+    """What draws a check's cases, for each range of sizes in turn."""
+    kinds = kinds or ("rugged", "rugged", "rugged", *KINDS)
+    return [cases(_landscape(kinds, *each).map(reshape), keywords) for each in sizes]

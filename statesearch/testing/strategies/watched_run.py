@@ -1,50 +1,65 @@
 """One watched run of a strategy, and what came of it."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, get_args
 
 import attrs
-from hypothesis import strategies as st
 
-from statesearch.api import maximize
 from statesearch.core.state import State
-from statesearch.core.subset import Subset
+from statesearch.data.dataset import Task
 from statesearch.engine.budget import Stop
+from statesearch.engine.insight.helper import Helper
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search
-from statesearch.errors import PositionError, SearchError
-from statesearch.testing import tracebacks as blame
-from statesearch.testing.checks import Broken, Excused
-from statesearch.testing.strategies import random_cases as drawing
+from statesearch.errors import DataError, NoAnswerError, PositionError
+from statesearch.testing import global_generators, tracebacks
+from statesearch.testing.strategies.imitation import run_on
 from statesearch.testing.strategies.landscape import Case, Landscape
 from statesearch.testing.strategies.shrinking import simpler_cases
-from statesearch.testing.time_limit import Hung, give_up, watched
-from statesearch.testing.under_test import Subject
+from statesearch.testing.time_limit import Hung, give_up
+from statesearch.testing.under_test import Broken, Excused, UnderTest
 
 FaultKind = Literal["crash", "outside", "stall", "refusal"]
 
+USE_THE_SEARCHS_GENERATOR = (
+    "draw from search.rng alone, never from `random`, `numpy.random`, a generator of your own or "
+    "the clock. Seed a library with int(search.rng.integers(2**31))."
+)
+_REQUESTS = ("evaluate", "evaluate_many", "expand", "sweep", "details", "fold_scores")
 _REQUESTS_ONCE_COVERED = 200
 _REQUESTS_ONCE_STOPPED = 20_000
-_MOST_FEATURES_SHOWN = 5
-_STAGES = ((2, 3), (4, 4), (5, 6))
+_MOST_FEATURES_SHOWN = 4
+_MOST_FEATURES_COVERED = 10
+_SECONDS_OF_A_GLANCE = 1.0
+_FALLING = Case(Landscape(range(63, 0, -1)))
 
 
 @attrs.define
-class Trace:
+class WatchedRun:
     """What one run did.
 
     Attributes:
         scored: The subsets that reached the evaluator, in order.
         result: None if the run found no answer.
-        fault: The kind of thing that went wrong, and a sentence on it.
-        swallowed: Whether the strategy caught the engine's signal to stop.
+        fault: The kind of thing that went wrong, if anything did.
+        account: A sentence on that.
+        generator: The name of a global random generator that the strategy used.
+        used: The attributes of the search that it read.
+        stopped: Whether it was cut short.
+        swallowed: Whether it caught the engine's signal to stop.
         overruled: Whether it returned a state outside the bounds, so that the engine chose.
     """
 
     scored: list[list[int]] = attrs.Factory(list)
     result: Result | None = None
-    fault: tuple[FaultKind, str] | None = None
+    fault: FaultKind | None = None
+    account: str = ""
+    generator: str | None = None
+    used: set[str] = attrs.Factory(set)
+    stopped: bool = False
     swallowed: bool = False
     overruled: bool = False
 
@@ -52,22 +67,28 @@ class Trace:
     def answer(self) -> list[int] | None:
         return None if self.result is None else self.result.indices
 
-    def sound(self) -> "Trace":
-        """This trace, if nothing went wrong. To refuse a problem is no fault."""
+    def sound(self) -> "WatchedRun":
+        """This run, if nothing went wrong. To refuse a problem is no fault."""
         if self.fault is not None:
-            raise (Excused if self.fault[0] == "refusal" else Broken)(self.fault[1])
+            raise (Excused if self.fault == "refusal" else Broken)(self.account)
+        if self.generator is not None:
+            raise Broken(
+                f"It used the global generator of `{self.generator}`, so the user's seed does not "
+                "decide what it does.",
+                USE_THE_SEARCHS_GENERATOR,
+            )
         return self
 
-    def difference(self, other: "Trace") -> str | None:
-        """The first way in which the other run went differently."""
-        for turn, pair in enumerate(zip([*self.scored, None], [*other.scored, None], strict=False)):
-            if pair[0] != pair[1]:
-                first, second = ("nothing" if each is None else each for each in pair)
-                return f"as subset number {turn + 1} it scored {first}, and then {second}"
+    def difference(self, other: "WatchedRun", names: tuple[str, str]) -> str | None:
+        """A sentence on the first way in which the other run differs. `names` tell them apart."""
+        pairs = itertools.zip_longest(self.scored, other.scored, fillvalue="nothing more")
+        for turn, (own, others) in enumerate(pairs, 1):
+            if own != others:
+                return f"At evaluation {turn}, it scored {own} {names[0]}, but {others} {names[1]}."
         if self.answer != other.answer:
-            return f"it answered {self.answer}, and then {other.answer}"
+            return f"It answered {self.answer} {names[0]}, but {other.answer} {names[1]}."
         if (self.fault is None) != (other.fault is None):
-            return f"only one run failed. {(self.fault or other.fault or ('', ''))[1]}"
+            return f"It failed only {names[self.fault is None]}. {self.account or other.account}"
         return None
 
 
@@ -75,21 +96,35 @@ class _Covered(BaseException):
     """Cuts short a run that has nothing left to find."""
 
 
+@attrs.frozen
+class _Bound:
+    """A function as an evaluator, since a search with data takes no other helper."""
+
+    function: Callable[..., float]
+
+    def bind(self, data: object) -> Callable[..., float]:
+        return self.function
+
+
 class _Spy:
     """Passes for the search, and notices a strategy that goes on after it was told to stop."""
 
-    def __init__(self, search: Search, trace: Trace, patient: bool) -> None:
+    def __init__(self, search: Search, run: WatchedRun, patient: bool) -> None:
         self._search = search
-        self._trace = trace
+        self._run = run
         self._patient = patient
         self._n_late = self._n_covered = 0
         self.stop: Stop | None = None
 
     def __getattr__(self, name: str) -> Any:
+        self._run.used.add(name)
         found = getattr(self._search, name)
-        if name in ("evaluate", "evaluate_many", "expand", "sweep"):
-            return functools.partial(self._request, found)
-        return found
+        return functools.partial(self._request, found) if name in _REQUESTS else found
+
+    def helper(self, evaluator: Any) -> Helper:
+        is_function = callable(evaluator) and not isinstance(evaluator, Helper | type)
+        has_data = self._search.data is not None
+        return self._search.helper(_Bound(evaluator) if is_function and has_data else evaluator)
 
     def _request(self, method: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         if self.stop is not None:
@@ -105,6 +140,8 @@ class _Spy:
             if self._n_covered % _REQUESTS_ONCE_COVERED == 0 and self._search.covered:
                 raise _Covered
         try:
+            if keywords.get("shortlist") is not None:
+                keywords["shortlist"] = self.helper(keywords["shortlist"])
             return method(*args, **keywords)
         except Stop as stop:
             self.stop = stop
@@ -113,30 +150,31 @@ class _Spy:
 
 @attrs.frozen
 class _Watching:
-    """A strategy that runs another, and writes what happened into a trace."""
+    """A strategy that runs another, and writes down what happened."""
 
     strategy: Any
-    trace: Trace
+    watched: WatchedRun
     patient: bool
 
     def run(self, search: Search) -> State | None:
-        trace, spy, returned = self.trace, _Spy(search, self.trace, self.patient), None
+        run, spy, returned = self.watched, _Spy(search, self.watched, self.patient), None
+        before = global_generators.states()
         try:
             returned = self.strategy.run(cast(Search, spy))
-            trace.swallowed = spy.stop is not None
+            run.swallowed = spy.stop is not None
         except (_Covered, Stop):
-            pass  # The engine remembers why it stopped.
+            run.stopped = True  # The engine remembers why.
         except (Exception, SystemExit) as error:
-            trace.fault = _kind_of(error), blame.describe(error)
+            run.fault, run.account = _kind_of(error), tracebacks.describe(error)
+        run.generator = global_generators.used_since(before)
         if spy.stop is not None and spy.stop.args == ("stalled",):
-            trace.fault = (
-                "stall",
-                "It went round in circles, asking only for subsets already scored.",
-            )
+            run.fault = "stall"
+            run.account = "It went round in circles, asking only for subsets already scored."
         if returned is None or _is_known(returned, search):
-            trace.overruled = returned is not None and not search.within_bounds(returned)
+            run.overruled = returned is not None and not search.within_bounds(returned)
             return returned
-        trace.fault = "crash", f"It returned {returned!r}, not a State from the search or None."
+        run.fault = "crash"
+        run.account = f"It returned {returned!r}, not a State from the search or None."
         return None
 
 
@@ -149,68 +187,98 @@ def _is_known(returned: object, search: Search) -> bool:
 
 
 def _kind_of(error: BaseException) -> FaultKind:
-    if blame.is_refusal(error):
+    if tracebacks.is_refusal(error) or isinstance(error, DataError):
         return "refusal"
     return "outside" if isinstance(error, PositionError) else "crash"
 
 
 @attrs.frozen
-class _Recording:
-    landscape: Landscape
-    scored: list[list[int]]
+class Needs:
+    """What a strategy asks of a problem before it takes it."""
 
-    @property
-    def traits(self) -> Any:
-        return self.landscape.traits
+    task: Task = "classification"
+    one_size: bool = False
+    monotone: bool = False
 
-    def __call__(self, subset: Subset) -> float:
-        self.scored.append(list(subset))
-        return self.landscape(subset)
+    def met_by(self, case: Case) -> Case:
+        if self.monotone:
+            case = attrs.evolve(case, landscape=case.landscape.made_monotone())
+        if self.one_size:
+            size = case.max_size or case.min_size or (case.landscape.n_features + 1) // 2
+            case = attrs.evolve(case, min_size=size, max_size=size)
+        return case
 
 
-class StrategySubject(Subject):
+class StrategyUnderTest(UnderTest):
     """A strategy, with the kind of problem that it is willing to take."""
 
     kind = "strategy"
-    seconds_a_check = 0.35
+    seconds_a_check = 0.25
 
-    def trace(
-        self, case: Case, strategy: Any = None, *, patient: bool = False, **keywords: Any
-    ) -> Trace:
-        """Run the strategy, or else a fresh copy. Unless `patient`, an idle run is cut short."""
-        trace = Trace()
-        watching = _Watching(self.fresh() if strategy is None else strategy, trace, patient)
-        f, keywords = _Recording(case.landscape, trace.scored), case.keywords | keywords
+    def run(self, case: Case, strategy: Any = None, **how: Any) -> WatchedRun:
+        """Run the strategy, or else a fresh copy. `how` goes to `_run`."""
+        run = self._run(case, self.needs, strategy, **how)
+        # An import, or another thread, may have used a global generator: it must happen twice.
+        if run.generator is not None:
+            how.pop("journal", None)
+            run.generator = self._run(case, self.needs, None, **how).generator
+        return run
+
+    def _run(
+        self,
+        case: Case,
+        needs: Needs,
+        strategy: Any,
+        *,
+        patient: bool = False,
+        with_data: bool = True,
+        timeout: float = math.inf,
+        **keywords: Any,
+    ) -> WatchedRun:
+        """Unless `patient`, an idle run is cut short."""
+        run = WatchedRun()
+        watching = _Watching(self.fresh() if strategy is None else strategy, run, patient)
+        keywords = {"n_jobs": 1, "progress": False} | case.keywords | keywords
+        if case.landscape.n_features > _MOST_FEATURES_COVERED:
+            keywords.setdefault("max_evaluations", 2**_MOST_FEATURES_COVERED)
 
         def search() -> Result | None:
             try:
-                return maximize(f, case.landscape.n_features, watching, n_jobs=1, **keywords)
-            except SearchError:  # Nothing within bounds was scored.
+                return run_on(
+                    case.landscape,
+                    watching,
+                    keywords,
+                    with_data=with_data,
+                    task=needs.task,
+                    scored=run.scored,
+                )
+            except NoAnswerError:
                 return None
 
-        trace.result = watched(search, self.timeout)
-        return trace
+        run.result = self.call(search, timeout)
+        return run
 
-    def stages(
-        self,
-        *kinds: str,
-        keywords: Callable[[int], st.SearchStrategy[dict[str, Any]]] | None = None,
-        reshape: Callable[[Landscape], Landscape] = lambda landscape: landscape,
-        sizes: tuple[tuple[int, int], ...] = _STAGES,
-    ) -> list[st.SearchStrategy[Case]]:
-        """Cases of growing size, of a kind that the strategy does not refuse."""
-        monotone, one_size = self._needs
-        if monotone:
-            kinds = tuple(k for k in kinds if k in ("flat", "parity", "monotone")) or ("monotone",)
-        kinds = kinds or ("rugged", "rugged", "rugged", *drawing.KINDS)
-        stages = []
-        for fewest, most in sizes:
-            drawn = drawing.landscapes(*kinds, min_features=fewest, max_features=most)
-            cases = drawing.cases(
-                drawn.map(reshape), keywords or (drawing.bounds if one_size else None)
-            )
-            stages.append(cases.map(_of_one_size) if one_size else cases)
-        return stages
+    @functools.cached_property
+    def needs(self) -> Needs:
+        """The least that it does not refuse."""
+        for each in itertools.product(get_args(Task), (False, True), (False, True)):
+            needs = Needs(*each)
+            try:
+                run = self._run(needs.met_by(_FALLING), needs, None, timeout=_SECONDS_OF_A_GLANCE)
+            except Hung:  # It is slow, or a check will meet the hang again.
+                return needs
+            if run.fault != "refusal":
+                return needs
+        return Needs()
+
+    @functools.cached_property
+    def needs_data(self) -> bool:
+        """Whether it fails on a plain problem that comes without data, details and folds."""
+        run = self.run(self.suited(_FALLING), with_data=False)
+        return run.fault is not None or run.result is None
+
+    def suited(self, case: Case) -> Case:
+        return self.needs.met_by(case)
 
     def simpler(self, case: Case) -> Iterable[Case]:
         return simpler_cases(case)
@@ -219,30 +287,7 @@ class StrategySubject(Subject):
         return str(case.landscape) if case.landscape.n_features <= _MOST_FEATURES_SHOWN else ""
 
     def spell(self, case: Case) -> tuple[str, list[str]]:
-        return repr(case), ["Case", "Landscape", *["Rejecting"] * (case.accept is not None)]
-
-    @functools.cached_property
-    def _needs(self) -> tuple[bool, bool]:
-        """The least that it takes: whether scores must be monotone, and the size fixed."""
-        rising = Landscape(range(1, 64))
-        for monotone, one_size in (False, False), (True, False), (False, True), (True, True):
-            size = 3 if one_size else None
-            case = Case(rising if monotone else Landscape(rising.scores[::-1]), size, size)
-            try:
-                fault = self._glance(case).fault
-            except Hung:
-                fault = None  # The checks will meet it again, and report it.
-            if fault is None or fault[0] != "refusal":
-                return monotone, one_size
-        return False, False
-
-    def _glance(self, case: Case) -> Trace:
-        timeout, self.timeout = self.timeout, min(self.timeout, 1.0)
-        try:
-            return self.trace(case, max_evaluations=1)
-        finally:
-            self.timeout = timeout
-
-
-def _of_one_size(case: Case) -> Case:
-    return attrs.evolve(case, min_size=case.max_size)
+        names = ["Case", "Landscape"]
+        if case.accept or case.feasible:
+            names.append("Rejecting")
+        return repr(case), names

@@ -1,0 +1,106 @@
+"""A landscape that imitates a learner bound to data: it has rows, helpers, details and folds."""
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from statesearch.api import function_objective
+from statesearch.core.scorers import Details, Traits
+from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset, Feature, Task
+from statesearch.engine.dispatch.objective import Objective
+from statesearch.engine.result.result import Result
+from statesearch.engine.run import run_search
+from statesearch.engine.search import Strategy
+from statesearch.engine.space.settings import Settings
+from statesearch.errors import DataError, StateSearchError
+from statesearch.procedure import Procedure
+from statesearch.specs import make_strategy, spec_of
+from statesearch.testing import time_limit
+
+if TYPE_CHECKING:
+    from statesearch.testing.strategies.landscape import Landscape
+
+_ROWS = 40
+# They sum to 0, and add to a whole number without rounding.
+_FOLD_OFFSETS = (-0.25, 0.125, 0.0, 0.25, -0.125)
+
+
+def run_on(
+    landscape: "Landscape",
+    strategy: str | Strategy,
+    keywords: Mapping[str, Any],
+    *,
+    with_data: bool,
+    task: Task = "classification",
+    scored: list[list[int]] | None = None,
+) -> Result:
+    """Search a landscape. Each subset that reaches it is added to `scored`."""
+    scorer = (_Learner if with_data else _Function)(landscape, [] if scored is None else scored)
+    objective = function_objective(scorer, landscape.n_features, None)
+    if with_data:
+        objective.data = data = _data(_relevances(landscape), task)
+        objective.bind_helper = functools.partial(_bind_helper, data)
+    settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
+    return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
+
+
+@attrs.frozen
+class _Function:
+    landscape: "Landscape"
+    scored: list[list[int]]
+
+    @property
+    def traits(self) -> Traits:
+        return self.landscape.traits
+
+    def __call__(self, subset: Subset) -> float:
+        self.scored.append(list(subset))
+        return self.landscape(subset)
+
+
+class _Learner(_Function):
+    n_folds = len(_FOLD_OFFSETS)
+
+    def score_fold(self, subset: Subset, fold: int) -> float:
+        return self.landscape(subset) + _FOLD_OFFSETS[(fold + sum(subset)) % self.n_folds]
+
+    def details(self, subset: Subset) -> Details:
+        lowest, highest = self.landscape.span
+        shortfall = (highest - self.landscape(subset)) / (highest - lowest or 1)
+        is_wrong = np.arange(_ROWS) < _ROWS * (0.1 + 0.4 * shortfall)
+        return Details(
+            losses=np.roll(is_wrong, sum(subset)).astype(np.float64),
+            error=float(np.std(_FOLD_OFFSETS, ddof=1) / np.sqrt(self.n_folds)),
+            importances=np.take(_relevances(self.landscape), list(subset)),
+        )
+
+
+def _relevances(landscape: "Landscape") -> tuple[float, ...]:
+    """Numbers above 0 and up to 1, in the order of the single features' scores."""
+    alone = [landscape([i]) for i in range(landscape.n_features)]
+    levels = sorted(set(alone))
+    return tuple((levels.index(score) + 1) / len(levels) for score in alone)
+
+
+def _data(relevances: tuple[float, ...], task: Task) -> Dataset:
+    """Positive columns, each of which tells as much about the target as its relevance says."""
+    rng, halves = np.random.default_rng(0), np.arange(_ROWS) % 2
+    noise = rng.normal(size=(_ROWS // 2, 2, len(relevances)))
+    noise = ((noise - noise.mean(axis=0)) / noise.std(axis=0)).reshape(_ROWS, -1)
+    X = 10 + noise + np.outer(halves, 1 + 2 * np.array(relevances))
+    y = halves if task == "classification" else halves + rng.normal(0, 0.1, _ROWS)
+    features = tuple(Feature(f"x{i}") for i in range(len(relevances)))
+    classes = ("0", "1") if task == "classification" else ()
+    return Dataset(X=X, y=y, features=features, classes=classes, independent=True)
+
+
+def _bind_helper(data: Dataset, evaluator: Any) -> Objective:
+    time_limit.allow(time_limit.SECONDS_FOR_AN_EVALUATOR)
+    try:
+        return Procedure(evaluator=evaluator).objective(data)
+    except StateSearchError as error:  # As a DataError, it counts as a refusal, not as a crash.
+        raise DataError(f"its helper cannot be used: {error}") from error
