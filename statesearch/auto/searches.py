@@ -89,9 +89,9 @@ class Searches:
         try:
             splits = outer_splits(self.data, INNER_FOLDS, self.settings.seed).splits
             for done, split in enumerate(splits):
-                if self.is_over:
-                    return {}
                 train, test = map(self.data.take_rows, split)
+                if self.is_over or not make_metric(result.metric, train).is_defined:
+                    return {}
                 share = 1 / (len(splits) - done)
                 found = self._search(result.strategy, evaluator, train, share).by_size
                 for size in sizes:

@@ -38,7 +38,7 @@ class OutOfBag:
         trains, asked = _bags(data, n_trees, random, seed)
         trains &= grower.counted
         usable = trains.any(axis=1)
-        if not usable.any():
+        if not asked[usable].any():
             raise DataError(f"{data.name} has too few rows, or groups of rows, to hold any out")
         self._trains, self._asked = thinned(trains[usable], rules.MOST_ROWS, random), asked[usable]
         self._weighed = thinned(self._asked, _MOST_DETOURS // len(self._asked) + 1, random)
