@@ -118,7 +118,7 @@ def summary_of(cls: type) -> str:
 
 
 def options_of(cls: type) -> list[OptionInfo]:
-    """The options of a plugin's class."""
+    """The options of a plugin's class, in the order of its signature."""
     return [
         OptionInfo(
             field.alias,
@@ -126,7 +126,7 @@ def options_of(cls: type) -> list[OptionInfo]:
             field.metadata.get("help", ""),
             tuple(map(str, choices_of(_types_of(cls, field)))),
         )
-        for field in _fields(cls)
+        for field in sorted(_fields(cls), key=lambda field: field.kw_only)
     ]
 
 

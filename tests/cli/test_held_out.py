@@ -53,7 +53,8 @@ def test_a_rare_class_that_is_mostly_missed_is_named_with_a_learner_that_finds_i
     rng = np.random.default_rng(0)
     is_rare = np.arange(1000) < 50
     np.save("rare.npy", np.column_stack([rng.normal(size=1000) + 1.5 * is_rare, is_rare]))
-    out = command("select", "rare.npy").out
+    assert command("select", "rare.npy", "--json")["held_out"]["recall"]["1"] > 0.7
+    out = command("select", "rare.npy", "--evaluator", "knn").out
     assert "misses most rows of a rare class" in out
     assert command(*suggestion(out), "--json")["held_out"]["recall"]["1"] > 0.7
 
@@ -73,9 +74,10 @@ def test_no_outer_folds_give_no_held_out_score(command):
 
 def test_on_noise_it_says_not_to_rely_on_the_features(command):
     save(noise(40, 30), "noise.csv")
-    out = command("select", "noise.csv", "--max-size", "2", "--journal", "scores").out
-    assert "does not beat the baseline" in out
-    assert "loss if dropped" not in out
+    for flags in ([], ["--evaluator", "knn", "--journal", "scores"]):
+        out = command("select", "noise.csv", "--max-size", "2", *flags).out
+        assert "does not beat the baseline" in out
+        assert "loss if dropped" not in out
     assert suggestion(out) == ["select", "noise.csv", "--evaluator", "logistic", "--max-size", "2"]
 
 
@@ -148,10 +150,10 @@ def test_ctrl_c_in_the_folds_delivers_the_search_on_all_rows(command):
 
 
 def test_a_refused_journal_of_a_fold_does_not_lose_the_search(command, tmp_path):
-    command("select", "iris", "--journal", "scores")
+    features = command("select", "iris", "--journal", "scores", "--json")["features"]
     next(tmp_path.glob("scores.fold-*")).write_text("something else\n")
     out, err = command("select", "iris", "--journal", "scores", status=2)
-    assert "Selected 2 of 4" in out
+    assert f"Selected {len(features)} of 4 features: {', '.join(features)}" in out
     assert "not a statesearch journal" in err
 
 

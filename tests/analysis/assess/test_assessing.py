@@ -90,7 +90,7 @@ def test_the_error_is_the_larger_of_the_folds_and_the_binomial_one():
 def test_r2_is_taken_over_all_rows_so_that_folds_may_be_tiny():
     X = np.random.default_rng(0).normal(size=(25, 3))
     data = table(X, 3 * X[:, 0] + 0.1 * X[:, 1])
-    found = ss.assess(data, folds=LeaveOneOut())
+    found = ss.assess(data, evaluator="knn", folds=LeaveOneOut())
     said = predicted(data, found.folds, answers(found))
     assert found.score == pytest.approx(metrics.r2_score(data.y, said))
     assert found.baseline == pytest.approx(1 - (25 / 24) ** 2)
@@ -99,7 +99,7 @@ def test_r2_is_taken_over_all_rows_so_that_folds_may_be_tiny():
 
 def test_a_class_rarer_than_the_folds_counts_as_much_as_the_others():
     data = table(noise(60, 4).X, (np.arange(60) < 3).astype(int))
-    found = ss.assess(data)
+    found = ss.assess(data, evaluator="knn")
     said = predicted(data, found.folds, answers(found))
     assert found.metric == "balanced_accuracy"
     assert found.score == pytest.approx(metrics.balanced_accuracy_score(data.y, said))
@@ -148,7 +148,7 @@ def test_all_features_leave_out_the_excluded_ones():
 
 
 def test_a_baseline_that_holding_out_made_worse_is_not_an_easy_win():
-    found = ss.assess(noise(30, 3), folds=LeaveOneOut())
+    found = ss.assess(noise(30, 3), evaluator="knn", folds=LeaveOneOut())
     assert found.baseline == 0 < found.score
     assert found.finding == "no_better_than_baseline"
 
@@ -159,7 +159,7 @@ def test_a_baseline_that_holding_out_made_worse_is_not_an_easy_win():
         ("wine", {"max_size": 1}, "worse"),
         ("wine", {}, "slightly_worse"),
         ("iris", {"size": 4}, "as_good"),
-        (signal(200, 20), {}, "better"),
+        (signal(200, 20), {"evaluator": "knn"}, "better"),
     ],
 )
 def test_the_finding_compares_with_all_features(data, keywords, finding):
@@ -172,12 +172,12 @@ def test_the_finding_compares_with_all_features(data, keywords, finding):
 def test_a_test_table_is_matched_by_name():
     data, test = signal(), signal(40, seed=1)
     frame = pd.DataFrame(test.X, columns=test.feature_names).assign(target=test.y, extra=1)
-    found = ss.assess(data, test=frame[frame.columns[::-1]])
+    found = ss.assess(data, evaluator="knn", test=frame[frame.columns[::-1]])
     chosen = found.result.indices
     model = make_pipeline(StandardScaler(), KNeighborsClassifier(1)).fit(data.X[:, chosen], data.y)
     assert found.score == pytest.approx(model.score(test.X[:, chosen], test.y))
     assert found.error == pytest.approx(math.sqrt(found.score * (1 - found.score) / 39))
-    assert found.stability == ss.assess(data).stability
+    assert found.stability == ss.assess(data, evaluator="knn").stability
     assert ss.assess(data, test=frame, folds=0).stability is None
 
 
@@ -261,7 +261,7 @@ def test_the_held_out_score_of_a_size_is_that_of_searching_for_that_size():
 
 
 def test_the_sufficient_size_may_be_below_the_best():
-    found = ss.assess("iris")
+    found = ss.assess("iris", evaluator="knn")
     assert max(found.by_size, key=lambda point: point.score).size == 2
     assert found.sufficient_size == 1
     assert ss.assess("monk-1", "exhaustive", folds=2).sufficient_size == 3

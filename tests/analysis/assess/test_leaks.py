@@ -12,13 +12,19 @@ from tests.analysis.tables import noise, signal, table
 
 @pytest.mark.parametrize(
     "keywords",
-    [{}, {"evaluator": "cfs"}, {"evaluator": "distance"}, {"preselect": "distance", "keep": 10}],
+    [
+        {},
+        {"evaluator": "knn"},
+        {"evaluator": "cfs"},
+        {"evaluator": "distance"},
+        {"preselect": "distance", "keep": 10},
+    ],
 )
 def test_on_noise_the_held_out_score_is_near_chance(keywords):
     found = [ss.assess(noise(80, 400, seed), **keywords) for seed in range(3)]
     assert np.mean([each.score for each in found]) == pytest.approx(0.5, abs=0.08)
     assert {each.finding for each in found} == {"no_better_than_baseline"}
-    if not keywords:
+    if keywords == {"evaluator": "knn"}:
         assert min(each.result.score for each in found) > 0.75
 
 

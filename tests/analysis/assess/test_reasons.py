@@ -23,7 +23,7 @@ def with_twin(n_features):
 
 
 def test_losses_are_differences_of_plain_scores_without_the_penalty():
-    found = ss.assess("wine", penalty=0.002, required=["ash"], folds=2)
+    found = ss.assess("wine", evaluator="knn", penalty=0.002, required=["ash"], folds=2)
     score, chosen = ss.scorer("wine"), set(found.result.features)
     assert {reason.feature for reason in found.reasons} == chosen
     losses = [reason.loss for reason in found.reasons]
