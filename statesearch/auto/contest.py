@@ -72,8 +72,9 @@ def _eliminate_with_trees(searches: Searches, learners: Learners) -> Candidate |
         # Each weak feature dilutes a small forest, though other models gain by it.
         opinions = _opinions_of_ridge(searches, learners, result)
         trust = min(min(own.values()) / max(min(opinions.values(), default=1), 1e-9), 1) ** 2
+        least = min(opinions.values(), default=0)
         last = opinions[max(opinions)] if opinions else 0
-        guide = {size: expected[size] + trust * (opinions.get(size, last) - last) for size in own}
+        guide = {size: expected[size] + trust * (opinions.get(size, last) - least) for size in own}
     size = choose_size(guide, shape.error(min(own.values())))
     return Candidate(_answering(searches, result, size), expected[size])
 

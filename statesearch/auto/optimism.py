@@ -15,6 +15,7 @@ from statesearch.data.dataset import Dataset
 PRICE_OF_SIZE = 0.004  # In loss, for each e-fold of features along one search.
 PRICE_BETWEEN_SEARCHES = 0.02  # The same, when answers are compared.
 _CLEAR_LEAD = 10.0  # Twice the log of a likelihood ratio: over three standard errors.
+_CLIFF = 1.5  # How many times higher the loss is above one.
 _MOST_ALIKE = 5  # Rows of one group that count as a single row.
 
 
@@ -70,12 +71,15 @@ class Shape:
 def choose_size(losses: Mapping[int, float], error: float) -> int:
     """The middle of the sizes that do about as well as the best, once size is paid for.
 
-    The lowest point of a flat and noisy curve could lie anywhere along it.
+    The lowest point of a flat and noisy curve could lie anywhere along it. But where the curve
+    falls off a cliff straight on to its floor, the few features at the foot are all there is.
     """
     sizes = sorted(losses)
-    if len(sizes) == 1:
-        return sizes[0]
-    logs = np.log(sizes)
-    costs = np.array([losses[size] for size in sizes]) + PRICE_OF_SIZE * logs
+    logs, values = np.log(sizes), np.array([losses[size] for size in sizes])
+    costs = values + PRICE_OF_SIZE * logs
+    before = np.concatenate([[1 if sizes[0] == 1 else -np.inf], values[:-1]])
+    is_foot = (before > _CLIFF * values + 4 * error) & (costs <= costs.min() + error / 2)
+    if is_foot.any() or len(sizes) == 1:
+        return sizes[int(is_foot.argmax())]
     weights = np.exp((costs.min() - costs) / error) * np.gradient(logs)
     return sizes[int(np.abs(logs - weights @ logs / weights.sum()).argmin())]

@@ -6,6 +6,9 @@ import os
 import platform
 
 PARTS = {
+    "quality": ("quality", "run"),
+    "known-features": ("quality", "run_known"),
+    "command": ("command", "run"),
     "knn": ("knn", "run"),
     "engine": ("engine", "run"),
     "landscape": ("landscape", "run"),

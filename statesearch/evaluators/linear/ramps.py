@@ -5,6 +5,8 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints, Mask
 
+_TAIL = 0.01
+
 
 @attrs.frozen(eq=False)
 class Ramps:
@@ -13,7 +15,8 @@ class Ramps:
     Attributes:
         knots: For each number, its quantiles.
         rises: Whether there is a ramp from each knot to the next. Equal knots have none.
-        bounds: Each number's least and greatest value, beyond which its effect stays level.
+        bounds: Where each number's tails begin. Its effect stays level there, since a row that is
+            extreme in several numbers would otherwise get a wild prediction.
     """
 
     knots: Floats
@@ -24,7 +27,8 @@ class Ramps:
     @classmethod
     def of(cls, scores: Floats, weights: Floats | None, n_knots: int) -> "Ramps":
         # A hair less, so that rounding cannot carry a whole number of rows on to the next.
-        shares = np.concatenate([[0], (np.arange(n_knots) + 0.5 - 1e-12) / n_knots, [1]])
+        inner = np.array([_TAIL, *(np.arange(n_knots) + 0.5) / n_knots, 1 - _TAIL]) - 1e-12
+        shares = np.concatenate([[0], inner, [1]])
         if weights is None:
             ranked = np.sort(scores)
             has_gaps = np.isnan(ranked[:, -1])
@@ -39,7 +43,9 @@ class Ramps:
             through = np.cumsum(weights[order] * ~np.isnan(ranked), axis=1)
             at = np.column_stack([(through < through[:, -1:] * each).sum(1) for each in shares])
         quantiles = np.nan_to_num(np.take_along_axis(ranked, at, 1))
-        knots, bounds = quantiles[:, 1:-1], quantiles[:, [0, -1]]
+        knots, bounds = quantiles[:, 2:-2], quantiles[:, [1, -2]]
+        is_rare = bounds[:, 0] == bounds[:, 1]  # Its tails are all that such a number has.
+        bounds[is_rare] = quantiles[is_rare][:, [0, -1]]
         # A ramp over the whole range would only repeat the number.
         steps = np.diff(knots)
         return cls(knots, (steps > 0) & (steps < np.diff(bounds)), bounds, has_gaps)

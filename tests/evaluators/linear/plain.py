@@ -30,9 +30,10 @@ def bends(z, weights, n_knots):
     known = ~np.isnan(z) & (weights > 0)
     if not known.any():
         return [np.isnan(z)]
-    shares = (np.arange(n_knots) + 0.5 - 1e-12) / n_knots
-    knots = np.quantile(z[known], shares, method="inverted_cdf", weights=weights[known])
-    bounds, filled = (z[known].min(), z[known].max()), np.nan_to_num(z)
+    shares = np.array([0.01, *(np.arange(n_knots) + 0.5) / n_knots, 0.99]) - 1e-12
+    low, *knots, high = np.quantile(z[known], shares, method="inverted_cdf", weights=weights[known])
+    bounds = (low, high) if low < high else (z[known].min(), z[known].max())
+    filled = np.nan_to_num(z)
     spans = [span for span in itertools.pairwise(knots) if span[0] < span[1] and span != bounds]
     ramps = [np.interp(filled, span, [0, 1]) for span in spans]
     return [filled.clip(*bounds), *ramps, np.isnan(z)]

@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from sklearn.naive_bayes import GaussianNB
+
+import statesearch as ss
+from statesearch.auto import procedure
+
+
+def table(rule, shape, seed=0, **how):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=shape)
+    return ss.load(X, target=rule(X, rng.normal(size=len(X))), **how)
+
+
+def linear(X, noise):
+    return X[:, :4] @ [1, -1, 1, 0.5] + noise
+
+
+def bent(X, noise):
+    return np.sin(2 * X[:, 0]) + X[:, 1] ** 2 + np.abs(X[:, 2]) + 0.3 * noise
+
+
+def interacting(X, noise):
+    return X[:, 0] * X[:, 1] + 0.1 * noise > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "relevant"),
+    [
+        ("corral", ["A0", "A1", "B0", "B1"]),
+        ("monk-1", ["a1", "a2", "a5"]),
+        ("m-of-n", [f"bit{i}" for i in range(2, 9)]),
+    ],
+)
+def test_it_solves_the_papers_puzzles(name, relevant):
+    assert ss.select(name).features == relevant
+
+
+@pytest.mark.parametrize(
+    ("rule", "shape", "n_relevant", "learner"),
+    [
+        (linear, (400, 30), 4, "ridge"),
+        (linear, (150, 700), 4, "ridge"),
+        (bent, (400, 30), 3, "additive"),
+        (interacting, (400, 30), 2, "extra-trees"),
+    ],
+)
+def test_the_learner_that_suits_finds_the_features_and_its_specs_repeat_it(
+    rule, shape, n_relevant, learner
+):
+    data = table(rule, shape)
+    result = ss.select(data)
+    assert result.indices[:n_relevant] == list(range(n_relevant))
+    assert result.size <= n_relevant + 1
+    assert result.evaluator.startswith(learner)
+    again = ss.select(data, result.strategy, result.evaluator)
+    assert (again.subset, again.states) == (result.subset, result.states)
+    sized = ss.select(data, result.strategy, result.evaluator, size=result.size)
+    assert sized.subset == result.subset
+    assert f"--strategy {result.strategy} --evaluator {result.evaluator}" in repr(result)
+    assert [each["evaluator"] for each in result.tried if each["won"]] == [result.evaluator]
+
+
+def test_a_column_that_decides_the_target_stands_alone():
+    assert ss.select(table(lambda X, _: np.sign(X[:, 2]), (150, 6))).indices == [2]
+
+
+def test_many_small_effects_give_a_large_answer_and_the_cost_of_a_short_list():
+    data = table(lambda X, noise: X[:, :60].sum(axis=1) + 3 * noise > 0, (300, 100))
+    result = ss.select(data)
+    assert len(set(result.indices) & set(range(60))) > 45
+    assert "a short list of" in result.chosen_by
+
+
+def test_noise_gives_one_feature_and_says_so():
+    found = [ss.select(table(lambda _, noise: noise > 0, (80, 120), seed)) for seed in range(6)]
+    empty = [result for result in found if "Nothing was found" in result.chosen_by]
+    assert len(empty) >= 5
+    assert {result.size for result in empty} == {1}
+
+
+def test_naming_one_leaves_the_other_as_it_was():
+    assert ss.select("iris", "sfs").evaluator == "knn"
+    assert ss.select("iris", evaluator="lda").strategy == "best-first"
+    assert ss.select("iris", "auto").evaluator == "knn"
+    assert ss.select("iris", "auto", "auto").states == ss.select("iris").states
+
+
+def test_either_may_be_left_to_auto():
+    data = table(linear, (300, 10))
+    result = ss.select(data, "sffs", "auto", max_size=4)
+    assert (result.strategy, result.indices) == ("sffs", [0, 1, 2, 3])
+    assert result.evaluator.startswith("ridge")
+    assert ss.select("iris", "auto", GaussianNB()).optimal
+
+
+@pytest.mark.parametrize(
+    ("keywords", "holds"),
+    [
+        ({"size": 7}, lambda r: r.size == 7),
+        ({"max_size": 1}, lambda r: r.size == 1),
+        ({"min_size": 9}, lambda r: r.size >= 9),
+        ({"required": [11], "excluded": [0]}, lambda r: 11 in r.subset and 0 not in r.subset),
+        ({"required": [0, 1, 11], "max_size": 3}, lambda r: r.indices == [0, 1, 11]),
+        ({"feature_groups": {"pair": [1, 9]}}, lambda r: {1, 9} <= set(r.subset)),
+        (
+            {"accept": lambda s: 0 not in s and 1 in s},
+            lambda r: 0 not in r.subset and 1 in r.subset,
+        ),
+        ({"feasible": lambda s: 1 not in s}, lambda r: all(1 not in s.subset for s in r.states)),
+        ({"max_evaluations": 5}, lambda r: r.n_evaluations <= 5),
+        ({"max_evaluations": 5, "max_size": 2}, lambda r: r.n_evaluations <= 5 and r.size <= 2),
+        ({"max_seconds": 0}, lambda r: r.stopped == "max_seconds"),
+        ({"callback": lambda _: True}, lambda r: r.stopped == "callback"),
+        ({"preselect": "lda", "keep": 3}, lambda r: r.size <= 3 and r.settings["keep"] == 3),
+    ],
+)
+@pytest.mark.parametrize("rule", [lambda X, noise: linear(X, noise) > 0, interacting])
+def test_it_honours_the_settings(rule, keywords, holds):
+    assert holds(ss.select(table(rule, (200, 12)), **keywords))
+
+
+@pytest.mark.parametrize("keywords", [{"target_score": 0.9}, {"penalty": 0.05}, {"tolerance": 0.1}])
+def test_amounts_of_score_are_in_the_usual_metric(keywords):
+    result = ss.select("wine", **keywords)
+    assert result.metric == "accuracy"
+    assert result.size <= 3
+    assert result.score + result.penalty >= 0.88
+
+
+def test_weights_decide_which_rows_count():
+    X = np.random.default_rng(0).normal(size=(400, 6))
+    is_first = np.arange(400) % 2 == 0
+    y = np.where(is_first, X[:, 1], X[:, 4])
+    assert ss.select(ss.load(X, target=y, weights=1.0 * is_first)).indices == [1]
+    assert ss.select(ss.load(X, target=y, weights=1.0 * ~is_first)).indices == [4]
+
+
+def test_a_feature_that_only_tells_the_groups_apart_is_not_chosen():
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(20), 20)
+    X = np.column_stack([rng.normal(size=(400, 3)), rng.normal(size=20)[patient]])
+    y = X[:, 0] + rng.normal(size=20)[patient]
+    assert 3 in ss.select(ss.load(X, target=y, independent=True)).subset
+    assert ss.select(ss.load(X, target=y, row_groups=patient)).indices == [0]
+
+
+def test_a_journal_resumes_and_belongs_to_its_table(tmp_path):
+    journal, data = tmp_path / "scores", table(bent, (200, 12))
+    ss.select(data, journal=journal, max_evaluations=6)
+    resumed = ss.select(data, journal=journal)
+    sizes = {path: path.stat().st_size for path in tmp_path.iterdir()}
+    assert resumed.states == ss.select(data).states == ss.select(data, journal=journal).states
+    assert sizes == {path: path.stat().st_size for path in tmp_path.iterdir()}
+    with pytest.raises(ss.DataError, match="journal"):
+        ss.select("iris", journal=journal)
+
+
+def test_the_held_out_score_is_in_the_usual_metric_and_meets_the_best_rival():
+    found = ss.assess("diabetes")
+    assert (found.metric, found.finding) in {("r2", "as_good"), ("r2", "slightly_worse")}
+    assert found.score > 0.45
+    assert found.all_features >= ss.assess("diabetes", "sfs", "ridge", size=10).score - 1e-9
+    assert ss.assess("iris").metric == "accuracy"
+
+
+def test_a_tall_table_is_sampled_and_a_rare_class_keeps_its_rows(monkeypatch):
+    monkeypatch.setattr(procedure, "MOST_ROWS", 300)
+    data = table(lambda X, _: X[:, 2] > 2.2, (3000, 5))
+    assert procedure.Auto().rows_searched(data).y.sum() == data.y.sum()
+    found = ss.assess(data, folds=2)
+    assert found.result.indices == [2]
+    assert "a sample of 300 rows" in found.result.chosen_by
+    assert "sampled" in {notice.kind for notice in found.notices}
