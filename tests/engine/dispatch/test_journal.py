@@ -66,7 +66,7 @@ def test_another_function_is_refused(journal):
 
 def test_other_data_and_other_options_are_refused(tmp_path):
     path, iris = tmp_path / "journal", ss.load("iris")
-    first = ss.select(iris, journal=path)
+    first = ss.select(iris, evaluator="knn", journal=path)
     assert trace(ss.select(iris, evaluator="knn:k=1", journal=path)) == trace(first)
     with refused(path, "other data"):
         ss.select(iris.take_rows(slice(1, None)), journal=path)
