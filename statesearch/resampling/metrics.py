@@ -309,10 +309,13 @@ class _Area(Metric):
 def _area(values: Floats, inside: Mask) -> Any:
     """The area for values of 0 or more, whose bits sort as they do and leave one for the side."""
     keys, n_inside = values.view(np.uint64) << 1, int(inside.sum())
-    ranks = np.arange(len(inside), dtype=np.uint64)
-    # In the first sorting a tie goes to the inside, and in the second to the outside.
-    ahead, behind = ((np.sort(keys | side) & 1) @ ranks / 1 for side in (inside, ~inside))
-    pairs = (ahead + ranks.sum() - behind - n_inside * (n_inside - 1)) / 2
+    ranks, sums = np.arange(len(inside), dtype=np.float64), []
+    for side in (inside, ~inside):  # A tie goes to the inside, and then to the outside.
+        ranked = keys | side.astype(np.uint64)
+        ranked.sort()
+        ranked &= 1
+        sums.append(ranked.view(np.int64).astype(np.float64) @ ranks)
+    pairs = (sums[0] + ranks.sum() - sums[1] - n_inside * (n_inside - 1)) / 2
     return pairs / (n_inside * (len(inside) - n_inside))
 
 

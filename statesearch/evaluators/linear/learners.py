@@ -1,7 +1,7 @@
 """The evaluators. A scoring that `resampling` does not compute goes to their plain estimators."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -38,6 +38,8 @@ _MOST_FOLDS = 3000
 class FastLearner(Prepared):
     """A learner with a scorer and a model of its own, for the metrics that `resampling` knows."""
 
+    _counts_rows: ClassVar[bool] = False
+
     def bind(self, data: Dataset) -> Scorer:
         data = self._weighed(data)
         if (name := self._metric(data)) is None:
@@ -71,8 +73,11 @@ class FastLearner(Prepared):
         """Refuse a target that the learner cannot predict."""
 
     def _weighed(self, data: Dataset) -> Dataset:
-        """The table with its weights as the learner reads them."""
-        return data
+        """Mere shares are scaled up for a learner that takes weights for numbers of rows."""
+        if data.weights is None or not self._counts_rows:
+            return data
+        mean = data.weights[data.weights > 0].mean()
+        return attrs.evolve(data, weights=data.weights / mean) if mean < 1 else data
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         """None where the plain estimator serves as well."""
@@ -166,11 +171,10 @@ class Additive(Ridge):
 class Lda(_LeastSquares):
     """Linear discriminant analysis, cross-validated."""
 
+    _counts_rows: ClassVar[bool] = True
+
     def _check(self, data: Dataset) -> None:
         need_classes("lda", data)
-
-    def _weighed(self, data: Dataset) -> Dataset:
-        return _as_counts(data)
 
     def _recipe(self, data: Dataset) -> Recipe:
         return Recipe(alpha=1e-9, discriminant=True)
@@ -188,11 +192,10 @@ class Lda(_LeastSquares):
 class NaiveBayes(FastLearner):
     """Naive Bayes, cross-validated: Gaussian for numbers, and counts for categories."""
 
+    _counts_rows: ClassVar[bool] = True
+
     def _check(self, data: Dataset) -> None:
         need_classes("naive-bayes", data)
-
-    def _weighed(self, data: Dataset) -> Dataset:
-        return _as_counts(data)
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         is_by_row = isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows
@@ -220,13 +223,6 @@ def need_classes(name: str, data: Dataset) -> None:
             f'{name} predicts classes, but the target "{data.target}" is numeric; '
             "use linear, tree, svm, forest or knn"
         )
-
-
-def _as_counts(data: Dataset) -> Dataset:
-    """Variances and smoothing take weights for numbers of rows, so mere shares are scaled up."""
-    if data.weights is None or (mean := data.weights[data.weights > 0].mean()) >= 1:
-        return data
-    return attrs.evolve(data, weights=data.weights / mean)
 
 
 def _judge(data: Dataset, metric: Metric, recipe: Recipe) -> Judge:

@@ -85,10 +85,13 @@ class Judge:
             return outputs[..., 0, :]
         if self.metric.name.startswith("roc_auc"):
             outputs = snapped(outputs)
-        if form == "ranking" and not self.saturates:
-            return outputs[..., 0, :] + _GRID  # The metric is quicker with positive numbers.
-        probabilities = probabilities_of(outputs, logits=self.logits)
-        return probabilities[..., 1, :] if form == "ranking" else probabilities.mT
+        if form == "probabilities":
+            return probabilities_of(outputs, logits=self.logits).mT
+        margins = outputs[..., 0, :]
+        if not self.saturates:
+            return margins + _GRID  # The metric is quicker with positive numbers.
+        odds = np.exp(-np.abs(margins))
+        return np.asarray(np.maximum(odds, margins > 0) / (1 + odds))
 
     def score(self, outputs: Floats) -> Floats:
         """A score for each of a stack of outputs, which are overwritten."""
