@@ -211,3 +211,20 @@ def test_rows_and_classes_that_tie_do_so_by_every_route(kind, classes, scoring):
     scorer = kind(scoring=scoring).bind(table(X, y, range(5), classes))
     for outside in (2, 3, 4):
         assert len(set(by_every_route(scorer, Subset([0, 1]), 0, outside))) == 1
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+@pytest.mark.parametrize("cv", [3, "loo"])
+def test_a_table_that_is_worked_on_in_pieces_and_cannot_be_kept(kind, cv, monkeypatch):
+    classes = 2 if kind in (Lda, NaiveBayes) else 0
+    narrow = mixed(6, 60, classes)
+    noise = np.random.default_rng(0).normal(size=(60, 300))
+    data = table(np.hstack([narrow.X, noise]), narrow.y, [4, 5, 6], classes)
+    learner = kind(cv=cv, scoring="d2_brier_score" if classes else "r2")
+    for module in ("moments", "naive_bayes"):
+        monkeypatch.setattr(f"statesearch.evaluators.linear.{module}._MOST_KEPT_CELLS", 12_000)
+    for module in ("k_fold", "fits", "leave_one_out", "naive_bayes"):
+        monkeypatch.setattr(f"statesearch.evaluators.linear.{module}.CELLS", 500)
+    for strategy, bounds in (("sfs", {"max_size": 6}), ("sbs", {"excluded": range(14, 310)})):
+        last = list(ss.select(data, strategy, learner, **bounds).states)[-1]
+        assert last.score == pytest.approx(plain.score_of(learner, data, last.subset), abs=1e-6)
