@@ -27,7 +27,7 @@ class Ramps:
     @classmethod
     def of(cls, scores: Floats, weights: Floats | None, n_knots: int) -> "Ramps":
         # A hair less, so that rounding cannot carry a whole number of rows on to the next.
-        inner = np.array([_TAIL, *(np.arange(n_knots) + 0.5) / n_knots, 1 - _TAIL]) - 1e-12
+        inner = np.linspace(0, 1, n_knots + 1).clip(_TAIL, 1 - _TAIL) - 1e-12
         shares = np.concatenate([[0], inner, [1]])
         if weights is None:
             ranked = np.sort(scores)
@@ -43,7 +43,7 @@ class Ramps:
             through = np.cumsum(weights[order] * ~np.isnan(ranked), axis=1)
             at = np.column_stack([(through < through[:, -1:] * each).sum(1) for each in shares])
         quantiles = np.nan_to_num(np.take_along_axis(ranked, at, 1))
-        knots, bounds = quantiles[:, 2:-2], quantiles[:, [1, -2]]
+        knots, bounds = quantiles[:, 2:-1], quantiles[:, [1, -2]]
         is_rare = bounds[:, 0] == bounds[:, 1]  # Its tails are all that such a number has.
         bounds[is_rare] = quantiles[is_rare][:, [0, -1]]
         # A ramp over the whole range would only repeat the number.

@@ -30,9 +30,9 @@ def bends(z, weights, n_knots):
     known = ~np.isnan(z) & (weights > 0)
     if not known.any():
         return [np.isnan(z)]
-    shares = np.array([0.01, *(np.arange(n_knots) + 0.5) / n_knots, 0.99]) - 1e-12
-    low, *knots, high = np.quantile(z[known], shares, method="inverted_cdf", weights=weights[known])
-    bounds = (low, high) if low < high else (z[known].min(), z[known].max())
+    shares = np.array([0.01, *np.arange(1, n_knots) / n_knots, 0.99]) - 1e-12
+    low, *knots = np.quantile(z[known], shares, method="inverted_cdf", weights=weights[known])
+    bounds = (low, knots[-1]) if low < knots[-1] else (z[known].min(), z[known].max())
     filled = np.nan_to_num(z)
     spans = [span for span in itertools.pairwise(knots) if span[0] < span[1] and span != bounds]
     ramps = [np.interp(filled, span, [0, 1]) for span in spans]
