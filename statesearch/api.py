@@ -122,7 +122,7 @@ def function_objective(f: Scorer, n_features: int, names: Sequence[str] | None) 
     return Objective(f, names, getattr(f, "__qualname__", type(f).__qualname__))
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class SubsetScorer:
     """Scores subsets of one table's features, given by name or position."""
 
@@ -143,6 +143,9 @@ class SubsetScorer:
         if not (subset := self.subset(features)):
             raise OptionError("the empty subset has no score; name at least one feature")
         return checked_score(self._scorer(subset), subset.positions, self._features.names)
+
+    def __repr__(self) -> str:
+        return f"<scorer of {self.metric} on {len(self._features.names):,} features>"
 
 
 def scorer(data: Any, evaluator: Any = DEFAULT_EVALUATOR) -> SubsetScorer:

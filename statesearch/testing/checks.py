@@ -134,9 +134,9 @@ class Check:
         attempts.try_each(hard_cases, _SECONDS_OF_HARD_CASES if is_timed else math.inf)
         # Random cases follow even a failure, as Hypothesis can shrink only those.
         hard_failure, n_stages = attempts.failure, len(clause.random_cases)
-        for cases in clause.random_cases:
-            if attempts.failure is hard_failure and not attempts.has_hung:
-                count = math.ceil((self._examples or _MOST_EXAMPLES) / n_stages)
+        for stage, cases in enumerate(clause.random_cases):
+            count = len(range(stage, self._examples or _MOST_EXAMPLES, n_stages))
+            if count and attempts.failure is hard_failure and not attempts.has_hung:
                 seconds = tested.seconds_a_check / n_stages if is_timed else math.inf
                 attempts.draw(cases.map(tested.suited), count, seconds)
         attempts.simplify()

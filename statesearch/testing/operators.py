@@ -41,18 +41,20 @@ def _gives_subsets(operator: Any, parent: Subset, n_features: int) -> None:
         raise Broken(f"children returned {children!r}.")
     for child in itertools.islice(children, _MOST_CHILDREN):
         if not isinstance(child, Iterable) or not all(hasattr(i, "__index__") for i in child):
-            raise Broken(f"One child is {child!r}, which is no subset.")
+            raise Broken(f"One child is {child!r}, which is not a subset.")
 
 
 def _ends(operator: Any, parent: Subset, n_features: int) -> None:
     if len(_children(operator, parent, n_features)) == _MOST_CHILDREN:
-        raise Broken(f"It gave {_MOST_CHILDREN:,} children among {2**n_features} subsets.")
+        raise Broken(
+            f"It gave {_MOST_CHILDREN:,} children, though only {2**n_features} subsets exist."
+        )
 
 
 def _stays_in_space(operator: Any, parent: Subset, n_features: int) -> None:
     for child in _children(operator, parent, n_features):
         if not set(child) <= set(range(n_features)):
-            raise Broken(f"One child is {child}.")
+            raise Broken(f"One child is {child}, but positions run from 0 to {n_features - 1}.")
 
 
 def _repeats(operator: Any, parent: Subset, n_features: int) -> None:

@@ -68,7 +68,7 @@ EVALUATORS = [
     (faulty.IgnoresWeights, "weights", "change none of its scores"),
     (faulty.ChoosesBySize, "answer-rule", "leaders[1]"),
     (faulty.ReadsEveryColumn, "fit", "columns outside its subset"),
-    (faulty.CentresTheTestRows, "fit", "among other test rows"),
+    (faulty.CentresTheTestRows, "fit", "other test rows come with it"),
     (faulty.CountsOnlySeenClasses, "fit", "still needs its column"),
     (faulty.LearnsFromTheTestRows, "trial", "learns from the test rows"),
     (faulty.ReportsPercentages, "trial", "accuracy of its outcomes"),

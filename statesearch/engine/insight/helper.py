@@ -133,8 +133,8 @@ class Helpers:
             return objective.bind_helper(evaluator)
         if is_evaluator or not callable(evaluator):
             raise OptionTypeError(
-                f"this search has no table, so its helper is a function of a subset, "
-                f"not {evaluator!r}"
+                f"this search has no table to bind {evaluator!r} to, so its helper must be a "
+                "function of a subset. If you have a table, scorer(table, evaluator) makes one"
             )
         return Objective(evaluator, objective.names)
 

@@ -19,6 +19,10 @@ _MOST_FEATURES = 12
 _STRONG, _WEAK = 0.8, 0.25
 
 
+class NotANumber(Broken):
+    """A value that should have been a number, such as NaN."""
+
+
 def copy_of(data: Dataset) -> Dataset:
     """The data in arrays of its own, which a faulty evaluator may overwrite."""
     return attrs.evolve(data, X=data.X.copy(), y=data.y.copy())
@@ -36,7 +40,7 @@ def subsets_of(data: Dataset) -> list[Subset]:
 def as_number(value: Any, what: str) -> float:
     """The value, which must be one number. `what` begins the sentence that says otherwise."""
     if not hasattr(value, "__float__") or np.ndim(value) or math.isnan(value):
-        raise Broken(f"{what} is {value!r}, which is not a number.")
+        raise NotANumber(f"{what} is {value!r}, which is not a number.")
     return float(value)
 
 

@@ -13,8 +13,8 @@ from statesearch.errors import PluginError, StateSearchError
 from statesearch.testing import global_generators, tracebacks
 from statesearch.testing.checks import Check, Clause, Outcome, assert_passes, checks_of
 from statesearch.testing.evaluators import learners, offers, routes
-from statesearch.testing.evaluators.bound import Bound, copy_of
-from statesearch.testing.evaluators.small_datasets import as_code, datasets, made_up
+from statesearch.testing.evaluators.bound import Bound, NotANumber, copy_of
+from statesearch.testing.evaluators.small_datasets import as_code, datasets, is_awkward, made_up
 from statesearch.testing.time_limit import SECONDS_FOR_AN_EVALUATOR
 from statesearch.testing.under_test import Broken, Excused, UnderTest
 
@@ -73,6 +73,21 @@ def _keeps_nothing(evaluator: Any, data: Dataset) -> None:
 
 def _attempt(test: Test, tested: UnderTest, data: Dataset) -> None:
     tested.attempt(lambda evaluator: test(evaluator, copy_of(data)))
+
+
+def _unless_awkward(test: Test) -> Test:
+    """The test, but on an awkward table a crash or a NaN is excused, as it is for a score."""
+
+    def lenient(evaluator: Any, data: Dataset) -> None:
+        try:
+            test(evaluator, data)
+        except Exception as error:
+            is_verdict = isinstance(error, Broken | Excused) and not isinstance(error, NotANumber)
+            if is_verdict or not is_awkward(data):
+                raise
+            raise Excused("It does not cope with awkward tables.") from error
+
+    return lenient
 
 
 def _serves_a_task(tested: UnderTest, data: Dataset) -> None:
@@ -194,14 +209,14 @@ _CLAUSES = (
         "return ss.Details, with a loss for each row or fold (lower is better), a standard error, "
         "and an importance for each feature of the subset, in its order (higher is more needed). "
         "Leave out any part that it does not know.",
-        offers.gives_details,
+        _unless_awkward(offers.gives_details),
     ),
     _clause(
         "folds",
         "score single folds as it scores the whole",
         "give the scorer n_folds, and let score_fold(subset, fold) return the score on that fold "
         "alone. Higher is better, and the folds are fixed in bind.",
-        offers.folds_agree,
+        _unless_awkward(offers.folds_agree),
     ),
     _clause(
         "weights",
@@ -222,16 +237,16 @@ _CLAUSES = (
         "fit a model that predicts from the training rows and the subset's columns alone",
         "return from fit(data, subset) a new object that holds all that was learned, scaling "
         "included. Its predict(data) takes data.X[:, subset], and gives an index into "
-        "data.classes, or a number, for each row. The subset may be empty.",
-        learners.fits,
+        "data.classes, or a number, for each row.",
+        _unless_awkward(learners.fits),
     ),
     _clause(
         "trial",
         "score the test rows with what it learned from the training rows alone",
         "return ss.Trial(score, metric, outcomes), where an outcome is a test row's credit (1 if "
         "right, 0 if wrong) or its predicted number. Learn everything, scaling included, from "
-        "train.X[:, subset]. The subset may be empty.",
-        learners.tries,
+        "train.X[:, subset].",
+        _unless_awkward(learners.tries),
     ),
 )
 

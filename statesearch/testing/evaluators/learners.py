@@ -1,5 +1,6 @@
 """Checks of `fit` and `trial`, on which every held-out score rests."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.evaluators.models import ask, score_model
 from statesearch.resampling.metrics import FORMS, make_metric
 from statesearch.resampling.trial import Trial
-from statesearch.testing.evaluators.bound import Bound, as_number, copy_of
+from statesearch.testing.evaluators.bound import Bound, NotANumber, as_number, copy_of
 from statesearch.testing.evaluators.offers import are_alike
 from statesearch.testing.under_test import Broken, Excused
 
@@ -34,23 +35,28 @@ def _splits(evaluator: Any, data: Dataset, method: str) -> Iterator[tuple[Datase
         yield data.take_rows(np.flatnonzero(~held_out & (data.y != 0))), test
 
 
-def _subsets(data: Dataset) -> list[Subset]:
+def _subsets(data: Dataset, learn: Callable[[Subset], object]) -> list[Subset]:
     """They do not start at 0, so that a place in the subset is not also a column."""
     last = data.n_features - 1
-    return [Subset(), Subset({last}), Subset({min(1, last), min(2, last)})]
+    subsets = [Subset({last}), Subset({min(1, last), min(2, last)})]
+    # Where a learner raises on the empty subset, `assess` puts in a baseline of its own.
+    with contextlib.suppress(Exception):
+        learn(Subset())
+        subsets.append(Subset())
+    return subsets
 
 
 def fits(evaluator: Any, data: Dataset) -> None:
     said = functools.partial(_said_by_model, evaluator)
     for train, test in _splits(evaluator, data, "fit"):
-        for subset in _subsets(data):
+        for subset in _subsets(data, functools.partial(said, train, test)):
             model = evaluator.fit(train, subset)
             first = _predictions(model, test, subset)
             evaluator.fit(attrs.evolve(train, y=train.y[::-1].copy()), subset)
             if not are_alike(first, _predictions(model, test, subset)):
                 raise Broken("A model's predictions changed once another model had been fitted.")
             score_model(model, test)
-            _assert_honest(said, train, test, subset, f"The model of {list(subset)}")
+            _assert_honest(said, train, test, subset, f"The model of the subset {list(subset)}")
 
 
 def _said_by_model(evaluator: Any, train: Dataset, test: Dataset, subset: Subset) -> Floats:
@@ -59,7 +65,7 @@ def _said_by_model(evaluator: Any, train: Dataset, test: Dataset, subset: Subset
 
 def _predictions(model: Any, test: Dataset, subset: Subset) -> Floats:
     """For each row, the prediction and then any probabilities."""
-    whose = f"The model of {list(subset)}"
+    whose = f"The model of the subset {list(subset)}"
     if not hasattr(model, "predict"):
         raise Broken(f"fit returned {model!r}, which has no predict.")
     predicted, n_classes = np.asarray(model.predict(test)), len(test.classes)
@@ -68,7 +74,7 @@ def _predictions(model: Any, test: Dataset, subset: Subset) -> Floats:
             f"{whose} predicts an array of shape {predicted.shape} for {test.n_rows} rows."
         )
     if predicted.dtype.kind not in "biuf" or not np.isfinite(predicted).all():
-        raise Broken(f"{whose} predicts {predicted.tolist()}, which are not all finite numbers.")
+        raise NotANumber(f"{whose} predicts {predicted.tolist()}, not all finite numbers.")
     if n_classes and not np.isin(predicted, range(n_classes)).all():
         raise Broken(f"{whose} predicts {predicted.tolist()}, for classes 0 to {n_classes - 1}.")
     if not n_classes or not hasattr(model, "predict_proba"):
@@ -80,16 +86,19 @@ def _predictions(model: Any, test: Dataset, subset: Subset) -> Floats:
             f"{n_classes} classes. A class that the training rows lack still needs its column."
         )
     if (chances < 0).any() or not np.allclose(chances.sum(axis=1), 1):
-        raise Broken(f"{whose} gives probabilities that are negative, or do not sum to 1.")
+        raise NotANumber(f"{whose} gives probabilities that are negative, or do not sum to 1.")
     return np.column_stack([predicted, chances])
 
 
 def tries(evaluator: Any, data: Dataset) -> None:
     said = functools.partial(_said_in_trial, evaluator)
     for train, test in _splits(evaluator, data, "trial"):
-        for subset in _subsets(data):
-            trial, call = _trial(evaluator, train, test, subset), f"The trial of {list(subset)}"
-            score = as_number(trial.score, f"The score of the trial of {list(subset)}")
+        for subset in _subsets(data, functools.partial(evaluator.trial, train, test)):
+            trial, call = (
+                _trial(evaluator, train, test, subset),
+                f"The trial of the subset {list(subset)}",
+            )
+            score = as_number(trial.score, f"{call} has a score that")
             if FORMS.get(trial.metric) in ("credit", "numbers"):
                 expected = make_metric(trial.metric, test).score(np.asarray(trial.outcomes, float))
                 if not are_alike(score, expected):
@@ -106,12 +115,14 @@ def tries(evaluator: Any, data: Dataset) -> None:
 
 
 def _trial(evaluator: Any, train: Dataset, test: Dataset, subset: Subset) -> Trial:
-    trial, call = evaluator.trial(train, test, subset), f"The trial of {list(subset)}"
+    trial, call = evaluator.trial(train, test, subset), f"The trial of the subset {list(subset)}"
     if not isinstance(trial, Trial):
         raise Broken(f"{call} is {trial!r}, not a Trial.")
     outcomes = np.asarray(trial.outcomes, np.float64)
     if outcomes.shape != (test.n_rows,) or not np.isfinite(outcomes).all():
-        raise Broken(f"{call} has the outcomes {outcomes.tolist()} for {test.n_rows} test rows.")
+        raise NotANumber(
+            f"{call} has the outcomes {outcomes.tolist()} for {test.n_rows} test rows."
+        )
     if test.classes and not ((outcomes >= 0) & (outcomes <= 1)).all():
         raise Broken(f"{call} has the outcomes {outcomes.tolist()}, but credit runs from 0 to 1.")
     return trial
@@ -128,8 +139,9 @@ def _said_in_trial(evaluator: Any, train: Dataset, test: Dataset, subset: Subset
         credit[np.arange(test.n_rows), y] = trial.outcomes
     if not np.allclose(credit.sum(axis=1), 1):
         raise Broken(
-            f"In the trial of {list(subset)}, a test row is right as several classes, or as none. "
-            "So it learns from the test rows' classes, or its outcomes are not their credit."
+            f"In the trial of the subset {list(subset)}, a test row counts as right under several "
+            "labels, or under none. So it learns from the test rows' labels, or its outcomes are "
+            "not their credit."
         )
     return credit
 
@@ -159,7 +171,10 @@ def _assert_honest(said: Said, train: Dataset, test: Dataset, subset: Subset, wh
     # Two copies of the rows at one end move any mean or spread that is taken over the test rows.
     more = np.r_[: test.n_rows, np.tile(np.argsort(test.y)[: test.n_rows // 2], 2)]
     if not are_alike(plain, said(train, test.take_rows(more), subset)[: test.n_rows]):
-        raise Broken(f"{who} predicts a test row differently among other test rows.")
+        raise Broken(
+            f"{who} predicts a test row differently when other test rows come with it, so it "
+            "learns from them."
+        )
     if not subset and not are_alike(plain, plain[np.zeros(test.n_rows, int)]):
         raise Broken(f"{who} has no features, but does not predict the same for every row.")
 

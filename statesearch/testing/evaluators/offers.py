@@ -12,11 +12,12 @@ from statesearch.core.scorers import Details, traits_of
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.testing.evaluators.bound import Bound, as_number
+from statesearch.testing.evaluators.bound import Bound, NotANumber, as_number
 from statesearch.testing.under_test import Broken, Excused
 
 _ROUNDING = 1e-9
 _MOST_FOLDS = 10
+_FEWEST_SCORES_TO_DIFFER = 25  # Fewer accuracies may be equal by chance.
 
 
 def gives_details(evaluator: Any, data: Dataset) -> None:
@@ -55,7 +56,7 @@ def _details(bound: Bound, subset: Subset) -> Details:
         if getattr(details, part) is not None:
             arrays[part] = values = np.array(getattr(details, part), dtype=np.float64)
             if values.ndim != 1 or not values.size or np.isnan(values).any():
-                raise Broken(f"The {part} of {call} are not a flat list of numbers: {values}.")
+                raise NotANumber(f"The {part} of {call} are not a flat list of numbers: {values}.")
             if part == "importances" and len(values) != len(subset):
                 raise Broken(f"{call} has {len(values)} importances, not {len(subset)}.")
     return attrs.evolve(details, **arrays)  # type: ignore[arg-type]
@@ -90,7 +91,8 @@ def folds_agree(evaluator: Any, data: Dataset) -> None:
     bound.assert_agrees(bound.scorer, "after its folds were scored")
     if (contrast := bound.clear_contrast()) is None:
         return
-    if all(len(set(scores)) == 1 for scores in found.values()):
+    is_many = len(found) * len(folds) >= _FEWEST_SCORES_TO_DIFFER
+    if is_many and all(len(set(scores)) == 1 for scores in found.values()):
         raise Broken("Each subset scores the same on all of its folds.")
     weak, strong = (Subset({feature}) for feature in contrast)
     if sum(found[strong]) < sum(found[weak]):

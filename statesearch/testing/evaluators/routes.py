@@ -78,4 +78,8 @@ def travels(evaluator: Any, data: Dataset) -> None:
     bound = Bound.if_able(evaluator, data)
     if hasattr(bound.scorer, "with_threads"):
         raise Excused("Its scorer has with_threads, so it stays in this process.")
-    bound.assert_agrees(cloudpickle.loads(cloudpickle.dumps(bound.scorer)), "in a worker")
+    try:
+        copy = cloudpickle.loads(cloudpickle.dumps(bound.scorer))
+    except Exception as error:
+        raise Broken(f"Its scorer cannot be pickled: {error}.") from error
+    bound.assert_agrees(copy, "in a worker")

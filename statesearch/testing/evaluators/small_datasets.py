@@ -104,6 +104,13 @@ def made_up(
     return small_dataset(columns, target.tolist(), task=task, categorical=categorical)
 
 
+def is_awkward(data: Dataset) -> bool:
+    """Whether it has gaps or categories, or columns that are constant or repeat others."""
+    if np.isnan(data.X).any() or data.categorical.any():
+        return True
+    return bool(np.linalg.matrix_rank(data.X - data.X[0]) < data.n_features)
+
+
 def _labels(highest_code: float) -> tuple[str, ...]:
     return tuple(map(str, range(int(highest_code) + 1)))
 

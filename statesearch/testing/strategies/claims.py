@@ -75,8 +75,8 @@ def _sees_only_order(tested: StrategyUnderTest, case: Case) -> None:
     }
     for how, new_score in rescalings.items():
         rescaled = attrs.evolve(case, landscape=case.landscape.rescaled(new_score))
-        if difference := plain.difference(tested.run(rescaled), ("on these", "on those")):
-            raise Broken(f"It was run on these scores, and on the same {how}. {difference}")
+        if difference := plain.difference(tested.run(rescaled), ("before", "after")):
+            raise Broken(f"Its path changed when the scores were {how}. {difference}")
 
 
 def _reaches_bounds(tested: StrategyUnderTest, case: Case) -> None:

@@ -289,7 +289,8 @@ _CLAUSES = (
         "many-features",
         "cope with more than a few features",
         "take the length of each array, mask and loop from search.n_features; and do not pack a "
-        "subset into an integer of fixed width.",
+        "subset into an integer of fixed width. If an option has a value for each feature, raise "
+        "ss.OptionError when there are too few of them.",
         _takes_many_features,
         hard_cases.WIDE,
     ),

@@ -42,7 +42,8 @@ def run_on(
     scorer = (_Learner if with_data else _Function)(landscape, [] if scored is None else scored)
     objective = function_objective(scorer, landscape.n_features, None)
     if with_data:
-        objective.data = data = _data(_relevances(landscape), task)
+        # Taking every row makes a copy, so that a strategy that writes into it spoils no other.
+        objective.data = data = _data(_relevances(landscape), task).take_rows(np.arange(_ROWS))
         objective.bind_helper = functools.partial(_bind_helper, data)
     settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
     return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
@@ -86,6 +87,7 @@ def _relevances(landscape: "Landscape") -> tuple[float, ...]:
     return tuple((levels.index(score) + 1) / len(levels) for score in alone)
 
 
+@functools.lru_cache(maxsize=128)
 def _data(relevances: tuple[float, ...], task: Task) -> Dataset:
     """Positive columns, each of which tells as much about the target as its relevance says."""
     rng, halves = np.random.default_rng(0), np.arange(_ROWS) % 2
