@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.benchmarks.folder import DATA
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -27,12 +29,13 @@ with contextlib.suppress(ImportError, AttributeError):
 
 @pytest.fixture(scope="session")
 def shared():
-    """Finds a file of the optional reference folder beside the checkout, or skips the test."""
+    """Finds a public data set, or skips the test. docs/data-sets.md lists them."""
+    beside_the_checkout = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = (DATA if DATA.exists() else beside_the_checkout).resolve()
 
     def find(name):
-        path = Path(__file__).resolve().parents[2] / "shared" / name
-        if not path.exists():
-            pytest.skip(f"the optional reference file ../shared/{name} is absent")
-        return path
+        if not (folder / name).exists():
+            pytest.skip(f"the public data set {name} is absent; see docs/data-sets.md")
+        return folder / name
 
     return find

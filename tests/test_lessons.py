@@ -27,7 +27,7 @@ def test_m_of_n_defeats_a_forward_search_and_not_a_backward_one():
 
 
 def test_best_first_finds_the_rule_of_monk_1_in_its_training_rows(shared):
-    train, test = (shared(f"data/monks-1.{part}.arff") for part in ("train", "test"))
+    train, test = (shared(f"monks-1.{part}.arff") for part in ("train", "test"))
     train, test = ss.load(train), ss.load(test)
     result = ss.select(train, "best-first", "knn")
     assert result.indices == [0, 1, 4]  # a1, a2 and a5

@@ -17,6 +17,7 @@ PARTS = {
     "exact": ("exact", "run"),
     "reading": ("reading", "run"),
     "gaps": ("gaps", "run"),
+    "overfitting": ("overfitting", "run"),
     "slow-estimator": ("slow_estimator", "run"),
     "verdicts": ("assess", "run_verdicts"),
     "time-limit": ("assess", "run_time_limit"),

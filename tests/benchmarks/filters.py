@@ -14,8 +14,8 @@ from pathlib import Path
 import arff
 
 import statesearch as ss
+from tests.benchmarks.folder import DATA
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 JAR = Path("/usr/share/java/weka.jar")  # From Debian's package weka.
 TABLES = {"spambase": "spambase.arff", "dna": "dna.tsv.gz"}
 WEKA = {"consistency": ["ConsistencySubsetEval"], "cfs": ["CfsSubsetEval", "-L", "-M"]}
@@ -83,7 +83,7 @@ def measure(data, evaluator, path):
 
 def run() -> None:
     if absent := [file for file in TABLES.values() if not (DATA / file).exists()]:
-        print(f"skipped: ../shared/data lacks {' and '.join(absent)}")
+        print(f"skipped: {DATA} lacks {' and '.join(absent)}")
         return
     print("| Table | Evaluator | Subsets | statesearch | Weka | Ratio | Target |")
     print("|---|---|--:|--:|--:|--:|--:|")

@@ -1,4 +1,4 @@
-"""Where the public data sets are. `--data`, or the variable STATESEARCH_DATA, names the folder."""
+"""The folder of public data sets, which STATESEARCH_DATA names. docs/data-sets.md lists them."""
 
 import os
 from pathlib import Path

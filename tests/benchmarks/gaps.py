@@ -3,12 +3,11 @@
 Run it with `python -m tests.benchmarks gaps`.
 """
 
-from pathlib import Path
-
 import statesearch as ss
 from statesearch import registry
+from tests.benchmarks.folder import DATA
 
-SONAR = Path(__file__).resolve().parents[3] / "shared" / "data" / "sonar.arff"
+SONAR = DATA / "sonar.arff"
 FEATURES = 20
 SEEDS = 10
 SEEDED = ["annealing", "genetic", "nsga2", "pso", "random"]
@@ -21,7 +20,7 @@ def tables():
     if SONAR.exists():
         yield "sonar", ss.load(SONAR).take_features(range(FEATURES))
     else:
-        print("Sonar is left out: ../shared/data/sonar.arff is absent.\n")
+        print(f"Sonar is left out: {SONAR} is absent.\n")
 
 
 def column(data, names, evaluator, **keywords):

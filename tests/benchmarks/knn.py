@@ -28,7 +28,8 @@ from statesearch.evaluators.jit.compiling import lean_kernel
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.kernels.feature_matrix import aligned, plus_term
 from statesearch.evaluators.knn.routes import compiled  # noqa: F401  (so wine takes the kernels)
-from tests.benchmarks.filters import DATA, JAR, fastest, write_arff
+from tests.benchmarks.filters import JAR, fastest, write_arff
+from tests.benchmarks.folder import DATA
 from tests.peers import working_mlxtend
 
 
@@ -82,7 +83,7 @@ def load(source):
         X, y = load_digits(return_X_y=True)
         return ss.load(X, target=y)
     if name.endswith(".npz"):
-        if not (path := DATA.parent / "quality" / "tables" / name).exists():
+        if not (path := DATA / name).exists():
             return None
         with np.load(path) as arrays:
             data = ss.load(arrays["X"].astype(float), target=arrays["y"].astype(int))

@@ -9,7 +9,6 @@ import importlib.util
 import math
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import make_classification, make_regression
@@ -21,9 +20,9 @@ from sklearn.naive_bayes import GaussianNB
 from threadpoolctl import threadpool_limits
 
 import statesearch as ss
+from tests.benchmarks.folder import DATA
 from tests.evaluators.linear import plain
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 BARE = {
     "linear": LinearRegression,
     "ridge": Ridge,

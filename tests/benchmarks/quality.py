@@ -123,7 +123,7 @@ def everything(data):
 def run():
     paths = sorted(folder.DATA.glob("*.npz"), key=lambda path: path.stem.lower())
     if not paths:
-        sys.exit("give --data a folder of .npz tables with X, y, categorical and regression")
+        sys.exit(f"{folder.DATA} holds no .npz tables; docs/data-sets.md describes them")
     methods = {**METHODS, "all": everything}
     jobs = (
         joblib.delayed(measure)(each, read(path)) for path in paths for each in methods.values()

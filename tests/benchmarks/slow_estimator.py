@@ -3,16 +3,14 @@
 Run it with `python -m tests.benchmarks slow-estimator`.
 """
 
-from pathlib import Path
-
 import numpy as np
 from lightgbm import LGBMClassifier, LGBMRegressor
 
 import statesearch as ss
 from statesearch.evaluators.models import ask
 from statesearch.resampling.metrics import make_metric
+from tests.benchmarks.folder import DATA
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 TABLES = {"spambase.arff": None, "dna.tsv.gz": "target", "ames.csv": "SalePrice"}
 SEARCHES = ["sfs", "sfs:shortlist=ridge,keep=5", "sfs:shortlist=ridge,race", "rfe:step=0.1"]
 MAX_SIZE, TRAINING_ROWS = 10, 1000

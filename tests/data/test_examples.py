@@ -48,7 +48,7 @@ def test_the_monks_problems_have_their_published_class_counts(problem, positives
 
 @pytest.mark.parametrize("problem", [1, 2, 3])
 def test_the_monks_problems_equal_the_original_test_sets(problem, shared):
-    original, ours = load(shared(f"data/monks-{problem}.test.arff")), load(f"monk-{problem}")
+    original, ours = load(shared(f"monks-{problem}.test.arff")), load(f"monk-{problem}")
     assert original.fingerprint == ours.fingerprint
 
 

@@ -46,13 +46,13 @@ def test_one_table_saved_in_twelve_ways_reads_the_same(name):
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_public_sets_have_their_published_shape_and_kinds(name, shared):
-    data = load(shared(f"data/{name}"))
+    data = load(shared(name))
     kinds = (~data.categorical).sum(), data.categorical.sum()
     assert (data.n_rows, *kinds, len(data.classes)) == PUBLISHED[name]
 
 
 def test_musks_molecule_groups_the_rows(shared):
-    path = shared("data/musk-clean1.data")
+    path = shared("musk-clean1.data")
     assert load(path).left_out[0].reason == "groups the rows"
     assert len(set(load(path, row_groups="x0").row_groups)) == 92
 
@@ -68,5 +68,5 @@ def test_musks_molecule_groups_the_rows(shared):
 )
 def test_the_target_of_a_well_known_file_is_among_the_likely_ones(name, target, shared):
     with pytest.raises(NoTargetError) as caught:
-        load(shared(f"data/{name}"))
+        load(shared(name))
     assert target in caught.value.likely[:3]

@@ -147,14 +147,14 @@ def test_a_test_tables_copies_of_training_rows_are_not_tested():
 
 
 def test_musk_falls_once_its_molecules_stay_whole(shared):
-    path = shared("data/musk-clean1.data")
+    path = shared("musk-clean1.data")
     apart = ss.assess(ss.load(path), "sfs", max_size=10)
     whole = ss.assess(ss.load(path, row_groups=0), "sfs", max_size=10)
     assert whole.score < apart.score - 0.08
 
 
 def test_madelon_needs_its_selection(shared):
-    found = ss.assess(shared("data/madelon.csv.gz"), "sfs", max_size=20)
+    found = ss.assess(shared("madelon.csv.gz"), "sfs", max_size=20)
     assert found.score == pytest.approx(0.89, abs=0.02)
     assert found.all_features == pytest.approx(0.52, abs=0.03)
     assert found.finding == "better"

@@ -179,7 +179,7 @@ def test_a_linear_model_shows_its_coefficients_in_the_columns_own_units():
 
 
 def test_on_insurance_the_model_does_on_new_rows_as_its_held_out_score_says(shared):
-    frame = pd.read_csv(shared("data/insurance.csv"))
+    frame = pd.read_csv(shared("insurance.csv"))
     gaps, errors = [], []
     for third in range(3):
         known, apart = frame[frame.index % 3 != third], frame[frame.index % 3 == third]

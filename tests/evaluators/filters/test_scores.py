@@ -2,6 +2,7 @@ import json
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from statesearch.evaluators.filters.counting.logarithms import bit, n_log_n
 from tests.evaluators.filters import plain
 from tests.evaluators.filters.tables import subsets_of, table, tables
 
+WEKA = json.loads(Path(__file__).with_name("weka.json").read_text())["results"]
 MEASURES = ["scatter", "mahalanobis", "bhattacharyya"]
 TWINS = {Consistency: plain.consistency, Entropy: plain.entropy, Cfs: plain.cfs, Mrmr: plain.mrmr}
 
@@ -75,9 +77,8 @@ def test_sfs_on_mrmr_takes_the_features_in_the_published_order():
         assert ss.select(data, "sfs", evaluator, size=size).indices == sorted(order)
 
 
-@pytest.mark.parametrize("index", range(10))
-def test_the_scores_are_wekas(shared, index):
-    case = json.loads(shared("weka.json").read_text())["results"][index]
+@pytest.mark.parametrize("case", WEKA, ids=lambda case: f"{case['data']}-{case['evaluator']}")
+def test_the_scores_are_wekas(shared, case):
     score = ss.scorer(shared(case["data"]), case["evaluator"])
     assert round(score(case["subset"]), 3) == case["score"]
 

@@ -2,6 +2,7 @@
 
 import json
 from fractions import Fraction
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -156,11 +157,18 @@ def test_the_metric_is_the_datas_unless_it_is_chosen():
     assert score(data, metric="accuracy") == 0.85
 
 
-def test_it_reproduces_the_textbooks_counts(shared):
-    runs = json.loads(shared("textbook.json").read_text())["runs"]
+def test_it_reproduces_the_textbooks_counts():
+    iris, wine = ss.load("iris"), ss.load("wine")
+    z_scores = (wine.X - wine.X.mean(axis=0)) / wine.X.std(axis=0, ddof=1)
+    tables = {
+        "iris-mm": ss.load(np.round(iris.X * 10), target=iris.y),
+        "wine": wine,
+        "wine-standardized": ss.load(z_scores, target=wine.y),
+    }
+    runs = json.loads(Path(__file__).with_name("textbook.json").read_text())["runs"]
     assert sum(len(run["correct"]) for run in runs) == 151
     for run in runs:
-        scorer = ss.scorer(ss.load(shared(run["data"])), "knn:ties=first,scale=none")
+        scorer = ss.scorer(tables[run["data"]], "knn:ties=first,scale=none")
         found = {key: scorer(list(map(int, key.split()))) for key in run["correct"]}
         assert found == {key: count / run["rows"] for key, count in run["correct"].items()}
 

@@ -105,7 +105,7 @@ def test_spectra_whose_neighbouring_columns_are_nearly_equal(learner):
 
 @pytest.mark.parametrize("learner", ON_SPECTRA)
 def test_real_spectra(learner, shared):
-    data = ss.load(shared("data/peach.csv"), target="Brix", independent=True)
+    data = ss.load(shared("peach.csv"), target="Brix", independent=True)
     walk_forward(learner, data, 25)
     check(learner, data, range(100, 112), outside=112)
     check(learner, data, range(0, 600, 6), outside=599)

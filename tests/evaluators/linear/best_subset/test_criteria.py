@@ -86,7 +86,7 @@ def test_every_route_gives_the_same_finite_score(evaluator, data):
 
 
 def test_routes_agree_on_spectra(shared):
-    data = ss.load(shared("data/peach.csv"), target="Brix")
+    data = ss.load(shared("peach.csv"), target="Brix")
     score, base = Rss().bind(data), ss.Subset([*range(100, 108), 300, 301, 500])
     for features, route in [(np.arange(60), score.score_added), ([*base], score.score_removed)]:
         expected = [plain_scores(data, ss.Subset(set(base) ^ {each}))[0] for each in features]
