@@ -173,3 +173,15 @@ def test_a_tall_table_is_sampled_and_a_rare_class_keeps_its_rows(monkeypatch):
     assert found.result.indices == [2]
     assert "a sample of 300 rows" in found.result.chosen_by
     assert "sampled" in {notice.kind for notice in found.notices}
+
+
+@pytest.mark.parametrize("y", [[0, 1], [0] * 29 + [1], [0, 1, 2]])
+def test_a_table_too_small_for_inner_folds_still_gets_an_answer(y):
+    X = np.random.default_rng(0).normal(size=(len(y), 2))
+    assert ss.select(ss.load(X, y, task="classification")).size >= 1
+
+
+def test_weights_that_leave_one_class_are_refused():
+    y = np.arange(20) % 2
+    with pytest.raises(ss.DataError, match="one class"):
+        ss.select(ss.load(np.random.default_rng(0).normal(size=(20, 2)), y, weights=y))

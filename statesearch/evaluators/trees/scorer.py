@@ -46,6 +46,8 @@ class OutOfBag:
         self._weight_out_of_bag = self._weighed.sum(axis=0) @ grower.weights or 1.0
         tested = np.flatnonzero(self._asked.any(axis=0))
         self._metric = make_metric(scoring, data, [Split(tested, tested)])
+        if data.classes and not self._metric.is_defined:
+            raise DataError(f"{scoring} is undefined: the rows that count all have one class")
         self._last: _Scored | None = None  # Elimination asks for details right after the score.
         self.traits = Traits(scoring, weighted=True)
 
