@@ -48,8 +48,9 @@ def choose_everything(searches: Searches) -> Outcome:
         lead = shape.error(candidate.loss) / 2 if candidate is trees else 0
         return candidate.loss - lead + PRICE_BETWEEN_SEARCHES * math.log(candidate.result.size)
 
-    if any(each is not trees for each in found) and not searches.is_over:
-        found += _eliminate_with_ridge(searches, learners, min(map(cost, found)))
+    if any(each is not trees for each in found):
+        to_beat = min(map(cost, found)) - PRICE_BETWEEN_SEARCHES * math.log(shape.n_features / 2)
+        found += _eliminate_with_ridge(searches, [learners.heavy_ridge], to_beat)
     if not found:
         return compare_as_they_are(searches, [("best-first", learners.ridge)])
     found.sort(key=cost)
@@ -109,18 +110,15 @@ def _add_with_a_linear_learner(
     return [Candidate(result, shape.after_adding(1 - result.score, result.size - searches.n_fixed))]
 
 
-def _eliminate_with_ridge(
-    searches: Searches, learners: Learners, to_beat: float
-) -> list[Candidate]:
+def _eliminate_with_ridge(searches: Searches, ridges: list[str], to_beat: float) -> list[Candidate]:
     """Where many features each matter a little, ridge on all of them beats any short list."""
     shape = searches.shape
-    if shape.n_features <= _FEW_FEATURES or searches.sizes[-1] <= _FEW_FEATURES:
+    if min(shape.n_features, searches.sizes[-1]) <= _FEW_FEATURES or searches.is_over:
         return []
-    loss = searches.loss(learners.heavy_ridge, searches.usable)
-    price = PRICE_BETWEEN_SEARCHES * math.log(shape.n_features / 2)
-    if loss + price + shape.error(loss) / 2 > min(to_beat, 1):
+    loss, ridge = min((searches.loss(each, searches.usable), each) for each in ridges)
+    if loss + shape.error(loss) / 2 > min(to_beat, 1):
         return []
-    result = searches.run("rfe:step=0.3", learners.heavy_ridge, share=0.3)
+    result = searches.run("rfe:step=0.3", ridge, share=0.3)
     # Its own scores fall with every step, whatever is dropped, so they cannot tell the size.
     if result is None or not (losses := searches.nested_losses(result)):
         return []
@@ -143,8 +141,10 @@ def _settle_in_inner_folds(
         if not (losses := searches.nested_losses(candidate.result)):
             return Outcome(found)
         settled.append(Candidate(candidate.result, losses[candidate.result.size]))
+    ridges, to_beat = [learners.ridge, learners.heavy_ridge], min(each.loss for each in settled)
+    settled += _eliminate_with_ridge(searches, ridges, to_beat)
     settled.sort(key=lambda candidate: candidate.loss)
-    if settled[0].loss < 1 - 2 / shape.n_rows:
+    if settled[0].loss < 1 - 4 / shape.n_rows:  # Two standard errors, for a loss near 1.
         return Outcome(settled)
     if smallest := searches.run("forward:gain=100", learners.ridge):
         settled.insert(0, Candidate(smallest, max(settled[0].loss, 1)))

@@ -53,19 +53,25 @@ class Shape:
 
     def after_adding(self, loss: float, size: int) -> float:
         """The loss to expect of features that were each the best to add (the risk inflation)."""
-        return loss * math.exp(min(self.chance_gain * size, 50))
+        return loss * math.exp(min(self.chance_gain * size, 50)) + self._luck(loss, size)
 
     def after_eliminating(self, loss: float, size: int) -> float:
         """The loss to expect of the features that a forest's importances have left."""
-        narrowing = math.log(max(self.n_features / size, 1))
-        inflated = loss * math.exp(narrowing / (2 * math.sqrt(self.n_rows)))
-        return inflated + min(narrowing / self.n_rows, loss)
+        inflation = math.exp(self._narrowing(size) / (2 * math.sqrt(self.n_rows)))
+        return loss * inflation + self._luck(loss, size)
 
     def beats_baseline(self, loss: float, size: int) -> bool:
         """Whether even the best of all subsets of this size would hardly do so well by chance."""
         size = min(size, self.n_features)
         choices = math.log(math.comb(self.n_features, size))
         return -self.n_rows * math.log(max(loss, 1e-12)) > 2 * choices + _CLEAR_LEAD
+
+    def _narrowing(self, size: int) -> float:
+        return math.log(max(self.n_features / max(size, 1), 1))
+
+    def _luck(self, loss: float, size: int) -> float:
+        """A search on few rows can get nearly all of them right, which no factor would undo."""
+        return min(self._narrowing(size) / self.n_rows, loss)
 
 
 def choose_size(losses: Mapping[int, float], error: float) -> int:
