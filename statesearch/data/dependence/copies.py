@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.equal_rows import are_copies, find_equal, find_equal_but_one
+from statesearch.data.dependence.hashes import HashedTable
 from statesearch.data.dependence.near_rows import find_near
 
 
@@ -18,21 +19,17 @@ def find_copies(X: Floats, numeric: Mask, y: NDArray[Any], first_new: int = 0) -
     """
     if not X.size:
         return None
-    equal = find_equal(X)
-    found = equal if equal is not None and are_copies(equal, X, numeric, y) else None
+    table = HashedTable(X)
+    equal = find_equal(table)
+    found = equal if equal is not None and are_copies(equal, table, numeric, y) else None
     if found is None and 2 * groups.count_repeats(equal) > len(X):
         return None  # Where most rows coincide by chance, closeness shows nothing either.
     # Each further test sees one row of each group so far.
-    known, is_new = equal, np.arange(len(X)) >= first_new
-    rows = _representatives(known)
-    if (more := find_equal_but_one(X[rows], y[rows])) is not None:
-        found = known = more if known is None else more[known]
-        rows = _representatives(known)
-    if (more := find_near(X[rows], numeric, y[rows], is_new[rows])) is not None:
-        found = more if known is None else more[known]
+    known = np.arange(len(X)) if equal is None else equal
+    rows = groups.representatives(known)
+    if (more := find_equal_but_one(table, rows, y)) is not None:
+        found = known = more[known]
+        rows = groups.representatives(known)
+    if (more := find_near(X, rows, numeric, y[rows], rows >= first_new)) is not None:
+        found = more[known]
     return found
-
-
-def _representatives(codes: Ints | None) -> Ints | slice:
-    """The first row of each group, in the order of the codes."""
-    return slice(None) if codes is None else np.unique(codes, return_index=True)[1]

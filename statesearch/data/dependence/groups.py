@@ -15,13 +15,23 @@ _FEWEST_OVERSAMPLED = 10
 
 def renumber(values: NDArray[Any]) -> Ints:
     """Codes from 0, in the order of the values."""
+    is_integer = values.dtype.kind == "i" and len(values) > 0
+    if is_integer and 0 <= values.min() <= values.max() < 4 * len(values):  # No need to sort.
+        return (np.cumsum(np.bincount(values) > 0) - 1).take(values)
     return np.unique(values, return_inverse=True)[1]
+
+
+def representatives(codes: Ints) -> Ints:
+    """The first row of each group, given codes from 0."""
+    first = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first
 
 
 def first_rows(values: NDArray[Any]) -> Ints:
     """For each row, the first row that has its value."""
-    _, first, codes = np.unique(values, return_index=True, return_inverse=True)
-    return first[codes]
+    codes = renumber(values)
+    return representatives(codes)[codes]
 
 
 def count_repeats(codes: Ints | None) -> int:
@@ -93,8 +103,8 @@ def differences(first: NDArray[Any], second: NDArray[Any]) -> Floats:
 
 def count_equal_pairs(values: NDArray[Any]) -> int:
     ordered = np.sort(values)
-    ends = np.flatnonzero(ordered[1:] != ordered[:-1])
-    sizes = np.diff(ends, prepend=-1, append=len(values) - 1)
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    sizes = edges[1:] - edges[:-1]
     return int(sizes @ (sizes - 1)) // 2
 
 

@@ -4,7 +4,8 @@ Among independent rows, the number of pairs within a distance grows steadily wit
 Near copies make a gap: many close pairs, and then hardly any until the ordinary neighbours begin.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from statesearch.data.dependence import groups
 from statesearch.data.dependence.equal_rows import MOST_COARSE_VALUES
 
 Points = NDArray[np.float32]
+View = Callable[[Ints], Points]  # Some rows as points. A tall table's are seldom needed at once.
 
 _MOST_COLUMNS = 64  # Near copies are near in any of their columns.
 _FEWEST_FINE_COLUMNS = 3
 _FEWEST_ROWS = 30
 _ROWS_FOR_SCALE = 256
-_MOST_INDICATORS = 8
+_MOST_INDICATORS = 8  # A power of two
 _PATCH_ROWS = 2048
 _LINKED_ROWS = 256
 _ROUNDS = 6  # Of cutting a tall table into patches, each time across other directions.
@@ -35,30 +37,33 @@ _BLURRED_GAP = 1.15
 _SHARP_GAP = 1.7
 
 
-def find_near(X: Floats, numeric: Mask, y: NDArray[Any], may_probe: Mask) -> Ints | None:
-    """A code for each row, shared by near copies. The rows that `may_probe` must show them."""
-    if len(X) < _FEWEST_ROWS:
+def find_near(
+    X: Floats, rows: Ints, numeric: Mask, y: NDArray[Any], may_probe: Mask
+) -> Ints | None:
+    """A code for each of the rows, shared by near copies. Those that `may_probe` must show them."""
+    if len(rows) < _FEWEST_ROWS:
         return None
-    for points in _views(X, numeric):
-        patch = next(_patches(points, _PATCH_ROWS, seed=0))
-        radius = _radius_of_copies(points[patch], y[patch], may_probe[patch])
+    for view in _views(X, rows, numeric):
+        patch = next(_patches(view, rows, _PATCH_ROWS, seed=0))
+        radius = _radius_of_copies(view(rows[patch]), y[patch], may_probe[patch])
         if radius is not None:
+            points = np.concatenate([view(block) for block in _blocks(rows)])
             codes = _link(points, radius)
             if groups.are_many(codes) and not groups.are_classes(codes, y):
-                is_exact = np.array_equal(points, points[groups.first_rows(codes)])
-                if not (is_exact and groups.are_levels(codes, y)):
+                first = groups.first_rows(codes)
+                if not (groups.are_levels(codes, y) and np.array_equal(points, points[first])):
                     return codes
     return None
 
 
-def _views(X: Floats, numeric: Mask) -> Iterator[Points]:
+def _views(X: Floats, rows: Ints, numeric: Mask) -> Iterator[View]:
     """The rows as points: by their measurements alone, and then by all their columns.
 
     The first finds repeats that also differ in a visit's or a batch's number.
     """
     step = -(-X.shape[1] // _MOST_COLUMNS)
     X, numeric = X[:, ::step], numeric[::step]
-    ordered = np.sort(X[_evenly(len(X), _ROWS_FOR_SCALE)], axis=0)
+    ordered = np.sort(X[rows[_evenly(len(rows), _ROWS_FOR_SCALE)]], axis=0)
     is_known = np.isfinite(ordered)
     with np.errstate(all="ignore"):
         n_values = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
@@ -67,24 +72,38 @@ def _views(X: Floats, numeric: Mask) -> Iterator[Points]:
     is_scaled = numeric & (n_values > 1) & (spread > 0) & np.isfinite(spread)
     is_fine = is_scaled & (n_values > MOST_COARSE_VALUES)
 
-    def scores(columns: Mask) -> Points:
-        points = np.empty((len(X), np.count_nonzero(columns)), np.float32)
-        for start in range(0, len(X), _PATCH_ROWS):  # In pieces that stay in the cache.
-            rows = slice(start, start + _PATCH_ROWS)
-            with np.errstate(all="ignore"):
-                scaled = (X[rows, columns] - centre[columns]) / spread[columns]
-            points[rows] = np.where(np.isnan(scaled), 0, scaled.clip(-100, 100))
+    def scores(some: Ints, columns: Mask) -> Points:
+        cells = X[some] if columns.all() else X[some].compress(columns, axis=1)
+        with np.errstate(all="ignore"):
+            cells -= centre[columns]
+            cells /= spread[columns]
+            points: Points = cells.astype(np.float32).clip(-100, 100)
+        np.copyto(points, 0, where=np.isnan(points))
         return points
 
     if is_fine.sum() >= _FEWEST_FINE_COLUMNS:
-        yield scores(is_fine)
+        yield lambda some: scores(some, is_fine)
         if 4 * is_fine.sum() > 3 * (n_values > 1).sum():
             return
-    labels = np.nan_to_num(X[:, ~numeric], nan=-1).astype(np.intp) % _MOST_INDICATORS
-    ends = np.cumsum(labels.max(axis=0) + 1)
-    indicators = np.zeros((len(X), ends.max(initial=0)), np.float32)
-    np.put_along_axis(indicators, ends - 1 - labels, 1, axis=1)
-    yield np.concatenate([scores(is_scaled), indicators], axis=1)
+    if numeric.all():
+        yield lambda some: scores(some, is_scaled)
+        return
+    blocks = _blocks(np.arange(len(X)))
+    labels = np.concatenate([_labels(X[block].compress(~numeric, axis=1)) for block in blocks])
+    ends = np.cumsum(labels[rows].max(axis=0) + 1, dtype=np.intp) + np.count_nonzero(is_scaled)
+
+    def with_indicators(some: Ints) -> Points:
+        points = np.zeros((len(some), ends[-1]), np.float32)
+        points[:, : np.count_nonzero(is_scaled)] = scores(some, is_scaled)
+        np.put_along_axis(points, ends - 1 - labels[some], 1, axis=1)
+        return points
+
+    yield with_indicators
+
+
+def _labels(codes: Floats) -> NDArray[np.int8]:
+    """Categories' codes, wrapped around to a few. A missing one counts as the last."""
+    return (np.fmax(codes, -1).astype(np.int32) & (_MOST_INDICATORS - 1)).astype(np.int8)
 
 
 def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float | None:
@@ -97,7 +116,9 @@ def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float
     squares = _squared_distances(points[probes], points)
     np.maximum(squares, 1e-5 * points.shape[1], out=squares)  # Above the rounding of float32.
     squares[np.arange(len(probes)), probes] = np.inf
-    nearest = np.sort(np.partition(squares, n_neighbours, axis=1)[:, :n_neighbours], axis=None)
+    # Positive floats are in the order of their bits, which NumPy partitions faster.
+    closest = np.partition(squares.view(np.int32), n_neighbours, axis=1)[:, :n_neighbours]
+    nearest = np.sort(closest, axis=None).view(np.float32)
     for within, sharpness in _gaps(np.log(nearest) / 2):
         inner, outer = np.sqrt(nearest[within - 1 : within + 1])
         radius = float(min((inner + outer) / 2, 2 * inner) ** 2)
@@ -123,7 +144,7 @@ def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float
 
 def _gaps(levels: NDArray[Any]) -> Iterator[tuple[int, float]]:
     """Gaps in sorted log distances, the widest first: the pairs within each, and its sharpness."""
-    counts = np.geomspace(_FEWEST_PAIRS, len(levels) / 3 - 1, 60).astype(np.intp)
+    counts = _counts_to_try(len(levels))
     before, after = counts - counts // 8, counts + counts // 8
     further = np.minimum(4 * counts, 3 * len(levels) // 4)
     growth = levels[after] - levels[before]
@@ -139,13 +160,18 @@ def _gaps(levels: NDArray[Any]) -> Iterator[tuple[int, float]]:
             yield edge, float(np.exp(levels[edge + edge // 8] - levels[edge - 1 - edge // 8]))
 
 
+@functools.lru_cache(maxsize=8)
+def _counts_to_try(n_pairs: int) -> Ints:
+    return np.geomspace(_FEWEST_PAIRS, n_pairs / 3 - 1, 60).astype(np.intp)
+
+
 def _link(points: Points, radius: float) -> Ints:
     """Codes for the rows that chains of steps within the radius connect."""
     rows = lowest = np.arange(len(points))
     n_rounds, most = (1, _PATCH_ROWS) if len(rows) <= _PATCH_ROWS else (_ROUNDS, _LINKED_ROWS)
     for seed in range(n_rounds):
         firsts, seconds = [rows], [lowest]
-        for patch in _patches(points, most, seed):
+        for patch in _patches(points.__getitem__, rows, most, seed):
             some, known = points[patch], lowest[patch]
             links = np.flatnonzero(_squared_distances(some, some) <= radius)
             first, second = np.divmod(links, len(patch))
@@ -156,13 +182,16 @@ def _link(points: Points, radius: float) -> Ints:
     return groups.renumber(lowest)
 
 
-def _patches(points: Points, most: int, seed: int) -> Iterator[Ints]:
-    """The rows, halved across random directions until few are left. Neighbours seldom part."""
-    if len(points) <= most:
-        return iter([np.arange(len(points))])
-    depth = ((len(points) - 1) // most).bit_length()
-    directions = np.random.RandomState(seed).standard_normal((depth, points.shape[1]))
-    heights = np.asarray(directions, np.float32) @ points.T
+def _patches(view: View, rows: Ints, most: int, seed: int) -> Iterator[Ints]:
+    """Places in `rows`, halved across random directions until few are left.
+
+    Neighbours seldom part.
+    """
+    if len(rows) <= most:
+        return iter([np.arange(len(rows))])
+    depth, width = ((len(rows) - 1) // most).bit_length(), view(rows[:1]).shape[1]
+    directions = np.random.RandomState(seed).standard_normal((depth, width)).astype(np.float32)
+    heights = np.concatenate([directions @ view(block).T for block in _blocks(rows)], axis=1)
 
     def halves(rows: Ints, level: int) -> Iterator[Ints]:
         if level == depth:
@@ -173,7 +202,12 @@ def _patches(points: Points, most: int, seed: int) -> Iterator[Ints]:
         yield from halves(rows[:middle], level + 1)
         yield from halves(rows[middle:], level + 1)
 
-    return halves(np.arange(len(points)), 0)
+    return halves(np.arange(len(rows)), 0)
+
+
+def _blocks(rows: Ints) -> Iterator[Ints]:
+    """Pieces that stay in the cache."""
+    return (rows[start : start + _PATCH_ROWS] for start in range(0, len(rows), _PATCH_ROWS))
 
 
 def _squared_distances(some: Points, points: Points) -> Points:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.dependence.equal_rows import find_equal
+from statesearch.data.dependence.hashes import HashedTable
 from tests.data.dependence.tables import COPIED, HONEST, copied, honest, share_kept_together
 
 cells = st.sampled_from([0.0, -0.0, 0.0, 1.0, None])
@@ -15,7 +16,7 @@ cells = st.sampled_from([0.0, -0.0, 0.0, 1.0, None])
 def test_equal_rows_share_a_code_and_codes_follow_the_first_rows(rows):
     codes = {}
     expected = [codes.setdefault(tuple(row), len(codes)) for row in rows]
-    found = find_equal(np.array(rows, dtype=float))
+    found = find_equal(HashedTable(np.array(rows, dtype=float)))
     assert (list(range(len(rows))) if found is None else found.tolist()) == expected
 
 
