@@ -74,6 +74,14 @@ class Streaming:
             state = max(state, search.evaluate(state.subset | {feature}))
 
 
+class Counting:
+    """The kit's budget stops it before it comes to the last of many features."""
+
+    def run(self, search):
+        for mask in range(1, 2**search.n_features):
+            search.evaluate(i for i in search.full if mask >> i & 1)
+
+
 class Informed:
     """It takes for granted all that `select` offers with a learner."""
 
@@ -109,7 +117,8 @@ def test_a_strategy_that_needs_data_details_and_folds_is_checked_with_them():
 
 
 @pytest.mark.parametrize(
-    ("strategy", "name"), [(Streaming, "every-feature"), (ShortlistsByAFunction, "runs")]
+    ("strategy", "name"),
+    [(Streaming, "every-feature"), (Counting, "every-feature"), (ShortlistsByAFunction, "runs")],
 )
 def test_an_unusual_strategy_passes_the_check_that_is_nearest_to_failing_it(strategy, name):
     assert testing.check_strategy(strategy, only=name, examples=1)[0].status == "passed"

@@ -12,7 +12,7 @@ from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.models import ask, score_model
-from statesearch.resampling.metrics import FORMS, make_metric
+from statesearch.resampling.metrics import FORMS, Form, make_metric
 from statesearch.resampling.trial import Trial
 from statesearch.testing.evaluators.bound import Bound, NotANumber, as_number, copy_of
 from statesearch.testing.evaluators.offers import are_alike
@@ -107,7 +107,7 @@ def tries(evaluator: Any, data: Dataset) -> None:
                         f"is {expected:g}."
                     )
             if hasattr(evaluator, "fit"):
-                form = "credit" if test.classes else "numbers"
+                form: Form = "credit" if test.classes else "numbers"
                 if not are_alike(trial.outcomes, ask(evaluator.fit(train, subset), test, form)):
                     raise Broken(f"{call} has other outcomes than the model that fit returns.")
             else:

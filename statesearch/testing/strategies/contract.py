@@ -152,15 +152,19 @@ def _reaches_every_feature(tested: StrategyUnderTest, case: Case) -> None:
     if n_features < _FEWEST_FEATURES_TO_CHOOSE_FROM:
         raise Excused("There are too few features to choose from.")
     for feature, is_wanted in itertools.product(range(n_features), (True, False)):
+        is_cut_short = False
         for seed in range(_RUNS_FOR_A_FEATURE):
             # The full subset shows nothing: a search may score it only to compare.
             if any((feature in s) == is_wanted and len(s) < n_features for p in paths for s in p):
                 break
+            if is_cut_short:
+                raise Excused("It does not end within the kit's budget on so many features.")
             weights = (1 + np.random.default_rng(seed).random(n_features)).tolist()
             weights[feature] = 50 if is_wanted else 0
             landscape = Landscape.additive(weights, base=1)
             run = _first_run(tested, attrs.evolve(case, landscape=landscape, seed=seed))
             paths.append(run.scored)
+            is_cut_short = run.stopped
         else:
             if any(path != paths[0] for path in paths):
                 raise _unreached(feature, n_features, is_wanted)
