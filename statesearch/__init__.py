@@ -34,11 +34,11 @@ from statesearch.core.scorers import (
 )
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
+from statesearch.data.columns.target import NoTargetError
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.load import load
 from statesearch.data.origin import Origin
 from statesearch.data.schema import Schema
-from statesearch.data.target import NoTargetError
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.frontier import Frontier
 from statesearch.engine.insight.helper import Helper

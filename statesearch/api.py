@@ -20,7 +20,7 @@ from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
 from statesearch.errors import OptionError, OptionTypeError
 from statesearch.keywords import ProcedureKeywords, SearchKeywords, check_count
 from statesearch.procedure import DEFAULT_EVALUATOR, DEFAULT_STRATEGY, BaseProcedure, Procedure
-from statesearch.siblings import owner_of
+from statesearch.sibling_journals import owner_of
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 
 _KEYWORDS_OF_LOAD = inspect.signature(load).parameters.keys()

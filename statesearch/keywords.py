@@ -9,7 +9,7 @@ from statesearch.core.subset import Subset
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.space.settings import FeatureKey
 from statesearch.errors import OptionError
-from statesearch.files import PathLike
+from statesearch.output.files import PathLike
 
 Features = FeatureKey | Iterable[FeatureKey]
 

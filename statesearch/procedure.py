@@ -24,9 +24,9 @@ from statesearch.engine.space.settings import Position, Settings
 from statesearch.errors import OptionError
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
-from statesearch.siblings import sibling_journal
+from statesearch.output.waiting import waiting
+from statesearch.sibling_journals import sibling_journal
 from statesearch.specs import identity_of, make_evaluator, make_strategy, spec_of
-from statesearch.waiting import waiting
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"

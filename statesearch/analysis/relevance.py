@@ -13,7 +13,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.data.messages import quoted, setting
 from statesearch.errors import DataError
-from statesearch.text import printable
+from statesearch.output.text import printable
 
 MOST_FEATURES = 16
 MOST_VALUES = 20

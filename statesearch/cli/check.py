@@ -9,8 +9,8 @@ from statesearch import registry
 from statesearch.cli.flags import JsonFlag
 from statesearch.cli.terminal import print_json, say
 from statesearch.errors import OptionError, PluginError, suggest
+from statesearch.output.text import count_of
 from statesearch.specs import split_spec
-from statesearch.text import count_of
 
 FAILED = 1
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim"}

@@ -8,7 +8,7 @@ from statesearch.cli.inputs import load_keywords
 from statesearch.cli.terminal import print_json, print_table, say
 from statesearch.data.description import describe_source
 from statesearch.data.messages import listed
-from statesearch.text import score_label
+from statesearch.output.text import score_label
 
 _MOST_FEATURES = 70
 _MOST_CLASSES = 20

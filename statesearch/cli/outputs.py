@@ -8,7 +8,7 @@ from typing import Any
 
 from statesearch.cli.terminal import notice
 from statesearch.errors import FileError, OptionError, StateSearchError, import_extra
-from statesearch.files import replacing
+from statesearch.output.files import replacing
 
 Writer = tuple[str | None, Callable[[str], object]]  # A path, if one was given, and what writes it.
 

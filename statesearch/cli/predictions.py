@@ -5,10 +5,10 @@ from pathlib import Path
 
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.cli.terminal import notice
-from statesearch.csv_writer import write_csv
 from statesearch.errors import MissingFileError, OptionError
-from statesearch.files import replacing
-from statesearch.text import count_of
+from statesearch.output.csv_writer import write_csv
+from statesearch.output.files import replacing
+from statesearch.output.text import count_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 

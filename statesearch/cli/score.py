@@ -4,10 +4,10 @@ from statesearch import api
 from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, TableFlags
 from statesearch.cli.inputs import feature_list, read_table
 from statesearch.cli.terminal import print_json, say
+from statesearch.output.strict_json import json_score
+from statesearch.output.text import score_label
 from statesearch.procedure import DEFAULT_EVALUATOR
 from statesearch.specs import make_evaluator
-from statesearch.strict_json import json_score
-from statesearch.text import score_label
 
 
 def score(

@@ -8,7 +8,7 @@ from statesearch.cli.suggestion import next_command
 from statesearch.cli.terminal import print_table, say
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
-from statesearch.report import tables
+from statesearch.report import assessment_text
 
 _MOST_SIZES = 25
 _MOST_SIZES_BESIDE_THE_REST = 9
@@ -25,12 +25,12 @@ def print_result(result: Result) -> None:
 def print_assessment(found: Assessment, command: Command) -> None:
     _print_answer(found.result)
     say()
-    scores = tables.held_out_scores(found)
-    say(f"{tables.held_out_heading(found)}:", "bold")
+    scores = assessment_text.held_out_scores(found)
+    say(f"{assessment_text.held_out_heading(found)}:", "bold")
     width = max(len(label) for label, _ in scores)
     for label, score in scores:
         say(f"  {label:<{width}} {'' if score.startswith('-') else ' '}{score}")
-    for line in tables.recall_line(found):
+    for line in assessment_text.recall_line(found):
         say(line)
     say(found.verdict, "bold")
     if suggestion := next_command(found, command):
@@ -39,13 +39,13 @@ def print_assessment(found: Assessment, command: Command) -> None:
     _print_explanation(found.result)
     if found.finding == "no_better_than_baseline":
         return  # The details of such a subset would only lend it weight.
-    headings, rows = tables.reason_table(found)
+    headings, rows = assessment_text.reason_table(found)
     if len(headings) > 1:
         say()
         print_table(headings, rows[:_MOST_REASONS])
         if len(rows) > _MOST_REASONS:
             say(f"({len(rows) - _MOST_REASONS:,} more features are in --json)")
-        for line in tables.reason_notes(found):
+        for line in assessment_text.reason_notes(found):
             say(line)
     say()
     held_out = {point.size: point.score for point in found.by_size}
@@ -79,7 +79,7 @@ def print_sizes(result: Result, held_out: Mapping[int, float], most: int) -> Non
         held = []
         if held_out:
             held = [f"{held_out[state.size]:.3f}" if state.size in held_out else ""]
-        spelled = tables.spell_subset(result, state.subset, above)
+        spelled = assessment_text.spell_subset(result, state.subset, above)
         rows.append((f"{mark} {state.size}", *held, f"{state.score:.4f}", spelled))
         above = state.subset
     scores = [">held-out", ">own score"] if held_out else [">score"]

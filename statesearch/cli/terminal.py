@@ -8,8 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from statesearch.text import printable
-from statesearch.text_table import aligned
+from statesearch.output.text import printable
+from statesearch.output.text_table import aligned
 
 _WIDTH_OF_A_PIPE = 100
 

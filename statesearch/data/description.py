@@ -5,10 +5,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from statesearch.data.columns.target import NoTargetError
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.load import load
-from statesearch.data.target import NoTargetError
 
 _SHOWN = ("format", "sheet", "delimiter", "header", "compression", "encoding")
 

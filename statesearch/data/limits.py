@@ -1,7 +1,7 @@
 """The largest tables that are read. Readers check before they allocate."""
 
 from statesearch.errors import DataError
-from statesearch.memory import free_memory
+from statesearch.machine.memory import free_memory
 
 MAX_BYTES = 4 * 10**9
 MAX_CELLS = 500_000_000

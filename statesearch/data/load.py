@@ -9,20 +9,20 @@ from typing import Any
 import attrs
 import numpy as np
 
-from statesearch.data import row_roles
 from statesearch.data.cells.typed_table import TypedTable
+from statesearch.data.columns import row_roles
+from statesearch.data.columns.choices import Choices, split_pair, with_roles
+from statesearch.data.columns.spare import SpareColumn, spare_columns
 from statesearch.data.dataset import Dataset, Task
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.infer import as_independent, infer_dependence
 from statesearch.data.examples import is_example, load_example
 from statesearch.data.formats import read_table
-from statesearch.data.formats.memory import read_dataset
+from statesearch.data.formats.in_memory import read_dataset
 from statesearch.data.messages import quoted, setting
 from statesearch.data.new_table import load_like
 from statesearch.data.options import ReadOptions
-from statesearch.data.roles import Choices, split_pair, with_roles
 from statesearch.data.schema import Schema
-from statesearch.data.spare import SpareColumn, spare_columns
 from statesearch.data.table import Role, Table
 from statesearch.errors import DataError, FileError, OptionError, OptionTypeError
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.data.cells.typed_table import TypedTable
+from statesearch.data.columns.choices import split_pair, with_roles
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.data.formats import read_table
 from statesearch.data.messages import listed, quoted
-from statesearch.data.roles import split_pair, with_roles
 from statesearch.data.schema import Schema
 from statesearch.data.table import Table
 from statesearch.errors import DataError

@@ -9,19 +9,19 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.cores import count_cores
-from statesearch.data import identifiers, row_roles, target
 from statesearch.data.cells.column import Column
 from statesearch.data.cells.typed_table import TypedTable
+from statesearch.data.columns import identifiers, row_roles, target
+from statesearch.data.columns.choices import Choices, column_named
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.formats import read_table
 from statesearch.data.given import keep_given
 from statesearch.data.messages import nearest, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
-from statesearch.data.roles import Choices, column_named
 from statesearch.data.table import Role, Table
 from statesearch.errors import DataError, OptionError
+from statesearch.machine.cores import count_cores
 
 _ROWS_FOR_THREADS = 20_000
 # Sixteen floats fill two cache lines of the row-major matrix.

@@ -15,17 +15,17 @@ import attrs
 import numpy as np
 import pyarrow as pa
 
-from statesearch.csv_writer import write_csv
 from statesearch.data.cells.column import spelled
-from statesearch.data.cells.text import TextParser
+from statesearch.data.cells.parser import TextParser
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.dataset import Dataset
-from statesearch.data.formats.memory import cell_text, decoded, read_dataset
+from statesearch.data.formats.in_memory import cell_text, decoded, read_dataset
 from statesearch.data.messages import quoted
 from statesearch.data.table import Table, as_arrow
 from statesearch.data.written_cells import unambiguous, with_numbers
 from statesearch.errors import DataError, FileError, OptionError
-from statesearch.files import PathLike, replacing
+from statesearch.output.csv_writer import write_csv
+from statesearch.output.files import PathLike, replacing
 
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from statesearch.arrays import Floats
 from statesearch.data.cells.column import are_whole
 from statesearch.data.cells.missing import AMONG_LABELS
-from statesearch.data.cells.text import TextParser, are_dates
+from statesearch.data.cells.parser import TextParser, are_dates
 from statesearch.data.dataset import Dataset
-from statesearch.data.formats.memory import cell_text
+from statesearch.data.formats.in_memory import cell_text
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Cells, Source, Table, as_arrow, is_text
 from statesearch.errors import DataError

@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import TooLargeError
-from statesearch.memory import total_memory
+from statesearch.machine.memory import total_memory
 
 StopReason = Literal[
     "finished",

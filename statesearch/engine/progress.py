@@ -4,7 +4,7 @@ import contextlib
 import math
 
 from statesearch.engine.ledger import Ledger
-from statesearch.waiting import waiting
+from statesearch.output.waiting import waiting
 
 _ADVICE = "max_seconds, max_size or preselect would shorten it"
 

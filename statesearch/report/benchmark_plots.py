@@ -11,8 +11,8 @@ from statesearch.analysis.benchmark.results import Benchmark
 from statesearch.analysis.benchmark.significance import FEWEST_TABLES
 from statesearch.arrays import Floats
 from statesearch.errors import OptionError, suggest
+from statesearch.output.text import count_of
 from statesearch.report.axes import literal, make_axes, show_the_ends
-from statesearch.text import count_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

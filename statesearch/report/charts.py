@@ -11,8 +11,8 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
 from statesearch.errors import OptionTypeError
+from statesearch.output.text import count_of, score_label
 from statesearch.report import labels
-from statesearch.text import count_of, score_label
 
 _MOST_BARS = 60
 _MOST_DOTS = 5000

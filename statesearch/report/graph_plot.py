@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.engine.result.result import Result
 from statesearch.errors import import_extra
+from statesearch.output.text import count_of
 from statesearch.report import labels
 from statesearch.report.axes import ORANGE, PALE, axis_label, make_axes, no_formula
 from statesearch.report.charts import result_of
 from statesearch.report.lattice import draw_lattice, lay_out_lattice
 from statesearch.report.layout import Layout, lay_out
-from statesearch.text import count_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

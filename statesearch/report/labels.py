@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
-from statesearch.text import printable, score_label
+from statesearch.output.text import printable, score_label
 
 _DOTS = "\N{HORIZONTAL ELLIPSIS}"
 _LONGEST_NAME = 24

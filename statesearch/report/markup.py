@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable, Sequence
 
-from statesearch.text import printable
+from statesearch.output.text import printable
 
 
 class Markup(str):

@@ -10,10 +10,10 @@ import attrs
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Neighbours, Result
+from statesearch.output.text import count_of
 from statesearch.report import labels
 from statesearch.report.axes import BLUE, GREY, INK, ORANGE, axis_label, make_axes, no_formula
 from statesearch.report.charts import result_of
-from statesearch.text import count_of
 
 if TYPE_CHECKING:
     import networkx

@@ -13,12 +13,12 @@ import attrs
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.engine.result.result import Result
-from statesearch.files import PathLike, replacing
+from statesearch.output.files import PathLike, replacing
+from statesearch.output.text import printable
 from statesearch.report import charts, labels, sections
 from statesearch.report.layout import lay_out
 from statesearch.report.markup import text
 from statesearch.report.size_table import size_table
-from statesearch.text import printable
 
 VERSION = 2
 

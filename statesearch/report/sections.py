@@ -8,9 +8,9 @@ import attrs
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.engine.result.result import Result
-from statesearch.report import charts, labels, tables
+from statesearch.output.text import count_of, score_label
+from statesearch.report import assessment_text, charts, labels
 from statesearch.report.markup import Markup, aside, not_shown, table, tag, text
-from statesearch.text import count_of, score_label
 
 _PACKAGES = ("statesearch", "numpy", "numba", "scipy", "scikit-learn")
 _MOST_FEATURES_IN_SIGHT = 120
@@ -45,16 +45,16 @@ def summary(result: Result, found: Assessment | None) -> Markup:
         return text("" if result.data is None else tag("p", missing, kind="verdict doubted"), *own)
     scores = [
         tag("div", tag("dt", label), tag("dd", score))
-        for label, score in tables.held_out_scores(found)
+        for label, score in assessment_text.held_out_scores(found)
     ]
-    lines = [*tables.recall_line(found), *found.explain_trust()]
+    lines = [*assessment_text.recall_line(found), *found.explain_trust()]
     lines += [f"Note: {notice}." for notice in found.notices]
     mood = "doubted" if found.doubts else ""
     unsaid = [doubt for doubt in found.doubts if doubt not in found.verdict]
     return text(
         tag("p", found.verdict, kind=f"verdict {found.finding} {mood}"),
         *(tag("p", doubt, kind="doubt") for doubt in unsaid),
-        tag("h2", tables.held_out_heading(found)),
+        tag("h2", assessment_text.held_out_heading(found)),
         tag("dl", *scores, kind="scores"),
         *(tag("p", line) for line in lines),
         tag("div", own[0], tag("p", _why_two_scores(found)), *own[1:], kind="aside"),
@@ -93,7 +93,7 @@ def held_out_sizes(found: Assessment) -> Markup:
 
 
 def reasons(found: Assessment) -> Markup:
-    headings, rows = tables.reason_table(found)
+    headings, rows = assessment_text.reason_table(found)
     if all(reason.loss is None for reason in found.reasons):
         return Markup()
     return tag(
@@ -102,7 +102,7 @@ def reasons(found: Assessment) -> Markup:
         aside(
             f"Losses are in the {labels.own_label(found.result)}.",
             "A stand-in wins back at least half of what dropping the feature loses.",
-            *tables.reason_notes(found),
+            *assessment_text.reason_notes(found),
         ),
         table(headings, rows[:_MOST_ROWS]),
         not_shown(len(rows) - _MOST_ROWS),

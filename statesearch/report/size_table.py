@@ -3,9 +3,9 @@
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
-from statesearch.report import charts, labels, tables
+from statesearch.output.text import score_label
+from statesearch.report import assessment_text, charts, labels
 from statesearch.report.markup import Markup, aside, not_shown, table, tag, text
-from statesearch.text import score_label
 
 _MOST_SIZES = 64
 _MOST_NAMES = 500
@@ -28,7 +28,9 @@ def size_table(result: Result, found: Assessment | None) -> Markup:
         state, row = by_size[size], [f"{size:,}"]
         if found:
             point = held_out.get(size)
-            row.append(tables.with_error(point.score, point.error) if point else "not tried")
+            row.append(
+                assessment_text.with_error(point.score, point.error) if point else "not tried"
+            )
         dot = tag("span", "\N{BLACK CIRCLE}" if size in front else "", kind="dot")
         marks = [tag("span", mark, kind="badge") for mark in badges if badges[mark] == size]
         names = _spelled(result, state.subset, above, is_open=bool(marks))
@@ -50,7 +52,7 @@ def _spelled(result: Result, subset: Subset, above: Subset, *, is_open: bool) ->
     in_full = ", ".join(names[:_MOST_NAMES])
     if len(names) > _MOST_NAMES:
         in_full += f" and {len(names) - _MOST_NAMES:,} more"
-    short = tables.spell_subset(result, subset, above)
+    short = assessment_text.spell_subset(result, subset, above)
     if len(in_full) <= _LONGEST_LIST or short == in_full or (is_open and len(names) <= _MOST_OPEN):
         return in_full
     return tag("details", tag("summary", short), tag("p", in_full))

@@ -15,9 +15,9 @@ from statesearch.data.load import load_like
 from statesearch.data.messages import listed
 from statesearch.errors import HeldOutError, OptionError, OptionTypeError
 from statesearch.notices import Notice
+from statesearch.output.text import count_of
 from statesearch.resampling.folds import Split, dealt, forward, sample, splits_of, units_of
 from statesearch.resampling.given_folds import ask_splitter, shared
-from statesearch.text import count_of
 
 _TRAIN_TO_TEST = 4
 

@@ -19,10 +19,10 @@ from statesearch.analysis.assess.sizes import SizeCurve, SizeScore, find_sizes
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.notices import Notice
+from statesearch.output.strict_json import json_score
+from statesearch.output.text import printable, score_label
+from statesearch.output.waiting import waiting
 from statesearch.procedure import Procedure
-from statesearch.strict_json import json_score
-from statesearch.text import printable, score_label
-from statesearch.waiting import waiting
 
 _VERDICTS: dict[Finding, str] = {
     "no_better_than_baseline": "The selection does not beat the baseline by a clear margin, "

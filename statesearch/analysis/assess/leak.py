@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import attrs
 
+from statesearch.analysis.assess.giveaways import FIXES, Screen
 from statesearch.analysis.assess.scoreboard import Scoreboard
-from statesearch.analysis.assess.screen import FIXES, Screen
 from statesearch.core.subset import Subset
 from statesearch.errors import HeldOutError, OptionError, SearchError
 from statesearch.notices import Notice
-from statesearch.text import first_few, score_label
+from statesearch.output.text import first_few, score_label
 
 # Where the other columns keep this share of the lead over the baseline, the table is just easy.
 _KEPT_BY_AN_EASY_TABLE = 1 / 3

@@ -14,8 +14,8 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.load import load_like
 from statesearch.errors import OptionError
 from statesearch.evaluators.models import own_labels
+from statesearch.output.text import first_few, printable
 from statesearch.specs import spec_of
-from statesearch.text import first_few, printable
 
 _MOST_SHOWN = 20
 

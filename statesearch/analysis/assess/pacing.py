@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from statesearch.waiting import tell, waiting
+from statesearch.output.waiting import tell, waiting
 
 FEWEST_SAMPLED = 2000  # Training rows, however short the time is.
 

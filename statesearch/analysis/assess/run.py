@@ -24,11 +24,11 @@ from statesearch.engine.search import Strategy
 from statesearch.errors import HeldOutError, StateSearchError
 from statesearch.keywords import ProcedureKeywords
 from statesearch.notices import Notice
+from statesearch.output.text import count_of
+from statesearch.output.waiting import waiting
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
-from statesearch.text import count_of
-from statesearch.waiting import waiting
 
 DEFAULT_FOLDS = 5
 QUICK_SECONDS = 10  # For each search, in what a slow run suggests.

@@ -7,10 +7,10 @@ import attrs
 from statesearch.analysis.assess.pacing import Allowance
 from statesearch.analysis.assess.predictions import has_unfamiliar_target
 from statesearch.arrays import Ints
-from statesearch.cores import count_jobs
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.errors import FileError, JournalError, StateSearchError
+from statesearch.machine.cores import count_jobs
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split, sample
 

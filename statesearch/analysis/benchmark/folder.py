@@ -8,8 +8,8 @@ import attrs
 
 from statesearch.analysis.benchmark.outcome import Outcome, Place
 from statesearch.errors import DataError, FileError
-from statesearch.files import PathLike, replacing
-from statesearch.strict_json import json_values
+from statesearch.output.files import PathLike, replacing
+from statesearch.output.strict_json import json_values
 
 FORMAT = "statesearch-benchmark-run"
 VERSION = 1

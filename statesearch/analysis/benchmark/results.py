@@ -18,12 +18,12 @@ from statesearch.analysis.benchmark.markup import Cell
 from statesearch.analysis.benchmark.outcome import Outcome, Place
 from statesearch.analysis.benchmark.significance import FEWEST_TABLES, LEVEL, Friedman, PairTest
 from statesearch.arrays import Floats
-from statesearch.csv_writer import write_csv
 from statesearch.errors import OptionError, import_extra, suggest
-from statesearch.files import PathLike, replacing
-from statesearch.strict_json import json_values
-from statesearch.text import count_of, first_few, printable
-from statesearch.text_table import aligned
+from statesearch.output.csv_writer import write_csv
+from statesearch.output.files import PathLike, replacing
+from statesearch.output.strict_json import json_values
+from statesearch.output.text import count_of, first_few, printable
+from statesearch.output.text_table import aligned
 
 if TYPE_CHECKING:
     import pandas

@@ -15,16 +15,16 @@ from statesearch.analysis.benchmark.methods import Method, full_identity, make_m
 from statesearch.analysis.benchmark.outcome import Outcome, Place, run_once
 from statesearch.analysis.benchmark.results import Benchmark
 from statesearch.analysis.compare.run import list_seeds
-from statesearch.cores import count_jobs
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.run import Interrupted
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError
-from statesearch.files import PathLike
 from statesearch.keywords import ProcedureKeywords
+from statesearch.machine.cores import count_jobs
+from statesearch.output.files import PathLike
+from statesearch.output.waiting import waiting
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits
-from statesearch.waiting import waiting
 
 _SEED_OF_THE_FOLDS = 0  # So they are those of `assess` under its default seed.
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from statesearch.core.arithmetic import subtract
-from statesearch.csv_writer import write_csv
 from statesearch.engine.result.result import Result
 from statesearch.errors import import_extra
-from statesearch.files import PathLike, replacing
-from statesearch.strict_json import json_score
-from statesearch.text import printable, score_label
-from statesearch.text_table import aligned
+from statesearch.output.csv_writer import write_csv
+from statesearch.output.files import PathLike, replacing
+from statesearch.output.strict_json import json_score
+from statesearch.output.text import printable, score_label
+from statesearch.output.text_table import aligned
 
 if TYPE_CHECKING:
     import pandas

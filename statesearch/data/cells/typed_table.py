@@ -19,7 +19,7 @@ from statesearch.errors import DataError
 from statesearch.notices import Notice
 
 if TYPE_CHECKING:
-    from statesearch.data.cells.text import TextParser
+    from statesearch.data.cells.parser import TextParser
 
 _SMALL = 256
 
@@ -121,7 +121,7 @@ class TypedTable:
 
     @functools.cached_property
     def _parser(self) -> "TextParser":
-        from statesearch.data.cells.text import TextParser
+        from statesearch.data.cells.parser import TextParser
 
         return TextParser(self.table, self.options, self.precedent)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from statesearch.arrays import Ints, Mask
 from statesearch.core.subset import Subset
+from statesearch.data.columns.spare import SpareColumn
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.dependence.drift import CLEAR_DRIFT, drift
 from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.messages import quoted, setting
-from statesearch.data.spare import SpareColumn
 from statesearch.notices import Notice
 
 _FEWEST_NOTED = 5  # Copies. Fewer than this are in many a table, and move no score.

@@ -6,7 +6,7 @@ from typing import Any
 
 from statesearch.data.dataset import Dataset
 from statesearch.data.examples import is_example, load_example
-from statesearch.data.formats.memory import read_dataset, read_object
+from statesearch.data.formats.in_memory import read_dataset, read_object
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Table
 from statesearch.errors import DataError
@@ -19,7 +19,7 @@ def read_table(source: Any, options: ReadOptions, mentioned: Collection[str] = (
     if isinstance(source, Dataset) or is_example(source):
         return read_dataset(load_example(source) if isinstance(source, str) else source)
     if isinstance(source, str | os.PathLike) or hasattr(source, "isatty"):
-        from statesearch.data.formats.files import read_file
+        from statesearch.data.formats.paths import read_file
 
         table = read_file(source, options, mentioned)
     else:

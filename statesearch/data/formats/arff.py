@@ -14,7 +14,7 @@ from statesearch.data.formats.delimited import collect_rows
 from statesearch.data.messages import quoted
 from statesearch.data.table import Cells, Declared, Source, Table, clean_name, complete_names
 from statesearch.errors import DataError
-from statesearch.text import count_of
+from statesearch.output.text import count_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s*({_QUOTED}|[^\s{{]+)[\s,]*(.+)", re.I)

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from statesearch.data import limits
-from statesearch.data.formats.memory import read_arrow
+from statesearch.data.formats.in_memory import read_arrow
 from statesearch.data.table import Table
 
 

@@ -16,12 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from statesearch.csv_writer import FORMULA_START
 from statesearch.data import limits
 from statesearch.data.cells.numbers import resembles_number
+from statesearch.data.formats.decoding import first_lines
 from statesearch.data.formats.dialect import Dialect, QuoteError, detect_dialect
-from statesearch.data.formats.regular import number_types, parse_regular
-from statesearch.data.formats.text import first_lines
+from statesearch.data.formats.fast_parsers import number_types, parse_regular
 from statesearch.data.layout.header import filled, find_layout, is_comment
 from statesearch.data.layout.trimming import trim
 from statesearch.data.messages import quoted, setting
@@ -29,7 +28,8 @@ from statesearch.data.options import ReadOptions
 from statesearch.data.table import Cells, Source, Table, is_text
 from statesearch.errors import DataError
 from statesearch.notices import Notice
-from statesearch.text import count_of
+from statesearch.output.csv_writer import FORMULA_START
+from statesearch.output.text import count_of
 
 _HEAD_LINES = 1000
 # From this size on, numbers are parsed with the file: their text would take twice their room.

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from statesearch.data import limits
-from statesearch.data.formats.memory import as_cells, read_array
+from statesearch.data.formats.in_memory import as_cells, read_array
 from statesearch.data.messages import listed, quoted
 from statesearch.data.table import Cells, Table, unnamed
 from statesearch.errors import DataError

@@ -18,7 +18,7 @@ from python_calamine import (
 )
 
 from statesearch.data import limits
-from statesearch.data.formats.memory import as_cells, cell_text
+from statesearch.data.formats.in_memory import as_cells, cell_text
 from statesearch.data.layout.header import find_layout
 from statesearch.data.layout.trimming import trim
 from statesearch.data.messages import listed, quoted, setting

@@ -14,7 +14,7 @@ from statesearch.data.layout import USUAL_TARGETS
 from statesearch.data.messages import quoted, setting
 from statesearch.errors import DataError
 from statesearch.notices import Notice
-from statesearch.text import count_of
+from statesearch.output.text import count_of
 
 Record = Sequence[str]
 

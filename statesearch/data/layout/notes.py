@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from statesearch.arrays import Mask
 from statesearch.data.cells.missing import SPACES, is_missing
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.cells.text import TextParser
+from statesearch.data.cells.parser import TextParser
 from statesearch.data.table import Cells, Table, is_text
 from statesearch.errors import DataError
 

@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.cells.text import TextParser
+from statesearch.data.cells.parser import TextParser
 from statesearch.data.layout.notes import blank, count_headings, count_notes
 from statesearch.data.messages import quoted
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Table, clean_name, complete_names, is_text
 from statesearch.errors import DataError
-from statesearch.text import count_of
+from statesearch.output.text import count_of
 
 
 def trim(table: Table, options: ReadOptions) -> Table:

@@ -11,13 +11,13 @@ import numpy as np
 
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions, from_sorted
-from statesearch.cores import count_cores, count_jobs
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.calls import Calls, Source, Take
 from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch
 from statesearch.errors import EvaluatorError
+from statesearch.machine.cores import count_cores, count_jobs
 
 if TYPE_CHECKING:
     from statesearch.engine.dispatch.workers import Workers

@@ -22,8 +22,8 @@ from statesearch.engine.dispatch.calls import Source
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Fan, Listing, key_terms
 from statesearch.errors import FileError, JournalError
-from statesearch.files import PathLike
-from statesearch.strict_json import json_score, json_scores
+from statesearch.output.files import PathLike
+from statesearch.output.strict_json import json_score, json_scores
 
 FORMAT = "statesearch-journal"
 VERSION = 1

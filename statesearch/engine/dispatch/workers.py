@@ -16,13 +16,13 @@ from typing import Any
 import cloudpickle
 import joblib
 
-from statesearch.cores import count_cores
 from statesearch.engine.dispatch import tasks
 from statesearch.engine.dispatch.calls import Source, Take
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.dispatch.tasks import Fetch, Outcome, Posting
 from statesearch.engine.space.batch import Batch
 from statesearch.errors import EvaluatorError
+from statesearch.machine.cores import count_cores
 
 _SECONDS_OF_A_TASK = 0.1
 _TASKS_A_WORKER = 4

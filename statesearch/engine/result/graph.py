@@ -13,9 +13,9 @@ from statesearch.engine.result.moves import Neighbourhood
 from statesearch.engine.result.record import ROOT, Record
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import OptionError
-from statesearch.files import PathLike, replacing
-from statesearch.strict_json import json_score
-from statesearch.text import printable
+from statesearch.output.files import PathLike, replacing
+from statesearch.output.strict_json import json_score
+from statesearch.output.text import printable
 
 
 def build_graph(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import attrs
 
 from statesearch.notices import Notice
-from statesearch.text import count_of, first_few, printable
+from statesearch.output.text import count_of, first_few, printable
 
 
 @attrs.frozen(kw_only=True)

@@ -18,9 +18,9 @@ from statesearch.engine.result.record import Nodes, Record
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Name
 from statesearch.errors import OptionError, import_extra
-from statesearch.files import PathLike
-from statesearch.strict_json import json_score, json_values
-from statesearch.text import count_of, first_few, printable, score_label
+from statesearch.output.files import PathLike
+from statesearch.output.strict_json import json_score, json_values
+from statesearch.output.text import count_of, first_few, printable, score_label
 
 if TYPE_CHECKING:
     import networkx

@@ -11,8 +11,8 @@ from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.record import NOWHERE, ROOT, Nodes, Record, Revisit
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import DataError, FileError, MissingFileError
-from statesearch.files import PathLike, replacing
-from statesearch.strict_json import json_score, json_scores, json_values
+from statesearch.output.files import PathLike, replacing
+from statesearch.output.strict_json import json_score, json_scores, json_values
 
 FORMAT = "statesearch-result"
 VERSION = 2

@@ -10,10 +10,10 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.errors import OptionError, OptionTypeError, suggest
-from statesearch.files import PathLike
 from statesearch.options import option
-from statesearch.strict_json import json_values
-from statesearch.waiting import is_interactive
+from statesearch.output.files import PathLike
+from statesearch.output.strict_json import json_values
+from statesearch.output.waiting import is_interactive
 
 FeatureKey = str | int
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from statesearch.core.checkpoints import checkpoint
-from statesearch.cores import count_cores
+from statesearch.machine.cores import count_cores
 
 T = TypeVar("T")
 

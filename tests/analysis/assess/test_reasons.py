@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import statesearch as ss
-from statesearch.report.tables import reason_notes
+from statesearch.report.assessment_text import reason_notes
 from tests.analysis.tables import signal, table
 
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from statesearch import DataError, FileError, load
-from statesearch.data.formats import delimited, regular
+from statesearch.data.formats import delimited, fast_parsers
 from statesearch.data.writing import write_selection
 from tests.data.tables import NAMES, as_text, assert_is_the_table
 
@@ -301,9 +301,9 @@ def test_write_table_may_have_any_row_names_and_any_first_column(save):
 @pytest.fixture(params=[0, 5000], ids=["wide", "tall"])
 def parsing_directly(request, monkeypatch):
     """Takes every file for a large one."""
-    monkeypatch.setattr(regular, "_MANY_COLUMNS", request.param)
+    monkeypatch.setattr(fast_parsers, "_MANY_COLUMNS", request.param)
     monkeypatch.setattr(delimited, "_MANY_CELLS", 0)
-    monkeypatch.setattr(regular, "_TYPED_CELLS", 0)
+    monkeypatch.setattr(fast_parsers, "_TYPED_CELLS", 0)
 
 
 @pytest.mark.usefixtures("parsing_directly")
@@ -324,7 +324,7 @@ def test_a_large_file_is_read_again_for_its_text_unless_it_has_changed(save, tmp
 
 
 def test_a_file_of_several_parts_keeps_its_rows_in_order(save, monkeypatch):
-    monkeypatch.setattr(regular, "_BLOCKS_IN_A_PART", 1)
+    monkeypatch.setattr(fast_parsers, "_BLOCKS_IN_A_PART", 1)
     monkeypatch.setattr(delimited, "_MANY_CELLS", 0)
     values = np.arange(150_000) / 8
     text = "a,class\n" + "".join(f"{value},c{i % 3}\n" for i, value in enumerate(values))

@@ -5,8 +5,8 @@ import math
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
+from statesearch.output.text import score_label
 from statesearch.specs import split_spec
-from statesearch.text import score_label
 
 _MOST_CLASSES = 10
 _MOST_NAMES = 8

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Sequence
 
-from statesearch.text import printable
+from statesearch.output.text import printable
 
 
 def aligned(

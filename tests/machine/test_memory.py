@@ -1,6 +1,6 @@
 import pytest
 
-from statesearch import memory
+from statesearch.machine import memory
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from statesearch.csv_writer import write_csv
+from statesearch.output.csv_writer import write_csv
 
 
 def written(cell):

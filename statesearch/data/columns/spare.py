@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.data import row_roles
 from statesearch.data.cells.typed_table import TypedTable
+from statesearch.data.columns import row_roles
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.messages import quoted
 from statesearch.data.table import Role

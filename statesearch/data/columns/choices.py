@@ -8,12 +8,12 @@ import attrs
 import numpy as np
 
 from statesearch.data.dataset import Task
-from statesearch.data.formats.memory import as_cells, declared_kind
+from statesearch.data.formats.in_memory import as_cells, declared_kind
 from statesearch.data.given import is_unfamiliar
 from statesearch.data.messages import listed, quoted
 from statesearch.data.table import Cells, Role, Table, clean_name, is_text
 from statesearch.errors import DataError, OptionError, OptionTypeError, suggest
-from statesearch.text import count_of
+from statesearch.output.text import count_of
 
 
 @attrs.frozen(kw_only=True)

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from statesearch.text import printable
+from statesearch.output.text import printable
 
 SECONDS_BEFORE_SHOWING = 2.0
 _SECONDS_BETWEEN_REDRAWS = 0.2

@@ -8,9 +8,9 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 from statesearch.data.cells.column import Column
 from statesearch.data.cells.typed_table import TypedTable
+from statesearch.data.columns.choices import column_named
 from statesearch.data.dataset import Feature, LeftOut
 from statesearch.data.messages import quoted
-from statesearch.data.roles import column_named
 from statesearch.data.table import Role
 from statesearch.errors import DataError
 

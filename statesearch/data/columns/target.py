@@ -7,18 +7,18 @@ from collections.abc import Collection
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.data import identifiers
 from statesearch.data.cells.column import Column, are_whole
 from statesearch.data.cells.typed_table import TypedTable
+from statesearch.data.columns import identifiers
+from statesearch.data.columns.choices import Choices
 from statesearch.data.dataset import Task
 from statesearch.data.given import is_unfamiliar
 from statesearch.data.layout import USUAL_TARGETS
 from statesearch.data.messages import listed, quoted, setting
-from statesearch.data.roles import Choices
 from statesearch.data.table import Table, is_text
 from statesearch.errors import DataError, OptionError
 from statesearch.notices import Notice
-from statesearch.text import count_of
+from statesearch.output.text import count_of
 
 _SURELY_CLASSES = 5
 _MOST_CLASSES = 20

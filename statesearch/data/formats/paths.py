@@ -17,7 +17,7 @@ import attrs
 
 from statesearch.data import limits
 from statesearch.data.examples import EXAMPLES
-from statesearch.data.formats import arff, columnar, delimited, matrices, text, workbook
+from statesearch.data.formats import arff, columnar, decoding, delimited, matrices, workbook
 from statesearch.data.messages import listed, nearest, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Table
@@ -93,7 +93,7 @@ def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> 
                 return workbook.read_workbook(raw, name, options, mentioned).with_source(**stored)
             return _BINARY_READERS[kind](raw, name).with_source(**stored)
     _refuse_other_formats(raw, name)
-    raw, encoding = text.as_utf8(raw, name, options.encoding)
+    raw, encoding = decoding.as_utf8(raw, name, options.encoding)
     table = _read_text(raw, name, options, mentioned).with_source(encoding=encoding, **stored)
     if options.encoding or encoding.startswith(("ascii", "utf")):
         return table
@@ -220,7 +220,7 @@ def _refuse_other_formats(raw: bytes, name: str) -> None:
 def _read_text(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
     if not raw or raw.isspace():
         raise DataError(f"{name} is empty")
-    head = text.first_lines(raw, name, 1000)
+    head = decoding.first_lines(raw, name, 1000)
     if arff.is_arff(head) or (name.lower().endswith((".arff", ".arff.gz")) and head[0][0] == "%"):
         return arff.read_arff(raw, name)
     if matrices.is_libsvm(head):

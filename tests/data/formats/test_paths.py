@@ -22,7 +22,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from statesearch import DataError, FileError, OptionError, StateSearchError, load
 from statesearch.data import limits
-from statesearch.data.formats import files
+from statesearch.data.formats import paths
 from statesearch.data.load import load_like
 from tests.data.tables import NAMES, ROWS, as_text, assert_is_the_table
 
@@ -210,7 +210,7 @@ def test_a_compressed_file_past_a_limit_is_refused_without_being_held(
     unit, limit, message, save, monkeypatch
 ):
     path = save(gzip.compress(unit * 2**17) * 100)
-    monkeypatch.setattr(files, "_CHUNK", 2**20)
+    monkeypatch.setattr(paths, "_CHUNK", 2**20)
     for name, value in limit.items():
         monkeypatch.setattr(limits, name, value)
     tracemalloc.start()

@@ -4,7 +4,7 @@ import time
 import pytest
 
 import statesearch as ss
-from statesearch import waiting
+from statesearch.output import waiting
 
 
 class Notebook(io.StringIO):
