@@ -11,6 +11,7 @@ from statesearch.arrays import Ints
 from statesearch.core.operators import Add
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.data.dependence.as_journalled import as_journalled
 from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
 from statesearch.engine.dispatch.objective import Objective
@@ -25,7 +26,7 @@ from statesearch.errors import OptionError
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
 from statesearch.output.waiting import waiting
-from statesearch.sibling_journals import sibling_journal
+from statesearch.sibling_journals import owner_of, sibling_journal
 from statesearch.specs import identity_of, make_evaluator, make_strategy, spec_of
 
 DEFAULT_STRATEGY = "best-first"
@@ -178,7 +179,10 @@ class Procedure(BaseProcedure):
 
     def run(self, data: Any) -> Result:
         """Select features of a `Dataset`, or of anything that `load` takes."""
-        return self.search(self.prepare(data))
+        data = self.prepare(data)
+        if fingerprint := owner_of(self.settings.journal).get("data"):
+            data = as_journalled(data, fingerprint)
+        return self.search(data)
 
     def search(self, data: Dataset) -> Result:
         """`run`, on a table that has been prepared."""

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
@@ -76,3 +77,19 @@ def test_an_assessment_resumes_in_every_fold(name, call, score, tmp_path):
     found = ss.assess("iris", folds=3, journal=folder / "run.journal", **call)
     assert found.score == pytest.approx(score)
     assert journals_in(folder) == before
+
+
+@pytest.mark.parametrize(("name", "score"), [("equal-rows", 0.9893410725), ("subjects", 73 / 120)])
+def test_a_journal_resumes_although_its_rows_are_now_grouped_otherwise(name, score, tmp_path):
+    rng, patient = np.random.RandomState(0), np.repeat(np.arange(30), 4)
+    hour, workday = rng.randint(24, size=400), rng.randint(2, size=400)
+    table = {"hour": hour, "workday": workday, "y": hour * (1 + workday) + rng.normal(size=400)}
+    if name == "subjects":
+        a, b = rng.normal(size=(2, 120))
+        table = {"patient_id": patient, "a": a, "b": b, "y": patient % 2}
+    journal = shutil.copyfile(FOLDER / f"{name}.journal", tmp_path / "journal")
+    found = ss.assess(table, journal=journal)
+    assert found.result.score == pytest.approx(score)
+    assert "as its journal did" in repr(found.result)
+    assert journal.read_bytes() == (FOLDER / f"{name}.journal").read_bytes()
+    assert found.score == ss.assess(table, "best-first").score
