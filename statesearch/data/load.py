@@ -136,7 +136,7 @@ def _load_table(
     typed = TypedTable(with_roles(table, roles), options)
     schema = Schema.infer(typed, choices)
     labelled = typed.where_present(schema.target.name)
-    spare = [] if choices.independent else spare_columns(labelled, schema.left_out)
+    spare = [] if choices.independent else spare_columns(labelled, schema.left_out, schema.target)
     data = schema.encode(typed)
     if not table.abridged:
         return data, spare

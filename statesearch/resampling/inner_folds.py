@@ -18,6 +18,8 @@ from statesearch.resampling.given_folds import ask_splitter, positions, shared
 LEAVE_ONE_OUT = "loo"
 
 _DEFAULT_FOLDS = 5
+# Rows. Without so many earlier ones, a search keeps the groups whole and forgoes their order.
+_FEWEST_TO_TRAIN_ON = 10
 # scikit-learn's rules place one group at a time, which takes a second at this many.
 _MOST_GROUPS_ONE_BY_ONE = 50_000
 # Several evaluators may split one table, which then has its groups placed once.
@@ -97,7 +99,10 @@ def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
     wanted = _DEFAULT_FOLDS if cv in (None, LEAVE_ONE_OUT) else int(cv)
     if data.time is not None and data.row_groups is not None:
         # No block of time can be left out alone, since its groups reach into the others.
-        return folds.forward(data.time, data.outer_groups, wanted, seed)
+        forward = folds.forward(data.time, data.outer_groups, wanted, seed)
+        if usable := [split for split in forward if len(split.train) >= _FEWEST_TO_TRAIN_ON]:
+            return usable
+        groups = data.outer_groups
     n_units = data.n_rows if groups is None else int(groups.max()) + 1
     if n_units < 2:
         unit = "row" if groups is None else "group of rows"

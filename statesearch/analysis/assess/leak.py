@@ -14,8 +14,6 @@ from statesearch.output.text import first_few, score_label
 
 # Where the other columns keep this share of the lead over the baseline, the table is just easy.
 _KEPT_BY_AN_EASY_TABLE = 1 / 3
-# Where this share of the columns fix the target, that alone is no sign of a leak.
-_SHARE_OF_AN_EASY_TABLE = 1 / 4
 
 Rescoring = Callable[[Subset], float | None]
 
@@ -61,7 +59,8 @@ def find_leak(
     # Without one giveaway, a search would only find the next.
     rest = screen.suspects(usable - answer)
     suspects = Subset([*chosen, *(at for at, left in rest.items() if left <= FIXES)])
-    are_many = len(suspects) >= max(2, _SHARE_OF_AN_EASY_TABLE * len(usable))
+    # Where most columns fix the target, that alone is no sign of a leak.
+    are_many = len(suspects) > max(1, len(usable) / 2)
     is_certain = min(chosen.values()) <= FIXES and not are_many
     if not is_certain and (suspects == usable or _is_easy(board, refit(suspects))):
         return None

@@ -7,12 +7,15 @@ import numpy as np
 from statesearch.arrays import Floats
 from statesearch.data.cells.column import Column, are_whole
 from statesearch.data.dataset import LeftOut
+from statesearch.data.dependence import groups
 from statesearch.data.messages import quoted, setting
 from statesearch.data.table import Table
 from statesearch.notices import Notice
 
 # Fewer rows or values than this fall into a pattern by chance.
 _MANY = 10
+_FEWEST_SUBJECTS = 4
+_NEARLY_ONE_TARGET = 0.05  # The share of its variance that lies within subjects.
 # A measurement repeats a value half as often as it takes two adjacent ones. So it has this many
 # adjacent pairs, and no repeat, less than once in 2,000 times.
 _ADJACENT_PAIRS = 19
@@ -31,7 +34,9 @@ _ID_NAME = re.compile(
 # What readers call a column without a name, and what people call a counter.
 _NO_NAME = re.compile(r"x\d+|X|V1|\.*\d+|[nNiI]")
 _MEASURE_NAME = re.compile(
-    r"(.+ )?(age|dose|temp|temperature|depth|level|time|year|month|week|day|hour|minute)s?( .+)?"
+    r"(.+ )?(age|dose|temp|temperature|depth|level|time|year|month|week|day|hour|minute|pressure"
+    r"|concentration|distance|length|height|width|weight|mass|volume|size|speed|angle|voltage"
+    r"|frequency|duration|percent|cycle)s?( .+)?"
 )
 _SEVERAL_NUMBERS = re.compile(r"\d[\d.,]*( ?[/x-] ?\d[\d.,]*| ?[^\W\d][^\s\d]*)")
 # Below spreadsheets' day numbers, 20240331 and Unix times, and above years and days of the year.
@@ -54,8 +59,13 @@ def screen(
         return LeftOut(name, "lists or other nested values", "nested")
     if np.isnan(values[0]) and np.isnan(values).all():
         return LeftOut(name, "no values", "empty")
+    words = _words(name)
+    if target and _ID_NAME.fullmatch(words) and _few_fix_target(values, target):
+        return _grouping(name, "an identifier that all but fixes the target")
     if column.kind == "categorical":
         return _screen_text(name, column, target)
+    if _DATE_NAME.fullmatch(words) and np.nanmin(values) >= _EARLIEST_DATE:
+        return _dates(name)
     if not (float(values[0]).is_integer() or np.isnan(values[0])) or not are_whole(values):
         return None
     values = values[~np.isnan(values)]
@@ -63,7 +73,7 @@ def screen(
         return found
     if table.in_memory:  # Whoever holds a frame has seen its columns.
         return None
-    if not _MEASURE_NAME.fullmatch(_words(name)) and _number_rows(name, values, target, first):
+    if not _MEASURE_NAME.fullmatch(words) and _number_rows(name, values, target, first):
         return _row_numbers(name)
     if _count_rows(values):
         doubt = "although they count in steps of one; if they number the rows, name it in"
@@ -86,8 +96,6 @@ def _words(name: str) -> str:
 def _screen_by_name(name: str, values: Floats, first: bool) -> LeftOut | None:
     """For integers whose name says what they are, provided that their values agree."""
     words, n = _words(name), len(values)
-    if _DATE_NAME.fullmatch(words) and values.min() >= _EARLIEST_DATE:
-        return _dates(name)
     if _INDEX_NAME.fullmatch(words) or _COUNTER_NAME.fullmatch(words):
         # The index of frames that were joined starts again for each.
         restarts = _INDEX_NAME.fullmatch(words) or 2 * np.count_nonzero(np.diff(values) == 1) > n
@@ -99,6 +107,16 @@ def _screen_by_name(name: str, values: Floats, first: bool) -> LeftOut | None:
         return _row_numbers(name)
     distinct = len(np.unique(values))
     return _identifier(name, distinct, n) if distinct > min(_MANY, n / 2) else None
+
+
+def _few_fix_target(values: Floats, target: Column) -> bool:
+    """Whether a few subjects each have a target of their own. Other such columns are factors."""
+    present = ~np.isnan(values)
+    codes, y = groups.renumber(values[present]), target.values[present]
+    y = y.astype(np.intp if target.categories else np.float64)
+    if not _FEWEST_SUBJECTS <= codes.max() + 1 <= min(_MANY, len(codes) / 2) or y.min() == y.max():
+        return False
+    return groups.disagreement(codes, y) <= _NEARLY_ONE_TARGET and not groups.are_classes(codes, y)
 
 
 def _number_rows(name: str, values: Floats, target: Column | None, first: bool) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.data.cells.typed_table import TypedTable
-from statesearch.data.columns import row_roles
+from statesearch.data.columns import identifiers, row_roles
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.messages import quoted
 from statesearch.data.table import Role
@@ -35,10 +35,15 @@ class SpareColumn:
         return attrs.evolve(_with_role(data, Feature(self.name), "time"), time=time)
 
 
-def spare_columns(typed: TypedTable, left_out: tuple[LeftOut, ...]) -> list[SpareColumn]:
+def spare_columns(
+    typed: TypedTable, left_out: tuple[LeftOut, ...], target: Feature
+) -> list[SpareColumn]:
     """The identifiers and dates. Dates that cannot be put in order get a notice instead."""
     spare = []
-    for name, kind in ((column.name, column.kind) for column in left_out):
+    for column in left_out:
+        name, kind = column.name, column.kind
+        if kind == "ignored":
+            kind = _kind_of_ignored(typed, name, target)
         if kind == "identifier":
             found = typed.labels(name, match_case=True)
             spare.append(
@@ -51,6 +56,19 @@ def spare_columns(typed: TypedTable, left_out: tuple[LeftOut, ...]) -> list[Spar
                 text = f"cannot tell whether {quoted(name)} orders the rows: {error}"
                 typed.notices.append(Notice(text, "unread dates"))
     return spare
+
+
+def _kind_of_ignored(typed: TypedTable, name: str, target: Feature) -> str:
+    """Ignoring a patient's number does not make the visits independent."""
+    if typed.table.matrix is not None or name in typed.table.roles.values():
+        return "ignored"
+    try:
+        labels = target.categories
+        outcome = typed.labels(target.name, labels) if labels else typed.numbers(target.name)
+        found = identifiers.screen(typed.table, name, typed.infer(name), outcome, first=False)
+    except DataError:  # Cells that cannot be read may be why it is ignored.
+        return "ignored"
+    return found.kind if found else "ignored"
 
 
 def _with_role(data: Dataset, column: Feature, role: Role) -> Dataset:

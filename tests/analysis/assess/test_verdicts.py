@@ -148,3 +148,9 @@ def test_an_answer_of_all_features_is_not_said_to_lose_to_them():
     assert found.all_features > found.score
     assert found.finding == "as_good"
     assert "kept every feature" in found.verdict
+
+
+def test_two_giveaways_among_a_few_honest_features_are_named():
+    data = signal(150, 5)
+    found = ss.assess(with_column(with_column(data, data.y * 1.0), 5.0 - data.y), "sfs")
+    assert found.suspects == ["x5", "x6"]

@@ -135,3 +135,37 @@ def test_the_inference_loads_nothing_heavy():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "sklearn", "numba"} & set(loaded)
+
+
+def test_an_ignored_identifier_or_date_still_shows_how_the_rows_depend():
+    X, y, person = visits(noise=0.5)
+    table = frame(X, y, patient_id=person, remark=["1,5", "2.5", "1,000.5"] * 100)
+    assert ss.load(table, ignore=["patient_id", "remark"]).row_groups.max() + 1 == 60
+    assert ss.load(table, ignore=["patient_id", "remark"], independent=True).row_groups is None
+    walks = np.random.default_rng(0).normal(size=(300, 3)).cumsum(axis=0)
+    drifting = frame(walks[:, 1:], walks[:, 0], date=days(range(300)))
+    assert kinds(ss.load(drifting, ignore="date")) == ["time"]
+
+
+def test_a_timestamp_may_have_fractions_of_a_second():
+    walks = np.random.default_rng(0).normal(size=(300, 3)).cumsum(axis=0)
+    data = ss.load(frame(walks[:, 1:], walks[:, 0], timestamp=1.6e9 + np.arange(300) * 0.25))
+    assert (data.feature_names, kinds(data)) == (("f0", "f1"), ["time"])
+
+
+@pytest.mark.parametrize("spell", [lambda at: at + 1, lambda at: [f"P{each}" for each in at]])
+def test_a_few_subjects_group_the_rows_if_each_has_its_own_target(spell):
+    X, y, person = visits(noise=0.5, n_people=8, n_visits=30)
+    scatter = np.random.default_rng(1).normal(size=len(y))
+    for target in (y, person + scatter / 10):
+        assert ss.load(frame(X, target, patient_id=spell(person))).row_groups.max() + 1 == 8
+    assert "store_id" in ss.load(frame(X, y + scatter, store_id=spell(person))).feature_names
+
+
+def test_every_fold_of_a_short_panel_can_be_searched():
+    rng, rows = np.random.default_rng(0), np.arange(120)
+    X = rng.normal(size=(120, 5))
+    y = X[:, 0] + X[:, 1] + rng.normal(size=120) / 2
+    found = ss.assess(ss.load(X, target=y, row_groups=rows % 20, time=rows // 20))
+    assert not any(fold.failure for fold in found.folds)
+    assert found.score > 0.6
