@@ -192,8 +192,13 @@ class Procedure(BaseProcedure):
         with waiting(f"preparing {spec_of('evaluator', self.evaluator)}", shown=settings.progress):
             objective = self.objective(data)
         settings = _at_least(objective.traits.min_size, settings, data)
-        result = run_search(objective, self.strategy, label, settings, self.describe())
-        result = attrs.evolve(result, reading=reading_of(data))
+        reading = reading_of(data)
+        try:
+            result = run_search(objective, self.strategy, label, settings, self.describe())
+        except Interrupted as interrupt:
+            interrupt.result = interrupt.result and attrs.evolve(interrupt.result, reading=reading)
+            raise
+        result = attrs.evolve(result, reading=reading)
         # A proof covers only the features that preselect kept.
         return attrs.evolve(result, optimal=False, covered=False) if dropped else result
 

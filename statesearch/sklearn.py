@@ -251,9 +251,10 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(evaluator, CrossValidated):
             return attrs.evolve(evaluator, **given)
         if given:
+            named = "the default" if self.evaluator is None else repr(self.evaluator)
             raise OptionError(
-                f"{' and '.join(given)} can be given with an estimator only, "
-                f"not with {self.evaluator or 'the default evaluator'!r}"
+                f"{' and '.join(given)} can be given with an estimator only, not with {named}; "
+                'name one, such as evaluator="linear"'
             )
         return evaluator
 

@@ -16,6 +16,7 @@ from statesearch.auto.searches import Searches
 from statesearch.data.dataset import Dataset
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
+from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.procedure import BaseProcedure, Procedure, reading_of
@@ -48,8 +49,16 @@ class Auto(BaseProcedure):
             whole.given.check_usable()
         rows, dropped = self.rows_searched(whole), self.dropped(whole)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
-        with self._holding_journal(whole):
-            outcome = self._contest(Searches(rows, settings))
+        searches = Searches(rows, settings)
+        try:
+            with self._holding_journal(whole):
+                outcome = self._contest(searches)
+        except KeyboardInterrupt:
+            if not searches.finished:
+                raise
+            # The search that was cut short may have barely begun, or be one on an inner fold.
+            best = max(searches.finished, key=lambda each: each.score)
+            raise Interrupted(attrs.evolve(best, stopped="interrupted", optimal=False)) from None
         result = outcome.candidates[0].result
         is_whole = rows is whole and not dropped
         return attrs.evolve(

@@ -38,6 +38,7 @@ class Searches:
 
     Attributes:
         usable: All the features that are not excluded.
+        finished: The results so far, of searches on all the rows.
         refusals: Why searches gave no answer.
     """
 
@@ -49,6 +50,7 @@ class Searches:
         self.n_fixed = fixed
         self.usable = Subset(space.feature_map.to_user(tuple(range(space.n_features))))
         self.shape = Shape.of(data, space.n_features + fixed)
+        self.finished: list[Result] = []
         self.refusals: list[StateSearchError] = []
         self._began = time.monotonic()
         self._is_over = False
@@ -68,6 +70,7 @@ class Searches:
             self.refusals.append(error)
             return None
         self._is_over = result.stopped in _FINAL
+        self.finished.append(result)
         return result
 
     def loss(self, evaluator: str, subset: Subset) -> float:

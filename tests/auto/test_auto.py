@@ -185,3 +185,25 @@ def test_weights_that_leave_one_class_are_refused():
     y = np.arange(20) % 2
     with pytest.raises(ss.DataError, match="one class"):
         ss.select(ss.load(np.random.default_rng(0).normal(size=(20, 2)), y, weights=y))
+
+
+def test_ctrl_c_in_a_later_search_leaves_the_best_of_those_that_ended(monkeypatch):
+    def press(*_):
+        raise KeyboardInterrupt
+
+    data = table(linear, (150, 8))
+    monkeypatch.setattr(type(ss.make_strategy("forward")), "run", press)
+    with pytest.raises(ss.Interrupted) as caught:
+        ss.select(data)
+    result = caught.value.result
+    assert result.stopped == "interrupted"
+    assert {0, 1, 2} <= set(result.indices)
+
+
+def test_an_interrupted_result_tells_what_was_read():
+    def press(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(ss.Interrupted) as caught:
+        ss.select("wine", callback=press)
+    assert caught.value.result.reading.n_rows == 178
