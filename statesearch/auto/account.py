@@ -27,29 +27,30 @@ def tried(outcome: Outcome) -> list[dict[str, Any]]:
 
 def explain(outcome: Outcome, n_sampled: int | None) -> str:
     """What was tried, what won and by how much, and the specs that repeat the search."""
-    winner, *others = outcome.candidates
-    result = winner.result
-    label = f"expected {score_label(result.metric)} "
-    text = f"auto chose {_describe(winner, label)}"
-    if others:
-        text += f" over {' and '.join(map(_describe, others))}"
-        if min(each.loss for each in others) < winner.loss:
-            text += ", in a near tie"
-    elif outcome.remark:
-        text += f"; {outcome.remark}"
-    if n_sampled is not None:
-        text += f", on a sample of {n_sampled:,} rows"
-    sentences = [f"{text}."]
+    result = outcome.candidates[0].result
+    sample = "" if n_sampled is None else f", on a sample of {n_sampled:,} rows"
+    sentences = [f"{_verdict(outcome)}{sample}."]
     short = [state for size, state in result.by_size.items() if size <= _SHORT_LIST]
-    if outcome.is_noise:
-        sentences.insert(0, "Nothing was found: no search beats the baseline on unseen rows.")
-    elif result.size > _LONG_LIST and short:
+    if result.size > _LONG_LIST and short and not outcome.is_noise:
         sentences.append(
             f"Many features each matter a little: a short list of {short[-1].size} would take the "
             f"search's own score from {result.score:.3f} to {short[-1].score:.3f}."
         )
     sentences.append(f"Its specs: --strategy {result.strategy} --evaluator {result.evaluator}")
     return " ".join(sentences)
+
+
+def _verdict(outcome: Outcome) -> str:
+    winner, *others = outcome.candidates
+    label = f"expected {score_label(winner.result.metric)} "
+    if outcome.is_noise:
+        tried = " and ".join(_describe(each, label) for each in others or [winner])
+        return f"Nothing was found, so the answer is as small as it can be: auto tried {tried}"
+    text = f"auto chose {_describe(winner, label)}"
+    if not others:
+        return f"{text}; {outcome.remark}" if outcome.remark else text
+    text += f" over {' and '.join(map(_describe, others))}"
+    return f"{text}, in a near tie" if min(each.loss for each in others) < winner.loss else text
 
 
 def _describe(candidate: Candidate, label: str = "") -> str:

@@ -93,15 +93,16 @@ def _opinions_of_ridge(searches: Searches, learners: Learners, result: Result) -
 def _add_with_a_linear_learner(
     searches: Searches, learners: Learners, trees: Candidate | None
 ) -> list[Candidate]:
-    """Forward selection with ridge, or with additive if that does more with the trees' features."""
+    """Forward selection with ridge, or additive if it gets far more from the trees' answer."""
     shape, evaluator = searches.shape, learners.ridge
     if trees is not None:
         subset = trees.result.subset
-        losses = {evaluator: searches.loss(evaluator, subset)}
+        straight = bent = searches.loss(learners.ridge, subset)
         if len(searches.usable) <= MOST_ADDITIVE:
-            losses[learners.additive] = searches.loss(learners.additive, subset)
-        evaluator = min(losses, key=losses.__getitem__)
-        if losses[evaluator] > _WITHIN_REACH * trees.loss:
+            bent = searches.loss(learners.additive, subset)
+        if bent < straight - shape.error(straight) / 2:
+            evaluator = learners.additive
+        if min(straight, bent) > _WITHIN_REACH * trees.loss:
             return []
     pool = f",pool={_POOL}" if shape.n_features > 2 * _POOL else ""
     result = searches.run(f"forward:gain={shape.chance_gain:.2g}{pool}", evaluator, share=0.7)
@@ -147,7 +148,7 @@ def _settle_in_inner_folds(
     if settled[0].loss < 1 - 4 / shape.n_rows:  # Two standard errors, for a loss near 1.
         return Outcome(settled)
     if smallest := searches.run("forward:gain=100", learners.ridge):
-        settled.insert(0, Candidate(smallest, max(settled[0].loss, 1)))
+        settled.insert(0, Candidate(smallest, shape.after_adding(1 - smallest.score, 1)))
     return Outcome(settled, is_noise=True)
 
 

@@ -44,8 +44,11 @@ class Shape:
 
     @property
     def chance_gain(self) -> float:
-        """The share of the loss that the best of all the features removes if they are noise."""
-        return 2 * math.log(self.n_features) / self.n_rows
+        """The share of the loss that the best of all the features removes if they are noise.
+
+        The greatest of p chi-squares is about 2 ln p, of which cross-validation takes back 1.
+        """
+        return (2 * math.log(self.n_features) - 1) / self.n_rows
 
     def error(self, loss: float) -> float:
         """A rough standard error of a loss."""
