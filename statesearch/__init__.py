@@ -37,8 +37,10 @@ from statesearch.core.subset import Subset
 from statesearch.data.columns.target import NoTargetError
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.load import load
+from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
 from statesearch.data.schema import Schema
+from statesearch.data.table import Source
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.frontier import Frontier
 from statesearch.engine.insight.helper import Helper
@@ -71,7 +73,8 @@ from statesearch.options import option
 from statesearch.procedure import Procedure
 from statesearch.registry import PluginWarning
 from statesearch.resampling.trial import Trial
-from statesearch.specs import make_evaluator, make_operators, make_strategy
+from statesearch.spec_parser import make_operators
+from statesearch.specs import make_evaluator, make_strategy
 
 __all__ = [
     "Add",
@@ -123,6 +126,7 @@ __all__ = [
     "PositionError",
     "Procedure",
     "PruningScorer",
+    "ReadOptions",
     "Reading",
     "Reason",
     "Relevance",
@@ -137,6 +141,7 @@ __all__ = [
     "SearchError",
     "Settings",
     "SizeScore",
+    "Source",
     "Standing",
     "State",
     "StateSearchError",

@@ -74,12 +74,18 @@ class PluginError(StateSearchError, ImportError):
     """A plugin or an optional package cannot be loaded."""
 
 
+def closest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that this one may be a slip for."""
+    by_folded = {option.casefold(): option for option in known}
+    found = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return by_folded[found[0]] if found else None
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else a list."""
-    by_folded = {option.casefold(): option for option in known}
-    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
-        return f'did you mean "{by_folded[nearest[0]]}"?'
-    names = list(by_folded.values())
+    names = list(dict.fromkeys(known))
+    if (found := closest(name, names)) is not None:
+        return f'did you mean "{found}"?'
     if not names:
         return "there are none"
     return "choose from " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
+from statesearch.data.codes import evened
 from statesearch.data.dataset import Dataset
 
 PRICE_OF_SIZE = 0.004  # In loss, for each e-fold of features along one search.
@@ -35,7 +36,7 @@ class Shape:
     def of(cls, data: Dataset, n_features: int) -> "Shape":
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
         if data.metric == "balanced_accuracy":
-            weights = weights / np.bincount(data.y, weights).clip(1e-300)[data.y]
+            weights = evened(data.y, weights)
         weights = weights / weights.max()
         n_rows = float(weights.sum() ** 2 / (weights @ weights))
         if data.outer_groups is not None:

@@ -1,6 +1,5 @@
 """`statesearch inspect`."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
@@ -8,7 +7,7 @@ from statesearch.cli.inputs import load_keywords
 from statesearch.cli.terminal import print_json, print_table, say
 from statesearch.data.description import describe_source
 from statesearch.data.messages import listed
-from statesearch.output.text import score_label
+from statesearch.output.text import first_few, score_label
 
 _MOST_FEATURES = 70
 _MOST_CLASSES = 20
@@ -32,7 +31,7 @@ def inspect(
     say("Read as: " + ", ".join(f"{name} {_shown(value)}" for name, value in facts["read"].items()))
     if facts["classes"]:
         counts = [f"{label} ({count:,})" for label, count in facts["classes"].items()]
-        say(f"Classes: {_some(counts, _MOST_CLASSES)}")
+        say(f"Classes: {first_few(counts, _MOST_CLASSES)}")
     if facts["metric"]:
         say(f"Metric: {score_label(facts['metric'])}")
     if facts["row_groups"]:
@@ -67,12 +66,7 @@ def _print_features(features: list[dict[str, Any]]) -> None:
 
 def _values(feature: dict[str, Any]) -> str:
     if feature["categories"] is not None:
-        text = _some(feature["categories"], _MOST_CATEGORIES)
+        text = first_few(feature["categories"], _MOST_CATEGORIES)
     else:
         text = "" if feature["min"] is None else f"{feature['min']:g} to {feature['max']:g}"
     return f"{text} (constant)".strip() if feature["constant"] else text
-
-
-def _some(items: Sequence[str], most: int) -> str:
-    shown = ", ".join(items[:most])
-    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown

@@ -4,7 +4,7 @@ from typing import Any
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.cli.command_line import Command
-from statesearch.specs import split_spec
+from statesearch.spec_parser import split_spec
 
 _MOST_FOR_BACKWARD = 100
 _BACKWARD = "best-first:direction=backward"

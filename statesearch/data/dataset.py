@@ -15,6 +15,7 @@ from statesearch.data.given import Given
 from statesearch.data.origin import Origin
 from statesearch.data.table import Role
 from statesearch.errors import DataError
+from statesearch.notices import Notice
 
 Task = Literal["classification", "regression"]
 Kind = Literal["numeric", "categorical"]
@@ -54,6 +55,10 @@ def _as_array(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
+def _as_notices(texts: Iterable[str]) -> tuple[Notice, ...]:
+    return tuple(text if isinstance(text, Notice) else Notice(text) for text in texts)
+
+
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
 class Dataset:
     """Rows of features with a target. `load` makes one.
@@ -89,7 +94,7 @@ class Dataset:
     weights: NDArray[np.float64] | None = None
     role_columns: Mapping[Role, Feature] = attrs.field(factory=dict)
     left_out: tuple[LeftOut, ...] = ()
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = attrs.field(default=(), converter=_as_notices)
     origin: Origin = attrs.field(factory=Origin)
     given: Given | None = None
     # A field, so that the checks come before the defaults below, which rely on them.
@@ -107,8 +112,8 @@ class Dataset:
     def _suitable_metric(self) -> Metric:
         if not self.classes:
             return "r2"
-        lopsided = 4 * np.bincount(self.y).max() > 3 * len(self.y)
-        return "balanced_accuracy" if lopsided else "accuracy"
+        is_imbalanced = 4 * np.bincount(self.y).max() > 3 * len(self.y)
+        return "balanced_accuracy" if is_imbalanced else "accuracy"
 
     @copies.default
     def _find_copies(self) -> NDArray[np.intp] | None:

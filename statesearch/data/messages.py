@@ -1,9 +1,11 @@
 """Pieces of the messages about tables."""
 
-import difflib
 import json
 import shlex
 from collections.abc import Iterable, Sequence
+
+from statesearch.errors import closest
+from statesearch.output.text import first_few
 
 _LONGEST = 60
 
@@ -17,15 +19,13 @@ def quoted(text: object) -> str:
 
 
 def listed(texts: Sequence[object], most: int = 5) -> str:
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(map(quoted, texts[:most])) + rest
+    return first_few(list(map(quoted, texts)), most)
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name, if a known one is close to it."""
-    by_folded = {option.casefold(): option for option in known}
-    found = difflib.get_close_matches(name.casefold(), by_folded, n=1)
-    return f"; did you mean {quoted(by_folded[found[0]])}?" if found else ""
+    found = closest(name, known)
+    return "" if found is None else f"; did you mean {quoted(found)}?"
 
 
 def setting(name: str, value: str | bool | None = None) -> str:

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.data.cells.column import Column
+from statesearch.data.cells.column import Column, feature_of
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns import identifiers, row_roles, target
 from statesearch.data.columns.choices import Choices, column_named
@@ -100,7 +100,7 @@ class Schema:
             raise _no_features(table, name, left_out)
         return cls(
             features=features,
-            target=_feature(name, outcome),
+            target=feature_of(name, outcome),
             role_columns={r: row_roles.infer(typed, each, r) for r, each in roles.items()},
             left_out=left_out,
             options=typed.options,
@@ -208,7 +208,7 @@ class Schema:
                 for position, column in zip(positions, columns, strict=True):
                     typed.notices += filter(None, [column.notice])
                     if column.categories != features[position].categories:
-                        features[position] = _feature(features[position].name, column)
+                        features[position] = feature_of(features[position].name, column)
         return X, tuple(features)
 
 
@@ -224,10 +224,6 @@ def _numeric_features(names: tuple[str, ...]) -> tuple[Feature, ...]:
     return tuple(map(Feature, names))
 
 
-def _feature(name: str, column: Column) -> Feature:
-    return Feature(name, "categorical" if column.categories else "numeric", column.categories)
-
-
 def _read(typed: TypedTable, name: str, like: Feature) -> Column:
     return typed.numbers(name) if like.kind == "numeric" else typed.labels(name, like.categories)
 
@@ -240,17 +236,20 @@ def _screen(
 
     def decide(name: str, first: bool = False) -> Feature | LeftOut:
         if name in choices.categorical:
-            return _feature(name, typed.labels(name))
+            return feature_of(name, typed.labels(name))
         column = typed.numbers(name) if name in choices.numeric else typed.infer(name)
         if table.whole or name in choices.include or name in choices.numeric:
-            return _feature(name, column)  # Dates are then read as numbers.
-        return identifiers.screen(table, name, column, outcome, first) or _feature(name, column)
+            return feature_of(name, column)  # Dates are then read as numbers.
+        return identifiers.screen(table, name, column, outcome, first) or feature_of(name, column)
 
     if table.matrix is not None:
         plain = _numeric_features(tuple(names))
         if labelled := choices.categorical:
             plain = tuple(
-                [_feature(f.name, typed.labels(f.name)) if f.name in labelled else f for f in plain]
+                [
+                    feature_of(f.name, typed.labels(f.name)) if f.name in labelled else f
+                    for f in plain
+                ]
             )
         return plain, []
     decided: list[Feature | LeftOut] = []

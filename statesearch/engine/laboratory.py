@@ -12,7 +12,7 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.calls import Take
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
-from statesearch.engine.run import Run
+from statesearch.engine.run import RunningSearch
 from statesearch.engine.search import Strategy
 from statesearch.engine.space.batch import Batch, Listing, key_terms
 from statesearch.engine.space.settings import Settings
@@ -36,7 +36,7 @@ class Laboratory:
         self, objective: Objective, label: str, settings: Settings, described: Mapping[str, Any]
     ) -> None:
         with contextlib.ExitStack() as resources:
-            self._run = Run(objective, label, settings, described, resources)
+            self._run = RunningSearch(objective, label, settings, described, resources)
             self._run.open_journal(spot_check=False)  # That would ask for two scores again.
             self._resources = resources.pop_all()
         ledger = self._run.ledger

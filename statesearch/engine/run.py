@@ -42,7 +42,7 @@ def run_search(
     `label` and `described` are the strategy and the settings as the result should show them.
     """
     with contextlib.ExitStack() as resources:
-        run = Run(objective, label, settings, described, resources)
+        run = RunningSearch(objective, label, settings, described, resources)
         if settings.progress:
             title = settings.progress if isinstance(settings.progress, str) else label
             resources.enter_context(showing_progress(title, run.ledger))
@@ -50,7 +50,7 @@ def run_search(
         return run.to_the_end(strategy)
 
 
-class Run:
+class RunningSearch:
     """The parts of one search. Whatever must be closed goes into `resources`."""
 
     def __init__(

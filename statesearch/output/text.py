@@ -22,8 +22,12 @@ def count_of(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def first_few(names: Sequence[str]) -> str:
-    """The names joined by commas, with a count in place of the end of a long list."""
-    if len(names) <= _MOST_LISTED + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:_MOST_LISTED])} and {len(names) - _MOST_LISTED:,} more"
+def first_few(names: Sequence[str], most: int | None = None) -> str:
+    """The names joined by commas, with a count in place of those past `most`.
+
+    By default that is 20, and a single further name is given in full.
+    """
+    if most is None:
+        most = len(names) if len(names) == _MOST_LISTED + 1 else _MOST_LISTED
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

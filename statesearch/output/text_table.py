@@ -1,9 +1,15 @@
 """Rows of cells as aligned lines of text."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from statesearch.output.text import printable
+
+
+def filled_columns(columns: Mapping[str, Sequence[str]]) -> tuple[list[str], list[list[str]]]:
+    """The headings and rows of a table, without the columns that are empty."""
+    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return list(filled), [list(row) for row in zip(*filled.values(), strict=True)]
 
 
 def aligned(

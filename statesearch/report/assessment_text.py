@@ -5,8 +5,9 @@ import math
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
-from statesearch.output.text import score_label
-from statesearch.specs import split_spec
+from statesearch.output.text import first_few, score_label
+from statesearch.output.text_table import filled_columns
+from statesearch.spec_parser import split_spec
 
 _MOST_CLASSES = 10
 _MOST_NAMES = 8
@@ -68,8 +69,7 @@ def reason_table(found: Assessment) -> tuple[list[str], list[list[str]]]:
             for reason in found.reasons
         ],
     }
-    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
-    return list(filled), [list(row) for row in zip(*filled.values(), strict=True)]
+    return filled_columns(columns)
 
 
 def reason_notes(found: Assessment) -> list[str]:
@@ -89,6 +89,4 @@ def spell_subset(result: Result, subset: Subset, above: Subset) -> str:
 
 
 def _names(result: Result, subset: Subset) -> str:
-    names = result.names_of(subset)
-    shown, more = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    return first_few(result.names_of(subset), _MOST_NAMES)

@@ -10,7 +10,7 @@ import attrs
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Neighbours, Result
-from statesearch.output.text import count_of
+from statesearch.output.text import count_of, first_few
 from statesearch.report import labels
 from statesearch.report.axes import BLUE, GREY, INK, ORANGE, axis_label, make_axes, no_formula
 from statesearch.report.charts import result_of
@@ -119,9 +119,7 @@ def _number_the_best(ax: "Axes", result: Result, dots: list[_Dot]) -> None:
     for number, (dot, its) in enumerate(zip(dots, names, strict=True), 1):
         above = (0, dot.width / 2 + 2)
         ax.annotate(str(number), dot.place, above, textcoords="offset points", zorder=4, **style)
-        spelled = ", ".join(short[name] for name in its[:_MOST_NAMES])
-        if len(its) > _MOST_NAMES:
-            spelled += f" and {len(its) - _MOST_NAMES:,} more"
+        spelled = first_few([short.get(name, name) for name in its], _MOST_NAMES)
         line = f"{number}: {dot.place[1]:.4g}, basin {dot.basin:,}: {spelled}"
         lines.append(textwrap.fill(line, 105, subsequent_indent="    "))
     text = no_formula("\n".join(lines))

@@ -3,7 +3,7 @@
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
-from statesearch.output.text import score_label
+from statesearch.output.text import first_few, score_label
 from statesearch.report import assessment_text, charts, labels
 from statesearch.report.markup import Markup, aside, not_shown, table, tag, text
 
@@ -49,9 +49,7 @@ def size_table(result: Result, found: Assessment | None) -> Markup:
 def _spelled(result: Result, subset: Subset, above: Subset, *, is_open: bool) -> str:
     """The names or, if they are many, a short form that opens to them."""
     names = result.names_of(subset)
-    in_full = ", ".join(names[:_MOST_NAMES])
-    if len(names) > _MOST_NAMES:
-        in_full += f" and {len(names) - _MOST_NAMES:,} more"
+    in_full = first_few(names, _MOST_NAMES)
     short = assessment_text.spell_subset(result, subset, above)
     if len(in_full) <= _LONGEST_LIST or short == in_full or (is_open and len(names) <= _MOST_OPEN):
         return in_full

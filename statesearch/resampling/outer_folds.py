@@ -88,7 +88,7 @@ def outer_splits(data: Dataset, folds: Any, seed: int) -> OuterSplits:
 def split_by_table(data: Dataset, source: Any, usable: Subset) -> OuterSplits:
     """One split, which learns from `data` and tests on a table with the same columns."""
     test = load_like(data, source)
-    notices = [Notice(text, getattr(text, "kind", "note")) for text in test.notices]
+    notices = list(test.notices)
     leaks = {"also in": are_copies_of(test, data, usable)}
     for name, how, rule in (
         ("row_groups", "of a group in", "share no group with"),
@@ -133,10 +133,10 @@ def _forward(data: Dataset, n_folds: int, seed: int) -> list[Split]:
 
 def _given(data: Dataset, splitter: Any) -> list[Split]:
     splits = _ask(data, splitter, np.arange(data.n_rows))
-    if data.time is not None and hasattr(splitter, "split") and _find_leak(data, splits):
+    if data.time is not None and hasattr(splitter, "split") and _find_overlap(data, splits):
         # TimeSeriesSplit and its like take the order of the rows for that of time.
         splits = _ask(data, splitter, np.argsort(data.time, kind="stable"))
-    if leak := _find_leak(data, splits):
+    if leak := _find_overlap(data, splits):
         raise OptionError(f"the given folds {leak}, which would inflate the held-out score")
     return splits
 
@@ -152,7 +152,7 @@ def _ask(data: Dataset, splitter: Any, rows: Ints) -> list[Split]:
     return [Split(np.sort(train), np.sort(test)) for train, test in splits]
 
 
-def _find_leak(data: Dataset, splits: list[Split]) -> str | None:
+def _find_overlap(data: Dataset, splits: list[Split]) -> str | None:
     for split in splits:
         if np.isin(split.test, split.train).any():
             return "test on rows that they train on"

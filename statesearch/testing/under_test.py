@@ -9,7 +9,8 @@ from typing import Any, ClassVar, TypeVar
 
 from statesearch import registry
 from statesearch.errors import OptionError
-from statesearch.specs import make, make_evaluator, spec_of
+from statesearch.spec_parser import make
+from statesearch.specs import make_evaluator, spec_of
 from statesearch.testing import tracebacks
 from statesearch.testing.time_limit import watched
 

@@ -95,7 +95,7 @@ class FinalModel:
     def _read(self, table: Any) -> Dataset:
         rows = load_like(self._data, table, features=list(self._subset), labelled=False)
         for notice in rows.notices:
-            if getattr(notice, "kind", None) == "unlike":
+            if notice.kind == "unlike":
                 logging.getLogger("statesearch").warning("%s", notice)
         return rows
 

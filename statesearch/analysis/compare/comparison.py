@@ -14,7 +14,7 @@ from statesearch.output.csv_writer import write_csv
 from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import printable, score_label
-from statesearch.output.text_table import aligned
+from statesearch.output.text_table import aligned, filled_columns
 
 if TYPE_CHECKING:
     import pandas
@@ -218,5 +218,4 @@ def _aligned(standings: Sequence[Standing]) -> list[str]:
         ">subsets": [f"{each.n_evaluations:,.0f}" for each in standings],
         "stopped": [", ".join(each.stopped) for each in standings],
     }
-    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
-    return aligned(list(filled), zip(*filled.values(), strict=True))
+    return aligned(*filled_columns(columns))

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.data.dataset import Feature
 from statesearch.notices import Notice
 
 
@@ -17,6 +18,10 @@ class Column:
     values: NDArray[Any] = attrs.field(factory=lambda: np.empty(0))
     categories: tuple[str, ...] = ()
     notice: Notice | None = None
+
+
+def feature_of(name: str, column: Column) -> Feature:
+    return Feature(name, "categorical" if column.categories else "numeric", column.categories)
 
 
 def are_whole(values: NDArray[Any]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.cells.column import Column
+from statesearch.data.cells.column import Column, feature_of
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns.choices import column_named
 from statesearch.data.dataset import Feature, LeftOut
@@ -35,7 +35,7 @@ def infer(typed: TypedTable, name: str, role: Role) -> Feature:
             if role == "row_groups"
             else f"{quoted(name)} gives all rows the same time, so none comes later"
         )
-    return Feature(name, "categorical" if column.categories else "numeric", column.categories)
+    return feature_of(name, column)
 
 
 def encode(

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
+from statesearch.data.codes import representatives
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.equal_rows import are_copies, find_equal, find_equal_but_one
 from statesearch.data.dependence.hashes import HashedTable
@@ -26,10 +27,10 @@ def find_copies(X: Floats, numeric: Mask, y: NDArray[Any], first_new: int = 0) -
         return None  # Where most rows coincide by chance, closeness shows nothing either.
     # Each further test sees one row of each group so far.
     known = np.arange(len(X)) if equal is None else equal
-    rows = groups.representatives(known)
+    rows = representatives(known)
     if (more := find_equal_but_one(table, rows, y)) is not None:
         found = known = more[known]
-        rows = groups.representatives(known)
+        rows = representatives(known)
     if (more := find_near(X, rows, numeric, y[rows], rows >= first_new)) is not None:
         found = more[known]
     return found

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.dependence import groups
+from statesearch.data.codes import first_rows, renumber
 
 # In standard deviations. A date that tells nothing reaches it in about one table in 500.
 CLEAR_DRIFT = 3.5
@@ -29,7 +29,7 @@ def drift(time: Floats, y: NDArray[Any], units: Ints | None) -> float:
     time, values = time[rows], _as_numbers(y[rows])
     if units is None:
         return _persistence(values)
-    units = groups.renumber(groups.first_rows(units[rows]))
+    units = renumber(first_rows(units[rows]))
     sizes = np.bincount(units)
     means = np.array([np.bincount(units, each) / sizes for each in values])
     moves = np.asarray(np.round(values - means[:, units], 9), dtype=np.float64)

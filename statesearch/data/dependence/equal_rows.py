@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
+from statesearch.data.codes import first_rows, renumber
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.hashes import (
     HashedTable,
@@ -38,7 +39,7 @@ def find_equal(table: HashedTable) -> Ints | None:
     rows = np.flatnonzero(has_equal(_glimpse(table, first, 0, table.X.shape[1])))
     if not len(rows):
         return None
-    first[rows] = rows[groups.first_rows(table.whole(rows))]
+    first[rows] = rows[first_rows(table.whole(rows))]
     is_first = first == np.arange(len(first))
     return None if is_first.all() else (np.cumsum(is_first) - 1)[first]
 
@@ -72,7 +73,7 @@ def find_equal_but_one(table: HashedTable, rows: Ints, y: NDArray[Any]) -> Ints 
         return None
     # Chance has most room in the part that most pairs differ in, so that one speaks for all.
     top = int(apart.argmax())
-    if groups.disagreement(groups.renumber(whole - hashes[top]), sample_y) > 0.5:
+    if groups.disagreement(renumber(whole - hashes[top]), sample_y) > 0.5:
         return None  # Such rows give little away.
     # Where the column differs from pair to pair, no one part has many pairs. But if rows hardly
     # agree in half their columns without agreeing in nearly all, chance has no room anywhere.
@@ -83,7 +84,7 @@ def find_equal_but_one(table: HashedTable, rows: Ints, y: NDArray[Any]) -> Ints 
         return None
     found = None
     for part in np.flatnonzero(apart >= (1 if is_sparse else apart[top] / 8)).tolist():
-        found = groups.join(found, groups.renumber(table.whole(rows) - table.part(rows, part)))
+        found = groups.join(found, renumber(table.whole(rows) - table.part(rows, part)))
     # A few crowds are something else, such as the rows that are zero in all columns but one.
     if found is None or np.count_nonzero(np.bincount(found) > 1) < _FEWEST_SOURCES:
         return None
@@ -93,7 +94,7 @@ def find_equal_but_one(table: HashedTable, rows: Ints, y: NDArray[Any]) -> Ints 
 def _exceed_chance(hashes: Hashes, y: NDArray[Any]) -> bool:
     """Whether more rows are equal than would be by chance, given a hash of each part of each."""
     whole, n_parts = hashes.sum(axis=0), len(hashes)
-    codes, equal = groups.renumber(whole), groups.count_equal_pairs(whole)
+    codes, equal = renumber(whole), groups.count_equal_pairs(whole)
     if n_parts < 2 or equal < _FEWEST_PAIRS:
         return False
     if not groups.are_many(codes) or groups.are_levels(codes, y):
@@ -118,8 +119,7 @@ def _exceed_chance(hashes: Hashes, y: NDArray[Any]) -> bool:
     # share it, and coincidences little more than the rows that are one column apart.
     _, among_equal = groups.pairs_and_differences(codes, y)
     among_apart = sum(
-        groups.pairs_and_differences(groups.renumber(rest), y[close])[1] - among_equal
-        for rest in but_one
+        groups.pairs_and_differences(renumber(rest), y[close])[1] - among_equal for rest in but_one
     )
     margin = 0.2 * groups.mean_difference(y)
     return bool(among_apart / one_apart > 2 * among_equal / equal + margin)

@@ -6,32 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
+from statesearch.data.codes import first_rows, renumber
 
 TIME_BLOCKS = 10
 _FEWEST_GROUPS = 8
 _MOST_LEVELS = 32
 _FEWEST_OVERSAMPLED = 10
-
-
-def renumber(values: NDArray[Any]) -> Ints:
-    """Codes from 0, in the order of the values."""
-    is_integer = values.dtype.kind == "i" and len(values) > 0
-    if is_integer and 0 <= values.min() <= values.max() < 4 * len(values):  # No need to sort.
-        return (np.cumsum(np.bincount(values) > 0) - 1).take(values)
-    return np.unique(values, return_inverse=True)[1]
-
-
-def representatives(codes: Ints) -> Ints:
-    """The first row of each group, given codes from 0."""
-    first = np.full(codes.max(initial=-1) + 1, len(codes))
-    np.minimum.at(first, codes, np.arange(len(codes)))
-    return first
-
-
-def first_rows(values: NDArray[Any]) -> Ints:
-    """For each row, the first row that has its value."""
-    codes = renumber(values)
-    return representatives(codes)[codes]
 
 
 def count_repeats(codes: Ints | None) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from statesearch.arrays import Ints, Mask
 from statesearch.core.subset import Subset
+from statesearch.data.codes import first_rows, renumber
 from statesearch.data.columns.spare import SpareColumn
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence import groups
@@ -35,7 +36,7 @@ def infer_dependence(data: Dataset, spare: Sequence[SpareColumn]) -> Dataset:
 
 def as_independent(data: Dataset) -> Dataset:
     """The data without all that was inferred. The groups and the time that were named stay."""
-    inferred = {getattr(each, "kind", "") for each in data.notices} & {"row_groups", "time"}
+    inferred = {each.kind for each in data.notices} & {"row_groups", "time"}
     return attrs.evolve(
         _without_notices(data, {"copies", *inferred}),
         independent=True,
@@ -76,7 +77,7 @@ def _noting_copies(data: Dataset, proviso: str = "") -> Dataset:
     if repeats < _FEWEST_NOTED and not groups.are_common(data.copies, data.y):
         return data
     assert data.copies is not None
-    first = groups.first_rows(data.copies)
+    first = first_rows(data.copies)
     later = np.flatnonzero(first < np.arange(data.n_rows))
     is_exact = proviso or np.array_equal(data.X[later], data.X[first[later]], equal_nan=True)
     how = "repeat an earlier row" if is_exact else "repeat an earlier row, or nearly so"
@@ -111,7 +112,7 @@ def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:
 def _repeating(column: SpareColumn, data: Dataset) -> Ints | None:
     """An identifier's codes, if some repeat. One that merely respells the class groups nothing."""
     values = column.values
-    codes = groups.renumber(np.where(np.isnan(values), -1 - np.arange(len(values)), values))
+    codes = renumber(np.where(np.isnan(values), -1 - np.arange(len(values)), values))
     if not codes.any() or not count_repeats(codes) or groups.are_classes(codes, data.y):
         return None
     return codes
@@ -135,5 +136,5 @@ def _noting(data: Dataset, text: str, kind: str) -> Dataset:
 
 
 def _without_notices(data: Dataset, kinds: set[str]) -> Dataset:
-    kept = tuple(each for each in data.notices if getattr(each, "kind", "") not in kinds)
+    kept = tuple(each for each in data.notices if each.kind not in kinds)
     return data if kept == data.notices else attrs.evolve(data, notices=kept)

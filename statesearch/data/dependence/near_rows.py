@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
+from statesearch.data.codes import first_rows, renumber
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.equal_rows import MOST_COARSE_VALUES
 
@@ -50,7 +51,7 @@ def find_near(
             points = np.concatenate([view(block) for block in _blocks(rows)])
             codes = _link(points, radius)
             if groups.are_many(codes) and not groups.are_classes(codes, y):
-                first = groups.first_rows(codes)
+                first = first_rows(codes)
                 if not (groups.are_levels(codes, y) and np.array_equal(points, points[first])):
                     return codes
     return None
@@ -111,7 +112,7 @@ def _radius_of_copies(points: Points, y: NDArray[Any], may_probe: Mask) -> float
     candidates = np.flatnonzero(may_probe)
     probes = candidates[_evenly(len(candidates), _PROBES)]
     n_neighbours = min(_MOST_NEIGHBOURS, len(points) // 2)
-    if len(probes) * n_neighbours < 8 * _FEWEST_PAIRS:
+    if len(probes) * n_neighbours < 8 * _FEWEST_PAIRS or not points.size:
         return None
     squares = _squared_distances(points[probes], points)
     np.maximum(squares, 1e-5 * points.shape[1], out=squares)  # Above the rounding of float32.
@@ -179,7 +180,7 @@ def _link(points: Points, radius: float) -> Ints:
                 firsts.append(patch)
                 seconds.append(patch[groups.connect(len(patch), first[is_new], second[is_new])])
         lowest = groups.connect(len(rows), np.concatenate(firsts), np.concatenate(seconds))
-    return groups.renumber(lowest)
+    return renumber(lowest)
 
 
 def _patches(view: View, rows: Ints, most: int, seed: int) -> Iterator[Ints]:

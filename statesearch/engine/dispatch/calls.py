@@ -26,7 +26,7 @@ _LEAST_WORK = 64
 _GROWTH = 16
 
 
-class Source(Protocol):
+class ScoreSource(Protocol):
     """Where the scores of the user's subsets come from."""
 
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:

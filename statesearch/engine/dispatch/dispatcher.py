@@ -12,7 +12,7 @@ import numpy as np
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.engine.dispatch.calls import Calls, Source, Take
+from statesearch.engine.dispatch.calls import Calls, ScoreSource, Take
 from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch
@@ -47,7 +47,7 @@ class Dispatcher:
             objective = objective.on_threads(count_cores() if on_cluster else n_workers)
         self.objective = objective
         self.calls = Calls(objective, eager=eager)
-        self.source: Source = self.calls
+        self.source: ScoreSource = self.calls
         self.cache: ScoreCache | None = None
         self.n_workers = 1
         self._workers: Workers | None = None

@@ -18,7 +18,7 @@ from statesearch.arrays import Floats
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions, flipped
 from statesearch.engine.dispatch.cache import Block, ScoreCache, Scored
-from statesearch.engine.dispatch.calls import Source
+from statesearch.engine.dispatch.calls import ScoreSource
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Fan, Listing, key_terms
 from statesearch.errors import FileError, JournalError
@@ -37,7 +37,9 @@ _OWNERS = {"n_features": "another number of features", "data": "other data"}
 
 
 @contextlib.contextmanager
-def open_journal(path: PathLike, objective: Objective, calls: Source | None) -> Iterator["Journal"]:
+def open_journal(
+    path: PathLike, objective: Objective, calls: ScoreSource | None
+) -> Iterator["Journal"]:
     """Lock, read and verify a journal, or begin one. One that is refused is left as it was.
 
     Two of its scores are computed again through `calls`, if that is given.
@@ -81,7 +83,7 @@ class Journal(ScoreCache):
         self._synced = time.monotonic()
         self._ends: Scored = []  # The first subset and the last.
 
-    def resume(self, calls: Source | None) -> None:
+    def resume(self, calls: ScoreSource | None) -> None:
         owner = {"n_features": len(self._terms), **self._objective.identity}
         header = _encode({"format": FORMAT, "version": VERSION, **owner}) + b"\n"
         with open(self._file.fileno(), "rb", closefd=False) as lines:
@@ -188,7 +190,7 @@ class Journal(ScoreCache):
         if subsets and fold is None:
             self._ends = [*(self._ends[:1] or [(subsets[0], scores[0])]), (subsets[-1], scores[-1])]
 
-    def _spot_check(self, calls: Source) -> None:
+    def _spot_check(self, calls: ScoreSource) -> None:
         """A function has no identity to compare, and a plugin's code may change under its name."""
         tolerance = max(self._objective.traits.tolerance, self._objective.traits.drift)
         scores: list[float] = []

@@ -56,7 +56,7 @@ class Posting:
 
 
 @attrs.frozen
-class Outcome:
+class Reply:
     """A task's values, up to its `failure`: a pickled exception, and its cause."""
 
     start: int
@@ -70,7 +70,7 @@ class Outcome:
         return error if cause is None else caused_by(cause, str(error))
 
 
-def run(posting: Posting, job: Callable[..., None], start: int, *arguments: Any) -> Outcome:
+def run(posting: Posting, job: Callable[..., None], start: int, *arguments: Any) -> Reply:
     station = posting.fetch()
     values: list[Any] = []
     failure = None
@@ -82,7 +82,7 @@ def run(posting: Posting, job: Callable[..., None], start: int, *arguments: Any)
         except Exception as error:
             cause = error.__cause__ if isinstance(error, EvaluatorError) else None
             failure = cloudpickle.dumps((_portable(error), cause and _portable(cause)))
-    return Outcome(start, values, time.monotonic() - began, failure)
+    return Reply(start, values, time.monotonic() - began, failure)
 
 
 def score(objective: Objective, values: list[Any], batch: Batch, fold: int | None) -> None:

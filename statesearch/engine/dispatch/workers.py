@@ -17,9 +17,9 @@ import cloudpickle
 import joblib
 
 from statesearch.engine.dispatch import tasks
-from statesearch.engine.dispatch.calls import Source, Take
+from statesearch.engine.dispatch.calls import ScoreSource, Take
 from statesearch.engine.dispatch.objective import Objective
-from statesearch.engine.dispatch.tasks import Fetch, Outcome, Posting
+from statesearch.engine.dispatch.tasks import Fetch, Posting, Reply
 from statesearch.engine.space.batch import Batch
 from statesearch.errors import EvaluatorError
 from statesearch.machine.cores import count_cores
@@ -34,7 +34,11 @@ class Workers:
     """Spreads each batch over workers. A lone subset goes to `local`, which is sooner."""
 
     def __init__(
-        self, objective: Objective, n_workers: int, local: Source, resources: contextlib.ExitStack
+        self,
+        objective: Objective,
+        n_workers: int,
+        local: ScoreSource,
+        resources: contextlib.ExitStack,
     ) -> None:
         self._objective = objective
         self._n_workers = n_workers
@@ -46,7 +50,7 @@ class Workers:
         if len(batch.keys) == 1:
             self._local.score(batch, take, fold)
             return
-        failed: Outcome | None = None
+        failed: Reply | None = None
         finished: list[tuple[int, int]] = []
         with contextlib.closing(self._run(self._shares(batch, fold))) as outcomes:
             for outcome in outcomes:
@@ -65,7 +69,7 @@ class Workers:
     def map(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
         """The results of a method of the scorer, in the order of its arguments."""
         jobs = ((tasks.call, index, method, each) for index, each in enumerate(arguments))
-        arrived: dict[int, Outcome] = {}
+        arrived: dict[int, Reply] = {}
         with contextlib.closing(self._run(jobs)) as outcomes:
             for index in range(len(arguments)):
                 while index not in arrived:
@@ -84,7 +88,7 @@ class Workers:
             yield tasks.score, start, batch.cut(start, stop), fold
             start = stop
 
-    def _run(self, jobs: Iterable[Job]) -> Generator[Outcome, None, None]:
+    def _run(self, jobs: Iterable[Job]) -> Generator[Reply, None, None]:
         """The outcomes, as they arrive."""
         parallel, posting = self._pool
         delayed = (joblib.delayed(tasks.run)(posting, *job) for job in jobs)
@@ -149,7 +153,7 @@ class Workers:
 _NO_LIMIT = contextlib.nullcontext()
 
 
-def _closing_quietly(outcomes: Generator[Outcome, None, None]) -> Iterator[Outcome]:
+def _closing_quietly(outcomes: Generator[Reply, None, None]) -> Iterator[Reply]:
     try:
         for outcome in outcomes:  # noqa: UP028 (`yield from` would close them, with a warning)
             yield outcome

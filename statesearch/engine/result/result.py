@@ -21,6 +21,7 @@ from statesearch.errors import OptionError, import_extra
 from statesearch.output.files import PathLike
 from statesearch.output.strict_json import json_score, json_values
 from statesearch.output.text import count_of, first_few, printable, score_label
+from statesearch.spec_parser import make
 
 if TYPE_CHECKING:
     import networkx
@@ -356,8 +357,6 @@ def nodes_of(result: Result) -> Nodes:
 
 
 def _operators(neighbours: Neighbours) -> list[Operator]:
-    from statesearch.specs import make  # The one upward import: a spec may name a plugin.
-
     given = neighbours.split("+") if isinstance(neighbours, str) else neighbours
     made = [make("operator", each) for each in (given if isinstance(given, Sequence) else [given])]
     if not made:

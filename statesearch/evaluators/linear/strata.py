@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
+from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
 from statesearch.resampling.folds import Split
 
@@ -94,4 +95,4 @@ def _refined(codes: Ints, *keys: Ints) -> Ints:
     """Codes from 0 that also tell the keys apart."""
     for key in keys:
         codes = codes * (key.max() + 1) + key
-    return np.asarray((np.bincount(codes) > 0).cumsum() - 1)[codes]
+    return renumber(codes)

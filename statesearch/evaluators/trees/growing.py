@@ -10,6 +10,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Mask
 from statesearch.core.subset import Subset
+from statesearch.data.codes import evened
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.jit.switch import use_kernels
 from statesearch.evaluators.trees import forest as rules
@@ -62,7 +63,7 @@ class Grower:
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
         self.counted: Mask = weights > 0
         if balanced:
-            weights = weights / np.bincount(data.y, weights).clip(1e-300)[data.y]
+            weights = evened(data.y, weights)
         # The sum over one tree's rows must fit in 31 bits.
         most = 2**30 // min(data.n_rows, rules.MOST_ROWS)
         self.weights = weights = np.rint(weights / weights.max() * most).clip(1)

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.cross_decomposition import PLSRegression
 
 from statesearch.arrays import Floats, Ints
+from statesearch.data.codes import evened
 from statesearch.evaluators.wrappers.encoding import Mixed
 
 # Added to the variances of standardized columns, as in GaussianNB.
@@ -123,7 +124,7 @@ class PlsDiscriminant(ClassifierMixin, _PartialLeastSquares):  # type: ignore[mi
         self.classes_, codes = np.unique(y, return_inverse=True)
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
         if self.class_weight == "balanced":
-            weights = weights / np.bincount(codes, weights)[codes]
+            weights = evened(codes, weights)
         signs = 2 * np.eye(len(self.classes_))[codes] - 1
         self._learn(X, signs[:, 1:] if len(self.classes_) == 2 else signs, weights / weights.mean())
         return self

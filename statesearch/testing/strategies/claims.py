@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from statesearch.core.operators import Operator
 from statesearch.errors import OptionError, suggest
-from statesearch.specs import make_operators
+from statesearch.spec_parser import make_operators
 from statesearch.testing.checks import Clause
 from statesearch.testing.strategies import hard_cases, random_cases
 from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting

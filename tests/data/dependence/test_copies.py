@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from statesearch.data.codes import renumber
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.dependence.equal_rows import find_equal
@@ -27,7 +28,7 @@ def test_joined_groups_are_the_connected_components(pairs):
     first, second = np.array(pairs).T
     links = coo_array((np.ones(len(pairs)), (first, second + 31)), shape=(62, 62))
     components = csgraph.connected_components(links, directed=False)[1][first]
-    assert groups.join(first, second).tolist() == groups.renumber(components).tolist()
+    assert groups.join(first, second).tolist() == renumber(components).tolist()
 
 
 def test_independent_rows_are_seldom_taken_for_copies():
@@ -76,3 +77,10 @@ def test_tight_classes_are_no_copies():
     rng, y = np.random.default_rng(0), np.repeat(np.arange(30), 8)
     X = rng.normal(size=(30, 6))[y] + 0.02 * rng.normal(size=(240, 6))
     assert find_copies(X, np.ones(6, bool), y) is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_columns_whose_squares_leave_the_floats_raise_no_warning(unit):
+    X = unit * np.random.default_rng(0).normal(size=(200, 4))
+    assert find_copies(X, np.ones(4, bool), np.arange(200) % 2) is None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Ints
+from statesearch.data.codes import renumber
 
 
 def cells_of(columns: Iterable[NDArray[Any]], n_rows: int) -> Ints:
@@ -17,11 +18,4 @@ def cells_of(columns: Iterable[NDArray[Any]], n_rows: int) -> Ints:
 
 def cross(first: NDArray[Any], second: NDArray[Any]) -> Ints:
     """The same, for two columns."""
-    return close_gaps(first.astype(np.intp) * (second.max() + 1) + second)
-
-
-def close_gaps(codes: NDArray[Any]) -> Ints:
-    """The rank of each code among those that occur."""
-    if codes.max() > 8 * len(codes):  # Sorting is slower than counting, but needs less room.
-        return np.unique(codes, return_inverse=True)[1]
-    return np.asarray((np.cumsum(np.bincount(codes) > 0) - 1)[codes])
+    return renumber(first.astype(np.intp) * (second.max() + 1) + second)

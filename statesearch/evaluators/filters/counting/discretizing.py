@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
+from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.filters.counting.crosstab import close_gaps
 from statesearch.evaluators.filters.counting.logarithms import bit, n_log_n
 from statesearch.evaluators.jit.switch import use_kernels
 
@@ -66,7 +66,7 @@ def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> Discrete
             parts = _by_width(values, bins) if cut == "width" else _by_frequency(values, bins)
         codes[position] = 0
         codes[position, known] = parts + 1
-        codes[position] = close_gaps(codes[position])
+        codes[position] = renumber(codes[position])
     n_values = codes.max(axis=1).astype(np.intp) + 1
     if cut == "mdl" and n_values.max() == 1:
         _say_nothing_was_cut()
@@ -76,7 +76,7 @@ def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> Discrete
 def class_codes(data: Dataset, target_bins: int) -> NDArray[np.int32]:
     """Each row's class, or its bin of a numeric target, from 0 with no gaps."""
     codes = data.y if data.classes else _by_frequency(data.y, target_bins)
-    return close_gaps(codes).astype(np.int32)
+    return renumber(codes).astype(np.int32)
 
 
 @functools.cache

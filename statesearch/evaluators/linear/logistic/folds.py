@@ -20,7 +20,7 @@ _NEVER = -1e4  # The logit of a class that training lacked.
 
 
 @attrs.frozen(eq=False)
-class Fold:
+class FoldColumns:
     """Some columns, standardized by one split's training rows.
 
     Attributes:
@@ -66,12 +66,12 @@ class Design:
         self._number_at = np.full(self.n_dense, -1)
         self._number_at[blocks.starts[blocks.numeric]] = blocks.positions[blocks.numeric]
         self._keeps = len(splits) * blocks.table.size <= _MOST_KEPT
-        self._kept: dict[int, Fold] = {}
+        self._kept: dict[int, FoldColumns] = {}
 
     def picks(self, subset: Iterable[int]) -> list[int]:
         return [0, *(column for feature in subset for column in self.of_feature[feature])]
 
-    def fold(self, index: int, numbers: Ints) -> Fold:
+    def fold(self, index: int, numbers: Ints) -> FoldColumns:
         """One that has at least these ascending columns."""
         if not self._keeps or numbers[-1] >= self.n_dense:
             return self._make(index, numbers)
@@ -79,7 +79,7 @@ class Design:
             self._kept[index] = self._make(index, np.arange(self.n_dense))
         return self._kept[index]
 
-    def _make(self, index: int, numbers: Ints) -> Fold:
+    def _make(self, index: int, numbers: Ints) -> FoldColumns:
         data, (train, test) = self._data, self.splits[index]
         weights = np.ones(len(train)) if data.weights is None else data.weights[train]
         train, weights = train[weights > 0], weights[weights > 0]
@@ -96,7 +96,7 @@ class Design:
         seen = Likelihood(
             self._columns(numbers, train, scores), y, weights, len(classes), self._ridge
         )
-        return Fold(numbers, seen, unseen, classes)
+        return FoldColumns(numbers, seen, unseen, classes)
 
     def _columns(self, numbers: Ints, rows: Ints, scores: Floats) -> Any:
         """These columns on these rows, given the z-scores of those that are numeric."""

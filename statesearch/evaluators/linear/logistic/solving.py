@@ -1,4 +1,4 @@
-"""Fits many subsets on fold after fold, each from the best start at hand.
+"""Regressions many subsets on fold after fold, each from the best start at hand.
 
 A child starts from its parent's solution, and in later folds from its own in the fold before. No
 fit depends on which others are made with it.
@@ -15,7 +15,7 @@ from statesearch.core.checkpoints import checkpoint
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.switch import use_kernels
 from statesearch.evaluators.jit.threads import Threads, cut
-from statesearch.evaluators.linear.logistic.folds import Design, Fold
+from statesearch.evaluators.linear.logistic.folds import Design, FoldColumns
 from statesearch.evaluators.linear.logistic.likelihood import Likelihood
 from statesearch.evaluators.linear.logistic.quasi_newton import (
     MOST_FOR_NEWTON,
@@ -28,10 +28,10 @@ _FEWEST_TO_PROJECT = 12  # With so many coefficients, the parent's Hessian repay
 _DEAR_HESSIAN = 5e6  # In products. Removals then make do with the parent's.
 
 
-class Fits(NamedTuple):
+class Regressions(NamedTuple):
     """Some subsets' regressions on one fold. `places` are their columns there."""
 
-    fold: Fold
+    fold: FoldColumns
     places: Ints
     solutions: Floats
     losses: Floats
@@ -52,7 +52,7 @@ def batches(design: Design, subsets: Sequence[Iterable[int]]) -> Iterator[tuple[
 
 def fit_folds(
     design: Design, picks: Ints, parent: Subset, folds: Iterable[int], threads: Threads
-) -> Iterator[Fits]:
+) -> Iterator[Regressions]:
     """Fit subsets that each add to `parent`, or each take from it. It may be empty."""
     inherited = np.array([design.picks(parent)])
     numbers = np.union1d(picks, inherited)
@@ -79,7 +79,7 @@ def fit_folds(
         is_dear = own.size > MOST_FOR_NEWTON or len(rows.y) * own.size**2 > _DEAR_HESSIAN
         losses = _solve(rows, places, solutions, threads, removals if is_dear else None)
         shift = solutions - starts
-        yield Fits(fold, places, solutions, losses)
+        yield Regressions(fold, places, solutions, losses)
 
 
 @attrs.frozen(eq=False)
