@@ -15,6 +15,7 @@ LEVEL = 0.05
 # With five tables, a method that wins on all of them still has a two-sided p of 0.06.
 FEWEST_TABLES = 6
 _DIGITS = 12  # Means that differ only by rounding are ties.
+_MOST_ENUMERATED = 13  # Tables, as in SciPy.
 
 
 class Friedman(NamedTuple):
@@ -59,18 +60,30 @@ def friedman(scores: Floats) -> Friedman:
 
 def pairwise(scores: Floats, names: Sequence[str]) -> list[PairTest]:
     """Every pair, in the order of the mean ranks."""
-    from scipy import stats
-
     order = np.argsort(ranks_by_table(scores).mean(axis=0), kind="stable")
     pairs, scores = list(itertools.combinations(order, 2)), _comparable(scores)
     leads = [np.round(scores[:, first] - scores[:, second], _DIGITS) for first, second in pairs]
-    p_values = [float(stats.wilcoxon(lead).pvalue) if lead.any() else 1.0 for lead in leads]
+    p_values = [_wilcoxon(lead) for lead in leads]
     return [
         PairTest(names[first], names[second], int(sum(lead > 0)), int(sum(lead < 0)), p, adjusted)
         for (first, second), lead, p, adjusted in zip(
             pairs, leads, p_values, holm(p_values), strict=True
         )
     ]
+
+
+def _wilcoxon(leads: Floats) -> float:
+    from scipy import stats
+
+    if not leads.any():
+        return 1.0
+    if len(leads) > _MOST_ENUMERATED:
+        return float(stats.wilcoxon(leads).pvalue)
+    # SciPy gives the same, but with ties it ranks each pattern of signs again: a second a pair.
+    leads = leads[leads != 0]
+    ranks = stats.rankdata(np.abs(leads))
+    signs = np.array(list(itertools.product([-1, 1], repeat=len(leads))))
+    return float(np.mean(np.abs(signs @ ranks) >= abs(np.sign(leads) @ ranks)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

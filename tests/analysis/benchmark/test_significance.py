@@ -1,6 +1,5 @@
 """The worked example is table 6 of Demšar 2006, JMLR 7: four variants of C4.5 on 14 data sets."""
 
-import itertools
 import math
 
 import numpy as np
@@ -44,15 +43,13 @@ def test_ranks_and_friedmans_statistic_are_the_published_ones():
     assert uncorrected == pytest.approx(9.28, abs=0.01)
 
 
-def test_wilcoxons_p_is_the_share_of_sign_patterns_that_are_as_extreme():
-    scores = np.random.default_rng(0).random((9, 4)) + np.arange(4) / 5
-    signs = np.array(list(itertools.product([-1, 1], repeat=9)))
+@pytest.mark.parametrize(("n_tables", "n_levels"), [(9, 2**20), (6, 4), (15, 4)])
+def test_wilcoxons_p_is_scipys_with_and_without_ties(n_tables, n_levels):
+    scores = np.random.default_rng(0).integers(n_levels, size=(n_tables, 4)) / n_levels
+    scores += np.arange(4) / 4
     for pair in from_scores(scores).pairwise():
         lead = scores[:, NAMES.index(pair.better)] - scores[:, NAMES.index(pair.worse)]
-        ranks = stats.rankdata(abs(lead))
-        assert pair.p_value == pytest.approx(
-            np.mean(abs(signs @ ranks) >= abs(np.sign(lead) @ ranks))
-        )
+        assert pair.p_value == pytest.approx(stats.wilcoxon(lead).pvalue)
         assert (pair.wins, pair.losses) == (sum(lead > 0), sum(lead < 0))
 
 
