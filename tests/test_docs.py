@@ -1,33 +1,30 @@
-"""The manual's examples run: each page's in order, in an empty folder."""
-
-import re
-import shlex
-import sys
-import types
-from pathlib import Path
+"""The manual's examples run and print what it shows, and its reference is current."""
 
 import pytest
 
-from statesearch.cli import main
+from tests.manual import examples, reference
 
-ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
-    if BLOCK.search(page.read_text(encoding="utf-8"))
-]
+REMEDY = "if the change is meant, run `python -m tests.manual.update`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    # As in a notebook, what a page defines lives in __main__.
-    monkeypatch.setitem(sys.modules, "__main__", notebook := types.ModuleType("__main__"))
-    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language == "python":
-            exec(compile(code, str(page), "exec"), vars(notebook))
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("statesearch "):
-                assert main(shlex.split(line, comments=True)[1:]) == 0, line
+@pytest.mark.parametrize("page", examples.PAGES, ids=lambda page: page.name)
+def test_the_examples_run_and_print_what_is_shown(page):
+    assert examples.with_real_output(page) == page.read_text(encoding="utf-8"), REMEDY
+
+
+def test_the_reference_is_current():
+    assert reference.text() == reference.PAGE.read_text(encoding="utf-8"), REMEDY
+
+
+@pytest.mark.parametrize(
+    ("shown", "renewed"),
+    [
+        ("score 0.5 in 9.99 s\n\nsize 3\n", "score 0.5 in 9.99 s\n\nsize 3\n"),
+        ("score 0.6 in 9.99 s\n\nsize 3\n", "score 0.5 in 0.01 s\n\nsize 3\n"),
+        ("score 0.6\n...\n", "score 0.5 in 0.01 s\n...\n"),
+    ],
+)
+def test_a_printed_block_may_differ_only_in_its_timings(shown, renewed, tmp_path):
+    text = '```python\nprint("score 0.5 in 0.01 s\\n\\nsize 3")\n```\n\n```text\n{}```\n'
+    (page := tmp_path / "page.md").write_text(text.format(shown))
+    assert examples.with_real_output(page) == text.format(renewed)
