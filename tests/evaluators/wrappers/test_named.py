@@ -39,7 +39,7 @@ def mixed(numeric_target=False, n=120):
 @pytest.mark.parametrize(
     ("spec", "peer"),
     [
-        ("logistic:C=0.5,scoring=neg_log_loss", LogisticRegression(C=0.5)),
+        ("logistic:C=0.5,scoring=neg_log_loss", LogisticRegression(C=0.5, tol=1e-10)),
         ("lda:scoring=roc_auc", LinearDiscriminantAnalysis()),
         ("svm:scoring=roc_auc", SVC()),
         ("tree:max_depth=2,seed=3", DecisionTreeClassifier(max_depth=2, random_state=3)),
