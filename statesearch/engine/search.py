@@ -11,6 +11,7 @@ from statesearch.core.scorers import Details
 from statesearch.core.state import State
 from statesearch.core.subset import Subset, from_sorted
 from statesearch.engine.answer import Chooser
+from statesearch.engine.exact.sweep import can_bound, sweep
 from statesearch.engine.expansion import Expander, Narrowing
 from statesearch.engine.frontier import Frontier
 from statesearch.engine.insight.details import DetailCache
@@ -21,7 +22,6 @@ from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import LONGEST_LISTING
 from statesearch.engine.space.repair import repaired
 from statesearch.engine.space.space import SubsetLike
-from statesearch.engine.sweep import can_bound, sweep
 from statesearch.errors import OptionError, SearchError
 
 

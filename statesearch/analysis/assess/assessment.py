@@ -10,7 +10,7 @@ import attrs
 
 from statesearch.analysis.assess import stability
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.leak import Leak
+from statesearch.analysis.assess.leaks.verdict import Leak
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.reasons import Reason, find_reasons, unit_labels
 from statesearch.analysis.assess.scoreboard import Finding, Scoreboard

@@ -7,9 +7,9 @@ from typing import Any, Unpack
 import attrs
 
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.analysis.assess.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.judges import Judges, make_judge
-from statesearch.analysis.assess.leak import find_leak
+from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
+from statesearch.analysis.assess.leaks.verdict import find_leak
 from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
 from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard
 from statesearch.analysis.assess.searches import Fold, search_folds

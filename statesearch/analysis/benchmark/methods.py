@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.judges import final_learner, judge_of_filters
+from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset

@@ -10,13 +10,13 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
-from statesearch.evaluators.linear.k_fold import KFoldScorer
-from statesearch.evaluators.linear.leave_one_out import LeaveOneOutScorer
+from statesearch.evaluators.linear.least_squares.k_fold import KFoldScorer
+from statesearch.evaluators.linear.least_squares.leave_one_out import LeaveOneOutScorer
+from statesearch.evaluators.linear.least_squares.moments import Moments
+from statesearch.evaluators.linear.least_squares.recipe import Recipe
 from statesearch.evaluators.linear.model import LinearClassifier, LinearModel, fit_function
-from statesearch.evaluators.linear.moments import Moments
-from statesearch.evaluators.linear.naive_bayes import NaiveBayesModel, NaiveBayesScorer
+from statesearch.evaluators.linear.naive_bayes.scorer import NaiveBayesModel, NaiveBayesScorer
 from statesearch.evaluators.linear.outputs import Judge
-from statesearch.evaluators.linear.recipe import Recipe
 from statesearch.evaluators.linear.scorer import unbuffered
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
@@ -157,12 +157,15 @@ class Additive(Ridge):
         return attrs.evolve(super()._recipe(data), knots=self.knots)
 
     def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.linear.estimator import AdditiveClassifier, AdditiveRegressor
+        from statesearch.evaluators.linear.least_squares.estimator import (
+            AdditiveClassifier,
+            AdditiveRegressor,
+        )
 
         return (AdditiveClassifier if data.classes else AdditiveRegressor)(self._recipe(data))
 
     def _encoding(self) -> "LearnEncoding":
-        from statesearch.evaluators.linear.estimator import AsDataset
+        from statesearch.evaluators.linear.least_squares.estimator import AsDataset
 
         return AsDataset
 

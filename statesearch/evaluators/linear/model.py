@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.blocks import Blocks
-from statesearch.evaluators.linear.discriminant import to_logits
+from statesearch.evaluators.linear.columns.blocks import Blocks
+from statesearch.evaluators.linear.least_squares.discriminant import to_logits
+from statesearch.evaluators.linear.least_squares.recipe import Recipe, class_sizes
+from statesearch.evaluators.linear.least_squares.regression import Regression
 from statesearch.evaluators.linear.outputs import classes_of, probabilities_of, snapped, targets_of
-from statesearch.evaluators.linear.recipe import Recipe, class_sizes
-from statesearch.evaluators.linear.regression import Regression
 
 
 @attrs.frozen(eq=False)

@@ -10,7 +10,7 @@ import pytest
 import threadpoolctl
 
 import statesearch as ss
-from tests.engine.test_sweep import Pruning, every_space_large
+from tests.engine.exact.test_sweep import Pruning, every_space_large
 from tests.landscapes import trace
 
 

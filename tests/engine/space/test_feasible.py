@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import statesearch as ss
+from tests.engine.exact.test_sweep import Pruning, every_space_large
 from tests.engine.test_search import Doing
-from tests.engine.test_sweep import Pruning, every_space_large
 from tests.landscapes import BUILT_IN, Landscape, bounded, first_in_order, seeds, subsets
 
 NEEDS_MORE_THAN_SCORES = {"branch-and-bound", "rfe"}

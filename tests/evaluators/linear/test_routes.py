@@ -128,7 +128,7 @@ def test_more_columns_than_rows(kind, cv, groups):
 @pytest.mark.parametrize("kind", LEARNERS)
 @pytest.mark.parametrize("cv", [3, "loo"])
 def test_columns_with_too_many_labels_for_indicators(kind, cv, monkeypatch):
-    monkeypatch.setattr("statesearch.evaluators.linear.blocks.MOST_INDICATORS", 2)
+    monkeypatch.setattr("statesearch.evaluators.linear.columns.blocks.MOST_INDICATORS", 2)
     for rows in ("weights", "groups"):
         learner = kind(cv=cv, scoring="d2_brier_score")
         check(learner, mixed(3, 40, 4, rows), [0, 1, 5, 6], outside=2)
@@ -221,9 +221,10 @@ def test_a_table_that_is_worked_on_in_pieces_and_cannot_be_kept(kind, cv, monkey
     noise = np.random.default_rng(0).normal(size=(60, 300))
     data = table(np.hstack([narrow.X, noise]), narrow.y, [4, 5, 6], classes)
     learner = kind(cv=cv, scoring="d2_brier_score" if classes else "r2")
-    for module in ("moments", "naive_bayes"):
+    for module in ("least_squares.moments", "naive_bayes.scorer"):
         monkeypatch.setattr(f"statesearch.evaluators.linear.{module}._MOST_KEPT_CELLS", 12_000)
-    for module in ("k_fold", "fits", "leave_one_out", "naive_bayes"):
+    fitting = [f"least_squares.{name}" for name in ("k_fold", "fits", "leave_one_out")]
+    for module in (*fitting, "naive_bayes.scorer"):
         monkeypatch.setattr(f"statesearch.evaluators.linear.{module}.CELLS", 500)
     for strategy, bounds in (("sfs", {"max_size": 6}), ("sbs", {"excluded": range(14, 310)})):
         last = list(ss.select(data, strategy, learner, **bounds).states)[-1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.blocks import Blocks
+from statesearch.evaluators.linear.columns.blocks import Blocks
 from statesearch.evaluators.linear.logistic.likelihood import Likelihood
 from statesearch.evaluators.linear.outputs import balancing
 from statesearch.evaluators.standardizing import standardize

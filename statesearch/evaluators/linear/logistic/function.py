@@ -7,7 +7,7 @@ import numpy as np
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.jit.threads import Threads
-from statesearch.evaluators.linear.blocks import Blocks
+from statesearch.evaluators.linear.columns.blocks import Blocks
 from statesearch.evaluators.linear.logistic.folds import Design, as_logits
 from statesearch.evaluators.linear.logistic.solving import fit_folds
 from statesearch.evaluators.linear.model import Function

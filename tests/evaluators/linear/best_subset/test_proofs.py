@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import statesearch as ss
-from statesearch.engine import sweep
+from statesearch.engine.exact import sweep
 from tests.evaluators.filters.tables import table
 from tests.evaluators.linear.best_subset.tables import OPTIMA, awkward, quadratic_diabetes
 

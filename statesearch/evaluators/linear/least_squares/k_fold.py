@@ -12,20 +12,20 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.blocks import Run
+from statesearch.evaluators.linear.columns.blocks import Run
 from statesearch.evaluators.linear.factoring import (
     crossed,
     inverse_factor,
     lost_directions,
     multiply,
 )
-from statesearch.evaluators.linear.fits import Fits
-from statesearch.evaluators.linear.forward_errors import ForwardErrors
+from statesearch.evaluators.linear.least_squares.fits import Fits
+from statesearch.evaluators.linear.least_squares.forward_errors import ForwardErrors
+from statesearch.evaluators.linear.least_squares.moments import Moments
+from statesearch.evaluators.linear.least_squares.recipe import Recipe
+from statesearch.evaluators.linear.least_squares.refits import children_outputs, refitted_outputs
 from statesearch.evaluators.linear.model import fit_function
-from statesearch.evaluators.linear.moments import Moments
 from statesearch.evaluators.linear.outputs import Judge, rounded
-from statesearch.evaluators.linear.recipe import Recipe
-from statesearch.evaluators.linear.refits import children_outputs, refitted_outputs
 from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
 
 _COLUMNS_OF_A_BATCH = 600

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.blocks import Blocks, Run
+from statesearch.evaluators.linear.columns.blocks import Blocks, Run
+from statesearch.evaluators.linear.columns.strata import Strata
+from statesearch.evaluators.linear.least_squares.recipe import Recipe, class_sizes
 from statesearch.evaluators.linear.outputs import balancing, targets_of
-from statesearch.evaluators.linear.recipe import Recipe, class_sizes
-from statesearch.evaluators.linear.strata import Strata
 from statesearch.resampling.folds import Split
 
 _MOST_KEPT_CELLS = 1 << 25

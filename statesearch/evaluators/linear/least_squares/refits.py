@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.evaluators.linear.discriminant import to_logits
 from statesearch.evaluators.linear.factoring import inverse_factor
+from statesearch.evaluators.linear.least_squares.discriminant import to_logits
+from statesearch.evaluators.linear.least_squares.moments import Moments
+from statesearch.evaluators.linear.least_squares.recipe import Recipe
+from statesearch.evaluators.linear.least_squares.regression import Regression, roots_of
 from statesearch.evaluators.linear.model import Function
-from statesearch.evaluators.linear.moments import Moments
-from statesearch.evaluators.linear.recipe import Recipe
-from statesearch.evaluators.linear.regression import Regression, roots_of
 
 
 def refitted_outputs(moments: Moments, recipe: Recipe, features: Ints) -> Floats:

@@ -10,9 +10,9 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.blocks import Levels
+from statesearch.evaluators.linear.columns.blocks import Levels
+from statesearch.evaluators.linear.columns.strata import Strata
 from statesearch.evaluators.linear.outputs import IMPOSSIBLE
-from statesearch.evaluators.linear.strata import Strata
 from statesearch.evaluators.standardizing import standardize
 
 _MOST_CELLS = 1 << 22

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.cache import Scored
 from statesearch.engine.dispatch.failure import evaluator_error, spell
+from statesearch.engine.exact.proof import prove
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.proof import prove
 from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Listing
 from statesearch.engine.space.space import Space, count_subsets

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset
+from statesearch.evaluators.linear.least_squares.recipe import Recipe
 from statesearch.evaluators.linear.model import LinearClassifier, LinearModel, fit_function
-from statesearch.evaluators.linear.recipe import Recipe
 from statesearch.evaluators.wrappers.encoding import Encoding, Rows
 
 

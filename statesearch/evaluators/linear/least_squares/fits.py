@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.evaluators.linear.blocks import Run
-from statesearch.evaluators.linear.discriminant import to_logits
+from statesearch.evaluators.linear.columns.blocks import Run
 from statesearch.evaluators.linear.factoring import multiply
-from statesearch.evaluators.linear.moments import Moments
+from statesearch.evaluators.linear.least_squares.discriminant import to_logits
+from statesearch.evaluators.linear.least_squares.moments import Moments
 from statesearch.evaluators.linear.scorer import CELLS
 
 

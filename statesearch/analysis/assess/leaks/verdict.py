@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import attrs
 
-from statesearch.analysis.assess.giveaways import FIXES, Screen
+from statesearch.analysis.assess.leaks.giveaways import FIXES, Screen
 from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.core.subset import Subset
 from statesearch.errors import HeldOutError, OptionError, SearchError

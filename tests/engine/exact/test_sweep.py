@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import statesearch as ss
-from statesearch.engine import sweep
+from statesearch.engine.exact import sweep
 from tests.engine.test_search import Doing
 from tests.landscapes import Landscape, bounded, seeds, trace
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.blocks import Blocks, Run
-from statesearch.evaluators.linear.discriminant import left_out_logits
+from statesearch.evaluators.linear.columns.blocks import Blocks, Run
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
-from statesearch.evaluators.linear.leave_groups_out import by_size, group_errors
+from statesearch.evaluators.linear.least_squares.discriminant import left_out_logits
+from statesearch.evaluators.linear.least_squares.leave_groups_out import by_size, group_errors
+from statesearch.evaluators.linear.least_squares.recipe import Recipe, class_sizes
+from statesearch.evaluators.linear.least_squares.regression import Regression, products, roots_of
 from statesearch.evaluators.linear.model import function_of, regress
 from statesearch.evaluators.linear.outputs import Judge, targets_of
-from statesearch.evaluators.linear.recipe import Recipe, class_sizes
-from statesearch.evaluators.linear.regression import Regression, products, roots_of
 from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
 
 

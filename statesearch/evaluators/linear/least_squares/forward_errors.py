@@ -10,7 +10,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.evaluators.linear.factoring import crossed, inverse_factor, multiply
-from statesearch.evaluators.linear.moments import Moments
+from statesearch.evaluators.linear.least_squares.moments import Moments
 
 _TARGET, _CONSTANT = 0, 1
 

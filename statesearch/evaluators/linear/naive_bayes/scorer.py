@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.likelihoods import Likelihoods
+from statesearch.evaluators.linear.columns.strata import Strata
+from statesearch.evaluators.linear.naive_bayes.likelihoods import Likelihoods
 from statesearch.evaluators.linear.outputs import Judge, classes_of, probabilities_of, snapped
 from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
-from statesearch.evaluators.linear.strata import Strata
 from statesearch.resampling.folds import LeaveOneOut, Split
 from statesearch.resampling.metrics import make_metric
 

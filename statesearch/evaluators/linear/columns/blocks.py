@@ -11,7 +11,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.ramps import Ramps
+from statesearch.evaluators.linear.columns.ramps import Ramps
 from statesearch.evaluators.standardizing import standardize
 
 # Beyond this, indicators would take memory out of proportion to the table.

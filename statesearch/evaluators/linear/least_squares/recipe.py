@@ -5,7 +5,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.discriminant import degrees_of_freedom
+from statesearch.evaluators.linear.least_squares.discriminant import degrees_of_freedom
 from statesearch.evaluators.linear.outputs import balancing
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import statesearch as ss
 from statesearch.core.scorers import Branch, Explored
-from tests.engine.test_sweep import every_space_large
+from tests.engine.exact.test_sweep import every_space_large
 from tests.landscapes import Landscape, trace
 
 

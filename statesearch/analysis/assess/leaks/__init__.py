@@ -1,0 +1,1 @@
+"""Ways in which a held-out score can be too good to be true."""

@@ -1,0 +1,1 @@
+"""Searches that cover every subset within bounds, and so prove their answer."""

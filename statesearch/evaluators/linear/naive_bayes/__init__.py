@@ -1,0 +1,1 @@
+"""Naive Bayes, whose evidence is found once for each feature."""
