@@ -6,6 +6,7 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.data.cells.column import Column, are_whole
+from statesearch.data.codes import renumber
 from statesearch.data.dataset import LeftOut
 from statesearch.data.dependence import groups
 from statesearch.data.messages import quoted, setting
@@ -112,7 +113,7 @@ def _screen_by_name(name: str, values: Floats, first: bool) -> LeftOut | None:
 def _few_fix_target(values: Floats, target: Column) -> bool:
     """Whether a few subjects each have a target of their own. Other such columns are factors."""
     present = ~np.isnan(values)
-    codes, y = groups.renumber(values[present]), target.values[present]
+    codes, y = renumber(values[present]), target.values[present]
     y = y.astype(np.intp if target.categories else np.float64)
     if not _FEWEST_SUBJECTS <= codes.max() + 1 <= min(_MANY, len(codes) / 2) or y.min() == y.max():
         return False
