@@ -27,7 +27,7 @@ GROUPS = {
     "Results": """Result Reading State Subset Assessment FinalModel Fold SizeScore Reason Comparison
         Run Standing Benchmark Place Outcome Friedman PairTest Relevance Witness SubsetScorer
         ScoreCache""",
-    "Tables": "Dataset Feature LeftOut Notice Origin Schema",
+    "Tables": "Dataset Feature LeftOut Notice Origin Source ReadOptions Schema",
     "Writing a strategy": """Strategy Search Frontier Helper Details Operator Add Remove Swap option
         make_strategy make_evaluator make_operators""",
     "Writing an evaluator": """Evaluator Scorer Traits AnswerRule Tolerance ChildScorer BatchScorer
