@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
+from statesearch.data.codes import renumber
 from statesearch.evaluators.filters.counting.crosstab import cells_of, cross
 
 # With fewer rows than this for each cell and class, the G-test's p-values are too small.
@@ -28,7 +29,7 @@ class Contingency:
     """
 
     def __init__(self, X: Floats, y: NDArray[Any]) -> None:
-        coded = [np.unique(column, return_inverse=True)[1] for column in (*X.T, y)]
+        coded = [renumber(column) for column in (*X.T, y)]
         whole = cells_of(coded, len(y))
         _, self.rows, self.counts = np.unique(whole, return_index=True, return_counts=True)
         *self._columns, self._labels = (codes[self.rows] for codes in coded)

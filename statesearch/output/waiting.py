@@ -31,8 +31,8 @@ class Wait:
         self._done = 0
         self.status = status or self._steps
 
-    def advance(self, n_steps: int = 1) -> None:
-        self._done += n_steps
+    def advance(self) -> None:
+        self._done += 1
 
     def _steps(self) -> tuple[str, float]:
         if not self._total:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, OptionTypeError
 from statesearch.resampling import folds
@@ -57,6 +58,15 @@ def make_folds(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
     if not splits:
         raise OptionError(f"cv={cv!r} gives no fold that has both training and test rows")
     return splits
+
+
+def undefined_on_every_fold(scoring: str, data: Dataset) -> DataError:
+    sizes = np.bincount(data.y, minlength=len(data.classes))
+    return DataError(
+        f"scoring={scoring} is undefined on every fold, since each lacks a class "
+        f'(the rarest, "{data.classes[sizes.argmin()]}", is in {sizes.min()} of the rows); '
+        "use larger folds, or the default scoring"
+    )
 
 
 def _given(cv: Any, data: Dataset, seed: int) -> list[Split]:
@@ -127,5 +137,5 @@ def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
 
 def _is_sorted_by_target(data: Dataset) -> bool:
     """Blocks of such a table would each have to be extrapolated."""
-    ranks = np.unique(data.y, return_inverse=True)[1]
+    ranks = renumber(data.y)
     return bool(ranks.any() and abs(np.corrcoef(np.arange(data.n_rows), ranks)[0, 1]) > 0.5)

@@ -20,6 +20,7 @@ import numpy as np
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.core.arithmetic import meant
 from statesearch.core.scorers import Details
+from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError
 from statesearch.resampling.estimates import Estimate, count_units
@@ -160,7 +161,7 @@ class Metric:
     @functools.cached_property
     def _units_held_out(self) -> Ints:
         units = self.rows if self._groups is None else self._groups
-        return np.unique(units, return_inverse=True)[1]
+        return renumber(units)
 
     def _prepare(self) -> None:
         """Set `shares`."""

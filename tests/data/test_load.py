@@ -243,6 +243,6 @@ def test_groups_and_time_go_together(orchard):
 def test_every_notice_has_a_kind_and_a_hint_is_quoted_for_the_shell(save):
     rows = (f"2024-01-{i + 1:02},{i / 7},{'aAb'[i % 3]}\n" for i in range(12))
     data = load(save("A title\nthe $(day)'s,x,class\n" + "".join(rows) + "2024-02-01,1,\n"))
-    assert [notice.kind for notice in data.notices] == ["skipped", "spellings", "unlabelled rows"]
+    assert [notice.kind for notice in data.notices] == ["skipped", "spellings", "unlabelled_rows"]
     flag = data.left_out[0].reason.partition("(--")[2].removesuffix(")")
     assert shlex.split(flag) == ["time", "the $(day)'s"]

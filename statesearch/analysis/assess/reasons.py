@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from statesearch.core.operators import Add, Remove
 from statesearch.core.subset import Subset
+from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
@@ -120,7 +121,7 @@ class _Probe:
         self.losses: dict[int, float] = {}
         self.stand_ins: dict[int, list[tuple[int, float]]] = {}
         self._data, self._feature_map = data, feature_map
-        self._answer, self._required = answer, required
+        self._answer = answer
         self._others = [unit for unit in range(len(feature_map.units)) if unit not in answer]
         self.settled = set(required if self._others else answer)  # Those that need no more swaps.
 
@@ -175,7 +176,7 @@ class _Probe:
         """The share of each column's variance that the feature explains."""
         if not self._data.categorical[position]:
             return np.square(columns[:, position] @ columns)
-        codes = np.unique(sample[:, position], return_inverse=True)[1]
+        codes = renumber(sample[:, position])
         sums = np.zeros((codes.max() + 1, columns.shape[1]))
         np.add.at(sums, codes, columns)
         return np.asarray((sums**2 / np.bincount(codes)[:, None]).sum(axis=0))

@@ -94,7 +94,7 @@ class TextParser:
             f"column {quoted(name)} mixes numbers with words such as "
             f"{quoted(distinct.texts[int(words.argmax())])}, so it is read as text"
         )
-        return attrs.evolve(self._labels(name, distinct), notice=Notice(notice, "mixed column"))
+        return attrs.evolve(self._labels(name, distinct), notice=Notice(notice, "mixed_column"))
 
     def numbers(self, name: str, cells: Cells) -> Floats:
         """The cells as numbers; dates as seconds since 1970."""

@@ -54,7 +54,7 @@ def spare_columns(
                 spare.append(SpareColumn(name, "dates", typed.numbers(name).values))
             except DataError as error:
                 text = f"cannot tell whether {quoted(name)} orders the rows: {error}"
-                typed.notices.append(Notice(text, "unread dates"))
+                typed.notices.append(Notice(text, "unread_dates"))
     return spare
 
 

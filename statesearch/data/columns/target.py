@@ -105,7 +105,7 @@ def labelled_rows(typed: TypedTable, name: str) -> TypedTable:
     text = f"left out {count_of(count, 'row')} with no target, first at {table.place(first, name)}"
     if 2 * count > table.n_rows:
         text += f"; {setting('target')} names another column"
-    typed.notices.append(Notice(text, "unlabelled rows"))
+    typed.notices.append(Notice(text, "unlabelled_rows"))
     return part
 
 
@@ -162,7 +162,7 @@ def _doubt_classes(column: Column) -> list[Notice]:
         near += difflib.get_close_matches(label, common, n=1, cutoff=0.75)
         if near and not label[-1:].isdigit():
             text = f"the class {quoted(label)} has one row; is it {quoted(near[0])}?"
-            notices.append(Notice(text, "rare class"))
+            notices.append(Notice(text, "rare_class"))
     return notices
 
 

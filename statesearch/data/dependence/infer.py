@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from statesearch.arrays import Ints, Mask
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.core.subset import Subset
 from statesearch.data.codes import first_rows, renumber
 from statesearch.data.columns.spare import SpareColumn
@@ -17,6 +17,7 @@ from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.messages import quoted, setting
 from statesearch.notices import Notice
 
+_CELLS_AT_ONCE = 1 << 16
 _FEWEST_NOTED = 5  # Copies. Fewer than this are in many a table, and move no score.
 
 
@@ -77,12 +78,18 @@ def _noting_copies(data: Dataset, proviso: str = "") -> Dataset:
     if repeats < _FEWEST_NOTED and not groups.are_common(data.copies, data.y):
         return data
     assert data.copies is not None
-    first = first_rows(data.copies)
-    later = np.flatnonzero(first < np.arange(data.n_rows))
-    is_exact = proviso or np.array_equal(data.X[later], data.X[first[later]], equal_nan=True)
+    is_exact = proviso or _are_exact(data.X, data.copies)
     how = "repeat an earlier row" if is_exact else "repeat an earlier row, or nearly so"
     text = f"{repeats:,} of {data.n_rows:,} rows {how}{proviso}"
     return _noting(data, f"{text}, so each is held out with its copies", "copies")
+
+
+def _are_exact(X: Floats, copies: Ints) -> bool:
+    """Whether each row equals the first of its copies. In pieces, so that `X` is not copied."""
+    first = first_rows(copies)
+    later = np.flatnonzero(first < np.arange(len(X)))
+    pieces = np.array_split(later, len(later) * X.shape[1] // _CELLS_AT_ONCE + 1)
+    return all(np.array_equal(X[rows], X[first[rows]], equal_nan=True) for rows in pieces)
 
 
 def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:

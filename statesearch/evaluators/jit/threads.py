@@ -81,9 +81,9 @@ class Threads(NamedTuple):
             pending.clear()
 
 
-def cut(length: int, n_pieces: int, multiple: int = 1) -> list[slice]:
-    """Even ranges that cover `length`, each starting at a multiple of `multiple`."""
-    step = max(-(-length // (n_pieces * multiple)), 1) * multiple
+def cut(length: int, n_pieces: int) -> list[slice]:
+    """Even ranges that cover `length`."""
+    step = max(-(-length // n_pieces), 1)
     return [slice(first, min(first + step, length)) for first in range(0, length, step)]
 
 

@@ -12,8 +12,8 @@ from statesearch.core.checkpoints import checkpoint
 from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.errors import DataError
 from statesearch.evaluators.linear.outputs import TOLERANCE, Judge
+from statesearch.resampling.inner_folds import undefined_on_every_fold
 
 # The cells in an array that is worked on at once: a few such fit in a core's cache.
 CELLS = 1 << 16
@@ -30,12 +30,7 @@ class OutputScorer:
     def __init__(self, data: Dataset, judge: Judge) -> None:
         metric = judge.metric
         if data.classes and not metric.is_defined:
-            sizes = np.bincount(data.y, minlength=len(data.classes))
-            raise DataError(
-                f"scoring={metric.name} is undefined on every fold, since each lacks a class "
-                f'(the rarest, "{data.classes[sizes.argmin()]}", is in {sizes.min()} of the rows); '
-                "use larger folds, or the default scoring"
-            )
+            raise undefined_on_every_fold(metric.name, data)
         # glibc returns freed memory to the system at once, and each step would fault it in again,
         # until it has seen a block this large freed (see M_MMAP_THRESHOLD in mallopt's manual).
         np.empty(30 << 20, dtype=np.uint8)

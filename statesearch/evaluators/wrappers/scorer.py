@@ -10,10 +10,11 @@ import numpy as np
 from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Positions, Subset
 from statesearch.data.dataset import Dataset
-from statesearch.errors import DataError, StateSearchError
+from statesearch.errors import StateSearchError
 from statesearch.evaluators.wrappers.encoding import Rows
 from statesearch.evaluators.wrappers.fitting import Fitter
 from statesearch.resampling.folds import Split
+from statesearch.resampling.inner_folds import undefined_on_every_fold
 from statesearch.resampling.metrics import make_metric, mean
 
 # What the latest subsets' models said is kept, so that a race and `details` fit nothing twice.
@@ -31,12 +32,7 @@ class EstimatorScorer:
         else:
             splits = [split for split in splits if scoring.is_defined(*self._rows(split))]
         if not splits or (data.classes and self._metric and not self._metric.is_defined):
-            sizes = np.bincount(data.y, minlength=len(data.classes))
-            raise DataError(
-                f"scoring={scoring.name} is undefined on every fold, since each lacks a class "
-                f'(the rarest, "{data.classes[sizes.argmin()]}", is in {sizes.min()} of the rows); '
-                "use larger folds, or the default scoring"
-            )
+            raise undefined_on_every_fold(scoring.name, data)
         self._splits = splits
         self._said: dict[tuple[Positions, int], Any] = {}
         self._suits_all_features: dict[int, bool] = {}

@@ -95,7 +95,7 @@ class Likelihoods:
 
     def __init__(self, data: Dataset, features: Sequence[int], strata: Strata) -> None:
         """The strata must be made by class."""
-        self._features, self._strata = np.array(features, dtype=np.intp), strata
+        self._features = np.array(features, dtype=np.intp)
         X, weights = (
             data.X[np.ix_(strata.order, self._features)],
             strata.weigh(np.ones(data.n_rows)),
