@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from statesearch.auto.contest import Outcome
+from statesearch.auto.contest import Ruling
 from statesearch.auto.searches import Candidate
 from statesearch.output.text import count_of, score_label
 from statesearch.spec_parser import split_spec
@@ -11,7 +11,7 @@ _SHORT_LIST = 10
 _LONG_LIST = 25
 
 
-def tried(outcome: Outcome) -> list[dict[str, Any]]:
+def tried(ruling: Ruling) -> list[dict[str, Any]]:
     """A plain dictionary for each candidate, the winner first."""
     return [
         {
@@ -19,19 +19,19 @@ def tried(outcome: Outcome) -> list[dict[str, Any]]:
             "evaluator": each.result.evaluator,
             "size": each.result.size,
             "score": 1 - each.loss,
-            "won": each is outcome.candidates[0],
+            "won": each is ruling.candidates[0],
         }
-        for each in outcome.candidates
+        for each in ruling.candidates
     ]
 
 
-def explain(outcome: Outcome, n_sampled: int | None) -> str:
+def explain(ruling: Ruling, n_sampled: int | None) -> str:
     """What was tried, what won and by how much, and the specs that repeat the search."""
-    result = outcome.candidates[0].result
+    result = ruling.candidates[0].result
     sample = "" if n_sampled is None else f", on a sample of {n_sampled:,} rows"
-    sentences = [f"{_verdict(outcome)}{sample}."]
+    sentences = [f"{_verdict(ruling)}{sample}."]
     short = [state for size, state in result.by_size.items() if size <= _SHORT_LIST]
-    if result.size > _LONG_LIST and short and not outcome.is_noise:
+    if result.size > _LONG_LIST and short and not ruling.is_noise:
         sentences.append(
             f"Many features each matter a little: a short list of {short[-1].size} would take the "
             f"search's own score from {result.score:.3f} to {short[-1].score:.3f}."
@@ -40,15 +40,15 @@ def explain(outcome: Outcome, n_sampled: int | None) -> str:
     return " ".join(sentences)
 
 
-def _verdict(outcome: Outcome) -> str:
-    winner, *others = outcome.candidates
+def _verdict(ruling: Ruling) -> str:
+    winner, *others = ruling.candidates
     label = f"expected {score_label(winner.result.metric)} "
-    if outcome.is_noise:
+    if ruling.is_noise:
         tried = " and ".join(_describe(each, label) for each in others or [winner])
         return f"Nothing was found, so the answer is as small as it can be: auto tried {tried}"
     text = f"auto chose {_describe(winner, label)}"
     if not others:
-        return f"{text}; {outcome.remark}" if outcome.remark else text
+        return f"{text}; {ruling.remark}" if ruling.remark else text
     text += f" over {' and '.join(map(_describe, others))}"
     return f"{text}, in a near tie" if min(each.loss for each in others) < winner.loss else text
 

@@ -21,7 +21,7 @@ _WITHIN_REACH = 1.15  # A linear learner whose loss is higher, against the trees
 
 
 @attrs.frozen
-class Outcome:
+class Ruling:
     """The candidates, the winner first.
 
     Attributes:
@@ -34,7 +34,7 @@ class Outcome:
     remark: str = ""
 
 
-def choose_everything(searches: Searches) -> Outcome:
+def choose_everything(searches: Searches) -> Ruling:
     """Trees eliminate features, and linear learners challenge them where they come near."""
     shape = searches.shape
     learners = Learners.of(searches.data, searches.settings.seed, smooth=True)
@@ -56,7 +56,7 @@ def choose_everything(searches: Searches) -> Outcome:
     found.sort(key=cost)
     if any(_is_convincing(searches, each.result) for each in found):
         is_alone = found == [trees] and not searches.is_over
-        return Outcome(found, remark="the linear learners fell well short" if is_alone else "")
+        return Ruling(found, remark="the linear learners fell well short" if is_alone else "")
     return _settle_in_inner_folds(searches, learners, found)
 
 
@@ -135,21 +135,22 @@ def _is_convincing(searches: Searches, result: Result) -> bool:
 
 def _settle_in_inner_folds(
     searches: Searches, learners: Learners, found: list[Candidate]
-) -> Outcome:
+) -> Ruling:
     """The own scores could be chance, so each search is repeated with rows held out."""
     shape, settled = searches.shape, []
     for candidate in found:
         if not (losses := searches.nested_losses(candidate.result)):
-            return Outcome(found)
+            return Ruling(found)
         settled.append(Candidate(candidate.result, losses[candidate.result.size]))
     ridges, to_beat = [learners.ridge, learners.heavy_ridge], min(each.loss for each in settled)
     settled += _eliminate_with_ridge(searches, ridges, to_beat)
     settled.sort(key=lambda candidate: candidate.loss)
     if settled[0].loss < 1 - 4 / shape.n_rows:  # Two standard errors, for a loss near 1.
-        return Outcome(settled)
+        return Ruling(settled)
+    # No feature can earn so much, so this stops at the smallest size within bounds.
     if smallest := searches.run("forward:gain=100", learners.ridge):
         settled.insert(0, Candidate(smallest, shape.after_adding(1 - smallest.score, 1)))
-    return Outcome(settled, is_noise=True)
+    return Ruling(settled, is_noise=True)
 
 
 def _answering(searches: Searches, result: Result, size: int) -> Result:
@@ -191,7 +192,7 @@ def speaks_of_scores(searches: Searches) -> bool:
     return any(x is not None for x in (settings.penalty, settings.tolerance, settings.target_score))
 
 
-def compare_as_they_are(searches: Searches, pairs: list[tuple[Any, Any]]) -> Outcome:
+def compare_as_they_are(searches: Searches, pairs: list[tuple[Any, Any]]) -> Ruling:
     """Each search keeps its own answer, and the best score wins."""
     found: list[Candidate] = []
     for done, pair in enumerate(pairs):
@@ -205,4 +206,4 @@ def compare_as_they_are(searches: Searches, pairs: list[tuple[Any, Any]]) -> Out
     def cost(candidate: Candidate) -> tuple[bool, float, int]:
         return candidate.result.stopped != "target_score", candidate.loss, candidate.result.size
 
-    return Outcome(sorted(found, key=cost))
+    return Ruling(sorted(found, key=cost))

@@ -75,7 +75,7 @@ class Shape:
 
     def _luck(self, loss: float, size: int) -> float:
         """A search on few rows can get nearly all of them right, which no factor would undo."""
-        return min(self._narrowing(size) / self.n_rows, loss)
+        return min(self._narrowing(size) / self.n_rows, 4 * loss)
 
 
 def choose_size(losses: Mapping[int, float], error: float) -> int:

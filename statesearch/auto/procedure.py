@@ -52,19 +52,19 @@ class Auto(BaseProcedure):
         searches = Searches(rows, settings)
         try:
             with self._holding_journal(whole):
-                outcome = self._contest(searches)
+                ruling = self._contest(searches)
         except KeyboardInterrupt:
             if not searches.finished:
                 raise
             # The search that was cut short may have barely begun, or be one on an inner fold.
             best = max(searches.finished, key=lambda each: each.score)
             raise Interrupted(attrs.evolve(best, stopped="interrupted", optimal=False)) from None
-        result = outcome.candidates[0].result
+        result = ruling.candidates[0].result
         is_whole = rows is whole and not dropped
         return attrs.evolve(
             result,
-            chosen_by=account.explain(outcome, None if rows is whole else rows.n_rows),
-            tried=account.tried(outcome),
+            chosen_by=account.explain(ruling, None if rows is whole else rows.n_rows),
+            tried=account.tried(ruling),
             optimal=result.optimal and is_whole,
             covered=result.covered and is_whole,
             settings=self.describe(),
@@ -110,7 +110,7 @@ class Auto(BaseProcedure):
     def held_out_metric(self, data: Dataset) -> str | None:
         return data.metric if self.evaluator is None else None
 
-    def _contest(self, searches: Searches) -> contest.Outcome:
+    def _contest(self, searches: Searches) -> contest.Ruling:
         is_open = self.strategy is None and self.evaluator is None
         # Under `feasible`, no subset may be scored outside a search.
         if is_open and not contest.speaks_of_scores(searches) and self.settings.feasible is None:

@@ -69,7 +69,7 @@ class Searches:
         except (NoAnswerError, OptionError) as error:
             self.refusals.append(error)
             return None
-        self._is_over = result.stopped in _FINAL
+        self._is_over |= result.stopped in _FINAL
         self.finished.append(result)
         return result
 

@@ -14,7 +14,7 @@ from statesearch.errors import OptionError, suggest
 from statesearch.evaluators.models import Baseline, TrialByFit
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.trees.forest import MOST_ROWS, Forest
-from statesearch.evaluators.trees.growing import Grower, Scale, mean_of_trees
+from statesearch.evaluators.trees.growing import Grower, ToSingles, mean_of_trees
 from statesearch.evaluators.trees.scorer import OutOfBag, thinned
 from statesearch.options import option
 from statesearch.resampling.folds import sample
@@ -73,7 +73,7 @@ class TreesModel:
     """A forest that predicts the mean of its trees."""
 
     _subset: Subset
-    _scale: Scale
+    _scale: ToSingles
     _forest: Forest
     _n_trees: int
     _centre: float

@@ -24,14 +24,14 @@ _ROWS_FOR_CENTRES = 15
 
 
 @attrs.frozen(eq=False)
-class Scale:
+class ToSingles:
     """Takes columns to float32, which would lose the differences between large numbers."""
 
     centres: Floats
     exponents: Any
 
     @classmethod
-    def of(cls, X: Floats) -> "Scale":
+    def of(cls, X: Floats) -> "ToSingles":
         # A middle value of a few rows lies among the usual ones, whatever the outliers.
         some = np.sort(X[:: math.ceil(len(X) / _ROWS_FOR_CENTRES)], axis=0)
         middle = np.count_nonzero(~np.isnan(some), axis=0) // 2
@@ -57,7 +57,7 @@ class Grower:
     """
 
     def __init__(self, data: Dataset, *, balanced: bool, seed: int) -> None:
-        self.scale = Scale.of(data.X)
+        self.scale = ToSingles.of(data.X)
         self.n_outputs = len(data.classes) or 1
         self._categorical, self._seed = data.categorical, seed
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
