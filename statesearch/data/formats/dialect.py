@@ -1,7 +1,6 @@
 """How a text file separates and quotes its cells."""
 
 import csv
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
@@ -9,7 +8,6 @@ import attrs
 from statesearch.data import limits
 
 _DELIMITERS = ";\t|,"
-_SINGLY_QUOTED = re.compile(r"(?<![^,;\t| \n])'[^'\n]*'(?![^,;\t| \n])")
 _MOST_CHARACTERS = 6000
 _MOST_CELLS = 1000
 _MOST_LINES = 100
@@ -61,12 +59,11 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
 
     lines = _sample(lines)
     text = "\n".join(line.strip(" \r\n") for line in lines)
-    # Apostrophes are text, unless every one of them helps to enclose a cell.
-    quote = "'" if "'" in text and not re.search("['\"]", _SINGLY_QUOTED.sub("", text)) else '"'
-    text = text.replace("'", '"' if quote == "'" else "")
-    found = clevercsv.Detector().detect(text, delimiters=list(delimiter or _DELIMITERS))
+    marks = delimiter or [mark for mark in _DELIMITERS if mark in text] or " "
+    found = clevercsv.Detector().detect(text, delimiters=list(marks))
+    quote = "'" if found and found.quotechar == "'" else '"'
     escape = "\\" if found and found.escapechar == "\\" else None
-    dialect = Dialect(delimiter or (found and found.delimiter) or ",", quote, escape)
+    dialect = Dialect(delimiter or (found and found.delimiter.strip(" ")) or ",", quote, escape)
     if delimiter not in (None, " "):
         return dialect
     # Spaces are in most text, so they separate cells only where nothing else does as well.

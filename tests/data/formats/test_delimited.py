@@ -337,3 +337,22 @@ def test_a_file_of_several_parts_keeps_its_rows_in_order(save, monkeypatch):
 def test_apostrophes_that_enclose_no_cell_are_text(labels, save):
     rows = "".join(f"{a},{b},{i % 2}\n" for i, (a, b) in enumerate([labels, labels[::-1]] * 3))
     assert set(load(save("a,b,class\n" + rows)).features[1].categories) == set(labels)
+
+
+@pytest.mark.parametrize("delimiter", [",", ", ", ";", " "])
+@pytest.mark.parametrize(
+    ("quote", "labels"),
+    [("", ("'80s", "'90s")), ("", ("'tis", "dogs'")), ("", ("5'", "6'")), ("'", ("x y", "z"))],
+)
+def test_an_apostrophe_is_text_unless_it_quotes_cells(tmp_path, delimiter, quote, labels):
+    rows = [(f"{quote}{labels[i % 2]}{quote}", f"{i * i}.5", "ab"[i % 3 > 0]) for i in range(12)]
+    path = tmp_path / "table.txt"
+    path.write_text("".join(delimiter.join(row) + "\n" for row in [("word", "x", "class"), *rows]))
+    data = load(path, categorical="word")
+    assert (data.n_rows, data.features[0].categories) == (12, labels)
+
+
+def test_a_quoted_word_inside_a_cell_keeps_its_apostrophes(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("note,x,class\n'a' b,1.5,no\nplain,2.5,yes\nplain,0.5,no\nplain,4.5,yes\n")
+    assert load(path).features[0].categories == ("'a' b", "plain")
