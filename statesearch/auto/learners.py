@@ -28,7 +28,7 @@ class Learners:
         if smooth and data.classes:
             scoring = scoring.replace("accuracy", "d2_brier_score")
         is_tall = data.n_rows > _MOST_LEFT_OUT_SINGLY and data.n_rows > 10 * data.n_features
-        options = f"cv={5 if is_tall else 'loo'},scoring={scoring}"
+        options = f"cv={'shuffled' if is_tall else 'loo'},scoring={scoring}"
         return cls(
             scoring,
             trees=f"extra-trees:scoring={scoring},seed={seed % 2**32}",

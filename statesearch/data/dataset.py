@@ -145,12 +145,15 @@ class Dataset:
         """Codes from 0 for the rows that an evaluator leaves out together; None if independent."""
         copies = self.copies if groups.are_common(self.copies, self.y) else None
         together = groups.join(self.row_groups, copies)
-        if self.time is None:
-            return together
-        blocks = groups.time_blocks(self.time, together)
+        blocks = None if self.time is None else groups.time_blocks(self.time, together)
         # Groups that all start early, as in a panel, would make one block.
-        is_panel = self.row_groups is not None and 2 * np.bincount(blocks).max() > self.n_rows
-        return together if is_panel else blocks
+        if blocks is not None and self.row_groups is not None:
+            blocks = None if 2 * np.bincount(blocks).max() > self.n_rows else blocks
+        # A fold's training rows may be of one year or one site, which leaves only rows to hold out.
+        for codes in (blocks, together):
+            if codes is not None and codes.any():
+                return codes
+        return None if copies is None else groups.renumber(copies)
 
     @functools.cached_property
     def outer_groups(self) -> NDArray[np.intp] | None:

@@ -17,8 +17,11 @@ from statesearch.resampling.folds import LeaveOneOut, Split
 from statesearch.resampling.given_folds import ask_splitter, positions, shared
 
 LEAVE_ONE_OUT = "loo"
+SHUFFLED = "shuffled"
+WORDS = (LEAVE_ONE_OUT, SHUFFLED)
 
 _DEFAULT_FOLDS = 5
+_FEWEST_STEPS = 10  # Fewer can all go one way by chance.
 # Rows. Without so many earlier ones, a search keeps the groups whole and forgoes their order.
 _FEWEST_TO_TRAIN_ON = 10
 # scikit-learn's rules place one group at a time, which takes a second at this many.
@@ -47,8 +50,8 @@ class FixedFolds:
 
 
 def make_folds(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
-    """The splits for what `cv` holds: None, a number, "loo" or a splitter."""
-    if cv is None or isinstance(cv, numbers.Integral) or cv == LEAVE_ONE_OUT:
+    """The splits for what `cv` holds: None, a number, one of the `WORDS` or a splitter."""
+    if cv is None or isinstance(cv, numbers.Integral) or cv in WORDS:
         made = _MADE.setdefault(data, {})
         if (cv, seed) not in made:
             made[cv, seed] = _numbered(cv, data, seed)
@@ -106,13 +109,12 @@ def seeded_splitter(splitter: Any, seed: int) -> Any:
 def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
     """scikit-learn's own folds for a number, but whole groups, and fewer folds if need be."""
     groups = data.inner_groups
-    wanted = _DEFAULT_FOLDS if cv in (None, LEAVE_ONE_OUT) else int(cv)
+    wanted = _DEFAULT_FOLDS if cv in (None, *WORDS) else int(cv)
     if data.time is not None and data.row_groups is not None:
         # No block of time can be left out alone, since its groups reach into the others.
         forward = folds.forward(data.time, data.outer_groups, wanted, seed)
         if usable := [split for split in forward if len(split.train) >= _FEWEST_TO_TRAIN_ON]:
             return usable
-        groups = data.outer_groups
     n_units = data.n_rows if groups is None else int(groups.max()) + 1
     if n_units < 2:
         unit = "row" if groups is None else "group of rows"
@@ -121,7 +123,11 @@ def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
         return LeaveOneOut(np.arange(data.n_rows) if groups is None else groups)
     n = min(wanted, n_units)
     stratify = bool(data.classes) and np.bincount(data.y).max() >= n
-    if groups is None and stratify:
+    if groups is None and cv == SHUFFLED:
+        fold = folds.dealt(
+            np.arange(n_units), data.y if stratify else np.zeros(n_units, int), n, seed
+        )
+    elif groups is None and stratify:
         fold = folds.by_class(data.y, n)
     elif groups is None:
         shuffle = data.classes or (cv is None and _is_sorted_by_target(data))
@@ -133,6 +139,17 @@ def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
             folds.by_group_and_class(groups, data.y, n) if stratify else folds.by_group(groups, n)
         )
     return [split for split in folds.splits_of(fold) if len(split.train)]
+
+
+def sorting_feature(cv: Any, data: Dataset, subset: Iterable[int]) -> str | None:
+    """A feature by which the rows are sorted, if these folds are blocks and so ranges of it."""
+    if data.inner_groups is not None or not (cv is None or isinstance(cv, numbers.Integral)):
+        return None
+    for at in subset:
+        steps = np.sign(np.diff(data.X[:, at]))
+        if not data.categorical[at] and abs(steps.sum()) == np.count_nonzero(steps) > _FEWEST_STEPS:
+            return data.feature_names[at]
+    return None
 
 
 def _is_sorted_by_target(data: Dataset) -> bool:

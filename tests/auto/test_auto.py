@@ -207,3 +207,26 @@ def test_an_interrupted_result_tells_what_was_read():
     with pytest.raises(ss.Interrupted) as caught:
         ss.select("wine", callback=press)
     assert caught.value.result.reading.n_rows == 178
+
+
+@pytest.mark.parametrize(("role", "n_units"), [("time", 2), ("time", 4), ("row_groups", 2)])
+def test_a_fold_that_trains_on_one_or_two_years_or_sites_is_searched(role, n_units):
+    found = ss.assess(table(linear, (800, 5), **{role: np.arange(800) % n_units}))
+    assert not any(fold.failure for fold in found.folds)
+    assert found.score > 0.7
+
+
+def test_the_order_of_a_tall_tables_rows_does_not_mislead_it():
+    data = table(linear, (2500, 6))
+    result = ss.select(data.take_rows(np.argsort(data.y)))
+    assert result.evaluator.startswith(("ridge", "additive"))
+    assert result.indices == [0, 1, 2, 3]
+    assert result.score == pytest.approx(3.25 / 4.25, abs=0.03)
+
+
+def test_a_named_learner_is_told_when_its_folds_are_ranges_of_a_feature():
+    data = table(linear, (200, 5))
+    ordered = data.take_rows(np.argsort(data.X[:, 0]))
+    assert [each.kind for each in ss.assess(ordered, "sfs", "linear").notices] == ["sorted"]
+    assert not ss.assess(ordered, "sfs", "linear:cv=shuffled").notices
+    assert not ss.assess(data, "sfs", "linear").notices

@@ -28,6 +28,7 @@ from statesearch.output.text import count_of
 from statesearch.output.waiting import waiting
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
+from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, sorting_feature
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
 
 DEFAULT_FOLDS = 5
@@ -163,7 +164,12 @@ class _NestedRun:
             data=self._data,
             result=result,
             folds=folds,
-            notices=[*self._outer.notices, *board.notices, *self._fold_notices(folds, board)],
+            notices=[
+                *self._outer.notices,
+                *board.notices,
+                *self._fold_notices(folds, board),
+                *self._sorting_notices(result),
+            ],
             leak=leak,
             board=board,
             judges=judges,
@@ -207,6 +213,14 @@ class _NestedRun:
             return None
         judges = Judges.of(without, self._judge, self._outer, result, results)
         return self._board(judges, _answers(results)).selection.estimate.score
+
+    def _sorting_notices(self, result: Result) -> Iterator[Notice]:
+        cv = getattr(self._procedure.behind(result).evaluator, "cv", LEAVE_ONE_OUT)
+        if name := sorting_feature(cv, self._data, result.subset):
+            text = (
+                f'the rows are sorted by "{name}", so unshuffled folds may have misled the search'
+            )
+            yield Notice(f"{text}; give the evaluator cv=shuffled", "sorted")
 
     def _fold_notices(self, folds: list[Fold], board: Scoreboard) -> Iterator[Notice]:
         n_folds = count_of(len(folds), "fold")

@@ -109,6 +109,6 @@ def thinned(marks: Mask, most: int, random: np.random.RandomState) -> Mask:
         return marks
     kept, shuffled = np.zeros_like(marks), random.permutation(marks.shape[1])
     for tree, own in enumerate(marks):
-        marked = shuffled[own[shuffled]]
-        kept[tree, marked.take(range(tree * most, (tree + 1) * most), mode="wrap")] = True
+        if len(marked := shuffled[own[shuffled]]):
+            kept[tree, marked.take(range(tree * most, (tree + 1) * most), mode="wrap")] = True
     return kept

@@ -13,7 +13,7 @@ from statesearch.evaluators.models import Baseline, TrialByFit
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.description import describe
 from statesearch.options import option
-from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, FixedFolds, make_folds
+from statesearch.resampling.inner_folds import WORDS, FixedFolds, make_folds
 
 if TYPE_CHECKING:
     from statesearch.evaluators.wrappers.fitting import Fitter
@@ -24,7 +24,9 @@ class CrossValidated(TrialByFit):
     """The mean score of an estimator over folds that are the same for every subset."""
 
     cv: int | Any = option(
-        None, "Folds: a number (5), loo, a scikit-learn splitter or a list of splits.", at_least=2
+        None,
+        "Folds: a number (5), loo, shuffled, a scikit-learn splitter or a list of splits.",
+        at_least=2,
     )
     scoring: str | Callable[..., float] | None = option(
         None,
@@ -40,8 +42,10 @@ class CrossValidated(TrialByFit):
             # A generator of splits could be read only once.
             object.__setattr__(self, "cv", FixedFolds(self.cv))
         is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str | type)
-        if not (is_splitter or hasattr(self.cv, "__index__") or self.cv in (None, LEAVE_ONE_OUT)):
-            raise OptionTypeError(f"cv must be loo, a whole number or a splitter, not {self.cv!r}")
+        if not (is_splitter or hasattr(self.cv, "__index__") or self.cv in (None, *WORDS)):
+            raise OptionTypeError(
+                f"cv must be loo, shuffled, a whole number or a splitter, not {self.cv!r}"
+            )
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise OptionTypeError(f"scoring must be one name or scorer, not {self.scoring!r}")
 
