@@ -148,9 +148,10 @@ def test_a_test_tables_copies_of_training_rows_are_not_tested():
 
 def test_musk_falls_once_its_molecules_stay_whole(shared):
     path = shared("musk-clean1.data")
-    apart = ss.assess(ss.load(path), "sfs", max_size=10)
+    apart = ss.assess(ss.load(path, independent=True), "sfs", max_size=10)
     whole = ss.assess(ss.load(path, row_groups=0), "sfs", max_size=10)
     assert whole.score < apart.score - 0.08
+    assert ss.assess(ss.load(path), "sfs", max_size=10).score == whole.score
 
 
 def test_madelon_needs_its_selection(shared):
