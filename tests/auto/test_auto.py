@@ -230,3 +230,10 @@ def test_a_named_learner_is_told_when_its_folds_are_ranges_of_a_feature():
     assert [each.kind for each in ss.assess(ordered, "sfs", "linear").notices] == ["sorted"]
     assert not ss.assess(ordered, "sfs", "linear:cv=shuffled").notices
     assert not ss.assess(data, "sfs", "linear").notices
+
+
+def test_the_unit_of_the_weights_does_not_matter():
+    weights = np.random.default_rng(1).lognormal(size=150)
+    plain, tiny = (ss.select(table(linear, (150, 8), weights=weights * unit)) for unit in (1, 1e-6))
+    assert tiny.indices == plain.indices
+    assert tiny.score == pytest.approx(plain.score)
