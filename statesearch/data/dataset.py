@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.data.codes import renumber
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.given import Given
@@ -153,7 +154,7 @@ class Dataset:
         for codes in (blocks, together):
             if codes is not None and codes.any():
                 return codes
-        return None if copies is None else groups.renumber(copies)
+        return None if copies is None else renumber(copies)
 
     @functools.cached_property
     def outer_groups(self) -> NDArray[np.intp] | None:
