@@ -86,7 +86,7 @@ def screen(
 
 
 def _kept(name: str, doubt: str) -> Notice:
-    return Notice(f"column {quoted(name)} is kept as numbers, {doubt}", "doubtful column")
+    return Notice(f"column {quoted(name)} is kept as numbers, {doubt}", "doubtful_column")
 
 
 def _words(name: str) -> str:
