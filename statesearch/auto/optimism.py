@@ -67,7 +67,8 @@ class Shape:
     def beats_baseline(self, loss: float, size: int) -> bool:
         """Whether even the best of all subsets of this size would hardly do so well by chance."""
         size = min(size, self.n_features)
-        choices = math.log(math.comb(self.n_features, size))
+        rest = self.n_features - size
+        choices = math.lgamma(size + rest + 1) - math.lgamma(size + 1) - math.lgamma(rest + 1)
         return -self.n_rows * math.log(max(loss, 1e-12)) > 2 * choices + _CLEAR_LEAD
 
     def _narrowing(self, size: int) -> float:

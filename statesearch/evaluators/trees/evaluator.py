@@ -56,7 +56,7 @@ class ExtraTrees(TrialByFit):
             return Baseline.fit(data, metric)
         n_trees = self.trees or int(np.clip(min(data.n_rows / 8, 3e5 / data.n_rows), 32, 128))
         rows = np.flatnonzero(np.ones(data.n_rows) if data.weights is None else data.weights)
-        data = data.take_rows(sample(rows, _MOST_ROWS_OF_A_MODEL, self.seed)).take_features(subset)
+        data = data.take_features(subset).take_rows(sample(rows, _MOST_ROWS_OF_A_MODEL, self.seed))
         grower, everything = self._grower(data), Subset(range(len(subset)))
         trains = np.ones((n_trees, data.n_rows), bool)
         trains = thinned(trains, MOST_ROWS, np.random.RandomState(self.seed))

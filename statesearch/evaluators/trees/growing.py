@@ -18,7 +18,7 @@ from statesearch.evaluators.trees import plain
 from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
 
 _KERNELS = "statesearch.evaluators.trees.kernels"
-_PLAIN_SECONDS_A_ROW = 2e-6  # In one tree of two classes, with one window.
+_PLAIN_SECONDS_A_ROW = 1.2e-6  # In one tree of two classes, with one window.
 _FEWEST_COLUMNS = 128
 _ROWS_FOR_CENTRES = 15
 
