@@ -291,7 +291,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             return data, []
         for column in data.left_out:
             if column.name in getattr(self, "feature_names_in_", [column.name]):
-                advice = f'drop it, or give include=["{column.name}"]'
+                advice = f'to search it, give include=["{column.name}"]'
                 message = f'column "{column.name}" is never selected ({column.reason}): {advice}'
                 warnings.warn(message, stacklevel=3)
         return _with_every_column(data, self.n_features_in_)

@@ -44,8 +44,8 @@ class Objective:
         if getattr(data, "weights", None) is not None and not self.traits.weighted:
             raise DataError(
                 f"the rows have weights, which {evaluator} does not honour; use another "
-                "evaluator, or load the table without weights. An evaluator that does honour "
-                "them says so with Traits(weighted=True)"
+                "evaluator, such as auto, ridge or extra-trees, or load the table without weights. "
+                "A plugin that does honour them says so with Traits(weighted=True)"
             )
         self.score_added = self._method("score_added")
         self.score_removed = self._method("score_removed")

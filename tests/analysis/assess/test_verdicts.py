@@ -154,3 +154,11 @@ def test_two_giveaways_among_a_few_honest_features_are_named():
     data = signal(150, 5)
     found = ss.assess(with_column(with_column(data, data.y * 1.0), 5.0 - data.y), "sfs")
     assert found.suspects == ["x5", "x6"]
+
+
+def test_labels_that_nearly_fix_a_number_are_named_though_other_columns_do_as_well():
+    rng, mouse = np.random.default_rng(0), np.repeat(np.arange(40), 6)
+    *traits, y = rng.normal(size=(9, 40))[:, mouse]
+    noisy = {f"x{at}": x + rng.normal(size=240) / 2.5 for at, x in enumerate(traits)}
+    columns = {"mouse": [f"M{at}" for at in mouse], **noisy, "y": y + rng.normal(size=240) / 10}
+    assert ss.assess(columns, "sfs", "ridge", judge="knn:k=3").suspects == ["mouse"]

@@ -14,6 +14,7 @@ from statesearch.output.text import first_few, score_label
 
 # Where the other columns keep this share of the lead over the baseline, the table is just easy.
 _KEPT_BY_AN_EASY_TABLE = 1 / 3
+_MANY_LABELS = 10
 
 Rescoring = Callable[[Subset], float | None]
 
@@ -61,7 +62,9 @@ def find_leak(
     suspects = Subset([*chosen, *(at for at, left in rest.items() if left <= FIXES)])
     # Where most columns fix the target, that alone is no sign of a leak.
     are_many = len(suspects) > max(1, len(usable) / 2)
-    is_certain = min(chosen.values()) <= FIXES and not are_many
+    # Many labels may be the subjects' names, which the other columns would only tell apart too.
+    has_labels = any(len(outer.known.features[at].categories) > _MANY_LABELS for at in chosen)
+    is_certain = has_labels or (min(chosen.values()) <= FIXES and not are_many)
     if not is_certain and (suspects == usable or _is_easy(board, refit(suspects))):
         return None
     names = [outer.known.feature_names[at] for at in suspects]
