@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import typing
 
 import attrs
@@ -83,7 +84,7 @@ def test_a_result_shows_its_target_and_what_was_left_out_wherever_it_appears(tmp
     write_report(result, tmp_path / "page.html")
     for shown in (repr(result), result._repr_html_(), (tmp_path / "page.html").read_text()):
         assert "Target: class; 40 rows, with 1 more left out" in shown
-        assert "patient (an identifier)" in shown
+        assert re.search(r"patient( \(|</td><td[^>]*>)an identifier", shown)
     assert result.summary()["reading"]["left_out"] == {"patient": "an identifier"}
 
 

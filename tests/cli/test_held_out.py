@@ -128,17 +128,21 @@ def test_bad_flags_are_refused_before_the_search(command, flags, message):
 
 
 @pytest.mark.parametrize(
-    ("rows", "flags"),
+    ("rows", "flags", "said"),
     [
-        ("a,class\n1.5,p\n2.5,q\n", []),
-        ("a,g,class\n1.5,u,p\n2.5,u,q\n3.5,v,p\n4.25,v,q\n", ["--row-groups", "g"]),
+        ("a,class\n1.5,p\n2.5,q\n", [], "there is no held-out score"),
+        (
+            "a,g,class\n1.5,u,p\n2.5,u,q\n3.5,v,p\n4.25,v,q\n",
+            ["--row-groups", "g"],
+            "too small for 5 folds",
+        ),
     ],
 )
-def test_a_table_that_can_be_searched_is_never_refused(command, rows, flags):
+def test_a_table_that_can_be_searched_is_never_refused(command, rows, flags, said):
     Path("tiny.csv").write_text(rows)
     out, err = command("select", "tiny.csv", *flags)
     assert "Selected 1 of 1 features: a" in out
-    assert "there is no held-out score" in err
+    assert said in err
 
 
 def test_ctrl_c_in_the_folds_delivers_the_search_on_all_rows(command):
