@@ -11,6 +11,7 @@ import hashlib
 import inspect
 import logging
 import numbers
+import sys
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -110,4 +111,5 @@ def _names(code: types.CodeType) -> Iterator[str]:
 
 
 def _is_library(function: Callable[..., Any]) -> bool:
-    return function.__module__.partition(".")[0] in ("numba", "numpy", "llvmlite")
+    package = function.__module__.partition(".")[0]
+    return package in ("numba", "numpy", "llvmlite") or package in sys.stdlib_module_names

@@ -35,7 +35,7 @@ class ExtraTrees(TrialByFit):
     )
     trees: int | None = option(
         None,
-        "The number of trees. By default 24 to 90 in a search, and up to 128 in a model.",
+        "The number of trees. By default 24 to 90 in a search, and 24 to 64 in a model.",
         at_least=3,
     )
     seed: int = option(0, "The seed of the bags and the tests.", at_least=0, at_most=2**32 - 1)
@@ -54,7 +54,7 @@ class ExtraTrees(TrialByFit):
         metric = self.scoring or data.metric
         if not subset:
             return Baseline.fit(data, metric)
-        n_trees = self.trees or int(np.clip(min(data.n_rows / 8, 3e5 / data.n_rows), 32, 128))
+        n_trees = self.trees or int(np.clip(min(data.n_rows / 8, 3e5 / data.n_rows), 24, 64))
         rows = np.flatnonzero(np.ones(data.n_rows) if data.weights is None else data.weights)
         data = data.take_features(subset).take_rows(sample(rows, _MOST_ROWS_OF_A_MODEL, self.seed))
         grower, everything = self._grower(data), Subset(range(len(subset)))

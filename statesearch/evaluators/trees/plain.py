@@ -73,11 +73,13 @@ def _try_window(
     def passing(amounts: Any) -> Floats:
         return np.asarray(np.add.reduceat(passes * amounts[:, None], starts, dtype=np.int32), float)
 
-    passed, whole = passing(rows.weights[members]), forest.weights[level, None]
-    squares = np.zeros(passed.shape)
-    for output in range(sowing.n_outputs):
-        amounts = np.where(rows.outputs[members] == output, rows.amounts[members], 0)
-        squares += np.square(passing(amounts) - passed * forest.values[level, output, None])
+    outputs, amounts = rows.outputs[members], rows.amounts[members]
+    sums = [passing(np.where(outputs == each, amounts, 0)) for each in range(sowing.n_outputs)]
+    # With classes, a row's amount is its weight.
+    passed = np.sum(sums, axis=0) if sowing.n_outputs > 1 else passing(rows.weights[members])
+    whole, squares = forest.weights[level, None], np.zeros(passed.shape)
+    for output, each in enumerate(sums):
+        squares += np.square(each - passed * forest.values[level, output, None])
     with np.errstate(divide="ignore", invalid="ignore"):
         gains = np.where(passed < whole, squares * whole / (passed * (whole - passed)), -1.0)
 
