@@ -109,6 +109,8 @@ def test_what_works_in_cross_val_score_scores_the_same(
     table, labels, container, estimator, scoring, cv, columns, through_selector
 ):
     X, y = TABLES[table], container([labels[code] for code in CODES])
+    if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series):
+        y.index = X.index  # A target whose labels come in another order is refused.
     if scoring == "own":
         scoring = make_scorer(f1_score, labels=[labels[1]], average="micro")
     how = {"cv": cv, "scoring": scoring}
