@@ -91,6 +91,7 @@ def test_routed_weights_reach_an_estimator_that_requests_them(request_):
 def test_routed_weights_pass_by_an_estimator_that_declines_them():
     with sklearn.config_context(enable_metadata_routing=True):
         declining = Ridge().set_fit_request(sample_weight=False)
+        declining.set_score_request(sample_weight=False)
         final = Ridge().set_fit_request(sample_weight=True)
         for evaluator, chosen in [(declining, [0]), ("pls", [1])]:
             pipeline = make_pipeline(SearchSelector(evaluator, "sfs", size=1), final)
