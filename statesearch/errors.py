@@ -64,6 +64,10 @@ class NoAnswerError(SearchError):
     """A search ended without having scored a subset that may be the answer."""
 
 
+class OutOfTimeError(NoAnswerError):
+    """`max_seconds` ran out before there was an answer."""
+
+
 class TooLargeError(SearchError):
     """A search could not end in a day, or fit in memory. `reason` says so, without advice."""
 

@@ -1,6 +1,7 @@
 """Everything that turns a table into a subset, as one value that can be run on any rows."""
 
 import abc
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -14,7 +15,9 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.as_journalled import as_journalled
 from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
+from statesearch.engine.budget import longest_run
 from statesearch.engine.dispatch.objective import Objective
+from statesearch.engine.progress import advice_for
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted, run_search
@@ -22,15 +25,18 @@ from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Position, Settings
-from statesearch.errors import OptionError
+from statesearch.errors import OptionError, OutOfTimeError, StateSearchError
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
+from statesearch.machine.time_limit import within
 from statesearch.output.waiting import waiting
+from statesearch.resampling.folds import sample
 from statesearch.sibling_journals import owner_of, sibling_journal
 from statesearch.specs import identity_of, make_evaluator, make_strategy, spec_of
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"
+_ROWS_FOR_A_CHECK = 5000
 
 
 def _evaluator_or_none(given: Any) -> Evaluator | None:
@@ -51,9 +57,39 @@ class BaseProcedure(abc.ABC):
         if self.keep is not None:
             check_count("keep", self.keep)
 
-    @abc.abstractmethod
     def run(self, data: Any) -> Result:
         """Select features of a `Dataset`, or of anything that `load` takes."""
+        seconds = self.settings.max_seconds
+        with waiting("selecting", shown=self.settings.progress, advice=advice_for(seconds)):
+            loaded = load(data)
+            try:
+                return within(longest_run(seconds), lambda: self._run(self.prepare(loaded)))
+            except OutOfTimeError as error:
+                if error.result is None:
+                    raise self.out_of_time(loaded) from None
+                so_far: Result = error.result
+        return attrs.evolve(
+            so_far,
+            stopped="max_seconds",
+            optimal=False,
+            covered=False,
+            settings=self.describe(),
+            reading=reading_of(loaded),
+        )
+
+    @abc.abstractmethod
+    def _run(self, data: Dataset) -> Result:
+        """`run`, on a table that has been prepared, and with no limit but the searches' own."""
+
+    def out_of_time(self, data: Dataset) -> OutOfTimeError:
+        """The error of a run that was interrupted before it had an answer."""
+        message = (
+            f"max_seconds={self.settings.max_seconds:g} ran out before there was an answer for "
+            f"these {data.n_rows:,} rows and {data.n_features:,} features; raise it"
+        )
+        if getattr(self, "evaluator", None) is not None:
+            message += ", or name no strategy and no evaluator, for a quick search of a sample"
+        return OutOfTimeError(message)
 
     @abc.abstractmethod
     def behind(self, result: Result) -> "Procedure":
@@ -177,15 +213,13 @@ class Procedure(BaseProcedure):
         factory=lambda: make_evaluator(DEFAULT_EVALUATOR), converter=make_evaluator
     )
 
-    def run(self, data: Any) -> Result:
-        """Select features of a `Dataset`, or of anything that `load` takes."""
-        data = self.prepare(data)
+    def _run(self, data: Dataset) -> Result:
         if fingerprint := owner_of(self.settings.journal).get("data"):
             data = as_journalled(data, fingerprint)
         return self.search(data)
 
     def search(self, data: Dataset) -> Result:
-        """`run`, on a table that has been prepared."""
+        """One search of a table that has been prepared."""
         dropped = self.dropped(data)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
         label = spec_of("strategy", self.strategy)
@@ -208,6 +242,14 @@ class Procedure(BaseProcedure):
     @property
     def identity(self) -> str:
         return identity_of(self.evaluator)
+
+    def check_evaluator(self, data: Dataset) -> None:
+        """Refuse a table that does not suit it. A tall one passes if a sample of its rows does."""
+        if data.n_rows > _ROWS_FOR_A_CHECK:
+            with contextlib.suppress(StateSearchError):
+                self.objective(data.take_rows(sample(np.arange(data.n_rows), _ROWS_FOR_A_CHECK, 0)))
+                return
+        self.objective(data)
 
     def objective(self, data: Dataset) -> Objective:
         """The evaluator bound to a table, as the engine takes it."""

@@ -36,6 +36,7 @@ from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.parameters import is_routing, requests_weights
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
 from statesearch.keywords import ProcedureKeywords
+from statesearch.output.waiting import showing
 from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure
 from statesearch.specs import make_evaluator
 
@@ -153,7 +154,8 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         evaluator = self._evaluator(fit_params)
         keywords = {name: getattr(self, name) for name in ProcedureKeywords.__annotations__}
         procedure = make_procedure(self.strategy, evaluator, keywords)  # Refuses bad ones early.
-        data, unfit = self._load(X, y, row_groups=groups, time=time, weights=weights)
+        with showing(procedure.settings.progress):
+            data, unfit = self._load(X, y, row_groups=groups, time=time, weights=weights)
         self._saw_nan = bool(np.isnan(data.X).any())
         excluded = (*procedure.settings.excluded, *map(Position, unfit))
         keywords |= {"excluded": excluded, "journal": self._journal(data, evaluator, procedure)}

@@ -14,6 +14,7 @@ from statesearch.data.load import load
 from statesearch.data.messages import quoted, setting
 from statesearch.errors import DataError
 from statesearch.output.text import printable
+from statesearch.output.waiting import Wait, waiting
 
 MOST_FEATURES = 16
 MOST_VALUES = 20
@@ -95,6 +96,11 @@ def relevance(data: Any, *, exact: bool = False) -> Relevance:
         irrelevant: a3, a4, a6
     """
     data = load(data)
+    with waiting("the relevance of each feature", total=data.n_features) as wait:
+        return _relevance(data, exact, wait)
+
+
+def _relevance(data: Dataset, exact: bool, wait: Wait) -> Relevance:
     table = _tabulate(data)
     is_covered = table.covers_its_domain()
     is_design = is_covered and table.is_even()
@@ -115,6 +121,7 @@ def relevance(data: Any, *, exact: bool = False) -> Relevance:
         found[kind].append(name)
         if given is not None:
             witnesses[name] = _witness(data, table, feature, given)
+        wait.advance()
     return Relevance(target=data.target, witnesses=witnesses, exact=exact, **found)
 
 

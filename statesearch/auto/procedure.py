@@ -4,7 +4,6 @@ import contextlib
 import os
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -19,6 +18,7 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.evaluators.protocols import Evaluator
+from statesearch.machine.time_limit import INTERRUPTS
 from statesearch.procedure import BaseProcedure, Procedure, reading_of
 from statesearch.resampling.folds import sample
 from statesearch.specs import identity_of, make_evaluator
@@ -43,8 +43,8 @@ class Auto(BaseProcedure):
     strategy: Strategy | None = None
     evaluator: Evaluator | None = None
 
-    def run(self, data: Any) -> Result:
-        began, whole = time.monotonic(), self.prepare(data)
+    def _run(self, whole: Dataset) -> Result:
+        began = time.monotonic()
         if whole.given is not None and self.evaluator is None:
             whole.given.check_usable()
         rows, dropped = self.rows_searched(whole), self.dropped(whole)
@@ -53,7 +53,7 @@ class Auto(BaseProcedure):
         try:
             with self._holding_journal(whole):
                 ruling = self._contest(searches)
-        except KeyboardInterrupt:
+        except INTERRUPTS:
             if not searches.finished:
                 raise
             # The search that was cut short may have barely begun, or be one on an inner fold.

@@ -21,6 +21,7 @@ from statesearch.cli.score import score
 from statesearch.cli.select import select
 from statesearch.cli.terminal import notice
 from statesearch.errors import StateSearchError
+from statesearch.output.waiting import showing
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -53,7 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with _notices():
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-            status = command(*bound.args, **bound.kwargs)
+            with showing(getattr(bound.kwargs.get("search"), "progress", True)):
+                status = command(*bound.args, **bound.kwargs)
             sys.stdout.flush()
     except (StateSearchError, cyclopts.CycloptsError) as error:
         notice(f"error: {error}")

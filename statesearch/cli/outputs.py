@@ -9,6 +9,7 @@ from typing import Any
 from statesearch.cli.terminal import notice
 from statesearch.errors import FileError, OptionError, StateSearchError, import_extra
 from statesearch.output.files import replacing
+from statesearch.output.waiting import waiting
 
 Writer = tuple[str | None, Callable[[str], object]]  # A path, if one was given, and what writes it.
 
@@ -28,7 +29,8 @@ def deliver(show: Callable[[], object], writers: Iterable[Writer]) -> None:
         for path, write in writers:
             try:
                 if path:
-                    write(path)
+                    with waiting(f"writing {path}"):
+                        write(path)
             except StateSearchError as error:
                 failures.append(error)
     for failure in failures[:-1]:

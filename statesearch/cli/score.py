@@ -6,6 +6,7 @@ from statesearch.cli.inputs import feature_list, read_table
 from statesearch.cli.terminal import print_json, say
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import score_label
+from statesearch.output.waiting import waiting
 from statesearch.procedure import DEFAULT_EVALUATOR
 from statesearch.specs import make_evaluator
 
@@ -26,9 +27,13 @@ def score(
     """
     chosen = make_evaluator(evaluator)
     dataset = read_table(data, table)
-    scorer, names = api.scorer(dataset, chosen), dataset.feature_names
-    subset = scorer.subset(feature_list(features, set(names)) if features else range(len(names)))
-    value = scorer(subset)
+    names = dataset.feature_names
+    with waiting(f"scoring by {evaluator}"):
+        scorer = api.scorer(dataset, chosen)
+        subset = scorer.subset(
+            feature_list(features, set(names)) if features else range(len(names))
+        )
+        value = scorer(subset)
     if json:
         print_json(
             {

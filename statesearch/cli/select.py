@@ -7,7 +7,7 @@ from statesearch import api
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.model import FinalModel
-from statesearch.analysis.assess.run import DEFAULT_FOLDS, QUICK_SECONDS, assess_with
+from statesearch.analysis.assess.run import DEFAULT_FOLDS, assess_with
 from statesearch.cli import outputs
 from statesearch.cli.command_line import Command
 from statesearch.cli.flags import (
@@ -21,12 +21,14 @@ from statesearch.cli.flags import (
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
 from statesearch.cli.predictions import check_prediction, write_predictions
 from statesearch.cli.selection_text import print_assessment, print_result
+from statesearch.cli.suggestion import quicker
 from statesearch.cli.terminal import notice, print_json
 from statesearch.data.dataset import Dataset
 from statesearch.data.description import describe
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.errors import HeldOutError, OptionError, StateSearchError
+from statesearch.errors import HeldOutError, OptionError, OutOfTimeError, StateSearchError
+from statesearch.output.waiting import waiting
 from statesearch.procedure import BaseProcedure
 from statesearch.report import write_report
 
@@ -125,9 +127,12 @@ def select(
         ]
         outputs.deliver(partial(show, result, assessment), writers)
 
+    advice = "" if procedure.settings.max_seconds is not None else f"quicker: {quicker(command)}"
     try:
-        with workers(search):
-            found = _search(procedure, dataset, outer_folds, test, learner, command)
+        with workers(search), waiting("selecting", advice=advice):
+            found = _search(procedure, dataset, outer_folds, test, learner)
+    except OutOfTimeError as error:
+        raise OutOfTimeError(f"{error}. Try: {quicker(command)}") from None
     except Interrupted as interrupt:
         if interrupt.result is not None:
             deliver(interrupt.result)
@@ -140,19 +145,13 @@ def select(
 
 
 def _search(
-    procedure: BaseProcedure,
-    data: Dataset,
-    folds: int,
-    test: str | None,
-    judge: Any,
-    command: Command,
+    procedure: BaseProcedure, data: Dataset, folds: int, test: str | None, judge: Any
 ) -> tuple[Result, Assessment | None]:
     """The search on all rows and, if it is wanted and the table allows one, its assessment."""
     if not folds and test is None:
         return procedure.run(data), None
     try:
-        quicker = str(command.changing(max_seconds=QUICK_SECONDS))
-        found = assess_with(procedure, data, folds=folds, test=test, judge=judge, quicker=quicker)
+        found = assess_with(procedure, data, folds=folds, test=test, judge=judge)
     except HeldOutError as error:
         if test is not None:
             raise

@@ -1,13 +1,24 @@
-"""The command to try next, when a selection disappoints and another could do better."""
+"""The command to try next, when a selection is slow, or disappoints and another could do better."""
 
 from typing import Any
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.cli.command_line import Command
+from statesearch.engine.progress import QUICK_SECONDS
 from statesearch.spec_parser import split_spec
 
 _MOST_FOR_BACKWARD = 100
 _BACKWARD = "best-first:direction=backward"
+
+
+def quicker(command: Command) -> Command:
+    """With a budget; if that gave no answer, with the default, which samples; or with more time."""
+    seconds, named = command.flags.get("max_seconds"), ("strategy", "evaluator", "preselect")
+    if seconds is None:
+        return command.changing(max_seconds=QUICK_SECONDS)
+    if any(map(command.flags.get, named)):
+        return command.changing(**dict.fromkeys(named), keep=None)
+    return command.changing(max_seconds=max(10 * seconds, QUICK_SECONDS))
 
 
 def next_command(found: Assessment, command: Command) -> Command | None:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from statesearch.output.text import printable
 from statesearch.output.text_table import aligned
+from statesearch.output.waiting import tell
 
 _WIDTH_OF_A_PIPE = 100
 
@@ -21,7 +22,7 @@ def say(text: str = "", style: str = "") -> None:
 
 def notice(text: str) -> None:
     """Print a message that is no part of the result."""
-    print("\n".join(map(printable, text.splitlines())), file=sys.stderr)
+    tell(text)
 
 
 def print_json(value: Any) -> None:

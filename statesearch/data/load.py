@@ -25,6 +25,7 @@ from statesearch.data.options import ReadOptions
 from statesearch.data.schema import Schema
 from statesearch.data.table import Role, Table
 from statesearch.errors import DataError, FileError, OptionError, OptionTypeError
+from statesearch.output.waiting import waiting
 
 __all__ = ["load", "load_like"]
 
@@ -32,6 +33,7 @@ Columns = str | int | Iterable[str | int]
 Roles = dict[Role, Any]
 
 
+@waiting("reading the table")
 def load(
     source: Any,
     target: Any = None,

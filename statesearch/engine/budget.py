@@ -27,6 +27,11 @@ _BYTES_A_STATE = 300
 _PIECES_BEFORE_FORECAST = 5
 
 
+def longest_run(max_seconds: float | None) -> float:
+    """When a run is interrupted, whatever it is doing. An assessment is six searches and a half."""
+    return math.inf if max_seconds is None else 6.5 * max_seconds + 2
+
+
 class Stop(BaseException):
     """Unwinds a strategy's `run`. It is no `Exception`, so that `except Exception` lets it by."""
 

@@ -6,7 +6,12 @@ import math
 from statesearch.engine.ledger import Ledger
 from statesearch.output.waiting import waiting
 
-_ADVICE = "max_seconds, max_size or preselect would shorten it"
+QUICK_SECONDS = 10  # For each search, in what a slow run suggests.
+
+
+def advice_for(max_seconds: float | None) -> str:
+    """What a run that proves long suggests. One that has a budget is as long as was asked for."""
+    return f"quicker: max_seconds={QUICK_SECONDS}" if max_seconds in (None, math.inf) else ""
 
 
 def showing_progress(title: str, ledger: Ledger) -> contextlib.AbstractContextManager[object]:
@@ -24,4 +29,4 @@ def showing_progress(title: str, ledger: Ledger) -> contextlib.AbstractContextMa
         share_of_time = budget.seconds / (budget.max_seconds + 1e-9)
         return text, max(budget.spent / min(total, 10**300), share_of_time)
 
-    return waiting(title, status=status, advice=_ADVICE)
+    return waiting(title, shown=True, status=status, advice=advice_for(budget.max_seconds))

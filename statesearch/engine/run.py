@@ -20,6 +20,7 @@ from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import NoAnswerError, SearchError, StateSearchError
+from statesearch.machine.time_limit import INTERRUPTS
 
 
 class Interrupted(KeyboardInterrupt):
@@ -86,7 +87,7 @@ class RunningSearch:
     def to_the_end(self, strategy: Strategy) -> Result:
         try:
             returned = self._call(strategy)
-        except KeyboardInterrupt:
+        except INTERRUPTS:
             self.ledger.recover()
             raise Interrupted(self.result("interrupted")) from None
         except StateSearchError as error:

@@ -1,6 +1,7 @@
 """One line on standard error that says what a long wait is for, and how much of it is left."""
 
 import contextlib
+import contextvars
 import datetime
 import multiprocessing
 import shutil
@@ -14,10 +15,13 @@ from statesearch.output.text import printable
 SECONDS_BEFORE_SHOWING = 2.0
 _SECONDS_BETWEEN_REDRAWS = 0.2
 _SECONDS_BETWEEN_LINES = 15.0  # Where no line can be redrawn, as in a log file.
-_SECONDS_WORTH_ADVICE = 300.0
+_SECONDS_WORTH_ADVICE = 180.0
+_SECONDS_OF_A_SLOW_STEP = 10.0
 
 # What to say after the title, and the share of the work that is done; 0 if that is unknown.
 Status = Callable[[], tuple[str, float]]
+
+_is_shown: contextvars.ContextVar[bool | None] = contextvars.ContextVar("is_shown", default=None)
 
 
 class Wait:
@@ -29,22 +33,35 @@ class Wait:
         self.began = time.monotonic()
         self._total = total
         self._done = 0
-        self.status = status or self._steps
+        self._status = status
 
     def advance(self) -> None:
         self._done += 1
 
-    def _steps(self) -> tuple[str, float]:
+    def status(self, share_of_step: float) -> tuple[str, float]:
+        if self._status is not None:
+            return self._status()
         if not self._total:
             return "", 0.0
-        return f"{self._done:,} of {self._total:,}", self._done / self._total
+        return f"{self._done:,} of {self._total:,}", (self._done + share_of_step) / self._total
+
+
+@contextlib.contextmanager
+def showing(shown: object) -> Iterator[bool]:
+    """Decide for the waits within this. None leaves it to an outer one, or to `is_interactive`."""
+    shown = _is_shown.get() if shown is None else shown
+    token = _is_shown.set(decided := is_interactive() if shown is None else bool(shown))
+    try:
+        yield decided
+    finally:
+        _is_shown.reset(token)
 
 
 @contextlib.contextmanager
 def waiting(
     title: str,
     *,
-    shown: object = True,
+    shown: object = None,
     total: int | None = None,
     status: Status | None = None,
     advice: str = "",
@@ -53,25 +70,25 @@ def waiting(
 
     Args:
         title: What is being done.
-        shown: Nothing is shown unless this is true. Pass the `progress` setting.
+        shown: The `progress` setting, which also holds for the waits within this one.
         total: How many steps there will be, for the time left.
         status: In place of steps. It is called from another thread.
-        advice: How to make it quicker. It is printed once, if over five minutes are left.
+        advice: How to make it quicker. The outermost is printed once, if the work proves long.
     """
     wait = Wait(title, total, status, advice)
-    if not shown:
-        yield wait
-        return
-    _line.add(wait)
-    try:
-        yield wait
-    finally:
-        _line.remove(wait)
+    with showing(shown) as is_shown:
+        try:
+            if is_shown:
+                _line.add(wait)
+            yield wait
+        finally:
+            if is_shown:
+                _line.remove(wait)
 
 
 def tell(text: str) -> None:
     """Print a line that stays, above the one that is redrawn."""
-    _line.tell(text)
+    _line.tell("\n".join(map(printable, text.splitlines())))
 
 
 def is_interactive() -> bool:
@@ -105,7 +122,7 @@ class _Line:
 
     def remove(self, wait: Wait) -> None:
         with self._lock:
-            self._waits.remove(wait)
+            self._waits = [each for each in self._waits if each is not wait]
             if not self._waits:
                 self._ended.set()
                 self._redraw("")
@@ -113,39 +130,52 @@ class _Line:
     def tell(self, text: str) -> None:
         with self._lock:
             self._redraw("")
-            _write(printable(text) + "\n")
+            _write(text + "\n")
 
     def _keep_drawing(self, ended: threading.Event) -> None:
-        pause = SECONDS_BEFORE_SHOWING
+        pause, next_line = SECONDS_BEFORE_SHOWING, 0.0
         while not ended.wait(pause):
+            pause = _SECONDS_BETWEEN_REDRAWS
             with self._lock:
-                if not ended.is_set():
-                    self._draw()
-            pause = _SECONDS_BETWEEN_REDRAWS if _can_redraw() else _SECONDS_BETWEEN_LINES
+                if ended.is_set():
+                    return
+                line, left = self._describe(now := time.monotonic())
+                self._advise(now, left)
+                if _can_redraw():
+                    self._redraw(line)
+                elif now >= next_line:
+                    _write(line + "\n")
+                    next_line = now + _SECONDS_BETWEEN_LINES
 
-    def _draw(self) -> None:
-        now, parts, left = time.monotonic(), [], None
-        for wait in self._waits:
-            text, share = wait.status()
-            parts.append(f"{wait.title}: {text}" if text else wait.title)
-            if 1e-9 < share < 1 and left is None:  # The outermost that knows.
-                left = (now - wait.began) * (1 - share) / share
-                parts[-1] += f", {_clock(left)} left"
-                self._advise(wait, left)
-        line = printable("; ".join(parts))
-        if left is None:
-            line += f", {_clock(now - self._waits[0].began)} so far"
-        if _can_redraw():
-            self._redraw(line)
+    def _describe(self, now: float) -> tuple[str, float | None]:
+        """The line, and the seconds left by the outermost wait that knows them."""
+        parts: list[str] = []
+        left, share_within = None, 0.0
+        for wait in reversed(self._waits):
+            text, share = wait.status(share_within)
+            if text or not parts:  # A bare title says less than the work within it does.
+                parts.insert(0, f"{wait.title}: {text}" if text else wait.title)
+            if 1e-9 < share < 1:
+                left, share_within = (now - wait.began) * (1 - share) / share, share
+        clock = f"{_clock(now - self._waits[0].began)} so far"
+        if left is not None:
+            clock = f"{_clock(left)} left"
+        # The time goes first, since a narrow terminal cuts off the end.
+        return printable(f"{clock}; {'; '.join(parts)}"), left
+
+    def _advise(self, now: float, left: float | None) -> None:
+        advice = next((wait.advice for wait in self._waits if wait.advice), "")
+        if self._has_advised or not advice:
+            return
+        if left is not None and left > _SECONDS_WORTH_ADVICE:
+            outlook = f"will take about {left / 60:,.0f} more minutes"
+        elif left is None and now - self._waits[-1].began > _SECONDS_OF_A_SLOW_STEP:
+            outlook = "may take many minutes"
         else:
-            _write(line + "\n")
-
-    def _advise(self, wait: Wait, left: float) -> None:
-        if wait.advice and left > _SECONDS_WORTH_ADVICE and not self._has_advised:
-            self._has_advised = True
-            self._redraw("")
-            minutes = f"about {left / 60:,.0f} more minutes"
-            _write(printable(f"{wait.title} will take {minutes}; {wait.advice}") + "\n")
+            return
+        self._has_advised = True
+        self._redraw("")
+        _write(printable(f"This run {outlook}; {advice}") + "\n")
 
     def _redraw(self, line: str) -> None:
         if line and sys.stderr.isatty():  # A line that wraps cannot be drawn over.

@@ -4,7 +4,6 @@ It runs in a thread. A process would be easier to kill, but a class defined in a
 a test cannot always be sent to one.
 """
 
-import ctypes
 import sys
 import threading
 import time
@@ -13,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, NoReturn, TypeVar
 
+from statesearch.machine.time_limit import raise_in
 from statesearch.testing.tracebacks import last_own_line
 
 T = TypeVar("T")
@@ -47,8 +47,7 @@ class _Worker(threading.Thread):
         """Raise in the thread until it ends. One that waits in a system call is left to wait."""
         deadline = time.monotonic() + _SECONDS_TO_DIE
         while not self.outcome.done() and time.monotonic() < deadline:
-            thread = ctypes.c_ulong(self.ident or 0)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Killed))
+            raise_in(self.ident, _Killed)
             wait([self.outcome], timeout=0.01)
 
 

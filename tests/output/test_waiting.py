@@ -1,5 +1,6 @@
 import io
 import time
+import types
 
 import pytest
 
@@ -40,7 +41,7 @@ def test_a_search_shows_the_time_left_even_during_one_long_call(monkeypatch, kin
 
     def f(subset):
         if subset == {0, 5}:
-            until_shown("sfs: 6 of 21 scored, best 5, 0:00:0")
+            until_shown(" left; sfs: 6 of 21 scored, best 5")
         return sum(subset)
 
     ss.maximize(f, 6, "sfs", progress=progress)
@@ -59,7 +60,38 @@ def test_waits_share_a_line_and_a_very_long_one_advises_once(monkeypatch):
     with waiting.waiting("folds", total=10**6, advice="use fewer") as folds:
         folds.advance()
         with waiting.waiting("reading a\x1b[2J"):
-            until_shown("left; reading a\\x1b[2J")
+            until_shown("left; folds: 1 of 1,000,000; reading a\\x1b[2J")
         folds.advance()
         until_shown("folds: 2 of 1,000,000")
     assert stream.getvalue().count("more minutes; use fewer\n") == 1
+
+
+def test_the_time_left_counts_the_steps_that_follow_the_first(monkeypatch):
+    until_shown = watch(monkeypatch, Terminal())
+    now = 0
+    monkeypatch.setattr(waiting, "time", types.SimpleNamespace(monotonic=lambda: now))
+    with waiting.waiting("searches", total=6), waiting.waiting("sfs", status=lambda: ("", 0.5)):
+        now = 10
+        until_shown("0:01:50 left; searches: 0 of 6; sfs")
+
+
+@pytest.mark.parametrize("door", [ss.select, ss.assess, ss.compare])
+def test_a_slow_step_of_unknown_length_brings_a_warning_with_something_quicker(monkeypatch, door):
+    until_shown = watch(monkeypatch, stream := Notebook())
+    monkeypatch.setattr(waiting, "_SECONDS_OF_A_SLOW_STEP", 0.01)
+
+    class SlowToBind:
+        def bind(self, data):
+            until_shown("This run may take many minutes; quicker: max_seconds=10\n")
+            until_shown("preparing ")
+            return len
+
+    door("iris", "sfs", SlowToBind(), max_size=1)
+    assert stream.getvalue().count("quicker:") == 1
+
+
+def test_progress_that_is_off_silences_the_waits_within(monkeypatch):
+    watch(monkeypatch, stream := Terminal())
+    with waiting.waiting("outer", shown=False), waiting.waiting("inner"):
+        time.sleep(0.03)
+    assert not stream.getvalue()

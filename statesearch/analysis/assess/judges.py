@@ -28,7 +28,7 @@ def make_judge(given: Any, data: Dataset) -> Any:
             f"{spec_of('evaluator', judge)} cannot be the judge, since it predicts nothing; "
             "name a learner such as knn, linear or forest"
         )
-    Procedure(evaluator=judge).objective(data)  # Refuses a target or weights that do not suit.
+    Procedure(evaluator=judge).check_evaluator(data)
     return judge
 
 

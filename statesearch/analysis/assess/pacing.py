@@ -2,21 +2,23 @@
 
 import contextlib
 import math
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
-from statesearch.output.waiting import tell, waiting
+from statesearch.errors import OutOfTimeError
+from statesearch.machine.time_limit import within
+from statesearch.output.waiting import waiting
+
+T = TypeVar("T")
 
 FEWEST_SAMPLED = 2000  # Training rows, however short the time is.
 
-_SECONDS_BEFORE_WARNING = 10.0
+GRACE_SECONDS = 0.3  # For work to end by itself, before it is interrupted.
+
 _SPARE_SECONDS = 1.5
 _LEAST_OVERRUN = 0.1
-
-
-class OutOfTimeError(Exception):
-    """A part of an assessment that it can do without has used up its time."""
+_NO_TIME = "max_seconds left no time"
 
 
 class Allowance:
@@ -80,34 +82,17 @@ class Steps:
         self._done += 1
         spent = time.monotonic() - self._began
         if self._done < self.total and spent + spent / self._done > self._seconds:
-            raise OutOfTimeError
+            raise OutOfTimeError(_NO_TIME)
 
     def status(self) -> tuple[str, float]:
         share_of_time = (time.monotonic() - self._began) / (self._seconds + 1e-9)
         return f"{self._done:,} of {self.total:,}", max(self._done / self.total, share_of_time)
 
 
-@contextlib.contextmanager
-def in_steps(title: str, total: int, shown: object, seconds: float = math.inf) -> Iterator[Steps]:
-    """Show the work's progress, if it is long. None is begun when no time is left."""
+def in_steps(title: str, total: int, seconds: float, work: Callable[[Steps], T]) -> T:
+    """Do work that counts its steps, and show them. None is begun when no time is left."""
     if seconds <= 0:
-        raise OutOfTimeError
+        raise OutOfTimeError(_NO_TIME)
     steps = Steps(max(total, 1), seconds)
-    with waiting(title, shown=shown, status=steps.status):
-        yield steps
-
-
-@contextlib.contextmanager
-def warning_if_slow(n_more: int, advice: str) -> Iterator[None]:
-    """Around the first search: once it proves slow, say what that means for the whole run."""
-    text = (
-        f"This run may take many minutes: its first search has not ended after "
-        f"{_SECONDS_BEFORE_WARNING:.0f} s, and {n_more} more follow; {advice}"
-    )
-    timer = threading.Timer(_SECONDS_BEFORE_WARNING, tell, [text])
-    if advice and n_more:
-        timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
+    with waiting(title, status=steps.status):
+        return within(seconds + GRACE_SECONDS, lambda: work(steps))

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.analysis.assess.pacing import GRACE_SECONDS
 from statesearch.core.operators import Add, Remove
 from statesearch.core.subset import Subset
 from statesearch.data.codes import renumber
@@ -19,6 +20,8 @@ from statesearch.engine.space.constraints import FeatureNames
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import EvaluatorError, NoAnswerError, ScoreError
+from statesearch.machine.time_limit import within
+from statesearch.output.waiting import waiting
 from statesearch.procedure import Procedure
 
 _MOST_STAND_INS = 3
@@ -74,13 +77,18 @@ def find_reasons(
     answer = Subset(feature_map.from_user(result.subset.positions))
     required = Subset(feature_map.from_user(procedure.feature_map(data.feature_names).to_user(())))
     probe = _Probe(data, feature_map, answer, required)
+
+    def run_probe() -> None:
+        probe.budget = _budget(data, result, procedure)
+        probing = Procedure(probe, procedure.evaluator, settings=settings)
+        probing.changing(size=len(answer)).run(data)
+
     try:
         # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
         with contextlib.suppress(EvaluatorError, ScoreError, NoAnswerError):
             if result.seconds / result.n_evaluations < seconds:
-                probe.budget = _budget(data, result, procedure)
-                probing = Procedure(probe, procedure.evaluator, settings=settings)
-                probing.changing(size=len(answer)).run(data)
+                with waiting("the reasons", shown=given.progress):
+                    within(seconds + GRACE_SECONDS, run_probe)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     labels = unit_labels(feature_map, given)

@@ -10,7 +10,7 @@ from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.judges import Judges, make_judge
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.leaks.verdict import find_leak
-from statesearch.analysis.assess.pacing import Allowance, warning_if_slow
+from statesearch.analysis.assess.pacing import GRACE_SECONDS, Allowance
 from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard
 from statesearch.analysis.assess.searches import Fold, search_folds
 from statesearch.api import make_procedure
@@ -18,21 +18,23 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
+from statesearch.engine.budget import longest_run
+from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
-from statesearch.errors import HeldOutError, StateSearchError
+from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
 from statesearch.keywords import ProcedureKeywords
+from statesearch.machine.time_limit import within
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
-from statesearch.output.waiting import waiting
+from statesearch.output.waiting import Wait, showing, waiting
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, sorting_feature
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
 
 DEFAULT_FOLDS = 5
-QUICK_SECONDS = 10  # For each search, in what a slow run suggests.
 _SHARE_FOR_SCORES = 0.6  # Of the time that the searches leave.
 
 
@@ -64,7 +66,8 @@ def assess(
             for each fold.
 
     Raises:
-        HeldOutError: No rows can be held out, or no fold can be searched.
+        HeldOutError: No rows can be held out, no fold can be searched, or `max_seconds` leaves no
+            time for the folds.
         Interrupted: On Ctrl-C. Its `result`, like an error's, is the search on all rows.
 
     Examples:
@@ -73,7 +76,8 @@ def assess(
         (['a1', 'a2', 'a5'], 1.0, 0.5)
     """
     procedure = make_procedure(strategy, evaluator, keywords)
-    return assess_with(procedure, load(data), folds=folds, test=test, judge=judge)
+    with showing(procedure.settings.progress):
+        return assess_with(procedure, load(data), folds=folds, test=test, judge=judge)
 
 
 def assess_with(
@@ -83,17 +87,34 @@ def assess_with(
     folds: Any = DEFAULT_FOLDS,
     test: Any = None,
     judge: Any = None,
-    quicker: str = f"max_seconds={QUICK_SECONDS}",
 ) -> Assessment:
-    """`assess` for a procedure. If the run proves slow, its progress suggests `quicker`."""
-    nested = _NestedRun(procedure, data, folds, test, judge, quicker)
-    result = nested.search_all_rows()
+    """`assess` for a procedure."""
+    settings, result = procedure.settings, None
+
+    def run() -> Assessment:
+        nonlocal result
+        nested = _NestedRun(procedure, data, folds, test, judge)
+        with waiting("searches", total=nested.n_searches) as wait:
+            result = nested.search_all_rows()
+            wait.advance()
+            searched = nested.search_folds(result, wait)
+        return nested.assess(result, searched)
+
     try:
-        return nested.assess(result)
+        with waiting("assessing", shown=settings.progress, advice=advice_for(settings.max_seconds)):
+            return within(longest_run(settings.max_seconds) + GRACE_SECONDS, run)
     except KeyboardInterrupt:
+        if result is None:
+            raise
         raise Interrupted(result) from None
+    except OutOfTimeError as error:
+        if result is None:
+            raise procedure.out_of_time(data) from None
+        unassessed = HeldOutError(f"{error} for the folds; raise it")
+        unassessed.result = result
+        raise unassessed from None
     except StateSearchError as error:
-        error.result = result
+        error.result = result or error.result
         raise
 
 
@@ -101,13 +122,7 @@ class _NestedRun:
     """The steps of an assessment. Bad arguments are refused before the first search."""
 
     def __init__(
-        self,
-        procedure: BaseProcedure,
-        data: Dataset,
-        folds: Any,
-        test: Any,
-        judge: Any,
-        quicker: str,
+        self, procedure: BaseProcedure, data: Dataset, folds: Any, test: Any, judge: Any
     ) -> None:
         refuse_bound_scorers(getattr(procedure, "strategy", None))
         self._procedure, self._data, self._has_table = procedure, data, test is not None
@@ -122,20 +137,20 @@ class _NestedRun:
             self._splits = self._outer.splits
         if test is not None:
             self._outer = split_by_table(data, test, self._usable)
-        self._allowance.add_searches(1 + len(self._splits))
-        is_unbounded = settings.progress and settings.max_seconds is None
-        self._advice = f"quicker: {quicker}" if is_unbounded else ""
+        self.n_searches = 1 + len(self._splits)
+        self._allowance.add_searches(self.n_searches)
+        self._overrun = 0.0
 
     def search_all_rows(self) -> Result:
-        with (
-            warning_if_slow(len(self._splits), self._advice),
-            self._allowance.timing(self._settings.max_seconds, self._data.n_rows),
-        ):
-            return self._procedure.run(self._data)
+        with self._allowance.timing(self._settings.max_seconds, self._data.n_rows):
+            result = self._procedure.run(self._data)
+        self._overrun = self._allowance.overrun(self._data.n_rows)
+        return result
 
-    def assess(self, result: Result) -> Assessment:
-        overrun = self._allowance.overrun(self._data.n_rows)
-        folds = self._search("nested cross-validation", self._procedure, self._splits, result)
+    def search_folds(self, whole: Result, wait: Wait) -> list[Fold]:
+        return self._search(self._procedure, self._splits, whole, wait)
+
+    def assess(self, result: Result, folds: list[Fold]) -> Assessment:
         self._allowance.end_searches()
         results = [fold.result for fold in folds]
         if self._has_table:
@@ -177,26 +192,22 @@ class _NestedRun:
             procedure=self._procedure.behind(result),
             searched=self._procedure.rows_searched(self._data),
             seconds_for_sizes=half,
-            seconds_for_reasons=half - overrun,
+            seconds_for_reasons=half - self._overrun,
         )
 
     def _board(
         self, judges: Judges, answers: list[Subset], usable: Subset | None = None
     ) -> Scoreboard:
-        seconds, settings = _SHARE_FOR_SCORES * self._allowance.left, self._procedure.settings
-        return fill_scoreboard(self._outer, judges, answers, usable, settings, seconds)
+        seconds = _SHARE_FOR_SCORES * self._allowance.left
+        return fill_scoreboard(self._outer, judges, answers, usable, self._settings.seed, seconds)
 
     def _search(
-        self, title: str, procedure: BaseProcedure, splits: list[Split], whole: Result
+        self, procedure: BaseProcedure, splits: list[Split], whole: Result, wait: Wait
     ) -> list[Fold]:
-        folds: list[Fold] = []
-
-        def status() -> tuple[str, float]:
-            return "", len(folds) / max(len(splits), 1)
-
-        with waiting(title, shown=self._settings.progress, status=status, advice=self._advice):
-            for fold in search_folds(procedure, self._data, splits, self._allowance, whole):
-                folds.append(fold)
+        folds = []
+        for fold in search_folds(procedure, self._data, splits, self._allowance, whole):
+            folds.append(fold)
+            wait.advance()
         return folds
 
     def _select_without(self, suspects: Subset, result: Result) -> float | None:
@@ -207,7 +218,8 @@ class _NestedRun:
         excluded = (*settings.excluded, *result.names_of(suspects))
         without = self._procedure.changing(excluded=excluded, callback=None)
         without.usable(self._data.feature_names)  # Refuses, if a suspect is required.
-        folds = self._search("without the possible leak", without, splits, result)
+        with waiting("searches without the possible leak", total=len(splits)) as wait:
+            folds = self._search(without, splits, result, wait)
         results = [fold.result for fold in folds]
         if not any(results):
             return None

@@ -4,16 +4,17 @@ import contextlib
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import attrs
 
-from statesearch.analysis.assess.held_out import HeldOut, HeldOutScore
+from statesearch.analysis.assess.held_out import Entry, HeldOut, HeldOutScore
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import FEWEST_SAMPLED, OutOfTimeError, in_steps
+from statesearch.analysis.assess.pacing import FEWEST_SAMPLED, GRACE_SECONDS, in_steps
 from statesearch.core.subset import Subset
-from statesearch.engine.space.settings import Settings
-from statesearch.errors import HeldOutError
+from statesearch.errors import HeldOutError, OutOfTimeError
+from statesearch.machine.time_limit import within
 from statesearch.notices import Notice
 from statesearch.resampling.estimates import ROUNDING
 from statesearch.resampling.outer_folds import OuterSplits
@@ -72,25 +73,31 @@ def fill_scoreboard(
     judges: Judges,
     answers: Sequence[Subset],
     usable: Subset | None,
-    settings: Settings,
+    seed: int,
     seconds: float,
 ) -> Scoreboard:
     """Score each split's answer, and all features unless `usable` is None.
 
-    A fit cannot be cut short. So where seconds are counted, a small sample of rows goes first, and
-    each sample's time says how large the next can be, were the learner quadratic.
+    Where seconds are counted, a small sample of rows goes first, and each sample's time says how
+    large the next can be, were the learner quadratic.
     """
     end = time.monotonic() + seconds
+
+    def on_sample(n_rows: int) -> Scoreboard:
+        held_out = HeldOut(outer.sampled(n_rows, seed), judges.metric)
+        return _compare(held_out, judges, answers, usable, end)
+
     n_rows = judges.most_rows if math.isinf(seconds) else min(judges.most_rows, FEWEST_SAMPLED)
-    while True:
-        began = time.monotonic()
-        held_out = HeldOut(outer.sampled(n_rows, settings.seed), judges.metric)
-        board = _compare(held_out, judges, answers, usable, settings.progress, end)
-        now = time.monotonic()
-        affordable = n_rows * math.sqrt(max(end - now, 0) / max(now - began, 1e-3))
-        if n_rows == judges.most_rows or affordable < min(1.5 * n_rows, judges.most_rows):
-            break
-        n_rows = int(min(affordable, judges.most_rows))
+    began, board = time.monotonic(), on_sample(n_rows)
+    with contextlib.suppress(OutOfTimeError):  # The smaller sample's scores stand.
+        while n_rows < judges.most_rows:
+            now = time.monotonic()
+            affordable = n_rows * math.sqrt(max(end - now, 0) / max(now - began, 1e-3))
+            if affordable < min(1.5 * n_rows, judges.most_rows):
+                break
+            more = int(min(affordable, judges.most_rows))
+            board = within(end - now + GRACE_SECONDS, partial(on_sample, more))
+            began, n_rows = now, more
     if n_rows < outer.most_rows:
         why = "name a judge" if n_rows == judges.most_rows else "raise max_seconds"
         text = f"the held-out scores are from samples of {n_rows:,} training rows; for more, {why}"
@@ -103,13 +110,16 @@ def _compare(
     judges: Judges,
     answers: Sequence[Subset],
     usable: Subset | None,
-    shown: object,
     end: float,
 ) -> Scoreboard:
     chosen, nothing = judges.entries(answers), judges.entries([Subset()] * len(answers))
     rivals = {} if usable is None else judges.with_all(usable)
-    with in_steps("predicting the held-out rows", 2 * len(answers), shown) as steps:
-        held_out.predict([chosen, nothing], steps.advance)
+
+    def predict(title: str, rounds: list[list[Entry]], seconds: float) -> None:
+        total = len(rounds) * len(answers)
+        in_steps(title, total, seconds, lambda steps: held_out.predict(rounds, steps.advance))
+
+    predict("predicting the held-out rows", [chosen, nothing], math.inf)
     try:
         selection = held_out.score(chosen)
     except HeldOutError as error:
@@ -120,16 +130,11 @@ def _compare(
 
     scores, why = {}, None
     for spec, entries in rivals.items():
-        title, left = f"all features, by {spec}", end - time.monotonic()
         try:
-            with in_steps(title, len(entries), shown, left) as steps:
-                held_out.predict([entries], steps.advance)
+            predict(f"all features, by {spec}", [entries], end - time.monotonic())
             scores[spec] = held_out.score(entries)
-        except HeldOutError as error:
+        except (HeldOutError, OutOfTimeError) as error:
             why = str(error)
-        except OutOfTimeError:
-            why = "max_seconds left no time"
-            break
     if not scores:
         notices = [Notice(f"all features have no score: {why}", "all_features")] if why else []
         return Scoreboard(held_out, selection, baseline, None, None, notices)

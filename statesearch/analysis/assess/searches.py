@@ -9,7 +9,7 @@ from statesearch.analysis.assess.predictions import has_unfamiliar_target
 from statesearch.arrays import Ints
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
-from statesearch.errors import FileError, JournalError, StateSearchError
+from statesearch.errors import FileError, JournalError, OutOfTimeError, StateSearchError
 from statesearch.machine.cores import count_jobs
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split, sample
@@ -60,7 +60,7 @@ def search_folds(
         for index, (train, _) in enumerate(splits):
             timed, rows = job(train, len(splits) - index)
             with allowance.timing(timed.settings.max_seconds, rows.n_rows):
-                outcome = _search(timed, rows, f"fold {index + 1} of {len(splits)}")
+                outcome = _search(timed, rows, f"fold {index + 1}")
             yield outcome
 
     sampled: list[bool] = []
@@ -80,7 +80,7 @@ def _search(procedure: BaseProcedure, train: Dataset, title: str) -> _Outcome:
         return None, "the training rows all have the same target"
     try:
         return procedure.run_on_fold(train, title), None
-    except (JournalError, FileError):
+    except (JournalError, FileError, OutOfTimeError):
         raise
     except (StateSearchError, ValueError) as error:
         # The same search ran on all rows, so these do not suit it.

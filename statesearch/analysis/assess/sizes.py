@@ -9,12 +9,13 @@ import numpy as np
 
 from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import OutOfTimeError, Steps, in_steps
+from statesearch.analysis.assess.pacing import Steps, in_steps
 from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
 from statesearch.engine.space.settings import Settings
-from statesearch.errors import HeldOutError
+from statesearch.errors import HeldOutError, OutOfTimeError
+from statesearch.output.waiting import showing
 from statesearch.resampling.estimates import ROUNDING
 
 _MOST_IN_FULL = 64
@@ -95,14 +96,15 @@ def find_sizes(
         return SizeCurve(tried, [size for size in common if size not in points])
 
     first = sorted({*_thinned(common), *{wanted}.intersection(common)})
-    with (
-        contextlib.suppress(OutOfTimeError),
-        in_steps("each size", len(first) * len(results), settings.progress, seconds) as steps,
-    ):
+
+    def add_all(steps: Steps) -> None:
         add(first, steps)
         more = curve().smaller_untried[:_MOST_IN_FULL]
         steps.total += len(more) * len(results)
         add(more, steps)
+
+    with contextlib.suppress(OutOfTimeError), showing(settings.progress):
+        in_steps("each size", len(first) * len(results), seconds, add_all)
     return curve()
 
 

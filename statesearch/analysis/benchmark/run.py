@@ -17,6 +17,7 @@ from statesearch.analysis.benchmark.results import Benchmark
 from statesearch.analysis.compare.run import list_seeds
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
+from statesearch.engine.progress import advice_for
 from statesearch.engine.run import Interrupted
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError
@@ -84,12 +85,14 @@ def benchmark(
     made = {name: make_method(it, shared) for name, it in _named("methods", methods).items()}
     if count_jobs(own.n_jobs) > 1:
         made = {name: method.on_one_core() for name, method in made.items()}
-    tasks = _tasks(_named("tables", tables), made, folds, list_seeds(seeds, own.seed), judge)
+    with waiting("making the folds", shown=own.progress):
+        tasks = _tasks(_named("tables", tables), made, folds, list_seeds(seeds, own.seed), judge)
     stored = None if folder is None else Folder(folder)
     outcomes = {at: it for at, task in tasks.items() if stored and (it := stored.read(task.key))}
     missing = {place: task for place, task in tasks.items() if place not in outcomes}
     try:
-        with waiting("the benchmark's runs", shown=own.progress, total=len(missing)) as wait:
+        advice = advice_for(shared.get("max_seconds"))
+        with waiting("runs", shown=own.progress, total=len(missing), advice=advice) as wait:
             for place, outcome in _run_all(missing, own.n_jobs):
                 outcomes[place] = outcome
                 if stored and not outcome.error:  # The cause of a failure may be gone next time.

@@ -14,11 +14,13 @@ from statesearch.api import procedure_fields
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.dispatch.cache import ScoreCache
+from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Search, Strategy
 from statesearch.errors import OptionError, SearchError, StateSearchError, TooLargeError
 from statesearch.keywords import ProcedureKeywords
+from statesearch.output.waiting import showing, waiting
 from statesearch.procedure import DEFAULT_EVALUATOR, Procedure
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 
@@ -74,26 +76,35 @@ def compare(
     all_seeds = list_seeds(seeds, base.settings.seed)
     contestants = _labelled("strategy", _installed() if strategies is None else strategies)
     by_label = _labelled("evaluator", evaluators)
-    data = load(data)
+    with showing(base.settings.progress):
+        data = load(data)
     base.feature_map(data.feature_names)  # Refuses contradictions before any work.
     procedures = _sharing_scores(base, by_label, data)
     for procedure in list(procedures.values())[1:]:
-        procedure.objective(data)  # Likewise an evaluator that does not suit the data.
+        procedure.check_evaluator(data)  # Likewise an evaluator that does not suit the data.
 
     runs: list[Run] = []
     optima: dict[str, float] = {}
     described = {name: value for name, value in base.describe().items() if name != "seed"}
+    total = len(procedures) * (len(contestants) * len(all_seeds) + find_optimum)
+    advice = advice_for(base.settings.max_seconds)
+    if find_optimum:
+        advice = "quicker: leave out find_optimum"
     try:
-        for evaluator, shared in procedures.items():
-            if find_optimum:
-                optima[evaluator] = _search_all(shared, data).top_score
-            for (label, strategy), seed in itertools.product(contestants.items(), all_seeds):
-                title = base.settings.progress and f"{label}, {evaluator}, seed {seed}"
-                own = attrs.evolve(shared, strategy=strategy).changing(seed=seed, progress=title)
-                result, error = _attempt(own, data, is_named=strategies is not None)
-                runs.append(Run(label, evaluator, seed, result, error))
-                if result is not None and result.covered:
-                    optima.setdefault(evaluator, result.top_score)
+        with waiting("runs", shown=base.settings.progress, total=total, advice=advice) as wait:
+            for evaluator, shared in procedures.items():
+                if find_optimum:
+                    optima[evaluator] = _search_all(shared, data).top_score
+                    wait.advance()
+                for (label, strategy), seed in itertools.product(contestants.items(), all_seeds):
+                    title = base.settings.progress and f"{label}, {evaluator}, seed {seed}"
+                    own = attrs.evolve(shared, strategy=strategy)
+                    own = own.changing(seed=seed, progress=title)
+                    result, error = _attempt(own, data, is_named=strategies is not None)
+                    runs.append(Run(label, evaluator, seed, result, error))
+                    if result is not None and result.covered:
+                        optima.setdefault(evaluator, result.top_score)
+                    wait.advance()
     except KeyboardInterrupt:
         raise ComparisonInterrupted(Comparison(tuple(runs), optima, described)) from None
     if all(run.result is None for run in runs):

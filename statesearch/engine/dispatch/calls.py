@@ -16,6 +16,7 @@ from statesearch.engine.dispatch.failure import checked_score, evaluator_error, 
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Fan
 from statesearch.errors import EvaluatorError, ScoreError
+from statesearch.machine.time_limit import INTERRUPTS
 
 # Takes a piece of a batch: the index of its first subset, and its scores. It may end the search.
 Take = Callable[[int, list[float]], None]
@@ -77,7 +78,7 @@ class Calls:
                         break
             except Exception as error:
                 failure = evaluator_error(error, spell(positions, self._names))
-            except KeyboardInterrupt as interrupt:
+            except INTERRUPTS as interrupt:
                 failure = interrupt
             if values:
                 self._hand_over(batch, start, values, take)

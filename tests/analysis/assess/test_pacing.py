@@ -8,7 +8,7 @@ import joblib
 import pytest
 
 import statesearch as ss
-from statesearch.analysis.assess import pacing, searches
+from statesearch.analysis.assess import searches
 from statesearch.engine.dispatch import calls
 from statesearch.evaluators.models import Baseline
 from tests.analysis.tables import signal
@@ -47,19 +47,6 @@ def test_max_seconds_bounds_the_whole_assessment(monkeypatch, n_rows, seconds):
     assert 6 * seconds <= clock.now <= 6.5 * seconds + 3
     assert summary["all_features"] is not None
     assert ("sampled" in [notice.kind for notice in found.notices]) == (n_rows > 500)
-
-
-def test_a_slow_first_search_brings_a_warning_with_something_quicker(monkeypatch, capsys):
-    class Sleepy:
-        def bind(self, data):
-            time.sleep(0.2 if data.n_rows == 60 else 0)
-            return len
-
-    monkeypatch.setattr(pacing, "_SECONDS_BEFORE_WARNING", 0.01)
-    ss.assess(signal(), "sfs", Sleepy(), progress=True, max_size=1)
-    assert "5 more follow; quicker: max_seconds=10" in capsys.readouterr().err
-    ss.assess(signal(), "sfs", Sleepy(), progress=False, max_size=1)
-    assert not capsys.readouterr().err
 
 
 class Located:
