@@ -14,6 +14,7 @@ from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.given import Given
 from statesearch.data.origin import Origin
+from statesearch.data.strips import strips
 from statesearch.data.table import Role
 from statesearch.errors import DataError
 from statesearch.notices import Notice
@@ -166,12 +167,19 @@ class Dataset:
         """A digest of all that a score can depend on. Journals store it, so it must not change."""
         digest = hashlib.sha256(f"{self.X.shape} {self.task} {self.metric}".encode())
         for values in (self.X, self.y, self.categorical, self.inner_groups, self.weights):
-            if values is not None:
+            if values is None:
+                continue
+            for rows in strips(values):
                 # One bit pattern for NaN, whose sign and payload depend on how it arose.
-                plain = np.where(np.isnan(values), np.nan, values)
+                plain = np.where(np.isnan(values[rows]), np.nan, values[rows])
                 digest.update(np.ascontiguousarray(plain, dtype="<f8").data)
         digest.update(self.given.digest if self.given else b"")
         return digest.hexdigest()
+
+    def columns(self, positions: Iterable[int]) -> NDArray[np.float64]:
+        """These columns of `X`, only to be read: all of them, in order, are `X` itself."""
+        kept = list(positions)
+        return self.X if kept == list(range(self.n_features)) else self.X.take(kept, axis=1)
 
     def take_rows(self, rows: NDArray[Any]) -> "Dataset":
         """The same columns, classes and metric, on some of the rows."""
@@ -187,7 +195,7 @@ class Dataset:
         """The same rows and groups, with some of the features."""
         kept = list(positions)
         return self._part(
-            X=self.X[:, kept],
+            X=self.columns(kept),
             features=tuple(self.features[i] for i in kept),
             given=self.given and self.given.take_features(kept),
         )
