@@ -1,12 +1,13 @@
 """The evaluator `extra-trees`, and its model."""
 
+import math
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
@@ -15,12 +16,11 @@ from statesearch.evaluators.models import Baseline, TrialByFit
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.trees.forest import MOST_ROWS, Forest
 from statesearch.evaluators.trees.growing import Grower, ToSingles, mean_of_trees
-from statesearch.evaluators.trees.scorer import OutOfBag, thinned
+from statesearch.evaluators.trees.scorer import OutOfBag
 from statesearch.options import option
-from statesearch.resampling.folds import sample
 from statesearch.resampling.metrics import FORMS, check_metric
 
-_MOST_ROWS_OF_A_MODEL = 8 * MOST_ROWS
+_MOST_ROWS_OF_A_GROVE = 4 * MOST_ROWS
 
 
 @attrs.frozen(kw_only=True)
@@ -47,25 +47,58 @@ class ExtraTrees(TrialByFit):
     def bind(self, data: Dataset) -> Scorer:
         # Few rows make a noisy score and many features a noisy ranking; more trees steady both.
         n_trees = self.trees or int(np.clip(min(24_000 / data.n_rows, 3 * data.n_features), 24, 90))
-        return OutOfBag(data, self._grower(data), self.scoring or data.metric, n_trees, self.seed)
+        grower = self._grower(data, min(data.n_rows, MOST_ROWS), self.seed)
+        return OutOfBag(data, grower, self.scoring or data.metric, n_trees, self.seed)
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
-        """Trees that each learn from all the rows, or from a sample if they are many."""
+        """Trees that learn from all the rows. Many rows are dealt out among them."""
         metric = self.scoring or data.metric
         if not subset:
             return Baseline.fit(data, metric)
-        n_trees = self.trees or int(np.clip(min(data.n_rows / 8, 3e5 / data.n_rows), 24, 64))
-        rows = np.flatnonzero(np.ones(data.n_rows) if data.weights is None else data.weights)
-        data = data.take_features(subset).take_rows(sample(rows, _MOST_ROWS_OF_A_MODEL, self.seed))
-        grower, everything = self._grower(data), Subset(range(len(subset)))
-        trains = np.ones((n_trees, data.n_rows), bool)
-        trains = thinned(trains, MOST_ROWS, np.random.RandomState(self.seed))
-        forest = grower.grow(everything, grower.rows(everything), trains)
-        return TreesModel(subset, grower.scale, forest, n_trees, grower.centre, grower.unit, metric)
+        n_trees = self.trees or int(np.clip(min(data.n_rows / 8, 2.4e5 / data.n_rows), 24, 64))
+        data, hands = data.take_features(subset), _dealt(data, self.seed)
+        groves = []
+        for at, rows in enumerate(hands):
+            hand = data if len(rows) == data.n_rows else data.take_rows(rows)
+            grower = self._grower(hand, len(rows), (self.seed + at) % 2**32)
+            groves.append(_Grove.of(grower, len(subset), math.ceil(n_trees / len(hands))))
+        return TreesModel(subset, groves, metric)
 
-    def _grower(self, data: Dataset) -> Grower:
+    def _grower(self, data: Dataset, most_rows: int, seed: int) -> Grower:
         check_metric(scoring := self.scoring or data.metric, data)
-        return Grower(data, balanced=scoring.startswith("balanced"), seed=self.seed)
+        return Grower(data, most_rows, balanced=scoring.startswith("balanced"), seed=seed)
+
+
+def _dealt(data: Dataset, seed: int) -> list[Ints]:
+    """The rows that have weight, in as few equal hands as will do, with the targets shared out."""
+    rows = np.flatnonzero(np.ones(data.n_rows) if data.weights is None else data.weights)
+    n_hands = math.ceil(len(rows) / _MOST_ROWS_OF_A_GROVE)
+    if n_hands > 1:
+        rows = np.random.RandomState(seed).permutation(rows)
+        rows = rows[np.argsort(data.y[rows], kind="stable")]
+    return [np.sort(rows[at::n_hands]) for at in range(n_hands)]
+
+
+@attrs.frozen(eq=False)
+class _Grove:
+    """Trees that have learnt from the same rows."""
+
+    forest: Forest
+    n_trees: int
+    scale: ToSingles
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, grower: Grower, n_features: int, n_trees: int) -> "_Grove":
+        everything = Subset(range(n_features))
+        trains = np.ones((n_trees, len(grower.weights)), bool)
+        forest = grower.grow(everything, grower.rows(everything), trains)
+        return cls(forest, n_trees, grower.scale, grower.centre, grower.unit)
+
+    def __call__(self, X: Floats) -> Floats:
+        asked = np.ones((self.n_trees, len(X)), bool)
+        return mean_of_trees(self.forest, self.scale(X), asked) * self.unit + self.centre
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -73,19 +106,13 @@ class TreesModel:
     """A forest that predicts the mean of its trees."""
 
     _subset: Subset
-    _scale: ToSingles
-    _forest: Forest
-    _n_trees: int
-    _centre: float
-    _unit: float
+    _groves: list[_Grove]
     metric: str
 
     def predict(self, data: Dataset) -> NDArray[Any]:
         means = self.predict_proba(data)
-        return means.argmax(axis=1) if data.classes else means[:, 0] * self._unit + self._centre
+        return means.argmax(axis=1) if data.classes else means[:, 0]
 
     def predict_proba(self, data: Dataset) -> Floats:
-        X = self._scale(data.X[:, self._subset])
-        parts = np.array_split(X, len(X) // MOST_ROWS + 1)
-        asked = (np.ones((self._n_trees, len(part)), bool) for part in parts)
-        return np.concatenate([*map(mean_of_trees, [self._forest] * len(parts), parts, asked)])
+        parts = np.array_split(data.columns(self._subset), data.n_rows // MOST_ROWS + 1)
+        return np.concatenate([np.mean([each(X) for each in self._groves], axis=0) for X in parts])

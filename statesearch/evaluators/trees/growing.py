@@ -12,6 +12,7 @@ from statesearch.arrays import Floats, Mask
 from statesearch.core.subset import Subset
 from statesearch.data.codes import evened
 from statesearch.data.dataset import Dataset
+from statesearch.data.strips import strips
 from statesearch.evaluators.jit.switch import use_kernels
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees import plain
@@ -28,7 +29,7 @@ class ToSingles:
     """Takes columns to float32, which would lose the differences between large numbers."""
 
     centres: Floats
-    exponents: Any
+    factors: Floats
 
     @classmethod
     def of(cls, X: Floats) -> "ToSingles":
@@ -37,13 +38,16 @@ class ToSingles:
         middle = np.count_nonzero(~np.isnan(some), axis=0) // 2
         low, high = np.fmin.reduce(X), np.fmax.reduce(X)
         centres = some[middle, np.arange(X.shape[1])]
-        return cls(np.where(np.isnan(centres), low, centres), -np.frexp(np.fmax(high, -low))[1])
+        factors = np.ldexp(1.0, -np.frexp(np.fmax(high, -low))[1].clip(-1000))
+        return cls(np.where(np.isnan(centres), low, centres), factors)
 
     def __call__(self, X: Floats) -> Singles:
+        singles = np.empty(X.shape, np.float32)
         with np.errstate(over="ignore"):
-            singles = np.ldexp(X - self.centres, self.exponents).astype(np.float32, order="C")
-        np.fmax(singles, -np.inf, out=singles)
-        return np.asarray(singles)
+            for rows in strips(X):
+                np.multiply(X[rows] - self.centres, self.factors, out=singles[rows])
+                np.fmax(singles[rows], -np.inf, out=singles[rows])
+        return singles
 
 
 class Grower:
@@ -56,7 +60,8 @@ class Grower:
         centre: With `unit`, what takes the trees' values back to a numeric target's.
     """
 
-    def __init__(self, data: Dataset, *, balanced: bool, seed: int) -> None:
+    def __init__(self, data: Dataset, most_rows: int, *, balanced: bool, seed: int) -> None:
+        """`most_rows` bounds those of one tree."""
         self.scale = ToSingles.of(data.X)
         self.n_outputs = len(data.classes) or 1
         self._categorical, self._seed = data.categorical, seed
@@ -65,7 +70,7 @@ class Grower:
         if balanced:
             weights = evened(data.y, weights)
         # The sum over one tree's rows must fit in 31 bits.
-        most = 2**30 // min(data.n_rows, rules.MOST_ROWS)
+        most = 2**30 // most_rows
         self.weights = weights = np.rint(weights / weights.max() * most).clip(1)
         outputs, amounts, self.centre, self.unit = data.y, weights, 0.0, 1.0
         if not data.classes:
@@ -77,10 +82,11 @@ class Grower:
         self._X = self.scale(data.X)
 
     def rows(self, subset: Subset) -> Rows:
-        return Rows(self._X.take(subset.positions, axis=1), *self._targets)
+        is_whole = len(subset) == self._X.shape[1]
+        return Rows(self._X if is_whole else self._X.take(subset.positions, axis=1), *self._targets)
 
     def grow(self, subset: Subset, rows: Rows, trains: Mask) -> Forest:
-        """A tree for each row of `trains`, which marks at most `MOST_ROWS` rows."""
+        """A tree for each row of `trains`, which marks those that it learns from."""
         size = len(subset)
         draws, keys = _random_numbers(self._seed, _FEWEST_COLUMNS + len(self._categorical))
         repeats = math.ceil(_FEWEST_COLUMNS / size)

@@ -1,6 +1,9 @@
 """The functions of `plain` as kernels, which try a window's columns in the lanes of one vector."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
@@ -20,6 +23,8 @@ from statesearch.evaluators.jit.vectors import (
 )
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing, Whole
+
+Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 
 _draw_number = inlined(rules.draw_number)
 
@@ -46,11 +51,7 @@ def _grow(
     align_stack()
     n_nodes = len(sowing.trains)
     for tree in range(len(sowing.trains)):
-        count = 0
-        for row in range(len(wide)):
-            members[count] = row
-            count += sowing.trains[tree, row]
-        _push(pending, 0, tree, 0, count, 0)
+        _push(pending, 0, tree, 0, _marked(sowing.trains[tree], members), 0)
         top = 0
         while top >= 0:
             node, start, stop = pending[top, 0], pending[top, 1], pending[top, 2]
@@ -85,7 +86,7 @@ def _sum_up(rows: Rows, forest: Forest, node: int, own: Whole) -> bool:
         values[output] = 0
     first_output, first_amount = rows.outputs[own[0]], rows.amounts[own[0]]
     for member in own:
-        row = np.uint32(member)  # An unsigned index needs no test for being negative.
+        row = np.uint32(member)
         values[np.uint32(rows.outputs[row])] += rows.amounts[row]
         weight += rows.weights[row]
         is_mixed |= (rows.outputs[row] != first_output) | (rows.amounts[row] != first_amount)
@@ -154,31 +155,77 @@ def _partition(forest: Forest, X: Singles, node: int, own: Whole, spare: Whole) 
     return n_passed
 
 
-@lean_kernel
 def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
-    for tree in range(len(asked)):
-        for row in range(len(X)):
-            if asked[tree, row]:
-                leaf = _leaf(forest, X[row], np.uint32(tree))
-                for output in range(sums.shape[1]):
-                    sums[row, output] += forest.values[leaf, output]
+    _add_predictions(forest, X, asked, sums, *np.empty((3, len(X) + 1), np.uint32))
 
 
 @lean_kernel
-def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
+def _add_predictions(
+    forest: Forest,
+    X: Singles,
+    asked: Mask,
+    sums: Floats,
+    members: Numbers,
+    leaves: Numbers,
+    spare: Numbers,
+) -> None:
     for tree in range(len(asked)):
-        for row in range(len(rows.X)):
-            if not asked[tree, row]:
-                continue
-            cells, node = rows.X[row], np.uint32(tree)
-            own = _loss(forest, rows, _leaf(forest, cells, node), row)
-            while forest.children[node]:
-                child = _step(forest, cells, node)
-                other = np.uint32(2 * forest.children[node] + 1 - child)
-                lost = _loss(forest, rows, _leaf(forest, cells, other), row) - own
+        count = _marked(asked[tree], members)
+        leaves[:count] = tree
+        _descend(forest, X, members[:count], leaves, spare)
+        for at in range(count):
+            for output in range(sums.shape[1]):
+                sums[members[at], output] += forest.values[leaves[at], output]
+
+
+def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
+    scratch = np.empty((5, len(rows.X) + 1), np.uint32)
+    _add_detours(forest, rows, asked, costs, np.empty(len(rows.X)), *scratch)
+
+
+@lean_kernel
+def _add_detours(
+    forest: Forest,
+    rows: Rows,
+    asked: Mask,
+    costs: Floats,
+    own: Floats,
+    members: Numbers,
+    nodes: Numbers,
+    others: Numbers,
+    leaves: Numbers,
+    spare: Numbers,
+) -> None:
+    for tree in range(len(asked)):
+        count = _marked(asked[tree], members)
+        nodes[:count] = leaves[:count] = tree
+        _descend(forest, rows.X, members[:count], leaves, spare)
+        for at in range(count):
+            own[members[at]] = _loss(forest, rows, leaves[at], members[at])
+        while count and forest.children[tree]:
+            for at in range(count):
+                child = _step(forest, rows.X[members[at]], nodes[at])
+                others[at] = leaves[at] = 2 * forest.children[nodes[at]] + 1 - child
+            _descend(forest, rows.X, members[:count], leaves, spare)
+            n_left = 0
+            for at in range(count):
+                row, node, other = members[at], nodes[at], others[at]
+                lost = _loss(forest, rows, leaves[at], row) - own[row]
                 lost *= forest.weights[other] / forest.weights[node]
                 costs[forest.features[node]] += np.rint(lost * rules.RESOLUTION)
-                node = child
+                members[n_left], nodes[n_left] = row, 2 * forest.children[node] + 1 - other
+                n_left += forest.children[nodes[n_left]] > 0
+            count = n_left
+
+
+@inlined
+def _marked(marks: Mask, members: Any) -> int:
+    """List the marked rows, and count them. The list needs room for one more."""
+    count = 0
+    for row in range(len(marks)):
+        members[count] = row
+        count += marks[row]
+    return count
 
 
 @inlined
@@ -191,10 +238,19 @@ def _loss(forest: Forest, rows: Rows, leaf: np.uint32, row: int) -> float:
 
 
 @inlined
-def _leaf(forest: Forest, cells: Singles, node: np.uint32) -> np.uint32:
-    while forest.children[node]:
-        node = _step(forest, cells, node)
-    return node
+def _descend(forest: Forest, X: Singles, members: Numbers, nodes: Numbers, inner: Numbers) -> None:
+    """Take the rows from their nodes to leaves, all in step, so that none waits for the memory."""
+    count = 0
+    for at in range(len(members)):
+        inner[count] = at
+        count += forest.children[nodes[at]] > 0
+    while count:
+        n_left = 0
+        for at in inner[:count]:
+            nodes[at] = node = _step(forest, X[members[at]], nodes[at])
+            inner[np.uint32(n_left)] = at
+            n_left += forest.children[node] > 0
+        count = n_left
 
 
 @inlined

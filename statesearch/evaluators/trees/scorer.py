@@ -40,8 +40,8 @@ class OutOfBag:
         usable = trains.any(axis=1)
         if not asked[usable].any():
             raise DataError(f"{data.name} has too few rows, or groups of rows, to hold any out")
-        self._trains, self._asked = thinned(trains[usable], rules.MOST_ROWS, random), asked[usable]
-        self._weighed = thinned(self._asked, _MOST_DETOURS // len(self._asked) + 1, random)
+        self._trains, self._asked = _thinned(trains[usable], rules.MOST_ROWS, random), asked[usable]
+        self._weighed = _thinned(self._asked, _MOST_DETOURS // len(self._asked) + 1, random)
         self._weight_in_bag = self._trains.sum(axis=0) @ grower.weights
         self._weight_out_of_bag = self._weighed.sum(axis=0) @ grower.weights or 1.0
         tested = np.flatnonzero(self._asked.any(axis=0))
@@ -103,7 +103,7 @@ def _bags(
     return ~asked, asked
 
 
-def thinned(marks: Mask, most: int, random: np.random.RandomState) -> Mask:
+def _thinned(marks: Mask, most: int, random: np.random.RandomState) -> Mask:
     """The marks, with at most this many left for each tree."""
     if np.count_nonzero(marks, axis=1).max() <= most:
         return marks

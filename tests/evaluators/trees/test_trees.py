@@ -108,3 +108,12 @@ def test_a_model_can_be_stored():
     data = ss.load("wine")
     model = pickle.loads(pickle.dumps(ExtraTrees().fit(data, ss.Subset([6, 9, 12]))))
     assert (model.predict(data) == data.y).mean() > 0.97
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_model_of_a_tall_table_learns_from_every_row(task):
+    # One leaf holds all of a tree's rows, so the model predicts the mean of those that it saw.
+    y = np.random.default_rng(0).integers(2, size=3 * 32_768)
+    data = ss.load(np.zeros((len(y), 1)), target=y, task=task, independent=True)
+    model = ExtraTrees(trees=3).fit(data, ss.Subset([0]))
+    assert model.predict_proba(data.take_rows([0]))[0, -1] == pytest.approx(y.mean(), abs=1e-12)
