@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks
+from statesearch.evaluators.linear.columns.blocks import Blocks, rows_of
 from statesearch.evaluators.linear.least_squares.discriminant import to_logits
 from statesearch.evaluators.linear.least_squares.recipe import Recipe, class_sizes
 from statesearch.evaluators.linear.least_squares.regression import Regression
@@ -76,7 +76,8 @@ def regress(blocks: Blocks, features: Ints, data: Dataset, recipe: Recipe) -> Re
         for feature in features[blocks.widths[features] == 0].tolist()
     }
     penalty, weights = np.full(len(columns), alpha), recipe.weights(data)
-    return Regression(blocks.table[columns], targets_of(data), weights, penalty, labels, alpha)
+    values = rows_of(blocks.table, columns)
+    return Regression(values, targets_of(data), weights, penalty, labels, alpha)
 
 
 def fit_function(data: Dataset, subset: Sequence[int], recipe: Recipe) -> tuple[Blocks, Function]:

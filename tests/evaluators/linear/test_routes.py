@@ -10,6 +10,7 @@ from sklearn.model_selection import RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 import statesearch as ss
 from statesearch import Subset
 from statesearch.evaluators.linear import Additive, Lda, Linear, NaiveBayes, Ridge
+from statesearch.evaluators.linear.least_squares import inner_products
 from tests.evaluators.linear import plain
 from tests.evaluators.linear.tables import mixed, spectra, table
 
@@ -123,6 +124,31 @@ def test_more_columns_than_rows(kind, cv, groups):
         range(520 if kind is Ridge else 40),
         outside=520,
     )
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+@settings(max_examples=3)
+@given(seed=st.integers(0, 10**6), weighted=st.booleans())
+def test_sparse_columns_beside_dense_ones(cv, seed, weighted):
+    rng = np.random.default_rng(seed)
+    X = 7 + rng.normal(size=(40, 521)) * (rng.random((40, 521)) < rng.lognormal(-4, 1.5, 521))
+    weights = rng.integers(3, size=40).astype(float) if weighted else None
+    data = table(X, rng.normal(size=40), weights=weights)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inner_products, "_LEAST_WORK", 0)
+        check(Ridge(cv=cv, alpha=30), data, range(520), outside=520)
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 10**6))
+def test_a_forward_walk_among_changing_candidates(seed):
+    rng, data, subset = np.random.default_rng(seed), mixed(1, 40, 0), Subset()
+    scorer = Ridge(cv="loo").bind(data)
+    for _ in range(7):
+        flips = rng.permutation(sorted(set(range(10)) - subset))[: rng.integers(1, 10)]
+        alone = [scorer(subset | {flip}) for flip in flips.tolist()]
+        assert scorer.score_added(subset, flips) == pytest.approx(alone, abs=1e-8)
+        subset |= {int(flips[0])}
 
 
 @pytest.mark.parametrize("kind", LEARNERS)

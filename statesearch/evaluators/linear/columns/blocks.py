@@ -66,6 +66,13 @@ class Run(NamedTuple):
     members: Ints
 
 
+def rows_of(table: Floats, positions: Ints) -> Floats:
+    """Some of a table's rows, only to be read: those that lie in turn are not copied."""
+    if len(positions) and (np.diff(positions) == 1).all():
+        return table[positions[0] : positions[-1] + 1]
+    return table[positions]
+
+
 class Blocks:
     """Some features of a table, or all, as columns of numbers. They are counted from 0 here.
 
@@ -101,7 +108,7 @@ class Blocks:
         """
         self.positions = np.arange(data.n_features) if features is None else np.array(features, int)
         self.features = data.features if features is None else [data.features[i] for i in features]
-        X = data.X if features is None else data.X[:, self.positions]
+        X = data.columns(self.positions)
         weights = data.weights
         if order is not None:
             X, weights = X[order], None if weights is None else weights[order]
@@ -137,7 +144,7 @@ class Blocks:
 
     def encode(self, data: Dataset) -> tuple[Floats, dict[int, Ints]]:
         """The `table` and `labels` of other rows."""
-        X = data.X[:, self.positions]
+        X = data.columns(self.positions)
         return self._table(X, self.scale(X[:, self.numeric]).T), self._labels(X)
 
     def columns(self, features: Sequence[int] | Ints) -> Ints:

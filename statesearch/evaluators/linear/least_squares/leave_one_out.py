@@ -5,12 +5,14 @@ directions that are orthogonal to its parent's columns, so it costs a few passes
 (Pahikkala, Airola and Salakoski 2010).
 """
 
+from collections.abc import Iterable, Iterator
+
 import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks, Run
+from statesearch.evaluators.linear.columns.blocks import Blocks, rows_of
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
 from statesearch.evaluators.linear.least_squares.discriminant import left_out_logits
 from statesearch.evaluators.linear.least_squares.leave_groups_out import by_size, group_errors
@@ -38,12 +40,22 @@ class _Parent:
 
 @attrs.define(eq=False)
 class _Remainder:
-    """What the first `n_used` rows of the parent's basis leave of a run of blocks."""
+    """What the first `n_used` rows of the parent's basis leave of some blocks of one width."""
 
+    features: Ints
     columns: Floats
+    left: Floats
     gram: Floats
     sizes: Floats
     n_used: int = 0
+
+    def catch_up(self, basis: Floats) -> None:
+        if len(new := basis[self.n_used :]):
+            shared = self.columns @ new.T
+            self.left = self.left - multiply(shared, new)
+            shared = shared.reshape(*self.gram.shape[:2], -1)
+            self.gram -= shared @ shared.mT
+            self.n_used = len(basis)
 
 
 class LeaveOneOutScorer(OutputScorer):
@@ -63,14 +75,14 @@ class LeaveOneOutScorer(OutputScorer):
         self._is_by_row = bool((judge.metric.fold == judge.metric.rows).all())
         self._groups = [units[:, None]] if self._is_by_row else by_size(units)
         self._widest = recipe.most_columns(data.n_rows - 1)
-        self._run_bounds = CELLS // self._targets.size, 4 * CELLS // data.n_rows
+        self._bounds = CELLS // self._targets.size, 4 * CELLS // data.n_rows
 
         constant = self._roots[None] / np.linalg.norm(self._roots)
         level = self._targets @ self._weights / self._weights.sum()
         self._centred = (self._targets - level[:, None]) * self._roots
         whole = [np.eye(rows.shape[1]) - products(constant, rows) for rows in self._groups]
         self._empty = self._parent = _Parent(frozenset(), constant, self._centred, whole)
-        self._remainders: dict[int, _Remainder] = {}
+        self._remainders: list[_Remainder] = []
         self._latest: tuple[bytes, Regression] | None = None
 
     def _outputs(self, features: Ints) -> Floats:
@@ -96,12 +108,15 @@ class LeaveOneOutScorer(OutputScorer):
             self._score_refitted(base, features, scores, 1)
             return
         parent = self._move_to(base)
-        for run in self._blocks.runs(features, *self._run_bounds):
-            if len(parent.basis) - 1 + run.width <= self._widest:
-                rest = self._remainder(run)
-                columns = rest.columns.reshape(len(rest.gram), run.width, -1)
-                change = multiply(inverse_factor(rest.gram, rest.sizes), columns)
-                scores[run.asked] = self._score_changes(parent, change, 1)[run.members]
+        found = np.full(self._data.n_features, np.nan)
+        for rest in self._remainders_of(features):
+            width = rest.gram.shape[1]
+            if len(parent.basis) - 1 + width <= self._widest:
+                rest.catch_up(parent.basis)
+                left = rest.left.reshape(len(rest.gram), width, -1)
+                change = multiply(inverse_factor(rest.gram, rest.sizes), left)
+                found[rest.features] = self._score_changes(parent, change, 1)
+        scores[:] = found[features]
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
@@ -115,7 +130,7 @@ class LeaveOneOutScorer(OutputScorer):
         for at, columns in self._blocks.by_width(features):
             width = columns.shape[1]
             directions = lost_directions(factor, firsts[at, None] + np.arange(width))
-            step = max(self._run_bounds[0], 8 // width, 1)
+            step = max(self._bounds[0], 8 // width, 1)
             for start in range(0, len(at), step):
                 some = directions[start : start + step]
                 change = some.reshape(-1, len(factor)) @ parent.basis[1:]
@@ -141,7 +156,7 @@ class LeaveOneOutScorer(OutputScorer):
         """A forward search keeps what it has. Any other move starts afresh, so no error grows."""
         wanted = frozenset(base.tolist())
         if not self._parent.features <= wanted:
-            self._parent, self._remainders = self._empty, {}
+            self._parent, self._remainders = self._empty, []
         if new := sorted(wanted - self._parent.features):
             self._parent, _ = self._extended(self._parent, np.array(new))
         return self._parent
@@ -164,21 +179,28 @@ class LeaveOneOutScorer(OutputScorer):
         )
         return extended, factor
 
-    def _remainder(self, run: Run) -> _Remainder:
-        """The run's columns less their fit by the parent, brought up to date."""
-        columns, basis = self._table[run.columns], self._parent.basis
-        if (rest := self._remainders.get(run.columns.start)) is None:
-            blocks = columns.reshape(-1, run.width, columns.shape[1])
-            gram = blocks @ blocks.mT + self._alpha * np.eye(run.width)
-            rest = _Remainder(columns.copy(), gram, gram.diagonal(axis1=1, axis2=2).copy())
-            self._remainders[run.columns.start] = rest
-        if len(new := basis[rest.n_used :]):
-            shared = columns @ new.T
-            rest.columns -= multiply(shared, new)
-            shared = shared.reshape(len(rest.gram), run.width, -1)
-            rest.gram -= shared @ shared.mT
-            rest.n_used = len(basis)
-        return rest
+    def _remainders_of(self, features: Ints) -> Iterable[_Remainder]:
+        """Those of the last step serve again, unless they lack a feature or are mostly idle."""
+        if not self._parent.features:  # Nothing would be saved, and a pool may follow.
+            return self._new_remainders(features)
+        features = features[self._blocks.widths[features] > 0]
+        held = np.concatenate([features[:0], *(rest.features for rest in self._remainders)])
+        if len(held) > 2 * len(features) or not np.isin(features, held).all():
+            self._remainders = list(self._new_remainders(features))
+        return self._remainders
+
+    def _new_remainders(self, features: Ints) -> Iterator[_Remainder]:
+        most_blocks, most_columns = self._bounds
+        for at, rows in self._blocks.by_width(features):
+            if not (width := rows.shape[1]):
+                continue
+            step = max(min(most_blocks, most_columns // width), 1)
+            for start in range(0, len(at), step):
+                columns = rows_of(self._table, rows[start : start + step].ravel())
+                blocks = columns.reshape(-1, width, columns.shape[1])
+                gram = blocks @ blocks.mT + self._alpha * np.eye(width)
+                sizes = gram.diagonal(axis1=1, axis2=2).copy()
+                yield _Remainder(features[at[start : start + step]], columns, columns, gram, sizes)
 
     def _score_changes(self, parent: _Parent, change: Floats, sign: int) -> Floats:
         """The scores of fits that each gain, or lose, some orthonormal directions."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.evaluators.linear.factoring import inverse_factor
+from statesearch.evaluators.linear.least_squares.inner_products import inner_products
 
 _MOST_LEVELS = 500
 
@@ -52,14 +53,16 @@ class Regression:
             penalty = np.append(penalty, np.full(len(columns) - n_own, label_penalty))
         shares = weights / weights.sum()
         centres, level = columns @ shares, targets @ shares
-        X, Y = columns - centres[:, None], targets - level[:, None]
+        Y = targets - level[:, None]
         self.effects: dict[int, Floats] = {}
         self._absorbed: tuple[Ints, Floats] | None = None
-        self._is_dual = absorbed is None and len(X) >= len(weights)
+        self._is_dual = absorbed is None and len(columns) >= len(weights)
         if self._is_dual:
-            slopes = self._solve_dual(X, Y, penalty)
+            pulls = self._solve_dual(inner_products(columns, shares, penalty), Y)
+            slopes = (pulls @ columns.T - np.outer(pulls.sum(axis=1), centres)) / penalty
         else:
-            X, penalty = np.vstack([np.ones(len(weights)), X]), np.append(0, penalty)
+            X = np.vstack([np.ones(len(weights)), columns - centres[:, None]])
+            penalty = np.append(0, penalty)
             if absorbed is None:
                 slopes = self._solve(X, Y, np.diag(penalty), 0)
             else:
@@ -123,17 +126,17 @@ class Regression:
         self._absorbed = codes, self._roots / np.sqrt(sizes)[codes]
         return slopes, y - slopes @ x
 
-    def _solve_dual(self, X: Floats, Y: Floats, penalty: Floats) -> Floats:
-        spreads = 1 / np.sqrt(penalty)
-        X *= self._roots
-        X *= spreads[:, None]
-        kernel = X.T @ X
+    def _solve_dual(self, kernel: Floats, Y: Floats) -> Floats:
+        """Each row's weighted residual, from the rows' inner products."""
+        kernel *= self._roots
+        kernel *= self._roots[:, None]
         # The centred rows say nothing along the constant, which would leave them ill-conditioned.
         constant, lift = self._roots / np.linalg.norm(self._roots), kernel.diagonal().mean()
-        kernel += np.eye(len(kernel)) + np.outer(lift * constant, constant)
+        kernel += np.outer(lift * constant, constant)
+        kernel[np.diag_indices_from(kernel)] += 1
         self._factor, self._constant = inverse_factor(kernel), constant[None] / np.sqrt(1 + lift)
         self.residuals = (Y * self._roots) @ self._factor.T @ self._factor
-        return np.asarray(self.residuals @ X.T * spreads)
+        return self.residuals * self._roots
 
 
 def _commonest(codes: Ints, n_levels: int, weights: Floats) -> Ints:
