@@ -150,8 +150,7 @@ class BaseProcedure(abc.ABC):
 
     def usable(self, names: Iterable[str]) -> Subset:
         """All but the excluded features."""
-        feature_map = self.feature_map(names)
-        return Subset(feature_map.to_user(tuple(range(len(feature_map.units)))))
+        return self.feature_map(names).usable
 
     def prepare(self, data: Any) -> Dataset:
         """The loaded table, in which rows that differ only in excluded features are copies."""

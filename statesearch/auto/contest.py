@@ -8,7 +8,8 @@ import attrs
 from statesearch.auto.learners import MOST_ADDITIVE, Learners
 from statesearch.auto.optimism import PRICE_BETWEEN_SEARCHES, choose_size
 from statesearch.auto.searches import Candidate, Searches
-from statesearch.engine.result.result import Result, nodes_of
+from statesearch.engine.answer import answered_at
+from statesearch.engine.result.result import Result
 from statesearch.specs import make_strategy, spec_of
 
 _FEW_FEATURES = 20
@@ -158,14 +159,7 @@ def _answering(searches: Searches, result: Result, size: int) -> Result:
     if len(searches.sizes) == 1:
         return result
     strategy = attrs.evolve(make_strategy(result.strategy), answer=size - searches.n_fixed)  # type: ignore[misc]
-    nodes = nodes_of(result)
-    answer = dict(zip(result.by_size, nodes.leaders, strict=True))[size]
-    return attrs.evolve(
-        result,
-        nodes=attrs.evolve(nodes, answer=answer),
-        optimal=result.optimal and answer == nodes.answer,
-        strategy=spec_of("strategy", strategy),
-    )
+    return attrs.evolve(answered_at(result, size), strategy=spec_of("strategy", strategy))
 
 
 def pairs_to_compare(searches: Searches, strategy: Any, evaluator: Any) -> list[tuple[Any, Any]]:

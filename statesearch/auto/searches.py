@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from statesearch.auto.optimism import Shape
-from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
@@ -33,6 +33,16 @@ class Candidate:
     loss: float
 
 
+@attrs.frozen
+class _OnceBound(Procedure):
+    """A procedure whose evaluator may have been bound to the rows before."""
+
+    bound: Objective | None = None
+
+    def objective(self, data: Dataset) -> Objective:
+        return self.bound or Procedure.objective(self, data)
+
+
 class Searches:
     """Each search gets the user's settings, and a share of the time that is left.
 
@@ -48,13 +58,13 @@ class Searches:
         fixed = space.feature_map.required_size
         self.sizes = range(space.min_size + fixed, space.max_size + fixed + 1)
         self.n_fixed = fixed
-        self.usable = Subset(space.feature_map.to_user(tuple(range(space.n_features))))
+        self.usable = space.feature_map.usable
         self.shape = Shape.of(data, space.n_features + fixed)
         self.finished: list[Result] = []
         self.refusals: list[StateSearchError] = []
         self._began = time.monotonic()
         self._is_over = False
-        self._scorers: dict[str, Scorer] = {}
+        self._objectives: dict[str, Objective] = {}
         self._losses: dict[tuple[str, Subset], float] = {}
 
     @property
@@ -75,10 +85,10 @@ class Searches:
 
     def loss(self, evaluator: str, subset: Subset) -> float:
         """The loss of one subset, outside any search."""
-        if evaluator not in self._scorers:
-            self._scorers[evaluator] = make_evaluator(evaluator).bind(self.data)
+        if evaluator not in self._objectives:
+            self._objectives[evaluator] = Procedure(evaluator=evaluator).objective(self.data)
         if (evaluator, subset) not in self._losses:
-            self._losses[evaluator, subset] = 1 - self._scorers[evaluator](subset)
+            self._losses[evaluator, subset] = 1 - self._objectives[evaluator].scorer(subset)
         return self._losses[evaluator, subset]
 
     def own_losses(self, result: Result) -> dict[int, float]:
@@ -115,8 +125,11 @@ class Searches:
         return max(self.settings.max_seconds - (time.monotonic() - self._began), 0)
 
     def _search(self, strategy: Any, evaluator: Any, rows: Dataset, share: float) -> Result:
-        procedure, left = Procedure(strategy, evaluator, settings=self.settings), self._seconds_left
-        procedure = procedure.changing(max_seconds=left and left * share)
-        if rows is not self.data:
-            procedure = procedure.changing(callback=None)
+        left = self._seconds_left
+        settings = attrs.evolve(self.settings, max_seconds=left and left * share)
+        if rows is self.data:
+            bound = self._objectives.get(evaluator) if isinstance(evaluator, str) else None
+        else:
+            bound, settings = None, attrs.evolve(settings, callback=None)
+        procedure = _OnceBound(strategy, evaluator, bound, settings=settings)
         return procedure.aside(rows, "auto", "auto").search(rows)

@@ -5,6 +5,7 @@ import attrs
 from statesearch.core.scorers import AnswerRule, Tolerance, Traits
 from statesearch.engine.leaders import Leaders
 from statesearch.engine.result.record import ROOT, Record
+from statesearch.engine.result.result import Result, nodes_of
 from statesearch.engine.space.settings import Settings
 from statesearch.engine.space.space import Space
 from statesearch.errors import PluginError
@@ -64,3 +65,11 @@ class Chooser:
         if chosen not in candidates:
             raise PluginError(f"an answer rule must choose one of its leaders, not {chosen!r}")
         return candidates[chosen]
+
+
+def answered_at(result: Result, size: int) -> Result:
+    """The same search, had its strategy returned the best state of this size."""
+    nodes = nodes_of(result)
+    answer = dict(zip(result.by_size, nodes.leaders, strict=True))[size]
+    is_optimal = result.optimal and answer == nodes.answer
+    return attrs.evolve(result, nodes=attrs.evolve(nodes, answer=answer), optimal=is_optimal)

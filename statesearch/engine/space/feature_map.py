@@ -6,7 +6,7 @@ import itertools
 import attrs
 
 from statesearch.core.state import State
-from statesearch.core.subset import Positions, from_sorted
+from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.space.batch import Batch, Fan, Listing
 
 
@@ -36,6 +36,11 @@ class FeatureMap:
     @functools.cached_property
     def has_groups(self) -> bool:
         return any(len(unit) > 1 for unit in self.units)
+
+    @property
+    def usable(self) -> Subset:
+        """All the user's features but the excluded."""
+        return from_sorted(self.to_user(tuple(range(len(self.units)))))
 
     def to_user(self, units: Positions) -> Positions:
         if self.is_identity:
