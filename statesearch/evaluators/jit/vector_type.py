@@ -63,8 +63,8 @@ class Emitter:
         )
 
     def call_named(self, name: str, operands: list[Any]) -> Any:
-        result = self.context.get_value_type(self.result)
-        kind = ir.FunctionType(result, [operand.type for operand in operands])
+        """Call an intrinsic whose result is like its first operand."""
+        kind = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, operands)
 

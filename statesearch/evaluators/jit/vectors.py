@@ -25,7 +25,7 @@ def _first_vector(*kinds: Any) -> Any:
     return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
 
-def _loader(width: int) -> Callable[..., Any]:
+def loader(width: int) -> Callable[..., Any]:
     def load(_: Any, array: Any, index: Any) -> Any:
         """The `index`-th vector in the memory of a contiguous array."""
         lanes = Vector(array.dtype, width)
@@ -36,7 +36,7 @@ def _loader(width: int) -> Callable[..., Any]:
     return intrinsic(load)
 
 
-load, load_strip = _loader(WIDTH), _loader(STRIP)
+load, load_strip = loader(WIDTH), loader(STRIP)
 
 
 @intrinsic
@@ -112,7 +112,7 @@ def _converter(name: str, dtype: Any) -> Callable[..., Any]:
         def emit(e: Emitter) -> Any:
             return getattr(e.builder, name)(e.values[0], e.context.get_value_type(e.result))
 
-        return instruction(Vector(dtype), (lanes,), emit)
+        return instruction(Vector(dtype, lanes.width), (lanes,), emit)
 
     return intrinsic(convert)
 
@@ -138,24 +138,6 @@ def store_bytes(_: Any, array: Any, index: Any, whole: Any) -> Any:
         e.builder.store(narrow, e.builder.bitcast(address, narrow.type.as_pointer()), align=4)
 
     return instruction(types.none, (array, index, whole), emit)
-
-
-@intrinsic
-def can_dot_bytes(_: Any) -> Any:
-    """Whether the CPU has an instruction for `dot_bytes`. This is a constant."""
-    return instruction(types.boolean, (), lambda e: ir.IntType(1)(e.has("avx512vnni")))
-
-
-@intrinsic
-def dot_bytes(_: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
-    """The totals, plus the products of each lane's four bytes. Only where `can_dot_bytes()`."""
-
-    def emit(e: Emitter) -> Any:
-        if not e.has("avx512vnni"):
-            return e.values[0]
-        return e.call_named("llvm.x86.avx512.vpdpbusd.512", e.vectors(totals))
-
-    return instruction(totals, (totals, unsigned, signed), emit)
 
 
 @intrinsic
@@ -260,7 +242,6 @@ multiply_add = _multiply_adder("fmuladd")  # a * b + c, rounded once or twice as
 fused = _multiply_adder("fma")  # a * b + c, rounded once.
 least = _reducer(lambda e, a, b: e.builder.select(e.compare("<", a, b), a, b))
 greatest = _reducer(lambda e, a, b: e.builder.select(e.compare(">", a, b), a, b))
-union_of = _reducer(lambda e, a, b: e.builder.or_(a, b))
 sum_of = _reducer(
     lambda e, a, b: (e.builder.add if a.type.element == INDEX else e.builder.fadd)(a, b)
 )

@@ -12,7 +12,13 @@ from hypothesis import given, settings
 from statesearch import State, Subset
 from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.routes import children, extensions, sparse_children, workspace
+from statesearch.evaluators.knn.routes import (
+    chains,
+    children,
+    extensions,
+    sparse_children,
+    workspace,
+)
 from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
 
 
@@ -34,6 +40,45 @@ def test_unrelated_subsets_equal_the_twin(problem):
     with flipped(rng):
         scores = knn.bind(data).with_threads(3).score_many(subsets)
     assert scores.tolist() == list(map(knn.twin(data), subsets))
+
+
+def wander(rng, n_features, n_steps):
+    """Subsets that each differ from the one before in a few features."""
+    mask = rng.random(n_features) < rng.choice([0.3, 0.9])
+    for _ in range(n_steps):
+        mask[rng.integers(n_features, size=rng.integers(1, 4))] ^= True
+        yield Subset(np.flatnonzero(mask))
+
+
+@settings(max_examples=120)
+@given(problems(n_features=(5, 17, 40), n_rows=(4, 9, 30, 70, 140)))
+def test_a_chain_of_similar_subsets_equals_the_twin(problem):
+    data, knn, rng = problem
+    subsets, scorer = list(wander(rng, data.n_features, 24)), knn.bind(data).with_threads(3)
+    always = {"FEWEST_ROWS_A_VOTER": 0, "FEWEST_FEATURES": 0, "CHANGES_WORTH_A_PLAIN_FEATURE": 1}
+    with (
+        flipped(rng),
+        mock.patch.multiple(chains, **always, PAIRS_WORTH_COMPILING=0),
+        spy(chains, "score_chain") as score_chain,
+    ):
+        scores = [*scorer.score_many(subsets[:12]), *map(scorer, subsets[12:])]
+    assert score_chain.called
+    assert scores[::6] == list(map(knn.twin(data), subsets[::6]))
+    assert scores == knn.bind(data).score_many(subsets).tolist()
+
+
+@pytest.mark.parametrize("repeated", [0, 400])
+def test_a_long_walk_is_chained_unless_rows_tie_and_equals_the_twin(repeated):
+    data = made_up(0, 500, ["normal", "outlier", "decimals", "sparse", "four categories"] * 6)
+    X = np.where(np.arange(500)[:, None] < repeated, data.X[0], data.X)
+    data, subsets = attrs.evolve(data, X=X), list(wander(np.random.default_rng(1), 30, 200))
+    with (
+        mock.patch.object(chains, "PAIRS_WORTH_COMPILING", 0),
+        spy(chains, "score_chain") as score_chain,
+    ):
+        scores = list(map(Knn().bind(data), subsets))
+    assert (score_chain.call_count > 100) == (not repeated)
+    assert scores[-3:] == list(map(Knn().twin(data), subsets[-3:]))
 
 
 @settings(max_examples=400)

@@ -4,7 +4,7 @@ Each plain feature is scaled, clipped and rounded to a byte; the others count 0.
 lengthens a distance, and rounding lengthens it by at most 1 in each of m features. So a row within
 the limit is within (scale * sqrt(limit) + sqrt(m))^2 in bytes. That test is taken in the form
 
-    a . b - |b|^2 / 2  >=  (|a|^2 - reach) / 2.
+    (|a|^2 - reach) / 2 - a . b  <=  -|b|^2 / 2.
 """
 
 import math
@@ -14,11 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.evaluators.jit.compiling import inlined
+from statesearch.evaluators.jit.tiles import (
+    across,
+    can_dot_bytes,
+    dot_bytes,
+    down,
+    least_in_columns,
+)
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
-    can_dot_bytes,
-    dot_bytes,
+    bits,
     gather,
     greater,
     lane_numbers,
@@ -30,7 +36,6 @@ from statesearch.evaluators.jit.vectors import (
     store,
     store_bytes,
     truncate,
-    union_of,
     where,
 )
 from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, stretch
@@ -40,7 +45,7 @@ Words = NDArray[np.int32]  # Each holds four bytes.
 
 _FEWEST_FEATURES = 4  # With fewer, the floats are as quick.
 _MOST_FEATURES = 8192  # With more, a sum could overflow.
-_SIGN_BITS = np.int32(-0x7F7F7F80)
+_SIGN_BITS, _LOW_BITS = np.int32(-0x7F7F7F80), np.int32(0x7F7F7F7F)
 
 
 class Bytes(NamedTuple):
@@ -48,12 +53,12 @@ class Bytes(NamedTuple):
 
     Attributes:
         words: In memory, leaves by words by the leaf's rows.
-        offsets: By position: what a row's product with an unsigned query is summed from.
+        halves: By position: half of the row's squared norm, rounded down.
         spare: One leaf, as rows by words.
     """
 
     words: Words
-    offsets: Words
+    halves: Words
     spare: Words
 
 
@@ -90,8 +95,7 @@ def round_to_bytes(
             store(coarse.words, leaf * _n_words(len(features)) + word, words)
             squares = dot_bytes(squares, words ^ _SIGN_BITS, words)
             sums = dot_bytes(sums, _SIGN_BITS, words)
-        # An unsigned query is 128 too high in each byte, which adds `sums` to its product.
-        store(coarse.offsets, leaf, 0 - ((squares + sums) >> 1))
+        store(coarse.halves, leaf, (squares - sums) >> 1)
 
 
 @inlined
@@ -100,39 +104,29 @@ def _n_words(size: int) -> int:
 
 
 @inlined
-def half_norms(coarse: Bytes, size: int, leaf: int) -> Lanes:
-    """Half of the squared norms of a leaf's rows, rounded up."""
-    halves = load(coarse.offsets, leaf)
+def query_parts(coarse: Bytes, size: int, leaf: int) -> Lanes:
+    """For a leaf's rows as queries, what the left side is summed from, but for the reach.
+
+    The CPU takes one factor as unsigned. So b becomes 127 - b, and this makes up for the 127.
+    """
+    sums = splat(np.int32(0))
     for word in range(_n_words(size)):
-        words = load(coarse.words, leaf * _n_words(size) + word)
-        halves = dot_bytes(halves, words ^ _SIGN_BITS, words)
-    return halves
+        sums = dot_bytes(sums, _LOW_BITS, load(coarse.words, leaf * _n_words(size) + word))
+    return load(coarse.halves, leaf) - sums
 
 
 @inlined
-def least_products(halves: Lanes, limit: Lanes, scale: Any, size: int) -> Lanes:
-    """The right side of the test. No row passes in a lane whose limit is negative."""
+def less_reach(parts: Lanes, limit: Lanes, scale: Any, size: int) -> Lanes:
+    """The queries' parts, complete. No row passes in a lane whose limit is negative."""
     reach = square_root(greater(limit, 0) * stretch(size)) * scale + 1.001 * math.sqrt(size)
-    least = halves - truncate(lesser(reach * reach, 2.0**30) * 0.5) - 3
-    return where(limit < 0, 2**31 - 1, least)
+    return where(limit < 0, 2**30, parts - truncate(lesser(reach * reach, 2.0**30) * 0.5) - 3)
 
 
 @inlined
-def find_passing(coarse: Bytes, size: int, own_leaf: int, leaf: int, least: Lanes) -> int:
+def find_passing(coarse: Bytes, size: int, own_leaf: int, leaf: int, starts: Words) -> int:
     """The bits of a leaf's rows that pass for any of the queries in `own_leaf`."""
-    own, passing = onward(coarse.words, own_leaf * _n_words(size) * WIDTH), splat(np.int32(0))
-    for half in range(2):
-        offsets = onward(coarse.offsets, leaf * WIDTH + 8 * half)
-        a, b, c, d = splat(offsets[0]), splat(offsets[1]), splat(offsets[2]), splat(offsets[3])
-        e, f, g, h = splat(offsets[4]), splat(offsets[5]), splat(offsets[6]), splat(offsets[7])
-        for word in range(_n_words(size)):
-            queries = load(own, word) ^ _SIGN_BITS
-            words = onward(coarse.words, (leaf * _n_words(size) + word) * WIDTH + 8 * half)
-            a, b = dot_bytes(a, queries, words[0]), dot_bytes(b, queries, words[1])
-            c, d = dot_bytes(c, queries, words[2]), dot_bytes(d, queries, words[3])
-            e, f = dot_bytes(e, queries, words[4]), dot_bytes(f, queries, words[5])
-            g, h = dot_bytes(g, queries, words[6]), dot_bytes(h, queries, words[7])
-        products = a, b, c, d, e, f, g, h
-        for i in range(8):
-            passing = where(products[i] >= least, passing | 1 << 8 * half + i, passing)
-    return int(union_of(passing))
+    tile, n_words = down(starts, 0), _n_words(size)
+    for word in range(n_words):
+        others = load(coarse.words, leaf * n_words + word) ^ _LOW_BITS
+        tile = dot_bytes(tile, across(others), down(coarse.words, own_leaf * n_words + word))
+    return int(bits(least_in_columns(tile) + load(coarse.halves, leaf) <= 0))

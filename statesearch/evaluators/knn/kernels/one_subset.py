@@ -44,8 +44,8 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     plus_term,
     slack_of,
     stretch,
-    term,
 )
+from statesearch.evaluators.knn.kernels.final_poll import final_poll
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
 from statesearch.evaluators.knn.kernels.row_tree import (
     as_bounds,
@@ -67,12 +67,13 @@ class Queries(NamedTuple):
     values: Singles  # Features by lanes.
     bounds: Singles  # To each known leaf.
     listed: Words  # The positions that wait to be measured.
+    starts: Words  # The coarse filter's, for the present limits.
 
 
 def new_queries(n_rows: int, size: int) -> Queries:
-    memory = aligned((2 + size + vectors_for(vectors_for(n_rows)), WIDTH), np.float32)
-    listed = memory[:2].ravel().view(np.int32)
-    return Queries(memory[2 : 2 + size], memory[2 + size :].ravel(), listed)
+    memory = aligned((3 + size + vectors_for(vectors_for(n_rows)), WIDTH), np.float32)
+    listed, starts = memory[:2].ravel().view(np.int32), memory[2].view(np.int32)
+    return Queries(memory[3 : 3 + size], memory[3 + size :].ravel(), listed, starts)
 
 
 @lean_kernel
@@ -127,17 +128,10 @@ def poll_leaves(
         active = active & (gather(layout.sources, rows, 1) == rows)
         kept, kth = _search(matrix, subset, layout, leaf, active, slack, queries, candidates)
 
-        rough = kth > exact_to
-        limit = where(rough, multiply_add(kth, widen, slack), kth)
-        own, voters = gather(target.labels, rows, 1), (layout.weights, layout.sums)
-        polled = voting.poll(candidates, kept, limit, target, own, voters)
-        doubt = voting.in_doubt(candidates, target, polled[0], polled[1], rough)
-        if bits(doubt):
-            band = voting.Band(voting.surely_within(kth, widen, slack), limit, doubt)
-            n_doubted, needed = voting.list_doubted(candidates, kept, band)
-            _measure_exactly(matrix, candidates, n_doubted, rows, subset)
-            if voting.settle(candidates, n_doubted, needed, band, 0.0)[1]:
-                polled = voting.poll(candidates, kept, limit, target, own, voters)
+        voters, rounding = (layout.weights, layout.sums), (widen, slack, exact_to)
+        limit, polled = final_poll(
+            matrix, target, subset, rows, candidates, kept, kth, rounding, voters
+        )
         outcome, count = verdict_of_lanes(candidates, kept, limit, target, polled, voters)
         store(layout.verdicts[0], leaf, outcome)
         store(layout.verdicts[1], leaf, count)
@@ -181,15 +175,16 @@ def _search(
     leaf = _bound_leaves(matrix, subset, layout, own_leaf, queries.bounds)
     groups = gather(matrix.groups, load(layout.tree.rows, own_leaf), 1)
     widen, scale = stretch(size), coarse_filter.scale_for(matrix, subset)
-    halves = coarse_filter.half_norms(coarse, size, own_leaf)
+    parts = coarse_filter.query_parts(coarse, size, own_leaf)
     kept, kth, n_listed, walk = 0, voting.begin(candidates, active), 0, (leaf >> 4, 0, 0)
     limit = multiply_add(kth, widen, slack)
-    reach, least_product = greatest(limit), coarse_filter.least_products(halves, limit, scale, size)
+    reach = greatest(limit)
+    store(queries.starts, 0, coarse_filter.less_reach(parts, limit, scale, size))
     while leaf >= 0 or n_listed > 0:
         positions = lane_numbers() + leaf * WIDTH
         passing = bits((positions >= 0) & (positions < n_known))
         if scale and leaf >= 0:
-            passing &= coarse_filter.find_passing(coarse, size, own_leaf, leaf, least_product)
+            passing &= coarse_filter.find_passing(coarse, size, own_leaf, leaf, queries.starts)
             positions = pack(positions, mask_of(passing))
         # This leaf joins the list afterwards, so that the branch need not wait for its products.
         if n_listed >= CHUNK or leaf < 0:
@@ -201,7 +196,7 @@ def _search(
                 limit, done = multiply_add(kth, widen, slack), done + CHUNK
             store(listed, 0, load(onward(listed, done), 0))
             n_listed, reach = n_listed - done, greatest(limit)
-            least_product = coarse_filter.least_products(halves, limit, scale, size)
+            store(queries.starts, 0, coarse_filter.less_reach(parts, limit, scale, size))
         if leaf >= 0:
             store(onward(listed, n_listed), 0, positions)
             n_listed += count_bits(passing)
@@ -305,19 +300,3 @@ def _plus_terms(
         plus_term(totals[6], own - points[6][column], cap, fill, plain),
         plus_term(totals[7], own - points[7][column], cap, fill, plain),
     )
-
-
-@inlined
-def _measure_exactly(
-    matrix: FeatureMatrix, candidates: Candidates, n_doubted: int, rows: Lanes, subset: Features
-) -> None:
-    """The definition's own sums: the same operations, in the same order."""
-    for index in range(n_doubted):
-        store(candidates.exact, index, splat(0.0))
-    for feature in subset:
-        own = gather(matrix.X[0, feature:], rows, matrix.X.shape[1])
-        divisor, cap, fill = matrix.divisor[feature], matrix.cap[feature], matrix.fill[feature]
-        for index in range(n_doubted):
-            other = matrix.X[candidates.rows[candidates.doubted[index]], feature]
-            terms = term((own - other) / divisor, cap, fill)
-            store(candidates.exact, index, load(candidates.exact, index) + terms)

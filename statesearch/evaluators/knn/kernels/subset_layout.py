@@ -100,7 +100,7 @@ def lay_out(
 def _keep_rows(k: int, n_known: int, layout: Layout) -> int:
     """List the rows that are kept, and count them. `sources` comes with each row's first equal."""
     n_kept = 0
-    n_seen, carriers = layout.positions, layout.coarse.offsets  # Both are filled in later.
+    n_seen, carriers = layout.positions, layout.coarse.halves  # Both are filled in later.
     for row in range(n_known):
         first = layout.sources[row]
         n_before = 0 if first == row else np.int64(n_seen[first])

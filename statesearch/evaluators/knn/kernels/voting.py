@@ -98,6 +98,20 @@ def offer(
 
 
 @inlined
+def kth_among(candidates: Candidates, n_slots: int, active: Lanes) -> Lanes:
+    """The k-th distance in the first slots, which all stay."""
+    for slot in range(n_slots, n_slots + CHUNK):
+        store(candidates.found, slot, splat(np.float32(np.inf)))
+    kth = begin(candidates, active)
+    for first in range(0, n_slots, CHUNK):
+        nearest = kth
+        for slot in range(CHUNK):
+            nearest = lesser(nearest, load(candidates.found, first + slot))
+        kth = offer(candidates, first, nearest, kth, kth)[1]
+    return kth
+
+
+@inlined
 def load_chunk(found: Any) -> Any:
     a, b, c, d = load(found, 0), load(found, 1), load(found, 2), load(found, 3)
     return a, b, c, d, load(found, 4), load(found, 5), load(found, 6), load(found, 7)

@@ -1,6 +1,5 @@
 """The compiled counterparts of the plain twin, one for each rule on ties."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,9 +12,10 @@ from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.definition.votes import Votes
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
 from statesearch.evaluators.knn.kernels.first_ties import find_nearest
+from statesearch.evaluators.knn.routes.chains import Chains
 from statesearch.evaluators.knn.routes.children import Children
 from statesearch.evaluators.knn.routes.extensions import best_extensions
-from statesearch.evaluators.knn.routes.subsets import find_votes, score_subsets
+from statesearch.evaluators.knn.routes.subsets import find_votes
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
 
@@ -24,11 +24,10 @@ class VotingRoutes:
 
     def __init__(self, prepared: PreparedData, threads: Threads) -> None:
         self.space, self._threads = Workspace(prepared), threads
+        self._chains = Chains(self.space, threads)
 
     def score_many(self, subsets: Sequence[Subset]) -> Floats:
-        features = np.array(list(itertools.chain.from_iterable(subsets)), np.int64)
-        ends = np.array([0, *itertools.accumulate(map(len, subsets))])
-        return score_subsets(self.space, features, ends, self._threads)
+        return self._chains.scores(subsets)
 
     def score_children(self, base: Features, features: Features, removes: bool) -> Floats:
         return Children(self.space, base, removes, self._threads).scores(features)

@@ -1,8 +1,12 @@
 """Scoring unrelated subsets, and finding the votes on rows, with the kernel in `one_subset`."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 
 from statesearch.arrays import Floats
+from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.threads import LONGEST_CALL, Threads, cut
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.definition.votes import Votes
@@ -19,6 +23,13 @@ from statesearch.evaluators.knn.kernels.subset_layout import Layout, lay_out, ne
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
 _NO_TALLIES = np.empty((0, 2, WIDTH))
+
+
+def flatten(subsets: Sequence[Subset]) -> tuple[Features, Features]:
+    """All their features, and where each subset ends, after a 0."""
+    positions = [each.positions for each in subsets]
+    features = np.fromiter(itertools.chain.from_iterable(positions), np.int64)
+    return features, np.array([0, *itertools.accumulate(map(len, positions))])
 
 
 def score_subsets(space: Workspace, features: Features, ends: Features, threads: Threads) -> Floats:
