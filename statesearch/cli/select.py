@@ -132,7 +132,7 @@ def select(
         with workers(search), waiting("selecting", advice=advice):
             found = _search(procedure, dataset, outer_folds, test, learner)
     except OutOfTimeError as error:
-        raise OutOfTimeError(f"{error}. Try: {quicker(command)}") from None
+        raise OutOfTimeError(f"{error}\nTry: {quicker(command)}") from None
     except Interrupted as interrupt:
         if interrupt.result is not None:
             deliver(interrupt.result)

@@ -1,6 +1,9 @@
 """A selection, as `statesearch select` prints it."""
 
+import sys
 from collections.abc import Mapping
+
+import attrs
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.cli.command_line import Command
@@ -62,6 +65,8 @@ def _print_answer(result: Result) -> None:
 
 
 def _print_explanation(result: Result) -> None:
+    if sys.stdout.isatty() and sys.stderr.isatty():
+        result = attrs.evolve(result, reading=None)  # It was told when the table was read.
     for line in result.explain_fully():
         say(line)
 

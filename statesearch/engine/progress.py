@@ -26,7 +26,7 @@ def showing_progress(title: str, ledger: Ledger) -> contextlib.AbstractContextMa
         text += " scored"
         if leaders.top_score > -math.inf:
             text += f", best {leaders.top_score:.4g}"
-        share_of_time = budget.seconds / (budget.max_seconds + 1e-9)
-        return text, max(budget.spent / min(total, 10**300), share_of_time)
+        return text, budget.spent / min(total, 10**300)
 
-    return waiting(title, shown=True, status=status, advice=advice_for(budget.max_seconds))
+    most = budget.max_seconds
+    return waiting(title, shown=True, status=status, most_seconds=most, advice=advice_for(most))

@@ -1,19 +1,23 @@
 """A time limit that acts as Ctrl-C does: it interrupts the work wherever that is."""
 
+import atexit
 import contextvars
 import ctypes
 import math
+import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from types import FrameType
 from typing import TypeVar
 
 from statesearch.errors import OutOfTimeError
 
 T = TypeVar("T")
+
+NO_TIME = "max_seconds left no time"
 
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_TO_CLEAN_UP = 1.0  # After these, work that has caught an interrupt gets another.
@@ -48,7 +52,7 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     except INTERRUPTS as interrupt:
         if not watch.has_interrupted:
             raise
-        error = OutOfTimeError("max_seconds left no time")
+        error = OutOfTimeError(NO_TIME)
         error.result = getattr(interrupt, "result", None)
         raise error from None
 
@@ -74,18 +78,40 @@ def abandonable(work: Callable[[], T]) -> T:
     thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
     try:
         thread.start()
-        while thread.is_alive():
-            thread.join(_SECONDS_BETWEEN_LOOKS)
+        while not outcome.done():
+            wait([outcome], _SECONDS_BETWEEN_LOOKS)
     except INTERRUPTS:
         if not outcome.done():
             raise_in(thread.ident, TimeIsUp)
+            atexit.register(_spare_at_exit, thread)
         raise
     return outcome.result()
+
+
+def _spare_at_exit(thread: threading.Thread) -> None:
+    """Skip the C libraries' destructors: OpenBLAS's frees memory that the thread may be using."""
+    if thread.is_alive() and sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "on_exit"):
+            libc.on_exit(libc._exit, None)
 
 
 def raise_in(thread: int | None, kind: type[BaseException]) -> None:
     """Raise an exception in another thread, as soon as that runs Python code."""
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread or 0), ctypes.py_object(kind))
+
+
+def _listen_for_waking() -> bool:
+    """Only a signal ends a sleep or a read. This one is otherwise ignored, and seldom used."""
+    if not hasattr(signal, "SIGURG") or threading.current_thread() is not threading.main_thread():
+        return False
+    if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
+        signal.signal(signal.SIGURG, _wake)
+    return signal.getsignal(signal.SIGURG) is _wake
+
+
+def _wake(*_: object) -> None:
+    """Any Python code will do: the exception is raised in it."""
 
 
 class _Watch(threading.Thread):
@@ -95,6 +121,7 @@ class _Watch(threading.Thread):
         super().__init__(name="statesearch time limit", daemon=True)
         self.is_over = self.has_interrupted = False
         self._seconds, self._caller, self._watched = seconds, caller, threading.get_ident()
+        self._can_wake = _listen_for_waking()
 
     def run(self) -> None:
         working = importing = 0.0
@@ -111,6 +138,8 @@ class _Watch(threading.Thread):
                 if spent > self._seconds and not self.is_over:
                     self.has_interrupted, self._seconds = True, spent + _SECONDS_TO_CLEAN_UP
                     raise_in(self._watched, TimeIsUp)
+                    if self._can_wake:
+                        signal.pthread_kill(self._watched, signal.SIGURG)
 
     def _packages_at_work(self) -> set[str]:
         packages, frame = set(), sys._current_frames().get(self._watched)

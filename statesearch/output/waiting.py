@@ -3,12 +3,15 @@
 import contextlib
 import contextvars
 import datetime
+import math
 import multiprocessing
 import shutil
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+
+import attrs
 
 from statesearch.output.text import printable
 
@@ -24,26 +27,34 @@ Status = Callable[[], tuple[str, float]]
 _is_shown: contextvars.ContextVar[bool | None] = contextvars.ContextVar("is_shown", default=None)
 
 
+@attrs.define(eq=False)
 class Wait:
     """One piece of work. With a `total`, call `advance` after each of its steps."""
 
-    def __init__(self, title: str, total: int | None, status: Status | None, advice: str) -> None:
-        self.title = title
-        self.advice = advice
-        self.began = time.monotonic()
-        self._total = total
-        self._done = 0
-        self._status = status
+    title: str
+    total: int | None
+    status: Status | None
+    most_seconds: float
+    advice: str
+    began: float = attrs.Factory(lambda: time.monotonic())
+    done: int = 0
 
     def advance(self) -> None:
-        self._done += 1
+        self.done += 1
 
-    def status(self, share_of_step: float) -> tuple[str, float]:
-        if self._status is not None:
-            return self._status()
-        if not self._total:
-            return "", 0.0
-        return f"{self._done:,} of {self._total:,}", (self._done + share_of_step) / self._total
+    def describe(self, now: float, left_of_step: float) -> tuple[str, float]:
+        """What to say after the title, and the seconds left. Those that are unknown are inf."""
+        text, spent, left = "", now - self.began, left_of_step
+        if self.status is not None:
+            text, share = self.status()
+            left = spent * (1 - share) / share if 1e-9 < share < 1 else math.inf
+        elif self.total:
+            text, n_later = f"{self.done:,} of {self.total:,}", self.total - self.done - 1
+            if left_of_step < math.inf:
+                left += max(n_later, 0) * (spent + left_of_step) / (self.done + 1)
+            elif 0 < self.done < self.total:
+                left = (n_later + 1) * spent / self.done
+        return text, min(left, self.most_seconds - spent) if spent < self.most_seconds else left
 
 
 @contextlib.contextmanager
@@ -64,6 +75,7 @@ def waiting(
     shown: object = None,
     total: int | None = None,
     status: Status | None = None,
+    most_seconds: float = math.inf,
     advice: str = "",
 ) -> Iterator[Wait]:
     """Say what is being done, once it has taken two seconds. Waits within it share its line.
@@ -73,9 +85,10 @@ def waiting(
         shown: The `progress` setting, which also holds for the waits within this one.
         total: How many steps there will be, for the time left.
         status: In place of steps. It is called from another thread.
+        most_seconds: When the work will be stopped.
         advice: How to make it quicker. The outermost is printed once, if the work proves long.
     """
-    wait = Wait(title, total, status, advice)
+    wait = Wait(title, total, status, most_seconds, advice)
     with showing(shown) as is_shown:
         try:
             if is_shown:
@@ -147,29 +160,30 @@ class _Line:
                     _write(line + "\n")
                     next_line = now + _SECONDS_BETWEEN_LINES
 
-    def _describe(self, now: float) -> tuple[str, float | None]:
-        """The line, and the seconds left by the outermost wait that knows them."""
+    def _describe(self, now: float) -> tuple[str, float]:
+        """The line, and the seconds left of the outermost wait."""
         parts: list[str] = []
-        left, share_within = None, 0.0
+        left = math.inf
         for wait in reversed(self._waits):
-            text, share = wait.status(share_within)
+            text, left = wait.describe(now, left)
             if text or not parts:  # A bare title says less than the work within it does.
                 parts.insert(0, f"{wait.title}: {text}" if text else wait.title)
-            if 1e-9 < share < 1:
-                left, share_within = (now - wait.began) * (1 - share) / share, share
-        clock = f"{_clock(now - self._waits[0].began)} so far"
-        if left is not None:
+        if left == math.inf:
+            clock = f"{_clock(now - self._waits[0].began)} so far"
+        elif any(wait.most_seconds < math.inf for wait in self._waits):
+            clock = f"up to {_clock(left)} left"
+        else:
             clock = f"{_clock(left)} left"
         # The time goes first, since a narrow terminal cuts off the end.
         return printable(f"{clock}; {'; '.join(parts)}"), left
 
-    def _advise(self, now: float, left: float | None) -> None:
+    def _advise(self, now: float, left: float) -> None:
         advice = next((wait.advice for wait in self._waits if wait.advice), "")
         if self._has_advised or not advice:
             return
-        if left is not None and left > _SECONDS_WORTH_ADVICE:
+        if _SECONDS_WORTH_ADVICE < left < math.inf:
             outlook = f"will take about {left / 60:,.0f} more minutes"
-        elif left is None and now - self._waits[-1].began > _SECONDS_OF_A_SLOW_STEP:
+        elif left == math.inf and now - self._waits[-1].began > _SECONDS_OF_A_SLOW_STEP:
             outlook = "may take many minutes"
         else:
             return

@@ -128,6 +128,27 @@ def test_files_are_written_although_nobody_reads_the_output(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_ctrl_c_during_the_imports_prints_no_traceback(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise KeyboardInterrupt")
+    ended = subprocess.run(
+        [sys.executable, "-m", "statesearch", "--help"], cwd=tmp_path, capture_output=True
+    )
+    assert (ended.returncode, ended.stderr) == (-signal.SIGINT, b"interrupted\n")
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_terminal_gets_each_note_once_and_a_file_its_own_copy(
+    command, tmp_path, monkeypatch, is_terminal
+):
+    rows = "".join(f"{at},{at * 7 % 5},{at % 2}\n" for at in range(1, 41))
+    (tmp_path / "t.csv").write_text("id,a,class\n" + rows)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    out, err = command("select", "t.csv", "--evaluator=knn", "--outer-folds=0")
+    assert ("left out" in err, "left out" in out) == (True, not is_terminal)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize("n_jobs", ["1", "2"])
 def test_ctrl_c_prints_the_best_so_far_and_exits_with_130(tmp_path, n_jobs):
     (tmp_path / "slow.py").write_text(

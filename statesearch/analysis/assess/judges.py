@@ -45,6 +45,13 @@ def judge_of_filters(data: Dataset, fewest_rows: int) -> Any:
     return make_evaluator(f"knn:k={min(_NEIGHBOURS, fewest_rows)}")
 
 
+def most_rows_for_filters(outer: OuterSplits) -> int:
+    """The most training rows that their judge is given in a split."""
+    if outer.known.weights is not None:
+        return outer.most_rows
+    return min(outer.most_rows, _MOST_ROWS_FOR_NEIGHBOURS)
+
+
 @attrs.frozen(eq=False)
 class Judges:
     """The learners behind an assessment.
@@ -80,8 +87,7 @@ class Judges:
                 rivals, metric = procedure.rivals(data), procedure.held_out_metric(data)
                 return cls(learners[0], learners[1:], rivals, metric, most_rows)
             judge = judge_of_filters(data, min(len(split.train) for split in outer.splits))
-            if data.weights is None:
-                most_rows = min(most_rows, _MOST_ROWS_FOR_NEIGHBOURS)
+            most_rows = most_rows_for_filters(outer)
         return cls(judge, [judge] * len(results), (), None, most_rows)
 
     @property

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from statesearch.errors import OutOfTimeError
-from statesearch.machine.time_limit import within
+from statesearch.machine.time_limit import NO_TIME, within
 from statesearch.output.waiting import waiting
 
 T = TypeVar("T")
+Step = Callable[[], None]
 
 FEWEST_SAMPLED = 2000  # Training rows, however short the time is.
 
@@ -18,7 +19,6 @@ GRACE_SECONDS = 0.3  # For work to end by itself, before it is interrupted.
 
 _SPARE_SECONDS = 1.5
 _LEAST_OVERRUN = 0.1
-_NO_TIME = "max_seconds left no time"
 
 
 class Allowance:
@@ -71,28 +71,20 @@ class Allowance:
         self._end = max(self._end, time.monotonic() + self._rest * 2 / 3)
 
 
-class Steps:
-    """Counts equal steps of work, and gives up if another would go past the seconds allowed."""
+def in_steps(title: str, total: int, seconds: float, work: Callable[[Step], T]) -> T:
+    """Do work that calls its argument after each of its equal steps.
 
-    def __init__(self, total: int, seconds: float) -> None:
-        self.total, self._seconds = total, seconds
-        self._done, self._began = 0, time.monotonic()
-
-    def advance(self) -> None:
-        self._done += 1
-        spent = time.monotonic() - self._began
-        if self._done < self.total and spent + spent / self._done > self._seconds:
-            raise OutOfTimeError(_NO_TIME)
-
-    def status(self) -> tuple[str, float]:
-        share_of_time = (time.monotonic() - self._began) / (self._seconds + 1e-9)
-        return f"{self._done:,} of {self.total:,}", max(self._done / self.total, share_of_time)
-
-
-def in_steps(title: str, total: int, seconds: float, work: Callable[[Steps], T]) -> T:
-    """Do work that counts its steps, and show them. None is begun when no time is left."""
+    Raises:
+        OutOfTimeError: The next step would go past these seconds, or one has.
+    """
     if seconds <= 0:
-        raise OutOfTimeError(_NO_TIME)
-    steps = Steps(max(total, 1), seconds)
-    with waiting(title, status=steps.status):
-        return within(seconds + GRACE_SECONDS, lambda: work(steps))
+        raise OutOfTimeError(NO_TIME)
+    with waiting(title, total=total, most_seconds=seconds) as wait:
+
+        def step() -> None:
+            wait.advance()
+            spent = time.monotonic() - wait.began
+            if wait.done < total and spent + spent / wait.done > seconds:
+                raise OutOfTimeError(NO_TIME)
+
+        return within(seconds + GRACE_SECONDS, lambda: work(step))

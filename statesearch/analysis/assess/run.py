@@ -25,7 +25,7 @@ from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
 from statesearch.keywords import ProcedureKeywords
-from statesearch.machine.time_limit import within
+from statesearch.machine.time_limit import NO_TIME, within
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
 from statesearch.output.waiting import Wait, showing, waiting
@@ -100,17 +100,18 @@ def assess_with(
             searched = nested.search_folds(result, wait)
         return nested.assess(result, searched)
 
+    most, advice = longest_run(settings.max_seconds), advice_for(settings.max_seconds)
     try:
-        with waiting("assessing", shown=settings.progress, advice=advice_for(settings.max_seconds)):
-            return within(longest_run(settings.max_seconds) + GRACE_SECONDS, run)
+        with waiting("assessing", shown=settings.progress, most_seconds=most, advice=advice):
+            return within(most + GRACE_SECONDS, run)
     except KeyboardInterrupt:
         if result is None:
             raise
         raise Interrupted(result) from None
-    except OutOfTimeError as error:
+    except OutOfTimeError:
         if result is None:
             raise procedure.out_of_time(data) from None
-        unassessed = HeldOutError(f"{error} for the folds; raise it")
+        unassessed = HeldOutError(f"{NO_TIME} for the folds; raise it")
         unassessed.result = result
         raise unassessed from None
     except StateSearchError as error:

@@ -117,7 +117,7 @@ def _compare(
 
     def predict(title: str, rounds: list[list[Entry]], seconds: float) -> None:
         total = len(rounds) * len(answers)
-        in_steps(title, total, seconds, lambda steps: held_out.predict(rounds, steps.advance))
+        in_steps(title, total, seconds, partial(held_out.predict, rounds))
 
     predict("predicting the held-out rows", [chosen, nothing], math.inf)
     try:

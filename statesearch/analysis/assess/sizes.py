@@ -1,15 +1,17 @@
 """The held-out score of each size, and the smallest size that will do."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
 import numpy as np
 
 from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import Steps, in_steps
+from statesearch.analysis.assess.pacing import Step, in_steps
 from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
@@ -81,10 +83,10 @@ def find_sizes(
         nearest = [each and each[max(at for at in each if at <= size)] for each in leaders]
         return judges.entries([state.subset if state else Subset() for state in nearest])
 
-    def add(sizes: list[int], steps: Steps) -> None:
+    def add(sizes: list[int], step: Step) -> None:
         for start in range(0, len(sizes), _AT_A_TIME):
             rounds = {size: entries(size) for size in sizes[start : start + _AT_A_TIME]}
-            held_out.predict(list(rounds.values()), steps.advance)
+            held_out.predict(list(rounds.values()), step)
             for size, each in rounds.items():
                 with contextlib.suppress(HeldOutError):
                     found = held_out.score(each)
@@ -95,16 +97,15 @@ def find_sizes(
         tried = [points[size] for size in sorted(points)]
         return SizeCurve(tried, [size for size in common if size not in points])
 
-    first = sorted({*_thinned(common), *{wanted}.intersection(common)})
+    def add_in_time(sizes: list[int]) -> None:
+        in_steps(
+            "each size", len(sizes) * len(results), end - time.monotonic(), partial(add, sizes)
+        )
 
-    def add_all(steps: Steps) -> None:
-        add(first, steps)
-        more = curve().smaller_untried[:_MOST_IN_FULL]
-        steps.total += len(more) * len(results)
-        add(more, steps)
-
+    end = time.monotonic() + seconds
     with contextlib.suppress(OutOfTimeError), showing(settings.progress):
-        in_steps("each size", len(first) * len(results), seconds, add_all)
+        add_in_time(sorted({*_thinned(common), *{wanted}.intersection(common)}))
+        add_in_time(curve().smaller_untried[:_MOST_IN_FULL])
     return curve()
 
 

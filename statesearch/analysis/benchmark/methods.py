@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.judges import final_learner, judge_of_filters
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
@@ -23,10 +22,10 @@ _GENERATED = ("__hash__", "__eq__", "__repr__", "__setattr__", "__delattr__")
 
 
 class Choice(NamedTuple):
-    """The features that a method chose, the learner to judge them, and the search if any."""
+    """The features that a method chose, and its evaluator and search if it has any."""
 
     subset: Subset
-    learner: Any
+    evaluator: Any
     result: Result | None
 
 
@@ -34,10 +33,14 @@ class Choice(NamedTuple):
 class Searching:
     procedure: BaseProcedure
 
-    def choose(self, train: Dataset, seed: int, judge: Any) -> Choice:
+    @property
+    def max_seconds(self) -> float | None:
+        return self.procedure.settings.max_seconds
+
+    def choose(self, train: Dataset, seed: int) -> Choice:
         procedure = self.procedure.changing(seed=self.procedure.settings.seed + seed)
         result = procedure.run(train)
-        return Choice(result.subset, final_learner(procedure, judge, result, train), result)
+        return Choice(result.subset, procedure.learner_for(result), result)
 
     def on_one_core(self) -> "Searching":
         return Searching(self.procedure.changing(n_jobs=1))
@@ -59,8 +62,9 @@ class Selecting:
     """A selector gets indicators for categories, and medians in gaps unless it takes NaN."""
 
     selector: Any
+    max_seconds = None
 
-    def choose(self, train: Dataset, seed: int, judge: Any) -> Choice:
+    def choose(self, train: Dataset, seed: int) -> Choice:
         from statesearch.evaluators.wrappers.encoding import Indicators, Rows
         from statesearch.evaluators.wrappers.parameters import parameters_of, seeded
 
@@ -76,7 +80,7 @@ class Selecting:
         weights = {} if train.weights is None else {"sample_weight": train.weights}
         selector.fit(X, train.y, **weights)
         subset = Subset(encoding.owners[_kept(selector, X.shape[1])].tolist())
-        return Choice(subset, judge or judge_of_filters(train, train.n_rows), None)
+        return Choice(subset, None, None)
 
     def on_one_core(self) -> "Selecting":
         return self

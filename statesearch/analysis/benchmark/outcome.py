@@ -2,13 +2,19 @@
 
 import math
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
 
 from statesearch.analysis.assess.held_out import Entry, HeldOut
+from statesearch.analysis.assess.judges import judge_of_filters, most_rows_for_filters
+from statesearch.analysis.assess.pacing import GRACE_SECONDS
 from statesearch.analysis.benchmark.methods import Method
+from statesearch.engine.budget import longest_run
 from statesearch.errors import StateSearchError
+from statesearch.evaluators.protocols import Learner
+from statesearch.machine.time_limit import within
 from statesearch.resampling.outer_folds import OuterSplits
 from statesearch.specs import spec_of
 
@@ -51,17 +57,26 @@ class Outcome:
 
 def run_once(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
     """Choose on the training rows of the one split, and score on its test rows."""
-    data, (split,) = outer.known, outer.splits
-    train, began = data.take_rows(split.train), time.perf_counter()
     try:
-        subset, learner, result = method.choose(train, seed, judge)
-        seconds = time.perf_counter() - began
-        # Without one judge, the learners' scorings may differ, and a table needs one for all.
-        held_out = HeldOut(outer, data.metric if judge is None else None, probing=False)
-        score = held_out.score_alone(Entry(learner, subset))
+        limit = longest_run(method.max_seconds) + GRACE_SECONDS
+        return within(limit, partial(_run, method, outer, seed, judge))
     except Exception as error:  # Whatever one method does, the others still run.
         is_ours = isinstance(error, StateSearchError)
         return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")
+
+
+def _run(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
+    data, (split,) = outer.known, outer.splits
+    train, began = data.take_rows(split.train), time.perf_counter()
+    subset, evaluator, result = method.choose(train, seed)
+    seconds = time.perf_counter() - began
+    learner = evaluator if judge is None else judge
+    if not isinstance(learner, Learner):
+        learner = judge_of_filters(train, train.n_rows)
+        outer = outer.sampled(most_rows_for_filters(outer), seed=0)
+    # Without one judge, the learners' scorings may differ, and a table needs one for all.
+    held_out = HeldOut(outer, data.metric if judge is None else None, probing=False)
+    score = held_out.score_alone(Entry(learner, subset))
     return Outcome(
         score=score,
         own_score=math.nan if result is None else result.score,
