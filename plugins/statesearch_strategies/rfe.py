@@ -22,6 +22,9 @@ class RFE:
     memory: float = ss.option(
         0.0, "The share of a feature's last importance that is added to its next.", at_least=0
     )
+    first: int | None = ss.option(
+        None, "The first step leaves at most this many features.", at_least=1
+    )
     answer: int | None = ss.option(
         None, "Answer with the subset of this size on the way, and not the best.", at_least=0
     )
@@ -37,6 +40,8 @@ class RFE:
         merits = np.zeros(search.n_features)
         while state.size > search.min_size:
             count = int(self.step if self.step >= 1 else max(self.step * state.size, 1))
+            if self.first is not None:
+                count = max(count, state.size - self.first)
             count = min(count, state.size - search.min_size)
             if not (weakest := self._weakest_first(search, state, merits)[:count]):
                 break

@@ -13,6 +13,8 @@ from statesearch.engine.result.result import Result
 from statesearch.specs import make_strategy, spec_of
 
 _FEW_FEATURES = 20
+# On this many rows, one forest tries each feature often enough to narrow them down to so few.
+_ROWS_TO_SCREEN, _FEWEST_SCREENED = 1000, 1000
 _MOST_EXHAUSTIVE = 8  # Features.
 _MOST_NEIGHBOURS = 3000  # Rows; k-NN's time grows with their square.
 # Ridge gives a second opinion on subsets of up to this many features, and a fifth of the rows.
@@ -64,7 +66,9 @@ def choose_everything(searches: Searches) -> Ruling:
 def _eliminate_with_trees(searches: Searches, learners: Learners) -> Candidate | None:
     shape = searches.shape
     step = 0.2 if shape.n_features <= _FEW_FEATURES else 0.25
-    result = searches.run(f"rfe:step={step},memory=0.5", learners.trees, share=0.6)
+    kept = max(round(_FEWEST_SCREENED * (_ROWS_TO_SCREEN / shape.n_rows) ** 2), _FEWEST_SCREENED)
+    first = f",first={kept}" if kept < (1 - step) * shape.n_features else ""
+    result = searches.run(f"rfe:step={step},memory=0.5{first}", learners.trees, share=0.6)
     if result is None:
         return None
     own = searches.own_losses(result)

@@ -128,7 +128,7 @@ class Searches:
         left = self._seconds_left
         settings = attrs.evolve(self.settings, max_seconds=left and left * share)
         if rows is self.data:
-            bound = self._objectives.get(evaluator) if isinstance(evaluator, str) else None
+            bound = self._objectives.pop(evaluator, None) if isinstance(evaluator, str) else None
         else:
             bound, settings = None, attrs.evolve(settings, callback=None)
         procedure = _OnceBound(strategy, evaluator, bound, settings=settings)

@@ -43,6 +43,9 @@ def test_rfe_removes_a_share_of_those_left():
     result = ss.maximize(weight, 40, "rfe:step=0.5")
     assert [state.size for state in result.states] == [40, 20, 10, 5, 3, 2, 1]
     assert list(result.by_size[3].subset) == [37, 38, 39]
+    for min_size, sizes in ((1, [40, 6, 3, 2, 1]), (9, [40, 9])):
+        result = ss.maximize(weight, 40, "rfe:step=0.5,first=6", min_size=min_size)
+        assert [state.size for state in result.states] == sizes
     with pytest.raises(ss.OptionError, match="whole number or below 1"):
         ss.make_strategy("rfe:step=1.5")
 
