@@ -20,6 +20,7 @@ from statesearch.engine.space.constraints import FeatureNames
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import EvaluatorError, NoAnswerError, ScoreError
+from statesearch.evaluators.standardizing import standardize
 from statesearch.machine.time_limit import within
 from statesearch.output.waiting import waiting
 from statesearch.procedure import Procedure
@@ -196,7 +197,7 @@ def _loss(before: float, after: float) -> float:
 
 def _unit_columns(X: NDArray[np.float64]) -> NDArray[np.float64]:
     """Centred columns of length 1, or of zeros if constant. A missing value is the mean."""
-    known = np.isfinite(X)
-    with np.errstate(all="ignore"):
-        centred = np.where(known, X - np.where(known, X, 0).sum(axis=0) / known.sum(axis=0), 0)
-        return np.asarray(np.nan_to_num(centred / np.linalg.norm(centred, axis=0)))
+    scores, scale = standardize(X)
+    scores[scale.has_gaps] = np.nan_to_num(scores[scale.has_gaps])
+    scores /= np.sqrt(np.vecdot(scores, scores)).clip(1)[:, None]
+    return scores.T
