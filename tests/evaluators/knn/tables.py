@@ -107,6 +107,8 @@ def problems(draw, ties="vote", **shape):
 
 SWITCHES = [
     (children, "FEWEST_TO_SHARE_A_STEM", 1),
+    (children, "MOST_SMALL_WORK", 0),
+    (children, "LARGEST_SMALL_K", 1000),
     (children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
     (children, "MOST_RUNNING_COUNTS", 0),
     (children, "IDLE_VECTORS_WORTH_A_COPY", 0),

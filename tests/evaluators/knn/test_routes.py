@@ -32,6 +32,11 @@ def spy(module, name):
     return mock.patch.object(module, name, wraps=getattr(module, name))
 
 
+@pytest.fixture(params=[0, math.inf], ids=["shared_stem", "small_table"])
+def either_kernel(request, monkeypatch):
+    monkeypatch.setattr(children, "MOST_SMALL_WORK", request.param)
+
+
 @settings(max_examples=250)
 @given(problems())
 def test_unrelated_subsets_equal_the_twin(problem):
@@ -139,6 +144,7 @@ def test_the_textbook_rule_equals_the_twin(problem):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("either_kernel")
 def test_each_kind_of_column_equals_the_twin_on_a_table_large_enough_for_every_shortcut(kind):
     for seed, (k, target) in enumerate(
         zip([1, 5, 2], ["two classes", "three classes", "numbers"], strict=True)
@@ -217,6 +223,7 @@ def on_the_threshold(step):
     return dataset(X, [0, 0, 1, 1])
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_a_call_within_rounding_of_the_threshold_is_settled_in_column_order():
     knn, base, features, seen = Knn(scale="none"), Subset([0, 1]), np.array([2, 3, 4]), set()
     for step in range(-3, 4):
@@ -226,12 +233,13 @@ def test_a_call_within_rounding_of_the_threshold_is_settled_in_column_order():
             best = scorer.best_extensions(base, Subset(features), {1: expected})
             assert scorer.score_removed(Subset([0, 1, 2, 3]), np.array([3, 2, 1]))[0] == expected
         assert best == {1: State(Subset([0, 1, 2]), expected)}
-        assert alone.called
+        assert alone.called or children.MOST_SMALL_WORK
         assert too.called
         seen.add(expected)
     assert len(seen) == 2
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_rows_that_may_not_vote_can_fill_the_neighbourhood():
     rng = np.random.default_rng(0)
     groups = np.arange(600) // 300

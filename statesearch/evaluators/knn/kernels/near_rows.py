@@ -18,6 +18,7 @@ from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     as_keys,
+    as_singles,
     bits,
     can_pack,
     count_bits,
@@ -292,16 +293,23 @@ def _measure(
     elif stem.plain:
         for column in stem.columns:
             difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
-            terms = difference * difference
-            near, largest = near + lesser(terms, largest), greater(terms, largest)
+            near, largest = without_largest(near, largest, difference * difference)
     else:
         for column in stem.columns:
             difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
             feature = np.uint64(stem.features[np.uint64(column)])
             terms = term(difference, matrix.z_cap[feature], matrix.z_fill[feature])
             if stem.removes:
-                terms, largest = lesser(terms, largest), greater(terms, largest)
-            near = near + terms
+                near, largest = without_largest(near, largest, terms)
+            else:
+                near = near + terms
     store(nearby.near_at, strip, near)
     if stem.removes:
         store(nearby.largest_at, strip, largest)
+
+
+@inlined
+def without_largest(near: Lanes, largest: Lanes, terms: Lanes) -> Any:
+    """The sum of all terms but the largest, and that one, after these. Keys compare faster."""
+    keys, top = as_keys(terms), as_keys(largest)
+    return near + as_singles(lesser(keys, top)), as_singles(greater(keys, top))

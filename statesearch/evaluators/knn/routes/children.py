@@ -14,6 +14,7 @@ from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, bundles_
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
 from statesearch.evaluators.knn.kernels.loss_sums import read_scores
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
+from statesearch.evaluators.knn.kernels.row_tree import vectors_for
 from statesearch.evaluators.knn.kernels.shared_stem import (
     NONE_COUNTED,
     Jobs,
@@ -21,11 +22,14 @@ from statesearch.evaluators.knn.kernels.shared_stem import (
     new_totals,
     run_jobs,
 )
+from statesearch.evaluators.knn.kernels.small_table import MOST_FEATURES, score_step
 from statesearch.evaluators.knn.routes.sparse_children import score_sparse
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
 FEWEST_TO_SHARE_A_STEM = 3
+MOST_SMALL_WORK = 1 << 20  # Pairs of rows times bundles. More is worth sharing among threads.
+LARGEST_SMALL_K = 7
 FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 21  # With fewer, they save less than they take to load.
 MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
 IDLE_VECTORS_WORTH_A_COPY = 512
@@ -72,21 +76,37 @@ class Children:
         return scores
 
     def _together(self, features: Features, shortcuts: bool) -> Floats:
+        space, base, removes = self._space, self._base, self._removes
+        scores = np.empty(len(features))
+        if not len(features):
+            return scores
+        crowds = self._crowds() if shortcuts and not removes else None
+        if crowds is None and self._is_small(len(features)):
+            score_step(space.matrix, space.target, base, features, removes, space.room, scores)
+            return scores
         if len(features) < FEWEST_TO_SHARE_A_STEM:
             return self._one_by_one(features)
-        space = self._space
         bundles, first_bundle, lanes = _arrange(space, features)
         allowances = np.zeros((int(lanes[lanes.argmax()]) // WIDTH + 1, WIDTH)) - 1
         allowances.put(lanes, np.inf)
         totals, counted = new_totals(1, len(allowances), _NO_HARDNESS), NONE_COUNTED
-        if shortcuts and not self._removes and space.matrix.may_crowd[self._base].all():
-            counted = self._count_crowds(bundles, first_bundle, totals.sums)
+        if crowds is not None:
+            counted = self._count_crowds(*crowds, bundles, first_bundle, totals.sums)
         self._run_stem(bundles, first_bundle, allowances, counted, totals)
-        scores, unsure = np.empty(len(features)), totals.unsure.take(lanes)
+        unsure = totals.unsure.take(lanes)
         read_scores(totals.sums, lanes, space.target, scores)
         if np.count_nonzero(unsure):
             scores[unsure > 0] = self._one_by_one(features[unsure > 0])
         return scores
+
+    def _is_small(self, n_children: int) -> bool:
+        """Whether `small_table` is quickest. Adding under a large k needs sorted lists of rows."""
+        space = self._space
+        return (
+            max(len(self._base), n_children) <= MOST_FEATURES
+            and space.n_rows**2 * vectors_for(n_children) <= MOST_SMALL_WORK
+            and (self._removes or space.prepared.k <= LARGEST_SMALL_K)
+        )
 
     def _one_by_one(self, features: Features) -> Floats:
         if not len(features):
@@ -112,16 +132,22 @@ class Children:
         self._threads.share(work, cut(len(features), n_tasks), cycles)
         return scores
 
+    def _crowds(self) -> tuple[Features, Features] | None:
+        """As `find_crowds`, if many rows are equal on the base."""
+        space, base = self._space, set(self._base.tolist())
+        if space.uncrowded is not None and space.uncrowded <= base:
+            return None  # More features only split rows further.
+        if space.matrix.may_crowd[self._base].all():
+            rows, ends = find_crowds(space.matrix, self._base)
+            if len(rows):
+                return rows, ends
+        space.uncrowded = base
+        return None
+
     def _count_crowds(
-        self, bundles: Bundles, first_bundle: int, sums: Floats
+        self, rows: Features, ends: Features, bundles: Bundles, first_bundle: int, sums: Floats
     ) -> NDArray[np.uint16]:
         space = self._space
-        if space.uncrowded is not None and space.uncrowded <= set(self._base.tolist()):
-            return NONE_COUNTED  # More features only split rows further.
-        rows, ends = find_crowds(space.matrix, self._base)
-        if not len(rows):
-            space.uncrowded = set(self._base.tolist())
-            return NONE_COUNTED
         counted = np.zeros((len(sums), space.n_rows), np.uint16)
 
         def work(span: slice) -> None:

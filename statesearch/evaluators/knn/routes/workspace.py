@@ -13,6 +13,7 @@ from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, all_bund
 from statesearch.evaluators.knn.kernels.feature_matrix import Features, matrix_of
 from statesearch.evaluators.knn.kernels.near_rows import NearRows, new_near_rows
 from statesearch.evaluators.knn.kernels.shared_stem import Memo
+from statesearch.evaluators.knn.kernels.small_table import Room, new_room
 from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, Sorter
 from statesearch.evaluators.knn.kernels.sparse_features import Exceptions
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
@@ -74,6 +75,14 @@ class Workspace:
                 Memo(np.zeros(self.n_rows + 1, np.int64), *np.empty((2, self.n_rows))),
             )
         return scratch
+
+    @property
+    def room(self) -> Room:
+        """The calling thread's, for `small_table`."""
+        room: Room | None = getattr(self._per_thread, "room", None)
+        if room is None:
+            room = self._per_thread.room = new_room(self.matrix, self.target, self.prepared.k)
+        return room
 
     def sorted_rows(self, features: Features) -> SortedRows:
         """The rows on these features, until the calling thread asks again."""
