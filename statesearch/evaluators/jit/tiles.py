@@ -63,6 +63,17 @@ def down(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def transposed(_: Any, tile: Any) -> Any:
+    def emit(e: Emitter) -> Any:
+        result = e.values[0]
+        for _ in range(4):  # Each round turns one bit of a lane's column into one of its line.
+            result = _pick(e, result, result, [*range(0, TILE, 2), *range(1, TILE, 2)])
+        return result
+
+    return instruction(tile, (tile,), emit)
+
+
+@intrinsic
 def can_dot_bytes(_: Any) -> Any:
     """Whether the CPU has an instruction for `dot_bytes`. This is a constant."""
     return instruction(types.boolean, (), lambda e: ir.IntType(1)(e.has("avx512vnni")))

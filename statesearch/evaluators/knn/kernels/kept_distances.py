@@ -1,7 +1,7 @@
 """The kernel for a chain of subsets that resemble each other, as `genetic` and `annealing` make.
 
 It keeps the float32 distance of every pair of rows, once for both, in tiles of one leaf by another.
-A leaf is sixteen consecutive rows. The next subset adds and subtracts only the terms in which it
+A leaf is sixteen rows. The next subset adds and subtracts only the terms in which it
 differs. Each row's least distance to each leaf is found on the way, and those say which few tiles
 may hold its voters.
 
@@ -25,6 +25,7 @@ from statesearch.evaluators.jit.tiles import (
     least_in_columns,
     least_in_lines,
     load_tile,
+    transposed,
 )
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
@@ -36,9 +37,7 @@ from statesearch.evaluators.jit.vectors import (
     gather,
     greater,
     lane_numbers,
-    lesser,
     load,
-    lowest_bit,
     multiply_add,
     onward,
     prefetch,
@@ -49,20 +48,20 @@ from statesearch.evaluators.jit.vectors import (
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels import voting
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    SLACK,
     UNDERFLOW,
     FeatureMatrix,
     Features,
     Singles,
     aligned,
-    slack_of,
     stretch,
     term,
 )
 from statesearch.evaluators.knn.kernels.final_poll import final_poll
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
-from statesearch.evaluators.knn.kernels.row_tree import vectors_for
+from statesearch.evaluators.knn.kernels.row_tree import Rows, vectors_for
 from statesearch.evaluators.knn.kernels.verdicts import verdict_of_lanes
-from statesearch.evaluators.knn.kernels.voting import Candidates
+from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _MOST_DRIFT = 2.0**-7  # As a share of the average distance.
 _MOST_STEPS_A_FEATURE = 32
@@ -73,6 +72,7 @@ _STATE = np.dtype(
         ("n_removed", np.int64),
         ("n_steps", np.int64),  # Terms added or subtracted since the start.
         ("gone", np.float32),  # G.
+        ("slack", np.float32),  # For every row.
         ("exact", np.bool_),  # Whether all those terms were of categories.
     ],
     align=True,
@@ -80,10 +80,11 @@ _STATE = np.dtype(
 
 
 class Columns(NamedTuple):
-    """The matrix by features, padded to whole leaves with the last row."""
+    """The matrix by features, with its rows in `rows`' order. The last repeats to fill its leaf."""
 
-    z: Singles
+    rows: Rows
     groups: NDArray[np.int32]
+    z: Singles
     largest: Singles  # For each feature, no term is larger.
 
 
@@ -92,7 +93,8 @@ class Distances(NamedTuple):
 
     Attributes:
         tiles: For each leaf, with itself and each earlier leaf, whose rows are the lines.
-        nearest: Leaves by leaves by the first's rows: the least distance to the second.
+        nearest: Leaves by leaves by the first's rows: the least distance to the second. Infinite
+            ones fill the last chunk.
     """
 
     tiles: Singles
@@ -101,29 +103,31 @@ class Distances(NamedTuple):
     added: Features
     removed: Features
     wanted: Features  # Scratch space, for leaves.
-    reach: Singles
     state: NDArray[Any]
 
 
-def columns_of(matrix: FeatureMatrix) -> Columns:
+def columns_of(matrix: FeatureMatrix, target: Target) -> Columns:
+    """Rows with the same target tend to be near, so in its order fewer tiles hold voters."""
     n_rows, n_features = matrix.X.shape
     # With an odd number of vectors each, the columns do not compete for the same cache lines.
-    rows = np.arange((vectors_for(n_rows) | 1) * WIDTH).clip(max=n_rows - 1)
+    positions = np.arange((vectors_for(n_rows) | 1) * WIDTH)
+    rows = np.lexsort((target.values, target.labels)).take(positions, mode="clip")
     z = aligned((len(matrix.z), WIDTH, len(rows)), np.float32)
     z[...] = matrix.z[:, rows].transpose(0, 2, 1)
     z = z.reshape(-1, len(rows))[:n_features]
     spans = np.fmax.reduce(z, axis=1) - np.fmin.reduce(z, axis=1)
     largest = np.fmin(spans * spans, matrix.z_cap) + matrix.z_fill
-    return Columns(z, matrix.groups[rows], largest)
+    return Columns(rows.astype(np.uint32), matrix.groups[rows], z, largest)
 
 
 def new_distances(n_rows: int, n_features: int) -> Distances:
     n_leaves = vectors_for(n_rows)
+    nearest = aligned((n_leaves, -(-n_leaves // CHUNK) * CHUNK, WIDTH), np.float32)
+    nearest[...] = np.inf
     return Distances(
         aligned((n_leaves * (n_leaves + 1) // 2, TILE), np.float32),
-        aligned((n_leaves, n_leaves, WIDTH), np.float32),
-        *np.empty((4, max(n_features, n_leaves)), np.int64),
-        aligned((WIDTH,), np.float32),
+        nearest,
+        *np.empty((4, max(n_features, n_leaves + 1)), np.int64),
         np.zeros(1, _STATE),
     )
 
@@ -175,10 +179,12 @@ def _plan(matrix: FeatureMatrix, columns: Columns, subset: Features, distances: 
         else:
             old, new = old + 1, new + 1
     state.n_steps += n_added + n_removed
-    average, exact = 0.0, True
+    average, widest, exact = 0.0, 0.0, True
     for place, feature in enumerate(subset):
         held[place], average = feature, average + matrix.z_fill[feature]
+        widest += columns.largest[feature]  # No row's squared norm is larger.
         exact &= matrix.exact_to[feature] == np.inf
+    state.slack = widest * SLACK + UNDERFLOW
     state.size, state.n_added, state.n_removed = len(subset), n_added, n_removed
     state.exact &= exact
     if (
@@ -204,7 +210,7 @@ def _drift(state: Any) -> Any:
 @inlined
 def _update(matrix: FeatureMatrix, columns: Columns, distances: Distances, is_fresh: bool) -> None:
     """Carry out the plan on every tile, and fill in `nearest`."""
-    state, n_leaves, at = distances.state[0], len(distances.nearest), 0
+    state, (n_leaves, stride, _), at = distances.state[0], distances.nearest.shape, 0
     added, removed = distances.added[: state.n_added], distances.removed[: state.n_removed]
     for leaf in range(n_leaves):
         for other in range(leaf + 1):
@@ -221,11 +227,12 @@ def _update(matrix: FeatureMatrix, columns: Columns, distances: Distances, is_fr
             for feature in added:
                 tile = _plus_terms(tile, 1, matrix, columns, np.uint64(feature), leaf, other)
             store(distances.tiles, at, tile)
-            # As keys, sums that rounding made negative are out of order, but still below the rest.
             keys, at = as_keys(tile), at + 1
-            prefetch(distances.nearest, (other + 4) * n_leaves + leaf)
-            store(distances.nearest, other * n_leaves + leaf, as_singles(least_in_lines(keys)))
-            store(distances.nearest, leaf * n_leaves + other, as_singles(least_in_columns(keys)))
+            prefetch(distances.nearest, (other + 4) * stride + leaf)
+            # Rounding can make a sum negative. Such keys are out of order, but below all others.
+            lines, lanes = greater(least_in_lines(keys), 0), greater(least_in_columns(keys), 0)
+            store(distances.nearest, other * stride + leaf, as_singles(lines))
+            store(distances.nearest, leaf * stride + other, as_singles(lanes))
 
 
 @inlined
@@ -257,21 +264,14 @@ def _charge_leaf(
     sums: Floats,
 ) -> int:
     """Add the losses of a leaf's rows, and say how many other rows that listed."""
-    state, n_leaves = distances.state[0], len(distances.nearest)
-    rows = lane_numbers() + leaf * WIDTH
-    active, rows = rows < len(matrix.X), lesser(rows, len(matrix.X) - 1)
-    widen, slack = stretch(state.n_steps), splat(UNDERFLOW + _drift(state))
-    for feature in subset:
-        own = load(onward(columns.z, feature * columns.z.shape[1]), leaf)
-        slack = slack + slack_of(own, matrix.z_cap[np.uint64(feature)])
-
+    state, rows = distances.state[0], load(columns.rows, leaf)
+    active = lane_numbers() < len(matrix.X) - leaf * WIDTH
+    widen, slack = stretch(state.n_steps), splat(state.slack + _drift(state))
     # The k nearest leaves hold k rows, so the k-th row is no farther than the k-th leaf.
-    nearest = onward(distances.nearest, leaf * n_leaves * WIDTH)
-    for other in range(n_leaves):
-        store(candidates.found, other, greater(load(nearest, other), 0))
-    reach = multiply_add(voting.kth_among(candidates, n_leaves, active), widen, slack)
-    kept = _list_rows(distances, leaf, reach, candidates)
-    kth = voting.kth_among(candidates, kept, active)
+    nearest = distances.nearest[leaf]
+    kth = voting.kth_among(candidates, nearest, len(nearest), active)
+    kept = _list_rows(columns, distances, leaf, multiply_add(kth, widen, slack), candidates)
+    kth = voting.kth_among(candidates, candidates.found, kept, active)
 
     rounding = widen, slack, np.float32(np.inf if state.exact else -1)
     limit, polled = final_poll(matrix, target, subset, rows, candidates, kept, kth, rounding, None)
@@ -281,29 +281,29 @@ def _charge_leaf(
 
 
 @inlined
-def _list_rows(distances: Distances, leaf: int, reach: Lanes, candidates: Candidates) -> int:
+def _list_rows(
+    columns: Columns, distances: Distances, leaf: int, reach: Lanes, candidates: Candidates
+) -> int:
     """Put in the slots the rows that are within any lane's reach, and say how many they are."""
-    n_leaves, n_wanted, kept = len(distances.nearest), 0, 0
-    for other in range(n_leaves):
+    nearest, n_wanted, kept = distances.nearest[leaf], 0, 0
+    for other in range(len(nearest)):
         distances.wanted[np.uint64(n_wanted)] = other
-        n_wanted += bits(load(distances.nearest, leaf * n_leaves + other) <= reach) != 0
+        n_wanted += bits(load(nearest, other) <= reach) != 0
     for other in distances.wanted[:n_wanted]:
         for line in range(WIDTH):
             prefetch(distances.tiles, _tile_of(leaf, other) * WIDTH + line)
-    store(distances.reach, 0, reach)
     for other in distances.wanted[:n_wanted]:
-        tile = onward(distances.tiles, _tile_of(leaf, other) * TILE)
-        if other < leaf:
-            excess, step, stride = least_in_lines(load_tile(tile, 0) - across(reach)), WIDTH, 1
-        else:
-            excess = least_in_columns(load_tile(tile, 0) - down(distances.reach, 0))
-            step, stride = 1, WIDTH
-        within = bits(excess <= 0)
-        while within:
-            place, within = lowest_bit(within), within & (within - 1)
-            found = gather(onward(tile, place * step), lane_numbers(), stride)
-            store(candidates.found, kept, greater(found, 0))
-            candidates.rows[np.uint64(kept)], kept = other * WIDTH + place, kept + 1
+        tile = load_tile(distances.tiles, _tile_of(leaf, other))
+        tile = greater(tile if other < leaf else transposed(tile), 0)
+        store(onward(candidates.found, kept * WIDTH), 0, tile)
+        first = kept
+        for line in range(WIDTH):
+            found = load(candidates.found, first + line)
+            store(candidates.found, kept, found)
+            candidates.rows[np.uint64(kept)] = onward(columns.rows, other * WIDTH)[line]
+            kept += bits(found <= reach) != 0
+    for slot in range(kept, kept + CHUNK):
+        store(candidates.found, slot, splat(np.float32(np.inf)))
     return kept
 
 

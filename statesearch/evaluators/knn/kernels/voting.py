@@ -83,32 +83,35 @@ def offer(
 
     Returns the number of slots kept and the k-th distance.
     """
-    n_kept = kept + CHUNK * (bits(nearest <= limit) != 0)
-    if len(candidates.top) == 1:
-        return n_kept, lesser(kth, nearest)
-    if not bits(nearest < kth):
-        return n_kept, kth
-    # Few of a chunk come among the k nearest in any one lane, so they enter in order, two by two.
-    a, b, c, d, e, f, g, h = _in_order(onward(candidates.found, kept * WIDTH))
-    while True:
-        largest = _insert(candidates.top, a, b)
-        a, b, c, d, e, f, g, h = c, d, e, f, g, h, largest, largest
-        if not bits(a < largest):
-            return n_kept, as_singles(largest)
+    kth = _kth_after(candidates.top, onward(candidates.found, kept * WIDTH), nearest, kth)
+    return kept + CHUNK * (bits(nearest <= limit) != 0), kth
 
 
 @inlined
-def kth_among(candidates: Candidates, n_slots: int, active: Lanes) -> Lanes:
-    """The k-th distance in the first slots, which all stay."""
-    for slot in range(n_slots, n_slots + CHUNK):
-        store(candidates.found, slot, splat(np.float32(np.inf)))
+def kth_among(candidates: Candidates, distances: Singles, n_vectors: int, active: Lanes) -> Lanes:
+    """The k-th distance in these vectors. Infinite ones must fill their last chunk."""
     kth = begin(candidates, active)
-    for first in range(0, n_slots, CHUNK):
-        nearest = kth
-        for slot in range(CHUNK):
-            nearest = lesser(nearest, load(candidates.found, first + slot))
-        kth = offer(candidates, first, nearest, kth, kth)[1]
+    for first in range(0, n_vectors, CHUNK):
+        chunk = onward(distances, first * WIDTH)
+        a, b, c, d, e, f, g, h = load_chunk(chunk)
+        nearest = lesser(lesser(lesser(a, b), lesser(c, d)), lesser(lesser(e, f), lesser(g, h)))
+        kth = _kth_after(candidates.top, chunk, nearest, kth)
     return kth
+
+
+@inlined
+def _kth_after(top: NDArray[np.int32], chunk: Any, nearest: Lanes, kth: Lanes) -> Lanes:
+    if len(top) == 1:
+        return lesser(kth, nearest)
+    if not bits(nearest < kth):
+        return kth
+    # Few of a chunk come among the k nearest in any one lane, so they enter in order, two by two.
+    a, b, c, d, e, f, g, h = _in_order(chunk)
+    while True:
+        largest = _insert(top, a, b)
+        a, b, c, d, e, f, g, h = c, d, e, f, g, h, largest, largest
+        if not bits(a < largest):
+            return as_singles(largest)
 
 
 @inlined

@@ -96,4 +96,4 @@ class Chains:
 
     @functools.cached_property
     def _columns(self) -> Columns:
-        return columns_of(self._space.matrix)
+        return columns_of(self._space.matrix, self._space.target)
