@@ -25,7 +25,7 @@ from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Position, Settings
-from statesearch.errors import OptionError, OutOfTimeError, StateSearchError
+from statesearch.errors import NoAnswerError, OptionError, OutOfTimeError, StateSearchError
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
 from statesearch.machine.time_limit import within
@@ -160,7 +160,10 @@ class BaseProcedure(abc.ABC):
         return with_copies_among(loaded, self.usable(loaded.feature_names))
 
     def dropped(self, data: Dataset) -> list[int]:
-        """The features that `preselect` leaves out. Required ones, and those in `start`, stay."""
+        """The features that `preselect` leaves out. Required ones, and those in `start`, stay.
+
+        So do those that `feasible` rejects alone: they have no rank, and may be of use in company.
+        """
         settings = self.settings
         space = build_space(data.feature_names, settings)  # Refuses contradictions before any work.
         if self.keep is None:
@@ -175,6 +178,7 @@ class BaseProcedure(abc.ABC):
             size=1,
             excluded=(*settings.excluded, *settings.required),
             feature_groups=settings.feature_groups,
+            feasible=settings.feasible,
             n_jobs=settings.n_jobs,
             journal=settings.journal,
             progress=settings.progress,
@@ -184,6 +188,11 @@ class BaseProcedure(abc.ABC):
             singles = ranking.aside(data, "preselect", "preselect").search(data).states
         except KeyboardInterrupt:
             raise Interrupted from None  # The best single feature is no partial answer.
+        except NoAnswerError:
+            raise OptionError(
+                "preselect scores each feature alone, and feasible rejects every single feature; "
+                "let feasible take them, and bound the answer with accept or min_size"
+            ) from None
         start = set(space.feature_map.to_user(space.start))
         rest = sorted(singles, key=lambda state: state.rank)[self.keep :]
         return [Position(at) for state in rest for at in state.subset if at not in start]

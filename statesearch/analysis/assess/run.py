@@ -159,9 +159,16 @@ class _NestedRun:
         if not any(results):
             raise HeldOutError(f"no fold could be searched: {folds[0].failure}")
         judges = Judges.of(self._procedure, self._judge, self._outer, result, results)
-        board = self._board(judges, _answers(results), self._usable)
+        is_feasible = self._settings.feasible or (lambda subset: True)
+        everything = self._usable if is_feasible(self._usable) else None
+        board = self._board(judges, _answers(results), everything)
+        if everything is None:
+            text = "all features have no score: feasible rejects them"
+            board.notices.append(Notice(text, "all_features"))
 
         def refit(suspects: Subset) -> float | None:
+            if not is_feasible(self._usable - suspects):
+                return None
             others = [self._usable - suspects] * len(results)
             try:
                 return self._board(judges, others).selection.estimate.score

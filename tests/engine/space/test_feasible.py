@@ -1,9 +1,11 @@
 import itertools
+import math
 import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
 from tests.engine.exact.test_sweep import Pruning, every_space_large
@@ -107,3 +109,38 @@ def test_the_reasons_of_an_assessment_score_nothing_that_is_not_feasible():
     found = ss.assess("wine", "sbs", Evaluator(), start=range(4), feasible=feasible, folds=2)
     assert [reason.loss for reason in found.reasons] == [1, 1, 1, None]
     assert all(feasible(set(subset)) for subset in f.calls)
+
+
+def test_preselect_ranks_only_what_is_feasible_alone_and_keeps_the_rest():
+    def feasible(subset):
+        return 12 not in subset or 0 in subset
+
+    class Evaluator:
+        def bind(self, data):
+            return lambda subset: sum(subset) if feasible(subset) else 1 / 0
+
+    keywords = {"preselect": Evaluator(), "keep": 2, "feasible": feasible, "required": 0}
+    assert ss.select("wine", "sfs", Evaluator(), **keywords).indices == [0, 10, 11, 12]
+
+
+def test_preselect_is_refused_if_no_single_feature_is_feasible():
+    with pytest.raises(ss.OptionError, match="feasible rejects every single feature"):
+        ss.select("wine", "sfs", preselect="knn", keep=3, feasible=lambda subset: len(subset) > 1)
+
+
+@pytest.mark.parametrize("has_leak", [False, True])
+def test_an_assessment_fits_nothing_that_is_not_feasible(has_leak):
+    class Narrow(GaussianNB):
+        def fit(self, X, y):
+            assert X.shape[1] <= 2
+            return super().fit(X, y)
+
+    wine = ss.load("wine")
+    X = wine.X[:, :4].copy()
+    X[:, 3] += 100 * wine.y * has_leak
+    data, keywords = ss.load(X, target=wine.y), {"feasible": lambda subset: len(subset) <= 2}
+    found = ss.assess(data, "sfs", Narrow(), folds=2, **keywords)
+    assert math.isnan(found.all_features)
+    assert "all features have no score: feasible rejects them" in str(found)
+    assert bool(found.suspects) == has_leak
+    assert not math.isnan(ss.assess(data, "sfs", "lda", folds=2, feasible=len).all_features)
