@@ -22,6 +22,8 @@ from statesearch.resampling.estimates import ROUNDING
 
 _MOST_IN_FULL = 64
 _THINNED_TO = 24
+# Sizes far above the answer's cost the most and tell the least: all features have a score already.
+_TIMES_WANTED, _NEVER_TOO_LARGE = 3, 300
 _AT_A_TIME = 4
 _MOST_ROWS = 20_000
 
@@ -102,9 +104,10 @@ def find_sizes(
             "each size", len(sizes) * len(results), end - time.monotonic(), partial(add, sizes)
         )
 
+    near = [size for size in common if size <= max(_TIMES_WANTED * wanted, _NEVER_TOO_LARGE)]
     end = time.monotonic() + seconds
     with contextlib.suppress(OutOfTimeError), showing(settings.progress):
-        add_in_time(sorted({*_thinned(common), *{wanted}.intersection(common)}))
+        add_in_time(sorted({*_thinned(near), *{wanted}.intersection(common)}))
         add_in_time(curve().smaller_untried[:_MOST_IN_FULL])
     return curve()
 

@@ -334,3 +334,9 @@ def test_a_splitter_for_another_table_is_refused_and_the_search_is_kept():
     assert len(caught.value.result.features) == 1
     with pytest.raises(ss.OptionError, match="splitter"):
         ss.Wrapper(GaussianNB(), cv=PredefinedSplit)
+
+
+def test_sizes_far_above_the_answer_are_left_untried():
+    X = np.random.default_rng(0).normal(size=(60, 800))
+    found = ss.assess(table(X, X[:, 0]), "rfe:step=0.5,answer=4", "ridge:cv=loo", folds=2)
+    assert [point.size for point in found.by_size] == [1, 2, 4, 7, 13, 25, 50, 100, 200]
