@@ -121,6 +121,9 @@ def _eliminate_with_ridge(searches: Searches, ridges: list[str], to_beat: float)
     shape = searches.shape
     if min(shape.n_features, searches.sizes[-1]) <= _FEW_FEATURES or searches.is_over:
         return []
+    ridges = [each for each in ridges if searches.least_loss(each) < to_beat]
+    if not ridges:
+        return []
     loss, ridge = min((searches.loss(each, searches.usable), each) for each in ridges)
     if loss + shape.error(loss) / 2 > min(to_beat, 1):
         return []

@@ -64,6 +64,14 @@ class Shape:
         inflation = math.exp(self._narrowing(size) / (2 * math.sqrt(self.n_rows)))
         return loss * inflation + self._luck(loss, size)
 
+    def after_more_rows(self, loss: float, times: int) -> float:
+        """The least to expect of a learner that has this loss on a sample, `times` smaller.
+
+        On a wide table, a ridge's signal grows against its noise at most as the rows do.
+        """
+        lowest = min(loss, 1) - self.error(loss) * math.sqrt(times)
+        return 1 / (1 + times * (1 / math.sqrt(max(lowest, 1e-9)) - 1)) ** 2
+
     def beats_baseline(self, loss: float, size: int) -> bool:
         """Whether even the best of all subsets of this size would hardly do so well by chance."""
         size = min(size, self.n_features)

@@ -16,11 +16,13 @@ from statesearch.engine.space.settings import Settings
 from statesearch.errors import DataError, NoAnswerError, OptionError, StateSearchError
 from statesearch.evaluators.models import ask
 from statesearch.procedure import Procedure
+from statesearch.resampling.folds import sample
 from statesearch.resampling.metrics import FORMS, make_metric
 from statesearch.resampling.outer_folds import outer_splits
 from statesearch.specs import make_evaluator
 
 INNER_FOLDS = 3
+_FEWEST_ROWS_TO_SAMPLE = 1000
 # After these, the user wants no further search.
 _FINAL = ("callback", "target_score")
 
@@ -90,6 +92,18 @@ class Searches:
         if (evaluator, subset) not in self._losses:
             self._losses[evaluator, subset] = 1 - self._objectives[evaluator].scorer(subset)
         return self._losses[evaluator, subset]
+
+    def least_loss(self, evaluator: str) -> float:
+        """How low the loss on all features could be, judged on a sample if the table is large."""
+        n_rows = self.data.n_rows
+        if not _FEWEST_ROWS_TO_SAMPLE <= n_rows <= len(self.usable):
+            return 0
+        part = self.data.take_rows(sample(np.arange(n_rows), n_rows // 4, self.settings.seed))
+        try:
+            loss = 1 - make_evaluator(evaluator).bind(part)(self.usable)
+        except DataError:  # The sample lacks a class, or has one group.
+            return 0
+        return self.shape.after_more_rows(loss, 4)
 
     def own_losses(self, result: Result) -> dict[int, float]:
         """For each size within bounds, 1 less the search's best score."""

@@ -1,6 +1,7 @@
 """The held-out score of each size, and the smallest size that will do."""
 
 import contextlib
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -86,8 +87,10 @@ def find_sizes(
         return judges.entries([state.subset if state else Subset() for state in nearest])
 
     def add(sizes: list[int], step: Step) -> None:
-        for start in range(0, len(sizes), _AT_A_TIME):
-            rounds = {size: entries(size) for size in sizes[start : start + _AT_A_TIME]}
+        # Each batch copies the folds' rows, so only a time limit is a reason to have several.
+        batch = _MOST_IN_FULL if math.isinf(seconds) else _AT_A_TIME
+        for start in range(0, len(sizes), batch):
+            rounds = {size: entries(size) for size in sizes[start : start + batch]}
             held_out.predict(list(rounds.values()), step)
             for size, each in rounds.items():
                 with contextlib.suppress(HeldOutError):

@@ -12,6 +12,7 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError, suggest
+from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.models import Baseline, TrialByFit
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.trees.forest import MOST_ROWS, Forest
@@ -93,7 +94,7 @@ class _Grove:
     def of(cls, grower: Grower, n_features: int, n_trees: int) -> "_Grove":
         everything = Subset(range(n_features))
         trains = np.ones((n_trees, len(grower.weights)), bool)
-        forest = grower.grow(everything, grower.rows(everything), trains)
+        forest = grower.grow(everything, grower.rows(everything), trains, Threads())
         return cls(forest, n_trees, grower.scale, grower.centre, grower.unit)
 
     def __call__(self, X: Floats) -> Floats:

@@ -14,6 +14,7 @@ from statesearch.data.codes import evened
 from statesearch.data.dataset import Dataset
 from statesearch.data.strips import strips
 from statesearch.evaluators.jit.switch import use_kernels
+from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees import plain
 from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
@@ -85,7 +86,7 @@ class Grower:
         is_whole = len(subset) == self._X.shape[1]
         return Rows(self._X if is_whole else self._X.take(subset.positions, axis=1), *self._targets)
 
-    def grow(self, subset: Subset, rows: Rows, trains: Mask) -> Forest:
+    def grow(self, subset: Subset, rows: Rows, trains: Mask, threads: Threads) -> Forest:
         """A tree for each row of `trains`, which marks those that it learns from."""
         size = len(subset)
         draws, keys = _random_numbers(self._seed, _FEWEST_COLUMNS + len(self._categorical))
@@ -98,7 +99,8 @@ class Grower:
         sowing = Sowing(trains, columns, floors, draws, n_windows, self.n_outputs)
         forest = rules.empty_forest(sowing)
         effort = n_windows * (1 + self.n_outputs) / 3
-        n_nodes = code_for(trains, effort).grow(rows, rows.X.take(columns, axis=1), sowing, forest)
+        wide = rows.X.take(columns, axis=1)
+        n_nodes = code_for(trains, effort).grow(rows, wide, sowing, forest, threads)
         return Forest(*(column[:n_nodes] for column in forest))  # type: ignore[arg-type]
 
 

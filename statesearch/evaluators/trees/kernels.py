@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.threads import Threads, cut
 from statesearch.evaluators.jit.vectors import (
     align_stack,
     as_floats,
@@ -26,15 +27,35 @@ from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing, W
 
 Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 
+_CYCLES_A_WINDOW = 500  # For each row of a tree, over all its levels.
 _draw_number = inlined(rules.draw_number)
 
 
-def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest) -> int:
-    n_rows = len(wide)
-    members, spare = np.empty((2, n_rows + 1), np.int32)
-    pending = np.empty((rules.DEEPEST + 2, 4), np.intp)
-    sums = np.empty(sowing.n_outputs * rules.WINDOW, np.int32)
-    return _grow(rows, wide, sowing, forest, members, spare, pending, sums)
+def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: Threads) -> int:
+    n_trees = len(sowing.trains)
+    # Each task fills a stretch of the forest that has room for all that its trees could grow.
+    starts = n_trees + 2 * np.append(0, np.count_nonzero(sowing.trains, axis=1).cumsum())
+    # Beyond one window, a tree mostly waits for the memory, as several threads can do at once.
+    cycles = _CYCLES_A_WINDOW * int(starts[-1]) // 2 * (sowing.n_windows - 1)
+    tasks, ends = cut(n_trees, threads.n_tasks(cycles)), {}
+
+    def work(trees: slice) -> None:
+        members, spare = np.empty((2, len(wide) + 1), np.int32)
+        pending = np.empty((rules.DEEPEST + 2, 4), np.intp)
+        sums = np.empty(sowing.n_outputs * rules.WINDOW, np.int32)
+        task = trees.start, trees.stop, starts[trees.start]
+        ends[trees.start] = _grow(rows, wide, sowing, forest, task, members, spare, pending, sums)
+
+    threads.share(work, tasks, cycles)
+    n_nodes = ends.pop(0)
+    for trees in tasks[1:]:
+        start, end = starts[trees.start], ends[trees.start]
+        for children in (forest.children[trees], forest.children[start:end]):
+            children[children > 0] -= start - n_nodes
+        for column in forest:
+            column[n_nodes : n_nodes + end - start] = column[start:end]
+        n_nodes += end - start
+    return n_nodes
 
 
 @lean_kernel
@@ -43,14 +64,15 @@ def _grow(
     wide: Singles,
     sowing: Sowing,
     forest: Forest,
+    task: tuple[int, int, int],
     members: Whole,
     spare: Whole,
     pending: Ints,
     sums: Whole,
 ) -> int:
     align_stack()
-    n_nodes = len(sowing.trains)
-    for tree in range(len(sowing.trains)):
+    first_tree, end_of_trees, n_nodes = task
+    for tree in range(first_tree, end_of_trees):
         _push(pending, 0, tree, 0, _marked(sowing.trains[tree], members), 0)
         top = 0
         while top >= 0:

@@ -15,7 +15,7 @@ from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
 
 
-def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest) -> int:
+def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: object) -> int:
     """Fill the forest, and return its number of nodes. `wide` holds the rows' `sowing.columns`."""
     trees, members = np.nonzero(sowing.trains)
     nodes, n_nodes = trees, len(sowing.trains)

@@ -1,5 +1,6 @@
 """Scoring a subset out of bag: each row is predicted by the trees that did not learn from it."""
 
+import copy
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
+from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees.forest import Forest, Rows
 from statesearch.evaluators.trees.growing import Grower, code_for, mean_of_trees
@@ -33,7 +35,7 @@ class OutOfBag:
     """The score of the same bags of rows on every subset."""
 
     def __init__(self, data: Dataset, grower: Grower, scoring: str, n_trees: int, seed: int):
-        self._grower = grower
+        self._grower, self._threads = grower, Threads()
         random = np.random.RandomState(seed)
         trains, asked = _bags(data, n_trees, random, seed)
         trains &= grower.counted
@@ -68,12 +70,14 @@ class OutOfBag:
 
     def with_threads(self, n_threads: int) -> Self:
         """A forest is grown sooner than it could be sent to a worker."""
-        return self
+        other = copy.copy(self)
+        other._threads = Threads(n_threads)
+        return other
 
     def _scored(self, subset: Subset) -> _Scored:
         if (last := self._last) is None or last.subset != subset:
             rows = self._grower.rows(subset)
-            forest = self._grower.grow(subset, rows, self._trains)
+            forest = self._grower.grow(subset, rows, self._trains, self._threads)
             means = mean_of_trees(forest, rows.X, self._asked)[self._metric.rows]
             self._last = last = _Scored(subset, rows, forest, self._in_form(means))
         return last

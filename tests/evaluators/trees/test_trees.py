@@ -117,3 +117,12 @@ def test_a_model_of_a_tall_table_learns_from_every_row(task):
     data = ss.load(np.zeros((len(y), 1)), target=y, task=task, independent=True)
     model = ExtraTrees(trees=3).fit(data, ss.Subset([0]))
     assert model.predict_proba(data.take_rows([0]))[0, -1] == pytest.approx(y.mean(), abs=1e-12)
+
+
+def test_threads_grow_the_same_trees(monkeypatch):
+    monkeypatch.setattr(growing, "use_kernels", lambda *_: True)
+    X = np.random.default_rng(0).poisson(0.3, (900, 700)).astype(float)
+    data = ss.load(X, target=X[:, 0] + X[:, 1] ** 2, independent=True)
+    one, many = (ExtraTrees().bind(data).with_threads(n).details(everything(data)) for n in (1, 3))
+    assert one.importances.tolist() == many.importances.tolist()
+    assert one.losses.tolist() == many.losses.tolist()

@@ -4,7 +4,7 @@ import numpy as np
 
 from statesearch.arrays import Floats
 
-_DENSEST = 0.06  # The share of unusual values up to which a sparse product is the quicker.
+_DENSEST = 0.035  # The share of unusual values up to which a sparse product is the quicker.
 _LEAST_WORK = 2e9  # Products. Fewer would not repay loading SciPy.
 
 
