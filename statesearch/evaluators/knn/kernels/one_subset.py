@@ -172,14 +172,14 @@ def _search(
 ) -> Any:
     """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
     size, n_known, coarse, listed = len(subset), layout.spans[0], layout.coarse, queries.listed
-    leaf = _bound_leaves(matrix, subset, layout, own_leaf, queries.bounds)
+    first = _bound_leaves(matrix, subset, layout, own_leaf, queries.bounds)
     groups = gather(matrix.groups, load(layout.tree.rows, own_leaf), 1)
     widen, scale = stretch(size), coarse_filter.scale_for(matrix, subset)
     parts = coarse_filter.query_parts(coarse, size, own_leaf)
-    kept, kth, n_listed, walk = 0, voting.begin(candidates, active), 0, (leaf >> 4, 0, 0)
-    limit = multiply_add(kth, widen, slack)
-    reach = greatest(limit)
-    store(queries.starts, 0, coarse_filter.less_reach(parts, limit, scale, size))
+    kept, kth, leaf, walk = 0, voting.begin(candidates, active), -1, (first >> 4, 0, 0)
+    limit, reach = multiply_add(kth, widen, slack), voting.FAR
+    store(listed, 0, lane_numbers() + first * WIDTH)
+    n_listed = min(n_known - first * WIDTH, WIDTH)
     while leaf >= 0 or n_listed > 0:
         positions = lane_numbers() + leaf * WIDTH
         passing = bits((positions >= 0) & (positions < n_known))
@@ -195,7 +195,7 @@ def _search(
                 kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
                 limit, done = multiply_add(kth, widen, slack), done + CHUNK
             store(listed, 0, load(onward(listed, done), 0))
-            n_listed, reach = n_listed - done, greatest(limit)
+            n_listed, reach = max(n_listed - done, 0), greatest(limit)
             store(queries.starts, 0, coarse_filter.less_reach(parts, limit, scale, size))
         if leaf >= 0:
             store(onward(listed, n_listed), 0, positions)

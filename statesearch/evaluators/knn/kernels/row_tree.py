@@ -39,6 +39,7 @@ Rows = NDArray[np.uint32]
 
 _SAMPLE = 16  # The rows that choose where a node splits.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_KNOWN = np.uint64(1 << 31)  # In the hash of every row that has no missing number.
 
 
 class RowTree(NamedTuple):
@@ -101,18 +102,24 @@ def find_equal_rows(tree: RowTree, size: int, labels: NDArray[np.int32], firsts:
     for slot in range(len(slots)):
         slots[slot] = -1
     factors = (lane_numbers() * 0x2C1B3C6D + 0x297A2D39) * (lane_numbers() + 0x1B873593) | 1
-    for row in range(len(firsts)):
-        own, mixed, missing = onward(tree.values, row * width * WIDTH), splat(labels[row]), 0
+    for row in range(len(firsts)):  # All hashes first, so that no wrong branch waits for one.
+        mixed, missing = splat(labels[row]), 0
         for vector in range(width):
-            values = load(own, vector)
+            values = load(tree.values, row * width + vector)
             mixed = (mixed ^ as_keys(values) ^ (as_keys(values) >> 15)) * factors
             missing |= bits(values == values) ^ 0xFFFF
-        slot, firsts[row] = int(np.int64(np.uint64(sum_of(mixed)) * _GOLDEN >> np.uint64(32))), row
-        while not missing:
-            slot = (slot + 1) & (len(slots) - 1)
-            other = slots[np.uint64(slot)]
+        firsts[row] = 0 if missing else np.uint64(sum_of(mixed)) * _GOLDEN >> np.uint64(32) | _KNOWN
+    for row in range(len(firsts)):
+        own, slot, firsts[row] = (
+            onward(tree.values, row * width * WIDTH),
+            np.int64(firsts[row]),
+            row,
+        )
+        while slot:
+            at, slot = np.uint64(slot & (len(slots) - 1)), slot + 1
+            other = slots[at]
             if other < 0:
-                slots[np.uint64(slot)] = row
+                slots[at] = row
                 break
             equal = 0xFFFF if labels[np.uint64(other)] == labels[row] else 0
             for vector in range(width):

@@ -24,7 +24,7 @@ from statesearch.evaluators.knn.routes.workspace import Workspace
 MOST_ROWS = 4096  # Each thread keeps two bytes times their square.
 FEWEST_ROWS_A_VOTER = 4 * WIDTH  # With fewer, most tiles hold a voter.
 FEWEST_FEATURES = 10  # With fewer, a k-d tree skips most pairs.
-CHANGES_WORTH_A_PLAIN_FEATURE = 0.5  # The tree's kernel filters those in bytes.
+CHANGES_WORTH_A_PLAIN_FEATURE = 0.35  # The tree's kernel filters those in bytes.
 PAIRS_WORTH_COMPILING = 1 << 27  # A few subsets should not wait for a second kernel.
 _MOST_LISTED_PAIRS = 1 / 64
 _REST_AFTER_TIES = 50  # In subsets.
