@@ -35,21 +35,22 @@ class Annealing:
     def run(self, search: ss.Search) -> None:
         steps = self.steps or min(_STEPS_A_FEATURE * search.n_features, _MOST_STEPS)
         state = search.evaluate(search.repair(search.start))
-        mean_loss, n_losses, idle = 0.0, 0, 0
+        is_within, mean_loss, n_losses, idle = search.within_bounds(state), 0.0, 0, 0
         for step in range(steps):
             subset, operator = random_move(search, state.subset)
-            strays = not search.within_bounds(subset) and search.within_bounds(state)
+            fits = search.within_bounds(subset)
+            strays = is_within and not fits
             idle = idle + 1 if strays or search.seen(subset) else 0
             if idle > _FROZEN_AFTER or (idle and search.covered):
                 return
             if strays:  # From what the user's `accept` takes to what it does not.
                 continue
             child = search.evaluate(subset, parent=state, operator=operator)
-            if not state.beats(child) or not search.within_bounds(state):
-                state = child
+            if child.score >= state.score or not is_within:
+                state, is_within = child, fits
             elif math.isfinite(loss := state.score - child.score):
                 n_losses += 1
                 mean_loss += (loss - mean_loss) / n_losses
                 temperature = self.hot * (self.cold / self.hot) ** (step / steps)
                 if loss < mean_loss * temperature * search.rng.exponential():
-                    state = child
+                    state, is_within = child, fits

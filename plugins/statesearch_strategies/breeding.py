@@ -1,5 +1,7 @@
 """What the genetic algorithms share: founders, tournaments, crossover and mutation."""
 
+import itertools
+
 import statesearch as ss
 from statesearch_strategies.random_moves import random_move, random_subset
 
@@ -21,7 +23,7 @@ def founders(search: ss.Search, count: int) -> list[ss.State]:
 def breed(search: ss.Search, alive: list[ss.State], count: int, mutation: float) -> list[ss.State]:
     """Children of parents that won tournaments; none if no new one came. `alive` is best first."""
     # Of two drawn from a sorted list, the earlier wins the tournament.
-    couples = search.rng.integers(len(alive), size=(count, 2, 2)).min(axis=2)
+    couples = search.rng.integers(len(alive), size=(count, 2, 2)).min(axis=2).tolist()
     brood = [_child(search, alive[one], alive[other], mutation) for one, other in couples]
     if all(map(search.seen, brood)):
         return []
@@ -30,8 +32,7 @@ def breed(search: ss.Search, alive: list[ss.State], count: int, mutation: float)
 
 def _child(search: ss.Search, mother: ss.State, father: ss.State, mutation: float) -> ss.Subset:
     disputed = mother.subset ^ father.subset
-    coins = search.rng.random(len(disputed)).tolist()
-    from_father = [each for each, coin in zip(disputed, coins, strict=True) if coin < 0.5]
+    from_father = itertools.compress(disputed, (search.rng.random(len(disputed)) < 0.5).tolist())
     child = search.repair(mother.subset ^ from_father)
     if search.rng.random() < mutation:
         child, _ = random_move(search, child)

@@ -1,7 +1,5 @@
 """A genetic algorithm."""
 
-import heapq
-
 import attrs
 
 import statesearch as ss
@@ -36,6 +34,5 @@ class Genetic:
 
     def _fittest(self, search: ss.Search, states: list[ss.State]) -> list[ss.State]:
         """Best first, without twins. Those that may be the answer come before any that may not."""
-        return heapq.nsmallest(
-            self.population, set(states), key=lambda s: (not search.within_bounds(s), s.rank)
-        )
+        by_rank = {(not search.within_bounds(state), state.rank): state for state in states}
+        return [by_rank[rank] for rank in sorted(by_rank)[: self.population]]

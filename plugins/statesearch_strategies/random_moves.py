@@ -1,7 +1,10 @@
 """Random subsets and random moves that keep within the size bounds."""
 
+import itertools
+
 import statesearch as ss
 
+_OPERATORS = ("add", "remove", "swap")
 _EVENLY_DRAWN_SIZES = 10
 
 
@@ -23,30 +26,23 @@ def random_move(search: ss.Search, subset: ss.Subset) -> tuple[ss.Subset, str]:
 
     The operator is drawn first. Flipping any one feature would nearly always add, on a wide table.
     """
-    size = len(subset)
-    has_room = {
-        "add": size < search.max_size,
-        "remove": size > search.min_size,
-        "swap": 0 < size < search.n_features,
-    }
-    operators = [operator for operator, fits in has_room.items() if fits]
-    if not operators:
+    inside, draw = subset.positions, search.rng.random  # Several times faster than rng.integers.
+    size = len(inside)
+    has_room = size < search.max_size, size > search.min_size, 0 < size < search.n_features
+    if not (operators := tuple(itertools.compress(_OPERATORS, has_room))):
         return subset, "move"
-    operator = operators[_below(search, len(operators))]
-    moved = [] if operator == "add" else [subset.positions[_below(search, size)]]
+    operator = operators[int(draw() * len(operators))]
+    moved = [] if operator == "add" else [inside[int(draw() * size)]]
     if operator != "remove":
-        moved.append(_outsider(search, subset))
+        moved.append(_outsider(inside, int(draw() * (search.n_features - size))))
     return subset ^ moved, operator
 
 
-def _outsider(search: ss.Search, subset: ss.Subset) -> int:
-    position = _below(search, search.n_features - len(subset))
-    for inside in subset:
-        if inside > position:
+def _outsider(inside: tuple[int, ...], n_before: int) -> int:
+    """The position that is not inside, and has this many such before it."""
+    position = n_before
+    for each in inside:
+        if each > position:
             break
         position += 1
     return position
-
-
-def _below(search: ss.Search, limit: int) -> int:
-    return int(search.rng.random() * limit)  # Several times faster than rng.integers.

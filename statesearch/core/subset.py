@@ -15,6 +15,7 @@ Positions = tuple[int, ...]
 
 NO_FLIP = -1
 
+_TRUTH_VALUES = (bool, np.bool_)
 _MASK = "this looks like a mask; Subset.from_mask or numpy.flatnonzero gives its positions"
 
 
@@ -36,15 +37,8 @@ class Subset(Set[int]):
     _positions: Positions
 
     def __init__(self, positions: Iterable[SupportsIndex] = ()) -> None:
-        try:
-            listed = tuple(positions)
-            if listed and type(listed[0]) in (bool, np.bool_):
-                raise TypeError(_MASK)
-            self._positions = tuple(sorted(set(map(operator.index, listed))))
-        except TypeError as error:
-            raise OptionTypeError(f"a subset is built from whole numbers: {error}") from error
-        if self._positions and self._positions[0] < 0:
-            raise PositionError(f"positions start at 0; {self._positions[0]} is not one")
+        listed = _checked(positions)
+        self._positions = tuple(sorted(set(listed)))
         if len(listed) > 2 and self._positions[-1] < 2:
             raise OptionError(f"a subset is built from positions: {_MASK}")
 
@@ -97,7 +91,7 @@ class Subset(Set[int]):
         return hash(frozenset(self._positions))
 
     def __or__(self, other: Iterable[Any]) -> "Subset":
-        return Subset({*self._positions, *other})
+        return from_sorted(tuple(sorted({*self._positions, *_checked(other)})))
 
     def __and__(self, other: Iterable[Any]) -> "Subset":
         return from_sorted(tuple(filter(set(other).__contains__, self._positions)))
@@ -106,13 +100,31 @@ class Subset(Set[int]):
         return from_sorted(tuple(sorted(set(self._positions).difference(other))))
 
     def __xor__(self, other: Iterable[Any]) -> "Subset":
-        return Subset(set(self._positions).symmetric_difference(other))
+        return from_sorted(
+            tuple(sorted(set(self._positions).symmetric_difference(_checked(other))))
+        )
 
     def __reduce__(self) -> tuple[type["Subset"], tuple[Positions]]:
         return Subset, (self._positions,)
 
     def __repr__(self) -> str:
         return f"Subset({list(self._positions)})"
+
+
+def _checked(given: Iterable[Any]) -> Positions:
+    """Positions as plain whole numbers, in their order."""
+    if type(given) is Subset:
+        return given._positions
+    try:
+        listed = tuple(given)
+        if listed and type(listed[0]) in _TRUTH_VALUES:
+            raise TypeError(_MASK)
+        positions = tuple(map(operator.index, listed))
+    except TypeError as error:
+        raise OptionTypeError(f"a subset is built from whole numbers: {error}") from error
+    if positions and min(positions) < 0:
+        raise PositionError(f"positions start at 0; {min(positions)} is not one")
+    return positions
 
 
 def flipped(base: Positions, flip: int) -> Positions:

@@ -239,10 +239,9 @@ class Search:
             self._ledger.proved_optimal = True
 
     def _node(self, state: SubsetLike) -> int:
-        key = self._space.locate(state)[1]
-        if key not in self._ledger.nodes:
-            self.evaluate(state)
-        return self._ledger.nodes[key]
+        positions, key = self._space.locate(state)
+        node = self._ledger.nodes.get(key)
+        return self._ledger.resolve_one(positions, key, NOWHERE, "move") if node is None else node
 
     def _narrowing(self, shortlist: Any, keep: int, race: bool) -> Narrowing:
         helper = None if shortlist is None else self.helper(shortlist)

@@ -89,6 +89,9 @@ class Calls:
     def _in_passes(self, batch: Batch, adds: bool | None, take: Take) -> None:
         """`adds` picks the method for a fan, and None picks `score_many`."""
         start, total = 0, len(batch.keys)
+        if total == 1:
+            self._hand_over(batch, 0, self._one_pass(batch, adds), take)
+            return
         # A fan's work goes by its children, and other subsets' by their features.
         work: Sequence[int] = range(total + 1)
         if adds is None:
