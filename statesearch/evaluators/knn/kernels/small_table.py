@@ -3,6 +3,9 @@
 As in `shared_stem`, a lane adds or removes one feature, and a row's nearness on the base bounds its
 distance in every lane (see `near_rows`). But so few rows are measured sooner than they are put in a
 tree, and so few bundles read a list of them that it is not worth sorting.
+
+A query's rivals are the rows of other classes. Once the nearest rival is beyond the limit of every
+lane, all the voters are right, whichever they are, and the query has no loss.
 """
 
 from typing import Any, NamedTuple
@@ -66,6 +69,7 @@ class Room(NamedTuple):
 
     points: Singles  # The base's `z`, as vectors of rows by features.
     groups: NDArray[np.int32]
+    labels: NDArray[np.int32]
     slack: Singles  # The base's part of each row's limit.
     z: Singles  # The lanes' `z`, as bundles by rows.
     features: Features  # Each lane's. The last repeats to fill its bundle.
@@ -91,13 +95,14 @@ def new_room(matrix: FeatureMatrix, target: Target, k: int) -> Room:
     n_rows, n_bundles = len(matrix.X), vectors_for(min(len(matrix.plain), MOST_FEATURES))
     padded, n_lanes = -(-n_rows // STRIP) * STRIP, n_bundles * WIDTH
     n_slots = n_rows + CHUNK * _MOST_SHELLS * (n_bundles + 1) + 2 * WIDTH
-    memory = aligned((2 + 2 * _QUERIES + 2 * n_lanes, padded), np.float32)
-    by_query, by_feature = memory[2 : 2 + 2 * _QUERIES], memory[2 + 2 * _QUERIES :]
+    memory = aligned((3 + 2 * _QUERIES + 2 * n_lanes, padded), np.float32)
+    by_query, by_feature = memory[3 : 3 + 2 * _QUERIES], memory[3 + 2 * _QUERIES :]
     by_query[...] = np.inf  # The last strip may have vectors that are never measured.
     return Room(
         points=by_feature[:n_lanes],
         groups=memory[0].view(np.int32),
-        slack=memory[1],
+        labels=memory[1].view(np.int32),
+        slack=memory[2],
         z=by_feature[n_lanes:],
         features=np.empty(n_lanes, np.int64),
         terms=aligned((n_bundles, 3, WIDTH), np.float32),
@@ -129,23 +134,36 @@ def score_step(
     for feature in features:
         plain = plain and matrix.plain[feature]
     step = Step(base, removes, plain, exact_to, stretch(len(base) + WIDTH))
-    _lay_out(matrix, base, features, room)
+    _lay_out(matrix, target, base, features, room)
     for first in range(0, len(matrix.X), _QUERIES):
         if plain and removes:
-            radii = _measure(matrix, step, room, first, True, True)
+            nearest = _measure(matrix, step, room, first, True, True)
         elif plain:
-            radii = _measure(matrix, step, room, first, True, False)
+            nearest = _measure(matrix, step, room, first, True, False)
         else:
-            radii = _measure(matrix, step, room, first, False, removes)
+            nearest = _measure(matrix, step, room, first, False, removes)
         for query in range(first, min(first + _QUERIES, len(matrix.X))):
-            n_chunks = _list_shell(room, query, 0, np.float32(-1), radii[query - first])
+            of_all, of_rivals = nearest[query - first]
+            rival = least(of_rivals) if target.n_classes else np.float32(0)
+            if removes and len(room.candidates.top) == 1:
+                # No child's nearest row is farther than the base's, so this is beyond every limit.
+                radius = (
+                    least(of_all) * step.widen + room.slack[query] * np.float32(2)
+                ) * step.widen
+                if radius < rival:
+                    continue
+            else:
+                radius = sum_of(of_all) * np.float32(1 / WIDTH)  # It takes in about sixteen rows.
+            n_chunks = _list_shell(room, query, 0, np.float32(-1), radius)
             for bundle in range(n_vectors(len(features))):
-                n_chunks = _charge_query(matrix, target, step, room, query, bundle, n_chunks)
+                n_chunks = _charge_query(matrix, target, step, room, query, rival, bundle, n_chunks)
     read_scores(room.sums, room.lanes[: len(features)], target, scores)
 
 
 @inlined
-def _lay_out(matrix: FeatureMatrix, base: Features, features: Features, room: Room) -> None:
+def _lay_out(
+    matrix: FeatureMatrix, target: Target, base: Features, features: Features, room: Room
+) -> None:
     n_rows = len(matrix.X)
     for vector in range(n_vectors(n_rows)):
         rows, slack = lesser(lane_numbers() + vector * WIDTH, n_rows - 1), splat(UNDERFLOW)
@@ -155,6 +173,7 @@ def _lay_out(matrix: FeatureMatrix, base: Features, features: Features, room: Ro
             slack = slack + slack_of(values, matrix.z_cap[feature])
         store(room.slack, vector, slack)
         store(room.groups, vector, gather(matrix.groups, rows, 1))
+        store(room.labels, vector, gather(target.labels, rows, 1))
     for lane in range(n_vectors(len(features)) * WIDTH):
         room.features[lane] = features[min(lane, len(features) - 1)]
     for bundle in range(n_vectors(len(features))):
@@ -178,13 +197,13 @@ def _offset(feature: Any, n_rows: int) -> Any:
 def _measure(
     matrix: FeatureMatrix, step: Step, room: Room, first: int, plain: bool, removes: bool
 ) -> Any:
-    """Fill in `near` and `largest` for four queries, and give each the radius of its first shell.
+    """Fill in `near` and `largest` for four queries, and give each one's minima, as `_keep` does.
 
     Callers pass constants where they can, so that only one branch is compiled into the loop.
     """
     size, groups = len(step.base), onward(room.groups, first)
     queries = onward(room.points, (first >> 4) * size * WIDTH + (first & 15))
-    p = q = r = s = splat(FAR)
+    p = q = r = s = splat(FAR), splat(FAR)
     for vector in range(n_vectors(len(matrix.X))):
         is_row = lane_numbers() < len(matrix.X) - vector * WIDTH
         start, others = where(is_row, np.float32(0), np.inf), load(room.groups, vector)
@@ -196,13 +215,10 @@ def _measure(
             kind = (matrix.z_cap[feature], matrix.z_fill[feature], plain, removes)
             a, b = _add(a, values - own[0], kind), _add(b, values - own[1], kind)
             c, d = _add(c, values - own[2], kind), _add(d, values - own[3], kind)
-        p, q = _keep(room, 0, vector, a, p, removes), _keep(room, 1, vector, b, q, removes)
-        r, s = _keep(room, 2, vector, c, r, removes), _keep(room, 3, vector, d, s, removes)
-    if removes and len(room.candidates.top) == 1:  # No child's neighbour is beyond the base's.
-        widen = step.widen * step.widen
-        return least(p) * widen, least(q) * widen, least(r) * widen, least(s) * widen
-    share = np.float32(1 / WIDTH)  # The mean of the lanes' minima takes in about sixteen rows.
-    return sum_of(p) * share, sum_of(q) * share, sum_of(r) * share, sum_of(s) * share
+        at = (first, vector, load(room.labels, vector), removes)
+        p, q = _keep(room, at, 0, a, p), _keep(room, at, 1, b, q)
+        r, s = _keep(room, at, 2, c, r), _keep(room, at, 3, d, s)
+    return p, q, r, s
 
 
 @inlined
@@ -221,14 +237,18 @@ def _add(so_far: Any, difference: Lanes, kind: Any) -> Any:
 
 
 @inlined
-def _keep(room: Room, index: int, vector: int, found: Any, nearest: Lanes, removes: bool) -> Lanes:
-    """Store a query's measures of these rows, and give the least distances on the base so far."""
-    near, largest = found
+def _keep(room: Room, at: Any, index: int, found: Any, minima: Any) -> Any:
+    """Store a query's measures of a vector of rows, and update two minima in each lane.
+
+    They are the distance on the base to any row, and the nearness of a rival.
+    """
+    (first, vector, labels, removes), (near, largest), (of_all, of_rivals) = at, found, minima
     store(onward(room.near, _start_of(room, index)), vector, near)
     if removes:
         store(onward(room.largest, _start_of(room, index)), vector, largest)
-        near = near + largest
-    return lesser(nearest, near)
+    is_ally = labels == onward(room.labels, first)[index]
+    of_rivals = where(is_ally, of_rivals, lesser(of_rivals, near))
+    return lesser(of_all, near + largest if removes else near), of_rivals
 
 
 @inlined
@@ -267,6 +287,7 @@ def _charge_query(
     step: Step,
     room: Room,
     query: int,
+    rival: Any,
     bundle: int,
     n_chunks: int,
 ) -> int:
@@ -293,6 +314,8 @@ def _charge_query(
             nearest = _scan(matrix, room, chunk, kept, lanes, False, False)
         kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
         limit = where(kth > exact_to, multiply_add(kth, step.widen, slack), kth)
+        if not bits(limit >= rival):
+            return n_chunks
         chunk, reach = chunk + 1, room.reach[np.uint64(chunk)]
 
     label = splat(target.labels[query])
