@@ -228,8 +228,9 @@ class Procedure(BaseProcedure):
 
     def search(self, data: Dataset) -> Result:
         """One search of a table that has been prepared."""
-        dropped = self.dropped(data)
-        settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
+        settings = self.settings
+        if dropped := self.dropped(data):
+            settings = attrs.evolve(settings, excluded=(*settings.excluded, *dropped))
         label = spec_of("strategy", self.strategy)
         with waiting(f"preparing {spec_of('evaluator', self.evaluator)}", shown=settings.progress):
             objective = self.objective(data)

@@ -26,6 +26,7 @@ class Leaders:
         self.best: int | None = None
         self.top_score = -math.inf
         self.curve: list[tuple[int, float]] = []
+        self._size_of_best = space.n_features
 
     def challengers(self, batch: Batch, scores: list[float], n_before: int) -> list[int]:
         """The index of the batch's best subset of each size, where that beats the leader.
@@ -47,14 +48,14 @@ class Leaders:
             self._trace(batch, scores, n_before)
         return found
 
-    def promote(self, node: int) -> None:
+    def promote(self, node: int, size: int) -> None:
         """Make a recorded challenger the leader of its size."""
-        size, score = len(self._record.positions(node)), self._record.scores[node]
+        score = self._record.scores[node]
         self.by_size[size] = node
         if size not in self._space.sizes or score < self.top_score:
             return
-        if score > self.top_score or self.best is None or size <= self._size_of_best():
-            self.best, self.top_score = node, score
+        if score > self.top_score or size <= self._size_of_best:
+            self.best, self.top_score, self._size_of_best = node, score, size
 
     def keep_only_best(self) -> None:
         self.by_size = {size: node for size, node in self.by_size.items() if node == self.best}
@@ -91,7 +92,3 @@ class Leaders:
             if score > top and (all_may_answer or self._space.admits(batch.at(index))):
                 top = score
                 self.curve.append((n_before + index + 1, score))
-
-    def _size_of_best(self) -> int:
-        assert self.best is not None
-        return len(self._record.positions(self.best))

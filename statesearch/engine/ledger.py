@@ -257,7 +257,7 @@ class Ledger:
             challengers = list(range(len(scores)))
         first = self._append(batch, scores, origin, operator)
         for index in challengers:
-            leaders.promote(first + index)
+            leaders.promote(first + index, batch.size or len(batch.at(index)))
         self.budget.spent += count
 
     def _append(self, batch: Batch, scores: list[float], origin: int, operator: str) -> int:

@@ -41,14 +41,14 @@ class KnnScorer:
     def score_many(self, subsets: Sequence[Subset]) -> Floats:
         if not subsets:
             return np.empty(0)
-        self._checked([subset.positions[-1] for subset in subsets if subset])
+        self._check([subset.positions[-1] for subset in subsets if subset])
         size = sum(map(len, subsets)) / len(subsets)
         route = self._compiled if self._use_kernels(len(subsets), size) else self._twin
         return route.score_many(subsets)
 
     def votes(self, subset: Subset) -> Votes:
         """The votes on each asked row."""
-        self._checked(subset.positions)
+        self._check(subset.positions[-1:])
         route = self._compiled if self._use_kernels(1, len(subset)) else self._twin
         return route.votes(subset)
 
@@ -82,15 +82,14 @@ class KnnScorer:
     def _use_kernels(self, n_subsets: int, size: float) -> bool:
         return use_kernels(_KERNELS, n_subsets * self._twin.seconds(size))
 
-    def _checked(self, positions: Any) -> Ints:
+    def _check(self, extremes: Iterable[int]) -> None:
         """Kernels do not check their indices."""
-        features = np.array(positions, np.int64)
         n_features = self._prepared.X.shape[1]
-        unsigned = features.view(np.uint64)  # Negative positions come out huge.
-        if len(features) and unsigned[unsigned.argmax()] >= n_features:
-            wrong = next(each for each in features if not 0 <= each < n_features)
-            raise PositionError(f"there is no position {wrong} among {n_features:,} features")
-        return features
+        for position in extremes:
+            if not 0 <= position < n_features:
+                raise PositionError(
+                    f"there is no position {position} among {n_features:,} features"
+                )
 
 
 class VotingScorer(KnnScorer):
@@ -105,7 +104,7 @@ class VotingScorer(KnnScorer):
     def best_extensions(
         self, base: Subset, free: Subset, floors: Mapping[int, float]
     ) -> Mapping[int, State]:
-        self._checked((base | free).positions)
+        self._check((base | free).positions[-1:])
         return self._compiled.best_extensions(base, free, floors)
 
     @functools.cached_property
@@ -115,7 +114,11 @@ class VotingScorer(KnnScorer):
         return VotingRoutes(self._prepared, self._threads)
 
     def _score_children(self, base: Subset, features: Ints, removes: bool) -> Floats:
-        shared, features = self._checked(base.positions), self._checked(features)
+        if not len(features):
+            return np.empty(0)
+        shared, features = np.array(base.positions, np.int64), np.array(features, np.int64)
+        lowest, highest = features.item(features.argmin()), features.item(features.argmax())
+        self._check((lowest, highest, *base.positions[-1:]))
         in_base = np.zeros(self._prepared.X.shape[1], bool)
         in_base[shared] = True
         # The kernels expect each feature to change something.
