@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from sklearn.neighbors import KNeighborsClassifier
 
 from statesearch import State, Subset
 from statesearch.evaluators.jit.threads import Threads
@@ -206,6 +207,18 @@ def test_a_table_with_hundreds_of_leaves_equals_the_twin(kinds):
     assert scorer(every) == twin(every)
     assert scorer.score_added(Subset([0, 2]), np.array([1, 3, 4]))[0] == twin([0, 1, 2])
     assert scorer.score_removed(Subset(range(3)), np.arange(3))[0] == twin([1, 2])
+
+
+def test_a_table_with_dozens_of_branches_agrees_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_t(3, size=(21_000, 6)), rng.integers(2, size=21_000)
+    data, knn = dataset(X[:20_000], y[:20_000]), Knn(k=3, scale="none")
+    peers = [KNeighborsClassifier(3).fit(data.X[:, [0, 1, 2, f]], data.y) for f in (3, 4, 5)]
+    expected = [peer.score(None, data.y) for peer in peers]
+    assert knn.bind(data).score_added(Subset([0, 1, 2]), np.arange(3, 6)).tolist() == expected
+    assert knn.bind(data)(range(4)) == expected[0]
+    predicted = knn.fit(data, Subset(range(4))).predict(dataset(X[20_000:], y[20_000:]))
+    assert predicted.tolist() == peers[0].predict(X[20_000:, :4]).tolist()
 
 
 def test_a_large_first_step_sorts_each_column_and_a_small_one_does_not():

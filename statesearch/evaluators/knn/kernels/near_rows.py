@@ -66,6 +66,7 @@ _MOST_SORTED = 256  # Sorting takes quadratic time.
 _STATE = np.dtype(
     [
         ("position", np.int64),  # The query's.
+        ("n_opened", np.int64),
         ("n_measured", np.int64),
         ("n_listed", np.int64),
         ("radius", np.float32),  # Every row this near is listed.
@@ -78,8 +79,10 @@ _STATE = np.dtype(
 class NearRows(NamedTuple):
     """Scratch space."""
 
-    bounds: Singles  # For each strip, its box's nearness; infinite once it is measured.
-    measured: Rows  # The strips that are.
+    branch_bounds: Singles  # For each branch, its box's nearness; infinite once it is opened.
+    opened: Rows  # The branches that are.
+    bounds: Singles  # Likewise for each of their strips, until it is measured.
+    measured: Rows
     near_at: Singles  # By position among the sorted rows.
     largest_at: Singles  # The largest term, where one is removed.
     rows: Rows  # The list, which a row that is infinitely far pads to whole chunks.
@@ -108,10 +111,17 @@ def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
     near_at, largest_at = aligned((2, n_strips(n_rows) * STRIP), np.float32)
     rows, near, largest, reach = aligned((4, n_strips(n_slots) * STRIP), np.float32)
     keys, ranks, spare_rows, spare_near, spare_largest = aligned((5, _MOST_SORTED), np.float32)
-    bounds, measured = aligned((2, vectors_for(n_strips(n_rows)) * WIDTH), np.float32)
+    boxes = aligned((4, vectors_for(n_strips(n_rows)) * WIDTH), np.float32)
     listed = rows.view(np.uint32), near, largest, reach
     sorting = keys.view(np.int32), ranks.view(np.int32), spare_rows.view(np.uint32)
-    strips = bounds, measured.view(np.uint32), near_at, largest_at
+    strips = (
+        boxes[0],
+        boxes[1].view(np.uint32),
+        boxes[2],
+        boxes[3].view(np.uint32),
+        near_at,
+        largest_at,
+    )
     return NearRows(*strips, *listed, *sorting, spare_near, spare_largest, np.empty(1, _STATE))
 
 
@@ -121,8 +131,15 @@ def begin(
 ) -> None:
     """Start on the query at this position, and choose the first radius: about a dozen rows'."""
     state = nearby.state[0]
-    state.position, state.n_listed, state.radius, state.n_measured = position, 0, -1, 0
-    _bound_strips(nearby, matrix, ordered, stem, position)
+    state.position, state.radius = position, -1
+    state.n_listed = state.n_opened = state.n_measured = 0
+    n_branches = n_vectors(len(ordered.rows) // STRIP)
+    for vector in range(n_vectors(n_branches)):
+        bounds = _bounds_to(
+            matrix, ordered, stem, position, ordered.branch_boxes, vector, n_branches
+        )
+        store(nearby.branch_bounds, vector, bounds)
+    _open(nearby, matrix, ordered, stem, position // STRIP // WIDTH)
     nearby.bounds[position // STRIP] = -np.inf
     nearest, radius = splat(FAR), -FAR
     for _ in range(2):  # The query's own strip says which others may hold nearer rows.
@@ -236,21 +253,40 @@ def _least_of_strip(values: Singles, strip: int) -> Lanes:
 
 
 @inlined
-def _bound_strips(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, position: int
-) -> None:
-    size, n_all = len(stem.features), len(ordered.rows) // STRIP
+def _bounds_to(
+    matrix: FeatureMatrix,
+    ordered: SortedRows,
+    stem: Stem,
+    position: int,
+    all_boxes: Singles,
+    vector: int,
+    n_boxes: int,
+) -> Lanes:
+    """The nearness of sixteen boxes."""
+    size = len(stem.features)
     own = onward(ordered.points, point_offset(position, size))
-    for vector in range(n_vectors(n_all)):
-        boxes = onward(ordered.boxes, box_offset(vector * WIDTH, size))
-        sums = largest = splat(np.float32(0))
-        for column in stem.columns if n_all > FEW_STRIPS else stem.columns[:0]:
-            feature, value = stem.features[np.uint64(column)], own[np.uint64(STRIP * column)]
-            terms = gap_term(matrix, feature, onward(boxes, 2 * WIDTH * column), value, value)
-            if stem.removes:
-                terms, largest = lesser(terms, largest), greater(terms, largest)
-            sums = sums + terms
-        store(nearby.bounds, vector, as_bounds(sums, size, n_all - vector * WIDTH))
+    boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
+    sums = largest = splat(np.float32(0))
+    has_boxes = n_boxes > 1 and len(ordered.rows) > FEW_STRIPS * STRIP
+    for column in stem.columns if has_boxes else stem.columns[:0]:
+        feature, value = stem.features[np.uint64(column)], own[np.uint64(STRIP * column)]
+        terms = gap_term(matrix, feature, onward(boxes, 2 * WIDTH * column), value, value)
+        if stem.removes:
+            terms, largest = lesser(terms, largest), greater(terms, largest)
+        sums = sums + terms
+    return as_bounds(sums, size, n_boxes - vector * WIDTH)
+
+
+@inlined
+def _open(
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, branch: int
+) -> None:
+    """Bound a branch's strips."""
+    state, n_all = nearby.state[0], len(ordered.rows) // STRIP
+    bounds = _bounds_to(matrix, ordered, stem, state.position, ordered.boxes, branch, n_all)
+    store(nearby.bounds, branch, bounds)
+    nearby.branch_bounds[np.uint64(branch)] = np.inf
+    nearby.opened[np.uint64(state.n_opened)], state.n_opened = branch, state.n_opened + 1
 
 
 @inlined
@@ -259,7 +295,13 @@ def _widen(
 ) -> None:
     """Measure the strips that may hold a row within the radius."""
     state = nearby.state[0]
-    for vector in range(n_vectors(len(ordered.rows) // STRIP)):
+    for vector in range(n_vectors(n_vectors(len(ordered.rows) // STRIP))):
+        within = bits(load(nearby.branch_bounds, vector) <= radius)
+        while within:
+            _open(nearby, matrix, ordered, stem, vector * WIDTH + lowest_bit(within))
+            within &= within - 1
+    for index in range(state.n_opened):
+        vector = np.int64(nearby.opened[index])
         bounds = load(nearby.bounds, vector)
         within = bits(bounds <= radius)
         if within:

@@ -1,7 +1,8 @@
 """The kernel for one subset at a time. Its lanes are sixteen query rows: one leaf of the tree.
 
-It starts at the nearest leaf and works outwards. A leaf is skipped if its box is beyond every
-lane's limit, and a row if the coarse filter shows that it is. The rest are measured, eight at once.
+It starts at the nearest leaf, and takes the branches nearest first. A branch or a leaf is skipped
+if its box is beyond every lane's limit, and a row if the coarse filter shows that it is. The rest
+are measured, eight at once.
 """
 
 from typing import Any, NamedTuple
@@ -65,13 +66,13 @@ class Queries(NamedTuple):
     """Scratch space for one leaf of queries."""
 
     values: Singles  # Features by lanes.
-    bounds: Singles  # To each known leaf.
+    bounds: Singles  # To each branch; infinite once it is taken.
     listed: Words  # The positions that wait to be measured.
     starts: Words  # The coarse filter's, for the present limits.
 
 
 def new_queries(n_rows: int, size: int) -> Queries:
-    memory = aligned((3 + size + vectors_for(vectors_for(n_rows)), WIDTH), np.float32)
+    memory = aligned((3 + size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
     listed, starts = memory[:2].ravel().view(np.int32), memory[2].view(np.int32)
     return Queries(memory[3 : 3 + size], memory[3 + size :].ravel(), listed, starts)
 
@@ -172,11 +173,11 @@ def _search(
 ) -> Any:
     """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
     size, n_known, coarse, listed = len(subset), layout.spans[0], layout.coarse, queries.listed
-    first = _bound_leaves(matrix, subset, layout, own_leaf, queries.bounds)
+    first, walk = _begin_walk(matrix, subset, layout, own_leaf, queries.bounds)
     groups = gather(matrix.groups, load(layout.tree.rows, own_leaf), 1)
     widen, scale = stretch(size), coarse_filter.scale_for(matrix, subset)
     parts = coarse_filter.query_parts(coarse, size, own_leaf)
-    kept, kth, leaf, walk = 0, voting.begin(candidates, active), -1, (first >> 4, 0, 0)
+    kept, kth, leaf = 0, voting.begin(candidates, active), -1
     limit, reach = multiply_add(kth, widen, slack), voting.FAR
     store(listed, 0, lane_numbers() + first * WIDTH)
     n_listed = min(n_known - first * WIDTH, WIDTH)
@@ -200,46 +201,77 @@ def _search(
         if leaf >= 0:
             store(onward(listed, n_listed), 0, positions)
             n_listed += count_bits(passing)
-        leaf, walk = _next_leaf(queries.bounds, n_vectors(n_vectors(n_known)), reach, walk)
+        leaf, walk = _next_leaf(matrix, subset, layout, own_leaf, queries.bounds, reach, walk)
     return kept, kth
 
 
 @inlined
-def _bound_leaves(
+def _begin_walk(
     matrix: FeatureMatrix, subset: Features, layout: Layout, own_leaf: int, bounds: Singles
-) -> int:
-    """Fill in the bounds, but for the nearest leaf's, which comes first and is returned."""
-    size, n_leaves = len(subset), n_vectors(layout.spans[0])
-    own, nearest, lowest = onward(layout.tree.boxes, box_offset(own_leaf, size)), 0, _EXCLUDED
-    for vector in range(n_vectors(n_leaves)):
-        boxes, sums = (
-            onward(layout.tree.boxes, box_offset(vector * WIDTH, size)),
-            splat(np.float32(0)),
+) -> Any:
+    """Bound the branches. Gives the first leaf, and the walk: a branch, and its leaves' bounds."""
+    tree, n_leaves = layout.tree, n_vectors(layout.spans[0])
+    n_branches, own = n_vectors(n_leaves), onward(tree.boxes, box_offset(own_leaf, len(subset)))
+    for vector in range(n_vectors(n_branches)):
+        store(
+            bounds, vector, _bounds_to(matrix, subset, own, tree.branch_boxes, vector, n_branches)
         )
-        for column, feature in enumerate(subset):
-            at = np.uint64(2 * WIDTH * column)
-            sums = sums + gap_term(matrix, feature, onward(boxes, at), own[at], onward(own, at)[16])
-        sums = as_bounds(sums, size, n_leaves - vector * WIDTH)
-        store(bounds, vector, sums)
-        if own_leaf >= n_leaves and bits(sums < lowest):
-            lowest = least(sums)
-            nearest = vector * WIDTH + lowest_bit(bits(sums == lowest))
-    nearest = own_leaf if own_leaf < n_leaves else nearest
-    bounds[nearest] = _EXCLUDED
-    return nearest
+    is_known = own_leaf < n_leaves
+    branch = own_leaf >> 4 if is_known else max(_nearest_branch(bounds, n_branches, voting.FAR), 0)
+    bounds[branch], leaves = (
+        _EXCLUDED,
+        _bounds_to(matrix, subset, own, tree.boxes, branch, n_leaves),
+    )
+    lane = own_leaf & 15 if is_known else lowest_bit(bits(leaves == least(leaves)))
+    return branch * WIDTH + lane, (branch, leaves, ~(1 << lane))
 
 
 @inlined
-def _next_leaf(bounds: Singles, n_bounds: int, reach: Any, walk: Any) -> Any:
-    """The next leaf within reach, or -1. The walk takes 16 at a time, on either side in turn."""
-    start, step, visited = walk
-    while step < 2 * n_bounds:
-        vector = start + (step + 1 >> 1) * (1 if step & 1 else -1)
-        within = bits(load(bounds, vector) <= reach) & ~visited if 0 <= vector < n_bounds else 0
-        if within:
-            return vector * WIDTH + lowest_bit(within), (start, step, visited | (within & -within))
-        step, visited = step + 1, 0
-    return -1, (start, step, visited)
+def _next_leaf(
+    matrix: FeatureMatrix,
+    subset: Features,
+    layout: Layout,
+    own_leaf: int,
+    bounds: Singles,
+    reach: Any,
+    walk: Any,
+) -> Any:
+    """The next leaf within reach, or -1."""
+    branch, leaves, left = walk
+    left &= bits(leaves <= reach)
+    while not left:
+        n_leaves = n_vectors(layout.spans[0])
+        branch = _nearest_branch(bounds, n_vectors(n_leaves), reach)
+        if branch < 0:
+            return -1, (branch, leaves, left)
+        own = onward(layout.tree.boxes, box_offset(own_leaf, len(subset)))
+        leaves = _bounds_to(matrix, subset, own, layout.tree.boxes, branch, n_leaves)
+        bounds[np.uint64(branch)], left = _EXCLUDED, bits(leaves <= reach)
+    return branch * WIDTH + lowest_bit(left), (branch, leaves, left & (left - 1))
+
+
+@inlined
+def _nearest_branch(bounds: Singles, n_branches: int, reach: Any) -> int:
+    """Of those that are not taken, or -1 if none is within reach."""
+    lowest, branches = splat(_EXCLUDED), lane_numbers()
+    for vector in range(n_vectors(n_branches)):
+        branches = where(load(bounds, vector) < lowest, lane_numbers() + vector * WIDTH, branches)
+        lowest = lesser(lowest, load(bounds, vector))
+    bound = least(lowest)
+    return np.int64(greatest(where(lowest == bound, branches, -1))) if bound <= reach else -1
+
+
+@inlined
+def _bounds_to(
+    matrix: FeatureMatrix, subset: Features, own: Any, all_boxes: Singles, vector: int, n_boxes: int
+) -> Lanes:
+    """The least distances from a leaf's box to sixteen others."""
+    boxes = onward(all_boxes, box_offset(vector * WIDTH, len(subset)))
+    sums = splat(np.float32(0))
+    for column, feature in enumerate(subset):
+        at = np.uint64(2 * WIDTH * column)
+        sums = sums + gap_term(matrix, feature, onward(boxes, at), own[at], onward(own, at)[16])
+    return as_bounds(sums, len(subset), n_boxes - vector * WIDTH)
 
 
 @inlined

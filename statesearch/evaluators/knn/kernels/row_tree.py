@@ -1,6 +1,7 @@
 """Rows in the order of a k-d tree's leaves, and a box around each leaf that bounds its distances.
 
-The order is only a guess at which rows are near each other. No score depends on it.
+Sixteen leaves in a row are a branch, which has a box too. The order is only a guess at which rows
+are near each other. No score depends on it.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +17,9 @@ from statesearch.evaluators.jit.vectors import (
     bits,
     gather,
     greater,
+    greatest,
     lane_numbers,
+    least,
     lesser,
     load,
     onward,
@@ -48,26 +51,30 @@ class RowTree(NamedTuple):
     Attributes:
         values: For each row of the table, its `z` on the subset, padded to whole vectors.
         rows: By position, leaf after leaf. The last row repeats to fill its leaf.
-        boxes: For each 16 leaves and each feature: their lowest values, then their highest.
+        boxes: For each branch and feature: its leaves' lowest values, then their highest.
+        branch_boxes: The same for each 16 branches.
     """
 
     values: Singles
     rows: Rows
     boxes: Singles
+    branch_boxes: Singles
     spare: Singles  # Two rows' worth of values.
     keys: Features  # Scratch space for splitting, or a hash table.
     leaf: int  # How many rows make one.
 
 
 def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree:
-    width, n_boxes = vectors_for(size) * WIDTH, vectors_for(n_positions // leaf) * WIDTH
+    width, n_branches = vectors_for(size) * WIDTH, vectors_for(n_positions // leaf)
     first_box = (n_rows + 2) * width
-    first_row = first_box + 2 * n_boxes * size
+    first_branch = first_box + 2 * WIDTH * size * n_branches
+    first_row = first_branch + 2 * WIDTH * size * vectors_for(n_branches)
     memory = aligned((first_row + n_positions,), np.float32)
     return RowTree(
         memory[2 * width : first_box],
         memory[first_row:].view(np.uint32),
-        memory[first_box:first_row],
+        memory[first_box:first_branch],
+        memory[first_branch:first_row],
         memory[: 2 * width],
         np.empty(max(1 << (3 * n_positions // 2).bit_length(), WIDTH), np.int64),
         leaf,
@@ -135,7 +142,8 @@ def grow_tree(
 ) -> None:
     """Put the rows at these positions in order, and box their leaves. `first` starts a leaf.
 
-    Pass `first` as an int64: numba would compile this again for a constant.
+    Only a tree from position 0 has branches. Pass `first` as an int64: numba would compile this
+    again for a constant.
     """
     leaf = tree.leaf
     ends, at = onward(tree.keys, len(tree.rows)), first  # Where the node that starts a leaf ends.
@@ -150,6 +158,8 @@ def grow_tree(
             tree.rows[position] = tree.rows[end - 1]
         _box(tree, len(features), tree.rows[at:end], at // leaf)
         at = end
+    if not first:
+        _box_branches(tree, len(features), (last + leaf - 1) // leaf)
 
 
 @inlined
@@ -235,6 +245,18 @@ def _box(tree: RowTree, size: int, rows: Rows, leaf: int) -> None:
     for column in range(size):
         box[np.uint64(2 * WIDTH * column)] = tree.spare[column]
         box[np.uint64(2 * WIDTH * column + WIDTH)] = tree.spare[np.uint64(width * WIDTH + column)]
+
+
+@inlined
+def _box_branches(tree: RowTree, size: int, n_leaves: int) -> None:
+    for branch in range(n_vectors(n_leaves)):
+        leaves = onward(tree.boxes, box_offset(branch * WIDTH, size))
+        box = onward(tree.branch_boxes, box_offset(branch, size))
+        used = lane_numbers() < n_leaves - branch * WIDTH
+        for column in range(size):
+            low, high = load(leaves, 2 * column), load(leaves, 2 * column + 1)
+            box[np.uint64(2 * WIDTH * column)] = least(where(used, low, np.inf))
+            box[np.uint64(2 * WIDTH * column + WIDTH)] = greatest(where(used, high, -np.inf))
 
 
 @inlined

@@ -28,13 +28,13 @@ FEW_STRIPS = 4  # So few are measured sooner than they are put in a tree and bou
 
 
 class SortedRows(NamedTuple):
-    """Each array but the last is by position, padded to whole strips with the last row.
+    """Each array but the boxes is by position, padded to whole strips with the last row.
 
     Attributes:
         points: In memory, strips by features by the strip's positions.
         start: What a distance is summed from: 0, or infinity in the padding.
         slack: The part of a query's limit that does not depend on its distances.
-        boxes: The tree's.
+        boxes, branch_boxes: The tree's.
     """
 
     points: Singles
@@ -43,6 +43,7 @@ class SortedRows(NamedTuple):
     rows: Rows
     groups: NDArray[np.int32]
     boxes: Singles
+    branch_boxes: Singles
 
 
 def n_strips(n_rows: int) -> int:
@@ -57,8 +58,8 @@ class Sorter:
         self.size, self._matrix = size, matrix
         self._tree = tree = new_row_tree(n_rows, n_positions, size, STRIP)
         memory = aligned((3 + size, n_positions), np.float32)
-        groups = memory[2].view(np.int32)
-        self._ordered = SortedRows(memory[3:], memory[0], memory[1], tree.rows, groups, tree.boxes)
+        by_position = memory[3:], memory[0], memory[1], tree.rows, memory[2].view(np.int32)
+        self._ordered = SortedRows(*by_position, tree.boxes, tree.branch_boxes)
 
     def sort(self, features: Features, *, moves: bool = True) -> SortedRows:
         """All the rows. Unless it `moves` them, they keep their order and have no boxes."""
