@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from statesearch.auto.learners import MOST_ADDITIVE, Learners
+from statesearch.auto.learners import Learners, count_columns, suits_additive
 from statesearch.auto.optimism import PRICE_BETWEEN_SEARCHES, choose_size
 from statesearch.auto.searches import Candidate, Searches
 from statesearch.engine.answer import answered_at
@@ -18,7 +18,7 @@ _ROWS_TO_SCREEN, _FEWEST_SCREENED = 1000, 1000
 _MOST_EXHAUSTIVE = 8  # Features.
 _MOST_NEIGHBOURS = 3000  # Rows; k-NN's time grows with their square.
 # Ridge gives a second opinion on subsets of up to this many features, and a fifth of the rows.
-_MOST_FOR_AN_OPINION = 100
+_MOST_FOR_AN_OPINION, _MOST_COLUMNS_FOR_AN_OPINION = 100, 500
 _POOL = 300  # The best single features, to which a forward search on a wide table keeps.
 _WITHIN_REACH = 1.15  # A linear learner whose loss is higher, against the trees', is not searched.
 
@@ -92,6 +92,7 @@ def _opinions_of_ridge(searches: Searches, learners: Learners, result: Result) -
         size: searches.loss(learners.ridge, state.subset)
         for size, state in states.items()
         if len(state.subset) <= most
+        and count_columns(searches.data, state.subset) <= _MOST_COLUMNS_FOR_AN_OPINION
     }
 
 
@@ -103,7 +104,7 @@ def _add_with_a_linear_learner(
     if trees is not None:
         subset = trees.result.subset
         straight = bent = searches.loss(learners.ridge, subset)
-        if len(searches.usable) <= MOST_ADDITIVE:
+        if suits_additive(searches.data, searches.usable):
             bent = searches.loss(learners.additive, subset)
         if bent < straight - shape.error(straight) / 2:
             evaluator = learners.additive
@@ -129,7 +130,9 @@ def _eliminate_with_ridge(searches: Searches, ridges: list[str], to_beat: float)
         return []
     result = searches.run("rfe:step=0.3", ridge, share=0.3)
     # Its own scores fall with every step, whatever is dropped, so they cannot tell the size.
-    if result is None or not (losses := searches.nested_losses(result)):
+    if result is None or not (
+        losses := searches.nested_losses(result, searches.own_losses(result))
+    ):
         return []
     size = choose_size(losses, shape.error(min(losses.values())))
     shortfall = losses[size] - losses[max(losses)]
@@ -147,7 +150,7 @@ def _settle_in_inner_folds(
     """The own scores could be chance, so each search is repeated with rows held out."""
     shape, settled = searches.shape, []
     for candidate in found:
-        if not (losses := searches.nested_losses(candidate.result)):
+        if not (losses := searches.nested_losses(candidate.result, [candidate.result.size])):
             return Ruling(found)
         settled.append(Candidate(candidate.result, losses[candidate.result.size]))
     ridges, to_beat = [learners.ridge, learners.heavy_ridge], min(each.loss for each in settled)
@@ -177,7 +180,9 @@ def pairs_to_compare(searches: Searches, strategy: Any, evaluator: Any) -> list[
             return [("exhaustive", evaluator)]
         return [("best-first", evaluator), ("rfe:step=0.25", evaluator)]
     learners = Learners.of(data, searches.settings.seed, smooth=not speaks_of_scores(searches))
-    linear = [learners.ridge, learners.additive][: 1 + (len(searches.usable) <= MOST_ADDITIVE)]
+    linear = [learners.ridge]
+    if suits_additive(data, searches.usable):
+        linear.append(learners.additive)
     if strategy is None:
         forward = [("best-first", each) for each in linear]
         if n_features <= _FEW_FEATURES:

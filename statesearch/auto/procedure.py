@@ -10,7 +10,7 @@ import numpy as np
 
 from statesearch.arrays import Ints
 from statesearch.auto import account, contest
-from statesearch.auto.learners import MOST_ADDITIVE, Learners
+from statesearch.auto.learners import Learners, suits_additive
 from statesearch.auto.searches import Searches
 from statesearch.data.dataset import Dataset
 from statesearch.engine.dispatch.objective import Objective
@@ -103,7 +103,7 @@ class Auto(BaseProcedure):
             return ()
         learners = Learners.of(data, self.settings.seed, smooth=True)
         specs = [learners.trees, learners.heavy_ridge]
-        if data.n_features <= MOST_ADDITIVE:
+        if suits_additive(data, range(data.n_features)):
             specs += [learners.ridge, learners.additive]
         return list(map(make_evaluator, specs))
 

@@ -1,11 +1,13 @@
 """Running `auto`'s ordinary searches on one table, under one clock."""
 
 import time
+from collections.abc import Collection
 from typing import Any
 
 import attrs
 import numpy as np
 
+from statesearch.auto.learners import count_columns
 from statesearch.auto.optimism import Shape
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
@@ -96,7 +98,7 @@ class Searches:
     def least_loss(self, evaluator: str) -> float:
         """How low the loss on all features could be, judged on a sample if the table is large."""
         n_rows = self.data.n_rows
-        if not _FEWEST_ROWS_TO_SAMPLE <= n_rows <= len(self.usable):
+        if not _FEWEST_ROWS_TO_SAMPLE <= n_rows <= 4 * count_columns(self.data, self.usable):
             return 0
         part = self.data.take_rows(sample(np.arange(n_rows), n_rows // 4, self.settings.seed))
         try:
@@ -109,9 +111,9 @@ class Searches:
         """For each size within bounds, 1 less the search's best score."""
         return {n: 1 - state.score for n, state in result.by_size.items() if n in self.sizes}
 
-    def nested_losses(self, result: Result) -> dict[int, float]:
+    def nested_losses(self, result: Result, sizes: Collection[int]) -> dict[int, float]:
         """The same, on rows held out from repeats of the search; empty if none can be made."""
-        sizes, evaluator = list(self.own_losses(result)), make_evaluator(result.evaluator)
+        evaluator = make_evaluator(result.evaluator)
         said: dict[int, list[Any]] = {size: [] for size in sizes}
         try:
             splits = outer_splits(self.data, INNER_FOLDS, self.settings.seed).splits

@@ -8,7 +8,7 @@ from statesearch.arrays import Floats, Ints
 from statesearch.evaluators.linear.factoring import inverse_factor
 from statesearch.evaluators.linear.least_squares.inner_products import inner_products
 
-_MOST_LEVELS = 500
+MOST_LEVELS = 500
 
 
 def roots_of(weights: Floats) -> Floats:
@@ -141,7 +141,7 @@ class Regression:
 
 def _commonest(codes: Ints, n_levels: int, weights: Floats) -> Ints:
     return np.argsort(-np.bincount(codes, weights, n_levels)[:n_levels], kind="stable")[
-        :_MOST_LEVELS
+        :MOST_LEVELS
     ]
 
 
