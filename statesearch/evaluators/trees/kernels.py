@@ -193,8 +193,9 @@ def _add_predictions(
 ) -> None:
     for tree in range(len(asked)):
         count = _marked(asked[tree], members)
-        leaves[:count] = tree
-        _descend(forest, X, members[:count], leaves, spare)
+        for at in range(count):
+            leaves[at] = tree
+        _descend(forest, X, count, members, leaves, spare)
         for at in range(count):
             for output in range(sums.shape[1]):
                 sums[members[at], output] += forest.values[leaves[at], output]
@@ -220,15 +221,16 @@ def _add_detours(
 ) -> None:
     for tree in range(len(asked)):
         count = _marked(asked[tree], members)
-        nodes[:count] = leaves[:count] = tree
-        _descend(forest, rows.X, members[:count], leaves, spare)
+        for at in range(count):
+            nodes[at] = leaves[at] = tree
+        _descend(forest, rows.X, count, members, leaves, spare)
         for at in range(count):
             own[members[at]] = _loss(forest, rows, leaves[at], members[at])
         while count and forest.children[tree]:
             for at in range(count):
                 child = _step(forest, rows.X[members[at]], nodes[at])
                 others[at] = leaves[at] = 2 * forest.children[nodes[at]] + 1 - child
-            _descend(forest, rows.X, members[:count], leaves, spare)
+            _descend(forest, rows.X, count, members, leaves, spare)
             n_left = 0
             for at in range(count):
                 row, node, other = members[at], nodes[at], others[at]
@@ -260,15 +262,18 @@ def _loss(forest: Forest, rows: Rows, leaf: np.uint32, row: int) -> float:
 
 
 @inlined
-def _descend(forest: Forest, X: Singles, members: Numbers, nodes: Numbers, inner: Numbers) -> None:
+def _descend(
+    forest: Forest, X: Singles, n_rows: int, members: Numbers, nodes: Numbers, inner: Numbers
+) -> None:
     """Take the rows from their nodes to leaves, all in step, so that none waits for the memory."""
     count = 0
-    for at in range(len(members)):
+    for at in range(n_rows):
         inner[count] = at
         count += forest.children[nodes[at]] > 0
     while count:
         n_left = 0
-        for at in inner[:count]:
+        for place in range(count):
+            at = inner[place]
             nodes[at] = node = _step(forest, X[members[at]], nodes[at])
             inner[np.uint32(n_left)] = at
             n_left += forest.children[node] > 0

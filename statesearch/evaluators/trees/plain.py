@@ -19,6 +19,7 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: obj
     """Fill the forest, and return its number of nodes. `wide` holds the rows' `sowing.columns`."""
     trees, members = np.nonzero(sowing.trains)
     nodes, n_nodes = trees, len(sowing.trains)
+    windows = [sliding_window_view(each, rules.WINDOW, axis=-1) for each in (wide, sowing.floors)]
     for depth in range(rules.DEEPEST + 1):
         starts, sizes = _runs(nodes)
         level, firsts = nodes[starts], np.repeat(members[starts], sizes)
@@ -36,8 +37,10 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: obj
                 is_open &= forest.gains[level] < 0
             if depth < rules.DEEPEST and is_open.any():
                 tried = np.repeat(is_open, sizes)
-                draws = rules.draw_number(trees[tried], depth, firsts[tried], window)  # type: ignore[arg-type]
-                _try_window(rows, wide, sowing, forest, nodes[tried], members[tried], draws)
+                own = starts[is_open]
+                draws = rules.draw_number(trees[own], depth, members[own], window)  # type: ignore[arg-type]
+                tries = level[is_open], sizes[is_open], sowing.draws[draws]
+                _try_window(rows, windows, sowing, forest, members[tried], *tries)
 
         parents = level[forest.gains[level] >= 0]
         if not len(parents):
@@ -54,32 +57,33 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: obj
 
 def _try_window(
     rows: Rows,
-    wide: Singles,
+    windows: list[Singles],
     sowing: Sowing,
     forest: Forest,
-    nodes: Ints,
     members: Ints,
-    draws: Any,
+    level: Ints,
+    sizes: Ints,
+    drawn: Ints,
 ) -> None:
-    starts, sizes = _runs(nodes)
-    level, drawn = nodes[starts], sowing.draws[draws[starts]]
-    offsets = drawn[:, 0] * (wide.shape[1] - rules.WINDOW + 1) >> rules.DRAW_BITS
-    cells = sliding_window_view(wide, rules.WINDOW, axis=1)[members, np.repeat(offsets, sizes)]
+    """`members` holds the rows of each node of `level` in turn."""
+    starts, owners = sizes.cumsum() - sizes, np.repeat(np.arange(len(level)), sizes)
+    offsets = drawn[:, 0] * len(windows[1]) >> rules.DRAW_BITS
+    cells, floors = windows[0][members, offsets[owners]], windows[1][offsets]
     highs = cells[starts + (drawn[:, 1] * sizes >> rules.DRAW_BITS)]
-    floors = sliding_window_view(sowing.floors, rules.WINDOW)[offsets]
     lows = np.where(np.maximum.reduceat(cells, starts) > highs, np.minimum(highs, floors), highs)
     passes = (np.repeat(lows, sizes, axis=0) <= cells) & (cells <= np.repeat(highs, sizes, axis=0))
 
-    def passing(amounts: Any) -> Floats:
-        return np.asarray(np.add.reduceat(passes * amounts[:, None], starts, dtype=np.int32), float)
+    def passing(amounts: Any, groups: Ints, n_groups: int) -> Floats:
+        lanes = rules.WINDOW * groups[:, None] + np.arange(rules.WINDOW)
+        weights = passes * amounts[members, None].astype(float)
+        sums = np.bincount(lanes.ravel(), weights.ravel(), n_groups * len(level) * rules.WINDOW)
+        return sums.reshape(n_groups, len(level), rules.WINDOW)
 
-    outputs, amounts = rows.outputs[members], rows.amounts[members]
-    sums = [passing(np.where(outputs == each, amounts, 0)) for each in range(sowing.n_outputs)]
+    sums = passing(rows.amounts, rows.outputs[members] * len(level) + owners, sowing.n_outputs)
     # With classes, a row's amount is its weight.
-    passed = np.sum(sums, axis=0) if sowing.n_outputs > 1 else passing(rows.weights[members])
-    whole, squares = forest.weights[level, None], np.zeros(passed.shape)
-    for output, each in enumerate(sums):
-        squares += np.square(each - passed * forest.values[level, output, None])
+    passed = (sums if sowing.n_outputs > 1 else passing(rows.weights, owners, 1)).sum(axis=0)
+    squares = sum(np.square(sums - passed * forest.values[level].T[..., None]))
+    whole = forest.weights[level, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         gains = np.where(passed < whole, squares * whole / (passed * (whole - passed)), -1.0)
 
