@@ -147,9 +147,8 @@ def score_step(
             rival = least(of_rivals) if target.n_classes else np.float32(0)
             if removes and len(room.candidates.top) == 1:
                 # No child's nearest row is farther than the base's, so this is beyond every limit.
-                radius = (
-                    least(of_all) * step.widen + room.slack[query] * np.float32(2)
-                ) * step.widen
+                slack = room.slack[query] * np.float32(3)
+                radius = least(of_all) * step.widen * step.widen + slack
                 if radius < rival:
                     continue
             else:

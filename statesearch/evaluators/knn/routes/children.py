@@ -22,7 +22,7 @@ from statesearch.evaluators.knn.kernels.shared_stem import (
     new_totals,
     run_jobs,
 )
-from statesearch.evaluators.knn.kernels.small_table import MOST_FEATURES, score_step
+from statesearch.evaluators.knn.kernels.small_table import MOST_FEATURES, Room, new_room, score_step
 from statesearch.evaluators.knn.routes.sparse_children import score_sparse
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
@@ -82,7 +82,9 @@ class Children:
             return scores
         crowds = self._crowds() if shortcuts and not removes else None
         if crowds is None and self._is_small(len(features)):
-            score_step(space.matrix, space.target, base, features, removes, space.room, scores)
+            score_step(
+                space.matrix, space.target, base, features, removes, space.kept(_room), scores
+            )
             return scores
         if len(features) < FEWEST_TO_SHARE_A_STEM:
             return self._one_by_one(features)
@@ -103,7 +105,7 @@ class Children:
         """Whether `small_table` is quickest. Adding under a large k needs sorted lists of rows."""
         space = self._space
         return (
-            max(len(self._base), n_children) <= MOST_FEATURES
+            max(len(self._base), n_children) <= min(MOST_FEATURES, space.n_features)
             and space.n_rows**2 * vectors_for(n_children) <= MOST_SMALL_WORK
             and (self._removes or space.prepared.k <= LARGEST_SMALL_K)
         )
@@ -171,17 +173,15 @@ class Children:
         n_rows, ordered = space.n_rows, space.sorted_rows(base)
         stem = (base, self._removes, np.arange(len(base)), np.array([0, len(base)]))
 
-        def run(span: slice, rows: slice, totals: Totals) -> None:
-            own = np.arange(first_bundle + span.start, first_bundle + span.stop)
-            jobs = Jobs(*stem, np.array([0, len(own)]), own, allowances[span], counted[span])
-            arrays = (space.matrix, space.target, ordered, bundles, None, jobs, totals)
-            run_jobs(*arrays, space.positions[rows], *space.scratch)
-
         adding = threading.Lock()
 
         def work(task: tuple[slice, slice]) -> None:
             span, rows = task
-            run(span, rows, part := new_totals(1, span.stop - span.start, _NO_HARDNESS))
+            own = np.arange(first_bundle + span.start, first_bundle + span.stop)
+            part = new_totals(1, len(own), _NO_HARDNESS)
+            jobs = Jobs(*stem, np.array([0, len(own)]), own, allowances[span], counted[span])
+            arrays = (space.matrix, space.target, ordered, bundles, None, jobs, part)
+            run_jobs(*arrays, space.positions[rows], *space.scratch)
             with adding:
                 total.sums[span] += part.sums
                 total.unsure[span] += part.unsure
@@ -190,11 +190,12 @@ class Children:
         cycles = n_rows * (each_row + 250 * n_bundles + 500)
         n_spans = -(-n_bundles // max(FEWEST_BUNDLES, CACHED_VECTORS // n_rows))
         n_tasks = self._threads.n_tasks(cycles)
-        if n_spans == n_tasks == 1:
-            run(slice(0, n_bundles), slice(n_rows), total)
-        else:
-            tasks = itertools.product(cut(n_bundles, n_spans), cut(n_rows, -(-n_tasks // n_spans)))
-            self._threads.share(work, list(tasks), cycles)
+        tasks = itertools.product(cut(n_bundles, n_spans), cut(n_rows, -(-n_tasks // n_spans)))
+        self._threads.share(work, list(tasks), cycles)
+
+
+def _room(space: Workspace, _: int) -> Room:
+    return new_room(space.matrix, space.target, space.prepared.k)
 
 
 def _arrange(space: Workspace, features: Features) -> tuple[Bundles, int, Features]:

@@ -13,6 +13,7 @@ from statesearch.evaluators.knn.definition.votes import Votes
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, read_totals
 from statesearch.evaluators.knn.kernels.one_subset import (
+    Queries,
     charge_rows,
     new_queries,
     poll_leaves,
@@ -34,12 +35,12 @@ def flatten(subsets: Sequence[Subset]) -> tuple[Features, Features]:
 
 def score_subsets(space: Workspace, features: Features, ends: Features, threads: Threads) -> Floats:
     """The score of each subset `features[ends[i] : ends[i + 1]]`, which is ascending."""
-    n_subsets, largest = len(ends) - 1, int((ends[1:] - ends[:-1]).max())
+    n_subsets, largest = len(ends) - 1, max((ends[1:] - ends[:-1]).tolist())
     each = _cycles(space, space.n_rows, space.n_rows, largest)
     sums, scores = np.zeros((n_subsets, LIMBS, WIDTH)), np.empty(n_subsets)
 
     def work(some: slice) -> None:
-        layout, queries = new_layout(space.n_rows, largest), new_queries(space.n_rows, largest)
+        layout, queries = space.kept(_room, largest)
         subsets, scratch = (features, ends[some.start :]), (queries, space.scratch.candidates)
         score_each(space.matrix, space.target, *subsets, layout, *scratch, _NO_TALLIES, sums[some])
 
@@ -83,6 +84,10 @@ def _by_rows(space: Workspace, subset: Features, tallies: Floats, threads: Threa
     cycles = _cycles(space, end - first, n_known, len(subset))
     threads.share(work, cut(vectors_for(end - first), threads.n_tasks(cycles)), cycles)
     return layout
+
+
+def _room(space: Workspace, size: int) -> tuple[Layout, Queries]:
+    return new_layout(space.n_rows, size), new_queries(space.n_rows, size)
 
 
 def _cycles(space: Workspace, n_asked: int, n_known: int, size: int) -> float:

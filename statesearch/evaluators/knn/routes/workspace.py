@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, all_bund
 from statesearch.evaluators.knn.kernels.feature_matrix import Features, matrix_of
 from statesearch.evaluators.knn.kernels.near_rows import NearRows, new_near_rows
 from statesearch.evaluators.knn.kernels.shared_stem import Memo
-from statesearch.evaluators.knn.kernels.small_table import Room, new_room
 from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, Sorter
 from statesearch.evaluators.knn.kernels.sparse_features import Exceptions
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
 from statesearch.evaluators.knn.routes.coverings import MOST_BUNDLES_OF_PATTERNS
+
+T = TypeVar("T")
 
 FEWEST_ROWS_FOR_SPARSE = 400
 SPARSE_SHARE = 0.1  # Of a typical feature's rows, the exceptions. One feature may have twice that.
@@ -61,41 +63,43 @@ class Workspace:
         ends = np.searchsorted(features, np.arange(self.n_features + 1))
         return Exceptions(ends, rows, X[rows, features], np.ascontiguousarray(usual))
 
+    def kept(self, make: "Callable[[Workspace, int], T]", size: int = 0) -> T:
+        """Scratch space for subsets up to this size, made once for the calling thread."""
+        made: dict[Any, tuple[int, T]] = vars(self._per_thread)
+        if make not in made or made[make][0] < size:
+            room = (size | 7) + 1  # A growing search would else need another at each step.
+            made[make] = room, make(self, room)
+        return made[make][1]
+
     @property
     def scratch(self) -> Scratch:
         """The calling thread's."""
-        scratch: Scratch | None = getattr(self._per_thread, "scratch", None)
-        if scratch is None:
-            # Each of a stem's jobs may pad the list of rows with a chunk.
-            most_jobs = max(len(self.matrix.z), MOST_BUNDLES_OF_PATTERNS)
-            n_slots = self.n_rows + CHUNK * most_jobs + 2 * STRIP
-            scratch = self._per_thread.scratch = Scratch(
-                new_candidates(n_slots, self.prepared.k, self.target.n_classes),
-                new_near_rows(self.n_rows, n_slots),
-                Memo(np.zeros(self.n_rows + 1, np.int64), *np.empty((2, self.n_rows))),
-            )
-        return scratch
-
-    @property
-    def room(self) -> Room:
-        """The calling thread's, for `small_table`."""
-        room: Room | None = getattr(self._per_thread, "room", None)
-        if room is None:
-            room = self._per_thread.room = new_room(self.matrix, self.target, self.prepared.k)
-        return room
+        return self.kept(_new_scratch)
 
     def sorted_rows(self, features: Features) -> SortedRows:
         """The rows on these features, until the calling thread asks again."""
-        sorter: Sorter | None = getattr(self._per_thread, "sorter", None)
-        if sorter is None or sorter.size < len(features):
-            sorter = self._per_thread.sorter = Sorter(self.matrix, (len(features) | 7) + 1)
-        return sorter.sort(features)
+        return self.kept(_new_sorter, len(features)).sort(features)
 
     def columns(self, features: Features) -> Floats:
         """Features by rows. A constant one, which is plain even if it has holes, is all zeros."""
         columns = np.ascontiguousarray(self.matrix.X.T[features])
         columns[np.isinf(self.matrix.divisor[features])] = 0
         return columns
+
+
+def _new_scratch(space: Workspace, _: int) -> Scratch:
+    # Each of a stem's jobs may pad the list of rows with a chunk.
+    most_jobs = max(len(space.matrix.z), MOST_BUNDLES_OF_PATTERNS)
+    n_slots = space.n_rows + CHUNK * most_jobs + 2 * STRIP
+    return Scratch(
+        new_candidates(n_slots, space.prepared.k, space.target.n_classes),
+        new_near_rows(space.n_rows, n_slots),
+        Memo(np.zeros(space.n_rows + 1, np.int64), *np.empty((2, space.n_rows))),
+    )
+
+
+def _new_sorter(space: Workspace, size: int) -> Sorter:
+    return Sorter(space.matrix, size)
 
 
 def _find_sparse(prepared: PreparedData) -> Mask:
