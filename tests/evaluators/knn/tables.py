@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.evaluators.jit import threads
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.routes import children, extensions, subsets, workspace
+from statesearch.evaluators.knn.routes import children, extensions, stems, subsets, workspace
 
 
 def _outlier(rng, n):
@@ -111,9 +111,11 @@ SWITCHES = [
     (children, "LARGEST_SMALL_K", 1000),
     (children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
     (children, "MOST_RUNNING_COUNTS", 0),
-    (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
-    (children, "CACHED_VECTORS", 0),
-    (children, "FEWEST_BUNDLES", 1),
+    (stems, "IDLE_VECTORS_WORTH_A_COPY", 0),
+    (stems, "CACHED_VECTORS", 0),
+    (stems, "FEWEST_BUNDLES", 1),
+    (children, "FEWEST_ROWS_TO_RACE", 0),
+    (children, "SECONDS_WORTH_A_RACE", 0),
     (workspace, "FEWEST_ROWS_FOR_SPARSE", 0),
     (workspace, "SPARSE_SHARE", 1),
     (extensions, "MOST_AT_ONCE", 300),

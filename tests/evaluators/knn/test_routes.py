@@ -18,6 +18,7 @@ from statesearch.evaluators.knn.routes import (
     children,
     extensions,
     sparse_children,
+    stems,
     workspace,
 )
 from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
@@ -166,7 +167,7 @@ def test_counting_twins_settles_most_rows_of_a_discrete_table_and_equals_the_twi
     kinds = ["binary", "sparse", "four categories", "binary with holes", "integers"] * 4
     data, features = made_up(0, 400, kinds, target, group_size), np.arange(1, 20)
     for knn in Knn(k=1), Knn(k=7):
-        with spy(children, "count_equals") as count_equals:
+        with spy(stems, "count_equals") as count_equals:
             scores = knn.bind(data).with_threads(1).score_added(Subset([0]), features)
         assert np.bitwise_count(count_equals.call_args.args[-1][0]).mean() > 10
         assert scores[:5].tolist() == [knn.twin(data)([0, f]) for f in features[:5]]
@@ -215,10 +216,25 @@ def test_a_table_with_dozens_of_branches_agrees_with_scikit_learn():
     data, knn = dataset(X[:20_000], y[:20_000]), Knn(k=3, scale="none")
     peers = [KNeighborsClassifier(3).fit(data.X[:, [0, 1, 2, f]], data.y) for f in (3, 4, 5)]
     expected = [peer.score(None, data.y) for peer in peers]
-    assert knn.bind(data).score_added(Subset([0, 1, 2]), np.arange(3, 6)).tolist() == expected
+    with mock.patch.object(children, "SECONDS_WORTH_A_RACE", math.inf):
+        assert knn.bind(data).score_added(Subset([0, 1, 2]), np.arange(3, 6)).tolist() == expected
     assert knn.bind(data)(range(4)) == expected[0]
     predicted = knn.fit(data, Subset(range(4))).predict(dataset(X[20_000:], y[20_000:]))
     assert predicted.tolist() == peers[0].predict(X[20_000:, :4]).tolist()
+
+
+@pytest.mark.parametrize("seconds_alone", [0, math.inf])
+def test_whichever_kernel_wins_the_race_the_children_equal_the_twin(seconds_alone):
+    data, features = made_up(0, 1100, ["sparse", "normal with holes"] * 10), np.arange(1, 20)
+    with (
+        mock.patch.multiple(children, SECONDS_WORTH_A_RACE=0, MOST_SMALL_WORK=0),
+        mock.patch.object(children, "time") as clock,
+        spy(children, "score_subsets") as alone,
+    ):
+        clock.perf_counter.side_effect = [0, 1, 0, seconds_alone, 0, seconds_alone]
+        scores = Knn(k=2).bind(data).score_added(Subset([0]), features)
+    assert (len(alone.call_args.args[2]) == 20) == (seconds_alone == 0)
+    assert scores[:2].tolist() == [Knn(k=2).twin(data)([0, f]) for f in (1, 2)]
 
 
 def test_a_large_first_step_sorts_each_column_and_a_small_one_does_not():

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from statesearch.evaluators.jit.threads import LONGEST_CALL, Threads, cut
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.kept_distances import (
     Columns,
+    Distances,
     columns_of,
     new_distances,
     score_chain,
@@ -38,7 +38,6 @@ class Chains:
         self._space, self._threads = space, threads
         self._last = 0  # A subset, as bits.
         self._pairs_to_wait = PAIRS_WORTH_COMPILING
-        self._per_thread = threading.local()
 
     def scores(self, subsets: Sequence[Subset]) -> Floats:
         space, n_subsets = self._space, len(subsets)
@@ -77,10 +76,8 @@ class Chains:
         tied: list[int] = []
 
         def work(some: slice) -> None:
-            if not hasattr(self._per_thread, "distances"):
-                self._per_thread.distances = new_distances(n_rows, space.n_features)
             given = space.matrix, space.target, self._columns, features, ends[some.start :]
-            scratch = self._per_thread.distances, space.scratch.candidates
+            scratch = space.kept(_distances), space.scratch.candidates
             n_done = score_chain(*given, *scratch, most_listed, sums[some])
             tied.extend(range(some.start + n_done, some.stop))
 
@@ -97,3 +94,7 @@ class Chains:
     @functools.cached_property
     def _columns(self) -> Columns:
         return columns_of(self._space.matrix, self._space.target)
+
+
+def _distances(space: Workspace, _: int) -> Distances:
+    return new_distances(space.n_rows, space.n_features)

@@ -1,29 +1,19 @@
 """Scoring the children of one subset, with whichever kernel suits the shape of the work."""
 
-import itertools
-import threading
+import time
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.threads import Threads, cut
-from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.kernels.equal_rows import count_equals, find_crowds
-from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, bundles_of
+from statesearch.evaluators.knn.kernels.equal_rows import find_crowds
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
-from statesearch.evaluators.knn.kernels.loss_sums import read_scores
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
 from statesearch.evaluators.knn.kernels.row_tree import vectors_for
-from statesearch.evaluators.knn.kernels.shared_stem import (
-    NONE_COUNTED,
-    Jobs,
-    Totals,
-    new_totals,
-    run_jobs,
-)
 from statesearch.evaluators.knn.kernels.small_table import MOST_FEATURES, Room, new_room, score_step
 from statesearch.evaluators.knn.routes.sparse_children import score_sparse
+from statesearch.evaluators.knn.routes.stems import StemStep
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
 
@@ -32,11 +22,9 @@ MOST_SMALL_WORK = 1 << 20  # Pairs of rows times bundles. More is worth sharing 
 LARGEST_SMALL_K = 7
 FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 21  # With fewer, they save less than they take to load.
 MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
-IDLE_VECTORS_WORTH_A_COPY = 512
-CACHED_VECTORS = 1 << 14  # The vectors that a task reads should stay in the cache...
-FEWEST_BUNDLES = 32  # ...but each task finds the base's distances again.
+FEWEST_ROWS_TO_RACE = 1024
+SECONDS_WORTH_A_RACE = 0.02
 _CELLS_SORTED_AT_ONCE = 1 << 16
-_NO_HARDNESS = np.empty(0)
 
 
 class Children:
@@ -88,18 +76,34 @@ class Children:
             return scores
         if len(features) < FEWEST_TO_SHARE_A_STEM:
             return self._one_by_one(features)
-        bundles, first_bundle, lanes = _arrange(space, features)
-        allowances = np.zeros((int(lanes[lanes.argmax()]) // WIDTH + 1, WIDTH)) - 1
-        allowances.put(lanes, np.inf)
-        totals, counted = new_totals(1, len(allowances), _NO_HARDNESS), NONE_COUNTED
+        step, positions = StemStep(space, base, features, removes), space.positions
         if crowds is not None:
-            counted = self._count_crowds(*crowds, bundles, first_bundle, totals.sums)
-        self._run_stem(bundles, first_bundle, allowances, counted, totals)
-        unsure = totals.unsure.take(lanes)
-        read_scores(totals.sums, lanes, space.target, scores)
-        if np.count_nonzero(unsure):
-            scores[unsure > 0] = self._one_by_one(features[unsure > 0])
+            step.count_crowds(*crowds, self._threads)
+        if not removes and space.n_rows >= FEWEST_ROWS_TO_RACE:
+            sample, positions = space.sample_and_rest
+            seconds = _seconds(step.charge, sample, Threads(1)) * space.n_rows / len(sample)
+            if self._one_by_one_is_within(seconds, features):
+                return self._one_by_one(features)
+        step.charge(positions, self._threads)
+        scores = step.scores()
+        unsure = np.isnan(scores)
+        scores[unsure] = self._one_by_one(features[unsure])
         return scores
+
+    def _one_by_one_is_within(self, seconds: float, features: Features) -> bool:
+        """It is quicker where the base says little of which rows are near, which no rule tells.
+
+        So one child is timed, unless one with no more features has already been too slow.
+        """
+        known, size = self._space.seconds_alone, len(self._base)
+        if seconds < SECONDS_WORTH_A_RACE:
+            return False
+        if any(each * len(features) > seconds for at, each in list(known.items()) if at <= size):
+            return False
+        alone = Children(self._space, self._base, self._removes, Threads(1))._one_by_one
+        for _ in range(1 if known else 2):  # The first call loads the kernel.
+            known[size] = _seconds(alone, features[len(features) // 2, None])
+        return known[size] * len(features) < seconds
 
     def _is_small(self, n_children: int) -> bool:
         """Whether `small_table` is quickest. Adding under a large k needs sorted lists of rows."""
@@ -146,67 +150,12 @@ class Children:
         space.uncrowded = base
         return None
 
-    def _count_crowds(
-        self, rows: Features, ends: Features, bundles: Bundles, first_bundle: int, sums: Floats
-    ) -> NDArray[np.uint16]:
-        space = self._space
-        counted = np.zeros((len(sums), space.n_rows), np.uint16)
 
-        def work(span: slice) -> None:
-            arrays = (space.matrix, space.target, space.prepared.k, rows, ends, bundles)
-            scratch = (space.scratch.candidates.votes, space.scratch.candidates.rows)
-            count_equals(*arrays, first_bundle + span.start, *scratch, sums[span], counted[span])
-
-        cycles = len(rows) * len(sums) * (300 + 10 * space.target.n_classes)
-        self._threads.share(work, cut(len(sums), self._threads.n_tasks(cycles)), cycles)
-        return counted
-
-    def _run_stem(
-        self,
-        bundles: Bundles,
-        first_bundle: int,
-        allowances: Floats,
-        counted: NDArray[np.uint16],
-        total: Totals,
-    ) -> None:
-        space, base, n_bundles = self._space, self._base, len(allowances)
-        n_rows, ordered = space.n_rows, space.sorted_rows(base)
-        stem = (base, self._removes, np.arange(len(base)), np.array([0, len(base)]))
-
-        adding = threading.Lock()
-
-        def work(task: tuple[slice, slice]) -> None:
-            span, rows = task
-            own = np.arange(first_bundle + span.start, first_bundle + span.stop)
-            part = new_totals(1, len(own), _NO_HARDNESS)
-            jobs = Jobs(*stem, np.array([0, len(own)]), own, allowances[span], counted[span])
-            arrays = (space.matrix, space.target, ordered, bundles, None, jobs, part)
-            run_jobs(*arrays, space.positions[rows], *space.scratch)
-            with adding:
-                total.sums[span] += part.sums
-                total.unsure[span] += part.unsure
-
-        each_row = n_rows * (n_bundles * (1 + space.prepared.k**0.75) + len(base) / WIDTH)
-        cycles = n_rows * (each_row + 250 * n_bundles + 500)
-        n_spans = -(-n_bundles // max(FEWEST_BUNDLES, CACHED_VECTORS // n_rows))
-        n_tasks = self._threads.n_tasks(cycles)
-        tasks = itertools.product(cut(n_bundles, n_spans), cut(n_rows, -(-n_tasks // n_spans)))
-        self._threads.share(work, list(tasks), cycles)
+def _seconds(work: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
 
 
 def _room(space: Workspace, _: int) -> Room:
     return new_room(space.matrix, space.target, space.prepared.k)
-
-
-def _arrange(space: Workspace, features: Features) -> tuple[Bundles, int, Features]:
-    """The bundles to use, the first of them, and each feature's lane, counted from there.
-
-    The features stay in their own lanes, unless too many others would then be idle.
-    """
-    needed = -(-len(features) // WIDTH)
-    (touched,) = np.bincount(features // WIDTH).nonzero()
-    idle = len(touched) - needed
-    if 4 * idle > needed and idle * space.n_rows > IDLE_VECTORS_WORTH_A_COPY:
-        return bundles_of(space.matrix, features), 0, np.arange(len(features))
-    first_bundle = int(touched[0])
-    return space.bundles, first_bundle, features - first_bundle * WIDTH

@@ -43,6 +43,7 @@ class Workspace:
         self.sparse = _find_sparse(prepared) & (not self.matrix.has_groups)
         self.has_sparse = bool(self.sparse.any())
         self.uncrowded: set[int] | None = None  # A base known to have no crowds.
+        self.seconds_alone: dict[int, float] = {}  # Of one child, by the size of its base.
         self.positions = np.arange(self.n_rows)
         # A guess that orders the rows when subsets may be abandoned. No score depends on it.
         self.hardness = np.zeros(self.n_rows)
@@ -52,6 +53,12 @@ class Workspace:
     @functools.cached_property
     def bundles(self) -> Bundles:
         return all_bundles(self.matrix)
+
+    @functools.cached_property
+    def sample_and_rest(self) -> tuple[Features, Features]:
+        """The positions. A 64th are sampled, in runs, since neighbours share the cache."""
+        sampled = self.positions // (self.n_rows // 4096 + 1) % 64 == min(32, self.n_rows // 2)
+        return self.positions[sampled], self.positions[~sampled]
 
     @functools.cached_property
     def exceptions(self) -> Exceptions:
