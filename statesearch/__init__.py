@@ -1,8 +1,5 @@
 """Feature selection as a search through a space of subsets."""
 
-from statesearch.output import early_interrupt as _  # noqa: F401
-
-# isort: split
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.reasons import Reason

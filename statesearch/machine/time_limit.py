@@ -1,10 +1,8 @@
 """A time limit that acts as Ctrl-C does: it interrupts the work wherever that is."""
 
-import atexit
 import contextvars
 import ctypes
 import math
-import signal
 import sys
 import threading
 import time
@@ -19,6 +17,7 @@ T = TypeVar("T")
 
 NO_TIME = "max_seconds left no time"
 
+_ABANDONABLE = "statesearch fit"
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_TO_CLEAN_UP = 1.0  # After these, work that has caught an interrupt gets another.
 _MOST_SECONDS_COUNTED_FOR_IMPORTS = 1.5  # A slow disk should delay an answer, and not cost it.
@@ -75,7 +74,8 @@ def abandonable(work: Callable[[], T]) -> T:
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
+    # No daemon: at exit, OpenBLAS frees memory that the call may still be using.
+    thread = threading.Thread(None, contextvars.copy_context().run, _ABANDONABLE, [run])
     try:
         thread.start()
         while not outcome.done():
@@ -83,35 +83,18 @@ def abandonable(work: Callable[[], T]) -> T:
     except INTERRUPTS:
         if not outcome.done():
             raise_in(thread.ident, TimeIsUp)
-            atexit.register(_spare_at_exit, thread)
         raise
     return outcome.result()
 
 
-def _spare_at_exit(thread: threading.Thread) -> None:
-    """Skip the C libraries' destructors: OpenBLAS's frees memory that the thread may be using."""
-    if thread.is_alive() and sys.platform == "linux":
-        libc = ctypes.CDLL(None)
-        if hasattr(libc, "on_exit"):
-            libc.on_exit(libc._exit, None)
+def has_abandoned_work() -> bool:
+    """Whether such a thread is still at work. Python would wait for it before it exits."""
+    return any(thread.name == _ABANDONABLE for thread in threading.enumerate())
 
 
 def raise_in(thread: int | None, kind: type[BaseException]) -> None:
     """Raise an exception in another thread, as soon as that runs Python code."""
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread or 0), ctypes.py_object(kind))
-
-
-def _listen_for_waking() -> bool:
-    """Only a signal ends a sleep or a read. This one is otherwise ignored, and seldom used."""
-    if not hasattr(signal, "SIGURG") or threading.current_thread() is not threading.main_thread():
-        return False
-    if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
-        signal.signal(signal.SIGURG, _wake)
-    return signal.getsignal(signal.SIGURG) is _wake
-
-
-def _wake(*_: object) -> None:
-    """Any Python code will do: the exception is raised in it."""
 
 
 class _Watch(threading.Thread):
@@ -121,7 +104,6 @@ class _Watch(threading.Thread):
         super().__init__(name="statesearch time limit", daemon=True)
         self.is_over = self.has_interrupted = False
         self._seconds, self._caller, self._watched = seconds, caller, threading.get_ident()
-        self._can_wake = _listen_for_waking()
 
     def run(self) -> None:
         working = importing = 0.0
@@ -138,8 +120,6 @@ class _Watch(threading.Thread):
                 if spent > self._seconds and not self.is_over:
                     self.has_interrupted, self._seconds = True, spent + _SECONDS_TO_CLEAN_UP
                     raise_in(self._watched, TimeIsUp)
-                    if self._can_wake:
-                        signal.pthread_kill(self._watched, signal.SIGURG)
 
     def _packages_at_work(self) -> set[str]:
         packages, frame = set(), sys._current_frames().get(self._watched)

@@ -127,15 +127,6 @@ def test_files_are_written_although_nobody_reads_the_output(tmp_path):
     os.close(writer)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-def test_ctrl_c_during_the_imports_prints_no_traceback(tmp_path):
-    (tmp_path / "numpy.py").write_text("raise KeyboardInterrupt")
-    ended = subprocess.run(
-        [sys.executable, "-m", "statesearch", "--help"], cwd=tmp_path, capture_output=True
-    )
-    assert (ended.returncode, ended.stderr) == (-signal.SIGINT, b"interrupted\n")
-
-
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_terminal_gets_each_note_once_and_a_file_its_own_copy(
     command, tmp_path, monkeypatch, is_terminal

@@ -1,6 +1,6 @@
 """The limit itself, and what each door makes of work that never ends."""
 
-import os
+import contextlib
 import sys
 import threading
 import time
@@ -59,12 +59,6 @@ def test_each_limit_ends_only_its_own_work():
     assert within(60, partial(outer, 0.01)) == "went on"
     with pytest.raises(ss.OutOfTimeError):
         within(0.01, partial(outer, 60))
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-def test_one_long_sleep_is_interrupted():
-    with pytest.raises(ss.OutOfTimeError):
-        within(0.01, partial(time.sleep, 3600))
 
 
 def test_no_interrupt_arrives_after_the_work_has_ended(monkeypatch):
@@ -140,3 +134,19 @@ def test_the_command_offers_a_quicker_one(monkeypatch, capsys):
     monkeypatch.setattr(type(ss.make_evaluator("cfs")), "bind", hang)
     assert main(["select", "iris", "--evaluator", "cfs", "--max-seconds", "1"]) == 2
     assert capsys.readouterr().err.endswith("Try: statesearch select iris --max-seconds 1.0\n")
+
+
+def test_a_run_that_is_interrupted_at_any_point_leaves_a_journal_that_resumes(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(time_limit, "_SECONDS_BETWEEN_LOOKS", 0.001)
+    data, search = signal(60, 12), partial(ss.select, strategy="annealing", evaluator=Hangs())
+    whole, sizes = search(data, max_evaluations=1000), set()
+    for step in range(1, 9):
+        monkeypatch.setattr(procedure, "longest_run", lambda _, step=step: step * 0.002)
+        with contextlib.suppress(ss.OutOfTimeError):
+            sizes.add(search(data, max_seconds=60, journal=tmp_path / "j").n_evaluations)
+    monkeypatch.undo()
+    resumed = search(data, max_evaluations=1000, journal=tmp_path / "j")
+    assert len(sizes) > 1
+    assert list(resumed.states) == list(whole.states)
