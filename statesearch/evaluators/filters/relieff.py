@@ -12,7 +12,7 @@ from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
 from statesearch.evaluators.filters.rules import FALSE_ALARMS, MostSignificant
 
 _ONE = 2.0**40  # Weights are whole numbers of such parts, so that their sums are exact.
-_MOST_DISTANCES = 1 << 22
+_MOST_DIFFERENCES = 1 << 24  # In one call, which bounds its memory and its time.
 
 
 class ReliefScorer(PrefixScorer):
@@ -24,9 +24,11 @@ class ReliefScorer(PrefixScorer):
         self._X, self._categorical = _comparable(data), data.categorical
         self._y, self._k = y, k
         self._members = [np.flatnonzero(y == label) for label in range(y.max() + 1)]
-        numbers, codes = self._X[:, ~data.categorical], self._X[:, data.categorical]
+        # A mask would give them by columns, which `cdist` reads many times more slowly.
+        numbers, codes = (self._X.compress(it, 1) for it in (~data.categorical, data.categorical))
         total, squares = np.zeros((2, data.n_features))
-        for some in np.array_split(probes, 1 + len(probes) * len(y) // _MOST_DISTANCES):
+        at_once = max(_MOST_DIFFERENCES // data.X.size, 1)
+        for some in np.split(probes, range(at_once, len(probes), at_once)):
             distances = cdist(numbers[some], numbers, "cityblock")
             if codes.size:
                 distances += cdist(codes[some], codes, "hamming") * codes.shape[1]

@@ -75,11 +75,13 @@ def test_routes_agree_on_large_and_singular_subsets(evaluator):
 
 
 @each_of(COUNTING)
-@given(data=tables())
-def test_the_kernels_give_the_same_floats_as_plain_numpy(evaluator, data):
+@given(data=tables(), pause=st.sampled_from([0, 100, 10**9]))
+def test_the_kernels_give_the_same_floats_as_plain_numpy(evaluator, data, pause):
     subsets, scores = subsets_of(data.n_features), []
     for choice in (True, False):
         with pytest.MonkeyPatch.context() as patch:
+            for name in ("partitions", "redundancy"):
+                patch.setattr(f"{partitions.__package__}.kernels.{name}.MOST_VISITS", pause)
             for module in (discretizing, partitions, redundancy):
                 patch.setattr(module, "use_kernels", lambda *_, choice=choice: choice)
             scores.append(evaluator.bind(data).score_many(subsets).tolist())

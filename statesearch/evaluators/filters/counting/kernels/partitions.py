@@ -1,25 +1,37 @@
 """The loss in the cells of many subsets, by refining the partitions that they share."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.filters.counting.kernels.sharing import shared_and_size
+from statesearch.evaluators.filters.counting.kernels.sharing import MOST_VISITS, shared_and_size
 from statesearch.evaluators.filters.prefixes import Padded
 from statesearch.evaluators.jit.compiling import inlined, kernel
 
 Int32s = NDArray[np.int32]
 
 
+def count_losses(subsets: Padded, *table: Any) -> NDArray[np.int64]:
+    """For each subset, its loss. `table` is as for `_count_some`."""
+    losses, done = np.empty(len(subsets), np.int64), 0
+    while done < len(subsets):
+        done += _count_some(subsets[done:], losses[done:], MOST_VISITS, *table)
+    return losses
+
+
 @kernel
-def count_losses(
+def _count_some(
     subsets: Padded,
+    losses: NDArray[np.int64],
+    most_visits: int,
     codes: Int32s,
     n_values: NDArray[np.intp],
     y: Int32s,
     logs: NDArray[np.int64],
     by_entropy: bool,
-) -> NDArray[np.int64]:
-    """For each subset, its loss.
+) -> int:
+    """Fill in the losses of the first subsets, for a while, and return how many.
 
     A partition is its rows, cell after cell and by class within each, and where the cells start.
     A cell of one class loses nothing however it is split, so it is dropped. A subset's last
@@ -36,14 +48,17 @@ def count_losses(
     # Each is indexed by value, and is all zeros between uses.
     total, count, most = np.zeros(n, np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
     met = np.empty(n + 1, np.int32)
-    losses = np.empty(len(subsets), np.int64)
-    built = 0
+    built = visits = 0
     for at in range(len(subsets)):
+        if visits > most_visits:
+            return at
         shared, size = shared_and_size(subsets, at)
         for level in range(min(shared, built), size - 1):
             feature, home = subsets[at, level], homes[level]
             if n_values[feature] > 1 and n_cells[home]:
                 column = codes[feature]
+                # What the first subset builds would have to be built again after a pause.
+                visits += 3 * starts[home, n_cells[home]] if at else 0
                 n_cells[home + 1] = _split(rows, starts, home, n_cells[home], column, y, total, met)
                 home += 1
             homes[level + 1] = home
@@ -51,6 +66,7 @@ def count_losses(
         feature, home = subsets[at, built], homes[built]
         members = rows[home]
         column, loss = codes[feature], 0
+        visits += starts[home, n_cells[home]]
         for cell in range(n_cells[home]):
             first, end = starts[home, cell], starts[home, cell + 1]
             run = first
@@ -77,7 +93,7 @@ def count_losses(
                 value = each if few else column[members[first + each]]
                 total[value], most[value] = 0, 0
         losses[at] = loss
-    return losses
+    return len(subsets)
 
 
 @inlined

@@ -1,12 +1,13 @@
 """Sums over the pairs of features in many subsets."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
-from statesearch.evaluators.filters.counting.kernels.sharing import shared_and_size
+from statesearch.evaluators.filters.counting.kernels.sharing import MOST_VISITS, shared_and_size
 from statesearch.evaluators.filters.counting.redundancy import ONE
 from statesearch.evaluators.filters.prefixes import Padded
 from statesearch.evaluators.jit.compiling import inlined, kernel
@@ -15,9 +16,24 @@ from statesearch.evaluators.jit.compiling import inlined, kernel
 _HALF = 1 << 21
 
 
+def sum_pairs(subsets: Padded, *columns: Any) -> Floats:
+    """The subsets' relevances, and their redundancies. `columns` are as for `_go_on`."""
+    # At each depth: the sum with the class, and the two halves of the sum over pairs.
+    sums = np.zeros((subsets.shape[1] + 1, 3), np.int64)
+    totals, place = np.empty((2, len(subsets))), (0, 0)
+    while place[0] < len(subsets):
+        place = _go_on(subsets, *place, MOST_VISITS, sums, totals, *columns)
+    return totals
+
+
 @kernel
-def sum_pairs(
+def _go_on(
     subsets: Padded,
+    first_subset: int,
+    first_level: int,
+    most_visits: int,
+    sums: NDArray[np.int64],
+    totals: Floats,
     codes: NDArray[np.int32],
     n_values: NDArray[np.intp],
     entropies: NDArray[np.int64],
@@ -25,24 +41,26 @@ def sum_pairs(
     scale: float,
     slots: Ints,
     known: Floats,
-) -> Floats:
-    """The subsets' relevances, and their redundancies. The class is the last of `codes`."""
+) -> tuple[int, int]:
+    """Sum for a while, and return where to go on. The class is the last of `codes`."""
     target, n = len(codes) - 1, codes.shape[1]
-    counts = np.zeros(4 * n, np.int32)
-    # At each depth: the sum with the class, and the two halves of the sum over pairs.
-    sums = np.zeros((subsets.shape[1] + 1, 3), np.int64)
-    totals = np.empty((2, len(subsets)))
-    for at in range(len(subsets)):
+    counts, visits = np.zeros(4 * n, np.int32), 0
+    for at in range(first_subset, len(subsets)):
         shared, size = shared_and_size(subsets, at)
-        for level in range(shared, size):
+        for level in range(max(shared, first_level) if at == first_subset else shared, size):
+            if visits > most_visits:
+                return at, level
             b, relevance, redundancy = subsets[at, level], 0, 0
-            for before in range(-1, level):
+            # A column that was not cut tells nothing of any other.
+            for before in range(-1, level if n_values[b] > 1 else -1):
+                visits += 1
                 a = target if before < 0 else subsets[at, before]
                 slot = slots[a]
                 units = known[slot, b] if slot >= 0 else math.nan
                 if math.isnan(units):
                     units = 0.0
-                    if n_values[a] > 1 and n_values[b] > 1:
+                    if n_values[a] > 1:
+                        visits += n
                         apart = entropies[a] + entropies[b]
                         joint = _joint(codes[a], codes[b], n_values[a], n_values[b], logs, counts)
                         units = np.rint((apart - joint) / (scale or apart / 2) * ONE)
@@ -56,7 +74,7 @@ def sum_pairs(
             sums[level + 1, 1] = sums[level, 1] + redundancy // _HALF
             sums[level + 1, 2] = sums[level, 2] + redundancy % _HALF
         totals[0, at], totals[1, at] = sums[size, 0], float(sums[size, 1]) * _HALF + sums[size, 2]
-    return totals
+    return len(subsets), 0
 
 
 @inlined

@@ -1,7 +1,9 @@
-"""What a subset shares with the one before it."""
+"""What a subset shares with the one before it, and when a kernel pauses."""
 
 from statesearch.evaluators.filters.prefixes import Padded
 from statesearch.evaluators.jit.compiling import inlined
+
+MOST_VISITS = 1 << 26  # To rows, in one call. Only between calls can an interrupt act.
 
 
 @inlined
