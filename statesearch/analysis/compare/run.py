@@ -14,6 +14,7 @@ from statesearch.api import procedure_fields
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.dispatch.cache import ScoreCache
+from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
@@ -187,6 +188,18 @@ def list_seeds(given: int | Iterable[int], first: int) -> list[int]:
     return list(map(int, listed))
 
 
+@attrs.frozen
+class _BindingOnce(Procedure):
+    """Its copies share the scorer, since binding can take longer than a search."""
+
+    _objectives: dict[str, Objective] = attrs.field(factory=dict, eq=False)
+
+    def objective(self, data: Dataset) -> Objective:
+        if data.fingerprint not in self._objectives:
+            self._objectives[data.fingerprint] = super().objective(data)
+        return self._objectives[data.fingerprint]
+
+
 def _sharing_scores(
     base: Procedure, evaluators: Mapping[str, Any], data: Dataset
 ) -> dict[str, Procedure]:
@@ -199,7 +212,8 @@ def _sharing_scores(
         )
     procedures: dict[str, Procedure] = {}
     for label, evaluator in evaluators.items():
-        own = attrs.evolve(base, evaluator=evaluator)
+        kind = Procedure if is_timed else _BindingOnce  # A scorer may remember its work.
+        own = kind(**attrs.asdict(base, recurse=False) | {"evaluator": evaluator})
         if len(evaluators) > 1:
             # A journal holds one evaluator's scores, and cannot tell apart two that read alike.
             n_alike = sum(each.identity == own.identity for each in procedures.values())
