@@ -34,6 +34,8 @@ def quasi_newton(
     shape, flat = solutions.shape[1:], solutions.reshape(len(solutions), -1)
     size, total_weight = flat.shape[1], rows.weights.sum()
     period = 1 if size <= MOST_FOR_NEWTON and inverse is None else _MEMORY + size // 8
+    if not rows.affords_hessian(size):
+        period = _MEMORY  # A diagonal costs little, and goes stale as labels separate the classes.
     # The start is tried as a step from 0, so that a bad one is shortened like any other.
     losses = np.full(len(flat), total_weight * math.log(rows.n_classes))
     steps, gains, slopes = flat.copy(), np.zeros(len(flat)), np.zeros(flat.shape)
