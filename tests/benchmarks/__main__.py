@@ -16,6 +16,7 @@ PARTS = {
     "learners": ("learners", "run"),
     "exact": ("exact", "run"),
     "reading": ("reading", "run"),
+    "growth": ("growth", "run"),
     "gaps": ("gaps", "run"),
     "overfitting": ("overfitting", "run"),
     "slow-estimator": ("slow_estimator", "run"),

@@ -278,46 +278,6 @@ def peers():
         report("Weka, whole run, to its own stop", seconds, [int(each) - 1 for each in chosen])
 
 
-def alone(data, size):
-    """The seconds that SFS takes in a new process, and that process's peak in megabytes."""
-    program = (
-        "import re, sys, time, numpy as np, statesearch as ss\n"
-        "data = ss.load(np.load(sys.argv[1]), target=np.load(sys.argv[2]))\n"
-        "ss.select(data, strategy='sfs', max_size=2)\n"
-        "start = time.perf_counter()\n"
-        f"ss.select(data, strategy='sfs', max_size={size})\n"
-        "print(time.perf_counter() - start)\n"
-        "print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])\n"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(X := Path(folder, "X.npy"), data.X)
-        np.save(y := Path(folder, "y.npy"), data.y)
-        seconds, kilobytes = subprocess.check_output([sys.executable, "-c", program, X, y]).split()
-    return float(seconds), int(kilobytes) / 1000
-
-
-def growth():
-    if not Path("/proc/self/status").exists():
-        print("\nMemory is measured on Linux only.")
-        return
-    heading("Work", "Seconds", "Growth", "Whole process, MB", "Limit, MB")
-    first = None
-    for source in "5000x50", "50000x50", "5000x500":
-        seconds, megabytes = alone(load(source), 5)
-        first = first or seconds
-        limit = 700 if source == "50000x50" else ""
-        row(
-            f"{source}, sfs to 5",
-            f"{seconds:.3g}",
-            f"{seconds / first:.1f}x",
-            round(megabytes),
-            limit,
-        )
-    if data := load(CASES["arcene"].source):
-        seconds, megabytes = alone(data, 20)
-        row("arcene, sfs to 20", f"{seconds:.3g}", "", round(megabytes), 700)
-
-
 def cores():
     if load(CASES["madelon"].source):
         work = search(CASES["madelon"], "k=1")[2]
@@ -342,7 +302,7 @@ def run_billion() -> None:
     print(f"\nThe optimum is at positions {', '.join(map(str, optimum.indices))}.")
 
 
-TABLES = {"routes": routes, "peers": peers, "growth": growth, "cores": cores}
+TABLES = {"routes": routes, "peers": peers, "cores": cores}
 
 
 def run() -> None:
