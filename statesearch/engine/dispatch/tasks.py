@@ -32,6 +32,14 @@ class Station:
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self._thread_pools = threadpoolctl.ThreadpoolController()
+        self._kept = threading.local()
+
+    def on_threads(self, n_threads: int) -> Objective:
+        """Each thread keeps its scorer from task to task, with whatever that has worked out."""
+        if not hasattr(self._kept, "on_threads"):
+            self._kept.on_threads = functools.cache(self.objective.on_threads)
+        objective: Objective = self._kept.on_threads(n_threads)
+        return objective
 
     @contextlib.contextmanager
     def sharing(self, n_cores: int) -> Iterator[None]:
@@ -75,7 +83,7 @@ def run(posting: Posting, job: Callable[..., None], start: int, *arguments: Any)
     values: list[Any] = []
     failure = None
     with station.sharing(posting.share), _configured(posting.config):
-        objective = station.objective.on_threads(posting.share)
+        objective = station.on_threads(posting.share)
         began = time.monotonic()
         try:
             job(objective, values, *arguments)

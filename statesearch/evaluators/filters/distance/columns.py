@@ -1,5 +1,7 @@
 """Any table as standardized numeric columns, for `distance`."""
 
+import math
+
 import numpy as np
 
 from statesearch.arrays import Floats
@@ -48,7 +50,10 @@ def _indicators(name: str, column: Floats) -> list[Floats]:
 
 
 def _standardize(column: Floats) -> Floats:
-    scores = np.nan_to_num(standardize(column[:, None])[0][0])
+    (scores,), scale = standardize(column[:, None])
+    if scale.has_gaps[0]:
+        scores = np.nan_to_num(scores)
     # The gaps count as rows at the mean. A column and its negative are one. Adding 0 turns -0 to 0.
-    spread = np.copysign(np.sqrt(np.mean(scores**2)), scores[np.argmax(scores != 0)])
+    first = scores[(scores != 0).argmax()]
+    spread = math.copysign(math.sqrt((scores**2).sum() / len(scores)), first)
     return np.asarray(scores / (spread or 1.0) + 0.0)
