@@ -237,7 +237,7 @@ def _reducer(combine: Callable[[Emitter, Any, Any], Any]) -> Callable[..., Any]:
     return intrinsic(reduce)
 
 
-lesser, greater = _chooser("<"), _chooser(">")
+lesser, greater = _chooser("<"), _chooser(">")  # With a NaN, these give their second operand.
 multiply_add = _multiply_adder("fmuladd")  # a * b + c, rounded once or twice as suits the CPU.
 fused = _multiply_adder("fma")  # a * b + c, rounded once.
 least = _reducer(lambda e, a, b: e.builder.select(e.compare("<", a, b), a, b))

@@ -35,11 +35,11 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     Singles,
     aligned,
     stretch,
-    term,
 )
 
 Rows = NDArray[np.uint32]
 
+_WEIGHT_OF_HOLES = np.float32(4)  # One missing value widens the search of its whole leaf.
 _SAMPLE = 16  # The rows that choose where a node splits.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _KNOWN = np.uint64(1 << 31)  # In the hash of every row that has no missing number.
@@ -51,7 +51,8 @@ class RowTree(NamedTuple):
     Attributes:
         values: For each row of the table, its `z` on the subset, padded to whole vectors.
         rows: By position, leaf after leaf. The last row repeats to fill its leaf.
-        boxes: For each branch and feature: its leaves' lowest values, then their highest.
+        boxes: For each branch and feature: its leaves' lowest values, then their highest, of
+            those that are present.
         branch_boxes: The same for each 16 branches.
     """
 
@@ -59,23 +60,23 @@ class RowTree(NamedTuple):
     rows: Rows
     boxes: Singles
     branch_boxes: Singles
-    spare: Singles  # Two rows' worth of values.
+    spare: Singles  # Three rows' worth of values.
     keys: Features  # Scratch space for splitting, or a hash table.
     leaf: int  # How many rows make one.
 
 
 def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree:
     width, n_branches = vectors_for(size) * WIDTH, vectors_for(n_positions // leaf)
-    first_box = (n_rows + 2) * width
+    first_box = (n_rows + 3) * width
     first_branch = first_box + 2 * WIDTH * size * n_branches
     first_row = first_branch + 2 * WIDTH * size * vectors_for(n_branches)
     memory = aligned((first_row + n_positions,), np.float32)
     return RowTree(
-        memory[2 * width : first_box],
+        memory[3 * width : first_box],
         memory[first_row:].view(np.uint32),
         memory[first_box:first_branch],
         memory[first_branch:first_row],
-        memory[: 2 * width],
+        memory[: 3 * width],
         np.empty(max(1 << (3 * n_positions // 2).bit_length(), WIDTH), np.int64),
         leaf,
     )
@@ -164,14 +165,14 @@ def grow_tree(
 
 @inlined
 def _split(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows, leaf: int) -> int:
-    """Cut near the mean of the widest feature, after whole leaves. Says how many rows are below."""
+    """Cut the widest feature, after whole leaves. Says how many rows are below."""
     if not len(features):
         return leaf
-    column, mean = _widest(matrix, features, tree, rows)
+    column, cut = _widest(matrix, features, tree, rows)
     values, width = onward(tree.values, column), np.uint64(n_vectors(len(features)) * WIDTH)
     for i, row in enumerate(rows):
         tree.keys[np.uint64(i)] = _key(values[row * width]) | row
-    below = _partition(tree.keys, 0, len(rows), _key(mean))
+    below = _partition(tree.keys, 0, len(rows), _key(cut))
     n_leaves = (len(rows) + leaf - 1) // leaf
     fewest = n_leaves // 8 + 1
     goal = leaf * min(max((below + leaf // 2) // leaf, fewest), n_leaves - fewest)
@@ -188,33 +189,42 @@ def _split(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows,
 
 @inlined
 def _widest(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows) -> Any:
-    """The column in which a sample of the rows varies most, and its mean."""
+    """The column in which a sample of the rows varies most, and where to cut it.
+
+    That is at the mean or, if they differ more in which are missing, above all that are present.
+    """
     width = n_vectors(len(features))
     for vector in range(width):
         origin = load(tree.values, rows[0] * width + vector)
         origin = where(origin == origin, origin, 0)
-        total = squares = splat(np.float32(0))
+        total = squares = count = splat(np.float32(0))
         for i in range(_SAMPLE):
             row = rows[np.uint64(i * len(rows) // _SAMPLE)]
             offset = load(tree.values, row * width + vector) - origin
+            count = where(offset == offset, count + 1, count)
             offset = where(offset == offset, offset, 0)
             total, squares = total + offset, squares + offset * offset
-        mean = total * (1 / _SAMPLE)
+        mean, share = total / greater(count, 1), count * (1 / _SAMPLE)
         store(tree.spare, vector, origin + mean)
-        store(tree.spare, width + vector, squares * (1 / _SAMPLE) - mean * mean)
-    widest, most = 0, np.float32(0)
+        store(tree.spare, width + vector, squares * (1 / _SAMPLE) - mean * mean * share)
+        store(tree.spare, 2 * width + vector, share * (1 - share))
+    widest, most, cut = 0, np.float32(0), tree.spare[0]
     for column, feature in enumerate(features):
-        variance = tree.spare[np.uint64(width * WIDTH + column)]
+        own, fill = onward(tree.spare, column), matrix.z_fill[np.uint64(feature)]
+        variance = own[np.uint64(width * WIDTH)]
+        of_holes = own[np.uint64(2 * width * WIDTH)] * fill * _WEIGHT_OF_HOLES
         if matrix.z_cap[np.uint64(feature)] == 0:  # Codes that differ are all as far apart.
-            variance = min(variance, matrix.z_fill[np.uint64(feature)] * np.float32(0.25))
-        widest, most = column if variance > most else widest, max(variance, most)
-    return widest, tree.spare[widest]
+            variance = min(variance, fill * np.float32(0.25))
+        if max(variance, of_holes) > most:
+            widest, most = column, max(variance, of_holes)
+            cut = own[0] if variance >= of_holes else np.float32(np.inf)
+    return widest, cut
 
 
 @inlined
 def _key(value: Any) -> Any:
     """A whole number in the order of the values, with room for a row's number in its low half."""
-    signed = np.int64(np.float32(value).view(np.int32))
+    signed = np.int64(np.float32(value if value == value else np.inf).view(np.int32))
     return (signed ^ (signed >> 63 & 0x7FFFFFFF)) << 32
 
 
@@ -236,9 +246,7 @@ def _box(tree: RowTree, size: int, rows: Rows, leaf: int) -> None:
         low, high = splat(np.float32(np.inf)), splat(np.float32(-np.inf))
         for row in rows:
             values = load(tree.values, row * width + vector)
-            # A missing value's term can be less than any gap's.
-            low = lesser(low, where(values == values, values, -np.inf))
-            high = greater(high, where(values == values, values, np.inf))
+            low, high = lesser(values, low), greater(values, high)  # These pass over NaN.
         store(tree.spare, vector, low)
         store(tree.spare, width + vector, high)
     box = onward(tree.boxes, box_offset(leaf, size))
@@ -268,8 +276,10 @@ def box_offset(leaf: int, size: int) -> int:
 @inlined
 def gap_term(matrix: FeatureMatrix, feature: int, boxes: Any, low: Any, high: Any) -> Lanes:
     """For 16 leaves, the least term between their values of a feature and any in this range."""
-    gap = greater(greater(load(boxes, 0) - high, low - load(boxes, 1)), 0)
-    return term(gap, matrix.z_cap[np.uint64(feature)], matrix.z_fill[np.uint64(feature)])
+    gap = greater(splat(np.float32(0)), greater(load(boxes, 0) - high, low - load(boxes, 1)))
+    # A missing value or another category costs `fill`, however wide the gap. NaN comes to that too.
+    is_plain, fill = matrix.plain[np.uint64(feature)], matrix.z_fill[np.uint64(feature)]
+    return lesser(gap * gap, np.float32(np.inf) if is_plain else fill)
 
 
 @inlined
