@@ -124,10 +124,14 @@ def new_distances(n_rows: int, n_features: int) -> Distances:
     n_leaves = vectors_for(n_rows)
     nearest = aligned((n_leaves, -(-n_leaves // CHUNK) * CHUNK, WIDTH), np.float32)
     nearest[...] = np.inf
+    held, added, removed = np.empty((3, n_features), np.int64)
     return Distances(
         aligned((n_leaves * (n_leaves + 1) // 2, TILE), np.float32),
         nearest,
-        *np.empty((4, max(n_features, n_leaves + 1)), np.int64),
+        held,
+        added,
+        removed,
+        np.empty(n_leaves + 1, np.int64),
         np.zeros(1, _STATE),
     )
 

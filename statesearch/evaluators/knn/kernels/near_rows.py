@@ -301,7 +301,7 @@ def _widen(
             _open(nearby, matrix, ordered, stem, vector * WIDTH + lowest_bit(within))
             within &= within - 1
     for index in range(state.n_opened):
-        vector = np.int64(nearby.opened[index])
+        vector = int(np.int64(nearby.opened[index]))
         bounds = load(nearby.bounds, vector)
         within = bits(bounds <= radius)
         if within:

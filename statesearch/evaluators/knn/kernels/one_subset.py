@@ -197,7 +197,8 @@ def _search(
                 limit, done = multiply_add(kth, widen, slack), done + CHUNK
             store(listed, 0, load(onward(listed, done), 0))
             n_listed, reach = max(n_listed - done, 0), greatest(limit)
-            store(queries.starts, 0, coarse_filter.less_reach(parts, limit, scale, size))
+            if scale:
+                store(queries.starts, 0, coarse_filter.less_reach(parts, limit, scale, size))
         if leaf >= 0:
             store(onward(listed, n_listed), 0, positions)
             n_listed += count_bits(passing)
@@ -258,7 +259,7 @@ def _nearest_branch(bounds: Singles, n_branches: int, reach: Any) -> int:
         branches = where(load(bounds, vector) < lowest, lane_numbers() + vector * WIDTH, branches)
         lowest = lesser(lowest, load(bounds, vector))
     bound = least(lowest)
-    return np.int64(greatest(where(lowest == bound, branches, -1))) if bound <= reach else -1
+    return int(greatest(where(lowest == bound, branches, -1))) if bound <= reach else -1
 
 
 @inlined
@@ -289,9 +290,7 @@ def _measure(
     rows, found = onward(candidates.rows, kept), onward(candidates.found, kept * WIDTH)
     listed, n_listed = chunk
     for i in range(CHUNK):
-        rows[i] = layout.tree.rows[np.uint32(listed[i if i < n_listed else 0])]
-        start = np.float32(0) if i < n_listed else _EXCLUDED
-        store(found, i, where(groups == matrix.groups[rows[i]], _EXCLUDED, start))
+        rows[i] = layout.tree.rows[np.uint32(listed[np.uint64(min(i, n_listed - 1))])]
     values, width = layout.tree.values, n_vectors(len(subset)) * WIDTH
     points = (
         onward(values, rows[0] * width),
@@ -303,6 +302,8 @@ def _measure(
         onward(values, rows[6] * width),
         onward(values, rows[7] * width),
     )
+    for i in range(CHUNK):
+        store(found, i, where(groups == matrix.groups[rows[i]], _EXCLUDED, np.float32(0)))
     totals = voting.load_chunk(found)
     for column in range(len(subset)):
         own, feature = load(queries.values, column), np.uint64(subset[column])
@@ -315,6 +316,8 @@ def _measure(
     for i in range(CHUNK):
         store(found, i, totals[i])
         nearest = lesser(nearest, totals[i])
+    for i in range(n_listed, CHUNK):  # These repeat the last row.
+        store(found, i, splat(_EXCLUDED))
     return nearest
 
 

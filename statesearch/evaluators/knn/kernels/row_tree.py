@@ -15,7 +15,6 @@ from statesearch.evaluators.jit.vectors import (
     Lanes,
     as_keys,
     bits,
-    gather,
     greater,
     greatest,
     lane_numbers,
@@ -94,13 +93,15 @@ def copy_values(matrix: FeatureMatrix, features: Features, tree: RowTree) -> Non
     """Fill in the tree's `values`."""
     n_rows, width = len(matrix.X), n_vectors(len(features))
     for vector in range(width):
-        for lane in range(WIDTH):
-            feature = features[min(vector * WIDTH + lane, len(features) - 1)]
+        some = features[vector * WIDTH : (vector + 1) * WIDTH]
+        for lane, feature in enumerate(some):
             tree.keys[lane] = (feature >> 4) * n_rows * WIDTH + (feature & 15)
-        offsets, used = load(tree.keys, 0), lane_numbers() < len(features) - vector * WIDTH
         for row in range(n_rows):
-            values = gather(onward(matrix.z, row * WIDTH), offsets, 1)
-            store(tree.values, row * width + vector, where(used, values + 0, 0))  # So -0 is 0.
+            z = onward(matrix.z, row * WIDTH)
+            own = onward(tree.values, (row * width + vector) * WIDTH)
+            store(own, 0, splat(np.float32(0)))
+            for lane in range(len(some)):
+                own[lane] = z[np.uint64(tree.keys[lane])] + np.float32(0)  # So -0 is 0.
 
 
 @lean_kernel
@@ -118,11 +119,8 @@ def find_equal_rows(tree: RowTree, size: int, labels: NDArray[np.int32], firsts:
             missing |= bits(values == values) ^ 0xFFFF
         firsts[row] = 0 if missing else np.uint64(sum_of(mixed)) * _GOLDEN >> np.uint64(32) | _KNOWN
     for row in range(len(firsts)):
-        own, slot, firsts[row] = (
-            onward(tree.values, row * width * WIDTH),
-            np.int64(firsts[row]),
-            row,
-        )
+        own, slot = onward(tree.values, row * width * WIDTH), int(np.int64(firsts[row]))
+        firsts[row] = row
         while slot:
             at, slot = np.uint64(slot & (len(slots) - 1)), slot + 1
             other = slots[at]
