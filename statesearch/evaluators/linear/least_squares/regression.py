@@ -61,7 +61,8 @@ class Regression:
             pulls = self._solve_dual(inner_products(columns, shares, penalty), Y)
             slopes = (pulls @ columns.T - np.outer(pulls.sum(axis=1), centres)) / penalty
         else:
-            X = np.vstack([np.ones(len(weights)), columns - centres[:, None]])
+            X = np.ones((1 + len(columns), len(weights)))
+            np.subtract(columns, centres[:, None], out=X[1:])
             penalty = np.append(0, penalty)
             if absorbed is None:
                 slopes = self._solve(X, Y, np.diag(penalty), 0)
@@ -121,8 +122,9 @@ class Regression:
             np.array([np.bincount(codes, row * weights, n_levels + 1) for row in rows]) / sizes
             for rows in (X, Y)
         )
-        prior = np.diag(penalty) + alpha * x @ x.T
-        slopes = self._solve(X - x[:, codes], Y - y[:, codes], prior, alpha * y @ x.T)
+        prior = np.diag(penalty) + alpha * (x @ x.T)
+        X -= x.take(codes, axis=1)
+        slopes = self._solve(X, Y - y[:, codes], prior, alpha * y @ x.T)
         self._absorbed = codes, self._roots / np.sqrt(sizes)[codes]
         return slopes, y - slopes @ x
 
