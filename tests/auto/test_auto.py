@@ -3,7 +3,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
-from statesearch.auto import procedure
+from statesearch.auto import procedure, searches
 
 
 def table(rule, shape, seed=0, **how):
@@ -70,6 +70,31 @@ def test_many_small_effects_give_a_large_answer_and_the_cost_of_a_short_list():
     result = ss.select(data)
     assert len(set(result.indices) & set(range(60))) > 45
     assert "a short list of" in result.chosen_by
+
+
+@pytest.mark.parametrize("n_relevant", [3, 90])
+def test_trying_ridge_on_a_sample_first_changes_no_answer(n_relevant, monkeypatch):
+    data = table(lambda X, noise: X[:, :n_relevant].sum(axis=1) + 2 * noise, (300, 100))
+    exact = ss.select(data)
+    monkeypatch.setattr(searches, "_FEWEST_ROWS_TO_SAMPLE", 0)
+    assert ss.select(data).tried == exact.tried
+    assert (exact.size > 80) == (n_relevant == 90)
+
+
+def test_a_few_words_are_found_among_many_and_the_specs_repeat_that():
+    X = np.random.default_rng(0).poisson(0.2, (1000, 1500))
+    data = ss.load(X, target=X[:, [7, 700, 1400]].any(axis=1))
+    result = ss.select(data)
+    assert result.indices == [7, 700, 1400]
+    assert sorted(result.by_size)[-2:] == [1000, 1500]
+    assert ss.select(data, result.strategy, result.evaluator).indices == result.indices
+
+
+def test_a_few_categorical_features_are_found_among_many():
+    rng = np.random.default_rng(0)
+    X = rng.integers(40, size=(900, 50))
+    y = rng.normal(size=40)[X[:, :2]].sum(axis=1) + rng.normal(size=900) / 2
+    assert ss.select(ss.load(X, target=y, categorical=list(range(50)))).indices == [0, 1]
 
 
 def test_noise_gives_one_feature_and_says_so():

@@ -58,7 +58,7 @@ class Settings:
     )
     seed: int = option(0, "The seed of the strategy's random choices.", at_least=0)
     n_jobs: int | None = option(
-        None, "Workers; -1 is one for each core. By default knn uses every core, the rest one."
+        None, "Workers; -1 is one for each core. By default one, but threads use every core."
     )
     journal: PathLike | ScoreCache | None = option(
         None, "A file that keeps every score, so that the same call resumes."

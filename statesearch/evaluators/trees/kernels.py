@@ -35,7 +35,7 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: Thr
     n_trees = len(sowing.trains)
     # Each task fills a stretch of the forest that has room for all that its trees could grow.
     starts = n_trees + 2 * np.append(0, np.count_nonzero(sowing.trains, axis=1).cumsum())
-    # Beyond one window, a tree mostly waits for the memory, as several threads can do at once.
+    # Only a wide subset, whose nodes try more than one window, gets threads.
     cycles = _CYCLES_A_WINDOW * int(starts[-1]) // 2 * (sowing.n_windows - 1)
     tasks, ends = cut(n_trees, threads.n_tasks(cycles)), {}
 
