@@ -18,21 +18,23 @@ from threadpoolctl import threadpool_limits
 import statesearch as ss
 
 
-def exact_search(n_jobs, n_features=24):
-    data = ss.load("breast-cancer").take_features(range(n_features))
-    result = ss.select(data, "exhaustive", "knn", n_jobs=n_jobs)
+def exact_search(n_rows, n_jobs, n_features):
+    X, y = make_classification(n_rows, n_features, n_informative=8, random_state=0)
+    result = ss.select(ss.load(X, target=y), "exhaustive", "knn", n_jobs=n_jobs)
     return result.optimal, result.n_evaluations, result.by_size, result.indices
 
 
-def assessment(n_jobs, n_features=12):
+def assessment(n_jobs, n_features):
     X, y = make_classification(2000, n_features, random_state=0)
     found = ss.assess(ss.load(X, target=y), "sfs", "tree", size=4, n_jobs=n_jobs)
     return found.result.indices, found.fold_scores, [fold.result.indices for fold in found.folds]
 
 
+# Each with its number of features, and that of its warm-up.
 WORKS = {
-    "`exhaustive` with `knn`, breast-cancer's first 24": (exact_search, 18),
-    "`assess` of `sfs` with `tree`, 2,000 x 12": (assessment, 5),
+    "`exhaustive` with `knn`, 1,500 x 19": (functools.partial(exact_search, 1500), 19, 17),
+    "`exhaustive` with `knn`, 500 x 24": (functools.partial(exact_search, 500), 24, 17),
+    "`assess` of `sfs` with `tree`, 2,000 x 12": (assessment, 12, 5),
 }
 
 
@@ -65,13 +67,13 @@ def run(titles=WORKS):
         distributed.Client(cluster) as client,
     ):
         for title in titles:
-            work, warm_up = WORKS[title]
+            work, n_features, warm_up = WORKS[title]
             with threadpool_limits(1):
                 work(1, warm_up)
-                one, answer = timed(functools.partial(work, 1))
+                one, answer = timed(functools.partial(work, 1, n_features))
             with joblib.parallel_config(backend="dask"):
                 client.run(work, 1, warm_up)
-                spread = functools.partial(work, -1)
+                spread = functools.partial(work, -1, n_features)
                 two, _ = timed(spread, answer)
                 losing = timed_with_a_loss(client, spread, answer, two / 2)
             cells = f"{one:.1f} s | {two:.1f} s | {one / two:.1f}x | {losing:.1f} s"
