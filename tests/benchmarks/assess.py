@@ -101,18 +101,23 @@ def run_verdicts():
 
 def run_time_limit(seconds=2):
     rng = np.random.default_rng(0)
-    print(f"| Table | Evaluator | Seconds, of {6.5 * seconds + 3} |\n|---|---|--:|")
+    print(f"| Table | Evaluator | Seconds, of {6.5 * seconds + 3} | Outcome |\n|---|---|--:|---|")
     for shape, evaluator in [
         ((1_000_000, 30), None),
         ((1_000_000, 30), "linear"),
+        ((1_000_000, 30), "cfs"),
+        ((1_000_000, 30), "knn"),
         ((20_000, 30), "knn"),
         ((100, 50_000), None),
     ]:
         X = rng.normal(size=shape)
         data = ss.load(X, target=1 * (X[:, :4].sum(axis=1) + rng.normal(size=len(X)) > 0))
         began = time.perf_counter()
-        ss.assess(data, evaluator=evaluator, max_seconds=seconds).summary()
+        try:
+            ss.assess(data, evaluator=evaluator, max_seconds=seconds).summary()
+            outcome = "assessed"
+        except (ss.HeldOutError, ss.OutOfTimeError) as error:
+            outcome = "no answer" if error.result is None else "no held-out score"
         spent = time.perf_counter() - began
-        print(
-            f"| {shape[0]:,} x {shape[1]:,} | {evaluator or 'default'} | {spent:.1f} |", flush=True
-        )
+        cells = f"{shape[0]:,} x {shape[1]:,} | {evaluator or 'default'} | {spent:.1f} | {outcome}"
+        print(f"| {cells} |", flush=True)

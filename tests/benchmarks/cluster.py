@@ -60,7 +60,9 @@ def timed_with_a_loss(client, work, expected, delay):
 
 
 def run(titles=WORKS):
-    print("| Work | One thread | Two workers | Gain | With one killed |\n|---|--:|--:|--:|--:|")
+    print("The ceiling is what this machine gains when each worker does the whole work alone.\n")
+    print("| Work | One thread | Two workers | Gain | Ceiling | With one killed |")
+    print("|---|--:|--:|--:|--:|--:|")
     options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
         distributed.LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster,
@@ -73,8 +75,9 @@ def run(titles=WORKS):
                 one, answer = timed(functools.partial(work, 1, n_features))
             with joblib.parallel_config(backend="dask"):
                 client.run(work, 1, warm_up)
+                both, _ = timed(functools.partial(client.run, work, 1, n_features))
                 spread = functools.partial(work, -1, n_features)
                 two, _ = timed(spread, answer)
                 losing = timed_with_a_loss(client, spread, answer, two / 2)
-            cells = f"{one:.1f} s | {two:.1f} s | {one / two:.1f}x | {losing:.1f} s"
-            print(f"| {title} | {cells} |", flush=True)
+            gains = f"{one / two:.1f}x | {2 * one / both:.1f}x"
+            print(f"| {title} | {one:.1f} s | {two:.1f} s | {gains} | {losing:.1f} s |", flush=True)
