@@ -192,11 +192,7 @@ def _add_predictions(
     spare: Numbers,
 ) -> None:
     for tree in range(len(asked)):
-        count = _marked(asked[tree], members)
-        for at in range(count):
-            leaves[at] = tree
-        _descend(forest, X, count, members, leaves, spare)
-        for at in range(count):
+        for at in range(_ask(forest, X, asked, tree, members, leaves, spare)):
             for output in range(sums.shape[1]):
                 sums[members[at], output] += forest.values[leaves[at], output]
 
@@ -220,12 +216,10 @@ def _add_detours(
     spare: Numbers,
 ) -> None:
     for tree in range(len(asked)):
-        count = _marked(asked[tree], members)
+        count = _ask(forest, rows.X, asked, tree, members, leaves, spare)
         for at in range(count):
-            nodes[at] = leaves[at] = tree
-        _descend(forest, rows.X, count, members, leaves, spare)
-        for at in range(count):
-            own[members[at]] = _loss(forest, rows, leaves[at], members[at])
+            nodes[at], own[members[at]] = tree, _loss(forest, rows, leaves[at], members[at])
+        # Level by level, each row takes the wrong turn to a leaf, and then the right one a step.
         while count and forest.children[tree]:
             for at in range(count):
                 child = _step(forest, rows.X[members[at]], nodes[at])
@@ -240,6 +234,24 @@ def _add_detours(
                 members[n_left], nodes[n_left] = row, 2 * forest.children[node] + 1 - other
                 n_left += forest.children[nodes[n_left]] > 0
             count = n_left
+
+
+@inlined
+def _ask(
+    forest: Forest,
+    X: Singles,
+    asked: Mask,
+    tree: int,
+    members: Numbers,
+    leaves: Numbers,
+    spare: Numbers,
+) -> int:
+    """List the rows that the tree is asked about, with their leaves, and count them."""
+    count = _marked(asked[tree], members)
+    for at in range(count):
+        leaves[at] = tree
+    _descend(forest, X, count, members, leaves, spare)
+    return count
 
 
 @inlined

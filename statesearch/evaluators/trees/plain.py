@@ -77,7 +77,7 @@ def _try_window(
         lanes = rules.WINDOW * groups[:, None] + np.arange(rules.WINDOW)
         weights = passes * amounts[members, None].astype(float)
         sums = np.bincount(lanes.ravel(), weights.ravel(), n_groups * len(level) * rules.WINDOW)
-        return sums.reshape(n_groups, len(level), rules.WINDOW)
+        return np.asarray(sums, float).reshape(n_groups, len(level), rules.WINDOW)
 
     sums = passing(rows.amounts, rows.outputs[members] * len(level) + owners, sowing.n_outputs)
     # With classes, a row's amount is its weight.
