@@ -14,6 +14,8 @@ from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     align_stack,
+    bits,
+    count_bits,
     greater,
     lesser,
     load,
@@ -52,7 +54,8 @@ def newton(
     n_odds, k = solutions.shape[1:]
     size = n_odds * k
     n_pairs = n_odds * (n_odds + 1) // 2
-    scratch = _aligned(k, STRIP), _aligned(n_odds, STRIP), _aligned(n_pairs, STRIP)
+    strips = _aligned(k, STRIP), _aligned(n_odds, STRIP), _aligned(n_pairs, STRIP)
+    scratch = (*strips, np.empty(k, np.intp))
     sums = _aligned(size + n_pairs * k * (k + 1) // 2, WIDTH)
     gradient, hessian = np.empty(size), np.empty((size, size))
     step, total_weight = np.empty(size), 0.0
@@ -96,40 +99,46 @@ def _sum_rows(
     weights: Floats,
     picks: Ints,
     solution: Floats,
-    scratch: tuple[Floats, Floats, Floats],
+    scratch: tuple[Floats, Floats, Floats, Ints],
     sums: Floats,
 ) -> float:
     """The rows' loss. `sums` gets its gradient, and then the distinct entries of its Hessian."""
-    strip, chances, curvatures = scratch
+    strip, chances, curvatures, live = scratch
     k, n_odds, n_strips = len(strip), len(chances), len(y) // STRIP
     for entry in range(len(sums)):
         store(sums, entry, splat(0.0))
     loss = load_strip(weights, 0) * 0.0
     for rows in range(n_strips):
+        # A column that is 0 in all these rows, as a rare category's is, adds nothing to any sum.
+        n_live = 0
         for i in range(k):
-            store(strip, i, load_strip(columns, picks[i] * n_strips + rows))
+            column = load_strip(columns, picks[i] * n_strips + rows)
+            if count_bits(bits(column == 0.0)) < STRIP:
+                store(strip, n_live, column)
+                live[n_live] = i
+                n_live += 1
         labels, weight = load_strip(y, rows), load_strip(weights, rows)
-        loss = multiply_add(weight, _losses(strip, solution, labels, chances), loss)
+        loss = multiply_add(weight, _losses(strip, live, n_live, solution, labels, chances), loss)
         pair = 0
         for c in range(n_odds):
             expected = weight * load_strip(chances, c)
             store(curvatures, pair, expected - where(labels == c + 1.0, weight, 0.0))
-            _add_products(sums, c * k, curvatures, pair, strip, 0, strip, k)
+            _add_products(sums, c * k, live, curvatures, pair, strip, 0, strip, n_live)
             for d in range(c + 1):
                 store(
                     curvatures, pair, expected * ((1.0 if c == d else 0.0) - load_strip(chances, d))
                 )
                 pair += 1
         # The longer of the two loops goes inside.
-        for i in range(k):
+        for i in range(n_live):
             if pair > k:
                 for j in range(i + 1):
-                    entry = _entry(n_odds, k, 0, i, j)
-                    _add_products(sums, entry, strip, i, strip, j, curvatures, pair)
+                    entry = _entry(n_odds, k, 0, live[i], live[j])
+                    _add_products(sums, entry, None, strip, i, strip, j, curvatures, pair)
             else:
                 for each in range(pair):
-                    entry = _entry(n_odds, k, each, i, 0)
-                    _add_products(sums, entry, curvatures, each, strip, i, strip, i + 1)
+                    entry = _entry(n_odds, k, each, live[i], 0)
+                    _add_products(sums, entry, live, curvatures, each, strip, i, strip, i + 1)
     return float(sum_of(loss))
 
 
@@ -143,29 +152,39 @@ def _entry(n_odds: int, k: int, pair: int, i: int, j: int) -> int:
 
 @inlined
 def _add_products(
-    sums: Floats, entry: int, a: Floats, i: int, b: Floats, j: int, others: Floats, count: int
+    sums: Floats,
+    entry: int,
+    places: Ints | None,
+    a: Floats,
+    i: int,
+    b: Floats,
+    j: int,
+    others: Floats,
+    count: int,
 ) -> None:
-    """To each of `count` sums from `entry` on, add `a[i] * b[j]` times one of `others`."""
+    """Add `a[i] * b[j]` times each of `count` others to the sums from `entry` on, or `places`."""
     i, j = i * _VECTORS, j * _VECTORS
     first, second = load(a, i) * load(b, j), load(a, i + 1) * load(b, j + 1)
     third, fourth = load(a, i + 2) * load(b, j + 2), load(a, i + 3) * load(b, j + 3)
     for each in range(count):
-        at = each * _VECTORS
-        total = multiply_add(first, load(others, at), load(sums, entry + each))
+        at, place = each * _VECTORS, entry + (each if places is None else places[each])
+        total = multiply_add(first, load(others, at), load(sums, place))
         total = multiply_add(second, load(others, at + 1), total)
         total = multiply_add(third, load(others, at + 2), total)
-        store(sums, entry + each, multiply_add(fourth, load(others, at + 3), total))
+        store(sums, place, multiply_add(fourth, load(others, at + 3), total))
 
 
 @inlined
-def _losses(strip: Floats, solution: Floats, labels: Lanes, chances: Floats) -> Lanes:
+def _losses(
+    strip: Floats, live: Ints, n_live: int, solution: Floats, labels: Lanes, chances: Floats
+) -> Lanes:
     """Each row's log loss. `chances` gets the probability of each class but the first."""
     k, n_odds = len(strip), len(chances)
     top = own = zero = labels * 0.0
     for c in range(n_odds):
         odds = zero
-        for i in range(k):
-            odds = multiply_add(load_strip(strip, i), solution[c * k + i], odds)
+        for i in range(n_live):
+            odds = multiply_add(load_strip(strip, i), solution[c * k + live[i]], odds)
         store(chances, c, odds)
         top, own = greater(top, odds), where(labels == c + 1.0, odds, own)
     if n_odds == 1:  # One of the two terms is 1.

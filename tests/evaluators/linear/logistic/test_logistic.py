@@ -85,6 +85,16 @@ def test_scores_are_scikit_learns(n_classes, options):
     )
 
 
+@pytest.mark.usefixtures("either_solver")
+@pytest.mark.parametrize("n_classes", [2, 3, 6])
+def test_columns_that_are_zero_for_long_stretches_score_as_scikit_learns(n_classes):
+    data, evaluator = mixed(n_classes, 600, n_labels=3), Logistic(scoring="neg_log_loss", cv=2)
+    quarters = np.argsort(data.X[:, 0], kind="stable").reshape(4, -1)
+    data = data.take_rows(quarters[[0, 2, 1, 3]].ravel())
+    expected = reference_score(data, ss.Subset([0, 2]), evaluator)
+    assert evaluator.bind(data)(ss.Subset([0, 2])) == pytest.approx(expected, abs=1e-7)
+
+
 @pytest.mark.parametrize("role", ["weights", "row_groups"])
 def test_weights_and_groups_are_honoured(role):
     values = np.random.default_rng(0).integers(9, size=240)
