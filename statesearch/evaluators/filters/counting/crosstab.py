@@ -1,6 +1,5 @@
 """Cross-tabulating columns of codes: the rows that agree in all of them share a cell."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +12,14 @@ from statesearch.data.codes import renumber
 
 def cells_of(columns: Iterable[NDArray[Any]], n_rows: int) -> Ints:
     """Each row's cell, from 0 with no gaps."""
-    return functools.reduce(cross, columns, np.zeros(n_rows, np.intp))
+    cells, n_possible = np.zeros(n_rows, np.intp), 1
+    for column in columns:
+        if n_possible > n_rows:  # Until then, the gaps cost less than closing them.
+            cells = renumber(cells)
+            n_possible = int(cells.max()) + 1
+        n_values = int(column.max()) + 1
+        cells, n_possible = cells * n_values + column, n_possible * n_values
+    return renumber(cells)
 
 
 def cross(first: NDArray[Any], second: NDArray[Any]) -> Ints:
