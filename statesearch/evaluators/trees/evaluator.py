@@ -86,6 +86,7 @@ class _Grove:
 
     forest: Forest
     n_trees: int
+    n_outputs: int
     scale: ToSingles
     centre: float
     unit: float
@@ -95,11 +96,12 @@ class _Grove:
         everything = Subset(range(n_features))
         trains = np.ones((n_trees, len(grower.weights)), bool)
         forest = grower.grow(everything, grower.rows(everything), trains, Threads())
-        return cls(forest, n_trees, grower.scale, grower.centre, grower.unit)
+        return cls(forest, n_trees, grower.n_outputs, grower.scale, grower.centre, grower.unit)
 
     def __call__(self, X: Floats) -> Floats:
         asked = np.ones((self.n_trees, len(X)), bool)
-        return mean_of_trees(self.forest, self.scale(X), asked) * self.unit + self.centre
+        means = mean_of_trees(self.forest, self.scale(X), asked, self.n_outputs, Threads())
+        return means * self.unit + self.centre
 
 
 @attrs.frozen(eq=False, repr=False)

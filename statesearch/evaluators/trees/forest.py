@@ -4,7 +4,7 @@ Targets and weights are whole numbers, so sums do not depend on their order, and
 the very trees that the plain code does.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,30 +61,42 @@ class Sowing(NamedTuple):
 
 
 class Forest(NamedTuple):
-    """Trees as columns of nodes. Node t is the root of tree t.
+    """Trees as columns of nodes, and their leaves' entries. Node t is the root of tree t.
 
     Attributes:
         children: Each node's first child, which the second follows; 0 for a leaf.
         features: With `lows` and `highs`, the test: a value between them leads to the first child.
-        values: For each node and output, the mean target of the node's rows.
-        weights: Those rows' weight.
+        weights: The weight of the node's rows.
         gains: The fall in squared error that each test brought about.
+        spans: Where a leaf's entries start and end. It has none for a class that its rows lack.
+        outputs: Each entry's output, ascending within a leaf.
+        values: The mean target of the leaf's rows, in that output.
     """
 
     children: Whole
     features: Whole
     lows: Singles
     highs: Singles
-    values: Floats
     weights: Floats
     gains: Floats
+    spans: Whole
+    outputs: Whole
+    values: Floats
+
+    def part(self, nodes: slice, entries: slice) -> "Forest":
+        columns: list[Any] = [column[nodes] for column in self[:-2]]
+        columns += self.outputs[entries], self.values[entries]
+        return Forest(*columns)
 
 
 def empty_forest(sowing: Sowing) -> Forest:
     """Room for the most nodes that the trees can have. Memory that is never touched is free."""
-    n = 2 * int(np.count_nonzero(sowing.trains)) + len(sowing.trains)
-    tests = [np.empty(n, kind) for kind in (np.int32, np.int32, np.float32, np.float32)]
-    return Forest(*tests, np.empty((n, sowing.n_outputs)), np.empty(n), np.empty(n))  # type: ignore[call-arg, arg-type]
+    n_entries = int(np.count_nonzero(sowing.trains))
+    n = 2 * n_entries + len(sowing.trains)
+    children, features = np.empty((2, n), np.int32)
+    lows, highs = np.empty((2, n), np.float32)
+    entries = np.empty((n, 2), np.int32), np.empty(n_entries, np.int32), np.empty(n_entries)
+    return Forest(children, features, lows, highs, np.empty(n), np.empty(n), *entries)
 
 
 def draw_number(tree: int, depth: int, first_row: int, window: int) -> int:

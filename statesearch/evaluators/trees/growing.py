@@ -97,18 +97,20 @@ class Grower:
         floors = np.where(is_categorical, np.inf, -np.inf).astype(np.float32)
         n_windows = max(round(math.sqrt(size) / 12), 1)
         sowing = Sowing(trains, columns, floors, draws, n_windows, self.n_outputs)
-        forest = rules.empty_forest(sowing)
         effort = n_windows * (1 + self.n_outputs) / 3
         wide = rows.X.take(columns, axis=1)
-        n_nodes = code_for(trains, effort).grow(rows, wide, sowing, forest, threads)
-        return Forest(*(column[:n_nodes] for column in forest))  # type: ignore[arg-type]
+        forest: Forest = code_for(trains, effort).grow(rows, wide, sowing, threads)
+        return forest
 
 
-def mean_of_trees(forest: Forest, X: Singles, asked: Mask) -> Floats:
+def mean_of_trees(
+    forest: Forest, X: Singles, asked: Mask, n_outputs: int, threads: Threads
+) -> Floats:
     """For each row and output, the mean over the trees that are asked about the row."""
-    sums = np.zeros((len(X), forest.values.shape[1]))
-    code_for(asked, 0.2).add_predictions(forest, X, asked, sums)
-    return np.asarray(sums / np.count_nonzero(asked, axis=0).clip(1)[:, None])
+    sums = np.zeros((len(X), n_outputs))
+    code_for(asked, 0.2).add_predictions(forest, X, asked, sums, threads)
+    sums /= asked.sum(axis=0, dtype=np.int32).clip(1)[:, None]
+    return sums
 
 
 def code_for(pairs: Mask, effort: float = 1.0) -> Any:

@@ -1,6 +1,6 @@
 """The functions of `plain` as kernels, which try a window's columns in the lanes of one vector."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,35 +27,61 @@ from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing, W
 
 Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 
-_CYCLES_A_WINDOW = 500  # For each row of a tree, over all its levels.
+# For each row of a tree, over all its levels.
+_CYCLES_A_WINDOW, _CYCLES_A_PREDICTION = 500, 100
 _draw_number = inlined(rules.draw_number)
 
 
-def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: Threads) -> int:
-    n_trees = len(sowing.trains)
+class _Scratch(NamedTuple):
+    members: Whole
+    spare: Whole
+    pending: Ints
+    sums: Whole  # Outputs by lanes.
+    totals: Whole  # For each output; all zeros between uses.
+    present: Numbers  # For each depth: how many outputs the parent's rows have, and which.
+
+
+def grow(rows: Rows, wide: Singles, sowing: Sowing, threads: Threads) -> Forest:
+    n_trees, forest = len(sowing.trains), rules.empty_forest(sowing)
     # Each task fills a stretch of the forest that has room for all that its trees could grow.
-    starts = n_trees + 2 * np.append(0, np.count_nonzero(sowing.trains, axis=1).cumsum())
-    # Only a wide subset, whose nodes try more than one window, gets threads.
-    cycles = _CYCLES_A_WINDOW * int(starts[-1]) // 2 * (sowing.n_windows - 1)
-    tasks, ends = cut(n_trees, threads.n_tasks(cycles)), {}
+    starts = np.append(0, sowing.trains.sum(axis=1, dtype=np.int32).cumsum()).tolist()
+    cycles = _CYCLES_A_WINDOW * starts[-1] * sowing.n_windows
+    tasks, grown = cut(n_trees, threads.n_tasks(cycles)), {}
 
     def work(trees: slice) -> None:
-        members, spare = np.empty((2, len(wide) + 1), np.int32)
-        pending = np.empty((rules.DEEPEST + 2, 4), np.intp)
-        sums = np.empty(sowing.n_outputs * rules.WINDOW, np.int32)
-        task = trees.start, trees.stop, starts[trees.start]
-        ends[trees.start] = _grow(rows, wide, sowing, forest, task, members, spare, pending, sums)
+        node, entry = n_trees + 2 * starts[trees.start], starts[trees.start]
+        task = trees.start, trees.stop, node, entry
+        ends = _grow(rows, wide, sowing, forest, task, _new_scratch(len(wide), sowing.n_outputs))
+        grown[trees.start] = slice(node, ends[0]), slice(entry, ends[1])
 
     threads.share(work, tasks, cycles)
-    n_nodes = ends.pop(0)
+    n_nodes, n_entries = (each.stop for each in grown[0])
     for trees in tasks[1:]:
-        start, end = starts[trees.start], ends[trees.start]
-        for children in (forest.children[trees], forest.children[start:end]):
-            children[children > 0] -= start - n_nodes
-        for column in forest:
-            column[n_nodes : n_nodes + end - start] = column[start:end]
-        n_nodes += end - start
-    return n_nodes
+        n_nodes, n_entries = _move(forest, trees, *grown[trees.start], n_nodes, n_entries)
+    return forest.part(slice(n_nodes), slice(n_entries))
+
+
+def _new_scratch(n_rows: int, n_outputs: int) -> _Scratch:
+    members, spare = np.empty((2, n_rows + 1), np.int32)
+    pending = np.empty((rules.DEEPEST + 2, 4), np.intp)
+    sums, totals = np.empty(n_outputs * rules.WINDOW, np.int32), np.zeros(n_outputs, np.int32)
+    present = np.empty((rules.DEEPEST + 2, 1 + n_outputs), np.uint32)
+    present[0] = n_outputs, *range(n_outputs)
+    return _Scratch(members, spare, pending, sums, totals, present)
+
+
+def _move(
+    forest: Forest, roots: slice, nodes: slice, entries: slice, to_node: int, to_entry: int
+) -> tuple[int, int]:
+    """Close the gaps before some trees' nodes and entries, and say where they then end."""
+    for some in (roots, nodes):
+        forest.children[some] -= (forest.children[some] > 0) * np.int32(nodes.start - to_node)
+        forest.spans[some] -= entries.start - to_entry
+    ends = to_node + nodes.stop - nodes.start, to_entry + entries.stop - entries.start
+    places = forest.part(slice(to_node, ends[0]), slice(to_entry, ends[1]))
+    for place, column in zip(places, forest.part(nodes, entries), strict=True):
+        np.copyto(place, column)  # type: ignore[arg-type]
+    return ends
 
 
 @lean_kernel
@@ -64,35 +90,33 @@ def _grow(
     wide: Singles,
     sowing: Sowing,
     forest: Forest,
-    task: tuple[int, int, int],
-    members: Whole,
-    spare: Whole,
-    pending: Ints,
-    sums: Whole,
-) -> int:
+    task: tuple[int, int, int, int],
+    scratch: _Scratch,
+) -> tuple[int, int]:
     align_stack()
-    first_tree, end_of_trees, n_nodes = task
+    (first_tree, end_of_trees, n_nodes, n_entries), pending = task, scratch.pending
     for tree in range(first_tree, end_of_trees):
-        _push(pending, 0, tree, 0, _marked(sowing.trains[tree], members), 0)
+        _push(pending, 0, tree, 0, _marked(sowing.trains[tree], 0, scratch.members), 0)
         top = 0
         while top >= 0:
             node, start, stop = pending[top, 0], pending[top, 1], pending[top, 2]
-            depth, own = pending[top, 3], members[start:stop]
+            depth, own = pending[top, 3], scratch.members[start:stop]
             top -= 1
-            is_mixed = _sum_up(rows, forest, node, own)
-            if not is_mixed or len(own) < rules.FEWEST_TO_SPLIT or depth == rules.DEEPEST:
+            is_mixed = _make_leaf(rows, forest, node, own, depth, n_entries, scratch)
+            if is_mixed and len(own) >= rules.FEWEST_TO_SPLIT and depth < rules.DEEPEST:
+                for window in range(sowing.n_windows + rules.SPARE_WINDOWS):
+                    if window < sowing.n_windows or forest.gains[node] < 0:
+                        draw = _draw_number(tree, depth, own[0], window)
+                        _try_window(rows, wide, sowing, forest, node, own, draw, scratch.sums)
+            if forest.gains[node] < 0:
+                n_entries = forest.spans[node, 1]
                 continue
-            for window in range(sowing.n_windows + rules.SPARE_WINDOWS):
-                if window < sowing.n_windows or forest.gains[node] < 0:
-                    draw = _draw_number(tree, depth, own[0], window)
-                    _try_window(rows, wide, sowing, forest, node, own, draw, sums)
-            if forest.gains[node] >= 0:
-                middle = start + _partition(forest, rows.X, node, own, spare)
-                forest.children[node] = n_nodes
-                _push(pending, top + 1, n_nodes + 1, middle, stop, depth + 1)
-                _push(pending, top + 2, n_nodes, start, middle, depth + 1)
-                top, n_nodes = top + 2, n_nodes + 2
-    return n_nodes
+            middle = start + _partition(forest, rows.X, node, own, scratch.spare)
+            forest.children[node], forest.spans[node, 1] = n_nodes, n_entries
+            _push(pending, top + 1, n_nodes + 1, middle, stop, depth + 1)
+            _push(pending, top + 2, n_nodes, start, middle, depth + 1)
+            top, n_nodes = top + 2, n_nodes + 2
+    return n_nodes, n_entries
 
 
 @inlined
@@ -101,21 +125,32 @@ def _push(pending: Ints, at: int, node: int, start: int, stop: int, depth: int) 
 
 
 @inlined
-def _sum_up(rows: Rows, forest: Forest, node: int, own: Whole) -> bool:
-    """Make the node a leaf of its rows, and say whether their targets differ."""
-    values, weight, is_mixed = forest.values[node], 0, False
-    for output in range(len(values)):
-        values[output] = 0
+def _make_leaf(
+    rows: Rows, forest: Forest, node: int, own: Whole, depth: int, entry: int, scratch: _Scratch
+) -> bool:
+    """Make the node a leaf with entries from this one on, and say whether its targets differ."""
+    totals, weight, is_mixed = scratch.totals, 0, False
     first_output, first_amount = rows.outputs[own[0]], rows.amounts[own[0]]
     for member in own:
         row = np.uint32(member)
-        values[np.uint32(rows.outputs[row])] += rows.amounts[row]
+        totals[np.uint32(rows.outputs[row])] += rows.amounts[row]
         weight += rows.weights[row]
         is_mixed |= (rows.outputs[row] != first_output) | (rows.amounts[row] != first_amount)
-    for output in range(len(values)):
-        values[output] /= weight
+    above, here, count = scratch.present[depth], scratch.present[depth + 1], np.uint32(0)
+    for output in above[1 : 1 + above[0]]:
+        if totals[output] or output == first_output:  # A numeric target may add up to 0.
+            here[count + 1] = forest.outputs[entry + count] = output
+            forest.values[entry + count], totals[output] = totals[output] / weight, 0
+            count += np.uint32(1)
+    here[0], forest.spans[node, 0], forest.spans[node, 1] = count, entry, entry + count
     forest.weights[node], forest.children[node], forest.gains[node] = weight, 0, -1.0
+    forest.features[node] = forest.lows[node] = forest.highs[node] = 0
     return is_mixed
+
+
+@inlined
+def _entries(forest: Forest, node: Any) -> Any:
+    return range(np.uint64(forest.spans[node, 0]), np.uint64(forest.spans[node, 1]))
 
 
 @inlined
@@ -139,8 +174,8 @@ def _try_window(
     lows = where(highest > highs, lesser(highs, floors), highs)
 
     zeros = weights = splat(np.int32(0))
-    for output in range(sowing.n_outputs):
-        store(sums, output, zeros)
+    for entry in _entries(forest, node):
+        store(sums, forest.outputs[entry], zeros)
     for member in own:
         row = np.uint32(member)
         cells = load(onward(wide, member * width + offset), 0)
@@ -150,8 +185,8 @@ def _try_window(
         store(sums, rows.outputs[row], load(sums, rows.outputs[row]) + amounts)
 
     passed, whole, squares = as_floats(weights), forest.weights[node], splat(0.0)
-    for output in range(sowing.n_outputs):
-        excess = as_floats(load(sums, output)) - passed * forest.values[node, output]
+    for entry in _entries(forest, node):
+        excess = as_floats(load(sums, forest.outputs[entry])) - passed * forest.values[entry]
         squares = squares + excess * excess
     gains = where(passed < whole, squares * whole / (passed * (whole - passed)), -1.0)
     gain = greatest(gains)
@@ -177,8 +212,16 @@ def _partition(forest: Forest, X: Singles, node: int, own: Whole, spare: Whole) 
     return n_passed
 
 
-def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
-    _add_predictions(forest, X, asked, sums, *np.empty((3, len(X) + 1), np.uint32))
+def add_predictions(
+    forest: Forest, X: Singles, asked: Mask, sums: Floats, threads: Threads
+) -> None:
+    def work(some: slice) -> None:
+        scratch = np.empty((3, some.stop - some.start + 1), np.uint32)
+        _add_predictions(forest, X, asked, (some.start, some.stop), sums, *scratch)
+
+    # Each task reads the whole forest, so there is only one for each thread.
+    cycles = _CYCLES_A_PREDICTION * int(np.count_nonzero(asked))
+    threads.share(work, cut(len(X), threads.n_threads(cycles)), cycles)
 
 
 @lean_kernel
@@ -186,15 +229,18 @@ def _add_predictions(
     forest: Forest,
     X: Singles,
     asked: Mask,
+    span: tuple[int, int],
     sums: Floats,
     members: Numbers,
     leaves: Numbers,
     spare: Numbers,
 ) -> None:
     for tree in range(len(asked)):
-        for at in range(_ask(forest, X, asked, tree, members, leaves, spare)):
-            for output in range(sums.shape[1]):
-                sums[members[at], output] += forest.values[leaves[at], output]
+        count = _marked(asked[tree, : span[1]], span[0], members)
+        _from_root(forest, X, tree, count, members, leaves, spare)
+        for at in range(count):
+            for entry in _entries(forest, leaves[at]):
+                sums[members[at], np.uint32(forest.outputs[entry])] += forest.values[entry]
 
 
 def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
@@ -216,7 +262,8 @@ def _add_detours(
     spare: Numbers,
 ) -> None:
     for tree in range(len(asked)):
-        count = _ask(forest, rows.X, asked, tree, members, leaves, spare)
+        count = _marked(asked[tree], 0, members)
+        _from_root(forest, rows.X, tree, count, members, leaves, spare)
         for at in range(count):
             nodes[at], own[members[at]] = tree, _loss(forest, rows, leaves[at], members[at])
         # Level by level, each row takes the wrong turn to a leaf, and then the right one a step.
@@ -237,40 +284,37 @@ def _add_detours(
 
 
 @inlined
-def _ask(
+def _from_root(
     forest: Forest,
     X: Singles,
-    asked: Mask,
     tree: int,
+    count: int,
     members: Numbers,
     leaves: Numbers,
     spare: Numbers,
-) -> int:
-    """List the rows that the tree is asked about, with their leaves, and count them."""
-    count = _marked(asked[tree], members)
+) -> None:
     for at in range(count):
         leaves[at] = tree
     _descend(forest, X, count, members, leaves, spare)
-    return count
 
 
 @inlined
-def _marked(marks: Mask, members: Any) -> int:
-    """List the marked rows, and count them. The list needs room for one more."""
+def _marked(marks: Mask, first: int, members: Any) -> int:
+    """List the marked rows from the first on, and count them. The list needs room for one more."""
     count = 0
-    for row in range(len(marks)):
-        members[count] = row
+    for row in range(np.uint64(first), np.uint64(len(marks))):
+        members[np.uint64(count)] = row
         count += marks[row]
     return count
 
 
 @inlined
 def _loss(forest: Forest, rows: Rows, leaf: np.uint32, row: int) -> float:
-    squares = 0.0
-    for output in range(forest.values.shape[1]):
-        squares += forest.values[leaf, output] ** 2
-    hits = rows.amounts[row] * forest.values[leaf, rows.outputs[row]]
-    return float(rows.weights[row] * squares - 2 * hits)
+    squares = own = 0.0
+    for entry in _entries(forest, leaf):
+        squares += forest.values[entry] ** 2
+        own = forest.values[entry] if forest.outputs[entry] == rows.outputs[row] else own
+    return float(rows.weights[row] * squares - 2 * (rows.amounts[row] * own))
 
 
 @inlined

@@ -15,10 +15,11 @@ from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
 
 
-def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: object) -> int:
-    """Fill the forest, and return its number of nodes. `wide` holds the rows' `sowing.columns`."""
-    trees, members = np.nonzero(sowing.trains)
+def grow(rows: Rows, wide: Singles, sowing: Sowing, threads: object) -> Forest:
+    """`wide` holds the rows' `sowing.columns`."""
+    forest, (trees, members) = rules.empty_forest(sowing), np.nonzero(sowing.trains)
     nodes, n_nodes = trees, len(sowing.trains)
+    means = np.empty((len(forest.children), sowing.n_outputs))
     windows = [sliding_window_view(each, rules.WINDOW, axis=-1) for each in (wide, sowing.floors)]
     for depth in range(rules.DEEPEST + 1):
         starts, sizes = _runs(nodes)
@@ -26,7 +27,7 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: obj
         cells = np.repeat(np.arange(len(level)), sizes) * sowing.n_outputs + rows.outputs[members]
         totals = np.bincount(cells, rows.amounts[members], len(level) * sowing.n_outputs)
         forest.weights[level] = np.add.reduceat(rows.weights[members], starts)
-        forest.values[level] = totals.reshape(len(level), -1) / forest.weights[level, None]
+        means[level] = totals.reshape(len(level), -1) / forest.weights[level, None]
         forest.children[level], forest.gains[level] = 0, -1.0
 
         differs = rows.outputs[members] != rows.outputs[firsts]
@@ -40,7 +41,7 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: obj
                 own = starts[is_open]
                 draws = rules.draw_number(trees[own], depth, members[own], window)  # type: ignore[arg-type]
                 tries = level[is_open], sizes[is_open], sowing.draws[draws]
-                _try_window(rows, windows, sowing, forest, members[tried], *tries)
+                _try_window(rows, windows, sowing, forest, means, members[tried], *tries)
 
         parents = level[forest.gains[level] >= 0]
         if not len(parents):
@@ -52,7 +53,24 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, forest: Forest, threads: obj
         nodes = _step(forest, rows.X, nodes[goes_on], members)
         order = np.argsort(nodes, kind="stable")
         trees, members, nodes = trees[order], members[order], nodes[order]
-    return n_nodes
+    return _with_entries(forest.part(slice(n_nodes), slice(0)), means[:n_nodes])
+
+
+def _with_entries(forest: Forest, means: Floats) -> Forest:
+    is_leaf = forest.children == 0
+    leaves, outputs = np.nonzero(means * is_leaf[:, None])
+    forest.spans[:] = np.searchsorted(leaves, np.arange(len(means))[:, None] + [0, 1])
+    for column in (forest.features, forest.lows, forest.highs):
+        column[is_leaf] = 0
+    return forest._replace(outputs=outputs.astype(np.int32), values=means[leaves, outputs])
+
+
+def _means(forest: Forest, n_outputs: int) -> Floats:
+    """Nodes by outputs: the leaves' entries, and else 0."""
+    means, sizes = np.zeros((len(forest.spans), n_outputs)), np.diff(forest.spans)[:, 0]
+    in_turn = forest.spans[:, 0].argsort()
+    means[np.repeat(in_turn, sizes[in_turn]), forest.outputs] = forest.values
+    return means
 
 
 def _try_window(
@@ -60,6 +78,7 @@ def _try_window(
     windows: list[Singles],
     sowing: Sowing,
     forest: Forest,
+    means: Floats,
     members: Ints,
     level: Ints,
     sizes: Ints,
@@ -82,7 +101,7 @@ def _try_window(
     sums = passing(rows.amounts, rows.outputs[members] * len(level) + owners, sowing.n_outputs)
     # With classes, a row's amount is its weight.
     passed = (sums if sowing.n_outputs > 1 else passing(rows.weights, owners, 1)).sum(axis=0)
-    squares = sum(np.square(sums - passed * forest.values[level].T[..., None]))
+    squares = sum(np.square(sums - passed * means[level].T[..., None]))
     whole = forest.weights[level, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         gains = np.where(passed < whole, squares * whole / (passed * (whole - passed)), -1.0)
@@ -94,16 +113,17 @@ def _try_window(
     forest.lows[level], forest.highs[level] = lows[better, lanes], highs[better, lanes]
 
 
-def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
+def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats, threads: object) -> None:
     """Add to each row's sums the leaves that it reaches, in the trees that are asked about it."""
     trees, members = np.nonzero(asked)
-    np.add.at(sums, members, forest.values[_leaves(forest, X, trees, members)])
+    np.add.at(sums, members, _means(forest, sums.shape[1])[_leaves(forest, X, trees, members)])
 
 
 def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
     """Add to each feature's cost what the rows lose if one of its tests is answered by chance."""
     nodes, members = np.nonzero(asked)
-    own = _losses(forest, rows, _leaves(forest, rows.X, nodes, members), members)
+    means = _means(forest, rows.outputs.max() + 1)
+    own = _losses(means, rows, _leaves(forest, rows.X, nodes, members), members)
     path = []
     pairs = np.arange(len(nodes))
     while len(pairs := pairs[forest.children[nodes[pairs]] > 0]):
@@ -113,15 +133,15 @@ def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
     if path:
         pairs, parents, others = map(np.concatenate, zip(*path, strict=True))
         members = members[pairs]
-        lost = _losses(forest, rows, _leaves(forest, rows.X, others, members), members) - own[pairs]
+        lost = _losses(means, rows, _leaves(forest, rows.X, others, members), members) - own[pairs]
         lost *= forest.weights[others] / forest.weights[parents]
         costs += np.bincount(forest.features[parents], np.rint(lost * rules.RESOLUTION), len(costs))
 
 
-def _losses(forest: Forest, rows: Rows, leaves: Ints, members: Ints) -> Floats:
+def _losses(means: Floats, rows: Rows, leaves: Ints, members: Ints) -> Floats:
     """The rows' weighted squared errors, less a part that is the same in every leaf."""
-    squares = sum(np.square(column[leaves]) for column in forest.values.T)
-    hits = rows.amounts[members] * forest.values[leaves, rows.outputs[members]]
+    squares = sum(np.square(column[leaves]) for column in means.T)
+    hits = rows.amounts[members] * means[leaves, rows.outputs[members]]
     return np.asarray(rows.weights[members] * squares - 2 * hits)
 
 

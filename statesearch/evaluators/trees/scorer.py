@@ -78,8 +78,10 @@ class OutOfBag:
         if (last := self._last) is None or last.subset != subset:
             rows = self._grower.rows(subset)
             forest = self._grower.grow(subset, rows, self._trains, self._threads)
-            means = mean_of_trees(forest, rows.X, self._asked)[self._metric.rows]
-            self._last = last = _Scored(subset, rows, forest, self._in_form(means))
+            n_outputs = self._grower.n_outputs
+            means = mean_of_trees(forest, rows.X, self._asked, n_outputs, self._threads)
+            said = self._in_form(means[self._metric.rows])
+            self._last = last = _Scored(subset, rows, forest, said)
         return last
 
     def _in_form(self, means: Floats) -> Floats:

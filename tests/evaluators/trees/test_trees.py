@@ -119,10 +119,36 @@ def test_a_model_of_a_tall_table_learns_from_every_row(task):
     assert model.predict_proba(data.take_rows([0]))[0, -1] == pytest.approx(y.mean(), abs=1e-12)
 
 
-def test_threads_grow_the_same_trees(monkeypatch):
+def many_classes(n_rows, n_classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(n_rows) % n_classes
+    X = rng.normal(size=(n_rows, 4)) + 3 * rng.normal(size=(n_classes, 4))[y]
+    return ss.load(X, target=y, task="classification", independent=True)
+
+
+def test_the_routes_agree_on_many_classes():
+    assert_routes_agree(many_classes(1200, 150), ExtraTrees(scoring="d2_brier_score", trees=12))
+
+
+def test_the_routes_agree_where_a_node_s_targets_add_up_to_zero():
+    X = np.random.default_rng(0).normal(size=(90, 2))
+    data = ss.load(X, target=np.arange(90) % 3 - 1.0, task="regression", independent=True)
+    assert_routes_agree(data, ExtraTrees())
+
+
+def test_a_model_s_size_does_not_grow_with_the_classes():
+    few, many = (
+        len(pickle.dumps(ExtraTrees(trees=3).fit(many_classes(2000, n), ss.Subset([0]))))
+        for n in (50, 500)
+    )
+    assert many < 1.5 * few
+
+
+@pytest.mark.parametrize(("shape", "task"), [((900, 700), "regression"), ((9000, 9), None)])
+def test_threads_grow_the_same_trees(monkeypatch, shape, task):
     monkeypatch.setattr(growing, "use_kernels", lambda *_: True)
-    X = np.random.default_rng(0).poisson(0.3, (900, 700)).astype(float)
-    data = ss.load(X, target=X[:, 0] + X[:, 1] ** 2, independent=True)
+    X = np.random.default_rng(0).poisson(0.3, shape).astype(float)
+    data = ss.load(X, target=(X[:, 0] + X[:, 1] ** 2).clip(0, 3), task=task, independent=True)
     one, many = (ExtraTrees().bind(data).with_threads(n).details(everything(data)) for n in (1, 3))
     assert one.importances.tolist() == many.importances.tolist()
     assert one.losses.tolist() == many.losses.tolist()
