@@ -236,9 +236,7 @@ def routes(names=ROUTES):
             row(name, f"skipped: {source} is absent", *[""] * 5)
             continue
         work = functools.partial(ss.select, evaluator=Knn(k=k), **settings)
-        some_rows = data.take_rows(np.arange(0, data.n_rows, data.n_rows // 700))
-        work(some_rows, max_evaluations=2 * data.n_features + 100)
-        seconds, result = fastest(functools.partial(work, data), 1)
+        seconds, result = fastest(functools.partial(work, data), 3)
         check(data, Knn(k=k), result)
         loop = loop_seconds(data, k, result, exhaustive=False)
         times = (f"{loop:,.2f}", f"{seconds:.4g}", f"{loop / seconds:,.0f}x", f"{target:,}x")
