@@ -123,10 +123,12 @@ class _Line:
         self._ended = threading.Event()
         self._width = 0
         self._has_advised = False
+        self._step_began = 0.0
 
     def add(self, wait: Wait) -> None:
         with self._lock:
             self._waits.append(wait)
+            self._step_began = wait.began
             if len(self._waits) == 1:
                 self._ended, self._has_advised = threading.Event(), False
                 threading.Thread(
@@ -136,6 +138,7 @@ class _Line:
     def remove(self, wait: Wait) -> None:
         with self._lock:
             self._waits = [each for each in self._waits if each is not wait]
+            self._step_began = time.monotonic()
             if not self._waits:
                 self._ended.set()
                 self._redraw("")
@@ -183,7 +186,7 @@ class _Line:
             return
         if _SECONDS_WORTH_ADVICE < left < math.inf:
             outlook = f"will take about {left / 60:,.0f} more minutes"
-        elif left == math.inf and now - self._waits[-1].began > _SECONDS_OF_A_SLOW_STEP:
+        elif left == math.inf and now - self._step_began > _SECONDS_OF_A_SLOW_STEP:
             outlook = "may take many minutes"
         else:
             return

@@ -1,3 +1,7 @@
+import importlib
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from sklearn.naive_bayes import GaussianNB
@@ -262,3 +266,17 @@ def test_the_unit_of_the_weights_does_not_matter():
     plain, tiny = (ss.select(table(linear, (150, 8), weights=weights * unit)) for unit in (1, 1e-6))
     assert tiny.indices == plain.indices
     assert tiny.score == pytest.approx(plain.score)
+
+
+@pytest.mark.parametrize("table", ["wine", "diabetes"])
+def test_a_small_table_is_assessed_without_numba_and_to_the_same_answer(table):
+    program = (
+        "import sys, statesearch as ss\n"
+        f"found = ss.assess({table!r})\n"
+        "found.summary()\n"
+        "print('numba' in sys.modules, found.result.indices, found.result.score)"
+    )
+    importlib.import_module("statesearch.evaluators.trees.kernels")
+    result = ss.select(table)
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.strip() == f"False {result.indices} {result.score}"

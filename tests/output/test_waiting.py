@@ -75,6 +75,19 @@ def test_the_time_left_counts_the_steps_that_follow_the_first(monkeypatch):
         until_shown("0:01:50 left; searches: 0 of 6; sfs")
 
 
+def test_a_pause_between_quick_steps_is_no_slow_step(monkeypatch):
+    until_shown = watch(monkeypatch, stream := Terminal())
+    now = 0
+    monkeypatch.setattr(waiting, "time", types.SimpleNamespace(monotonic=lambda: now))
+    with waiting.waiting("assessing", advice="use fewer"):
+        with waiting.waiting("searches", status=lambda: ("", 0.9)):
+            now = 20
+        until_shown("0:00:20 so far; assessing")
+        assert "use fewer" not in stream.getvalue()
+        now = 31
+        until_shown("may take many minutes; use fewer")
+
+
 @pytest.mark.parametrize("door", [ss.select, ss.assess, ss.compare])
 def test_a_slow_step_of_unknown_length_brings_a_warning_with_something_quicker(monkeypatch, door):
     until_shown = watch(monkeypatch, stream := Notebook())

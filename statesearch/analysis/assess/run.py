@@ -24,6 +24,7 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
+from statesearch.evaluators.jit.switch import to_be_repeated
 from statesearch.keywords import ProcedureKeywords
 from statesearch.machine.time_limit import NO_TIME, within
 from statesearch.notices import Notice
@@ -143,7 +144,10 @@ class _NestedRun:
         self._overrun = 0.0
 
     def search_all_rows(self) -> Result:
-        with self._allowance.timing(self._settings.max_seconds, self._data.n_rows):
+        with (
+            self._allowance.timing(self._settings.max_seconds, self._data.n_rows),
+            to_be_repeated(len(self._splits)),
+        ):
             result = self._procedure.run(self._data)
         self._overrun = self._allowance.overrun(self._data.n_rows)
         return result

@@ -97,7 +97,8 @@ class Grower:
         floors = np.where(is_categorical, np.inf, -np.inf).astype(np.float32)
         n_windows = max(round(math.sqrt(size) / 12), 1)
         sowing = Sowing(trains, columns, floors, draws, n_windows, self.n_outputs)
-        effort = n_windows * (1 + self.n_outputs) / 3
+        # Under a numeric target no node is pure, so the trees grow deep.
+        effort = n_windows * (0.9 + self.n_outputs / 20 if self.n_outputs > 1 else 2.5)
         wide = rows.X.take(columns, axis=1)
         forest: Forest = code_for(trains, effort).grow(rows, wide, sowing, threads)
         return forest

@@ -130,7 +130,7 @@ def _solve(
     cycles = len(picks) * len(rows.y) * (40 * n_odds + size * min(size, MOST_FOR_NEWTON) / 3)
     is_small = size <= MOST_FOR_NEWTON and not removals and isinstance(rows.columns, np.ndarray)
     if is_small and use_kernels(
-        f"{__package__}.newton", 5e-4 * n_odds * len(picks) + 5e-9 * cycles
+        f"{__package__}.newton", 1.5e-4 * n_odds * len(picks) + 5e-9 * cycles
     ):
         from statesearch.evaluators.linear.logistic.newton import newton
 
