@@ -12,6 +12,7 @@ import time
 
 import distributed
 import joblib
+import numpy as np
 from sklearn.datasets import make_classification
 from threadpoolctl import threadpool_limits
 
@@ -24,6 +25,14 @@ def exact_search(n_rows, n_jobs, n_features):
     return result.optimal, result.n_evaluations, result.by_size, result.indices
 
 
+def best_subsets(n_jobs, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, n_features)) + rng.normal(size=(500, 1))
+    data = ss.load(X, target=X[:, :10].sum(axis=1) + 5 * rng.normal(size=500))
+    result = ss.select(data, "exhaustive", "rss", n_jobs=n_jobs)
+    return result.optimal, result.n_evaluations, result.by_size, result.indices
+
+
 def assessment(n_jobs, n_features):
     X, y = make_classification(2000, n_features, random_state=0)
     found = ss.assess(ss.load(X, target=y), "sfs", "tree", size=4, n_jobs=n_jobs)
@@ -32,8 +41,9 @@ def assessment(n_jobs, n_features):
 
 # Each with its number of features, and that of its warm-up.
 WORKS = {
-    "`exhaustive` with `knn`, 1,500 x 19": (functools.partial(exact_search, 1500), 19, 17),
-    "`exhaustive` with `knn`, 500 x 24": (functools.partial(exact_search, 500), 24, 17),
+    "`exhaustive` with `knn`, 1,500 x 20": (functools.partial(exact_search, 1500), 20, 17),
+    "`exhaustive` with `knn`, 500 x 26": (functools.partial(exact_search, 500), 26, 17),
+    "`exhaustive` with `rss`, 500 x 68": (best_subsets, 68, 30),
     "`assess` of `sfs` with `tree`, 2,000 x 12": (assessment, 12, 5),
 }
 

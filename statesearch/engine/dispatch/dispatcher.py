@@ -1,7 +1,6 @@
 """Gets an objective's work done: from the cache, on workers, or here."""
 
 import contextlib
-import itertools
 import sys
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ import numpy as np
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.engine.dispatch.calls import Calls, ScoreSource, Take
+from statesearch.engine.dispatch.calls import Calls, InTurn, ScoreSource, Take
 from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch
@@ -30,7 +29,7 @@ class Dispatcher:
         calls: Scores a batch in this thread, past the cache.
         source: Where the scores that the cache lacks come from, in any order.
         cache: Whatever it holds is not computed again, and whatever is computed goes into it.
-        n_workers: How many calls `map` makes at once.
+        n_workers: How many workers `map` has.
     """
 
     def __init__(
@@ -95,15 +94,20 @@ class Dispatcher:
             self.cache.add_details(positions, key, details)
         return details
 
-    def map(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> Generator[Any, None, None]:
-        """Call a method of the scorer with each tuple, on the workers if any. Results are in order.
+    @property
+    def wave(self) -> int:
+        """How many calls are worth giving to `map` at once."""
+        return 1 if self._workers is None else self._workers.wave
 
-        An exception of the method is raised in its turn. Close the iterator to cancel the rest.
+    def map(self, work: InTurn, arguments: Sequence[Any]) -> Generator[Any, None, None]:
+        """A result for each of the arguments, in order. Each worker, if any, takes a run of them.
+
+        An exception of the work is raised in its turn. Close the iterator to cancel the rest.
         """
         if self._workers is not None and len(arguments) > 1:
-            yield from self._workers.map(method, arguments)
+            yield from self._workers.map(work, arguments)
         else:
-            yield from itertools.starmap(getattr(self.objective.scorer, method), arguments)
+            yield from work(self.objective.scorer, arguments)
 
 
 def _is_on_cluster() -> bool:

@@ -16,7 +16,7 @@ import attrs
 import cloudpickle
 import threadpoolctl
 
-from statesearch.engine.dispatch.calls import Calls
+from statesearch.engine.dispatch.calls import Calls, InTurn
 from statesearch.engine.dispatch.failure import caused_by
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch
@@ -97,8 +97,8 @@ def score(objective: Objective, values: list[Any], batch: Batch, fold: int | Non
     Calls(objective).score(batch, lambda _, scores: values.extend(scores), fold)
 
 
-def call(objective: Objective, values: list[Any], method: str, arguments: tuple[Any, ...]) -> None:
-    values.append(getattr(objective.scorer, method)(*arguments))
+def call(objective: Objective, values: list[Any], work: InTurn, arguments: list[Any]) -> None:
+    values.extend(work(objective.scorer, arguments))  # Those before a failure stay.
 
 
 @functools.lru_cache(maxsize=_MOST_SCORERS_KEPT)

@@ -17,15 +17,16 @@ import cloudpickle
 import joblib
 
 from statesearch.engine.dispatch import tasks
-from statesearch.engine.dispatch.calls import ScoreSource, Take
+from statesearch.engine.dispatch.calls import InTurn, ScoreSource, Take
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.dispatch.tasks import Fetch, Posting, Reply
 from statesearch.engine.space.batch import Batch
 from statesearch.errors import EvaluatorError
 from statesearch.machine.cores import count_cores
 
-_SECONDS_OF_A_TASK = 0.1
+_SECONDS_OF_A_TASK = 0.2  # A cluster spends about a hundredth of a second on each.
 _TASKS_A_WORKER = 4
+_TASKS_A_WORKER_IN_A_WAVE = 12  # At a wave's end, all wait for the last.
 
 Job = tuple[Any, ...]  # A function of `tasks`, the index of its first item, and its arguments.
 
@@ -52,10 +53,11 @@ class Workers:
             return
         failed: Reply | None = None
         finished: list[tuple[int, int]] = []
-        with contextlib.closing(self._run(self._shares(batch, fold))) as outcomes:
+        shares = self._shares(len(batch.keys))
+        jobs = ((tasks.score, start, batch.cut(start, stop), fold) for start, stop in shares)
+        with contextlib.closing(self._run(jobs)) as outcomes:
             for outcome in outcomes:
-                pace = max(outcome.seconds / max(len(outcome.values), 1), 1e-6)
-                self._longest_task = max(int(_SECONDS_OF_A_TASK / pace), 1)
+                self._note_pace(outcome)
                 if outcome.values:
                     take(outcome.start, outcome.values)
                 finished.append((outcome.start, len(outcome.values)))
@@ -66,27 +68,40 @@ class Workers:
                 if failed and sum(n for at, n in finished if at < failed.start) == failed.start:
                     raise failed.error()
 
-    def map(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-        """The results of a method of the scorer, in the order of its arguments."""
-        jobs = ((tasks.call, index, method, each) for index, each in enumerate(arguments))
+    @property
+    def wave(self) -> int:
+        """How many calls keep the workers busy for some seconds, at the pace of the last ones."""
+        return self._n_workers * _TASKS_A_WORKER_IN_A_WAVE * self._longest_task
+
+    def map(self, work: InTurn, arguments: Sequence[Any]) -> Iterator[Any]:
+        """As `Dispatcher.map`."""
+        shares = self._shares(len(arguments))
+        jobs = ((tasks.call, start, work, arguments[start:stop]) for start, stop in shares)
         arrived: dict[int, Reply] = {}
+        done = 0
         with contextlib.closing(self._run(jobs)) as outcomes:
-            for index in range(len(arguments)):
-                while index not in arrived:
-                    outcome = next(outcomes)
+            while done < len(arguments):
+                while done not in arrived:
+                    self._note_pace(outcome := next(outcomes))
                     arrived[outcome.start] = outcome
-                if (outcome := arrived.pop(index)).failure:
+                outcome = arrived.pop(done)
+                yield from outcome.values
+                if outcome.failure:
                     raise outcome.error()
-                yield outcome.values[0]
+                done += len(outcome.values)
             next(outcomes, None)  # Closing them unfinished would restart the workers.
 
-    def _shares(self, batch: Batch, fold: int | None) -> Iterator[Job]:
-        start, total = 0, len(batch.keys)
-        even_share = max(total // (_TASKS_A_WORKER * self._n_workers), 1)
+    def _shares(self, total: int) -> Iterator[tuple[int, int]]:
+        """Where each task's items start and stop."""
+        start, even_share = 0, max(total // (_TASKS_A_WORKER * self._n_workers), 1)
         while start < total:
             stop = start + min(self._longest_task, even_share)
-            yield tasks.score, start, batch.cut(start, stop), fold
+            yield start, stop
             start = stop
+
+    def _note_pace(self, outcome: Reply) -> None:
+        pace = max(outcome.seconds / max(len(outcome.values), 1), 1e-6)
+        self._longest_task = max(int(_SECONDS_OF_A_TASK / pace), 1)
 
     def _run(self, jobs: Iterable[Job]) -> Generator[Reply, None, None]:
         """The outcomes, as they arrive."""

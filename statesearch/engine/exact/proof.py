@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import math
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from statesearch.core.scorers import Branch
@@ -123,7 +124,7 @@ class _Explorer:
 
     def _compute(self, requests: dict[str, tuple[Any, ...]]) -> None:
         try:
-            found = list(self._ledger.dispatcher.map("explore", list(requests.values())))
+            found = list(self._ledger.dispatcher.map(_explore_each, list(requests.values())))
         except Exception as error:
             base = next(iter(requests.values()))[0].positions
             subset = spell(base, self._ledger.space.feature_map.names)
@@ -132,6 +133,10 @@ class _Explorer:
             survivors = [(state.subset.positions, float(state.score)) for state in best]
             parts = [[list(fixed), list(rest)] for fixed, rest in left]
             self._ahead[digest] = Block(survivors, [n_opened, parts])
+
+
+def _explore_each(scorer: Any, requests: Sequence[Any]) -> Iterator[Any]:
+    return itertools.starmap(scorer.explore, requests)
 
 
 def _floors(ledger: Ledger, branch: Branch, each_size: bool) -> dict[int, float]:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from statesearch.core.subset import Positions, Subset, from_sorted
@@ -20,7 +20,6 @@ MOST_RECORDED_IF_PRUNABLE = 100_000
 MOST_RECORDED = 1 << 21
 _MOST_INFEASIBLE_IN_A_ROW = 1 << 26
 _FIRST_BLOCK = 16
-_BLOCKS_A_WORKER = 8
 
 
 def can_bound(ledger: Ledger) -> bool:
@@ -120,7 +119,7 @@ class _Pruning:
         self._is_cut_short = False
 
     def run(self) -> None:
-        ledger, cache, n_workers = self._ledger, self._dispatcher.cache, self._dispatcher.n_workers
+        ledger, cache = self._ledger, self._dispatcher.cache
         blocks = self._blocks()
         for block in blocks:
             ledger.budget.check()
@@ -129,8 +128,8 @@ class _Pruning:
                 ledger.settle(stored.survivors, block.n_new)
                 continue
             # The first blocks go alone, since they raise the floors most.
-            n_ahead = min(_BLOCKS_A_WORKER * n_workers, ledger.budget.spent // max(block.n_new, 1))
-            self._compute([block, *itertools.islice(blocks, n_ahead if n_workers > 1 else 0)])
+            n_ahead = min(self._dispatcher.wave - 1, ledger.budget.spent // max(block.n_new, 1))
+            self._compute([block, *itertools.islice(blocks, n_ahead)])
         if self._is_cut_short:
             ledger.budget.stop("max_evaluations")
 
@@ -165,7 +164,7 @@ class _Pruning:
 
     def _compute(self, blocks: list[_Block]) -> None:
         ledger, cache = self._ledger, self._dispatcher.cache
-        found = self._dispatcher.map("best_extensions", list(map(self._arguments, blocks)))
+        found = self._dispatcher.map(_extend_each, list(map(self._arguments, blocks)))
         with contextlib.closing(found):
             for block in blocks:
                 ledger.budget.check()
@@ -192,6 +191,16 @@ class _Pruning:
         size = len(block.base)
         floors = {count: floor(size + count, each_size=self._each_size) for count in block.counts}
         return from_sorted(feature_map.to_user(block.base)), from_sorted(free), floors
+
+
+def _extend_each(scorer: Any, blocks: Sequence[Any]) -> Iterator[Any]:
+    """What a block finds is a floor for those after it, less what a penalty's rounding may take."""
+    found: dict[int, float] = {}  # By size.
+    for base, free, floors in blocks:
+        raised = {n: max(floor, found.get(len(base) + n, floor)) for n, floor in floors.items()}
+        yield (best := scorer.best_extensions(base, free, raised))
+        for n, state in best.items():
+            found[len(base) + n] = max(raised[n], state.score - 1e-6 * (1 + abs(state.score)))
 
 
 def _digest(arguments: tuple[Subset, Subset, dict[int, float]]) -> str:

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import statesearch as ss
+from statesearch.engine.dispatch import workers
 from statesearch.engine.exact import sweep
 from tests.engine.test_search import Doing
 from tests.landscapes import Landscape, bounded, seeds, trace
@@ -121,3 +122,15 @@ def test_blocks_on_workers_leave_the_record_and_the_journal_of_one(each_size, bu
 
     with every_space_large(), joblib.parallel_config(backend="threading"):
         assert search(3) == search(1)
+
+
+@given(st.sampled_from(CONSTRAINTS[:4]), st.booleans(), seeds)
+def test_a_task_of_many_blocks_leaves_the_record_of_one_worker(constraints, each_size, seed):
+    def search(n_jobs):
+        strategy = f"exhaustive:each_size={each_size}"
+        result = ss.maximize(Pruning(10, seed), 10, strategy, n_jobs=n_jobs, **constraints)
+        return trace(result), result.n_evaluations, result.by_size
+
+    one_task = mock.patch.object(workers.Workers, "_shares", lambda _, total: [(0, total)])
+    with every_space_large(), one_task, joblib.parallel_config(backend="threading"):
+        assert search(2) == search(1)
