@@ -43,7 +43,7 @@ def assessment(n_jobs, n_features):
 WORKS = {
     "`exhaustive` with `knn`, 1,500 x 20": (functools.partial(exact_search, 1500), 20, 17),
     "`exhaustive` with `knn`, 500 x 26": (functools.partial(exact_search, 500), 26, 17),
-    "`exhaustive` with `rss`, 500 x 68": (best_subsets, 68, 30),
+    "`exhaustive` with `rss`, 500 x 69": (best_subsets, 69, 30),
     "`assess` of `sfs` with `tree`, 2,000 x 12": (assessment, 12, 5),
 }
 

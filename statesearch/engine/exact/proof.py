@@ -3,24 +3,20 @@
 Each branch that it opens counts as one evaluation.
 """
 
-import hashlib
 import itertools
 import math
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from statesearch.core.scorers import Branch
 from statesearch.core.subset import Positions, from_sorted
-from statesearch.engine.dispatch.cache import Block
-from statesearch.engine.dispatch.failure import evaluator_error, spell
+from statesearch.engine.exact.explorer import Explorer, Request
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import Listing
 from statesearch.engine.space.space import Space, count_subsets
 
 _MOST_SUBSETS = 1 << 80
-_BRANCHES_A_WORKER = 2
 _MOST_LISTED = 256  # A branch this small is quicker scored whole than split again and again.
 _WORK_EXPONENT = 0.32  # To settle a branch opens roughly this power of its count of subsets.
 
@@ -32,7 +28,13 @@ def prove(ledger: Ledger, each_size: bool) -> None:
     budget.refuse_over(_MOST_SUBSETS, total, "too many even for branch and bound")
     whole = Branch((), range(space.n_features))
     pending = [(whole, _work(space, whole))]
-    explorer = _Explorer(ledger, pending, each_size)
+
+    def next_in_line() -> Iterator[Request]:
+        for branch, _ in reversed(pending):
+            if floors := _floors(ledger, branch, each_size):
+                yield _request(space, branch, floors)
+
+    explorer = Explorer(ledger, next_in_line)
     while pending:
         budget.check()
         branch, _ = pending.pop()
@@ -43,13 +45,13 @@ def prove(ledger: Ledger, each_size: bool) -> None:
 
 
 def _settle(
-    ledger: Ledger, explorer: "_Explorer", branch: Branch, floors: dict[int, float], each_size: bool
+    ledger: Ledger, explorer: Explorer, branch: Branch, floors: dict[int, float], each_size: bool
 ) -> list[Branch]:
     """Enter what leads a branch, and return its parts that are still open."""
     budget, space = ledger.budget, ledger.space
     if not (most := budget.affordable(sys.maxsize)):
         budget.stop("max_evaluations")
-    survivors, (n_opened, left) = explorer.explore(branch, floors, most)
+    survivors, (n_opened, left) = explorer.explore(_request(space, branch, floors), most)
     affordable = sorted(survivors, key=lambda each: -each[1])[:most]
     ledger.settle([each for each in survivors if each in affordable], n_opened)
     if len(survivors) > most:
@@ -72,71 +74,9 @@ def _settle(
     ]
 
 
-class _Explorer:
-    """Has the scorer explore branches.
-
-    Workers also take the branches that are next in line, with the floors of that moment. What they
-    find is used only if the floors have not risen by the branch's turn, so it changes no result.
-    """
-
-    def __init__(
-        self, ledger: Ledger, pending: list[tuple[Branch, float]], each_size: bool
-    ) -> None:
-        self._ledger = ledger
-        self._pending = pending
-        self._each_size = each_size
-        self._ahead: dict[str, Block] = {}
-
-    def explore(self, branch: Branch, floors: dict[int, float], most: int) -> Block:
-        """Its `extra` is the number of branches opened, and those left."""
-        cache = self._ledger.dispatcher.cache
-        digest, arguments = self._request(branch, floors, most)
-        if cache is not None and digest in cache.blocks and cache.blocks[digest].extra[0] < most:
-            return cache.blocks[digest]
-        if digest not in self._ahead or self._ahead[digest].extra[0] >= most:
-            self._compute({digest: arguments, **self._next_in_line(most)})
-        block = self._ahead.pop(digest)
-        if cache is not None and block.extra[0] < most:  # A larger budget would have gone further.
-            cache.add_block(digest, *block)
-        return block
-
-    def _next_in_line(self, most: int) -> dict[str, tuple[Any, ...]]:
-        requests: dict[str, tuple[Any, ...]] = {}
-        n_wanted = _BRANCHES_A_WORKER * (self._ledger.dispatcher.n_workers - 1)
-        for branch, _ in reversed(self._pending):
-            if len(requests) == n_wanted:
-                break
-            if floors := _floors(self._ledger, branch, self._each_size):
-                digest, arguments = self._request(branch, floors, most)
-                if digest not in self._ahead:
-                    requests[digest] = arguments
-        return requests
-
-    def _request(
-        self, branch: Branch, floors: dict[int, float], most: int
-    ) -> tuple[str, tuple[Any, ...]]:
-        """A digest of the branch and its floors, and the arguments of the scorer's `explore`."""
-        feature_map = self._ledger.space.feature_map
-        base = feature_map.to_user(tuple(branch.fixed))
-        free = [feature_map.units[position] for position in branch.free]
-        digest = hashlib.sha256(repr(("branch", base, free, floors)).encode()).hexdigest()[:32]
-        return digest, (from_sorted(base), list(map(from_sorted, free)), floors, most)
-
-    def _compute(self, requests: dict[str, tuple[Any, ...]]) -> None:
-        try:
-            found = list(self._ledger.dispatcher.map(_explore_each, list(requests.values())))
-        except Exception as error:
-            base = next(iter(requests.values()))[0].positions
-            subset = spell(base, self._ledger.space.feature_map.names)
-            raise evaluator_error(error, f"{subset}, or in a branch near it") from error
-        for digest, (best, left, n_opened) in zip(requests, found, strict=True):
-            survivors = [(state.subset.positions, float(state.score)) for state in best]
-            parts = [[list(fixed), list(rest)] for fixed, rest in left]
-            self._ahead[digest] = Block(survivors, [n_opened, parts])
-
-
-def _explore_each(scorer: Any, requests: Sequence[Any]) -> Iterator[Any]:
-    return itertools.starmap(scorer.explore, requests)
+def _request(space: Space, branch: Branch, floors: dict[int, float]) -> Request:
+    base, units = space.feature_map.to_user(tuple(branch.fixed)), space.feature_map.units
+    return Request(from_sorted(base), [from_sorted(units[at]) for at in branch.free], floors)
 
 
 def _floors(ledger: Ledger, branch: Branch, each_size: bool) -> dict[int, float]:

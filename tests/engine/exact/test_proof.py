@@ -1,15 +1,23 @@
 """The engine's side of branch and bound, with a scorer that only splits and enumerates."""
 
 import itertools
+import tempfile
 import threading
+from pathlib import Path
+from unittest import mock
 
 import joblib
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import statesearch as ss
 from statesearch.core.scorers import Branch, Explored
-from tests.engine.exact.test_sweep import every_space_large
-from tests.landscapes import Landscape, trace
+from statesearch.engine.exact import explorer
+from tests.engine.exact.test_sweep import CONSTRAINTS, every_space_large
+from tests.landscapes import Landscape, seeds, trace
+
+LIMITS = [*CONSTRAINTS, {"max_evaluations": 25}]
 
 
 class Splitting(Landscape):
@@ -17,6 +25,7 @@ class Splitting(Landscape):
 
     def explore(self, base, free, floors, most):
         self.threads.add(threading.get_ident())
+        self.requests.append(explorer.Request(base, free, floors))
         if len(free) > 3:
             rest = list(range(1, len(free)))
             return Explored([], [Branch([0], rest), Branch([], rest)], 1)
@@ -30,15 +39,35 @@ class Splitting(Landscape):
         return Explored(best, [], 1)
 
 
-@pytest.mark.parametrize("budget", [None, 25])
-def test_branches_on_workers_leave_the_record_and_the_journal_of_one(budget, tmp_path):
-    def search(n_jobs):
-        f, journal = Splitting(8, 2), tmp_path / str(n_jobs)
-        f.threads = set()
-        keywords = {"n_jobs": n_jobs, "journal": journal, "max_evaluations": budget}
-        result = ss.maximize(f, 8, "exhaustive", **keywords)
-        assert (f.threads == {threading.get_ident()}) == (n_jobs == 1)
-        return trace(result), result.n_evaluations, journal.read_bytes()
+def search(n_jobs, seed, each_size=True, **keywords):
+    """With a clock that ticks at each reading, so that workers start soon and descend a little."""
+    f, ticks = Splitting(8, seed), itertools.count(step=0.1)
+    f.threads, f.requests = set(), []
+    clock = mock.patch.object(explorer, "monotonic", ticks.__next__)
+    with every_space_large(), clock, joblib.parallel_config(backend="threading"):
+        return f, ss.maximize(f, 8, f"exhaustive:each_size={each_size}", n_jobs=n_jobs, **keywords)
 
-    with every_space_large(), joblib.parallel_config(backend="threading"):
-        assert search(3) == search(1)
+
+@given(st.sampled_from(LIMITS), st.booleans(), seeds)
+def test_branches_on_workers_leave_the_record_and_the_journal_of_one(constraints, each_size, seed):
+    def outcome(n_jobs):
+        with tempfile.TemporaryDirectory() as folder:
+            journal = Path(folder, "journal")
+            _, result = search(n_jobs, seed, each_size, journal=journal, **constraints)
+            blocks = [line for line in journal.read_text().splitlines() if '"block"' in line]
+            return trace(result), result.n_evaluations, blocks
+
+    assert outcome(3) == outcome(1)
+
+
+@pytest.mark.parametrize("constraints", [{}, {"penalty": 0.1, "max_size": 6, "required": [2]}])
+def test_a_worker_names_a_part_as_the_proof_will(constraints):
+    f, _ = search(1, 0, **constraints)
+    splits = [pair for pair in itertools.pairwise(f.requests) if len(pair[0].free) > 3]
+    assert len(splits) > 10
+    for whole, first in splits:
+        assert whole.part([0], list(range(1, len(whole.free)))).digest() == first.digest()
+
+
+def test_workers_join_a_proof_once_its_floors_have_stood_for_a_while():
+    assert search(3, 2)[0].threads > {threading.get_ident()}
