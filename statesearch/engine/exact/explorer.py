@@ -85,11 +85,13 @@ def _descend_each(scorer: Any, descents: Sequence[Any]) -> Iterator[dict[str, Bl
     """Explores each branch and then, for some seconds, its parts in the proof's order."""
     for first, most, seconds in descents:
         pending, blocks, end = [first], dict[str, Block](), monotonic() + seconds
-        while pending and (not blocks or monotonic() < end):
+        while pending:
             request = pending.pop()
             best, left, n_opened = scorer.explore(*request, most)
             survivors = [(state.subset.positions, float(state.score)) for state in best]
             parts = [[list(fixed), list(free)] for fixed, free in left]
             blocks[request.digest()] = Block(survivors, [n_opened, parts])
+            if monotonic() >= end:
+                break
             pending += [part for each in reversed(parts) if (part := request.part(*each)).floors]
         yield blocks
