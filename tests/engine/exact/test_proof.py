@@ -1,6 +1,7 @@
 """The engine's side of branch and bound, with a scorer that only splits and enumerates."""
 
 import itertools
+import json
 import tempfile
 import threading
 from pathlib import Path
@@ -48,14 +49,22 @@ def search(n_jobs, seed, each_size=True, **keywords):
         return f, ss.maximize(f, 8, f"exhaustive:each_size={each_size}", n_jobs=n_jobs, **keywords)
 
 
+def entries(journal):
+    """Its blocks in order, and its scores however the workers cut them into lines."""
+    lines = [json.loads(line)[1] for line in journal.read_text().splitlines()[1:]]
+    scored = (zip(x["subsets"], x["scores"], strict=True) for x in lines if "block" not in x)
+    return [x for x in lines if "block" in x], sorted(itertools.chain(*scored))
+
+
 @given(st.sampled_from(LIMITS), st.booleans(), seeds)
 def test_branches_on_workers_leave_the_record_and_the_journal_of_one(constraints, each_size, seed):
     def outcome(n_jobs):
         with tempfile.TemporaryDirectory() as folder:
             journal = Path(folder, "journal")
             _, result = search(n_jobs, seed, each_size, journal=journal, **constraints)
-            blocks = [line for line in journal.read_text().splitlines() if '"block"' in line]
-            return trace(result), result.n_evaluations, blocks
+            # Under `accept`, small branches are scored whole, as a batch.
+            written = entries(journal) if "accept" in constraints else journal.read_bytes()
+            return trace(result), result.n_evaluations, written
 
     assert outcome(3) == outcome(1)
 
@@ -69,5 +78,7 @@ def test_a_worker_names_a_part_as_the_proof_will(constraints):
         assert whole.part([0], list(range(1, len(whole.free)))).digest() == first.digest()
 
 
-def test_workers_join_a_proof_once_its_floors_have_stood_for_a_while():
-    assert search(3, 2)[0].threads > {threading.get_ident()}
+@pytest.mark.parametrize("budget", [None, 25])
+def test_workers_join_a_proof_once_its_floors_have_stood_for_a_while(budget):
+    alone, spread = (search(n_jobs, 2, max_evaluations=budget)[0] for n_jobs in (1, 3))
+    assert spread.threads > alone.threads == {threading.get_ident()}
