@@ -14,6 +14,7 @@ from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.given import Given
 from statesearch.data.origin import Origin
+from statesearch.data.store import DenseStore, SparseStore, Store
 from statesearch.data.strips import strips
 from statesearch.data.table import Role
 from statesearch.errors import DataError
@@ -46,9 +47,13 @@ class LeftOut:
     kind: str = "ignored"
 
 
-def _as_floats(values: Any) -> NDArray[np.float64]:
+def _as_store(values: Any) -> Store:
+    if isinstance(values, Store):
+        return values
+    if hasattr(values, "tocsc"):
+        return SparseStore(values)
     try:
-        return np.asarray(values, np.float64)
+        return DenseStore(np.asarray(values, np.float64))
     except (TypeError, ValueError) as error:
         raise DataError(f"X must hold numbers ({error}); load() codes a table's labels") from error
 
@@ -66,7 +71,7 @@ class Dataset:
     """Rows of features with a target. `load` makes one.
 
     Attributes:
-        X: Rows by features, as float64. Categories are codes from 0. Missing is NaN.
+        store: The features' values, which the constructor takes as `X`.
         y: For each row, an index into `classes`, or the float to predict.
         features: The columns of `X`.
         classes: The class labels; empty for regression. Some of the rows may lack some classes.
@@ -85,7 +90,7 @@ class Dataset:
         origin: How the table was read, and its cells as they were.
     """
 
-    X: NDArray[np.float64] = attrs.field(converter=_as_floats)
+    store: Store = attrs.field(converter=_as_store, alias="X")
     y: NDArray[Any] = attrs.field(converter=_as_array)
     features: tuple[Feature, ...]
     classes: tuple[str, ...] = ()
@@ -122,8 +127,13 @@ class Dataset:
         return None if self.independent else find_copies(self.X, ~self.categorical, self.y)
 
     @property
+    def X(self) -> NDArray[np.float64]:
+        """Rows by features, dense and read-only. Categories are codes from 0. Missing is NaN."""
+        return self.store.dense
+
+    @property
     def n_rows(self) -> int:
-        return int(self.X.shape[0])
+        return int(self.store.shape[0])
 
     @property
     def n_features(self) -> int:
@@ -178,24 +188,24 @@ class Dataset:
 
     def columns(self, positions: Iterable[int]) -> NDArray[np.float64]:
         """These columns of `X`, only to be read: all of them, in order, are `X` itself."""
-        kept = list(positions)
-        return self.X if kept == list(range(self.n_features)) else self.X.take(kept, axis=1)
+        return self.store.columns(positions)
 
     def take_rows(self, rows: NDArray[Any]) -> "Dataset":
         """The same columns, classes and metric, on some of the rows."""
-        names = ("X", "y", "row_groups", "time", "weights", "copies")
+        names = ("y", "row_groups", "time", "weights", "copies")
         by_row = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {
             name: values[rows] for name, values in by_row.items() if values is not None
         }
         given = self.given and self.given.take_rows(rows)
-        return self._part(origin=self.origin.without_cells(), given=given, **taken)
+        store, origin = self.store.take_rows(rows), self.origin.without_cells()
+        return self._part(store=store, origin=origin, given=given, **taken)
 
     def take_features(self, positions: Iterable[int]) -> "Dataset":
         """The same rows and groups, with some of the features."""
         kept = list(positions)
         return self._part(
-            X=self.columns(kept),
+            store=self.store.take_columns(kept),
             features=tuple(self.features[i] for i in kept),
             given=self.given and self.given.take_features(kept),
         )

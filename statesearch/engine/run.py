@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from statesearch.core.checkpoints import checking
 from statesearch.core.state import State
 from statesearch.engine.answer import Chooser
 from statesearch.engine.budget import Budget, Stop, StopReason
@@ -20,6 +19,7 @@ from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import NoAnswerError, SearchError, StateSearchError
+from statesearch.machine.deadline import checking
 from statesearch.machine.time_limit import INTERRUPTS
 
 

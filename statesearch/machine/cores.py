@@ -1,7 +1,31 @@
-"""How many cores there are, and how many `n_jobs` asks for."""
+"""One budget of cores for each call, and the one pool of threads that spends it.
 
+Work is shared outermost first: `share` takes whatever cores of the budget are spare, so a kernel
+gets those that the folds around it have left. Kernels themselves are serial and release the GIL.
+"""
+
+import collections
+import contextlib
+import contextvars
 import functools
-import sys
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, Generic, TypeVar
+
+from statesearch.machine.deadline import checking, checkpoint
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Work is estimated in CPU cycles.
+LONGEST_CALL = 4e8  # A checkpoint should come at least this often.
+_LEAST_SHARE = 2e6  # Less would not repay waking a thread.
+_LEAST_EXTRA_PIECE = 2e7  # More pieces than threads even out the load, at a cost for each.
+_MOST_PIECES_A_THREAD = 4
+_MOST_THREADS = 1024  # Each starts only when it is needed.
 
 
 @functools.cache
@@ -13,11 +37,194 @@ def count_cores() -> int:
 
 
 def count_jobs(n_jobs: int | None) -> int:
-    """As joblib counts them, with its `parallel_config`: of which there is none until it loads."""
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    if n_jobs is None and "joblib" not in sys.modules:
-        return 1
+    """The workers for code that is not ours: one by default, or joblib's `parallel_config`."""
     import joblib
 
-    return int(joblib.effective_n_jobs(n_jobs))
+    return n_jobs if n_jobs is not None and n_jobs > 0 else int(joblib.effective_n_jobs(n_jobs))
+
+
+class _Budget:
+    """So many cores, of which the caller's own thread has one."""
+
+    def __init__(self, n_cores: int) -> None:
+        self.n_cores = n_cores
+        self._n_spare = n_cores - 1
+        self._lock = threading.Lock()
+
+    def take_spare(self) -> bool:
+        with self._lock:
+            found = self._n_spare > 0
+            self._n_spare -= found
+        return found
+
+    def give(self, count: int = 1) -> None:
+        with self._lock:
+            self._n_spare += count
+
+
+_budget: contextvars.ContextVar[_Budget | None] = contextvars.ContextVar("cores", default=None)
+
+
+def cores_allowed() -> int:
+    """The cores of the current budget, spare or not. No result may depend on this."""
+    budget = _budget.get()
+    return count_cores() if budget is None else budget.n_cores
+
+
+@contextlib.contextmanager
+def using_cores(n_jobs: int | None) -> Iterator[None]:
+    """Around a call: it may use this many cores, or all. An inner call can only ask for fewer."""
+    budget = _budget.get()
+    if n_jobs is None:
+        n_cores = cores_allowed()
+    else:
+        n_cores = n_jobs if n_jobs > 0 else max(count_cores() + 1 + n_jobs, 1)
+    token = _budget.set(_Budget(n_cores) if budget is None or n_cores < budget.n_cores else budget)
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def pieces(length: int, cycles: float) -> list[slice]:
+    """Even ranges of `length` items that cost these cycles in all: one, if threads do not pay."""
+    n_threads = min(int(cycles // _LEAST_SHARE), cores_allowed())
+    count = int(cycles // LONGEST_CALL) + 1
+    if n_threads > 1:
+        each = min(int(cycles // (n_threads * _LEAST_EXTRA_PIECE)), _MOST_PIECES_A_THREAD)
+        count = max(count, n_threads * max(each, 1))
+    step = max(-(-length // count), 1)
+    return [slice(first, min(first + step, length)) for first in range(0, length, step)]
+
+
+def share(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+    """The result of each task, in order, from this thread and any spare cores.
+
+    There is a checkpoint before each task but the first. If tasks fail, the error is the first
+    one's, as on a single core. No thread is still at work when this returns or raises.
+    """
+    if len(tasks) < 2:
+        return [work(task) for task in tasks]
+    with using_cores(None):
+        return _Sharing(work, tasks).results()
+
+
+class _Cancelled(BaseException):
+    """Ends a task whose result is no longer wanted."""
+
+
+class _Sharing(Generic[T, R]):
+    def __init__(self, work: Callable[[T], R], tasks: Sequence[T]) -> None:
+        self._work, self._budget = work, _budget.get() or _Budget(1)
+        self._pending = collections.deque(enumerate(tasks))
+        self._results: list[Any] = [None] * len(tasks)
+        self._errors: dict[int, BaseException] = {}
+        self._helpers: list[Future[None]] = []
+        self._last_wanted = len(tasks)
+
+    def results(self) -> list[R]:
+        try:
+            self._drain(recruiting=True)
+            self._wait()
+        except BaseException:  # Ctrl-C.
+            self._last_wanted = -1
+            self._wait()
+            raise
+        if self._errors:
+            raise self._errors[min(self._errors)]
+        return self._results
+
+    def _drain(self, *, recruiting: bool = False) -> None:
+        while not self._errors:
+            try:
+                index, task = self._pending.popleft()
+            except IndexError:
+                return
+            if recruiting:
+                self._recruit()
+            try:
+                with checking(functools.partial(self._check_wanted, index)):
+                    if index:
+                        checkpoint()
+                    self._results[index] = self._work(task)
+            except BaseException as error:
+                if isinstance(error, KeyboardInterrupt):
+                    index = -1  # It comes before any error, and cancels every task.
+                self._errors[index] = error
+                self._last_wanted = min(self._last_wanted, index)
+
+    def _check_wanted(self, index: int) -> None:
+        if index > self._last_wanted:
+            raise _Cancelled
+
+    def _recruit(self) -> None:
+        for _ in range(len(self._pending)):
+            if not self._budget.take_spare():
+                return
+            try:
+                self._helpers.append(_pool().submit(contextvars.copy_context().run, self._help))
+            except RuntimeError:  # No thread starts once Python is exiting.
+                self._budget.give()
+                return
+
+    def _help(self) -> None:
+        try:
+            self._drain()
+        finally:
+            self._budget.give()
+
+    def _wait(self) -> None:
+        """Lend this thread's core to the tasks that are still running, until they end."""
+        self._budget.give()
+        try:
+            wait(self._helpers)
+        finally:
+            self._budget.give(-1)
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="statesearch")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while built-in work runs, so that only the pool spends cores.
+
+    Its threads would spin beside ours, and change the last bits of a score with their number.
+    The setting belongs to the process, so the first call in makes it and the last one out undoes
+    it. That one also puts back the warning filters, which scikit-learn's `catch_warnings` garbles
+    when it runs on several threads.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_inside = 0
+        self._undo = contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_inside:
+                self._undo.enter_context(_blas().limit(limits=1))
+                self._undo.enter_context(warnings.catch_warnings())
+            self._n_inside += 1
+
+    def __exit__(self, *raised: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                self._undo.close()
+
+
+serial_blas = _SerialBlas()
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 (it has a BLAS of its own, which must be loaded to be found)
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child has none of the threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

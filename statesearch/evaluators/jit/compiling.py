@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from statesearch.evaluators.jit.disk_cache import cached
+from statesearch.machine.deadline import clock
 
 F = TypeVar("F", bound=Callable[..., Any])
 _COMPILING = threading.RLock()
@@ -44,7 +45,7 @@ def _dispatcher(function: F, **options: bool) -> F:
     load_or_compile = dispatcher.compile
 
     def compile_with_care(signature: Any) -> Any:
-        with _COMPILING, _interrupts_kept(), cached(dispatcher):
+        with _COMPILING, clock.paused(), _interrupts_kept(), cached(dispatcher):
             try:
                 return load_or_compile(signature)
             except OSError:  # It is compiled, but the disk is full.

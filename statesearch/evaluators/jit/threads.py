@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
-from statesearch.core.checkpoints import checkpoint
 from statesearch.machine.cores import count_cores
+from statesearch.machine.deadline import checkpoint
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.core.checkpoints import checkpoint
 from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.outputs import TOLERANCE, Judge
+from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.inner_folds import undefined_on_every_fold
 
 # The cells in an array that is worked on at once: a few such fit in a core's cache.

@@ -10,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.core.checkpoints import checkpoint
 from statesearch.evaluators.linear.logistic.likelihood import (
     MOST_PASSES,
     NEWTON_ENDS,
@@ -18,6 +17,7 @@ from statesearch.evaluators.linear.logistic.likelihood import (
     SUFFICIENT,
     Likelihood,
 )
+from statesearch.machine.deadline import checkpoint
 
 # Multiplies each of some problems' vectors by about the inverse of that problem's Hessian.
 Inverse = Callable[[Ints, Floats], Floats]

@@ -11,7 +11,6 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.core.checkpoints import checkpoint
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.switch import use_kernels
 from statesearch.evaluators.jit.threads import Threads, cut
@@ -21,6 +20,7 @@ from statesearch.evaluators.linear.logistic.quasi_newton import (
     MOST_FOR_NEWTON,
     quasi_newton,
 )
+from statesearch.machine.deadline import checkpoint
 
 _MOST_OUTPUTS = 1 << 23
 _MOST_IN_CACHE = 1 << 16

@@ -1,0 +1,103 @@
+"""The values of a table's features, which evaluators read by columns and never change."""
+
+import abc
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.arrays import Floats, Ints
+from statesearch.machine.deadline import checkpoint
+
+_CELLS_OF_A_BLOCK = 1 << 20
+
+
+class Store(abc.ABC):
+    """Rows by features, as float64. Categories are codes from 0, and missing is NaN.
+
+    Attributes:
+        matrix: The values as they are stored, for work that treats both kinds alike, as `@` does.
+    """
+
+    is_sparse = False
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        self.shape: tuple[int, int] = matrix.shape
+
+    @property
+    @abc.abstractmethod
+    def dense(self) -> Floats:
+        """Every value, read-only."""
+
+    @abc.abstractmethod
+    def columns(self, positions: Iterable[int]) -> Floats:
+        """These columns as a dense array, only to be read."""
+
+    def blocks(self, positions: Iterable[int] | None = None) -> Iterator[tuple[Ints, Floats]]:
+        """These columns, or all, a few megabytes at a time: their positions and their values."""
+        kept = np.arange(self.shape[1]) if positions is None else np.fromiter(positions, np.intp)
+        width = max(_CELLS_OF_A_BLOCK // max(self.shape[0], 1), 1)
+        for first in range(0, len(kept), width):
+            checkpoint()
+            yield (some := kept[first : first + width]), self.columns(some)
+
+    def take_rows(self, rows: NDArray[Any]) -> "Store":
+        return type(self)(self.matrix[rows])
+
+    @abc.abstractmethod
+    def take_columns(self, positions: Iterable[int]) -> "Store":
+        """A store of these columns."""
+
+
+class DenseStore(Store):
+    def __init__(self, matrix: Floats) -> None:
+        super().__init__(matrix.view())
+        self.matrix.flags.writeable = False
+
+    @property
+    def dense(self) -> Floats:
+        values: Floats = self.matrix
+        return values
+
+    def columns(self, positions: Iterable[int]) -> Floats:
+        kept = np.fromiter(positions, np.intp)
+        is_all = len(kept) == self.shape[1] and (kept == np.arange(len(kept))).all()
+        return self.dense if is_all else self.dense.take(kept, axis=1)
+
+    def take_columns(self, positions: Iterable[int]) -> Store:
+        return DenseStore(self.columns(positions))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DenseStore, (self.matrix,)  # Pickling forgets that an array is read-only.
+
+
+class SparseStore(Store):
+    """Compressed sparse columns, with sorted rows and no stored zeros."""
+
+    is_sparse = True
+
+    def __init__(self, matrix: Any) -> None:
+        import scipy.sparse
+
+        own = scipy.sparse.csc_array(matrix, dtype=np.float64, copy=True)
+        own.sum_duplicates()
+        own.eliminate_zeros()
+        own.data.flags.writeable = False
+        super().__init__(own)
+
+    @functools.cached_property
+    def dense(self) -> Floats:
+        return DenseStore(self.matrix.toarray(order="C")).dense
+
+    def columns(self, positions: Iterable[int]) -> Floats:
+        values: Floats = self.matrix[:, np.fromiter(positions, np.intp)].toarray(order="C")
+        return values
+
+    def take_columns(self, positions: Iterable[int]) -> Store:
+        return SparseStore(self.matrix[:, np.fromiter(positions, np.intp)])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseStore, (self.matrix,)
