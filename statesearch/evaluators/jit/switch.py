@@ -5,31 +5,21 @@ table is done sooner without them. Importing this does not load numba.
 """
 
 import contextlib
-import sys
 from collections.abc import Iterator
+from typing import Any
 
-MOST_SECONDS_AT_ONCE = 0.05  # One such piece of work is a sign that many will follow.
-MOST_SECONDS_IN_ALL = 2.0
-_plain_seconds = 0.0
+# A search makes some tens of steps, and an assessment six searches.
+MOST_SECONDS_A_STEP = 0.02
 
 
-def use_kernels(module: str, seconds: float) -> bool:
-    """Whether to do some work with the kernels of this module, and not in these plain seconds.
+def use_kernels(*seconds: Any) -> bool:
+    """Whether kernels should do a step of a search that would take the twin these seconds.
 
-    The seconds are the caller's estimate and not the clock's, so a busy machine chooses alike.
+    The seconds are estimated from the shape of the work, so every run chooses alike.
     """
-    global _plain_seconds
-    if module in sys.modules or seconds > MOST_SECONDS_AT_ONCE:
-        return True
-    _plain_seconds += seconds
-    return _plain_seconds > MOST_SECONDS_IN_ALL
+    return bool(seconds[-1] > MOST_SECONDS_A_STEP)
 
 
 @contextlib.contextmanager
 def to_be_repeated(times: int) -> Iterator[None]:
-    """Around work that so many more like it will follow. Those get kernels if any of them would."""
-    global _plain_seconds
-    before = _plain_seconds
     yield
-    if (foreseen := _plain_seconds + times * (_plain_seconds - before)) > MOST_SECONDS_IN_ALL:
-        _plain_seconds = foreseen
