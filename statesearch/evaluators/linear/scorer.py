@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Self
 
 import attrs
 import numpy as np
@@ -31,9 +30,6 @@ class OutputScorer:
         metric = judge.metric
         if data.classes and not metric.is_defined:
             raise undefined_on_every_fold(metric.name, data)
-        # glibc returns freed memory to the system at once, and each step would fault it in again,
-        # until it has seen a block this large freed (see M_MMAP_THRESHOLD in mallopt's manual).
-        np.empty(30 << 20, dtype=np.uint8)
         self._data, self._judge = data, judge
         self.traits = Traits(metric.name, tolerance=TOLERANCE, weighted=True)
         n_folds = int(metric.fold.max()) + 1
@@ -73,10 +69,6 @@ class OutputScorer:
         losses = metric.losses(self._judge.said(self._outputs(positions(subset))))
         inside = metric.fold % self.n_folds == fold
         return float(metric.score_losses(losses * inside * self.n_folds))
-
-    def with_threads(self, n_threads: int) -> Self:
-        """Workers would only slow it down: its threads are those of the linear algebra."""
-        return self
 
     def _outputs(self, features: Ints) -> Floats:
         """Outputs by the metric's rows, each from a fit without the row."""

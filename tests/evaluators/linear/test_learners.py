@@ -62,9 +62,7 @@ def test_a_scoring_without_a_fast_path_works_too(kind):
     data, learner = mixed(1, 90, 3, "weights"), kind(scoring="f1_micro")
     train, test = data.take_rows(np.arange(60)), data.take_rows(np.arange(60, 90))
     # That scoring is accuracy by another name. Only the knots differ, when a fold places them.
-    assert learner.trial(train, test, EVERY).score == pytest.approx(
-        kind().trial(train, test, EVERY).score
-    )
+    assert (learner.fit(train, EVERY).predict(test) == kind().fit(train, EVERY).predict(test)).all()
     close = 0.06 if kind is Additive else 1e-9
     assert learner.bind(data)(EVERY) == pytest.approx(kind().bind(data)(EVERY), abs=close)
 
@@ -73,8 +71,9 @@ def test_a_scoring_without_a_fast_path_works_too(kind):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_model_predicts_new_rows_as_its_definition_does(kind, classes):
     data, learner = mixed(2, 70, classes), kind(scoring="d2_brier_score")
-    data.X[60:, 5], data.X[65, 0] = 4, 9  # A new category, and a number out of range.
-    data = table(data.X, data.y, [4, 5, 6], classes)
+    X = data.X.copy()
+    X[60:, 5], X[65, 0] = 4, 9  # A new category, and a number out of range.
+    data = table(X, data.y, [4, 5, 6], classes)
     is_train = 1.0 * (np.arange(70) < 60)
     outputs = plain.outputs(learner, attrs.evolve(data, weights=is_train), EVERY, is_train, False)
     expected = plain.said(outputs, data.y, "probabilities", kind is Lda)

@@ -163,7 +163,9 @@ def test_columns_with_too_many_labels_for_indicators(kind, cv, monkeypatch):
 @pytest.mark.parametrize("kind", [Linear, Ridge, Lda, NaiveBayes])
 def test_a_wild_value_in_one_fold_does_not_spoil_the_others(kind):
     data = mixed(2, 60, 2)
-    data.X[7, 0], data.X[30, 2] = 1e10, -1e5
+    X = data.X.copy()
+    X[7, 0], X[30, 2] = 1e10, -1e5
+    data = table(X, data.y, [4, 5, 6], 2)
     check(kind(cv=3, scoring="accuracy"), data, [0, 2, 3], outside=1)
 
 

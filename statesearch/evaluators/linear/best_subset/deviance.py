@@ -1,10 +1,8 @@
 """`rss`, `aic` and `bic` for classes, from the likelihood of a logistic regression."""
 
-import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Self
 
 import attrs
 import numpy as np
@@ -14,7 +12,6 @@ from statesearch.core.scorers import Branch, Details, Explored
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.linear.best_subset.criteria import Criterion, Name
 from statesearch.evaluators.linear.best_subset.details import details_of
 from statesearch.evaluators.linear.best_subset.least_squares import LeastSquaresScorer
@@ -34,7 +31,6 @@ class DevianceScorer:
     def __init__(self, data: Dataset, name: Name) -> None:
         self._design = Design(data, RIDGE_A_ROW * data.n_rows)
         self._squares = LeastSquaresScorer(data, name)  # It knows a subset's rank.
-        self._threads = Threads()
         self._weights = np.ones(data.n_rows) if data.weights is None else data.weights
         sizes = np.bincount(data.y, self._weights)
         self._null = -np.log(sizes[data.y] / data.n_rows)
@@ -44,11 +40,6 @@ class DevianceScorer:
         traits = self._criterion.traits(data.n_features, n_columns)
         self.traits = attrs.evolve(traits, block=_FITS_A_SECOND)
         self.can_explore = n_columns * (self._criterion.n_classes - 1) <= _MOST_TO_BOUND
-
-    def with_threads(self, n_threads: int) -> Self:
-        other = copy.copy(self)
-        other._threads = Threads(n_threads)
-        return other
 
     def __call__(self, subset: Subset) -> float:
         return float(self.score_many([subset])[0])
@@ -65,7 +56,7 @@ class DevianceScorer:
     def details(self, subset: Subset) -> Details:
         """Each row's log loss, and what the score would lose without each feature."""
         picks = np.array([self._design.picks(subset)])
-        (fits,) = fit_folds(self._design, picks, _NO_PARENT, [0], self._threads)
+        (fits,) = fit_folds(self._design, picks, _NO_PARENT, [0])
         train, rows = fits.fold.train, np.arange(len(self._null))
         chances = probabilities(log_odds(train.columns, fits.places, fits.solutions)[0])
         losses = -np.log(chances[train.y[rows], rows])
@@ -112,7 +103,7 @@ class DevianceScorer:
         """Of the deviance without features, with the ridge's part, so that no feature raises it."""
         losses = np.empty(len(subsets))
         for at, picks in batches(self._design, subsets):
-            (fits,) = fit_folds(self._design, picks, parent, [0], self._threads)
+            (fits,) = fit_folds(self._design, picks, parent, [0])
             losses[at] = fits.losses
         null = self._criterion.null_deviance
         return np.clip(2 * losses / null, 0, 1) if null else np.ones(len(subsets))

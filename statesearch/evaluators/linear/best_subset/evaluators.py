@@ -13,12 +13,11 @@ from statesearch.evaluators.linear.best_subset.deviance import RIDGE_A_ROW, Devi
 from statesearch.evaluators.linear.best_subset.least_squares import LeastSquaresScorer
 from statesearch.evaluators.linear.learners import Linear
 from statesearch.evaluators.linear.logistic import Logistic
-from statesearch.evaluators.models import TrialByFit
 from statesearch.evaluators.protocols import Model
 
 
 @attrs.frozen
-class _InSample(TrialByFit):
+class _InSample:
     _name: ClassVar[Name]
 
     def bind(self, data: Dataset) -> Scorer:

@@ -8,7 +8,7 @@ roots, and of the logarithms of those determinants. Adding a column never lowers
 import abc
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -110,10 +110,6 @@ class QuadraticScorer(abc.ABC):
 
     def __call__(self, subset: Subset) -> float:
         return float(self.score_many([subset])[0])
-
-    def with_threads(self, n_threads: int) -> Self:
-        """Itself: it is too quick to gain from worker processes."""
-        return self
 
     def score_many(self, subsets: Sequence[Subset]) -> Floats:
         return self.scores(*self.measure(subsets))

@@ -6,7 +6,6 @@ import numpy as np
 
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.linear.columns.blocks import Blocks
 from statesearch.evaluators.linear.logistic.folds import Design, as_logits
 from statesearch.evaluators.linear.logistic.solving import fit_folds
@@ -19,7 +18,7 @@ def fit_logits(
     """The subset's columns, and the logits' function of them."""
     design = Design(data, ridge, balanced=balanced, features=subset)
     picks = np.array(design.picks(range(len(subset))))
-    (fits,) = fit_folds(design, picks[None], Subset(), [0], Threads())
+    (fits,) = fit_folds(design, picks[None], Subset(), [0])
     classes = fits.fold.classes
     # The logits where every column is 0, and what a unit of each adds to them.
     odds = fits.solutions + np.append(0, np.ones(len(picks) - 1)) * fits.solutions[..., :1]

@@ -1,8 +1,6 @@
 """`logistic`'s score over the folds."""
 
-import copy
 from collections.abc import Iterable, Sequence
-from typing import Self
 
 import attrs
 import numpy as np
@@ -10,7 +8,6 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.linear.logistic.folds import Design, as_logits
 from statesearch.evaluators.linear.logistic.function import fit_logits
 from statesearch.evaluators.linear.logistic.likelihood import log_odds
@@ -30,15 +27,10 @@ class LogisticScorer(OutputScorer):
     ) -> None:
         super().__init__(data, judge)
         self._design = Design(data, ridge, splits, balanced=balanced)
-        self._ridge, self._balanced, self._threads = ridge, balanced, Threads()
+        self._ridge, self._balanced = ridge, balanced
         self._starts = np.searchsorted(judge.metric.fold, np.arange(len(splits) + 1))
         # scikit-learn's solver stops sooner, and a journal may hold its scores.
         self.traits = attrs.evolve(self.traits, drift=0.01 + 5 / data.n_rows)
-
-    def with_threads(self, n_threads: int) -> Self:
-        other = copy.copy(self)
-        other._threads = Threads(n_threads)
-        return other
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         return self._score([(*base, feature) for feature in features.tolist()], base)
@@ -78,7 +70,7 @@ class LogisticScorer(OutputScorer):
         design, n_classes = self._design, self._design.n_classes
         folds = folds or range(len(design.splits))
         logits = np.zeros((len(picks), n_classes if n_classes > 2 else 1, self._starts[-1]))
-        every_fit = fit_folds(design, picks, parent, folds, self._threads)
+        every_fit = fit_folds(design, picks, parent, folds)
         for index, (fold, places, solutions, _) in zip(folds, every_fit, strict=True):
             odds = log_odds(fold.test, places, solutions)
             rows = slice(self._starts[index], self._starts[index + 1])

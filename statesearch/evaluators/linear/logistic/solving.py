@@ -13,13 +13,13 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.switch import use_kernels
-from statesearch.evaluators.jit.threads import Threads, cut
 from statesearch.evaluators.linear.logistic.folds import Design, FoldColumns
 from statesearch.evaluators.linear.logistic.likelihood import Likelihood
 from statesearch.evaluators.linear.logistic.quasi_newton import (
     MOST_FOR_NEWTON,
     quasi_newton,
 )
+from statesearch.machine.cores import pieces, share
 from statesearch.machine.deadline import checkpoint
 
 _MOST_OUTPUTS = 1 << 23
@@ -51,7 +51,7 @@ def batches(design: Design, subsets: Sequence[Iterable[int]]) -> Iterator[tuple[
 
 
 def fit_folds(
-    design: Design, picks: Ints, parent: Subset, folds: Iterable[int], threads: Threads
+    design: Design, picks: Ints, parent: Subset, folds: Iterable[int]
 ) -> Iterator[Regressions]:
     """Fit subsets that each add to `parent`, or each take from it. It may be empty."""
     inherited = np.array([design.picks(parent)])
@@ -68,7 +68,7 @@ def fit_folds(
             own = np.zeros((1, rows.n_classes - 1, inherited.size))
             shift = np.zeros((len(picks), rows.n_classes - 1, picks.shape[1]))
         if parent:
-            _solve(rows, above, own, threads)
+            _solve(rows, above, own)
         starts = np.where(kept[:, None] < 0, 0.0, own[0].T[kept].mT)
         removals = None
         can_project = own.size >= _FEWEST_TO_PROJECT and rows.affords_hessian(own.size)
@@ -77,7 +77,7 @@ def fit_folds(
             starts = removals.project(np.tile(own.ravel(), (len(picks), 1))).reshape(starts.shape)
         solutions = np.ascontiguousarray(starts + shift)
         is_dear = own.size > MOST_FOR_NEWTON or len(rows.y) * own.size**2 > _DEAR_HESSIAN
-        losses = _solve(rows, places, solutions, threads, removals if is_dear else None)
+        losses = _solve(rows, places, solutions, removals if is_dear else None)
         shift = solutions - starts
         yield Regressions(fold, places, solutions, losses)
 
@@ -120,7 +120,6 @@ def _solve(
     rows: Likelihood,
     picks: Ints,
     solutions: Floats,
-    threads: Threads,
     removals: _Removals | None = None,
 ) -> Floats:
     """Converge in place, and return the losses."""
@@ -129,9 +128,7 @@ def _solve(
         return losses
     cycles = len(picks) * len(rows.y) * (40 * n_odds + size * min(size, MOST_FOR_NEWTON) / 3)
     is_small = size <= MOST_FOR_NEWTON and not removals and isinstance(rows.columns, np.ndarray)
-    if is_small and use_kernels(
-        f"{__package__}.newton", 1.5e-4 * n_odds * len(picks) + 5e-9 * cycles
-    ):
+    if is_small and use_kernels(1.5e-4 * n_odds * len(picks) + 5e-9 * cycles):
         from statesearch.evaluators.linear.logistic.newton import newton
 
         labelled = rows.columns, rows.y.astype(np.float64), rows.weights
@@ -139,7 +136,7 @@ def _solve(
         def by_kernel(at: slice) -> None:
             newton(*labelled, picks[at], rows.ridge, rows.coupling, solutions[at], losses[at])
 
-        threads.share(by_kernel, cut(len(picks), threads.n_tasks(cycles)), cycles)
+        share(by_kernel, pieces(len(picks), cycles))
         return losses
 
     def plainly(at: slice) -> None:
@@ -147,6 +144,6 @@ def _solve(
         some = attrs.evolve(rows, columns=rows.columns[used])
         losses[at] = quasi_newton(some, places, solutions[at], removals and removals.take(at))
 
-    n_pieces = 1 + len(picks) * len(rows.y) * n_odds // (_MOST_IN_CACHE * (1 + size // 100))
-    threads.share(plainly, cut(len(picks), n_pieces), cycles)
+    step = max(_MOST_IN_CACHE * (1 + size // 100) // (len(rows.y) * n_odds), 1)
+    share(plainly, [slice(first, first + step) for first in range(0, len(picks), step)])
     return losses

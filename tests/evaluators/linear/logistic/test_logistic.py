@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 import statesearch as ss
 from statesearch.evaluators.linear.logistic import Logistic, folds, solving
+from statesearch.machine.cores import using_cores
 from statesearch.resampling.inner_folds import make_folds
 from tests.evaluators.filters.tables import KINDS, subsets_of, table, tables
 from tests.evaluators.linear import plain
@@ -157,9 +158,11 @@ def test_leave_one_out_refits_without_each_row():
 def test_threads_and_folds_that_are_not_kept_change_no_score(monkeypatch):
     data, evaluator = ss.load("breast-cancer"), Logistic(scoring="neg_log_loss")
     children = ss.Subset([22, 24]), np.arange(20)
-    expected = evaluator.bind(data).with_threads(1).score_added(*children).tolist()
+    with using_cores(1):
+        expected = evaluator.bind(data).score_added(*children).tolist()
     monkeypatch.setattr(folds, "_MOST_KEPT", 0)
-    assert evaluator.bind(data).with_threads(3).score_added(*children).tolist() == expected
+    with using_cores(3):
+        assert evaluator.bind(data).score_added(*children).tolist() == expected
 
 
 @pytest.mark.parametrize(("n_classes", "n_labels"), [(2, 5), (3, 5), (3, 150)])
