@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
+from statesearch.machine.deadline import checkpoint
 
 Hashes = NDArray[np.uint64]
 
@@ -99,6 +100,7 @@ def _hash(X: Floats, rows: Ints, starts: Ints, columns: slice = slice(None)) -> 
     hashes = np.empty((len(starts), len(rows)), np.uint64)
     step = max(_BLOCK_CELLS // len(salts), 1)
     for start in range(0, len(rows), step):
+        checkpoint()
         cells = X[rows[start : start + step], columns].astype(np.float64, copy=False)
         cells += 0.0  # Minus zero is zero.
         np.copyto(cells, np.nan, where=np.isnan(cells))

@@ -15,6 +15,7 @@ from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.codes import first_rows, renumber
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.equal_rows import MOST_COARSE_VALUES
+from statesearch.machine.deadline import checkpoint
 
 Points = NDArray[np.float32]
 View = Callable[[Ints], Points]  # Some rows as points. A tall table's are seldom needed at once.
@@ -173,6 +174,7 @@ def _link(points: Points, radius: float) -> Ints:
     for seed in range(n_rounds):
         firsts, seconds = [rows], [lowest]
         for patch in _patches(points.__getitem__, rows, most, seed):
+            checkpoint()
             some, known = points[patch], lowest[patch]
             links = np.flatnonzero(_squared_distances(some, some) <= radius)
             first, second = np.divmod(links, len(patch))
