@@ -1,12 +1,11 @@
 """Fitting a fresh copy of an estimator on some rows of a subset's columns."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context, get_config
+from sklearn import config_context
 from sklearn.base import clone
 
 from statesearch.data.dataset import Dataset
@@ -15,13 +14,11 @@ from statesearch.evaluators.wrappers.encoding import Encoding, Rows
 from statesearch.evaluators.wrappers.model import EstimatorModel
 from statesearch.evaluators.wrappers.parameters import seeded, weight_keywords
 from statesearch.evaluators.wrappers.scorings import Scoring
-from statesearch.machine.time_limit import abandonable, is_limited
 
 LearnEncoding = Callable[[Rows, Sequence[int]], Encoding]
 
 # Whole weights are taken as repeats up to this many rows, or this many times the table's.
 _MOST_REPEATED_ROWS, _MOST_GROWTH = 10_000, 10
-_MOST_ROWS_IN_A_SHORT_FIT = 2000
 
 
 class Fitter:
@@ -38,17 +35,11 @@ class Fitter:
         y = self.scoring.target(train)
         if not len(columns) or (y == y[0]).all():
             return self._baseline(train, columns)
-        if len(y) > _MOST_ROWS_IN_A_SHORT_FIT and is_limited():
-            return abandonable(partial(self._fit_under, get_config(), train, columns))
         return self._fit(train, columns)
 
     def fewest_columns(self, train: Rows) -> int:
         """How many features the estimator needs before it runs as it was set up."""
         return 1
-
-    def _fit_under(self, config: Any, train: Rows, columns: Sequence[int]) -> EstimatorModel:
-        with config_context(**config):  # scikit-learn's settings are each thread's own.
-            return self._fit(train, columns)
 
     def _fit(self, train: Rows, columns: Sequence[int]) -> EstimatorModel:
         raise NotImplementedError

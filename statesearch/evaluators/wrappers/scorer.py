@@ -13,6 +13,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.errors import StateSearchError
 from statesearch.evaluators.wrappers.encoding import Rows
 from statesearch.evaluators.wrappers.fitting import Fitter
+from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import undefined_on_every_fold
 from statesearch.resampling.metrics import make_metric, mean
@@ -75,6 +76,8 @@ class EstimatorScorer:
     def _on_every_fold(self, subset: Subset) -> list[Any] | None:
         said = []
         for fold in range(self.n_folds):
+            if fold:
+                checkpoint()
             said.append(self._on_fold(subset, fold))
             if said[-1] is None:
                 return None

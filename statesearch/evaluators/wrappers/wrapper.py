@@ -9,7 +9,7 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, OptionTypeError
-from statesearch.evaluators.models import Baseline, TrialByFit
+from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.description import describe
 from statesearch.options import option
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class CrossValidated(TrialByFit):
+class CrossValidated:
     """The mean score of an estimator over folds that are the same for every subset."""
 
     cv: int | Any = option(

@@ -18,6 +18,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import statesearch as ss
+from statesearch.evaluators.models import ask, score_model
 from statesearch.evaluators.wrappers import Wrapper
 from tests.evaluators.filters.tables import table
 from tests.peers import working_mlxtend
@@ -197,26 +198,26 @@ def test_labels_mean_what_they_mean_to_scikit_learn(labels, estimator, scoring):
     assert score([0, 1]) == pytest.approx(expected)
 
 
-def test_a_trial_scores_unseen_rows_and_its_empty_subset_is_the_baseline():
+def test_a_model_scores_unseen_rows_and_its_empty_subset_is_the_baseline():
     data = ss.load("diabetes")
     train, test = data.take_rows(np.arange(300)), data.take_rows(np.arange(300, 442))
     wrapper = Wrapper(KNeighborsRegressor(), scoring="neg_mean_absolute_error")
     said = KNeighborsRegressor().fit(train.X[:, [2, 8]], train.y).predict(test.X[:, [2, 8]])
     for subset, expected in [([2, 8], said), ([], np.full(142, train.y.mean()))]:
-        trial = wrapper.trial(train, test, ss.Subset(subset))
-        assert trial.outcomes == pytest.approx(expected)
-        assert trial.score == pytest.approx(-mean_absolute_error(test.y, expected))
-        assert trial.metric == "neg_mean_absolute_error"
+        model = wrapper.fit(train, ss.Subset(subset))
+        assert model.predict(test) == pytest.approx(expected)
+        assert model.score(test) == pytest.approx(-mean_absolute_error(test.y, expected))
+        assert model.metric == "neg_mean_absolute_error"
 
 
-def test_a_trial_gives_each_row_its_credit():
+def test_a_model_gives_each_row_its_credit():
     data = rare_class(8)
     train, test = data.take_rows(np.arange(0, 40, 2)), data.take_rows(np.arange(1, 40, 2))
     said = GaussianNB().fit(train.X, train.y).predict(test.X)
-    trial = Wrapper(GaussianNB()).trial(train, test, ss.Subset([0, 1]))
-    assert trial.outcomes.tolist() == (said == test.y).tolist()
-    assert trial.score == pytest.approx(recall_score(test.y, said, average="macro"))
-    assert Wrapper(GaussianNB()).trial(train, test, ss.Subset()).score == 0.5
+    model = Wrapper(GaussianNB()).fit(train, ss.Subset([0, 1]))
+    assert ask(model, test, "credit").tolist() == (said == test.y).tolist()
+    assert model.score(test) == pytest.approx(recall_score(test.y, said, average="macro"))
+    assert score_model(Wrapper(GaussianNB()).fit(train, ss.Subset()), test) == 0.5
 
 
 def test_a_bound_wrapper_survives_pickling_with_a_lambda_inside():
