@@ -12,20 +12,19 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError, suggest
-from statesearch.evaluators.jit.threads import Threads
-from statesearch.evaluators.models import Baseline, TrialByFit
+from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.trees.forest import MOST_ROWS, Forest
-from statesearch.evaluators.trees.growing import Grower, ToSingles, mean_of_trees
+from statesearch.evaluators.trees.growing import Grower, ToSingles, code_for, mean_of_trees
 from statesearch.evaluators.trees.scorer import OutOfBag
 from statesearch.options import option
 from statesearch.resampling.metrics import FORMS, check_metric
 
-_MOST_ROWS_OF_A_GROVE = 4 * MOST_ROWS
+_MOST_ROWS_OF_A_PART = 4 * MOST_ROWS
 
 
 @attrs.frozen(kw_only=True)
-class ExtraTrees(TrialByFit):
+class ExtraTrees:
     """Extremely randomized trees, scored out of bag. They give importances, for `rfe`.
 
     Source: after Geurts, Ernst and Wehenkel 2006.
@@ -52,36 +51,36 @@ class ExtraTrees(TrialByFit):
         return OutOfBag(data, grower, self.scoring or data.metric, n_trees, self.seed)
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
-        """Trees that learn from all the rows. Many rows are dealt out among them."""
+        """Trees that learn from all the rows. Many rows are divided among them."""
         metric = self.scoring or data.metric
         if not subset:
             return Baseline.fit(data, metric)
         n_trees = self.trees or int(np.clip(min(data.n_rows / 8, 2.4e5 / data.n_rows), 24, 64))
-        data, hands = data.take_features(subset), _dealt(data, self.seed)
-        groves = []
-        for at, rows in enumerate(hands):
-            hand = data if len(rows) == data.n_rows else data.take_rows(rows)
-            grower = self._grower(hand, len(rows), (self.seed + at) % 2**32)
-            groves.append(_Grove.of(grower, len(subset), math.ceil(n_trees / len(hands))))
-        return TreesModel(subset, groves, metric)
+        data, samples = data.take_features(subset), _disjoint_samples(data, self.seed)
+        parts = []
+        for at, rows in enumerate(samples):
+            own = data if len(rows) == data.n_rows else data.take_rows(rows)
+            grower = self._grower(own, len(rows), (self.seed + at) % 2**32)
+            parts.append(_Part.of(own, grower, math.ceil(n_trees / len(samples))))
+        return TreesModel(subset, parts, metric)
 
     def _grower(self, data: Dataset, most_rows: int, seed: int) -> Grower:
         check_metric(scoring := self.scoring or data.metric, data)
         return Grower(data, most_rows, balanced=scoring.startswith("balanced"), seed=seed)
 
 
-def _dealt(data: Dataset, seed: int) -> list[Ints]:
-    """The rows that have weight, in as few equal hands as will do, with the targets shared out."""
+def _disjoint_samples(data: Dataset, seed: int) -> list[Ints]:
+    """The rows that have weight, in the fewest equal samples, each with all kinds of target."""
     rows = np.flatnonzero(np.ones(data.n_rows) if data.weights is None else data.weights)
-    n_hands = math.ceil(len(rows) / _MOST_ROWS_OF_A_GROVE)
-    if n_hands > 1:
+    n_samples = math.ceil(len(rows) / _MOST_ROWS_OF_A_PART)
+    if n_samples > 1:
         rows = np.random.RandomState(seed).permutation(rows)
         rows = rows[np.argsort(data.y[rows], kind="stable")]
-    return [np.sort(rows[at::n_hands]) for at in range(n_hands)]
+    return [np.sort(rows[at::n_samples]) for at in range(n_samples)]
 
 
 @attrs.frozen(eq=False)
-class _Grove:
+class _Part:
     """Trees that have learnt from the same rows."""
 
     forest: Forest
@@ -92,15 +91,17 @@ class _Grove:
     unit: float
 
     @classmethod
-    def of(cls, grower: Grower, n_features: int, n_trees: int) -> "_Grove":
-        everything = Subset(range(n_features))
+    def of(cls, data: Dataset, grower: Grower, n_trees: int) -> "_Part":
+        everything = Subset(range(data.n_features))
         trains = np.ones((n_trees, len(grower.weights)), bool)
-        forest = grower.grow(everything, grower.rows(everything), trains, Threads())
-        return cls(forest, n_trees, grower.n_outputs, grower.scale, grower.centre, grower.unit)
+        forest = grower.grow(everything, grower.rows(everything), trains)
+        scale = ToSingles.of(data.columns(everything))
+        return cls(forest, n_trees, grower.n_outputs, scale, grower.centre, grower.unit)
 
     def __call__(self, X: Floats) -> Floats:
         asked = np.ones((self.n_trees, len(X)), bool)
-        means = mean_of_trees(self.forest, self.scale(X), asked, self.n_outputs, Threads())
+        code = code_for(asked, X.shape[1])
+        means = mean_of_trees(self.forest, self.scale(X), asked, self.n_outputs, code)
         return means * self.unit + self.centre
 
 
@@ -109,7 +110,7 @@ class TreesModel:
     """A forest that predicts the mean of its trees."""
 
     _subset: Subset
-    _groves: list[_Grove]
+    _parts: list[_Part]
     metric: str
 
     def predict(self, data: Dataset) -> NDArray[Any]:
@@ -118,4 +119,4 @@ class TreesModel:
 
     def predict_proba(self, data: Dataset) -> Floats:
         parts = np.array_split(data.columns(self._subset), data.n_rows // MOST_ROWS + 1)
-        return np.concatenate([np.mean([each(X) for each in self._groves], axis=0) for X in parts])
+        return np.concatenate([np.mean([each(X) for each in self._parts], axis=0) for X in parts])

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     weights: Whole
 
 
-class Sowing(NamedTuple):
+class Plan(NamedTuple):
     """All that decides how trees grow on some rows.
 
     Attributes:
@@ -89,10 +89,10 @@ class Forest(NamedTuple):
         return Forest(*columns)
 
 
-def empty_forest(sowing: Sowing) -> Forest:
+def empty_forest(plan: Plan) -> Forest:
     """Room for the most nodes that the trees can have. Memory that is never touched is free."""
-    n_entries = int(np.count_nonzero(sowing.trains))
-    n = 2 * n_entries + len(sowing.trains)
+    n_entries = int(np.count_nonzero(plan.trains))
+    n = 2 * n_entries + len(plan.trains)
     children, features = np.empty((2, n), np.int32)
     lows, highs = np.empty((2, n), np.float32)
     entries = np.empty((n, 2), np.int32), np.empty(n_entries, np.int32), np.empty(n_entries)

@@ -12,15 +12,13 @@ from statesearch.arrays import Floats, Mask
 from statesearch.core.subset import Subset
 from statesearch.data.codes import evened
 from statesearch.data.dataset import Dataset
-from statesearch.data.strips import strips
 from statesearch.evaluators.jit.switch import use_kernels
-from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees import plain
-from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
+from statesearch.evaluators.trees.forest import Forest, Plan, Rows, Singles
 
 _KERNELS = "statesearch.evaluators.trees.kernels"
-_PLAIN_SECONDS_A_ROW = 1.2e-6  # In one tree of two classes, with one window.
+_PLAIN_SECONDS_A_ROW = 1.2e-6  # In one tree.
 _FEWEST_COLUMNS = 128
 _ROWS_FOR_CENTRES = 15
 
@@ -43,19 +41,15 @@ class ToSingles:
         return cls(np.where(np.isnan(centres), low, centres), factors)
 
     def __call__(self, X: Floats) -> Singles:
-        singles = np.empty(X.shape, np.float32)
         with np.errstate(over="ignore"):
-            for rows in strips(X):
-                np.multiply(X[rows] - self.centres, self.factors, out=singles[rows])
-                np.fmax(singles[rows], -np.inf, out=singles[rows])
-        return singles
+            singles = ((X - self.centres) * self.factors).astype(np.float32)
+        return np.fmax(singles, -np.inf, out=singles)
 
 
 class Grower:
     """Grows trees on one data set's rows.
 
     Attributes:
-        scale: What prepares the features of these rows, and of any others.
         counted: For each row, whether it has any weight.
         weights: The rows' weights, as whole numbers.
         centre: With `unit`, what takes the trees' values back to a numeric target's.
@@ -63,7 +57,6 @@ class Grower:
 
     def __init__(self, data: Dataset, most_rows: int, *, balanced: bool, seed: int) -> None:
         """`most_rows` bounds those of one tree."""
-        self.scale = ToSingles.of(data.X)
         self.n_outputs = len(data.classes) or 1
         self._categorical, self._seed = data.categorical, seed
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
@@ -80,13 +73,15 @@ class Grower:
             outputs = np.zeros(data.n_rows)
             amounts = np.rint((data.y - self.centre) / self.unit * weights)
         self._targets = [each.astype(np.int32) for each in (outputs, amounts, weights)]
-        self._X = self.scale(data.X)
+        self._X = np.empty(data.store.shape, np.float32)
+        for positions, block in data.store.blocks():
+            self._X[:, positions[0] : positions[-1] + 1] = ToSingles.of(block)(block)
 
     def rows(self, subset: Subset) -> Rows:
         is_whole = len(subset) == self._X.shape[1]
         return Rows(self._X if is_whole else self._X.take(subset.positions, axis=1), *self._targets)
 
-    def grow(self, subset: Subset, rows: Rows, trains: Mask, threads: Threads) -> Forest:
+    def grow(self, subset: Subset, rows: Rows, trains: Mask) -> Forest:
         """A tree for each row of `trains`, which marks those that it learns from."""
         size = len(subset)
         draws, keys = _random_numbers(self._seed, _FEWEST_COLUMNS + len(self._categorical))
@@ -96,28 +91,24 @@ class Grower:
         is_categorical = self._categorical.take(subset.positions)[columns]
         floors = np.where(is_categorical, np.inf, -np.inf).astype(np.float32)
         n_windows = max(round(math.sqrt(size) / 12), 1)
-        sowing = Sowing(trains, columns, floors, draws, n_windows, self.n_outputs)
-        # Under a numeric target no node is pure, so the trees grow deep.
-        effort = n_windows * (0.9 + self.n_outputs / 20 if self.n_outputs > 1 else 2.5)
+        plan = Plan(trains, columns, floors, draws, n_windows, self.n_outputs)
         wide = rows.X.take(columns, axis=1)
-        forest: Forest = code_for(trains, effort).grow(rows, wide, sowing, threads)
+        forest: Forest = code_for(trains, len(self._categorical)).grow(rows, wide, plan)
         return forest
 
 
-def mean_of_trees(
-    forest: Forest, X: Singles, asked: Mask, n_outputs: int, threads: Threads
-) -> Floats:
+def mean_of_trees(forest: Forest, X: Singles, asked: Mask, n_outputs: int, code: Any) -> Floats:
     """For each row and output, the mean over the trees that are asked about the row."""
     sums = np.zeros((len(X), n_outputs))
-    code_for(asked, 0.2).add_predictions(forest, X, asked, sums, threads)
+    code.add_predictions(forest, X, asked, sums)
     sums /= asked.sum(axis=0, dtype=np.int32).clip(1)[:, None]
     return sums
 
 
-def code_for(pairs: Mask, effort: float = 1.0) -> Any:
-    """`plain` or `kernels`, for work on these pairs of a tree and a row; growing has effort 1."""
-    seconds = effort * _PLAIN_SECONDS_A_ROW * np.count_nonzero(pairs)
-    return importlib.import_module(_KERNELS) if use_kernels(_KERNELS, seconds) else plain
+def code_for(pairs: Mask, n_features: int) -> Any:
+    """`plain` or `kernels`, for forests on these pairs of a tree and a row, one a feature."""
+    seconds = _PLAIN_SECONDS_A_ROW * pairs.size * n_features
+    return importlib.import_module(_KERNELS) if use_kernels(seconds) else plain
 
 
 @functools.lru_cache(maxsize=4)

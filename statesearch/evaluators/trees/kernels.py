@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
-from statesearch.evaluators.jit.threads import Threads, cut
 from statesearch.evaluators.jit.vectors import (
     align_stack,
     as_floats,
@@ -23,7 +22,8 @@ from statesearch.evaluators.jit.vectors import (
     where,
 )
 from statesearch.evaluators.trees import forest as rules
-from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing, Whole
+from statesearch.evaluators.trees.forest import Forest, Plan, Rows, Singles, Whole
+from statesearch.machine.cores import pieces, share
 
 Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 
@@ -41,23 +41,22 @@ class _Scratch(NamedTuple):
     present: Numbers  # For each depth: how many outputs the parent's rows have, and which.
 
 
-def grow(rows: Rows, wide: Singles, sowing: Sowing, threads: Threads) -> Forest:
-    n_trees, forest = len(sowing.trains), rules.empty_forest(sowing)
+def grow(rows: Rows, wide: Singles, plan: Plan) -> Forest:
+    n_trees, forest = len(plan.trains), rules.empty_forest(plan)
     # Each task fills a stretch of the forest that has room for all that its trees could grow.
-    starts = np.append(0, sowing.trains.sum(axis=1, dtype=np.int32).cumsum()).tolist()
-    cycles = _CYCLES_A_WINDOW * starts[-1] * sowing.n_windows
-    tasks, grown = cut(n_trees, threads.n_tasks(cycles)), {}
+    starts = np.append(0, plan.trains.sum(axis=1, dtype=np.int32).cumsum()).tolist()
+    tasks = pieces(n_trees, _CYCLES_A_WINDOW * starts[-1] * plan.n_windows)
 
-    def work(trees: slice) -> None:
+    def work(trees: slice) -> tuple[slice, slice]:
         node, entry = n_trees + 2 * starts[trees.start], starts[trees.start]
         task = trees.start, trees.stop, node, entry
-        ends = _grow(rows, wide, sowing, forest, task, _new_scratch(len(wide), sowing.n_outputs))
-        grown[trees.start] = slice(node, ends[0]), slice(entry, ends[1])
+        ends = _grow(rows, wide, plan, forest, task, _new_scratch(len(wide), plan.n_outputs))
+        return slice(node, ends[0]), slice(entry, ends[1])
 
-    threads.share(work, tasks, cycles)
+    grown = share(work, tasks)
     n_nodes, n_entries = (each.stop for each in grown[0])
-    for trees in tasks[1:]:
-        n_nodes, n_entries = _move(forest, trees, *grown[trees.start], n_nodes, n_entries)
+    for trees, filled in zip(tasks[1:], grown[1:], strict=True):
+        n_nodes, n_entries = _move(forest, trees, *filled, n_nodes, n_entries)
     return forest.part(slice(n_nodes), slice(n_entries))
 
 
@@ -88,7 +87,7 @@ def _move(
 def _grow(
     rows: Rows,
     wide: Singles,
-    sowing: Sowing,
+    plan: Plan,
     forest: Forest,
     task: tuple[int, int, int, int],
     scratch: _Scratch,
@@ -96,7 +95,7 @@ def _grow(
     align_stack()
     (first_tree, end_of_trees, n_nodes, n_entries), pending = task, scratch.pending
     for tree in range(first_tree, end_of_trees):
-        _push(pending, 0, tree, 0, _marked(sowing.trains[tree], 0, scratch.members), 0)
+        _push(pending, 0, tree, 0, _marked(plan.trains[tree], 0, scratch.members), 0)
         top = 0
         while top >= 0:
             node, start, stop = pending[top, 0], pending[top, 1], pending[top, 2]
@@ -104,10 +103,10 @@ def _grow(
             top -= 1
             is_mixed = _make_leaf(rows, forest, node, own, depth, n_entries, scratch)
             if is_mixed and len(own) >= rules.FEWEST_TO_SPLIT and depth < rules.DEEPEST:
-                for window in range(sowing.n_windows + rules.SPARE_WINDOWS):
-                    if window < sowing.n_windows or forest.gains[node] < 0:
+                for window in range(plan.n_windows + rules.SPARE_WINDOWS):
+                    if window < plan.n_windows or forest.gains[node] < 0:
                         draw = _draw_number(tree, depth, own[0], window)
-                        _try_window(rows, wide, sowing, forest, node, own, draw, scratch.sums)
+                        _try_window(rows, wide, plan, forest, node, own, draw, scratch.sums)
             if forest.gains[node] < 0:
                 n_entries = forest.spans[node, 1]
                 continue
@@ -157,7 +156,7 @@ def _entries(forest: Forest, node: Any) -> Any:
 def _try_window(
     rows: Rows,
     wide: Singles,
-    sowing: Sowing,
+    plan: Plan,
     forest: Forest,
     node: int,
     own: Whole,
@@ -165,12 +164,12 @@ def _try_window(
     sums: Whole,
 ) -> None:
     width = wide.shape[1]
-    offset = sowing.draws[draw, 0] * (width - rules.WINDOW + 1) >> rules.DRAW_BITS
-    pivot = own[sowing.draws[draw, 1] * len(own) >> rules.DRAW_BITS]
+    offset = plan.draws[draw, 0] * (width - rules.WINDOW + 1) >> rules.DRAW_BITS
+    pivot = own[plan.draws[draw, 1] * len(own) >> rules.DRAW_BITS]
     highs = highest = load(onward(wide, pivot * width + offset), 0)
     for member in own:
         highest = greater(highest, load(onward(wide, member * width + offset), 0))
-    floors = load(onward(sowing.floors, offset), 0)
+    floors = load(onward(plan.floors, offset), 0)
     lows = where(highest > highs, lesser(highs, floors), highs)
 
     zeros = weights = splat(np.int32(0))
@@ -192,7 +191,7 @@ def _try_window(
     gain = greatest(gains)
     if gain > forest.gains[node]:
         lane = lowest_bit(bits(gains == gain))
-        forest.gains[node], forest.features[node] = gain, sowing.columns[offset + lane]
+        forest.gains[node], forest.features[node] = gain, plan.columns[offset + lane]
         forest.highs[node] = high = wide[pivot, offset + lane]
         forest.lows[node] = high if bits(lows == highs) >> lane & 1 else -np.inf
 
@@ -212,16 +211,12 @@ def _partition(forest: Forest, X: Singles, node: int, own: Whole, spare: Whole) 
     return n_passed
 
 
-def add_predictions(
-    forest: Forest, X: Singles, asked: Mask, sums: Floats, threads: Threads
-) -> None:
+def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
     def work(some: slice) -> None:
         scratch = np.empty((3, some.stop - some.start + 1), np.uint32)
         _add_predictions(forest, X, asked, (some.start, some.stop), sums, *scratch)
 
-    # Each task reads the whole forest, so there is only one for each thread.
-    cycles = _CYCLES_A_PREDICTION * int(np.count_nonzero(asked))
-    threads.share(work, cut(len(X), threads.n_threads(cycles)), cycles)
+    share(work, pieces(len(X), _CYCLES_A_PREDICTION * int(np.count_nonzero(asked))))
 
 
 @lean_kernel

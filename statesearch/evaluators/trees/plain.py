@@ -12,20 +12,20 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.evaluators.trees import forest as rules
-from statesearch.evaluators.trees.forest import Forest, Rows, Singles, Sowing
+from statesearch.evaluators.trees.forest import Forest, Plan, Rows, Singles
 
 
-def grow(rows: Rows, wide: Singles, sowing: Sowing, threads: object) -> Forest:
-    """`wide` holds the rows' `sowing.columns`."""
-    forest, (trees, members) = rules.empty_forest(sowing), np.nonzero(sowing.trains)
-    nodes, n_nodes = trees, len(sowing.trains)
-    means = np.empty((len(forest.children), sowing.n_outputs))
-    windows = [sliding_window_view(each, rules.WINDOW, axis=-1) for each in (wide, sowing.floors)]
+def grow(rows: Rows, wide: Singles, plan: Plan) -> Forest:
+    """`wide` holds the rows' `plan.columns`."""
+    forest, (trees, members) = rules.empty_forest(plan), np.nonzero(plan.trains)
+    nodes, n_nodes = trees, len(plan.trains)
+    means = np.empty((len(forest.children), plan.n_outputs))
+    windows = [sliding_window_view(each, rules.WINDOW, axis=-1) for each in (wide, plan.floors)]
     for depth in range(rules.DEEPEST + 1):
         starts, sizes = _runs(nodes)
         level, firsts = nodes[starts], np.repeat(members[starts], sizes)
-        cells = np.repeat(np.arange(len(level)), sizes) * sowing.n_outputs + rows.outputs[members]
-        totals = np.bincount(cells, rows.amounts[members], len(level) * sowing.n_outputs)
+        cells = np.repeat(np.arange(len(level)), sizes) * plan.n_outputs + rows.outputs[members]
+        totals = np.bincount(cells, rows.amounts[members], len(level) * plan.n_outputs)
         forest.weights[level] = np.add.reduceat(rows.weights[members], starts)
         means[level] = totals.reshape(len(level), -1) / forest.weights[level, None]
         forest.children[level], forest.gains[level] = 0, -1.0
@@ -33,15 +33,15 @@ def grow(rows: Rows, wide: Singles, sowing: Sowing, threads: object) -> Forest:
         differs = rows.outputs[members] != rows.outputs[firsts]
         differs |= rows.amounts[members] != rows.amounts[firsts]
         is_open = np.logical_or.reduceat(differs, starts) & (sizes >= rules.FEWEST_TO_SPLIT)
-        for window in range(sowing.n_windows + rules.SPARE_WINDOWS):
-            if window >= sowing.n_windows:
+        for window in range(plan.n_windows + rules.SPARE_WINDOWS):
+            if window >= plan.n_windows:
                 is_open &= forest.gains[level] < 0
             if depth < rules.DEEPEST and is_open.any():
                 tried = np.repeat(is_open, sizes)
                 own = starts[is_open]
                 draws = rules.draw_number(trees[own], depth, members[own], window)  # type: ignore[arg-type]
-                tries = level[is_open], sizes[is_open], sowing.draws[draws]
-                _try_window(rows, windows, sowing, forest, means, members[tried], *tries)
+                tries = level[is_open], sizes[is_open], plan.draws[draws]
+                _try_window(rows, windows, plan, forest, means, members[tried], *tries)
 
         parents = level[forest.gains[level] >= 0]
         if not len(parents):
@@ -76,7 +76,7 @@ def _means(forest: Forest, n_outputs: int) -> Floats:
 def _try_window(
     rows: Rows,
     windows: list[Singles],
-    sowing: Sowing,
+    plan: Plan,
     forest: Forest,
     means: Floats,
     members: Ints,
@@ -98,9 +98,9 @@ def _try_window(
         sums = np.bincount(lanes.ravel(), weights.ravel(), n_groups * len(level) * rules.WINDOW)
         return np.asarray(sums, float).reshape(n_groups, len(level), rules.WINDOW)
 
-    sums = passing(rows.amounts, rows.outputs[members] * len(level) + owners, sowing.n_outputs)
+    sums = passing(rows.amounts, rows.outputs[members] * len(level) + owners, plan.n_outputs)
     # With classes, a row's amount is its weight.
-    passed = (sums if sowing.n_outputs > 1 else passing(rows.weights, owners, 1)).sum(axis=0)
+    passed = (sums if plan.n_outputs > 1 else passing(rows.weights, owners, 1)).sum(axis=0)
     squares = sum(np.square(sums - passed * means[level].T[..., None]))
     whole = forest.weights[level, None]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -109,11 +109,11 @@ def _try_window(
     better = np.flatnonzero(gains.max(axis=1) > forest.gains[level])
     lanes, level = gains[better].argmax(axis=1), level[better]
     forest.gains[level] = gains[better, lanes]
-    forest.features[level] = sowing.columns[offsets[better] + lanes]
+    forest.features[level] = plan.columns[offsets[better] + lanes]
     forest.lows[level], forest.highs[level] = lows[better, lanes], highs[better, lanes]
 
 
-def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats, threads: object) -> None:
+def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
     """Add to each row's sums the leaves that it reaches, in the trees that are asked about it."""
     trees, members = np.nonzero(asked)
     np.add.at(sums, members, _means(forest, sums.shape[1])[_leaves(forest, X, trees, members)])

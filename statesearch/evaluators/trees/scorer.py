@@ -1,7 +1,6 @@
 """Scoring a subset out of bag: each row is predicted by the trees that did not learn from it."""
 
-import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
-from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees.forest import Forest, Rows
 from statesearch.evaluators.trees.growing import Grower, code_for, mean_of_trees
@@ -35,7 +33,7 @@ class OutOfBag:
     """The score of the same bags of rows on every subset."""
 
     def __init__(self, data: Dataset, grower: Grower, scoring: str, n_trees: int, seed: int):
-        self._grower, self._threads = grower, Threads()
+        self._grower, self._n_features = grower, data.n_features
         random = np.random.RandomState(seed)
         trains, asked = _bags(data, n_trees, random, seed)
         trains &= grower.counted
@@ -50,7 +48,9 @@ class OutOfBag:
         self._metric = make_metric(scoring, data, [Split(tested, tested)])
         if data.classes and not self._metric.is_defined:
             raise DataError(f"{scoring} is undefined: the rows that count all have one class")
-        self._last: _Scored | None = None  # Elimination asks for details right after the score.
+        # Elimination asks for details right after the score. This is keyed by its subset, and is
+        # read and replaced whole, so threads can at worst grow a forest twice.
+        self._last: _Scored | None = None
         self.traits = Traits(scoring, weighted=True)
 
     def __call__(self, subset: Subset) -> float:
@@ -59,7 +59,7 @@ class OutOfBag:
     def details(self, subset: Subset) -> Details:
         _, rows, forest, said = self._scored(subset)
         costs = np.zeros(len(subset))
-        code_for(self._weighed).add_detours(forest, rows, self._weighed, costs)
+        self._code.add_detours(forest, rows, self._weighed, costs)
         tests = forest.children > 0
         gains = np.rint(forest.gains[tests] * rules.RESOLUTION)
         gains = np.bincount(forest.features[tests], gains, len(subset))
@@ -68,18 +68,16 @@ class OutOfBag:
         known = self._metric.details(said)
         return Details(losses=known.losses, error=known.error, importances=costs)
 
-    def with_threads(self, n_threads: int) -> Self:
-        """A forest is grown sooner than it could be sent to a worker."""
-        other = copy.copy(self)
-        other._threads = Threads(n_threads)
-        return other
+    @property
+    def _code(self) -> Any:
+        return code_for(self._trains, self._n_features)
 
     def _scored(self, subset: Subset) -> _Scored:
         if (last := self._last) is None or last.subset != subset:
             rows = self._grower.rows(subset)
-            forest = self._grower.grow(subset, rows, self._trains, self._threads)
+            forest = self._grower.grow(subset, rows, self._trains)
             n_outputs = self._grower.n_outputs
-            means = mean_of_trees(forest, rows.X, self._asked, n_outputs, self._threads)
+            means = mean_of_trees(forest, rows.X, self._asked, n_outputs, self._code)
             said = self._in_form(means[self._metric.rows])
             self._last = last = _Scored(subset, rows, forest, said)
         return last

@@ -11,6 +11,7 @@ from sklearn.model_selection import RepeatedKFold, cross_val_score
 import statesearch as ss
 from statesearch import testing
 from statesearch.evaluators.trees import ExtraTrees, growing
+from statesearch.machine.cores import share, using_cores
 
 
 def everything(data):
@@ -149,6 +150,18 @@ def test_threads_grow_the_same_trees(monkeypatch, shape, task):
     monkeypatch.setattr(growing, "use_kernels", lambda *_: True)
     X = np.random.default_rng(0).poisson(0.3, shape).astype(float)
     data = ss.load(X, target=(X[:, 0] + X[:, 1] ** 2).clip(0, 3), task=task, independent=True)
-    one, many = (ExtraTrees().bind(data).with_threads(n).details(everything(data)) for n in (1, 3))
+
+    def details(n_jobs):
+        with using_cores(n_jobs):
+            return ExtraTrees().bind(data).details(everything(data))
+
+    one, many = details(1), details(3)
     assert one.importances.tolist() == many.importances.tolist()
     assert one.losses.tolist() == many.losses.tolist()
+
+
+def test_one_scorer_serves_many_threads():
+    scorer = ExtraTrees(scoring="d2_brier_score").bind(ss.load("wine"))
+    subsets = [ss.Subset([at % 13, (at + 5) % 13]) for at in range(40)]
+    with using_cores(4):
+        assert share(scorer, subsets) == list(map(scorer, subsets))
