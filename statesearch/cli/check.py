@@ -35,9 +35,8 @@ def check(
         claim: Once for each claim to check besides the strategy's own: optimal,
             optimal-when-monotone, local-optimum, order-only, reaches-bounds or takes-feasible.
         only: Once for each check to make. By default, all.
-        examples: Random cases for each check, after its fixed hard ones. By default up to 120,
-            and fewer for a slow plugin.
-        timeout: Seconds after which one case counts as hung: 5, or 120 for an evaluator.
+        examples: Random cases for each check, after its fixed hard ones. By default 20.
+        timeout: Seconds that one case may take. By default, any.
     """
     from statesearch import testing
 

@@ -6,13 +6,14 @@ from statesearch.errors import import_extra
 
 import_extra("hypothesis", "testing")
 
-from statesearch.testing.checks import Check, Outcome, run_checks
+from statesearch.testing.checks import Check, CheckResult, run_checks
 from statesearch.testing.evaluators.contract import check_evaluator, evaluator_checks
 from statesearch.testing.evaluators.small_datasets import datasets, small_dataset
 from statesearch.testing.operators import check_operator, operator_checks
+from statesearch.testing.strategies.case import Case, Rejecting
 from statesearch.testing.strategies.claims import CLAIMS
 from statesearch.testing.strategies.contract import check_strategy, strategy_checks
-from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
+from statesearch.testing.strategies.landscape import Landscape
 from statesearch.testing.strategies.random_cases import (
     KINDS,
     bounds,
@@ -27,8 +28,8 @@ __all__ = [
     "KINDS",
     "Case",
     "Check",
+    "CheckResult",
     "Landscape",
-    "Outcome",
     "Rejecting",
     "bounds",
     "cases",

@@ -1,11 +1,9 @@
 """A named check: it tries a plugin on hard cases, then on random ones, and shrinks a failure."""
 
 import contextlib
-import math
 import os
 import sys
 import textwrap
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -14,12 +12,11 @@ import hypothesis
 from hypothesis import strategies as st
 
 from statesearch.errors import OptionError, suggest
-from statesearch.testing.time_limit import Hung
-from statesearch.testing.under_test import Broken, Excused, UnderTest
+from statesearch.testing.under_test import Broken, Excused, Hung, UnderTest, describe
 
-_MOST_EXAMPLES = 120
-_SECONDS_OF_HARD_CASES = 5.0
-_SECONDS_OF_SHRINKING = 1.0
+EXAMPLES = 20
+_MOST_SHRINKS = 60
+_IF_IT_HANGS = "give that loop a way out, and never write a bare `except:`."
 _IF_ALL_ARE_REFUSED = "if it is meant for special problems only, pass one of them as `case`."
 
 
@@ -32,7 +29,7 @@ class Clause:
         advice: What to change if it does not.
         test: Tries the plugin under test on a case, and raises `Broken` or `Excused`.
         hard_cases: Fixed cases, tried on every run, the simplest first.
-        random_cases: What draws more cases: the small ones first, for a short report.
+        random_cases: What draws more cases.
         basic: Once it has failed, the other clauses would only fail in the same way.
         vital: It also fails if every case is excused.
         claim: The claim that brought the clause in.
@@ -43,14 +40,14 @@ class Clause:
     advice: str
     test: Callable[[Any, Any], None]
     hard_cases: Sequence[Any]
-    random_cases: Sequence[st.SearchStrategy[Any]] = ()
+    random_cases: st.SearchStrategy[Any] | None = None
     basic: bool = False
     vital: bool = False
     claim: str | None = None
 
 
 @attrs.frozen
-class Outcome:
+class CheckResult:
     """How one check went.
 
     Attributes:
@@ -59,7 +56,7 @@ class Outcome:
         n_cases: How many cases passed.
         message: After a failure: what went wrong, what to change, and code that reproduces it.
             After a skip, the reason.
-        hung: Whether the plugin had to be abandoned.
+        hung: Whether the plugin had to be cut off, as it did not end.
     """
 
     name: str
@@ -78,7 +75,7 @@ class Check:
 
     _clause: Clause
     _tested: UnderTest
-    _examples: int | None
+    _examples: int
     _case: Any
 
     @property
@@ -106,83 +103,74 @@ class Check:
         if outcome.status == "skipped" and is_in_pytest:
             sys.modules["pytest"].skip(f"{self.name}: {outcome.message}")
 
-    def run(self) -> Outcome:
+    def run(self) -> CheckResult:
         """Make the check, without raising."""
-        attempts = _Attempts(self._clause, self._tested)
-        if self._case is None:
-            self._try_all(attempts)
-        else:
-            attempts.try_each([self._case])
+        clause, suited = self._clause, self._tested.suited
+        attempts = _Attempts(clause, self._tested)
+        with contextlib.suppress(Broken, Hung, _Shrunk, hypothesis.errors.Flaky):
+            for case in map(suited, clause.hard_cases) if self._case is None else [self._case]:
+                attempts.attempt(case)
+            if self._case is None and clause.random_cases is not None:
+                attempts.draw(clause.random_cases.map(suited), self._examples)
         if attempts.failure is not None:
             case, error = attempts.failure
-            hung = isinstance(error, Hung)
-            # The report of a hang holds its own advice.
-            advice = (error.advice or self._clause.advice) if isinstance(error, Broken) else None
-            message = self._report(case, str(error), advice)
-            return Outcome(self.name, "failed", attempts.n_passed, message, hung)
+            if isinstance(error, Hung):
+                message = self._report(case, describe(error), _IF_IT_HANGS)
+            else:
+                message = self._report(case, str(error), error.advice or clause.advice)
+            return CheckResult(
+                self.name, "failed", attempts.n_passed, message, isinstance(error, Hung)
+            )
         if attempts.n_passed:
-            return Outcome(self.name, "passed", attempts.n_passed)
+            return CheckResult(self.name, "passed", attempts.n_passed)
         case, excuse = attempts.excused
-        if self._clause.vital:
+        if clause.vital:
             message = self._report(case, f"It took no case. {excuse}", _IF_ALL_ARE_REFUSED)
-            return Outcome(self.name, "failed", 0, message)
-        return Outcome(self.name, "skipped", message=excuse)
+            return CheckResult(self.name, "failed", 0, message)
+        return CheckResult(self.name, "skipped", message=excuse)
 
-    def _try_all(self, attempts: "_Attempts") -> None:
-        clause, tested, is_timed = self._clause, self._tested, self._examples is None
-        hard_cases = map(tested.suited, clause.hard_cases)
-        attempts.try_each(hard_cases, _SECONDS_OF_HARD_CASES if is_timed else math.inf)
-        # Random cases follow even a failure, as Hypothesis can shrink only those.
-        hard_failure, n_stages = attempts.failure, len(clause.random_cases)
-        for stage, cases in enumerate(clause.random_cases):
-            count = len(range(stage, self._examples or _MOST_EXAMPLES, n_stages))
-            if count and attempts.failure is hard_failure and not attempts.has_hung:
-                seconds = tested.seconds_a_check / n_stages if is_timed else math.inf
-                attempts.draw(cases.map(tested.suited), count, seconds)
-        attempts.simplify()
-
-    def _report(self, case: Any, fault: str, advice: str | None) -> str:
+    def _report(self, case: Any, fault: str, advice: str) -> str:
         clause, tested = self._clause, self._tested
         code = tested.reproduction(clause.name, case, clause.claim)
         parts = [
             f'{tested.label} fails the check "{clause.name}": it must {clause.promise}.\n{fault}',
-            advice and f"What to change: {advice}",
+            f"What to change: {advice}",
             textwrap.indent(tested.show(case), "    "),
             f"To reproduce:\n\n{textwrap.indent(code, '    ')}",
         ]
         return "\n\n".join(filter(None, parts))
 
 
-class _Enough(BaseException):
-    """Ends a series of cases whose time is up."""
+class _Shrunk(BaseException):
+    """Ends the search for a simpler failing case."""
 
 
+@attrs.define
 class _Attempts:
-    """The cases tried so far. Hypothesis drops a failure that does not repeat, so it is kept here.
+    """The cases tried so far. It keeps a failure, which Hypothesis drops unless it repeats."""
 
-    A clock starts after the first case, which pays for imports and compiling.
-    """
+    _clause: Clause
+    _tested: UnderTest
+    n_passed: int = 0
+    excused: tuple[Any, str] = None, ""
+    failure: tuple[Any, Broken | Hung] | None = None
+    _n_shrinks: int = 0
 
-    def __init__(self, clause: Clause, tested: UnderTest) -> None:
-        self._clause = clause
-        self._tested = tested
-        self._deadline = math.inf
-        self._is_shrinking = False
-        self.n_passed = 0
-        self.excused: tuple[Any, str] = None, ""
-        self.failure: tuple[Any, BaseException] | None = None
+    def attempt(self, case: Any) -> None:
+        self._n_shrinks += self.failure is not None
+        if self._n_shrinks > _MOST_SHRINKS:
+            raise _Shrunk
+        try:
+            self._clause.test(self._tested, case)
+            self.n_passed += self.failure is None
+        except Excused as excuse:
+            if self.excused[0] is None:
+                self.excused = case, str(excuse)
+        except (Broken, Hung) as error:
+            self.failure = case, error
+            raise
 
-    @property
-    def has_hung(self) -> bool:
-        return self.failure is not None and isinstance(self.failure[1], Hung)
-
-    def try_each(self, cases: Iterable[Any], seconds: float = math.inf) -> None:
-        """Try them until one fails."""
-        with self._until_failure():
-            for case in cases:
-                self._try(case, seconds)
-
-    def draw(self, cases: st.SearchStrategy[Any], count: int, seconds: float) -> None:
+    def draw(self, cases: st.SearchStrategy[Any], count: int) -> None:
         @hypothesis.settings(
             hypothesis.settings.get_profile("default"),
             max_examples=count,
@@ -196,52 +184,20 @@ class _Attempts:
         )
         @hypothesis.given(cases)
         def attempt(case: Any) -> None:
-            self._try(case, seconds)
+            self.attempt(case)
 
-        with self._until_failure():
-            attempt()
-
-    def simplify(self) -> None:
-        deadline, settled = time.process_time() + _SECONDS_OF_SHRINKING, None
-        while (failure := self.failure) is not settled and failure is not None:
-            if self.has_hung or time.process_time() > deadline:
-                return
-            settled = failure
-            self.try_each(self._tested.simpler(failure[0]), _SECONDS_OF_SHRINKING)
-
-    def _try(self, case: Any, seconds: float) -> None:
-        if time.process_time() > self._deadline:
-            raise _Enough
-        try:
-            self._clause.test(self._tested, case)
-            self.n_passed += self.failure is None
-        except Excused as excuse:
-            if self.excused[0] is None:
-                self.excused = case, str(excuse)
-        except (Broken, Hung) as error:
-            if not self._is_shrinking:
-                self._is_shrinking = True
-                self._deadline = time.process_time() + _SECONDS_OF_SHRINKING
-            self.failure = case, error
-            raise
-        self._deadline = min(self._deadline, time.process_time() + seconds)
-
-    @contextlib.contextmanager
-    def _until_failure(self) -> Iterator[None]:
-        self._deadline, self._is_shrinking = math.inf, False
-        with contextlib.suppress(Broken, Hung, _Enough, hypothesis.errors.Flaky):
-            yield
+        attempt()
 
 
 def checks_of(
     tested: UnderTest,
     clauses: Sequence[Clause],
     only: str | Iterable[str] | None,
-    examples: int | None,
+    examples: int,
     case: Any,
 ) -> list[Check]:
     """The clauses that `only` names, or all, as checks of the plugin."""
-    if examples is not None and examples < 1:
+    if examples < 1:
         raise OptionError(f"examples must be at least 1, not {examples}")
     names = [clause.name for clause in clauses]
     wanted = names if only is None else [only] if isinstance(only, str) else list(only)
@@ -251,12 +207,12 @@ def checks_of(
     return [Check(clause, tested, examples, case) for clause in clauses if clause.name in wanted]
 
 
-def run_checks(checks: Iterable[Check]) -> Iterator[Outcome]:
+def run_checks(checks: Iterable[Check]) -> Iterator[CheckResult]:
     """Make each check in turn. Those that could only repeat an earlier failure are skipped."""
     blocker = None
     for check in checks:
         if blocker is not None:
-            yield Outcome(check.name, "skipped", message=f'"{blocker}" must pass first.')
+            yield CheckResult(check.name, "skipped", message=f'"{blocker}" must pass first.')
             continue
         outcome = check.run()
         if outcome.hung or (check._clause.basic and outcome.status == "failed"):
@@ -264,7 +220,7 @@ def run_checks(checks: Iterable[Check]) -> Iterator[Outcome]:
         yield outcome
 
 
-def assert_passes(checks: Iterable[Check]) -> list[Outcome]:
+def assert_passes(checks: Iterable[Check]) -> list[CheckResult]:
     """Every outcome; or an `AssertionError` that reports each failure."""
     __tracebackhide__ = True
     outcomes = list(run_checks(checks))

@@ -9,11 +9,17 @@ from hypothesis import strategies as st
 
 from statesearch.core.subset import Subset
 from statesearch.testing import global_generators
-from statesearch.testing.checks import Check, Clause, Outcome, assert_passes, checks_of
+from statesearch.testing.checks import (
+    EXAMPLES,
+    Check,
+    CheckResult,
+    Clause,
+    assert_passes,
+    checks_of,
+)
 from statesearch.testing.strategies.random_cases import subsets
 from statesearch.testing.under_test import Broken, UnderTest
 
-_TIMEOUT = 5.0
 _MOST_FEATURES = 7
 _MOST_CHILDREN = 20_000
 
@@ -24,7 +30,6 @@ Test = Callable[[Any, Subset, int], None]
 
 class _OperatorUnderTest(UnderTest):
     kind = "operator"
-    seconds_a_check = 0.35
 
     def show(self, case: Parent) -> str:
         return f"children(Subset({list(case[0])}), n_features={case[1]})"
@@ -87,9 +92,7 @@ _ENDS: list[Parent] = [(list(range(size)), n) for n in (1, 2, 3, 7, 10) for size
 
 def _clause(name: str, promise: str, advice: str, test: Test, *, vital: bool = False) -> Clause:
     attempt = functools.partial(_attempt, test)
-    return Clause(
-        name, promise, advice, attempt, _INNER, [_inner_parents()], basic=True, vital=vital
-    )
+    return Clause(name, promise, advice, attempt, _INNER, _inner_parents(), basic=True, vital=vital)
 
 
 _CLAUSES = (
@@ -129,8 +132,8 @@ def operator_checks(
     operator: Any,
     *,
     only: str | Iterable[str] | None = None,
-    examples: int | None = None,
-    timeout: float = _TIMEOUT,
+    examples: int = EXAMPLES,
+    timeout: float | None = None,
     case: Parent | None = None,
 ) -> list[Check]:
     """The checks of `check_operator` one by one, as parameters for pytest."""
@@ -141,18 +144,17 @@ def check_operator(
     operator: Any,
     *,
     only: str | Iterable[str] | None = None,
-    examples: int | None = None,
-    timeout: float = _TIMEOUT,
+    examples: int = EXAMPLES,
+    timeout: float | None = None,
     case: Parent | None = None,
-) -> list[Outcome]:
+) -> list[CheckResult]:
     """Check that an operator always gives the same subsets of the space.
 
     Args:
         operator: An operator, its class or its spec.
         only: The names of the checks to make; by default all.
-        examples: Random parents for each check, after its fixed hard ones. By default up to 120,
-            and fewer for a slow operator.
-        timeout: Seconds after which the work on one parent counts as hung.
+        examples: Random parents for each check, after its fixed hard ones.
+        timeout: Seconds that one case may take; by default any.
         case: Try this alone: a parent's positions, and the number of features.
 
     Raises:

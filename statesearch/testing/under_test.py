@@ -4,17 +4,23 @@ import copy
 import logging
 import math
 import sys
-from collections.abc import Callable, Iterable
+import sysconfig
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from statesearch import registry
-from statesearch.errors import OptionError
+from statesearch.errors import OptionError, StateSearchError
+from statesearch.machine.deadline import checking
 from statesearch.spec_parser import make
 from statesearch.specs import make_evaluator, spec_of
-from statesearch.testing import tracebacks
-from statesearch.testing.time_limit import watched
 
 T = TypeVar("T")
+
+_PACKAGE = Path(__file__).parents[1]
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 class Broken(Exception):
@@ -29,20 +35,19 @@ class Excused(Exception):
     """Why a case says nothing about the plugin."""
 
 
-class UnderTest:
-    """Hands out unused copies of a plugin, and writes the code that checks it.
+class Hung(BaseException):
+    """Cuts off a plugin that does not end. `except Exception` lets it by."""
 
-    Attributes:
-        timeout: Seconds after which one use of the plugin counts as hung.
-    """
+
+class UnderTest:
+    """Hands out unused copies of a plugin, and writes the code that checks it."""
 
     kind: ClassVar[registry.Kind]
-    seconds_a_check: ClassVar[float]
 
-    def __init__(self, given: Any, timeout: float) -> None:
-        if not timeout > 0:
+    def __init__(self, given: Any, timeout: float | None) -> None:
+        if timeout is not None and not timeout > 0:
             raise OptionError(f"timeout must be above 0, not {timeout}")
-        self.timeout = timeout
+        self._timeout = timeout or math.inf
         self._given = given
         self.plugin = make_evaluator(given) if self.kind == "evaluator" else make(self.kind, given)
 
@@ -57,38 +62,37 @@ class UnderTest:
         except TypeError:  # It holds a lock, a file or the like.
             return self.plugin
 
-    def call(self, work: Callable[[], T], seconds: float = math.inf) -> T:
-        """Use the plugin, under the time limit or a shorter one."""
-        # Notices about a made-up problem would only be noise.
-        logger = logging.getLogger("statesearch")
+    def call(self, work: Callable[[], T]) -> T:
+        """Use the plugin. The user's timeout is looked at in checkpoints, and at the end."""
+        logger, deadline = logging.getLogger("statesearch"), time.monotonic() + self._timeout
+
+        def check_time() -> None:
+            if time.monotonic() > deadline:
+                raise Hung(f"It took longer than timeout={self._timeout:g} allows")
+
         level = logger.level
-        logger.setLevel(logging.ERROR)
+        logger.setLevel(logging.ERROR)  # Notices about a made-up problem would only be noise.
         try:
-            return watched(work, min(self.timeout, seconds))
+            with checking(check_time):
+                result = work()
         finally:
             logger.setLevel(level)
+        check_time()
+        return result
 
     def attempt(self, work: Callable[[Any], None]) -> None:
         """Give `work` a fresh copy. An exception breaks the contract, unless it is a refusal."""
 
-        def guarded() -> None:
-            try:
-                work(self.fresh())
-            except (Broken, Excused):
-                raise
-            except (Exception, SystemExit) as error:
-                kind = Excused if tracebacks.is_refusal(error) else Broken
-                raise kind(tracebacks.describe(error)) from error
-
-        self.call(guarded)
+        try:
+            self.call(lambda: work(self.fresh()))
+        except (Broken, Excused):
+            raise
+        except (Exception, SystemExit) as error:
+            raise (Excused if is_refusal(error) else Broken)(describe(error)) from error
 
     def suited(self, case: Any) -> Any:
         """One of the kit's cases, changed into the nearest that the plugin does not refuse."""
         return case
-
-    def simpler(self, case: Any) -> Iterable[Any]:
-        """Cases to try in place of one that fails, where Hypothesis cannot shrink it further."""
-        return ()
 
     def show(self, case: Any) -> str:
         """The case as people read it, where its code is not enough."""
@@ -120,3 +124,36 @@ class UnderTest:
 def _is_importable(cls: type) -> bool:
     module = sys.modules.get(cls.__module__)
     return cls.__module__ != "__main__" and getattr(module, cls.__name__, None) is cls
+
+
+def describe(error: BaseException) -> str:
+    """A sentence on an exception that came out of a plugin, with the plugin's own line."""
+    if isinstance(error, Hung):
+        fact = str(error)
+    elif is_refusal(error):
+        fact = f'It refused: "{error}"'
+    else:
+        fact = f"It raised {type(error).__name__}: {str(error).strip().removesuffix('.')}"
+    own = [it for it in traceback.extract_tb(error.__traceback__) if not _is_plumbing(it)]
+    if not own:
+        return f"{fact}."
+    # The deepest line in the file at which the plugin was entered.
+    last = [each for each in own if each.filename == own[0].filename][-1]
+    place = f"{fact}, at {Path(last.filename).name}, line {last.lineno}, in {last.name}"
+    return f"{place}:\n    {last.line}" if last.line else f"{place}."
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether a plugin raised one of the library's errors itself, to turn a problem down."""
+    raiser = traceback.extract_tb(error.__traceback__)[-1]
+    return isinstance(error, StateSearchError) and not _is_plumbing(raiser)
+
+
+def _is_plumbing(frame: traceback.FrameSummary) -> bool:
+    path = Path(frame.filename)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return (
+        path.is_relative_to(_PACKAGE)
+        or (path.is_relative_to(_STANDARD_LIBRARY) and not is_installed)
+        or frame.filename.startswith(("<attrs ", "<frozen "))
+    )

@@ -108,8 +108,8 @@ class SwallowsTheStop:
 
 class RetriesForEver:
     def run(self, search):
-        i = 0
-        while i < search.n_features:
+        i, n_features = 0, search.n_features
+        while i < n_features:
             try:
                 search.evaluate([i])
                 i += 1
@@ -467,32 +467,6 @@ class CountsOnlySeenClasses(Fits):
     class model(NearestRow):
         def predict_proba(self, data):
             return self.predict(data)[:, None] == np.unique(self.train.y)
-
-
-class Tries(BindsTo):
-    """A learner with no mistake."""
-
-    def model(self, train, test, subset):
-        return NearestRow(train, subset)
-
-    def score(self, test, outcomes):
-        return outcomes.mean() if test.classes else -np.mean((outcomes - test.y) ** 2)
-
-    def trial(self, train, test, subset):
-        said = self.model(train, test, subset).predict(test)
-        outcomes = (said == test.y).astype(float) if test.classes else said
-        metric = "accuracy" if test.classes else "neg_mean_squared_error"
-        return ss.Trial(self.score(test, outcomes), metric, outcomes)
-
-
-class LearnsFromTheTestRows(Tries):
-    def model(self, train, test, subset):
-        return NearestRow(test, subset)
-
-
-class ReportsPercentages(Tries):
-    def score(self, test, outcomes):
-        return 100 * super().score(test, outcomes)
 
 
 class YieldsFeatures:

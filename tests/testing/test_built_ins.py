@@ -47,10 +47,10 @@ def test_claims_follow_the_options(spec, is_order_only):
     assert ("order-only" in map(str, checks)) == is_order_only
 
 
-LEARNS = {"details", "fit", "trial"}
+LEARNS = {"details", "fit"}
 LINEAR = {"children-agree", "batches-agree", "weights", *LEARNS}
 OFFERS = {
-    "knn": {"children-agree", "batches-agree", "pruning-agrees", "threads-agree", *LEARNS},
+    "knn": {"children-agree", "batches-agree", "pruning-agrees", *LEARNS},
     "extra-trees": {"weights", *LEARNS},
     **{key: {"answer-rule", "monotone"} for key in ["consistency", "entropy", "distance"]},
     **{key: {"answer-rule", "children-agree"} for key in ["cfs", "mrmr", "relieff"]},

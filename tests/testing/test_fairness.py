@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
 from statesearch import testing
-from tests.testing.faulty import BindsTo, Fits, Greedy, Sum, Tries
+from tests.testing.faulty import BindsTo, Fits, Greedy, Sum
 
 
 class Tabu:
@@ -199,7 +199,6 @@ class RoundsWithinItsTolerance(BindsTo):
         (ForClassesOnly(), "gives-scores"),
         (RoundsWithinItsTolerance(), "children-agree"),
         (Fits(), "fit"),
-        (Tries(), "trial"),
     ],
 )
 def test_a_plain_evaluator_passes(evaluator, name):

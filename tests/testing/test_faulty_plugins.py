@@ -1,6 +1,6 @@
 import re
 import textwrap
-import threading
+import time
 
 import pytest
 
@@ -21,7 +21,7 @@ STRATEGIES = [
     (faulty.KeepsItsTabuList, "keeps-nothing", "local variables"),
     (faulty.TidiesUpAtTheEnd, "resumes", "tidying up"),
     (faulty.SwallowsTheStop, "budget", "except Exception"),
-    (faulty.RetriesForEver, "budget", "kept asking"),
+    (faulty.RetriesForEver, "budget", "except Exception"),
     (faulty.CrossesOver, "one-feature", "search.rng.integers(1, search.n_features)"),
     (faulty.WalksPlateaus, "ties", "strictly higher"),
     (faulty.StartsTheBestAtZero, "negative-scores", "-math.inf"),
@@ -70,8 +70,6 @@ EVALUATORS = [
     (faulty.ReadsEveryColumn, "fit", "columns outside its subset"),
     (faulty.CentresTheTestRows, "fit", "other test rows come with it"),
     (faulty.CountsOnlySeenClasses, "fit", "still needs its column"),
-    (faulty.LearnsFromTheTestRows, "trial", "learns from the test rows"),
-    (faulty.ReportsPercentages, "trial", "accuracy of its outcomes"),
 ]
 OPERATORS = [
     (faulty.YieldsFeatures, "gives-subsets", "whole child"),
@@ -138,35 +136,30 @@ def test_an_unseeded_generator_is_told_to_use_the_searchs(plugin):
     assert "search.rng" in failure(testing.check_strategy, plugin, examples=1)
 
 
-def test_a_failure_shrinks_to_a_small_table():
-    message = failure(testing.check_strategy, faulty.ClaimsOptimal(), only="optimal", examples=120)
-    rows = re.findall(r"^    \[[\d, ]+\] +(\d+)$", message, re.MULTILINE)
-    assert len(rows) in (3, 7)
-    assert set(rows) <= {"0", "1", "2"}
+def test_a_random_failure_shrinks_to_a_small_table():
+    class FailsOnWhatNoHardCaseHas(faulty.Greedy):
+        def run(self, search):
+            assert search.min_size == search.max_size or search.min_size != 2 or search.max_size > 3
+            return super().run(search)
+
+    message = failure(
+        testing.check_strategy, FailsOnWhatNoHardCaseHas, only="tight-bounds", examples=120
+    )
+    assert len(re.findall(r"^    \[[\d, ]+\] +(\d+)$", message, re.MULTILINE)) in (7, 15)
 
 
-def test_a_hang_is_reported_with_its_line_and_is_ended():
-    threads = set(threading.enumerate())
-    checks = testing.strategy_checks(faulty.ForgetsToAdvance(), timeout=0.3)
-    first, *rest = testing.run_checks(checks)
-
+def test_a_loop_that_never_ends_is_reported_with_its_line():
+    first, *rest = testing.run_checks(testing.strategy_checks(faulty.ForgetsToAdvance()))
     assert first.hung
     assert "It hangs" in first.message
-    assert "faulty.py, line" in first.message
+    assert "while size <= search.max_size" in first.message
     assert {each.status for each in rest} == {"skipped"}
-    for thread in set(threading.enumerate()) - threads:
-        thread.join(5)
-        assert not thread.is_alive()
 
 
-def test_a_strategy_that_waits_for_ever_is_reported_too():
-    release = threading.Event()
-
-    class Waits:
+def test_a_case_that_outlasts_a_given_timeout_fails():
+    class Dawdles(faulty.Greedy):
         def run(self, search):
-            release.wait()
+            time.sleep(0.02)
+            return super().run(search)
 
-    message = failure(testing.check_strategy, Waits(), only="ends", timeout=0.2)
-    release.set()
-    assert 'fails the check "ends"' in message
-    assert "release.wait()" in message
+    assert "timeout=0.01" in failure(testing.check_strategy, Dawdles(), only="ends", timeout=0.01)

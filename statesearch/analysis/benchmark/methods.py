@@ -33,10 +33,6 @@ class Choice(NamedTuple):
 class Searching:
     procedure: BaseProcedure
 
-    @property
-    def max_seconds(self) -> float | None:
-        return self.procedure.settings.max_seconds
-
     def choose(self, train: Dataset, seed: int) -> Choice:
         procedure = self.procedure.changing(seed=self.procedure.settings.seed + seed)
         result = procedure.run(train)
@@ -62,7 +58,6 @@ class Selecting:
     """A selector gets indicators for categories, and medians in gaps unless it takes NaN."""
 
     selector: Any
-    max_seconds = None
 
     def choose(self, train: Dataset, seed: int) -> Choice:
         from statesearch.evaluators.wrappers.encoding import Indicators, Rows

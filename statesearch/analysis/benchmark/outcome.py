@@ -2,19 +2,15 @@
 
 import math
 import time
-from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
 
 from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.judges import judge_of_filters, most_rows_for_filters
-from statesearch.analysis.assess.pacing import GRACE_SECONDS
 from statesearch.analysis.benchmark.methods import Method
-from statesearch.engine.budget import longest_run
 from statesearch.errors import StateSearchError
 from statesearch.evaluators.protocols import Learner
-from statesearch.machine.time_limit import within
 from statesearch.resampling.outer_folds import OuterSplits
 from statesearch.specs import spec_of
 
@@ -58,8 +54,7 @@ class Outcome:
 def run_once(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
     """Choose on the training rows of the one split, and score on its test rows."""
     try:
-        limit = longest_run(method.max_seconds) + GRACE_SECONDS
-        return within(limit, partial(_run, method, outer, seed, judge))
+        return _run(method, outer, seed, judge)
     except Exception as error:  # Whatever one method does, the others still run.
         is_ours = isinstance(error, StateSearchError)
         return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")

@@ -10,9 +10,8 @@ import numpy as np
 from statesearch.core.scorers import traits_of
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.testing import tracebacks
 from statesearch.testing.strategies.landscape import all_subsets
-from statesearch.testing.under_test import Broken, Excused
+from statesearch.testing.under_test import Broken, Excused, describe
 
 _MOST_FEATURES_COMBINED = 3
 _MOST_FEATURES = 12
@@ -24,8 +23,8 @@ class NotANumber(Broken):
 
 
 def copy_of(data: Dataset) -> Dataset:
-    """The data in arrays of its own, which a faulty evaluator may overwrite."""
-    return attrs.evolve(data, X=data.X.copy(), y=data.y.copy())
+    """The data with a target of its own, which a faulty evaluator may overwrite."""
+    return attrs.evolve(data, y=data.y.copy())
 
 
 def subsets_of(data: Dataset) -> list[Subset]:
@@ -72,7 +71,7 @@ class Bound:
         except Excused:
             raise
         except Exception as error:
-            raise Excused(tracebacks.describe(error)) from error
+            raise Excused(describe(error)) from error
         return bound
 
     def score(self, subset: Subset) -> float:

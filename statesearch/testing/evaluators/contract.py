@@ -10,20 +10,25 @@ import numpy as np
 from statesearch.core.scorers import traits_of
 from statesearch.data.dataset import Dataset, Task
 from statesearch.errors import PluginError, StateSearchError
-from statesearch.testing import global_generators, tracebacks
-from statesearch.testing.checks import Check, Clause, Outcome, assert_passes, checks_of
-from statesearch.testing.evaluators import learners, offers, routes
+from statesearch.testing import global_generators
+from statesearch.testing.checks import (
+    EXAMPLES,
+    Check,
+    CheckResult,
+    Clause,
+    assert_passes,
+    checks_of,
+)
+from statesearch.testing.evaluators import learners, offers
 from statesearch.testing.evaluators.bound import Bound, NotANumber, copy_of
 from statesearch.testing.evaluators.small_datasets import as_code, datasets, is_awkward, made_up
-from statesearch.testing.time_limit import SECONDS_FOR_AN_EVALUATOR
-from statesearch.testing.under_test import Broken, Excused, UnderTest
+from statesearch.testing.under_test import Broken, Excused, UnderTest, describe
 
 Test = Callable[[Any, Dataset], None]
 
 
 class _EvaluatorUnderTest(UnderTest):
     kind = "evaluator"
-    seconds_a_check = 0.5
 
     def spell(self, case: Dataset) -> tuple[str, list[str]]:
         return as_code(case), ["small_dataset"]
@@ -37,21 +42,25 @@ def _gives_scores(evaluator: Any, data: Dataset) -> None:
     except PluginError as error:
         raise Broken(f"Its traits are wrong: {error}.", "declare them with ss.Traits.") from error
     except StateSearchError as refusal:  # Perhaps from an evaluator that it is built on.
-        raise Excused(tracebacks.describe(refusal)) from refusal
+        raise Excused(describe(refusal)) from refusal
 
 
 def _leaves_data_alone(evaluator: Any, data: Dataset) -> None:
-    before = copy_of(data)
-    Bound.if_able(evaluator, data)
-    for name in ("X", "y"):
-        if not np.array_equal(getattr(data, name), getattr(before, name), equal_nan=True):
-            raise Broken(f"It changed data.{name}.")
+    before = data.y.copy()
+    try:
+        Bound.if_able(evaluator, data)
+    except Excused as excuse:
+        if "read-only" in str(excuse):  # NumPy's refusal has no class of its own.
+            raise Broken(str(excuse)) from excuse
+        raise
+    if not np.array_equal(data.y, before):
+        raise Broken("It changed data.y.")
 
 
 def _repeats(evaluator: Any, data: Dataset) -> None:
     # Many estimators draw a seed that they never use, so a draw alone is no fault here.
     with global_generators.seeded(1):
-        bound = Bound.if_able(evaluator, copy_of(data))
+        bound = Bound.if_able(evaluator, data)
         bound.assert_agrees(bound.scorer, "when asked again")
         first_states = global_generators.states()
     with global_generators.seeded(2):
@@ -66,8 +75,8 @@ def _repeats(evaluator: Any, data: Dataset) -> None:
 
 
 def _keeps_nothing(evaluator: Any, data: Dataset) -> None:
-    bound = Bound.if_able(evaluator, copy_of(data))
-    Bound.if_able(evaluator, attrs.evolve(data, X=np.roll(data.X, 1, axis=0), y=data.y.copy()))
+    bound = Bound.if_able(evaluator, data)
+    Bound.if_able(evaluator, attrs.evolve(data, X=np.roll(data.X, 1, axis=0)))
     bound.assert_agrees(bound.scorer, "once the evaluator has been bound to other data too")
 
 
@@ -127,7 +136,7 @@ _HARD_CASES = [*_PLAIN, *_AWKWARD, _WIDE[0]]
 def _clause(
     name: str, promise: str, advice: str, test: Test, hard_cases: Sequence[Dataset] = _HARD_CASES
 ) -> Clause:
-    drawn = [datasets(task, min_features=2) for task in get_args(Task)]
+    drawn = datasets(min_features=2)
     return Clause(name, promise, advice, functools.partial(_attempt, test), hard_cases, drawn)
 
 
@@ -145,7 +154,7 @@ _CLAUSES = (
         "takes only special tables, pass one as `case`.",
         _serves_a_task,
         [*_PLAIN, *_WIDE],
-        [datasets(task, awkward=False, min_features=2) for task in get_args(Task)],
+        datasets(awkward=False, min_features=2),
         basic=True,
         vital=True,
     ),
@@ -173,28 +182,28 @@ _CLAUSES = (
         "children-agree",
         "give a child the score that it has on its own",
         _SAME_FLOAT,
-        routes.children_agree,
+        offers.children_agree,
     ),
     _clause(
         "batches-agree",
         "give each subset of a batch the score that it has on its own",
         f"keep the order of the batch; and {_SAME_FLOAT}",
-        routes.batches_agree,
+        offers.batches_agree,
     ),
     _clause(
         "pruning-agrees",
         "find by pruning what scoring every subset finds",
         "keep a state that equals its floor, and give a tie to the lower positions.",
-        routes.pruning_agrees,
+        offers.pruning_agrees,
     ),
     _clause(
-        "threads-agree", "score alike on any number of threads", _SAME_FLOAT, routes.threads_agree
+        "threads-agree", "score alike on any number of threads", _SAME_FLOAT, offers.threads_agree
     ),
     _clause(
         "travels",
         "give the same scores in a worker process",
         "hold no lock, open file or generator in what bind returns: n_jobs has to pickle it.",
-        routes.travels,
+        offers.travels,
         _PLAIN,
     ),
     _clause(
@@ -240,14 +249,6 @@ _CLAUSES = (
         "data.classes, or a number, for each row.",
         _unless_awkward(learners.fits),
     ),
-    _clause(
-        "trial",
-        "score the test rows with what it learned from the training rows alone",
-        "return ss.Trial(score, metric, outcomes), where an outcome is a test row's credit (1 if "
-        "right, 0 if wrong) or its predicted number. Learn everything, scaling included, from "
-        "train.X[:, subset].",
-        _unless_awkward(learners.tries),
-    ),
 )
 
 
@@ -255,8 +256,8 @@ def evaluator_checks(
     evaluator: Any,
     *,
     only: str | Iterable[str] | None = None,
-    examples: int | None = None,
-    timeout: float = SECONDS_FOR_AN_EVALUATOR,
+    examples: int = EXAMPLES,
+    timeout: float | None = None,
     case: Dataset | None = None,
 ) -> list[Check]:
     """The checks of `check_evaluator` one by one, as parameters for pytest."""
@@ -267,18 +268,17 @@ def check_evaluator(
     evaluator: Any,
     *,
     only: str | Iterable[str] | None = None,
-    examples: int | None = None,
-    timeout: float = SECONDS_FOR_AN_EVALUATOR,
+    examples: int = EXAMPLES,
+    timeout: float | None = None,
     case: Dataset | None = None,
-) -> list[Outcome]:
+) -> list[CheckResult]:
     """Check that an evaluator agrees with itself by every route, and that all it offers is sound.
 
     Args:
         evaluator: An evaluator, its class or its spec, or a scikit-learn estimator.
         only: The names of the checks to make; by default all.
-        examples: Random data sets for each check, after its fixed hard ones. By default up to 120,
-            and fewer for a slow evaluator.
-        timeout: Seconds after which the work on one data set counts as hung.
+        examples: Random data sets for each check, after its fixed hard ones.
+        timeout: Seconds that one case may take; by default any.
         case: Try this data set alone, on a few subsets of its first twelve features.
 
     Raises:

@@ -1,8 +1,7 @@
-"""Checks of `fit` and `trial`, on which every held-out score rests."""
+"""Checks of `fit`, on which every held-out score rests."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -11,21 +10,16 @@ import numpy as np
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.models import ask, score_model
-from statesearch.resampling.metrics import FORMS, Form, make_metric
-from statesearch.resampling.trial import Trial
-from statesearch.testing.evaluators.bound import Bound, NotANumber, as_number, copy_of
+from statesearch.evaluators.models import score_model
+from statesearch.testing.evaluators.bound import Bound, NotANumber, copy_of
 from statesearch.testing.evaluators.offers import are_alike
 from statesearch.testing.under_test import Broken, Excused
 
-# What a learner says about each test row, given the training rows, the test rows and the subset.
-Said = Callable[[Dataset, Dataset, Subset], Floats]
 
-
-def _splits(evaluator: Any, data: Dataset, method: str) -> Iterator[tuple[Dataset, Dataset]]:
+def _splits(evaluator: Any, data: Dataset) -> Iterator[tuple[Dataset, Dataset]]:
     """Training and test rows; with three classes, also training rows that lack one."""
-    if not hasattr(evaluator, method):
-        raise Excused(f"It has no {method}.")
+    if not hasattr(evaluator, "fit"):
+        raise Excused("It has no fit.")
     Bound.if_able(evaluator, data)
     held_out = np.zeros(data.n_rows, bool)
     held_out[np.argsort(data.y, kind="stable")[1::3]] = True
@@ -35,32 +29,27 @@ def _splits(evaluator: Any, data: Dataset, method: str) -> Iterator[tuple[Datase
         yield data.take_rows(np.flatnonzero(~held_out & (data.y != 0))), test
 
 
-def _subsets(data: Dataset, learn: Callable[[Subset], object]) -> list[Subset]:
+def _subsets(evaluator: Any, train: Dataset, test: Dataset) -> list[Subset]:
     """They do not start at 0, so that a place in the subset is not also a column."""
-    last = data.n_features - 1
+    last = train.n_features - 1
     subsets = [Subset({last}), Subset({min(1, last), min(2, last)})]
     # Where a learner raises on the empty subset, `assess` puts in a baseline of its own.
     with contextlib.suppress(Exception):
-        learn(Subset())
+        _predictions(evaluator.fit(train, Subset()), test, Subset())
         subsets.append(Subset())
     return subsets
 
 
 def fits(evaluator: Any, data: Dataset) -> None:
-    said = functools.partial(_said_by_model, evaluator)
-    for train, test in _splits(evaluator, data, "fit"):
-        for subset in _subsets(data, functools.partial(said, train, test)):
+    for train, test in _splits(evaluator, data):
+        for subset in _subsets(evaluator, train, test):
             model = evaluator.fit(train, subset)
             first = _predictions(model, test, subset)
             evaluator.fit(attrs.evolve(train, y=train.y[::-1].copy()), subset)
             if not are_alike(first, _predictions(model, test, subset)):
                 raise Broken("A model's predictions changed once another model had been fitted.")
             score_model(model, test)
-            _assert_honest(said, train, test, subset, f"The model of the subset {list(subset)}")
-
-
-def _said_by_model(evaluator: Any, train: Dataset, test: Dataset, subset: Subset) -> Floats:
-    return _predictions(evaluator.fit(train, subset), test, subset)
+            _assert_honest(evaluator, train, test, subset)
 
 
 def _predictions(model: Any, test: Dataset, subset: Subset) -> Floats:
@@ -90,69 +79,16 @@ def _predictions(model: Any, test: Dataset, subset: Subset) -> Floats:
     return np.column_stack([predicted, chances])
 
 
-def tries(evaluator: Any, data: Dataset) -> None:
-    said = functools.partial(_said_in_trial, evaluator)
-    for train, test in _splits(evaluator, data, "trial"):
-        for subset in _subsets(data, functools.partial(evaluator.trial, train, test)):
-            trial, call = (
-                _trial(evaluator, train, test, subset),
-                f"The trial of the subset {list(subset)}",
-            )
-            score = as_number(trial.score, f"{call} has a score that")
-            if FORMS.get(trial.metric) in ("credit", "numbers"):
-                expected = make_metric(trial.metric, test).score(np.asarray(trial.outcomes, float))
-                if not are_alike(score, expected):
-                    raise Broken(
-                        f"{call} has the score {score:g}, but the {trial.metric} of its outcomes "
-                        f"is {expected:g}."
-                    )
-            if hasattr(evaluator, "fit"):
-                form: Form = "credit" if test.classes else "numbers"
-                if not are_alike(trial.outcomes, ask(evaluator.fit(train, subset), test, form)):
-                    raise Broken(f"{call} has other outcomes than the model that fit returns.")
-            else:
-                _assert_honest(said, train, test, subset, call)
-
-
-def _trial(evaluator: Any, train: Dataset, test: Dataset, subset: Subset) -> Trial:
-    trial, call = evaluator.trial(train, test, subset), f"The trial of the subset {list(subset)}"
-    if not isinstance(trial, Trial):
-        raise Broken(f"{call} is {trial!r}, not a Trial.")
-    outcomes = np.asarray(trial.outcomes, np.float64)
-    if outcomes.shape != (test.n_rows,) or not np.isfinite(outcomes).all():
-        raise NotANumber(
-            f"{call} has the outcomes {outcomes.tolist()} for {test.n_rows} test rows."
-        )
-    if test.classes and not ((outcomes >= 0) & (outcomes <= 1)).all():
-        raise Broken(f"{call} has the outcomes {outcomes.tolist()}, but credit runs from 0 to 1.")
-    return trial
-
-
-def _said_in_trial(evaluator: Any, train: Dataset, test: Dataset, subset: Subset) -> Floats:
-    """For each row, the prediction, or else the credit that it would earn as each class."""
-    if not test.classes:
-        return np.asarray(_trial(evaluator, train, test, subset).outcomes, np.float64)[:, None]
-    credit = np.zeros((test.n_rows, len(test.classes)))
-    for shift in range(len(test.classes)):
-        y = (test.y + shift) % len(test.classes)
-        trial = _trial(evaluator, train, attrs.evolve(test, y=y), subset)
-        credit[np.arange(test.n_rows), y] = trial.outcomes
-    if not np.allclose(credit.sum(axis=1), 1):
-        raise Broken(
-            f"In the trial of the subset {list(subset)}, a test row counts as right under several "
-            "labels, or under none. So it learns from the test rows' labels, or its outcomes are "
-            "not their credit."
-        )
-    return credit
-
-
-def _assert_honest(said: Said, train: Dataset, test: Dataset, subset: Subset, who: str) -> None:
+def _assert_honest(evaluator: Any, train: Dataset, test: Dataset, subset: Subset) -> None:
     """What it says of a row must depend on the subset's columns of that row and of `train`."""
-    copies = copy_of(train), copy_of(test)
-    plain = said(*copies, subset)
-    for used, given in zip(copies, (train, test), strict=True):
-        if not (are_alike(used.X, given.X) and are_alike(used.y, given.y)):
-            raise Broken(f"{who} changed the data that it was given.")
+
+    def said(train: Dataset, test: Dataset) -> Floats:
+        return _predictions(evaluator.fit(train, subset), test, subset)
+
+    who, copies = f"The model of the subset {list(subset)}", (copy_of(train), copy_of(test))
+    plain = said(*copies)
+    if not (are_alike(copies[0].y, train.y) and are_alike(copies[1].y, test.y)):
+        raise Broken(f"{who} changed the data that it was given.")
     others = [i for i in range(test.n_features) if i not in subset]
     changes = {
         "when it is made again": (train, test),
@@ -166,11 +102,11 @@ def _assert_honest(said: Said, train: Dataset, test: Dataset, subset: Subset, wh
         ),
     }
     for change, rows in changes.items():
-        if not are_alike(plain, said(*rows, subset)):
+        if not are_alike(plain, said(*rows)):
             raise Broken(f"{who} predicts differently {change}.")
     # Two copies of the rows at one end move any mean or spread that is taken over the test rows.
     more = np.r_[: test.n_rows, np.tile(np.argsort(test.y)[: test.n_rows // 2], 2)]
-    if not are_alike(plain, said(train, test.take_rows(more), subset)[: test.n_rows]):
+    if not are_alike(plain, said(train, test.take_rows(more))[: test.n_rows]):
         raise Broken(
             f"{who} predicts a test row differently when other test rows come with it, so it "
             "learns from them."

@@ -12,8 +12,9 @@ from statesearch.errors import OptionError, suggest
 from statesearch.spec_parser import make_operators
 from statesearch.testing.checks import Clause
 from statesearch.testing.strategies import hard_cases, random_cases
-from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
-from statesearch.testing.strategies.random_cases import growing
+from statesearch.testing.strategies.case import Case, Rejecting
+from statesearch.testing.strategies.landscape import Landscape
+from statesearch.testing.strategies.random_cases import drawn
 from statesearch.testing.strategies.watched_run import StrategyUnderTest, WatchedRun
 from statesearch.testing.under_test import Broken, Excused
 
@@ -101,7 +102,7 @@ FEASIBLE = Clause(
     "rejected. Test search.is_feasible(subset) before you do arithmetic on its score.",
     _takes_feasible,
     hard_cases.INFEASIBLE,
-    growing(keywords=_feasible, reshape=Landscape.without_ties),
+    drawn(keywords=_feasible, reshape=Landscape.without_ties),
 )
 
 
@@ -113,7 +114,7 @@ def _local_optimum(operators: str) -> Clause:
         'try, as in "local-optimum:add", or drop the claim.',
         functools.partial(_is_local_optimum, make_operators(operators)),
         [*hard_cases.MISLEADING, *hard_cases.PLAIN, *hard_cases.TIES, *hard_cases.BOUNDED],
-        growing("rugged", "rugged", "deceptive", keywords=_bounds_and_start),
+        drawn("rugged", "rugged", "deceptive", keywords=_bounds_and_start),
     )
 
 
@@ -126,7 +127,7 @@ _CLAUSES = {
             "score every subset from search.min_size to search.max_size, or drop the claim.",
             _is_optimal,
             _HARD_CASES,
-            growing(keywords=_constraints),
+            drawn(keywords=_constraints),
         ),
         Clause(
             "optimal-when-monotone",
@@ -135,7 +136,7 @@ _CLAUSES = {
             "already found, or drop the claim.",
             _is_optimal,
             [attrs.evolve(case, landscape=case.landscape.made_monotone()) for case in _HARD_CASES],
-            growing("monotone", "monotone", "parity", keywords=_constraints),
+            drawn("monotone", "monotone", "parity", keywords=_constraints),
         ),
         Clause(
             "order-only",
@@ -143,7 +144,7 @@ _CLAUSES = {
             "compare scores, and do no arithmetic on them, or drop the claim.",
             _sees_only_order,
             [*hard_cases.PLAIN, *hard_cases.TIES[-2:], *hard_cases.BOUNDED[2:6]],
-            growing(keywords=random_cases.bounds),
+            drawn(keywords=random_cases.bounds),
         ),
         Clause(
             "reaches-bounds",
@@ -152,7 +153,7 @@ _CLAUSES = {
             "the score falls; or drop the claim.",
             _reaches_bounds,
             _HARD_CASES,
-            growing(keywords=_constraints),
+            drawn(keywords=_constraints),
         ),
         FEASIBLE,
     )

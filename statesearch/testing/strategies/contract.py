@@ -8,25 +8,30 @@ import attrs
 import numpy as np
 
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.testing.checks import Check, Clause, Outcome, assert_passes, checks_of
+from statesearch.testing.checks import (
+    EXAMPLES,
+    Check,
+    CheckResult,
+    Clause,
+    assert_passes,
+    checks_of,
+)
 from statesearch.testing.strategies import hard_cases, random_cases
+from statesearch.testing.strategies.case import Case
 from statesearch.testing.strategies.claims import FEASIBLE, assert_optimum, clauses_of_claims
-from statesearch.testing.strategies.landscape import Case, Landscape
-from statesearch.testing.strategies.random_cases import growing
+from statesearch.testing.strategies.landscape import Landscape
+from statesearch.testing.strategies.random_cases import drawn
 from statesearch.testing.strategies.watched_run import (
     USE_THE_SEARCHS_GENERATOR,
     FaultKind,
     StrategyUnderTest,
     WatchedRun,
 )
-from statesearch.testing.time_limit import Hung
 from statesearch.testing.under_test import Broken, Excused
 
-_TIMEOUT = 5.0
 _SEEDS_TO_BE_SURE = 5
 _RUNS_FOR_A_FEATURE = 60
 _FEWEST_FEATURES_TO_CHOOSE_FROM = 3
-_MOST_FEATURES_TO_WAIT_FOR = 12
 _TWO_RUNS = ("in the first run", "in the second")
 
 
@@ -76,27 +81,22 @@ def _keeps_nothing(tested: StrategyUnderTest, case: Case) -> None:
         raise Broken(f"The same object took another path on the same problem. {difference}")
 
 
-def _budget_for(whole: WatchedRun, case: Case) -> int:
-    if len(whole.scored) < 2:
-        raise Excused("It scores too few subsets for a budget to stop it.")
-    return len(whole.scored) - 1 - case.seed % (len(whole.scored) - 1)
-
-
 def _lets_budget_through(tested: StrategyUnderTest, case: Case) -> None:
-    budget = _budget_for(_first_run(tested, case), case)
-    run = tested.run(case, max_evaluations=budget)
-    if run.fault is not None:
-        raise Broken(f"It was given max_evaluations={budget}. {run.account}")
-    if run.swallowed:
-        raise Broken(
-            f"With max_evaluations={budget}, it caught the engine's signal to stop. "
-            "It would swallow Ctrl-C in the same way."
-        )
+    n_requests = _first_run(tested, case).n_requests
+    for turn in sorted({1, 1 + case.seed % max(n_requests, 1), n_requests}):
+        run = tested.run(case, stop_at=turn)
+        if run.swallowed or run.fault is not None:
+            raise Broken(
+                f"The engine's signal to stop came at its request {turn}, and it caught that. It "
+                f"would swallow Ctrl-C in the same way. {run.account}".strip()
+            )
 
 
 def _resumes(tested: StrategyUnderTest, case: Case) -> None:
     whole, strategy, journal = _first_run(tested, case), tested.fresh(), ScoreCache()
-    budget = _budget_for(whole, case)
+    if len(whole.scored) < 2:
+        raise Excused("It scores too few subsets for a budget to stop it.")
+    budget = len(whole.scored) - 1 - case.seed % (len(whole.scored) - 1)
     part = tested.run(case, strategy, max_evaluations=budget, journal=journal)
     rest = tested.run(case, strategy, journal=journal)
     joined = attrs.evolve(rest, scored=part.scored + rest.scored)
@@ -134,15 +134,6 @@ def _below_zero(landscape: Landscape) -> Landscape:
 
 def _around_zero(landscape: Landscape) -> Landscape:
     return landscape.without_ties().rescaled(lambda rank: rank - len(landscape.scores) // 2)
-
-
-def _takes_many_features(tested: StrategyUnderTest, case: Case) -> None:
-    try:
-        _assert_answer(tested.run(case, max_seconds=2).sound(), case)
-    except Hung as error:  # A sound strategy's work may double with each feature.
-        if case.landscape.n_features <= _MOST_FEATURES_TO_WAIT_FOR:
-            raise
-        raise Excused("It is too slow for so many features.") from error
 
 
 def _reaches_every_feature(tested: StrategyUnderTest, case: Case) -> None:
@@ -211,7 +202,7 @@ def _declares_truly(tested: StrategyUnderTest, case: Case) -> None:
     assert_optimum(run, case)
 
 
-_PLAIN = growing(reshape=Landscape.without_ties)
+_PLAIN = drawn(reshape=Landscape.without_ties)
 _CLAUSES = (
     Clause(
         "ends",
@@ -271,6 +262,7 @@ _CLAUSES = (
         _lets_budget_through,
         [*hard_cases.PLAIN, *hard_cases.BOUNDED[2:6]],
         _PLAIN,
+        basic=True,
     ),
     Clause(
         "resumes",
@@ -287,7 +279,6 @@ _CLAUSES = (
         "there may be nothing to swap, remove or cross over; test for that, and return.",
         _copes,
         hard_cases.ONE_FEATURE,
-        growing("monotone", reshape=Landscape.without_ties, sizes=[(1, 1)]),
     ),
     Clause(
         "many-features",
@@ -295,7 +286,7 @@ _CLAUSES = (
         "take the length of each array, mask and loop from search.n_features; and do not pack a "
         "subset into an integer of fixed width. If an option has a value for each feature, raise "
         "ss.OptionError when there are too few of them.",
-        _takes_many_features,
+        _copes,
         hard_cases.WIDE,
     ),
     Clause(
@@ -313,7 +304,7 @@ _CLAUSES = (
         "a sum or spread of scores, or sort on (score, anything that has no order).",
         _copes,
         hard_cases.TIES,
-        growing("flat", "parity", "rugged", reshape=lambda each: each.rescaled(lambda x: x // 6)),
+        drawn("flat", "parity", "rugged", reshape=lambda each: each.rescaled(lambda x: x // 6)),
     ),
     Clause(
         "negative-scores",
@@ -322,7 +313,7 @@ _CLAUSES = (
         "themselves, as weights and in ratios.",
         _takes_negative_scores,
         hard_cases.NEGATIVE,
-        [*growing(reshape=_below_zero), *growing(reshape=_around_zero, sizes=[(2, 5)])],
+        drawn(reshape=_below_zero) | drawn(reshape=_around_zero),
     ),
     Clause(
         "any-scale",
@@ -339,7 +330,7 @@ _CLAUSES = (
         "empty sequence; and the two may be equal. search.repair brings a subset within them.",
         _copes,
         hard_cases.BOUNDED,
-        growing(keywords=random_cases.bounds, reshape=Landscape.without_ties),
+        drawn(keywords=random_cases.bounds, reshape=Landscape.without_ties),
     ),
     Clause(
         "constraints",
@@ -349,7 +340,7 @@ _CLAUSES = (
         "position is not always a column of search.data: use search.columns(subset).",
         _takes_constraints,
         [*hard_cases.CONSTRAINED, *hard_cases.REJECTING],
-        growing(keywords=random_cases.constraints, reshape=Landscape.without_ties),
+        drawn(keywords=random_cases.constraints, reshape=Landscape.without_ties),
     ),
     Clause(
         "scores-alone",
@@ -365,7 +356,7 @@ _CLAUSES = (
         "call search.declare_optimal() only when no unscored subset can beat search.best.",
         _declares_truly,
         hard_cases.EVERY_KIND,
-        growing(keywords=random_cases.constraints),
+        drawn(keywords=random_cases.constraints),
     ),
 )
 
@@ -375,8 +366,8 @@ def strategy_checks(
     *,
     claims: str | Iterable[str] = (),
     only: str | Iterable[str] | None = None,
-    examples: int | None = None,
-    timeout: float = _TIMEOUT,
+    examples: int = EXAMPLES,
+    timeout: float | None = None,
     case: Case | None = None,
 ) -> list[Check]:
     """The checks of `check_strategy` one by one, as parameters for pytest."""
@@ -390,10 +381,10 @@ def check_strategy(
     *,
     claims: str | Iterable[str] = (),
     only: str | Iterable[str] | None = None,
-    examples: int | None = None,
-    timeout: float = _TIMEOUT,
+    examples: int = EXAMPLES,
+    timeout: float | None = None,
     case: Case | None = None,
-) -> list[Outcome]:
+) -> list[CheckResult]:
     """Check that a strategy keeps the contract, and whatever more it claims.
 
     Args:
@@ -401,9 +392,8 @@ def check_strategy(
         claims: Claims to check, besides those in the strategy's attribute `claims`: any of
             `CLAIMS`.
         only: The names of the checks to make; by default all.
-        examples: Random cases for each check, after its fixed hard ones. By default up to 120, and
-            fewer for a slow strategy.
-        timeout: Seconds after which one run counts as hung.
+        examples: Random cases for each check, after its fixed hard ones.
+        timeout: Seconds that one case may take; by default any.
         case: Try this case alone.
 
     Raises:

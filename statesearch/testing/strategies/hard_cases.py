@@ -5,7 +5,8 @@ from collections.abc import Callable
 import attrs
 
 from statesearch.core.subset import Subset
-from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting, all_subsets
+from statesearch.testing.strategies.case import Case, Rejecting
+from statesearch.testing.strategies.landscape import Landscape, all_subsets
 
 
 def _ranked(score: Callable[[Subset], float], n_features: int) -> Landscape:

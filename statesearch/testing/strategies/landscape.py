@@ -1,9 +1,8 @@
-"""Problems small enough to write down: a table of scores, and the constraints on a search of it."""
+"""A score for every subset of a few features, small enough to write down."""
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 import numpy as np
@@ -12,10 +11,7 @@ from statesearch.arrays import Floats
 from statesearch.core.scorers import Traits
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.engine.result.result import Result
-from statesearch.engine.search import Strategy
 from statesearch.errors import OptionError
-from statesearch.testing.strategies.imitation import run_on
 
 
 def all_subsets(n_features: int) -> list[Subset]:
@@ -129,72 +125,3 @@ class Landscape:
         rows = [("subset", "score"), *((str(list(s.subset)), str(s.score)) for s in self.states)]
         width = max(len(subset) for subset, _ in rows)
         return "\n".join(f"{subset:{width}}  {score}" for subset, score in rows)
-
-
-@attrs.frozen(repr=False)
-class Rejecting:
-    """An `accept` or `feasible` function that takes every subset but these, and prints as code."""
-
-    subsets: Sequence[Sequence[int]]
-
-    def __call__(self, subset: Iterable[int]) -> bool:
-        return sorted(subset) not in map(sorted, self.subsets)
-
-    def __repr__(self) -> str:
-        return f"Rejecting({[sorted(subset) for subset in self.subsets]})"
-
-
-@attrs.frozen(repr=False)
-class Case:
-    """A landscape with keywords of `maximize`, in which features are given by position.
-
-    Examples:
-        >>> case = Case(Landscape([1, 2, 3]), max_size=1)
-        >>> case.run("sbs").indices == list(case.optimum.subset) == [1]
-        True
-    """
-
-    landscape: Landscape
-    min_size: int | None = None
-    max_size: int | None = None
-    required: Sequence[int] = ()
-    excluded: Sequence[int] = ()
-    feature_groups: Mapping[str, Sequence[int]] | None = None
-    start: Sequence[int] = ()
-    accept: Callable[[Subset], object] | None = None
-    seed: int = 0
-    feasible: Callable[[Subset], object] | None = None
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """Those that differ from their defaults."""
-        given = attrs.asdict(self, recurse=False)
-        return {name: value for name, value in given.items() if value and name != "landscape"}
-
-    @property
-    def optimum(self) -> State | None:
-        """The best state that may be the answer, found without the engine; None if none may."""
-        return max((s for s in self.landscape.states if self.allows(s.subset)), default=None)
-
-    def allows(self, subset: Iterable[int]) -> bool:
-        """Whether a subset meets every constraint."""
-        held = set(subset)
-        groups = [set(each) for each in (self.feature_groups or {}).values() if held & set(each)]
-        size = len(held) - sum(len(group) - 1 for group in groups)
-        return (
-            held.issuperset(itertools.chain(self.required, *groups))
-            and held.isdisjoint(self.excluded)
-            and (self.min_size or 1) <= size <= (self.max_size or size)
-            and all(test(Subset(held)) for test in (self.accept, self.feasible) if test)
-        )
-
-    def run(self, strategy: str | Strategy, *, with_data: bool = False, **keywords: Any) -> Result:
-        """Search the landscape. More keywords, such as a budget, may be given.
-
-        With `with_data`, the strategy also finds made-up data, details and folds, as in the checks.
-        """
-        return run_on(self.landscape, strategy, self.keywords | keywords, with_data=with_data)
-
-    def __repr__(self) -> str:
-        keywords = "".join(f", {name}={value!r}" for name, value in self.keywords.items())
-        return f"Case({self.landscape!r}{keywords})"

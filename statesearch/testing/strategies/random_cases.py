@@ -1,13 +1,14 @@
 """Random cases: Hypothesis strategies for subsets, bounds, constraints and landscapes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from hypothesis import strategies as st
 
 from statesearch.core.subset import Subset
 from statesearch.errors import OptionError, suggest
-from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
+from statesearch.testing.strategies.case import Case, Rejecting
+from statesearch.testing.strategies.landscape import Landscape
 
 _MOST_FEATURES = 10
 _LEVELS = 16
@@ -145,16 +146,15 @@ def cases(
             `bounds`, or None for none.
     """
     landscape = draw(landscapes)
-    drawn = {} if keywords is None else draw(keywords(landscape.n_features))
-    return Case(landscape, **drawn, seed=draw(st.integers(0, 99)))
+    given = {} if keywords is None else draw(keywords(landscape.n_features))
+    return Case(landscape, **given, seed=draw(st.integers(0, 99)))
 
 
-def growing(
+def drawn(
     *kinds: str,
     keywords: Callable[[int], st.SearchStrategy[dict[str, Any]]] | None = None,
     reshape: Callable[[Landscape], Landscape] = lambda landscape: landscape,
-    sizes: Sequence[tuple[int, int]] = ((2, 3), (4, 4), (5, 6)),
-) -> list[st.SearchStrategy[Case]]:
-    """What draws a check's cases, for each range of sizes in turn."""
+) -> st.SearchStrategy[Case]:
+    """What draws a check's cases, of two features or more."""
     kinds = kinds or ("rugged", "rugged", "rugged", *KINDS)
-    return [cases(_landscape(kinds, *each).map(reshape), keywords) for each in sizes]
+    return cases(landscapes(*kinds, min_features=2).map(reshape), keywords)

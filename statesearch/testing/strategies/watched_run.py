@@ -1,9 +1,9 @@
 """One watched run of a strategy, and what came of it."""
 
+import contextlib
 import functools
 import itertools
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal, cast, get_args
 
 import attrs
@@ -15,12 +15,11 @@ from statesearch.engine.insight.helper import Helper
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search
 from statesearch.errors import DataError, NoAnswerError, PositionError
-from statesearch.testing import global_generators, tracebacks
-from statesearch.testing.strategies.imitation import run_on
-from statesearch.testing.strategies.landscape import Case, Landscape
-from statesearch.testing.strategies.shrinking import simpler_cases
-from statesearch.testing.time_limit import Hung, give_up
-from statesearch.testing.under_test import Broken, Excused, UnderTest
+from statesearch.machine.deadline import checkpoint
+from statesearch.testing import global_generators
+from statesearch.testing.strategies.case import Case, run_on
+from statesearch.testing.strategies.landscape import Landscape
+from statesearch.testing.under_test import Broken, Excused, Hung, UnderTest, describe, is_refusal
 
 FaultKind = Literal["crash", "outside", "stall", "refusal"]
 
@@ -30,10 +29,9 @@ USE_THE_SEARCHS_GENERATOR = (
 )
 _REQUESTS = ("evaluate", "evaluate_many", "expand", "sweep", "details", "fold_scores")
 _REQUESTS_ONCE_COVERED = 200
-_REQUESTS_ONCE_STOPPED = 20_000
+_MOST_IDLE_USES = 1_000_000  # Of `search`, with no new subset scored in between.
 _MOST_FEATURES_SHOWN = 4
 _MOST_FEATURES_COVERED = 10
-_SECONDS_OF_A_GLANCE = 1.0
 _FALLING = Case(Landscape(range(63, 0, -1)))
 
 
@@ -48,6 +46,7 @@ class WatchedRun:
         account: A sentence on that.
         generator: The name of a global random generator that the strategy used.
         used: The attributes of the search that it read.
+        n_requests: How often it asked the engine for scores.
         stopped: Whether it was cut short.
         swallowed: Whether it caught the engine's signal to stop.
         overruled: Whether it returned a state outside the bounds, so that the engine chose.
@@ -59,6 +58,7 @@ class WatchedRun:
     account: str = ""
     generator: str | None = None
     used: set[str] = attrs.Factory(set)
+    n_requests: int = 0
     stopped: bool = False
     swallowed: bool = False
     overruled: bool = False
@@ -106,18 +106,29 @@ class _Bound:
         return self.function
 
 
+@attrs.define(slots=False)
 class _Spy:
-    """Passes for the search, and notices a strategy that goes on after it was told to stop."""
+    """Passes for the search, and counts its uses to notice a strategy that never ends.
 
-    def __init__(self, search: Search, run: WatchedRun, patient: bool) -> None:
-        self._search = search
-        self._run = run
-        self._patient = patient
-        self._n_late = self._n_covered = 0
-        self.stop: Stop | None = None
+    At the request `stop_at` it gives the signal to stop, but only once, so that a strategy which
+    catches the signal and tries again still comes to its end.
+    """
+
+    _search: Search
+    _run: WatchedRun
+    _patient: bool
+    _stop_at: int | None
+    _n_scored: int = 0
+    _n_idle: int = 0
+    stop: Stop | None = None
 
     def __getattr__(self, name: str) -> Any:
+        checkpoint()
         self._run.used.add(name)
+        self._n_idle = self._n_idle + 1 if self._n_scored == len(self._run.scored) else 0
+        self._n_scored = len(self._run.scored)
+        if self._n_idle > _MOST_IDLE_USES:
+            raise Hung(f"It hangs: it used `search` {_MOST_IDLE_USES:,} times to no effect")
         found = getattr(self._search, name)
         return functools.partial(self._request, found) if name in _REQUESTS else found
 
@@ -127,19 +138,14 @@ class _Spy:
         return self._search.helper(_Bound(evaluator) if is_function and has_data else evaluator)
 
     def _request(self, method: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-        if self.stop is not None:
-            self._n_late += 1
-            if self._n_late > _REQUESTS_ONCE_STOPPED:
-                give_up(
-                    f"It hangs: the engine stopped it ({self.stop}), but it caught that and kept "
-                    "asking.\n\nWhat to change: write `except Exception:`, never a bare `except:`."
-                )
-        elif not self._patient:
-            # The engine would let an endless sampler idle for some ten thousand requests.
-            self._n_covered += 1
-            if self._n_covered % _REQUESTS_ONCE_COVERED == 0 and self._search.covered:
-                raise _Covered
+        self._run.n_requests += 1
+        # The engine would let an endless sampler idle for some ten thousand requests.
+        is_due = not self._patient and self._run.n_requests % _REQUESTS_ONCE_COVERED == 0
+        if is_due and self._search.covered:
+            raise _Covered
         try:
+            if self._run.n_requests == self._stop_at:
+                raise Stop("max_evaluations")
             if keywords.get("shortlist") is not None:
                 keywords["shortlist"] = self.helper(keywords["shortlist"])
             return method(*args, **keywords)
@@ -155,17 +161,18 @@ class _Watching:
     strategy: Any
     watched: WatchedRun
     patient: bool
+    stop_at: int | None
 
     def run(self, search: Search) -> State | None:
-        run, spy, returned = self.watched, _Spy(search, self.watched, self.patient), None
-        before = global_generators.states()
+        run, returned, before = self.watched, None, global_generators.states()
+        spy = _Spy(search, run, self.patient, self.stop_at)
         try:
             returned = self.strategy.run(cast(Search, spy))
             run.swallowed = spy.stop is not None
         except (_Covered, Stop):
             run.stopped = True  # The engine remembers why.
         except (Exception, SystemExit) as error:
-            run.fault, run.account = _kind_of(error), tracebacks.describe(error)
+            run.fault, run.account = _kind_of(error), describe(error)
         run.generator = global_generators.used_since(before)
         if spy.stop is not None and spy.stop.args == ("stalled",):
             run.fault = "stall"
@@ -187,7 +194,7 @@ def _is_known(returned: object, search: Search) -> bool:
 
 
 def _kind_of(error: BaseException) -> FaultKind:
-    if tracebacks.is_refusal(error) or isinstance(error, DataError):
+    if is_refusal(error) or isinstance(error, DataError):
         return "refusal"
     return "outside" if isinstance(error, PositionError) else "crash"
 
@@ -213,7 +220,6 @@ class StrategyUnderTest(UnderTest):
     """A strategy, with the kind of problem that it is willing to take."""
 
     kind = "strategy"
-    seconds_a_check = 0.25
 
     def run(self, case: Case, strategy: Any = None, **how: Any) -> WatchedRun:
         """Run the strategy, or else a fresh copy. `how` goes to `_run`."""
@@ -232,30 +238,19 @@ class StrategyUnderTest(UnderTest):
         *,
         patient: bool = False,
         with_data: bool = True,
-        timeout: float = math.inf,
+        stop_at: int | None = None,
         **keywords: Any,
     ) -> WatchedRun:
         """Unless `patient`, an idle run is cut short."""
         run = WatchedRun()
-        watching = _Watching(self.fresh() if strategy is None else strategy, run, patient)
+        watching = _Watching(self.fresh() if strategy is None else strategy, run, patient, stop_at)
         keywords = {"n_jobs": 1, "progress": False} | case.keywords | keywords
         if case.landscape.n_features > _MOST_FEATURES_COVERED:
             keywords.setdefault("max_evaluations", 2**_MOST_FEATURES_COVERED)
 
-        def search() -> Result | None:
-            try:
-                return run_on(
-                    case.landscape,
-                    watching,
-                    keywords,
-                    with_data=with_data,
-                    task=needs.task,
-                    scored=run.scored,
-                )
-            except NoAnswerError:
-                return None
-
-        run.result = self.call(search, timeout)
+        how: dict[str, Any] = {"with_data": with_data, "task": needs.task, "scored": run.scored}
+        with contextlib.suppress(NoAnswerError):
+            run.result = self.call(lambda: run_on(case.landscape, watching, keywords, **how))
         return run
 
     @functools.cached_property
@@ -263,12 +258,11 @@ class StrategyUnderTest(UnderTest):
         """The least that it does not refuse."""
         for each in itertools.product(get_args(Task), (False, True), (False, True)):
             needs = Needs(*each)
-            try:
-                run = self._run(needs.met_by(_FALLING), needs, None, timeout=_SECONDS_OF_A_GLANCE)
-            except Hung:  # It is slow, or a check will meet the hang again.
-                return needs
-            if run.fault != "refusal":
-                return needs
+            # A check will meet a hang again, and report it.
+            with contextlib.suppress(Hung):
+                if self._run(needs.met_by(_FALLING), needs, None).fault == "refusal":
+                    continue
+            return needs
         return Needs()
 
     @functools.cached_property
@@ -279,9 +273,6 @@ class StrategyUnderTest(UnderTest):
 
     def suited(self, case: Case) -> Case:
         return self.needs.met_by(case)
-
-    def simpler(self, case: Case) -> Iterable[Case]:
-        return simpler_cases(case)
 
     def show(self, case: Case) -> str:
         return str(case.landscape) if case.landscape.n_features <= _MOST_FEATURES_SHOWN else ""

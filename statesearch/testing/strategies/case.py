@@ -1,14 +1,16 @@
-"""A landscape that imitates a learner bound to data: it has rows, helpers, details and folds."""
+"""A search of a landscape: its constraints, and made-up rows, details and folds."""
 
 import functools
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
 from statesearch.api import function_objective
 from statesearch.core.scorers import Details, Traits
+from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset, Feature, Task
 from statesearch.engine.dispatch.objective import Objective
@@ -19,18 +21,84 @@ from statesearch.engine.space.settings import Settings
 from statesearch.errors import DataError, StateSearchError
 from statesearch.procedure import Procedure
 from statesearch.specs import make_strategy, spec_of
-from statesearch.testing import time_limit
-
-if TYPE_CHECKING:
-    from statesearch.testing.strategies.landscape import Landscape
+from statesearch.testing.strategies.landscape import Landscape
 
 _ROWS = 40
 # They sum to 0, and add to a whole number without rounding.
 _FOLD_OFFSETS = (-0.25, 0.125, 0.0, 0.25, -0.125)
 
 
+@attrs.frozen(repr=False)
+class Rejecting:
+    """An `accept` or `feasible` function that takes every subset but these, and prints as code."""
+
+    subsets: Sequence[Sequence[int]]
+
+    def __call__(self, subset: Iterable[int]) -> bool:
+        return sorted(subset) not in map(sorted, self.subsets)
+
+    def __repr__(self) -> str:
+        return f"Rejecting({[sorted(subset) for subset in self.subsets]})"
+
+
+@attrs.frozen(repr=False)
+class Case:
+    """A landscape with keywords of `maximize`, in which features are given by position.
+
+    Examples:
+        >>> case = Case(Landscape([1, 2, 3]), max_size=1)
+        >>> case.run("sbs").indices == list(case.optimum.subset) == [1]
+        True
+    """
+
+    landscape: Landscape
+    min_size: int | None = None
+    max_size: int | None = None
+    required: Sequence[int] = ()
+    excluded: Sequence[int] = ()
+    feature_groups: Mapping[str, Sequence[int]] | None = None
+    start: Sequence[int] = ()
+    accept: Callable[[Subset], object] | None = None
+    seed: int = 0
+    feasible: Callable[[Subset], object] | None = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that differ from their defaults."""
+        given = attrs.asdict(self, recurse=False)
+        return {name: value for name, value in given.items() if value and name != "landscape"}
+
+    @property
+    def optimum(self) -> State | None:
+        """The best state that may be the answer, found without the engine; None if none may."""
+        return max((s for s in self.landscape.states if self.allows(s.subset)), default=None)
+
+    def allows(self, subset: Iterable[int]) -> bool:
+        """Whether a subset meets every constraint."""
+        held = set(subset)
+        groups = [set(each) for each in (self.feature_groups or {}).values() if held & set(each)]
+        size = len(held) - sum(len(group) - 1 for group in groups)
+        return (
+            held.issuperset(itertools.chain(self.required, *groups))
+            and held.isdisjoint(self.excluded)
+            and (self.min_size or 1) <= size <= (self.max_size or size)
+            and all(test(Subset(held)) for test in (self.accept, self.feasible) if test)
+        )
+
+    def run(self, strategy: str | Strategy, *, with_data: bool = False, **keywords: Any) -> Result:
+        """Search the landscape. More keywords, such as a budget, may be given.
+
+        With `with_data`, the strategy also finds made-up data, details and folds, as in the checks.
+        """
+        return run_on(self.landscape, strategy, self.keywords | keywords, with_data=with_data)
+
+    def __repr__(self) -> str:
+        keywords = "".join(f", {name}={value!r}" for name, value in self.keywords.items())
+        return f"Case({self.landscape!r}{keywords})"
+
+
 def run_on(
-    landscape: "Landscape",
+    landscape: Landscape,
     strategy: str | Strategy,
     keywords: Mapping[str, Any],
     *,
@@ -51,7 +119,7 @@ def run_on(
 
 @attrs.frozen
 class _Function:
-    landscape: "Landscape"
+    landscape: Landscape
     scored: list[list[int]]
 
     @property
@@ -80,7 +148,7 @@ class _Learner(_Function):
         )
 
 
-def _relevances(landscape: "Landscape") -> tuple[float, ...]:
+def _relevances(landscape: Landscape) -> tuple[float, ...]:
     """Numbers above 0 and up to 1, in the order of the single features' scores."""
     alone = [landscape([i]) for i in range(landscape.n_features)]
     levels = sorted(set(alone))
@@ -101,7 +169,6 @@ def _data(relevances: tuple[float, ...], task: Task) -> Dataset:
 
 
 def _bind_helper(data: Dataset, evaluator: Any) -> Objective:
-    time_limit.allow(time_limit.SECONDS_FOR_AN_EVALUATOR)
     try:
         return Procedure(evaluator=evaluator).objective(data)
     except StateSearchError as error:  # As a DataError, it counts as a refusal, not as a crash.
