@@ -1,6 +1,8 @@
-"""What competes in a benchmark: a procedure, or a scikit-learn selector."""
+"""What competes in a benchmark, a procedure or a scikit-learn selector, and one run of it."""
 
 import inspect
+import math
+import time
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -8,14 +10,19 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from statesearch.analysis.assess.held_out import Entry, HeldOut
+from statesearch.analysis.assess.judges import judge_of_filters, most_rows_for_filters
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
+from statesearch.analysis.benchmark.outcome import Outcome
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
-from statesearch.errors import OptionError, OptionTypeError
+from statesearch.errors import OptionError, OptionTypeError, StateSearchError
+from statesearch.evaluators.protocols import Learner
 from statesearch.procedure import BaseProcedure
-from statesearch.specs import identity_of
+from statesearch.resampling.outer_folds import OuterSplits
+from statesearch.specs import identity_of, spec_of
 
 # What attrs and dataclasses write from the fields says nothing more, and varies between processes.
 _GENERATED = ("__hash__", "__eq__", "__repr__", "__setattr__", "__delattr__")
@@ -108,6 +115,40 @@ def make_method(given: Any, shared: Mapping[str, Any]) -> Method:
         raise OptionError("a benchmark resumes from its folder; give folder in place of journal")
     refuse_bound_scorers(getattr(given, "strategy", None))
     return Searching(given.changing(progress=False))
+
+
+def run_once(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
+    """Choose on the training rows of the one split, and score on its test rows."""
+    try:
+        return _run(method, outer, seed, judge)
+    except Exception as error:  # Whatever one method does, the others still run.
+        is_ours = isinstance(error, StateSearchError)
+        return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")
+
+
+def _run(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
+    data, (split,) = outer.known, outer.splits
+    train, began = data.take_rows(split.train), time.perf_counter()
+    subset, evaluator, result = method.choose(train, seed)
+    seconds = time.perf_counter() - began
+    learner = evaluator if judge is None else judge
+    if not isinstance(learner, Learner):
+        learner = judge_of_filters(train, train.n_rows)
+        outer = outer.sampled(most_rows_for_filters(outer), seed=0)
+    # Without one judge, the learners' scorings may differ, and a table needs one for all.
+    held_out = HeldOut(outer, data.metric if judge is None else None, probing=False)
+    score = held_out.score_alone(Entry(learner, subset))
+    return Outcome(
+        score=score,
+        own_score=math.nan if result is None else result.score,
+        size=len(subset),
+        n_evaluations=None if result is None else result.n_evaluations,
+        seconds=seconds,
+        metric=held_out.metric,
+        judge=spec_of("evaluator", learner),
+        features=tuple(data.feature_names[position] for position in subset),
+        curve=() if result is None else result.curve,
+    )
 
 
 def full_identity(value: Any) -> str:

@@ -1,18 +1,19 @@
-"""One method on one outer fold of one table: running it, and what came of it."""
+"""What came of one run, and the folder that keeps it. docs/formats.md gives its layout."""
 
+import hashlib
+import json
 import math
-import time
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
-from statesearch.analysis.assess.held_out import Entry, HeldOut
-from statesearch.analysis.assess.judges import judge_of_filters, most_rows_for_filters
-from statesearch.analysis.benchmark.methods import Method
-from statesearch.errors import StateSearchError
-from statesearch.evaluators.protocols import Learner
-from statesearch.resampling.outer_folds import OuterSplits
-from statesearch.specs import spec_of
+from statesearch.errors import DataError, FileError
+from statesearch.output.files import PathLike, replacing
+from statesearch.output.strict_json import json_values
+
+FORMAT = "statesearch-benchmark-run"
+VERSION = 1
 
 
 class Place(NamedTuple):
@@ -51,35 +52,38 @@ class Outcome:
     error: str | None = None
 
 
-def run_once(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
-    """Choose on the training rows of the one split, and score on its test rows."""
-    try:
-        return _run(method, outer, seed, judge)
-    except Exception as error:  # Whatever one method does, the others still run.
-        is_ours = isinstance(error, StateSearchError)
-        return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")
+class Folder:
+    """Outcomes by a key that holds all that they depend on, and none of the user's names."""
 
+    def __init__(self, path: PathLike) -> None:
+        self._path = Path(path)
+        try:
+            self._path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise FileError(f"cannot keep runs in {path}: {error.strerror}") from error
 
-def _run(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
-    data, (split,) = outer.known, outer.splits
-    train, began = data.take_rows(split.train), time.perf_counter()
-    subset, evaluator, result = method.choose(train, seed)
-    seconds = time.perf_counter() - began
-    learner = evaluator if judge is None else judge
-    if not isinstance(learner, Learner):
-        learner = judge_of_filters(train, train.n_rows)
-        outer = outer.sampled(most_rows_for_filters(outer), seed=0)
-    # Without one judge, the learners' scorings may differ, and a table needs one for all.
-    held_out = HeldOut(outer, data.metric if judge is None else None, probing=False)
-    score = held_out.score_alone(Entry(learner, subset))
-    return Outcome(
-        score=score,
-        own_score=math.nan if result is None else result.score,
-        size=len(subset),
-        n_evaluations=None if result is None else result.n_evaluations,
-        seconds=seconds,
-        metric=held_out.metric,
-        judge=spec_of("evaluator", learner),
-        features=tuple(data.feature_names[position] for position in subset),
-        curve=() if result is None else result.curve,
-    )
+    def read(self, key: str) -> Outcome | None:
+        """None if there is no such run, or its file is damaged: it is then run again."""
+        try:
+            document = json.loads(self._file(key).read_bytes())
+            if (version := document["version"]) == VERSION:
+                fields = {name: document[name] for name in attrs.fields_dict(Outcome)}
+                fields |= {name: float(fields[name]) for name in ("score", "own_score")}
+                fields["features"] = tuple(fields["features"])
+                fields["curve"] = tuple((count, float(top)) for count, top in fields["curve"])
+                return Outcome(**fields)
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+        raise DataError(
+            f"{self._file(key)} has format version {version}, and this statesearch reads "
+            f"version {VERSION}; upgrade statesearch"
+        )
+
+    def write(self, key: str, place: Place, outcome: Outcome) -> None:
+        document = {"format": FORMAT, "version": VERSION, **place._asdict()}
+        with replacing(self._file(key)) as scratch:
+            text = json.dumps(json_values(document | attrs.asdict(outcome)), allow_nan=False)
+            scratch.write_text(text + "\n", encoding="utf-8")
+
+    def _file(self, key: str) -> Path:
+        return self._path / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"

@@ -10,9 +10,8 @@ import attrs
 
 from statesearch.analysis.assess.judges import make_judge
 from statesearch.analysis.assess.run import DEFAULT_FOLDS
-from statesearch.analysis.benchmark.folder import Folder
-from statesearch.analysis.benchmark.methods import Method, full_identity, make_method
-from statesearch.analysis.benchmark.outcome import Outcome, Place, run_once
+from statesearch.analysis.benchmark.methods import Method, full_identity, make_method, run_once
+from statesearch.analysis.benchmark.outcome import Folder, Outcome, Place
 from statesearch.analysis.benchmark.results import Benchmark
 from statesearch.analysis.compare.run import list_seeds
 from statesearch.data.dataset import Dataset

@@ -44,9 +44,9 @@ class PairTest(NamedTuple):
 
 def ranks_by_table(scores: Floats) -> Floats:
     """1 is the best, and equal scores share the mean of their ranks."""
-    own = _comparable(scores)[:, :, None]
-    others = own.transpose(0, 2, 1)
-    return np.asarray((others > own).sum(axis=2) + ((others == own).sum(axis=2) + 1) / 2)
+    from scipy import stats
+
+    return np.asarray(stats.rankdata(-_comparable(scores), axis=1))
 
 
 def friedman(scores: Floats) -> Friedman:

@@ -12,7 +12,7 @@ from statesearch.engine.result.result import Result
 from statesearch.errors import import_extra
 from statesearch.output.csv_writer import write_csv
 from statesearch.output.files import PathLike, replacing
-from statesearch.output.strict_json import json_score
+from statesearch.output.strict_json import json_values
 from statesearch.output.text import printable, score_label
 from statesearch.output.text_table import aligned, filled_columns
 
@@ -116,8 +116,7 @@ class Comparison:
         for run in self.runs:
             known = attrs.asdict(run, recurse=False) | {"gap": self.gap(run)}
             if (result := run.result) is not None:
-                known["size"] = _size(result)
-                for name in ("score", "n_evaluations", "stopped", "optimal", "features"):
+                for name in ("score", "size", "n_evaluations", "stopped", "optimal", "features"):
                     known[name] = getattr(result, name)
             rows.append({name: known.get(name) for name in _COLUMNS})
         return rows
@@ -139,19 +138,12 @@ class Comparison:
     def summary(self) -> dict[str, Any]:
         """The standings, and every run with its curve, as strict JSON values."""
         runs = [
-            _strict(row)
-            | {
-                "metric": run.result and run.result.metric,
-                "curve": run.result and [[n, json_score(top)] for n, top in run.result.curve],
-            }
+            row | {name: run.result and getattr(run.result, name) for name in ("metric", "curve")}
             for run, row in zip(self.runs, self.rows(), strict=True)
         ]
-        return {
-            "standings": [_strict(attrs.asdict(standing)) for standing in self.standings],
-            "runs": runs,
-            "optima": _strict(self.optima),
-            "settings": self.settings,
-        }
+        standings = list(map(attrs.asdict, self.standings))
+        whole = {"standings": standings, "runs": runs, "optima": self.optima}
+        return {**json_values(whole), "settings": self.settings}
 
     def __repr__(self) -> str:
         lines: list[str] = []
@@ -192,19 +184,11 @@ class Comparison:
             score=statistics.mean(scores),
             spread=statistics.stdev(scores) if has_spread else None,
             gap=statistics.mean(gaps) if gaps else None,
-            size=statistics.fmean(map(_size, results)),
+            size=statistics.fmean(result.size for result in results),
             n_evaluations=statistics.fmean(result.n_evaluations for result in results),
             n_runs=len(results),
             stopped=tuple(dict.fromkeys(result.stopped for result in results)),
         )
-
-
-def _size(result: Result) -> int:
-    return result.size
-
-
-def _strict(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: json_score(v) if isinstance(v, float) else v for name, v in values.items()}
 
 
 def _aligned(standings: Sequence[Standing]) -> list[str]:

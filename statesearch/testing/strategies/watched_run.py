@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import attrs
 
@@ -108,21 +108,45 @@ class _Bound:
 
 @attrs.define(slots=False)
 class _Spy:
-    """Passes for the search, and counts its uses to notice a strategy that never ends.
+    """To the engine a strategy, and to the strategy its search: it writes down what happens.
 
     At the request `stop_at` it gives the signal to stop, but only once, so that a strategy which
     catches the signal and tries again still comes to its end.
     """
 
-    _search: Search
+    _strategy: Any
     _run: WatchedRun
     _patient: bool
     _stop_at: int | None
     _n_scored: int = 0
     _n_idle: int = 0
-    stop: Stop | None = None
+    _stop: Stop | None = None
+    _search: Any = None
+
+    def run(self, search: Search) -> State | None:
+        run, returned, before = self._run, None, global_generators.states()
+        self._search = search
+        try:
+            returned = self._strategy.run(self)
+            run.swallowed = self._stop is not None
+        except (_Covered, Stop):
+            run.stopped = True  # The engine remembers why.
+        except (Exception, SystemExit) as error:
+            run.fault, run.account = _kind_of(error), describe(error)
+        run.generator = global_generators.used_since(before)
+        if self._stop is not None and self._stop.args == ("stalled",):
+            run.fault = "stall"
+            run.account = "It went round in circles, asking only for subsets already scored."
+        if returned is None or _is_known(returned, search):
+            run.overruled = returned is not None and not search.within_bounds(returned)
+            return returned
+        run.fault = "crash"
+        run.account = f"It returned {returned!r}, not a State from the search or None."
+        return None
 
     def __getattr__(self, name: str) -> Any:
+        if self._search is None:  # The engine asks, about the strategy.
+            raise AttributeError(name)
         checkpoint()
         self._run.used.add(name)
         self._n_idle = self._n_idle + 1 if self._n_scored == len(self._run.scored) else 0
@@ -132,7 +156,7 @@ class _Spy:
         found = getattr(self._search, name)
         return functools.partial(self._request, found) if name in _REQUESTS else found
 
-    def helper(self, evaluator: Any) -> Helper:
+    def helper(self, evaluator: Any) -> Any:
         is_function = callable(evaluator) and not isinstance(evaluator, Helper | type)
         has_data = self._search.data is not None
         return self._search.helper(_Bound(evaluator) if is_function and has_data else evaluator)
@@ -150,39 +174,8 @@ class _Spy:
                 keywords["shortlist"] = self.helper(keywords["shortlist"])
             return method(*args, **keywords)
         except Stop as stop:
-            self.stop = stop
+            self._stop = stop
             raise
-
-
-@attrs.frozen
-class _Watching:
-    """A strategy that runs another, and writes down what happened."""
-
-    strategy: Any
-    watched: WatchedRun
-    patient: bool
-    stop_at: int | None
-
-    def run(self, search: Search) -> State | None:
-        run, returned, before = self.watched, None, global_generators.states()
-        spy = _Spy(search, run, self.patient, self.stop_at)
-        try:
-            returned = self.strategy.run(cast(Search, spy))
-            run.swallowed = spy.stop is not None
-        except (_Covered, Stop):
-            run.stopped = True  # The engine remembers why.
-        except (Exception, SystemExit) as error:
-            run.fault, run.account = _kind_of(error), describe(error)
-        run.generator = global_generators.used_since(before)
-        if spy.stop is not None and spy.stop.args == ("stalled",):
-            run.fault = "stall"
-            run.account = "It went round in circles, asking only for subsets already scored."
-        if returned is None or _is_known(returned, search):
-            run.overruled = returned is not None and not search.within_bounds(returned)
-            return returned
-        run.fault = "crash"
-        run.account = f"It returned {returned!r}, not a State from the search or None."
-        return None
 
 
 def _is_known(returned: object, search: Search) -> bool:
@@ -243,14 +236,14 @@ class StrategyUnderTest(UnderTest):
     ) -> WatchedRun:
         """Unless `patient`, an idle run is cut short."""
         run = WatchedRun()
-        watching = _Watching(self.fresh() if strategy is None else strategy, run, patient, stop_at)
+        spy = _Spy(self.fresh() if strategy is None else strategy, run, patient, stop_at)
         keywords = {"n_jobs": 1, "progress": False} | case.keywords | keywords
         if case.landscape.n_features > _MOST_FEATURES_COVERED:
             keywords.setdefault("max_evaluations", 2**_MOST_FEATURES_COVERED)
 
         how: dict[str, Any] = {"with_data": with_data, "task": needs.task, "scored": run.scored}
         with contextlib.suppress(NoAnswerError):
-            run.result = self.call(lambda: run_on(case.landscape, watching, keywords, **how))
+            run.result = self.call(lambda: run_on(case.landscape, spy, keywords, **how))
         return run
 
     @functools.cached_property
