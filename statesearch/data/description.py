@@ -34,8 +34,9 @@ def describe(data: Dataset) -> dict[str, Any]:
         >>> describe(load("iris"))["classes"]
         {'setosa': 50, 'versicolor': 50, 'virginica': 50}
     """
-    missing = np.isnan(data.X).sum(axis=0).tolist()
-    lows, highs = np.fmin.reduce(data.X).tolist(), np.fmax.reduce(data.X).tolist()
+    X = data.store.dense
+    missing = np.isnan(X).sum(axis=0).tolist()
+    lows, highs = np.fmin.reduce(X).tolist(), np.fmax.reduce(X).tolist()
     features = []
     for feature, absent, low, high in zip(data.features, missing, lows, highs, strict=True):
         numeric, empty = feature.kind == "numeric", absent == data.n_rows

@@ -24,8 +24,6 @@ class ReadOptions:
     encoding: str | None = None
     day_first: bool | None = None
     match_case: bool = False
-    # Keep each cell's text, even in a large file.
-    verbatim: bool = False
 
     def __attrs_post_init__(self) -> None:
         for name in ("header", "day_first", "match_case"):

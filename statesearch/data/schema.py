@@ -1,8 +1,8 @@
 """The columns' names, kinds, categories and roles: inferred from one table, applied to any."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -21,12 +21,12 @@ from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
 from statesearch.data.table import Role, Table
 from statesearch.errors import DataError, OptionError
-from statesearch.machine.cores import count_cores
+from statesearch.machine.cores import share
+from statesearch.notices import Notice
 
 _ROWS_FOR_THREADS = 20_000
 # Sixteen floats fill two cache lines of the row-major matrix.
 _BATCH_COLUMNS = 16
-_BLOCK_ROWS = 4096
 
 
 @attrs.frozen(kw_only=True)
@@ -159,7 +159,7 @@ class Schema:
                 keys=table.keys,
                 rows_left_out=table.n_rows - len(y),
                 rows=typed.rows,
-                read_cells=None if table.abridged else lambda: table,
+                read_cells=lambda: table,
             ),
             **by_row,
         )
@@ -195,20 +195,23 @@ class Schema:
             X[:, np.less(sources, 0)] = 0 if table.sparse else np.nan
             unread = [i for i, source in enumerate(sources) if source >= 0]
 
-        def read(position: int) -> Column:
-            column = _read(typed, name := table.names[sources[position]], features[position])
-            typed.release(name)
-            return column
+        def fill(positions: list[int]) -> list[Notice]:
+            """Runs on any thread, so the notices are returned, to keep their order."""
+            block = np.empty((len(positions), table.n_rows))
+            notices: list[Notice] = []
+            for position, values in zip(positions, block, strict=True):
+                column = _read(typed, name := table.names[sources[position]], features[position])
+                typed.release(name)
+                np.add(column.values, 0.0, out=values)
+                notices += filter(None, [column.notice])
+                if column.categories != features[position].categories:
+                    features[position] = feature_of(features[position].name, column)
+            first, last = positions[0], positions[-1]
+            X[:, slice(first, last + 1) if last - first < len(positions) else positions] = block.T
+            return notices
 
-        with _mapper(table) as each:
-            for start in range(0, len(unread), _BATCH_COLUMNS):
-                positions = unread[start : start + _BATCH_COLUMNS]
-                columns = list(each(read, positions))
-                _fill(X, positions, columns, each)
-                for position, column in zip(positions, columns, strict=True):
-                    typed.notices += filter(None, [column.notice])
-                    if column.categories != features[position].categories:
-                        features[position] = feature_of(features[position].name, column)
+        batches = [unread[at : at + _BATCH_COLUMNS] for at in range(0, len(unread), _BATCH_COLUMNS)]
+        typed.notices += itertools.chain(*_each(table, fill, batches))
         return X, tuple(features)
 
 
@@ -232,10 +235,10 @@ def _screen(
     typed: TypedTable, names: list[str], choices: Choices, outcome: Column
 ) -> tuple[tuple[Feature, ...], list[LeftOut]]:
     """Which of these columns are features, of which kind, and which would spoil the answer."""
-    table = typed.table
+    table, labelled = typed.table, choices.categorical
 
     def decide(name: str, first: bool = False) -> Feature | LeftOut:
-        if name in choices.categorical:
+        if name in labelled:
             return feature_of(name, typed.labels(name))
         column = typed.numbers(name) if name in choices.numeric else typed.infer(name)
         if table.whole or name in choices.include or name in choices.numeric:
@@ -243,51 +246,21 @@ def _screen(
         return identifiers.screen(table, name, column, outcome, first) or feature_of(name, column)
 
     if table.matrix is not None:
-        plain = _numeric_features(tuple(names))
-        if labelled := choices.categorical:
-            plain = tuple(
-                [
-                    feature_of(f.name, typed.labels(f.name)) if f.name in labelled else f
-                    for f in plain
-                ]
-            )
-        return plain, []
+        coded = {name: feature_of(name, typed.labels(name)) for name in names if name in labelled}
+        return tuple([coded.get(f.name, f) for f in _numeric_features(tuple(names))]), []
     decided: list[Feature | LeftOut] = []
     for name in names:  # Identifiers mostly lead a table, so less evidence will do there.
         decided.append(decide(name, first=True))
         if isinstance(decided[-1], Feature):
             break
-    with _mapper(table) as each:
-        decided += each(decide, names[len(decided) :])
+    decided += _each(table, decide, names[len(decided) :])
     features = tuple(column for column in decided if isinstance(column, Feature))
     return features, [column for column in decided if isinstance(column, LeftOut)]
 
 
-@contextlib.contextmanager
-def _mapper(table: Table) -> Iterator[Callable[..., Iterator[Any]]]:
-    """`map`, on several cores if that pays: Arrow and NumPy release the interpreter's lock."""
-    if table.n_rows < _ROWS_FOR_THREADS:
-        yield map
-        return
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(min(_BATCH_COLUMNS, count_cores())) as pool:
-        yield pool.map
-
-
-def _fill(
-    X: Floats, positions: list[int], columns: list[Column], each: Callable[..., Iterator[Any]]
-) -> None:
-    first, last = positions[0], positions[-1]
-    where = slice(first, last + 1) if last - first < len(positions) else positions
-
-    def fill_block(start: int) -> None:
-        rows = slice(start, start + _BLOCK_ROWS)
-        block = np.array([column.values[rows] for column in columns], np.float64)
-        block += 0.0
-        X[rows, where] = block.T
-
-    list(each(fill_block, range(0, len(X), _BLOCK_ROWS)))
+def _each(table: Table, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+    """On several cores for long columns, on which Arrow and NumPy release the GIL for long."""
+    return share(work, tasks) if table.n_rows >= _ROWS_FOR_THREADS else list(map(work, tasks))
 
 
 def _no_features(table: Table, name: str, left_out: tuple[LeftOut, ...]) -> DataError:

@@ -21,6 +21,8 @@ Cells: TypeAlias = Any
 # Text is read as labels too, but may turn out to be an identifier.
 Declared = Literal["numeric", "categorical", "text", "dates"]
 Role = Literal["target", "row_groups", "time", "weights"]
+# Names that mark a header, and in this order of precedence the target.
+USUAL_TARGETS = ("class", "target", "label", "y")
 
 
 @attrs.frozen(kw_only=True)
@@ -60,8 +62,6 @@ class Table:
         matrix: The first columns as one array of numbers, if they came as one.
         sparse: Whether columns that are not named hold zeros.
         commas: False if it is known that no cell holds a comma.
-        abridged: Whether numbers were parsed with the file, so that their text is not held.
-        decimal: The decimal mark that those showed.
         given: The object that a table in memory came from.
         given_columns: Its columns as they were, by name, where `columns` may differ.
         keys: Its names for the columns whose names are not text.
@@ -82,8 +82,6 @@ class Table:
     matrix: NDArray[Any] | None = None
     sparse: bool = False
     commas: bool = True
-    abridged: bool = False
-    decimal: str | None = None
     given: Any = None
     given_columns: Mapping[str, Any] = attrs.field(factory=dict)
     keys: Mapping[str, Hashable] = attrs.field(factory=dict)

@@ -66,11 +66,11 @@ def test_rows_with_no_target_are_left_out_and_counted(save):
     assert "2 rows with no target, first at table.csv, line 3" in data.notices[0]
 
 
-def test_a_class_of_one_row_is_kept_and_questioned_if_it_looks_like_a_slip():
-    assert with_target(["cat", "dog"] * 9 + ["emu"]).notices == ()
+def test_a_class_of_one_row_is_kept_and_named_if_the_others_are_common():
+    assert with_target(["cat", "dog"] * 2 + ["emu"]).notices == ()
     data = with_target(["healthy", "sick"] * 9 + ["heal"])
     assert data.classes == ("heal", "healthy", "sick")
-    assert data.notices == ('the class "heal" has one row; is it "healthy"?',)
+    assert data.notices == ('only one row has the class "heal"',)
 
 
 @pytest.mark.parametrize(

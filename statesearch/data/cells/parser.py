@@ -227,7 +227,7 @@ class TextParser:
 
     @functools.cached_property
     def _marks(self) -> set[str]:
-        marks = set(self.table.decimal or "")
+        marks: set[str] = set()
         for cells in map(as_arrow, filter(is_text, self.table.columns)):
             if numbers.read_plain(cells) is not None:
                 if "." not in marks and numbers.has(cells, "."):

@@ -1,7 +1,6 @@
 """Which column is the target, and which task follows from its values."""
 
 import contextlib
-import difflib
 from collections.abc import Collection
 
 import numpy as np
@@ -13,15 +12,15 @@ from statesearch.data.columns import identifiers
 from statesearch.data.columns.choices import Choices
 from statesearch.data.dataset import Task
 from statesearch.data.given import is_unfamiliar
-from statesearch.data.layout import USUAL_TARGETS
 from statesearch.data.messages import listed, quoted, setting
-from statesearch.data.table import Table, is_text
+from statesearch.data.table import USUAL_TARGETS, Table, is_text
 from statesearch.errors import DataError, OptionError
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
 
 _SURELY_CLASSES = 5
 _MOST_CLASSES = 20
+_COMMON_CLASS = 9
 # Of a wide table, only this many columns at each end are likely targets.
 _EDGE = 30
 
@@ -87,7 +86,11 @@ def read(typed: TypedTable, name: str, choices: Choices) -> tuple[Column, TypedT
     typed = labelled_rows(typed, name)
     column = typed.labels(name, column.categories) if column.categories else typed.numbers(name)
     _check_learnable(table, name, column, task)
-    typed.notices += _doubt_classes(column)
+    sizes = np.bincount(column.values.astype(np.intp)) if column.categories else np.empty(0)
+    # Among common classes, one of a single row is mostly a slip, or a file that was cut short.
+    if (lone := np.flatnonzero(sizes == 1)).size and np.median(sizes) >= _COMMON_CLASS:
+        text = f"only one row has the class {listed([column.categories[code] for code in lone])}"
+        typed.notices.append(Notice(text, "rare_class"))
     return column, typed
 
 
@@ -147,23 +150,6 @@ def _infer_task(typed: TypedTable, name: str, values: Floats) -> Task:
         text = f"{about} amounts; if they are classes, set {setting('task', 'classification')}"
         typed.notices.append(Notice(text, "task"))
     return "regression"
-
-
-def _doubt_classes(column: Column) -> list[Notice]:
-    """Notices about classes of one row that look like another, mistyped or cut short."""
-    classes = column.categories
-    if not 2 < len(classes) <= _MOST_CLASSES:
-        return []
-    counts = np.bincount(column.values.astype(np.intp), minlength=len(classes))
-    common = [label for label, count in zip(classes, counts, strict=True) if count > 1]
-    notices = []
-    for label in (classes[code] for code in np.flatnonzero(counts == 1).tolist()):
-        near = [other for other in common if other.startswith(label)]
-        near += difflib.get_close_matches(label, common, n=1, cutoff=0.75)
-        if near and not label[-1:].isdigit():
-            text = f"the class {quoted(label)} has one row; is it {quoted(near[0])}?"
-            notices.append(Notice(text, "rare_class"))
-    return notices
 
 
 def _check_learnable(table: Table, name: str, column: Column, task: Task | None) -> None:

@@ -1,10 +1,9 @@
 """CSV, TSV and aligned text.
 
-A file that has one whole row on each line is parsed fast. Any other goes through the `csv` module,
-which can skip comments and tell on which line a fault lies.
+A file that has one whole row on each line is parsed by Arrow. Any other goes through the `csv`
+module, which can skip comments and tell on which line a fault lies.
 """
 
-import functools
 import io
 import itertools
 import re
@@ -14,36 +13,33 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from statesearch.data import limits
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.formats.decoding import first_lines
 from statesearch.data.formats.dialect import Dialect, QuoteError, detect_dialect
-from statesearch.data.formats.fast_parsers import number_types, parse_regular
 from statesearch.data.layout.header import filled, find_layout, is_comment
 from statesearch.data.layout.trimming import trim
 from statesearch.data.messages import quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Cells, Source, Table, is_text
 from statesearch.errors import DataError
+from statesearch.machine.cores import share
 from statesearch.notices import Notice
 from statesearch.output.csv_writer import FORMULA_START
 from statesearch.output.text import count_of
 
 _HEAD_LINES = 1000
-# From this size on, numbers are parsed with the file: their text would take twice their room.
-_MANY_CELLS = 1_000_000
-_BLOCK = 1 << 18
 _BATCH_CELLS = 1_000_000
 # R quotes a row's number, as it is a name, and no other number.
 _ROW_FROM_R = re.compile(r'"\d+"(?:\W"[^"]*")*\W[-\dNTF]')
 
 
 def read_delimited(
-    text: bytes, name: str, options: ReadOptions, mentioned: Collection[str]
+    text: bytes, head: list[str], name: str, options: ReadOptions, mentioned: Collection[str]
 ) -> Table:
-    head = first_lines(text, name, _HEAD_LINES)
+    """`head` holds the text's first lines."""
     told = re.fullmatch(r'"?sep=([,;\t|:])"?[,;\t]*\s*', head[0], re.I)  # Excel's hint
     hint = head[:1] if told else []
     dialect = detect_dialect(head[len(hint) :], options.delimiter or (told[1] if told else None))
@@ -59,16 +55,8 @@ def read_delimited(
     n_lines = _count_lines(text, offset)
     limits.check_shape(name, n_lines, layout.width)
     names = layout.names or [""] * layout.width
-    types: dict[int, str] = {}
-    decimal = None
-    if n_lines * layout.width >= _MANY_CELLS and not options.verbatim:
-        body = [record for record in records[layout.start :] if len(record) == layout.width]
-        types, decimal = number_types(body, dialect, options.decimal)
-        types = {i: kind for i, kind in types.items() if names[i] not in mentioned}
-    parse = functools.partial(parse_regular, text, offset, n_lines, dialect, layout.width)
-    columns = parse(types, decimal) if types else None
-    abridged, notes = columns is not None, list(layout.notices)
-    columns = columns or parse({}, None)
+    notes = list(layout.notices)
+    columns = _regular_columns(text, offset, n_lines, dialect, layout.width)
     line_numbers = np.arange(n_lines) + skipped + 1
     if columns is None:
         rows = _careful_rows(text, offset, skipped, dialect, layout.width, name, notes)
@@ -85,13 +73,23 @@ def read_delimited(
             header=layout.names is not None,
         ),
         commas=text.find(dialect.quote.encode() if dialect.delimiter == "," else b",", offset) >= 0,
-        abridged=abridged,
-        decimal=decimal if abridged else None,
         lines=line_numbers,
         line_word="line",
         notices=tuple(notes),
     )
     return trim(table, options)
+
+
+def first_lines(text: bytes, name: str) -> list[str]:
+    """The first whole lines, with their ends; fewer if they are long."""
+    lines: list[str] = []
+    for match in itertools.islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n|\Z)", text), _HEAD_LINES):
+        if match.end() - match.start() > limits.MAX_LINE_BYTES:
+            raise limits.line_too_long(name, len(lines) + 1)
+        lines.append(match[0].decode())
+        if match.end() > 1_000_000 and len(lines) > 12:
+            break
+    return lines
 
 
 def collect_rows(
@@ -120,12 +118,45 @@ def _without_quotes_if_comment(line: str) -> str:
 
 
 def _count_lines(text: bytes, offset: int) -> int:
-    codes = np.frombuffer(text, np.uint8)  # Several times as fast as `bytes.count`.
-    blocks = (codes[start : start + _BLOCK] for start in range(offset, len(text), _BLOCK))
-    count = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+    count = text.count(b"\n", offset)
     if b"\r" in text:
         count += text.count(b"\r", offset) - text.count(b"\r\n", offset)
     return count + (offset < len(text) and not text.endswith((b"\n", b"\r")))
+
+
+def _regular_columns(
+    text: bytes, offset: int, n_lines: int, dialect: Dialect, width: int
+) -> list[Cells] | None:
+    """The columns, if each line is one row; None if the file needs more care."""
+    quote = dialect.quote.encode()
+    if dialect.aligned or dialect.escape or not n_lines:
+        return None
+    # Arrow takes a quote after a space as text, and lets the last one stay open.
+    if quote in text and (
+        dialect.delimiter.encode() + b" " + quote in text or text.count(quote, offset) % 2
+    ):
+        return None
+    if b"#" in text and re.search(rb"[\r\n]#+ ", text):
+        return None
+    # Each part adds a chunk to every column, so wide tables need large parts.
+    size = min(max(1 << 22, 2000 * len(text) // n_lines), 1 << 29)
+    ends = [offset]
+    while ends[-1] < len(text):
+        ends.append(text.find(b"\n", ends[-1] + size) + 1 or len(text))
+    names = list(map(str, range(width)))
+    options = (
+        pyarrow.csv.ReadOptions(column_names=names, block_size=2 * size, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
+        ),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
+    )
+    parts = [pa.py_buffer(text)[start:end] for start, end in itertools.pairwise(ends)]
+    try:
+        parsed = pa.concat_tables(share(lambda part: pyarrow.csv.read_csv(part, *options), parts))
+    except pa.ArrowInvalid:
+        return None
+    return parsed.columns if len(parsed) == n_lines else None
 
 
 def _careful_rows(

@@ -113,7 +113,7 @@ def read_dataset(data: Dataset) -> Table:
     labels = {feature.name: feature.categories for feature in data.features}
     target = data.target + "_" if data.target in labels else data.target
     labels[target] = data.classes
-    columns = list(map(decoded, [*data.X.T, data.y], labels.values()))
+    columns = list(map(decoded, [*data.store.dense.T, data.y], labels.values()))
     table = Table(
         name=data.name,
         names=list(labels),

@@ -1,6 +1,7 @@
 """From a path to a `Table`. A file's content decides its format; its name does not."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import io
@@ -13,11 +14,9 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import attrs
-
 from statesearch.data import limits
 from statesearch.data.examples import EXAMPLES
-from statesearch.data.formats import arff, columnar, decoding, delimited, matrices, workbook
+from statesearch.data.formats import arff, delimited, typed_files, workbook
 from statesearch.data.messages import listed, nearest, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Table
@@ -30,6 +29,8 @@ from statesearch.errors import (
 )
 
 _CHUNK = 1 << 26
+# A few letters among many numbers do not tell one code page from another, so only one is tried.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
     "bzip2": (rb"BZh\d1AY", bz2.open),
@@ -46,11 +47,11 @@ _MAGICS = {
     rb"|\0\0[\3\4].{9}\0\0\0[\0\1]\0\0\0[^\0])[A-Za-z]",
 }
 _BINARY_READERS: dict[str, Callable[[bytes, str], Table]] = {
-    "Parquet": columnar.read_parquet,
-    "Arrow": columnar.read_batches,
-    ".npy": matrices.read_npy,
-    ".npz": matrices.read_npz,
-    "MATLAB": matrices.read_mat,
+    "Parquet": typed_files.read_parquet,
+    "Arrow": typed_files.read_batches,
+    ".npy": typed_files.read_npy,
+    ".npz": typed_files.read_npz,
+    "MATLAB": typed_files.read_mat,
 }
 _NO_TABLES = {
     "a PDF document": rb"%PDF-",
@@ -74,8 +75,6 @@ def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> 
     stored: dict[str, Any] = {"path": path and path.resolve()}
     if status:
         stored |= {"identity": (status.st_dev, status.st_ino), "modified": status.st_mtime_ns}
-    if not (path and status and status.st_size):  # A stream cannot be read a second time.
-        options = attrs.evolve(options, verbatim=True)
     for compression, (magic, opener) in _COMPRESSIONS.items():
         if re.match(magic, raw):
             with _damage(name, compression):
@@ -93,9 +92,10 @@ def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> 
                 return workbook.read_workbook(raw, name, options, mentioned).with_source(**stored)
             return _BINARY_READERS[kind](raw, name).with_source(**stored)
     _refuse_other_formats(raw, name)
-    raw, encoding = decoding.as_utf8(raw, name, options.encoding)
+    # DOS ends a file with a mark.
+    raw, encoding = _as_utf8(raw.removesuffix(b"\x1a"), name, options.encoding)
     table = _read_text(raw, name, options, mentioned).with_source(encoding=encoding, **stored)
-    if options.encoding or encoding.startswith(("ascii", "utf")):
+    if options.encoding or encoding.startswith("utf") or raw.isascii():
         return table
     advice = f"if letters look wrong, set {setting('encoding')}"
     return table.noting(f"the text is not Unicode and was read as {encoding}; {advice}", "encoding")
@@ -106,7 +106,7 @@ def _read_folder(path: Path, name: str) -> Table:
     if not any(shallow):
         raise FileError(f"cannot read {path}: it is a folder, and holds no Parquet files")
     with _damage(name, "Parquet"):
-        return columnar.read_parquet(path, name).with_source(path=path.resolve())
+        return typed_files.read_parquet(path, name).with_source(path=path.resolve())
 
 
 def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, os.stat_result | None]:
@@ -217,12 +217,40 @@ def _refuse_other_formats(raw: bytes, name: str) -> None:
             raise DataError(f"{name} is no table: it is {what}. Export the data as CSV")
 
 
+def _as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
+    """The text, without a byte-order mark, and the name of the encoding that it had."""
+    import chardet
+
+    found = encoding or chardet.detect(
+        raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS, compat_names=False
+    ).get("encoding")
+    encoding = found or "utf-8"  # None is named for text with many control characters.
+    try:
+        return raw.decode(encoding).encode().removeprefix(codecs.BOM_UTF8), encoding
+    except UnicodeError as error:
+        if not found:
+            raise DataError(
+                f"{name} is no table: it is neither text nor a format that can be read "
+                "(Excel, Parquet, Arrow, .npy, .npz, .mat); export it as CSV"
+            ) from error
+        line = raw[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise DataError(
+            f"{name}, line {line}: this is not {encoding} text; if the file is whole, "
+            f"save it as UTF-8 or set {setting('encoding')}"
+        ) from error
+
+
 def _read_text(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
     if not raw or raw.isspace():
         raise DataError(f"{name} is empty")
-    head = decoding.first_lines(raw, name, 1000)
+    if (zero := raw.find(b"\0")) >= 0:
+        line = raw.count(b"\n", 0, zero) + 1
+        raise DataError(
+            f"{name}, line {line}: there is a NUL character; it is damaged, or not text"
+        )
+    head = delimited.first_lines(raw, name)
     if arff.is_arff(head) or (name.lower().endswith((".arff", ".arff.gz")) and head[0][0] == "%"):
         return arff.read_arff(raw, name)
-    if matrices.is_libsvm(head):
-        return matrices.read_libsvm(raw, name)
-    return delimited.read_delimited(raw, name, options, mentioned)
+    if typed_files.is_libsvm(head):
+        return typed_files.read_libsvm(raw, name)
+    return delimited.read_delimited(raw, head, name, options, mentioned)

@@ -10,8 +10,8 @@ import attrs
 from statesearch.data.cells.dates import resembles_date
 from statesearch.data.cells.missing import is_missing
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.layout import USUAL_TARGETS
 from statesearch.data.messages import quoted, setting
+from statesearch.data.table import USUAL_TARGETS
 from statesearch.errors import DataError
 from statesearch.notices import Notice
 from statesearch.output.text import count_of

@@ -3,7 +3,6 @@ import csv
 import gzip
 import io
 import lzma
-import os
 import zipfile
 
 import numpy as np
@@ -11,9 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from statesearch import DataError, FileError, load
-from statesearch.data.formats import delimited, fast_parsers
-from statesearch.data.writing import write_selection
+from statesearch import DataError, load
+from statesearch.machine.cores import using_cores
 from tests.data.tables import NAMES, as_text, assert_is_the_table
 
 CLEAN = as_text()
@@ -171,26 +169,33 @@ def test_backslashes_escape_quotes_only_where_the_file_needs_it(save):
 @pytest.mark.parametrize(
     ("names", "encoding"),
     [
-        ("température,âge", "cp1252"),
-        ("año,prix €", "cp1252"),
-        ("Temp °C,Gewicht µg", "cp1252"),
+        ("température,âge", None),
+        ("año,prix €", None),
+        ("Temp °C,Gewicht µg", None),
         ("рост,вес", "cp1251"),
-        ("długość,szerokość", "cp1250"),
         ("身長,体重のデータ", "cp932"),
-        ("身高,体重", "gbk"),
     ],
 )
-def test_a_few_letters_among_many_numbers_settle_the_encoding(names, encoding, save):
+def test_text_that_is_not_unicode_is_western_unless_encoding_is_set(names, encoding, save):
     text = names + ",class\n" + "".join(f"{i}.5,{i % 7},{i % 2}\n" for i in range(500))
-    data = load(save(text.encode(encoding)))
-    assert ",".join(data.feature_names) == names
-    assert "--encoding" in data.notices[0]
+    path = save(text.encode(encoding or "cp1252"))
+    assert ",".join(load(path, encoding=encoding).feature_names) == names
+    try:
+        told = load(path).notices[0]
+    except DataError as error:
+        told = str(error)
+    assert "--encoding" in told
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_letter_far_into_a_file_is_decoded(encoding, save):
     text = "a,class\n" + "1.5,plain\n" * 30_000 + "2.5,größer\n"
     assert load(save(text.encode(encoding))).classes == ("größer", "plain")
+
+
+def test_control_characters_in_a_cell_are_text(save):
+    data = load(save("a,class\nit\x1as,p\n\x1b[1mx,q\n"))
+    assert (data.features[0].categories, data.notices) == (("\x1b[1mx", "it\x1as"), ())
 
 
 def test_encoding_and_delimiter_can_be_set(save):
@@ -298,39 +303,14 @@ def test_write_table_may_have_any_row_names_and_any_first_column(save):
     assert (data.feature_names, data.X[:, 0].tolist()) == (("uric_acid",), [5.5, 6.5, 4.5])
 
 
-@pytest.fixture(params=[0, 5000], ids=["wide", "tall"])
-def parsing_directly(request, monkeypatch):
-    """Takes every file for a large one."""
-    monkeypatch.setattr(fast_parsers, "_MANY_COLUMNS", request.param)
-    monkeypatch.setattr(delimited, "_MANY_CELLS", 0)
-    monkeypatch.setattr(fast_parsers, "_TYPED_CELLS", 0)
-
-
-@pytest.mark.usefixtures("parsing_directly")
-@pytest.mark.parametrize("form", SAVED)
-def test_a_large_file_reads_as_a_small_one_does(form, save):
-    assert_is_the_table(load(save(SAVED[form])))
-
-
-@pytest.mark.usefixtures("parsing_directly")
-def test_a_large_file_is_read_again_for_its_text_unless_it_has_changed(save, tmp_path):
-    text = "a,class\n0.50,x\n1.250,y\nNA,x\n"
-    data = load(save(text))
-    write_selection(data, [0], tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text() == text
-    os.utime(save(text + "2,y\n"), (0, 0))
-    with pytest.raises(FileError, match="has changed"):
-        write_selection(data, [0], tmp_path / "out.csv")
-
-
-def test_a_file_of_several_parts_keeps_its_rows_in_order(save, monkeypatch):
-    monkeypatch.setattr(fast_parsers, "_BLOCKS_IN_A_PART", 1)
-    monkeypatch.setattr(delimited, "_MANY_CELLS", 0)
-    values = np.arange(150_000) / 8
-    text = "a,class\n" + "".join(f"{value},c{i % 3}\n" for i, value in enumerate(values))
-    data = load(save(text), independent=True)
+@pytest.mark.parametrize("n_cores", [1, 3])
+def test_a_long_file_keeps_its_rows_in_order_on_any_number_of_cores(save, n_cores):
+    values = np.arange(120_000) / 8
+    text = "a,class\n" + "".join(f"{value:.70f},c{i % 3}\n" for i, value in enumerate(values))
+    with using_cores(n_cores):
+        data = load(save(text), independent=True)
     assert (data.X[:, 0] == values).all()
-    assert (data.y == np.arange(150_000) % 3).all()
+    assert (data.y == np.arange(120_000) % 3).all()
 
 
 @pytest.mark.parametrize("labels", [("'tis", "'twas"), ("it's", "5'11")])

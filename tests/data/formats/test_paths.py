@@ -22,7 +22,6 @@ from sklearn.datasets import dump_svmlight_file
 
 from statesearch import DataError, FileError, OptionError, StateSearchError, load
 from statesearch.data import limits
-from statesearch.data.formats import paths
 from statesearch.data.load import load_like
 from tests.data.tables import NAMES, ROWS, as_text, assert_is_the_table
 
@@ -209,15 +208,14 @@ def test_a_missing_file_names_its_nearest_neighbour(save):
 def test_a_compressed_file_past_a_limit_is_refused_without_being_held(
     unit, limit, message, save, monkeypatch
 ):
-    path = save(gzip.compress(unit * 2**17) * 100)
-    monkeypatch.setattr(paths, "_CHUNK", 2**20)
+    path = save(gzip.compress(unit * 2**17) * 500)
     for name, value in limit.items():
         monkeypatch.setattr(limits, name, value)
     tracemalloc.start()
     try:
         with pytest.raises(DataError, match=message):
             load(path)
-        assert tracemalloc.get_traced_memory()[1] < 10**7
+        assert tracemalloc.get_traced_memory()[1] < 2 * 10**8
     finally:
         tracemalloc.stop()
 

@@ -1,20 +1,25 @@
-"""Files of bare matrices: NumPy's, MATLAB's and LIBSVM's."""
+"""Files that programs write, whose values have types: Parquet, Arrow, NumPy, MATLAB and LIBSVM."""
 
+import bisect
+import contextlib
 import io
 import math
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
+import pyarrow as pa
 
 from statesearch.data import limits
-from statesearch.data.formats.in_memory import as_cells, read_array
+from statesearch.data.formats.in_memory import as_cells, read_array, read_arrow
 from statesearch.data.messages import listed, quoted
 from statesearch.data.table import Cells, Table, unnamed
 from statesearch.errors import DataError
+from statesearch.machine.cores import cores_allowed
 
 _PAIRS = [
     ("x", "y"),
@@ -80,25 +85,18 @@ def is_libsvm(head: Sequence[str]) -> bool:
 def read_libsvm(text: bytes, name: str) -> Table:
     from sklearn.datasets import load_svmlight_file
 
-    def parse(lines: bytes) -> Any:
-        return load_svmlight_file(io.BytesIO(lines), zero_based=True, query_id=True)
+    def parse(lines: list[bytes]) -> Any:
+        with contextlib.suppress(ValueError, OverflowError):
+            return load_svmlight_file(io.BytesIO(b"\n".join(lines)), zero_based=True, query_id=True)
 
-    try:
-        X, y, queries = parse(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-    except (ValueError, OverflowError) as error:
-        lines = text.splitlines()
-        low, high = 0, len(lines)
-        while high - low > 1:  # The parser names no line, so halve the file until one is left.
-            middle = (low + high) // 2
-            try:
-                parse(b"\n".join(lines[low:middle]))
-                low = middle
-            except (ValueError, OverflowError):
-                high = middle
+    if not (parsed := parse(lines := text.splitlines())):
+        # The parser names no line, so find the first at which it fails.
+        at = bisect.bisect(range(len(lines)), False, key=lambda last: not parse(lines[: last + 1]))
         raise DataError(
-            f"{name}, line {high}: {quoted(lines[low].decode())} is not one label followed by "
+            f"{name}, line {at + 1}: {quoted(lines[at].decode())} is not one label followed by "
             "index:value pairs in ascending order"
-        ) from error
+        )
+    X, y, queries = parsed
     # Columns are named by the file's own indices, which mostly start at 1.
     first = 0 if (X.indices == 0).any() else 1
     limits.check_shape(name, *X.shape)
@@ -136,3 +134,39 @@ def _from_variables(variables: Mapping[str, Any], name: str, format: str) -> Tab
 
 def _with_target(table: Table, y: Cells) -> Table:
     return attrs.evolve(table, names=[*table.names, "target"], columns=[*table.columns, y])
+
+
+def read_parquet(source: bytes | Path, name: str) -> Table:
+    from pyarrow import parquet
+
+    file: Any
+    if isinstance(source, Path):
+        file = parquet.ParquetDataset(source)
+        parts = [fragment.metadata for fragment in file.fragments]
+    else:
+        file = parquet.ParquetFile(pa.BufferReader(source))
+        parts = [file.metadata]
+    groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
+    limits.check_shape(name, sum(group.num_rows for group in groups), parts[0].num_columns)
+    limits.check_bytes(name, sum(group.total_byte_size for group in groups))
+    return read_arrow(file.read(use_threads=_allows_threads()), name, "Parquet")
+
+
+def read_batches(raw: bytes, name: str) -> Table:
+    options = pa.ipc.IpcReadOptions(use_threads=_allows_threads())
+    if raw.startswith(b"ARROW1"):
+        reader = pa.ipc.open_file(raw, options=options)
+        unread = map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        unread = reader = pa.ipc.open_stream(raw, options=options)
+    batches, size = [], 0
+    for batch in unread:
+        batch.validate(full=True)
+        batches.append(batch)
+        limits.check_bytes(name, size := size + batch.nbytes)
+    return read_arrow(pa.Table.from_batches(batches, reader.schema), name, "Arrow")
+
+
+def _allows_threads() -> bool:
+    """Arrow uses either all of its own threads or none."""
+    return bool(pa.cpu_count() <= cores_allowed())
