@@ -13,8 +13,7 @@ from statesearch.evaluators.filters.counting.discretizing import (
 )
 from statesearch.evaluators.filters.counting.partitions import PartitionScorer
 from statesearch.evaluators.filters.counting.redundancy import CfsScorer, MrmrScorer
-from statesearch.evaluators.filters.distance.measures import Measure
-from statesearch.evaluators.filters.distance.scorer import DistanceScorer
+from statesearch.evaluators.filters.distance import DistanceScorer, Measure
 from statesearch.evaluators.filters.relieff import ReliefScorer
 from statesearch.options import option
 

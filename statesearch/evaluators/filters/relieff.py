@@ -1,6 +1,7 @@
 """`relieff`: how much more a feature differs between near rows of two classes than of one."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,36 +11,31 @@ from statesearch.core.scorers import Traits
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
 from statesearch.evaluators.filters.rules import FALSE_ALARMS, MostSignificant
+from statesearch.machine.cores import pieces, share
+from statesearch.machine.deadline import checkpoint
 
 _ONE = 2.0**40  # Weights are whole numbers of such parts, so that their sums are exact.
-_MOST_DIFFERENCES = 1 << 24  # In one call, which bounds its memory and its time.
+_DIFFERENCES_OF_A_TASK = 1 << 26
+_CELLS_AT_ONCE = 1 << 19
 
 
 class ReliefScorer(PrefixScorer):
     """The sum of the features' weights, which are found once, with all the features."""
 
     def __init__(self, data: Dataset, y: NDArray[np.int32], k: int, probes: Ints) -> None:
-        from scipy.spatial.distance import cdist
+        table = _Comparable(data)
 
-        self._X, self._categorical = _comparable(data), data.categorical
-        self._y, self._k = y, k
-        self._members = [np.flatnonzero(y == label) for label in range(y.max() + 1)]
-        # A mask would give them by columns, which `cdist` reads many times more slowly.
-        numbers, codes = (self._X.compress(it, 1) for it in (~data.categorical, data.categorical))
-        total, squares = np.zeros((2, data.n_features))
-        at_once = max(_MOST_DIFFERENCES // data.X.size, 1)
-        for some in np.split(probes, range(at_once, len(probes), at_once)):
-            distances = cdist(numbers[some], numbers, "cityblock")
-            if codes.size:
-                distances += cdist(codes[some], codes, "hamming") * codes.shape[1]
-            for row, apart in zip(some, distances.round(9), strict=True):
-                margins = self._margins(row, apart)
-                total += margins
-                squares += margins**2
-        weights = total / len(probes)
+        def moments(some: Ints) -> Floats:
+            margins = _margins(table, y, k, some)
+            return np.array([margins.sum(axis=0), (margins * margins).sum(axis=0)])
+
+        # The tasks follow the shape and not the cores, since they fix the order of the sums.
+        at_once = min(_DIFFERENCES_OF_A_TASK // table.X.size, _CELLS_AT_ONCE // len(y)) or 1
+        tasks = np.split(probes, range(at_once, len(probes), at_once))
+        weights, squares = np.sum(share(moments, tasks), axis=0) / len(probes)
         self._weights = np.append(np.rint(weights * _ONE) / _ONE, 0.0)  # Padding picks the 0.
         # Near rows are often each other's neighbours, which up to doubles the variance.
-        variances = 2 * np.maximum(squares / len(probes) - weights**2, 0) / len(probes)
+        variances = 2 * np.maximum(squares - weights**2, 0) / len(probes)
         needed = np.sqrt(2 * math.log(data.n_features / FALSE_ALARMS) * variances)
         is_significant = (self._weights[:-1] > needed).tolist().__getitem__
         self.traits = Traits("ReliefF weight", answer_rule=MostSignificant(is_significant))
@@ -47,37 +43,74 @@ class ReliefScorer(PrefixScorer):
     def _score(self, subsets: Padded) -> Floats:
         return np.asarray(self._weights[subsets].sum(axis=1))
 
-    def _margins(self, row: int, distances: Floats) -> Floats:
-        """Each feature's mean difference to the row's near misses, less that to its near hits."""
-        margins = np.zeros(self._X.shape[1])
-        n_unlike = len(self._y) - len(self._members[self._y[row]])
-        for label, members in enumerate(self._members):
-            sign = -1.0 if label == self._y[row] else len(members) / n_unlike
-            if len(members := members[members != row]):
-                near, shares = _nearest(distances[members], self._k)
-                differences = np.abs(self._X[members[near]] - self._X[row])
-                np.minimum(differences, 1, out=differences, where=self._categorical)
-                margins += sign * (shares[:, None] * differences).sum(axis=0)
-        return margins
+
+class _Comparable:
+    """Numbers as shares of their range, with the mean for a gap. A gap is a category too.
+
+    So in any column, two values differ by min(|a - b|, 1).
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        self.X = np.empty(data.store.shape)
+
+        def scale(some: slice) -> None:
+            values, is_code = data.store.matrix[:, some], data.categorical[some]
+            missing, halves = np.isnan(values), values / 2  # The widest range must not overflow.
+            halves -= np.fmin.reduce(halves)
+            span = np.fmax.reduce(halves)
+            shares = np.where(missing, 0, halves / np.where(span > 0, span, 1.0))
+            means = shares.sum(axis=0) / np.maximum(len(values) - missing.sum(axis=0), 1)
+            gaps = np.where(is_code, -1.0, means)
+            self.X[:, some] = np.where(missing, gaps, np.where(is_code, values, shares))
+
+        share(scale, pieces(data.n_features, 40 * self.X.size))
+        # A mask would give them by columns, which `cdist` reads many times more slowly.
+        self._codes = self.X.compress(data.categorical, 1)
+        self._numbers = self.X.compress(~data.categorical, 1) if self._codes.size else self.X
+
+    def distances(self, probes: Ints) -> Any:
+        """Probes by rows. The probes go second, as `cdist` reads that side again for each row."""
+        from scipy.spatial.distance import cdist
+
+        distances = cdist(self._numbers, self._numbers[probes], "cityblock")
+        if self._codes.size:
+            distances += cdist(self._codes, self._codes[probes], "hamming") * self._codes.shape[1]
+        return distances.T
+
+    def differences(self, first: Ints, second: Ints) -> Any:
+        return np.minimum(np.abs(self.X[first] - self.X[second]), 1)
 
 
-def _comparable(data: Dataset) -> Floats:
-    """Numbers as shares of their range, with the mean for a gap. A gap is a category too."""
-    X = np.nan_to_num(data.X, nan=-1.0)
-    for position in np.flatnonzero(~data.categorical):
-        known = ~np.isnan(data.X[:, position])
-        values = X[known, position] / 2  # So that the widest range does not overflow.
-        if len(values):
-            values = (values - values.min()) / (np.ptp(values) or 1.0)
-            X[:, position] = values.mean()
-            X[known, position] = values
-    return X
+def _margins(table: _Comparable, y: NDArray[np.int32], k: int, probes: Ints) -> Any:
+    """For each probe, each feature's mean difference to its near misses, less that to its hits."""
+    from scipy.sparse import csr_array
+
+    distances, sizes = np.ascontiguousarray(table.distances(probes)).round(9), np.bincount(y)
+    distances[np.arange(len(probes)), probes] = np.inf
+    shares, n_unlike = np.empty_like(distances), np.maximum(len(y) - sizes[y[probes]], 1)
+    for label, size in enumerate(sizes):
+        members, is_own = np.flatnonzero(y == label), y[probes] == label
+        signs = np.where(is_own, -1.0, size / n_unlike)
+        shares[:, members] = signs[:, None] * _nearest(distances.take(members, axis=1), k)
+    own, near = np.nonzero(shares)
+    # With many ties every row may be near, so the pairs are taken some at a time.
+    margins: Any = 0
+    at_once = max(_CELLS_AT_ONCE * len(y) // table.X.size, 1)
+    for first in range(0, max(len(near), 1), at_once):
+        checkpoint()
+        a, b = own[first : first + at_once], near[first : first + at_once]
+        summing = csr_array((shares[a, b], (a, np.arange(len(a)))), (len(probes), len(a)))
+        margins = margins + summing @ table.differences(probes[a], b)
+    return margins
 
 
-def _nearest(distances: Floats, k: int) -> tuple[Ints, Floats]:
-    """The k nearest rows, and their shares. Those that tie for the last places share them."""
-    k = min(k, len(distances))
-    edge = np.partition(distances, k - 1)[k - 1]
-    near = np.flatnonzero(distances <= edge)
-    inside = distances[near] < edge
-    return near, np.where(inside, 1, (k - inside.sum()) / (~inside).sum()) / k
+def _nearest(distances: Floats, k: int) -> Floats:
+    """Each row's share among each probe's k nearest. Those that tie for the last places share."""
+    last = min(k, distances.shape[1]) - 1
+    edge = np.partition(distances, last, axis=1)[:, last, None]
+    inside, tied = distances < edge, (distances == edge) & (edge < np.inf)
+    left = (last + 1 - inside.sum(axis=1, keepdims=True)) / np.maximum(
+        tied.sum(1, keepdims=True), 1
+    )
+    places = inside + tied * left
+    return np.asarray(places / np.maximum(places.sum(axis=1, keepdims=True), 1))

@@ -1,4 +1,5 @@
 import itertools
+import math
 import pickle
 import subprocess
 import sys
@@ -18,9 +19,11 @@ from statesearch.evaluators.filters import (
     Entropy,
     Mrmr,
     ReliefF,
-    prefixes,
 )
-from statesearch.evaluators.filters.counting import discretizing, pair_cache, partitions, redundancy
+from statesearch.evaluators.filters.counting import redundancy
+from statesearch.evaluators.jit import switch
+from statesearch.machine.cores import using_cores
+from statesearch.machine.deadline import checking
 from tests.evaluators.filters.tables import subsets_of, table, tables
 
 DISTANCES = [Distance(measure=each) for each in ("scatter", "mahalanobis", "bhattacharyya")]
@@ -78,12 +81,10 @@ def test_routes_agree_on_large_and_singular_subsets(evaluator):
 @given(data=tables(), pause=st.sampled_from([0, 100, 10**9]))
 def test_the_kernels_give_the_same_floats_as_plain_numpy(evaluator, data, pause):
     subsets, scores = subsets_of(data.n_features), []
-    for choice in (True, False):
+    for seconds in (-1, math.inf):
         with pytest.MonkeyPatch.context() as patch:
-            for name in ("partitions", "redundancy"):
-                patch.setattr(f"{partitions.__package__}.kernels.{name}.MOST_VISITS", pause)
-            for module in (discretizing, partitions, redundancy):
-                patch.setattr(module, "use_kernels", lambda *_, choice=choice: choice)
+            patch.setattr(redundancy, "MOST_VISITS", pause)
+            patch.setattr(switch, "MOST_SECONDS_A_STEP", seconds)
             scores.append(evaluator.bind(data).score_many(subsets).tolist())
     assert scores[0] == scores[1]
 
@@ -157,21 +158,57 @@ def test_a_discrete_score_does_not_depend_on_the_order_of_rows(evaluator, data):
 def test_scores_are_the_same_once_the_cache_of_pairs_is_full(evaluator, entries, monkeypatch):
     wine, subsets = ss.load("wine"), subsets_of(13)[::40]
     expected = evaluator.bind(wine).score_many(subsets).tolist()
-    monkeypatch.setattr(pair_cache, "_MOST_ENTRIES", entries)
-    monkeypatch.setattr(redundancy, "use_kernels", lambda *_: True)
+    monkeypatch.setattr(redundancy, "MOST_PAIRS_KEPT", entries)
+    monkeypatch.setattr(switch, "MOST_SECONDS_A_STEP", -1)
     assert list(map(evaluator.bind(wine), subsets)) == expected
 
 
+def tall():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=6000)
+    return table(rng.normal(size=(6000, 60)) + rng.random(60) * y[:, None], y)
+
+
 @each_of(FILTERS)
-def test_a_scorer_gives_the_same_scores_from_threads_and_after_pickling(evaluator):
-    score, subsets = evaluator.bind(ss.load("wine")), subsets_of(13)[::40]
-    with ThreadPoolExecutor(3) as pool:
-        threaded = list(pool.map(score, subsets))
-    assert list(map(pickle.loads(cloudpickle.dumps(score)), subsets)) == threaded
+@pytest.mark.parametrize("seconds", [-1, math.inf], ids=["kernels", "plain"])
+def test_one_scorer_serves_many_threads_and_survives_pickling(evaluator, seconds, monkeypatch):
+    monkeypatch.setattr(switch, "MOST_SECONDS_A_STEP", seconds)
+    wine, bases = ss.load("wine"), subsets_of(12)[12::97]
+
+    def step(score, base):
+        added = score.score_added(base, np.setdiff1d(np.arange(13), list(base)))
+        return [score(base), *added, *score.score_removed(base, np.array(list(base)))]
+
+    score = evaluator.bind(wine)
+    with ThreadPoolExecutor(8) as pool:
+        threaded = list(pool.map(step, itertools.repeat(score), bases))
+    assert threaded == [step(evaluator.bind(wine), base) for base in bases]
+    assert threaded[0] == step(pickle.loads(cloudpickle.dumps(score)), bases[0])
+
+
+@each_of([Entropy(), Cfs(), ReliefF(rows=400)])
+def test_the_number_of_cores_changes_no_score(evaluator):
+    data, scores = tall(), []
+    for n_cores in (1, 5):
+        with using_cores(n_cores):
+            children = evaluator.bind(data).score_removed(ss.Subset(range(60)), np.arange(60))
+        scores.append(children.tolist())
+    assert scores[0] == scores[1]
+
+
+@each_of([Entropy(), Cfs(), ReliefF(), Distance()])
+def test_binding_a_large_table_can_be_stopped(evaluator):
+    def stop():
+        raise TimeoutError
+
+    data = tall()
+    with checking(stop), pytest.raises(TimeoutError):
+        evaluator.bind(data)
 
 
 @each_of([Entropy(), Cfs()])
-def test_a_batch_too_large_for_one_pass_gives_the_same_scores(evaluator, monkeypatch):
-    score, subsets = evaluator.bind(ss.load("wine")), subsets_of(13)[::-40]
-    monkeypatch.setattr(prefixes, "_MOST_ENTRIES", 100)
-    assert score.score_many(subsets).tolist() == list(map(score, subsets))
+def test_a_batch_of_one_huge_subset_and_many_small_ones_gives_the_same_scores(evaluator):
+    X = np.random.default_rng(0).integers(2, size=(8, 3000))
+    score = evaluator.bind(table(X, np.arange(8) % 2, range(3000)))
+    subsets = [ss.Subset(range(3000)), *(ss.Subset([at]) for at in range(3000))]
+    assert score.score_many(subsets).tolist()[::500] == list(map(score, subsets[::500]))

@@ -12,8 +12,7 @@ from sklearn.metrics import mutual_info_score
 
 import statesearch as ss
 from statesearch.evaluators.filters import Cfs, Consistency, Distance, Entropy, Mrmr, ReliefF
-from statesearch.evaluators.filters.counting.discretizing import discretize
-from statesearch.evaluators.filters.counting.logarithms import bit, n_log_n
+from statesearch.evaluators.filters.counting.discretizing import bit, discretize, n_log_n
 from tests.evaluators.filters import plain
 from tests.evaluators.filters.tables import subsets_of, table, tables
 

@@ -3,19 +3,22 @@
 import functools
 import logging
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.arrays import Floats, Ints
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.filters.counting.logarithms import bit, n_log_n
 from statesearch.evaluators.jit.switch import use_kernels
+from statesearch.machine.cores import share
 
 Cut = Literal["mdl", "width", "frequency"]
+Int32s = NDArray[np.int32]
+
+_CELLS_OF_A_BLOCK = 1 << 17
 
 
 @attrs.frozen(eq=False)
@@ -29,54 +32,82 @@ class DiscreteTable:
         n_log_n: The table of that name, for this many rows.
     """
 
-    codes: NDArray[np.int32]
+    codes: Int32s
     n_values: NDArray[np.intp]
-    y: NDArray[np.int32]
+    y: Int32s
     n_log_n: NDArray[np.int64]
-
-    @property
-    def plain_seconds(self) -> float:
-        """About what any step of a search costs without kernels."""
-        return 2e-7 * self.codes.size
 
 
 def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> DiscreteTable:
     """Cut each numeric column into intervals. Missing is a value of its own."""
-    y = class_codes(data, target_bins)
-    rows = np.argsort(y, kind="stable")
-    y, logs = y[rows], n_log_n(data.n_rows)
-    codes = np.empty((data.n_features, data.n_rows), dtype=np.int32)
-    by_entropy = _by_entropy
+    y, logs = class_codes(data, target_bins), n_log_n(data.n_rows)
+    by_class = np.argsort(y, kind="stable")
+    y, mark_cuts = y[by_class], _mark_cuts
     seconds = (~data.categorical).sum() * (1e-4 + 2e-8 * data.n_rows * (y[-1] + 4))
-    if cut == "mdl" and use_kernels(f"{__package__}.kernels.intervals", seconds):
-        from statesearch.evaluators.filters.counting.kernels.intervals import intervals
+    if cut == "mdl" and use_kernels(seconds / 5):  # It is done once, and not at every step.
+        from statesearch.evaluators.filters.counting.kernels import mark_cuts
 
-        by_entropy = intervals
-    for position, column in enumerate(data.X.T):
-        column = np.ascontiguousarray(column)[rows]
-        known = ~np.isnan(column)
-        values = column[known]
-        if data.categorical[position] or not len(values):
-            parts = values.astype(np.intp)
-        elif cut == "mdl":
-            ascending, labels = _sorted(values, y[known])
-            each = by_entropy(ascending, labels, logs, bit(data.n_rows))
-            parts = np.searchsorted(ascending[:-1][each[:-1] < each[1:]], values)
-        else:
-            parts = _by_width(values, bins) if cut == "width" else _by_frequency(values, bins)
-        codes[position] = 0
-        codes[position, known] = parts + 1
-        codes[position] = renumber(codes[position])
+    def intervals(ascending: Floats, labels: Int32s, weights: Int32s) -> NDArray[Any]:
+        if cut == "width":
+            return _by_width(ascending, bins)
+        if cut == "frequency":
+            return _by_frequency(ascending, weights, bins)
+        is_cut = np.zeros(ascending.shape, bool)
+        mark_cuts(ascending, labels, weights, logs, bit(data.n_rows), is_cut)
+        return is_cut.cumsum(axis=1, dtype=np.int32)
+
+    def code(features: Ints) -> None:
+        values = data.columns(features).T.take(by_class, axis=1)
+        order = np.argsort(values, axis=1)
+        parts = np.take_along_axis(values, order, 1)
+        missing = np.isnan(parts)
+        if not data.categorical[features[0]]:
+            parts = intervals(parts, y[order], (~missing).astype(np.int32))
+        parts[missing] = -1
+        steps = np.diff(parts, prepend=parts[:, :1]) != 0
+        codes[features[:, None], order] = steps.cumsum(axis=1, dtype=np.int32)
+
+    codes = np.empty((data.n_features, data.n_rows), np.int32)
+    kinds = np.flatnonzero(data.categorical), np.flatnonzero(~data.categorical)
+    width = max(_CELLS_OF_A_BLOCK // data.n_rows, 1)
+    share(code, [kind[at : at + width] for kind in kinds for at in range(0, len(kind), width)])
     n_values = codes.max(axis=1).astype(np.intp) + 1
     if cut == "mdl" and n_values.max() == 1:
         _say_nothing_was_cut()
     return DiscreteTable(codes, n_values, y, logs)
 
 
-def class_codes(data: Dataset, target_bins: int) -> NDArray[np.int32]:
+def class_codes(data: Dataset, target_bins: int) -> Int32s:
     """Each row's class, or its bin of a numeric target, from 0 with no gaps."""
-    codes = data.y if data.classes else _by_frequency(data.y, target_bins)
-    return renumber(codes).astype(np.int32)
+    if data.classes:
+        return renumber(data.y).astype(np.int32)
+    values, which, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+    bins = _by_frequency(values[None], counts[None], target_bins)[0]
+    return renumber(bins).astype(np.int32)[which]
+
+
+def bit(n_rows: int) -> float:
+    """The units in one bit: as many as let a few entropies of `n_rows` rows add up in an int64."""
+    return 2.0 ** (60 - (n_rows * n_rows.bit_length()).bit_length())
+
+
+def n_log_n(n_rows: int) -> NDArray[np.int64]:
+    """n log2 n for each n up to `n_rows`, in whole units, so that sums do not depend on order.
+
+    A group of n rows with c of each class holds `t[n] - sum(t[c])` of entropy. Only the logarithms
+    of primes are rounded, and the others are their sums. So log(ab) is exactly log a + log b, and
+    any two entropies that are equal in exact arithmetic are equal here.
+    """
+    n = np.arange(n_rows + 1)
+    factor = n.copy()
+    for divisor in range(math.isqrt(n_rows), 1, -1):
+        factor[divisor * divisor :: divisor] = divisor  # The smallest, a prime, is written last.
+    logs = np.zeros(n_rows + 1, dtype=np.int64)
+    for power in range(1, n_rows.bit_length()):
+        span = slice(1 << power, 2 << power)  # A cofactor is at most half, so it is done already.
+        prime = factor[span]
+        logs[span] = np.rint(np.log2(prime) * bit(n_rows)).astype(np.int64) + logs[n[span] // prime]
+    return n * logs
 
 
 @functools.cache
@@ -87,52 +118,53 @@ def _say_nothing_was_cut() -> None:
     )
 
 
-def _sorted(values: Floats, y: NDArray[np.int32]) -> tuple[Floats, NDArray[np.int32]]:
-    """Values whose classes ascend, put in ascending order, with their classes."""
-    if len(y) < 10_000:
-        order = np.argsort(values)
-    else:  # Sorting each class, and merging them, is several times quicker.
-        by_class = np.split(values, np.searchsorted(y, np.arange(1, y[-1] + 1)))
-        values = np.concatenate([np.sort(each) for each in by_class])
-        order = np.argsort(values, kind="stable")
-    return values[order], y[order]
+# Each of these takes columns as rows, in ascending order. Missing values are last, with no weight.
 
 
-def _by_width(values: NDArray[np.float64], bins: int) -> NDArray[np.intp]:
+def _by_width(values: Floats, bins: int) -> Ints:
     """Bins that hold their upper edge, also where rounding has moved a value just past it."""
-    above = values / 2 - values.min() / 2  # Halved, so that the widest range does not overflow.
-    share: NDArray[np.float64] = above / (above.max() or 1.0)
-    return np.digitize(share, np.arange(1, bins) / bins + 1e-10)
+    above = values / 2 - values[:, :1] / 2  # Halved, so that the widest range does not overflow.
+    span = np.fmax.reduce(above, axis=1, keepdims=True)
+    return np.digitize(above / np.where(span > 0, span, 1.0), np.arange(1, bins) / bins + 1e-10)
 
 
-def _by_frequency(values: NDArray[np.float64], bins: int) -> NDArray[np.intp]:
+def _by_frequency(values: Floats, weights: NDArray[Any], bins: int) -> Ints:
     """Equal values stay together, in the bin of their middle rank."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    twice_middle = 2 * np.cumsum(counts) - counts
-    return (twice_middle * bins // (2 * len(values)))[which]
+    through, tied = weights.cumsum(axis=1), values[:, 1:] == values[:, :-1]
+    before, n = through - weights, np.maximum(through[:, -1:], 1)
+    before[:, 1:][tied], through[:, :-1][tied] = 0, n.max()
+    before = np.maximum.accumulate(before, axis=1)
+    through = np.minimum.accumulate(through[:, ::-1], axis=1)[:, ::-1]
+    return np.asarray((before + through) * bins // (2 * n))
 
 
-def _by_entropy(
-    values: Floats, y: NDArray[np.int32], logs: NDArray[np.int64], one_bit: float
-) -> Ints:
-    """The interval of each of the ascending `values`, by Fayyad and Irani's rule (1993)."""
-    below = np.zeros((len(y) + 1, y.max() + 1), np.intp)
-    below[1:] = np.cumsum(y[:, None] == np.arange(y.max() + 1), axis=0)
-    is_cut, spans = np.zeros(len(y), bool), [(0, len(y))]
-    for start, end in spans:
-        places = start + 1 + np.flatnonzero(values[start : end - 1] < values[start + 1 : end])
-        if not len(places):
-            continue
-        sides = np.array([below[places] - below[start], below[end] - below[places]])
-        entropies = logs[sides.sum(axis=2)] - logs[sides].sum(axis=2)
-        best = entropies.sum(axis=0).argmin()
-        at, (low, high), counts = places[best], entropies[:, best], below[end] - below[start]
-        whole = logs[end - start] - logs[counts].sum()
-        k, (k_low, k_high) = np.count_nonzero(counts), np.count_nonzero(sides[:, best], axis=1)
-        saving = k * (whole / (end - start))
-        saving -= k_low * (low / (at - start)) + k_high * (high / (end - at))
-        cost = math.log2(len(places)) + math.log2(3 ** int(k) - 2)
-        if low + high < whole and (whole - low - high + saving) / one_bit > cost:
-            is_cut[at] = True
-            spans += [(start, at), (at, end)]
-    return np.cumsum(is_cut)
+def _mark_cuts(
+    values: Floats,
+    y: Int32s,
+    weights: Int32s,
+    logs: NDArray[np.int64],
+    one_bit: float,
+    is_cut: Mask,
+) -> None:
+    """Mark where each interval begins, by Fayyad and Irani's rule (1993)."""
+    for column, (value, labels, weight) in enumerate(zip(values, y, weights, strict=True)):
+        below = np.zeros((len(value) + 1, labels.max() + 1), np.intp)
+        below[1:] = np.cumsum((labels[:, None] == np.arange(labels.max() + 1)) * weight[:, None], 0)
+        spans = [(0, len(value))]
+        for start, end in spans:
+            places = start + 1 + np.flatnonzero(value[start : end - 1] < value[start + 1 : end])
+            if not len(places):
+                continue
+            sides = np.array([below[places] - below[start], below[end] - below[places]])
+            sizes, counts = sides.sum(axis=2), below[end] - below[start]
+            entropies = logs[sizes] - logs[sides].sum(axis=2)
+            best, whole = entropies.sum(axis=0).argmin(), logs[counts.sum()] - logs[counts].sum()
+            k, k_sides = np.count_nonzero(counts), np.count_nonzero(sides[:, best], axis=1)
+            gain = whole - entropies[:, best].sum()
+            saving = k * (whole / counts.sum()) - sum(
+                k_sides * (entropies[:, best] / sizes[:, best])
+            )
+            cost = math.log2(len(places)) + math.log2(3 ** int(k) - 2)
+            if gain > 0 and (gain + saving) / one_bit > cost:
+                is_cut[column, places[best]] = True
+                spans += [(start, places[best]), (places[best], end)]

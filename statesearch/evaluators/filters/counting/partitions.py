@@ -11,6 +11,7 @@ from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
 from statesearch.evaluators.filters.counting.significance import FewestSignificant
 from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
 from statesearch.evaluators.jit.switch import use_kernels
+from statesearch.machine.cores import pieces, share
 
 
 class PartitionScorer(PrefixScorer):
@@ -29,12 +30,13 @@ class PartitionScorer(PrefixScorer):
     def _score(self, subsets: Padded) -> Floats:
         table = self._table
         n_steps = subsets.shape[1] + len(subsets) + np.count_nonzero(subsets[1:] != subsets[:-1])
-        seconds = max(n_steps * (1e-5 + 1e-8 * len(table.y)), table.plain_seconds)
-        if use_kernels(f"{__package__}.kernels.partitions", seconds):
-            from statesearch.evaluators.filters.counting.kernels.partitions import count_losses
+        if use_kernels(max(n_steps, len(table.n_values)) * (5e-5 + 3e-8 * len(table.y))):
+            from statesearch.evaluators.filters.counting.kernels import count_losses
 
-            losses = count_losses(
-                subsets, table.codes, table.n_values, table.y, table.n_log_n, self._by_entropy
+            counted = table.codes, table.n_values, table.y, table.n_log_n, self._by_entropy
+            tasks = pieces(len(subsets), 5 * int(n_steps) * len(table.y))
+            losses = np.concatenate(
+                share(lambda some: count_losses(subsets[some], *counted), tasks)
             )
         else:
             known = {(): np.zeros(len(table.y), np.intp)}

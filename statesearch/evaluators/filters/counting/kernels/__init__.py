@@ -1,1 +1,0 @@
-"""Compiled twins of the counting filters. Importing one loads numba."""

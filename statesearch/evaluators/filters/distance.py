@@ -1,0 +1,183 @@
+"""`distance`: how far apart the classes lie, against their spread."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statesearch.arrays import Floats, Ints
+from statesearch.core.scorers import Traits
+from statesearch.core.state import State
+from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError
+from statesearch.evaluators.linear.best_subset.quadratic import Matrices, QuadraticScorer, Terms
+from statesearch.evaluators.standardizing import standardize
+
+Measure = Literal["scatter", "mahalanobis", "bhattacharyya"]
+
+# Added to a column's variance, as a share of the largest that it has. It is far above the rounding
+# in a covariance, so that every matrix is positive definite as stored.
+RIDGE = 1e-9
+# A factorisation costs the cube of its columns.
+MOST_CATEGORIES = 200
+# A scatter ratio this large means that some classes are set apart perfectly.
+_PERFECT = 1e4
+_BITS_KEPT = 37
+_TOLERANCE = 1e-5  # A singular covariance, under its ridge, costs ten of the sixteen digits.
+_METRICS = {
+    "scatter": "scatter ratio",
+    "mahalanobis": "Mahalanobis distance",
+    "bhattacharyya": "Bhattacharyya distance",
+}
+
+
+class DistanceScorer(QuadraticScorer):
+    """One of the three measures, on any table."""
+
+    def __init__(self, data: Dataset, y: NDArray[np.int32], measure: Measure) -> None:
+        columns = Columns(data)
+        super().__init__(*as_quadratic(measure, columns.values, y), columns.of_feature)
+        self.traits = Traits(
+            _METRICS[measure],
+            monotone=True,
+            answer_rule=PenalizedSeparation(measure, columns, y),
+            tolerance=_TOLERANCE,
+        )
+
+    def scores(self, values: Floats, ranks: Ints) -> Floats:
+        step = np.ldexp(1.0, np.frexp(np.maximum(values, 1.0))[1] - _BITS_KEPT)
+        return np.asarray(np.rint(np.maximum(values, 0) / step) * step)
+
+
+def as_quadratic(measure: Measure, columns: Floats, y: NDArray[np.int32]) -> tuple[Matrices, Terms]:
+    """The measure on these standardized columns, which are the rows of `columns`."""
+    sizes = np.bincount(y)
+    means = np.column_stack([columns[:, y == label].mean(axis=1) for label in range(len(sizes))])
+    residuals = columns - means[:, y]
+    pooled = residuals / math.sqrt(max(len(y) - len(sizes), 1))
+    first, second = np.triu_indices(len(sizes), 1)
+    apart, weights = means[:, first] - means[:, second], sizes[first] * sizes[second]
+    weights = weights / weights.sum()
+    mixing = np.ones((1, 1))
+    if measure == "scatter":
+        groups, vectors = [residuals / math.sqrt(len(y))], means[None] * np.sqrt(sizes / len(y))
+        terms = Terms(np.ones((1, len(sizes))), np.zeros(1))
+    elif measure == "mahalanobis":
+        groups, vectors = [pooled], apart[None]
+        terms = Terms(weights[None], np.zeros(1), takes_roots=True)
+    else:
+        # A class of one row has no spread of its own, so it borrows the pooled one.
+        groups = [
+            residuals[:, y == label] / math.sqrt(size - 1) if size > 1 else pooled
+            for label, size in enumerate(sizes)
+        ]
+        # First the mean covariance of each pair of classes, and then each class's own.
+        own = np.eye(len(sizes))
+        pairs = (own[first] + own[second]) / 2
+        mixing = np.vstack([pairs, own])
+        vectors = np.hstack([apart, 0 * means]).T[..., None]
+        forms = np.append(weights / 8, np.zeros(len(sizes)))
+        terms = Terms(forms[:, None], np.append(weights, -weights @ pairs) / 2)
+    ridges = RIDGE * np.max([np.vecdot(group, group) for group in groups], axis=0, initial=1.0)
+    return Matrices(groups, mixing, vectors, ridges), terms
+
+
+class Columns:
+    """The distinct columns that the features stand for.
+
+    A categorical feature has an indicator for each category but its commonest. A missing number
+    is the column's mean. A constant feature has no column, and copies share theirs, so that adding
+    either changes no score.
+
+    Attributes:
+        values: Columns by rows, each with mean 0 and variance 1.
+        of_feature: For each feature, its columns.
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        distinct: dict[bytes, int] = {}
+        self.of_feature: list[list[int]] = []
+        columns = (column for _, block in data.store.blocks() for column in block.T)
+        for feature, column in zip(data.features, columns, strict=True):
+            raw = _indicators(feature.name, column) if feature.kind == "categorical" else [column]
+            varying = [each for each in raw if np.fmin.reduce(each) < np.fmax.reduce(each)]
+            keys = (_standardize(each).tobytes() for each in varying)
+            self.of_feature.append([distinct.setdefault(key, len(distinct)) for key in keys])
+        self.values = np.frombuffer(b"".join(distinct)).reshape(len(distinct), data.n_rows)
+
+
+def _indicators(name: str, column: Floats) -> list[Floats]:
+    _, first, codes, counts = np.unique(
+        column, return_index=True, return_inverse=True, return_counts=True
+    )
+    if len(counts) > MOST_CATEGORIES:
+        raise DataError(
+            f'column "{name}" has {len(counts):,} categories, and distance takes at most '
+            f"{MOST_CATEGORIES}; drop the column, or use knn, consistency, entropy or cfs"
+        )
+    # In an order that does not depend on what the categories are called.
+    return [(codes == code).astype(float) for code in np.lexsort((first, -counts))[1:]]
+
+
+def _standardize(column: Floats) -> Floats:
+    (scores,), scale = standardize(column[:, None])
+    if scale.has_gaps[0]:
+        scores = np.nan_to_num(scores)
+    # The gaps count as rows at the mean. A column and its negative are one. Adding 0 turns -0 to 0.
+    first = scores[(scores != 0).argmax()]
+    spread = math.copysign(math.sqrt((scores**2).sum() / len(scores)), first)
+    return np.asarray(scores / (spread or 1.0) + 0.0)
+
+
+class PenalizedSeparation:
+    """Takes the subset whose separation most exceeds the price of its features.
+
+    The gain is N ln(1 + scatter ratio), where N is the rows less one for each column. A feature
+    costs ln N for each mean that it adds (Schwarz's criterion), or what the luckiest of d noise
+    features would gain, 2 ln d, if that is more.
+    """
+
+    description = "the subset whose separation is best once each feature has paid for itself (BIC)"
+
+    def __init__(self, measure: Measure, columns: Columns, y: NDArray[np.int32]) -> None:
+        self._measure, self._columns, self._y = measure, columns, y
+        self._shares = np.bincount(y) / len(y)
+        self._unlike = float(1 - self._shares @ self._shares) / 2  # Summed over pairs of classes.
+        self._wilks: dict[State, float] = {}
+
+    def choose(self, leaders: Sequence[State]) -> State:
+        return max(leaders, key=self._penalized)
+
+    def _penalized(self, state: State) -> float:
+        of_feature = self._columns.of_feature
+        n_rows, contrasts = len(self._y), len(self._shares) - 1
+        widths = [len(of_feature[feature]) for feature in state.subset]
+        per_column, luck = contrasts * math.log(n_rows), 2 * math.log(len(of_feature))
+        price, n_columns = sum(max(width * per_column, luck) for width in widths), sum(widths)
+        # The other measures are brought to the scatter ratio that classes so far apart would give.
+        ratio = state.score
+        if self._measure == "mahalanobis":
+            ratio = self._unlike * state.score**2
+        elif self._measure == "bhattacharyya":
+            ratio = self._unlike * 8 * state.score
+        if ratio > _PERFECT and n_columns < n_rows:
+            gain = self._in_every_direction(state)
+        else:
+            gain = math.log1p(ratio)
+            if self._measure == "bhattacharyya":
+                price += contrasts * n_columns * (n_columns + 1)  # 2 a covariance (Akaike's).
+        return max(n_rows - n_columns, 1) * gain - price
+
+    def _in_every_direction(self, state: State) -> float:
+        """-ln of Wilks' lambda, in which one vast direction does not hide the other classes'."""
+        if state not in self._wilks:
+            own = {each for feature in state.subset for each in self._columns.of_feature[feature]}
+            values = self._columns.values[sorted(own)]
+            sums = [values[:, self._y == label].sum(axis=1) for label in range(len(self._shares))]
+            means = np.array(sums) / len(self._y) / np.sqrt(self._shares)[:, None]
+            total = values @ values.T / len(self._y) + RIDGE * np.eye(len(own))
+            within = total - means.T @ means
+            self._wilks[state] = np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]
+        return self._wilks[state]
