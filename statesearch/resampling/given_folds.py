@@ -1,6 +1,5 @@
 """Folds that the user gives, as a splitter or as pairs of rows, inside or outside a search."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,14 +17,10 @@ def ask_splitter(
     """What a splitter makes of the table's rows in this order. It was given as `keyword`."""
     name = f"{keyword}={splitter!r}" if hasattr(splitter, "split") else keyword
     try:
-        with warnings.catch_warnings():
-            # The metrics here allow for a fold that lacks a class.
-            warnings.filterwarnings("ignore", "The least populated class")
-            warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            if hasattr(splitter, "split"):
-                in_order = None if groups is None else groups[rows]
-                splitter = splitter.split(data.X[rows], data.y[rows], in_order)
-            splits = [Split(positions(train), positions(test)) for train, test in splitter]
+        if hasattr(splitter, "split"):
+            in_order = None if groups is None or _ignores_groups(splitter) else groups[rows]
+            splitter = splitter.split(data.store.matrix[rows], data.y[rows], in_order)
+        splits = [Split(positions(train), positions(test)) for train, test in splitter]
     except StateSearchError:
         raise
     except (ValueError, TypeError, IndexError) as error:
@@ -40,6 +35,12 @@ def ask_splitter(
             "A list of splits fits one table only; inside outer folds, give a number or a splitter"
         )
     return [Split(rows[train], rows[test]) for train, test in splits]
+
+
+def _ignores_groups(splitter: Any) -> bool:
+    """Such a splitter of scikit-learn's own would warn if it were given them."""
+    is_stock = type(splitter).__module__.startswith("sklearn.")
+    return is_stock and not splitter.get_metadata_routing().consumes("split", ["groups"])
 
 
 def positions(rows: Any) -> Ints:

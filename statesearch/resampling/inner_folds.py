@@ -146,7 +146,7 @@ def sorting_feature(cv: Any, data: Dataset, subset: Iterable[int]) -> str | None
     if data.inner_groups is not None or not (cv is None or isinstance(cv, numbers.Integral)):
         return None
     for at in subset:
-        steps = np.sign(np.diff(data.X[:, at]))
+        steps = np.sign(np.diff(data.columns([at])[:, 0]))
         if not data.categorical[at] and abs(steps.sum()) == np.count_nonzero(steps) > _FEWEST_STEPS:
             return data.feature_names[at]
     return None

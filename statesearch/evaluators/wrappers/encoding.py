@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     def values(self, columns: Sequence[int]) -> Floats:
         """A copy of the columns, with the infinite values that loading made missing."""
         given, features = self.data.given, np.array(columns, dtype=np.intp)
-        values = self.data.X[np.ix_(self.positions, features)]
+        values = self.data.columns(features)[self.positions]
         if given is not None and given.infinite is not None:
             infinite = given.infinite[np.ix_(given.rows[self.positions], given.columns[features])]
             values[infinite != 0] = np.inf * infinite[infinite != 0]
@@ -237,7 +237,7 @@ def _levels_by_feature(encoding: Encoding, train: Rows, most: int | None) -> dic
     """The categories that training holds, or the `most` commonest, in order. Missing is one."""
     found = {}
     for at in np.flatnonzero(~encoding.is_numeric).tolist():
-        column = _with_missing_last(train.data.X[train.positions, encoding.columns[at]])
+        column = _with_missing_last(train.values([encoding.columns[at]])[:, 0])
         levels, codes = np.unique(column, return_inverse=True)
         commonest = np.argsort(-np.bincount(codes, train.weights), kind="stable")[:most]
         found[at] = levels[np.sort(commonest)]

@@ -1,16 +1,13 @@
 """Estimators that scikit-learn lacks, or whose forms there fail on mixed or constant columns."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.cross_decomposition import PLSRegression
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.codes import evened
 from statesearch.evaluators.wrappers.encoding import Mixed
 
 # Added to the variances of standardized columns, as in GaussianNB.
@@ -79,82 +76,3 @@ class RidgedDiscriminant(_Generative):
 
     def _log_likelihoods(self, X: Floats) -> Any:
         return X @ self.weights_ + self.offsets_
-
-
-class _PartialLeastSquares(BaseEstimator):  # type: ignore[misc]
-    """PLSRegression with weighted rows, and with no more components than the columns hold."""
-
-    def __init__(self, components: int = 2) -> None:
-        self.components = components
-
-    def _learn(self, X: Floats, Y: Floats, weights: Floats | None) -> None:
-        root = 1.0 if weights is None else np.sqrt(weights)[:, None]
-        x_mean, y_mean = (np.average(each, axis=0, weights=weights) for each in (X, Y))
-        X, Y = (X - x_mean) * root, (Y - y_mean) * root
-        unit = np.abs(Y).max()  # Its tests for convergence are absolute.
-        fitted = PLSRegression(min(self.components, np.linalg.matrix_rank(X)), scale=False)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of a perfect fit.
-            # Beside their mirror images the rows have mean 0, so it does not centre them again.
-            fitted.fit(np.vstack([X, -X]), np.vstack([Y, -Y]) / unit)
-        self.coef_ = fitted.coef_ * unit
-        self.intercept_ = y_mean - self.coef_ @ x_mean
-
-    def _respond(self, X: Floats) -> Any:
-        return X @ self.coef_.T + self.intercept_
-
-
-class PlsRegressor(RegressorMixin, _PartialLeastSquares):  # type: ignore[misc]
-    """Partial least squares for a numeric target."""
-
-    def fit(self, X: Floats, y: Floats, sample_weight: Floats | None = None) -> Self:
-        self._learn(X, y[:, None], sample_weight)
-        return self
-
-    def predict(self, X: Floats) -> Any:
-        return self._respond(X)[:, 0]
-
-
-class PlsDiscriminant(ClassifierMixin, _PartialLeastSquares):  # type: ignore[misc]
-    """PLS-DA: partial least squares on the classes' indicators. The highest response wins."""
-
-    def __init__(self, components: int = 2, class_weight: str | None = None) -> None:
-        self.components, self.class_weight = components, class_weight
-
-    def fit(self, X: Floats, y: NDArray[Any], sample_weight: Floats | None = None) -> Self:
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        if self.class_weight == "balanced":
-            weights = evened(codes, weights)
-        signs = 2 * np.eye(len(self.classes_))[codes] - 1
-        self._learn(X, signs[:, 1:] if len(self.classes_) == 2 else signs, weights / weights.mean())
-        return self
-
-    def decision_function(self, X: Floats) -> Any:
-        responses = self._respond(X)
-        return responses[:, 0] if len(self.classes_) == 2 else responses
-
-    def predict(self, X: Floats) -> Any:
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
-
-
-class Recoded(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A classifier that takes only codes from 0, as XGBoost does, behind any labels."""
-
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-
-    def fit(self, X: Any, y: NDArray[Any], **keywords: Any) -> Self:
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        self.estimator.fit(X, codes, **keywords)
-        self.recoded_ = self.estimator
-        return self
-
-    def predict(self, X: Any) -> Any:
-        said = np.asarray(self.recoded_.predict(X))
-        return said if (said % 1).any() else self.classes_[said.astype(np.intp)]
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "recoded_" not in vars(self):
-            raise AttributeError(name)
-        return getattr(self.recoded_, name)

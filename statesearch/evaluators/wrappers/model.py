@@ -8,6 +8,8 @@ from typing import Any
 import attrs
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
 from statesearch.arrays import Floats
@@ -15,9 +17,10 @@ from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError
 from statesearch.evaluators.models import score_model
 from statesearch.evaluators.wrappers.encoding import Encoding, Rows
-from statesearch.evaluators.wrappers.importances import importances, slopes_of
 from statesearch.evaluators.wrappers.scorings import Scoring
 
+# Where estimators that wrap another keep the fitted one.
+_INNER = ("best_estimator_", "regressor_", "recoded_")
 _IMPUTE = (
     "put a SimpleImputer before it in a pipeline, or use knn, a filter or a named estimator "
     "such as tree"
@@ -84,7 +87,7 @@ class EstimatorModel:
     def importances(self) -> Floats | None:
         """For each of the subset's features, the sum over its columns; None if unknown."""
         owners, n_features = self._encoding.owners, len(self._encoding.columns)
-        found = importances(self.estimator, len(owners)) if len(owners) else np.zeros(0)
+        found = _importances(self.estimator, len(owners)) if len(owners) else np.zeros(0)
         return None if found is None else np.bincount(owners, found, n_features).astype(np.float64)
 
     @property
@@ -97,7 +100,7 @@ class EstimatorModel:
         return self._linear()[1]
 
     def _linear(self) -> tuple[list[Any], Any]:
-        slopes, n_classes = slopes_of(self.estimator), len(self._scoring.labels)
+        slopes, n_classes = _slopes_of(self.estimator), len(self._scoring.labels)
         shape = (n_classes if n_classes > 2 else 1, len(self._encoding.owners))
         if slopes is None or slopes.shape != shape or not self._is_one_for_each_class:
             raise AttributeError(f"{type(self.estimator).__name__} has no coefficients")
@@ -179,3 +182,57 @@ def naming_refused_values(rows: Rows, columns: Sequence[int]) -> Iterator[None]:
                     f'column "{name}" has {kind}, which this estimator refuses; {remedy}'
                 ) from error
         raise
+
+
+def _importances(estimator: Any, n_columns: int) -> Floats | None:
+    """Squared coefficients summed over the classes, or `feature_importances_`; None if neither.
+
+    Through a pipeline, a column has the sum of those that are made of it.
+    """
+    for name in _INNER:
+        if hasattr(estimator, name):
+            return _importances(getattr(estimator, name), n_columns)
+    if isinstance(estimator, Pipeline):
+        owners = np.arange(n_columns)
+        for _, step in estimator.steps[:-1]:
+            if (sources := _sources(step, len(owners))) is None:
+                return None
+            owners = owners[sources]
+        found = _importances(estimator[-1], len(owners))
+        return None if found is None else np.bincount(owners, found, n_columns).astype(np.float64)
+    if (slopes := _slopes_of(estimator)) is not None:
+        found = (slopes**2).sum(axis=0)
+    else:
+        found = np.asarray(getattr(estimator, "feature_importances_", ()))
+    return np.asarray(found, dtype=np.float64) if found.shape == (n_columns,) else None
+
+
+def _slopes_of(estimator: Any) -> Floats | None:
+    """A linear estimator's coefficients, as outputs by columns."""
+    slopes = getattr(estimator, "coef_", None)
+    if slopes is None:
+        return None
+    return np.atleast_2d(slopes.toarray() if sparse.issparse(slopes) else slopes)
+
+
+def _sources(step: Any, n_columns: int) -> Sequence[int] | None:
+    """For each column that a transformer makes, the one it is made of; None if they are mixed."""
+    if not hasattr(step, "get_feature_names_out"):
+        return range(n_columns)  # Such as a function of each value, or a step that resamples rows.
+    names = getattr(step, "feature_names_in_", [f"x{at}" for at in range(n_columns)])
+    position = {name: at for at, name in enumerate(names)}
+    try:
+        made = step.get_feature_names_out(list(names))
+    except (AttributeError, ValueError):
+        return None
+    sources = []
+    for name in made:
+        # A ColumnTransformer puts "step__" before a name, and an encoder "_category" after it.
+        if name not in position:
+            name = name.split("__", 1)[-1].removeprefix("missingindicator_")
+        while name not in position and "_" in name:
+            name = name.rpartition("_")[0]
+        if name not in position:
+            return None
+        sources.append(position[name])
+    return sources

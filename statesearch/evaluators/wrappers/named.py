@@ -119,7 +119,7 @@ class Pls(Prepared):
     components: int = option(2, "Latent variables, if a subset has that many columns.", at_least=1)
 
     def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.wrappers.estimators import PlsDiscriminant, PlsRegressor
+        from statesearch.evaluators.wrappers.pls import PlsDiscriminant, PlsRegressor
 
         if data.classes:
             return PlsDiscriminant(self.components, _class_weight(self, data))

@@ -3,11 +3,12 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import get_tags
 
 from statesearch.data.dataset import Dataset
@@ -15,7 +16,6 @@ from statesearch.errors import DataError, OptionError
 from statesearch.evaluators.models import own_labels
 from statesearch.evaluators.wrappers import as_given, parameters
 from statesearch.evaluators.wrappers.encoding import Encoding, Frame, OwnIndicators, Rows
-from statesearch.evaluators.wrappers.estimators import Recoded
 from statesearch.evaluators.wrappers.fitting import Fitter, LearnEncoding
 from statesearch.evaluators.wrappers.model import EstimatorModel, naming_refused_values
 
@@ -137,7 +137,7 @@ def _for_rows(
 ) -> dict[str, Any]:
     """Values for each row are cut to the training rows; tables and names, to the subset."""
     data, given = train.data, train.data.given
-    n_rows, n_columns = given.shape if given else data.X.shape
+    n_rows, n_columns = given.shape if given else data.store.shape
     rows = given.rows[train.positions] if given else train.positions
     kept = given.columns[list(columns)] if given else np.array(columns)
 
@@ -156,3 +156,25 @@ def _for_rows(
         return cut_columns(value)
 
     return {name: cut(value) for name, value in fit_params.items()}
+
+
+class Recoded(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier that takes only codes from 0, as XGBoost does, behind any labels."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: NDArray[Any], **keywords: Any) -> Self:
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.estimator.fit(X, codes, **keywords)
+        self.recoded_ = self.estimator
+        return self
+
+    def predict(self, X: Any) -> Any:
+        said = np.asarray(self.recoded_.predict(X))
+        return said if (said % 1).any() else self.classes_[said.astype(np.intp)]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "recoded_" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.recoded_, name)

@@ -22,6 +22,12 @@ from statesearch.resampling.metrics import make_metric, mean
 _MOST_ROWS_KEPT = 1 << 20
 
 
+class Failure(str):
+    """Why the estimator refused a subset."""
+
+    __slots__ = ()
+
+
 class EstimatorScorer:
     """Fits a fresh copy of the estimator on each fold."""
 
@@ -35,7 +41,7 @@ class EstimatorScorer:
         if not splits or (data.classes and self._metric and not self._metric.is_defined):
             raise undefined_on_every_fold(scoring.name, data)
         self._splits = splits
-        self._said: dict[tuple[Positions, int], Any] = {}
+        self._latest: dict[tuple[Positions, int], Any] = {}
         self._suits_all_features: dict[int, bool] = {}
         fewest = fitter.fewest_columns(self._rows(splits[0])[0])
         self.traits = Traits(scoring.name, weighted=True, min_size=fewest)
@@ -44,65 +50,80 @@ class EstimatorScorer:
     def n_folds(self) -> int:
         return len(self._splits)
 
+    @property
+    def n_fits(self) -> int:
+        """How many fits `details` takes: the folds, and then one on all the rows."""
+        return self.n_folds + 1
+
     def __call__(self, subset: Subset) -> float:
-        said = self._on_every_fold(subset)
-        if said is None:
-            return -math.inf
-        return float(self._metric.score(np.concatenate(said))) if self._metric else mean(said)
+        return self._score(self._outcomes(subset, self.n_folds))
 
     def score_fold(self, subset: Subset, fold: int) -> float:
-        said = self._on_fold(subset, fold)
-        if said is None or self._metric is None:
-            return -math.inf if said is None else float(said)
+        outcome = self._outcome(subset, fold)
+        if isinstance(outcome, Failure) or self._metric is None:
+            return self._score([outcome])
         alone = make_metric(self._metric.name, self._data, [self._splits[fold]])
         # A fold that allows no score, as one class allows no AUC, favours no subset.
-        return float(alone.score(said)) if alone.is_defined or not self._data.classes else 0.0
+        return float(alone.score(outcome)) if alone.is_defined or not self._data.classes else 0.0
 
     def details(self, subset: Subset) -> Details:
-        """Importances come from a fit on all the rows, as in scikit-learn's RFE."""
-        said = self._on_every_fold(subset)
-        if said is None:
-            return Details()
-        importances = self._fitter.fit(Rows.of(self._data), list(subset)).importances
+        return self.from_folds(subset, self._outcomes(subset, self.n_fits))[1]
+
+    def fit_fold(self, subset: Subset, fold: int) -> Any:
+        """What the fold's model says, or its score; or a `Failure`. Nothing is remembered.
+
+        One more than the last fold gives the importances of a fit on all the rows, as in RFE.
+        """
+        try:
+            return self._fit_and_ask(list(subset), fold)
+        except (ValueError, IndexError) as error:
+            if isinstance(error, StateSearchError) or not self._works_on_all_features(fold):
+                raise
+            return Failure(str(error))
+
+    def from_folds(self, subset: Subset, outcomes: Sequence[Any]) -> tuple[float, Details]:
+        """The score and details, from `fit_fold` of each fold; with importances after `n_fits`."""
+        said, rest = outcomes[: self.n_folds], outcomes[self.n_folds :]
+        if (score := self._score(said)) == -math.inf:
+            return score, Details()
+        importances = rest[0] if rest and not isinstance(rest[0], Failure) else None
         if self._metric:
             found = self._metric.details(np.concatenate(said))
-            return Details(losses=found.losses, error=found.error, importances=importances)
+            return score, Details(losses=found.losses, error=found.error, importances=importances)
         error = float(np.std(said, ddof=1)) / math.sqrt(len(said)) if len(said) > 1 else None
-        return Details(losses=-np.array(said), error=error, importances=importances)
+        return score, Details(losses=-np.array(said), error=error, importances=importances)
+
+    def _score(self, said: Sequence[Any]) -> float:
+        if failures := [each for each in said if isinstance(each, Failure)]:
+            name = type(self._fitter.estimator).__name__
+            message = f"{name} fails on some subsets, which score minus infinity: {failures[0]}"
+            warnings.warn(message, stacklevel=1)
+            return -math.inf
+        return float(self._metric.score(np.concatenate(said))) if self._metric else mean(said)
 
     def _rows(self, split: Split) -> tuple[Rows, Rows]:
         return Rows.of(self._data, split.train), Rows.of(self._data, split.test)
 
-    def _on_every_fold(self, subset: Subset) -> list[Any] | None:
-        said = []
-        for fold in range(self.n_folds):
-            if fold:
-                checkpoint()
-            said.append(self._on_fold(subset, fold))
-            if said[-1] is None:
-                return None
-        return said
+    def _outcomes(self, subset: Subset, n_fits: int) -> list[Any]:
+        """Up to the first failure."""
+        outcomes = [self._outcome(subset, 0)]
+        while len(outcomes) < n_fits and not isinstance(outcomes[-1], Failure):
+            checkpoint()
+            outcomes.append(self._outcome(subset, len(outcomes)))
+        return outcomes
 
-    def _on_fold(self, subset: Subset, fold: int) -> Any:
-        """What the fold's model says, or its score. None if the estimator refuses the subset."""
+    def _outcome(self, subset: Subset, fold: int) -> Any:
         key = subset.positions, fold
-        if (said := self._said.get(key)) is not None:
-            return said
-        try:
-            said = self._fit_and_ask(list(subset), fold)
-        except (ValueError, IndexError) as error:
-            if isinstance(error, StateSearchError) or not self._works_on_all_features(fold):
-                raise
-            name = type(self._fitter.estimator).__name__
-            message = f"{name} fails on some subsets, which score minus infinity: {error}"
-            warnings.warn(message, stacklevel=1)
-            return None
-        if len(self._said) * max(np.size(said), 256) > _MOST_ROWS_KEPT:
-            self._said = {}
-        self._said[key] = said
-        return said
+        if (outcome := self._latest.get(key)) is None:
+            outcome = self.fit_fold(subset, fold)
+            if len(self._latest) * max(np.size(outcome), 256) > _MOST_ROWS_KEPT:
+                self._latest = {}
+            self._latest[key] = outcome
+        return outcome
 
     def _fit_and_ask(self, columns: Sequence[int], fold: int) -> Any:
+        if fold == self.n_folds:
+            return self._fitter.fit(Rows.of(self._data), columns).importances
         train, test = self._rows(self._splits[fold])
         model = self._fitter.fit(train, columns)
         return model.say(test) if self._metric else model.score_rows(test)

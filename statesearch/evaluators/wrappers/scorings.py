@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring, get_scorer_names
+from sklearn.tree import DecisionTreeClassifier
 
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError, import_extra, suggest
@@ -96,8 +96,10 @@ class Scoring:
             return True
         if set(train.y.tolist()) == set(test.y.tolist()):
             return True
+        if self.name.startswith("roc_auc"):  # Asked, it would warn.
+            return False
         try:
-            return math.isfinite(self._score_baseline(train, test))
+            return math.isfinite(self._rehearse(train, test))
         except ValueError:
             return False
 
@@ -106,9 +108,12 @@ class Scoring:
         dummy = DummyClassifier() if train.data.classes else DummyRegressor()
         return dummy.fit(train.values(()), self.target(train), train.weights)
 
-    def _score_baseline(self, train: Rows, test: Rows) -> float:
-        with warnings.catch_warnings(action="ignore"):
+    def _rehearse(self, train: Rows, test: Rows) -> float:
+        """A stand-in's score. One for classes is shown them, as scorers warn of an unsaid class."""
+        if not train.data.classes:
             return self(self.baseline(train), test.values(()), test)
+        stand_in = DecisionTreeClassifier(random_state=0).fit(train.y[:, None], self.target(train))
+        return self(stand_in, test.y[:, None], test)
 
     def _check(self, data: Dataset) -> None:
         """Where f1 and its kin find no class 1, codes make the second class the positive one."""
@@ -116,7 +121,7 @@ class Scoring:
         for labels in (self.labels, np.arange(len(data.classes))):
             self.labels = labels
             try:
-                self._score_baseline(rows, rows)
+                self._rehearse(rows, rows)
             except ValueError as error:
                 failure = error
             else:

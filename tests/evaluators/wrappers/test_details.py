@@ -1,7 +1,9 @@
 """What a cross-validated estimator tells beyond the score, and the model that it fits."""
 
+import pickle
 import tracemalloc
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,3 +115,14 @@ def test_thousands_of_categories_take_memory_in_proportion_to_the_rows(evaluator
         assert tracemalloc.get_traced_memory()[1] < 8000 * 1000  # Dense, a row takes 20,000 bytes.
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "roc_auc_ovr", "f1_macro"])
+def test_folds_that_were_fitted_elsewhere_give_the_whole_score_and_its_details(scoring):
+    evaluator = ss.Wrapper(DecisionTreeClassifier(max_depth=2), scoring=scoring)
+    wine, subset = ss.load("wine"), ss.Subset([0, 6, 9])
+    here, there = evaluator.bind(wine), evaluator.bind(wine)
+    sent = pickle.dumps([there.fit_fold(subset, fold) for fold in range(there.n_fits)])
+    score, details = here.from_folds(subset, pickle.loads(sent))
+    assert score == here(subset) == here.from_folds(subset, pickle.loads(sent)[:-1])[0]
+    np.testing.assert_equal(attrs.astuple(details), attrs.astuple(here.details(subset)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from sklearn.compose import make_column_transformer
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
@@ -20,6 +21,7 @@ from statesearch import registry
 from statesearch.core.scorers import traits_of
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.evaluators.linear import NaiveBayes
+from statesearch.evaluators.wrappers import Pls
 from tests.evaluators.filters.tables import table, tables
 
 CLASSIFIERS = ["naive-bayes", "logistic", "lda"]
@@ -119,3 +121,14 @@ def test_every_strategy_runs_with_every_evaluator(evaluator):
             continue
         result = ss.select(data, strategy.name, made, size=2, journal=scores)
         assert (len(result.indices), result.score) == (2, score(result.indices))
+
+
+@pytest.mark.parametrize("components", [1, 3, 20])
+@pytest.mark.parametrize("name", ["diabetes", "wine"])
+def test_pls_has_the_slopes_of_scikit_learns(name, components):
+    data = ss.load(name)
+    X = (data.X - data.X.mean(axis=0)) / data.X.std(axis=0)
+    Y = 2 * np.eye(3)[data.y] - 1 if data.classes else data.y
+    expected = PLSRegression(min(components, data.n_features), scale=False).fit(X, Y).coef_
+    model = Pls(components=components).fit(data, ss.Subset(range(data.n_features)))
+    assert model.estimator.coef_ == pytest.approx(expected, rel=1e-7, abs=1e-9)

@@ -268,7 +268,9 @@ def test_a_mistake_gets_a_message_that_says_what_to_do(name, estimator, options,
 
 def test_an_estimator_that_refuses_missing_values_is_told_the_column():
     data = rare_class(20)
-    data.X[3, 1] = np.nan
+    X = data.X.copy()
+    X[3, 1] = np.nan
+    data = table(X, data.y)
     with pytest.raises(ss.DataError, match=r'column "x1" has missing.*such as tree'):
         ss.scorer(data, LogisticRegression())([0, 1])
     assert ss.scorer(data, DecisionTreeClassifier())([0, 1]) > 0.7
