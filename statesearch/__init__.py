@@ -73,7 +73,6 @@ from statesearch.notices import Notice
 from statesearch.options import option
 from statesearch.procedure import Procedure
 from statesearch.registry import PluginWarning
-from statesearch.resampling.trial import Trial
 from statesearch.spec_parser import make_operators
 from statesearch.specs import make_evaluator, make_strategy
 
@@ -155,7 +154,6 @@ __all__ = [
     "Tolerance",
     "TooLargeError",
     "Traits",
-    "Trial",
     "Witness",
     "Wrapper",
     "assess",

@@ -19,8 +19,8 @@ from statesearch.engine.space.constraints import FeatureNames
 from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
 from statesearch.errors import OptionError, OptionTypeError
 from statesearch.keywords import ProcedureKeywords, SearchKeywords, check_count
+from statesearch.machine.cores import on_cores
 from statesearch.procedure import DEFAULT_EVALUATOR, DEFAULT_STRATEGY, BaseProcedure, Procedure
-from statesearch.sibling_journals import owner_of
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 
 _KEYWORDS_OF_LOAD = inspect.signature(load).parameters.keys()
@@ -60,9 +60,7 @@ def make_procedure(
 ) -> BaseProcedure:
     """The procedure that a caller's arguments name. With neither named, both are `auto`."""
     fields = procedure_fields(keywords)
-    # A journal of 0.1's defaults, which were best-first and knn, goes on as it began.
-    is_bare = strategy is None and evaluator is None
-    if is_bare and owner_of(fields["settings"].journal).get("evaluator") != DEFAULT_EVALUATOR:
+    if strategy is None and evaluator is None:
         return Auto(**fields)
     strategy = DEFAULT_STRATEGY if strategy is None else strategy
     evaluator = DEFAULT_EVALUATOR if evaluator is None else evaluator
@@ -110,7 +108,9 @@ def maximize(
         raise OptionTypeError(f"maximize takes a function of a subset, not {f!r}")
     objective = function_objective(f, n_features, feature_names)
     settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
-    return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
+    label = spec_of("strategy", chosen)
+    with on_cores(settings.n_jobs, is_built_in=False):
+        return run_search(objective, chosen, label, settings, settings.describe())
 
 
 def function_objective(f: Scorer, n_features: int, names: Sequence[str] | None) -> Objective:
@@ -128,6 +128,7 @@ class SubsetScorer:
 
     _scorer: Scorer
     _features: FeatureNames
+    _is_built_in: bool
 
     @property
     def metric(self) -> str:
@@ -142,7 +143,9 @@ class SubsetScorer:
     def __call__(self, features: Iterable[FeatureKey]) -> float:
         if not (subset := self.subset(features)):
             raise OptionError("the empty subset has no score; name at least one feature")
-        return checked_score(self._scorer(subset), subset.positions, self._features.names)
+        with on_cores(None, is_built_in=self._is_built_in):
+            score = self._scorer(subset)
+        return checked_score(score, subset.positions, self._features.names)
 
     def __repr__(self) -> str:
         return f"<scorer of {self.metric} on {len(self._features.names):,} features>"
@@ -156,4 +159,6 @@ def scorer(data: Any, evaluator: Any = DEFAULT_EVALUATOR) -> SubsetScorer:
         0.966
     """
     procedure, data = Procedure(evaluator=evaluator), load(data)
-    return SubsetScorer(procedure.objective(data).scorer, FeatureNames(data.feature_names))
+    with procedure.resources():
+        bound = procedure.objective(data)
+    return SubsetScorer(bound.scorer, FeatureNames(data.feature_names), bound.maker == "built-in")

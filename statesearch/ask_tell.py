@@ -10,7 +10,7 @@ import attrs
 from statesearch.api import function_objective
 from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.failure import checked_score, spell
-from statesearch.engine.laboratory import Laboratory
+from statesearch.engine.pausing import PausingSearch
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Strategy
 from statesearch.engine.space.settings import Settings
@@ -57,27 +57,27 @@ class AskTell:
         settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
         label, described = spec_of("strategy", chosen), settings.describe()
         self._names = objective.names
-        self._lab = Laboratory(objective, label, attrs.evolve(settings, n_jobs=1), described)
-        self._close = weakref.finalize(self, self._lab.close)
-        self._lab.start(chosen)
+        self._search = PausingSearch(objective, label, attrs.evolve(settings, n_jobs=1), described)
+        self._close = weakref.finalize(self, self._search.close)
+        self._search.start(chosen)
 
     def ask(self) -> list[Subset]:
         """The subsets whose scores the search is waiting for; none once it has ended.
 
         They can all be measured at once. Until a subset's score is told, it is listed every time.
         """
-        self._lab.wait()
-        return [] if self._lab.has_ended else list(map(from_sorted, self._lab.pending()))
+        self._search.wait()
+        return [] if self._search.has_ended else list(map(from_sorted, self._search.pending()))
 
     def tell(self, subsets: Iterable[Iterable[int]], scores: Iterable[float]) -> None:
         """Give the scores of any of the subsets asked for, in any order. Higher is better.
 
         If one of them is refused, none is stored. Tell minus infinity for a failed measurement.
         """
-        lab = self._lab
-        if lab.is_closed:
+        search = self._search
+        if search.is_closed:
             raise SearchError("this search is closed; open it again with the same journal")
-        lab.wait()
+        search.wait()
         if isinstance(scores, numbers.Real):
             raise OptionError("tell takes two lists; for one subset, tell([subset], [score])")
         subsets, scores = list(subsets), list(scores)
@@ -96,13 +96,13 @@ class AskTell:
                     f"{score}; a subset has one score, so average its measurements first"
                 )
         if new:
-            lab.tell(new)
+            search.tell(new)
 
     @property
     def result(self) -> Result | None:
         """The result; before the end, the best so far, or None while nothing is within bounds."""
-        self._lab.wait()
-        return self._lab.result()
+        self._search.wait()
+        return self._search.result()
 
     def close(self) -> None:
         """Stop the search, and release its journal. `result` stays."""
@@ -116,9 +116,9 @@ class AskTell:
 
     def _told(self, positions: Positions) -> float | None:
         """The score told before, or None if it is awaited."""
-        lab = self._lab
+        search = self._search
         if positions and positions[-1] < len(self._names):
-            score = lab.told.get(lab.key(positions))
-            if score is not None or positions in lab.asked:
+            score = search.told.get(search.key(positions))
+            if score is not None or positions in search.asked:
                 return score
         raise OptionError(f"the subset {list(positions)} was not asked for; tell those of ask()")

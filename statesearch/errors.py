@@ -1,6 +1,7 @@
 """The errors that a user can cause. Each is also the matching built-in."""
 
 import difflib
+import functools
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
@@ -76,6 +77,35 @@ class TooLargeError(SearchError):
 
 class PluginError(StateSearchError, ImportError):
     """A plugin or an optional package cannot be loaded."""
+
+
+_MATCHED = (
+    ZeroDivisionError,
+    ArithmeticError,
+    KeyError,
+    IndexError,
+    TypeError,
+    ValueError,
+    OSError,
+)
+
+
+def caused_by(cause: BaseException, message: str) -> EvaluatorError:
+    """An error that is caught wherever its cause's built-in would be."""
+    builtin = next((kind for kind in _MATCHED if isinstance(cause, kind)), None)
+    error = (EvaluatorError if builtin is None else _also_being(builtin))(message)
+    error.__cause__ = cause
+    return error
+
+
+@functools.cache
+def _also_being(builtin: type) -> type[EvaluatorError]:
+    members = {
+        "__module__": EvaluatorError.__module__,
+        "__str__": BaseException.__str__,
+        "__reduce__": lambda error: (EvaluatorError, error.args),
+    }
+    return type(EvaluatorError.__name__, (EvaluatorError, builtin), members)
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:

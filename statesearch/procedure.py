@@ -2,7 +2,11 @@
 
 import abc
 import contextlib
+import functools
+import hashlib
+import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import attrs
@@ -12,10 +16,8 @@ from statesearch.arrays import Ints
 from statesearch.core.operators import Add
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.data.dependence.as_journalled import as_journalled
 from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
-from statesearch.engine.budget import longest_run
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.progress import advice_for
 from statesearch.engine.result.reading import Reading
@@ -28,11 +30,13 @@ from statesearch.engine.space.settings import Position, Settings
 from statesearch.errors import NoAnswerError, OptionError, OutOfTimeError, StateSearchError
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.keywords import check_count
-from statesearch.machine.time_limit import within
+from statesearch.machine.cores import on_cores
+from statesearch.machine.deadline import deadline, uninterrupted
+from statesearch.machine.workers import Maker
+from statesearch.migrations import as_journalled, header_of, older_journal, upgraded
 from statesearch.output.waiting import waiting
 from statesearch.resampling.folds import sample
-from statesearch.sibling_journals import owner_of, sibling_journal
-from statesearch.specs import identity_of, make_evaluator, make_strategy, spec_of
+from statesearch.specs import identity_of, make_evaluator, make_strategy, maker_of, spec_of
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"
@@ -63,26 +67,33 @@ class BaseProcedure(abc.ABC):
         with waiting("selecting", shown=self.settings.progress, advice=advice_for(seconds)):
             loaded = load(data)
             try:
-                return within(longest_run(seconds), lambda: self._run(self.prepare(loaded)))
-            except OutOfTimeError as error:
-                if error.result is None:
-                    raise self.out_of_time(loaded) from None
-                so_far: Result = error.result
-        return attrs.evolve(
-            so_far,
-            stopped="max_seconds",
-            optimal=False,
-            covered=False,
-            settings=self.describe(),
-            reading=reading_of(loaded),
-        )
+                with self.resources(), deadline(seconds):
+                    return self._run(as_journalled(self.prepare(loaded), self.settings.journal))
+            except OutOfTimeError:
+                raise self.out_of_time(loaded) from None
+
+    def resources(self) -> contextlib.AbstractContextManager[None]:
+        """Around any of its work: the cores that `n_jobs` allows."""
+        is_built_in = maker_of(getattr(self, "evaluator", None)) == "built-in"
+        return on_cores(self.settings.n_jobs, is_built_in=is_built_in)
+
+    @property
+    def maker(self) -> Maker:
+        """Whose code it runs."""
+        plugins = (getattr(self, name, None) for name in ("strategy", "evaluator", "preselect"))
+        settings = self.settings
+        return maker_of(*plugins, settings.accept, settings.feasible, settings.callback)
+
+    def on_worker(self, n_jobs: int | None) -> Self:
+        """The procedure as `spread` has it run: with None, as it is."""
+        return self if n_jobs is None else self.changing(n_jobs=n_jobs, progress=False)
 
     @abc.abstractmethod
     def _run(self, data: Dataset) -> Result:
-        """`run`, on a table that has been prepared, and with no limit but the searches' own."""
+        """`run`, on a table that has been prepared, within its cores and its deadline."""
 
     def out_of_time(self, data: Dataset) -> OutOfTimeError:
-        """The error of a run that was interrupted before it had an answer."""
+        """The error of a run that ran out of time before it had an answer."""
         message = (
             f"max_seconds={self.settings.max_seconds:g} ran out before there was an answer for "
             f"these {data.n_rows:,} rows and {data.n_features:,} features; raise it"
@@ -130,8 +141,25 @@ class BaseProcedure(abc.ABC):
 
         Its scores go to a sibling file named for its `role`, and its progress bar gets `title`.
         """
-        journal = sibling_journal(self.settings.journal, role, data, self.identity)
+        journal = _sibling_journal(self.settings.journal, role, data, self.identity)
         return self.changing(journal=journal, progress=bool(self.settings.progress) and title)
+
+    def holding_journal(self, data: Dataset) -> contextlib.AbstractContextManager[object]:
+        """Lock the journal without a search, or refuse it if it is another's."""
+        if not isinstance(self.settings.journal, str | os.PathLike):
+            return contextlib.nullcontext()
+        from statesearch.engine.dispatch.journal import open_journal
+
+        identity = {"data": data.fingerprint, "evaluator": self.identity}
+        today = functools.partial(upgraded, data=data)
+        owner = Objective(len, data.feature_names, identity=identity, upgraded=today)
+        return open_journal(self.settings.journal, owner, None)
+
+    def check_journal(self, data: Dataset) -> None:
+        """Refuse another's journal, before any file is begun beside it."""
+        if header_of(journal := self.settings.journal, data):
+            with self.holding_journal(as_journalled(self.prepare(data), journal)):
+                pass
 
     def run_on_fold(self, train: Dataset, title: str) -> Result:
         """Run on training rows, whose scores must never mix with those of other rows."""
@@ -222,8 +250,6 @@ class Procedure(BaseProcedure):
     )
 
     def _run(self, data: Dataset) -> Result:
-        if fingerprint := owner_of(self.settings.journal).get("data"):
-            data = as_journalled(data, fingerprint)
         return self.search(data)
 
     def search(self, data: Dataset) -> Result:
@@ -266,13 +292,18 @@ class Procedure(BaseProcedure):
             data.given.check_usable()
         spec = spec_of("evaluator", self.evaluator)
         identity = {"data": data.fingerprint, "evaluator": self.identity}
+        maker = maker_of(self.evaluator)
+        with uninterrupted() if maker == "other" else contextlib.nullcontext():
+            scorer = self.evaluator.bind(data)
         return Objective(
-            self.evaluator.bind(data),
+            scorer,
             data.feature_names,
             spec,
             identity,
             data,
             bind_helper=lambda helper: Procedure(self.strategy, helper).objective(data),
+            maker=maker,
+            upgraded=functools.partial(upgraded, data=data),
         )
 
 
@@ -286,6 +317,21 @@ def reading_of(data: Dataset) -> Reading:
         notices=data.notices,
         keys=data.origin.keys,
     )
+
+
+def _sibling_journal(journal: object, role: str, data: Dataset, evaluator: str) -> str | None:
+    """The file for these rows and the evaluator of this identity; None if the journal is no file.
+
+    It is named for what it holds, so other folds or another seed get files of their own.
+    """
+    if not isinstance(journal, str | os.PathLike):
+        return None
+    path = Path(journal)
+    digest = hashlib.sha256(f"{data.fingerprint} {evaluator}".encode()).hexdigest()[:12]
+    name = f"{os.fspath(journal)}.{role}-{digest}"
+    if header_of(name, data).get("evaluator") == evaluator:
+        return name
+    return older_journal(path.parent, f"{path.name}.", data, evaluator) or name
 
 
 def _at_least(size: int, settings: Settings, data: Dataset) -> Settings:

@@ -11,6 +11,7 @@ import attrs
 from statesearch import registry
 from statesearch.engine.search import Strategy
 from statesearch.evaluators.protocols import Evaluator
+from statesearch.machine.workers import Maker
 from statesearch.options import choices_of
 from statesearch.registry import Kind
 from statesearch.spec_parser import construct, make, option_fields, split_spec, types_of
@@ -76,6 +77,23 @@ def identity_of(evaluator: Any) -> str:
     if len(stable) <= _LONGEST_IDENTITY:
         return stable
     return f"{stable[:_LONGEST_IDENTITY]} {hashlib.sha256(stable.encode()).hexdigest()[:16]}"
+
+
+def maker_of(*plugins: object) -> Maker:
+    """Whose code these plugins run, with whatever their options hold. None stands for no plugin."""
+    makers = set(map(_maker_of, plugins))
+    return "other" if "other" in makers else "wrapper" if "wrapper" in makers else "built-in"
+
+
+def _maker_of(plugin: object) -> Maker:
+    if isinstance(plugin, str | numbers.Real | None):
+        return "other" if registry.is_in_file(str(plugin)) else "built-in"
+    module = type(plugin).__module__
+    if module.startswith("statesearch.evaluators.wrappers."):
+        return "wrapper"  # It fits a clone each time, so its estimator is never shared.
+    if not module.startswith(("statesearch.evaluators.", "statesearch_strategies.")):
+        return "other"
+    return maker_of(*(getattr(plugin, field.name) for field in option_fields(type(plugin))))
 
 
 def summary_of(cls: type) -> str:

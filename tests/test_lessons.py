@@ -32,7 +32,7 @@ def test_best_first_finds_the_rule_of_monk_1_in_its_training_rows(shared):
     result = ss.select(train, "best-first", "knn")
     assert result.indices == [0, 1, 4]  # a1, a2 and a5
     assert (train.features, train.classes) == (test.features, test.classes)
-    assert ss.make_evaluator("knn").trial(train, test, result.subset).score == 1
+    assert (ss.make_evaluator("knn").fit(train, result.subset).predict(test) == test.y).all()
 
 
 def test_on_monk_1_hill_climbing_stops_where_best_first_goes_on():

@@ -1,11 +1,8 @@
-import hashlib
-import json
 import re
 import typing
 
 import attrs
 import numpy as np
-import pytest
 
 import statesearch as ss
 from statesearch.keywords import ProcedureKeywords, SearchKeywords
@@ -43,37 +40,6 @@ def test_editors_see_every_keyword():
     for door in (ss.select, ss.assess, ss.compare):
         assert typing.get_type_hints(door)["keywords"] == typing.Unpack[ProcedureKeywords]
     assert typing.get_type_hints(ss.maximize)["keywords"] == typing.Unpack[SearchKeywords]
-
-
-def _fold_name(header):
-    return "fold-" + hashlib.sha256(f"{header['data']} Counting".encode()).hexdigest()[:10]
-
-
-def _evaluator_name(header):
-    return hashlib.sha256(header["evaluator"].encode()).hexdigest()[:8]
-
-
-@pytest.mark.parametrize(
-    ("call", "old_name"),
-    [
-        (lambda **it: ss.assess("wine", "sfs", Counting(), folds=2, **it), _fold_name),
-        (lambda **it: ss.compare("wine", "sfs", [Counting(), Counting(2)], **it), _evaluator_name),
-        (
-            lambda **it: ss.select("wine", "sfs", "cfs", preselect=Counting(), keep=3, **it),
-            lambda header: "preselect",
-        ),
-    ],
-)
-def test_sibling_journals_resume_under_the_names_that_version_0_1_gave(tmp_path, call, old_name):
-    call(journal=tmp_path / "scores")
-    for path in list(tmp_path.glob("scores.*")):
-        header = json.loads(path.read_text().splitlines()[0])
-        path.rename(tmp_path / f"scores.{old_name(header)}")
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    CALLS.clear()
-    call(journal=tmp_path / "scores")
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-    assert len(CALLS) <= 2 * len(before)  # Each journal's two ends are checked.
 
 
 def test_a_result_shows_its_target_and_what_was_left_out_wherever_it_appears(tmp_path):

@@ -1,7 +1,5 @@
 """The procedure that chooses its own strategy and evaluator."""
 
-import contextlib
-import os
 import time
 from collections.abc import Sequence
 
@@ -13,12 +11,11 @@ from statesearch.auto import account, contest
 from statesearch.auto.learners import Learners, suits_additive
 from statesearch.auto.searches import Searches
 from statesearch.data.dataset import Dataset
-from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.evaluators.protocols import Evaluator
-from statesearch.machine.time_limit import INTERRUPTS
+from statesearch.machine.deadline import TimeIsUp
 from statesearch.procedure import BaseProcedure, Procedure, reading_of
 from statesearch.resampling.folds import sample
 from statesearch.specs import identity_of, make_evaluator
@@ -51,14 +48,18 @@ class Auto(BaseProcedure):
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
         searches = Searches(rows, settings)
         try:
-            with self._holding_journal(whole):
+            # Each search has a sibling file. The journal itself marks them as this table's.
+            with self.holding_journal(whole):
                 ruling = self._contest(searches)
-        except INTERRUPTS:
+        except (KeyboardInterrupt, TimeIsUp) as ending:
             if not searches.finished:
                 raise
             # The search that was cut short may have barely begun, or be one on an inner fold.
             best = max(searches.finished, key=lambda each: each.score)
-            raise Interrupted(attrs.evolve(best, stopped="interrupted", optimal=False)) from None
+            best = attrs.evolve(best, optimal=False, covered=False, reading=reading_of(whole))
+            if isinstance(ending, TimeIsUp):
+                return attrs.evolve(best, stopped="max_seconds", settings=self.describe())
+            raise Interrupted(attrs.evolve(best, stopped="interrupted")) from None
         result = ruling.candidates[0].result
         is_whole = rows is whole and not dropped
         return attrs.evolve(
@@ -117,13 +118,3 @@ class Auto(BaseProcedure):
             return contest.choose_everything(searches)
         pairs = contest.pairs_to_compare(searches, self.strategy, self.evaluator)
         return contest.compare_as_they_are(searches, pairs)
-
-    def _holding_journal(self, data: Dataset) -> contextlib.AbstractContextManager[object]:
-        """Each search has a sibling file. The journal itself marks them as this table's."""
-        if not isinstance(self.settings.journal, str | os.PathLike):
-            return contextlib.nullcontext()
-        from statesearch.engine.dispatch.journal import open_journal
-
-        identity = {"data": data.fingerprint, "evaluator": self.identity}
-        owner = Objective(len, data.feature_names, AUTO, identity)
-        return open_journal(self.settings.journal, owner, None)

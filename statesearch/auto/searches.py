@@ -1,6 +1,5 @@
 """Running `auto`'s ordinary searches on one table, under one clock."""
 
-import time
 from collections.abc import Collection
 from typing import Any
 
@@ -17,6 +16,7 @@ from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import DataError, NoAnswerError, OptionError, StateSearchError
 from statesearch.evaluators.models import ask
+from statesearch.machine.deadline import seconds_left
 from statesearch.procedure import Procedure
 from statesearch.resampling.folds import sample
 from statesearch.resampling.metrics import FORMS, make_metric
@@ -66,7 +66,6 @@ class Searches:
         self.shape = Shape.of(data, space.n_features + fixed)
         self.finished: list[Result] = []
         self.refusals: list[StateSearchError] = []
-        self._began = time.monotonic()
         self._is_over = False
         self._objectives: dict[str, Objective] = {}
         self._losses: dict[tuple[str, Subset], float] = {}
@@ -136,9 +135,7 @@ class Searches:
 
     @property
     def _seconds_left(self) -> float | None:
-        if self.settings.max_seconds is None:
-            return None
-        return max(self.settings.max_seconds - (time.monotonic() - self._began), 0)
+        return None if self.settings.max_seconds is None else seconds_left()
 
     def _search(self, strategy: Any, evaluator: Any, rows: Dataset, share: float) -> Result:
         left = self._seconds_left

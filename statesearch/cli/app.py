@@ -4,7 +4,6 @@ import contextlib
 import errno
 import importlib.metadata
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +21,6 @@ from statesearch.cli.score import score
 from statesearch.cli.select import select
 from statesearch.cli.terminal import notice
 from statesearch.errors import StateSearchError
-from statesearch.machine.time_limit import has_abandoned_work
 from statesearch.output.waiting import showing
 
 BAD_INPUT = 2
@@ -53,15 +51,6 @@ for order, command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. Without arguments, it is the process's own."""
-    status = _run(arguments)
-    if arguments is None and has_abandoned_work():
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-        os._exit(status)
-    return status
-
-
-def _run(arguments: Sequence[str] | None) -> int:
     try:
         with _notices():
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)

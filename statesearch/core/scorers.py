@@ -179,7 +179,6 @@ class Traits:
             space of more subsets than this.
         tolerance: How far two routes to one subset's score may differ: this share of the score,
             or of 1 if that is more. At 0 they give the very same float.
-        drift: The same for a score in a journal, if that may come from a less exact solver.
         weighted: The score honours `data.weights`. Weighted rows are refused without this.
         min_size: Smaller subsets have scores that guide a search of a table, but are not its
             answer, unless the user's bounds allow no other.

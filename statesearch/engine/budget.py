@@ -1,12 +1,12 @@
 """When a search must stop, and when it should not start."""
 
 import math
-import time
 from decimal import Decimal
 from typing import Literal, NoReturn
 
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import TooLargeError
+from statesearch.machine.deadline import checkpoint, clock, seconds_left
 from statesearch.machine.memory import total_memory
 
 StopReason = Literal[
@@ -27,11 +27,6 @@ _BYTES_A_STATE = 300
 _PIECES_BEFORE_FORECAST = 5
 
 
-def longest_run(max_seconds: float | None) -> float:
-    """When a run is interrupted, whatever it is doing. An assessment is six searches and a half."""
-    return math.inf if max_seconds is None else 6.5 * max_seconds + 2
-
-
 class Stop(BaseException):
     """Unwinds a strategy's `run`. It is no `Exception`, so that `except Exception` lets it by."""
 
@@ -49,22 +44,21 @@ class Budget:
 
     def __init__(self, settings: Settings) -> None:
         self.max_evaluations: float = settings.max_evaluations or math.inf
-        self.max_seconds = math.inf if settings.max_seconds is None else settings.max_seconds
+        self.max_seconds = (
+            math.inf if settings.max_seconds is None else min(settings.max_seconds, seconds_left())
+        )
         self.spent = 0
         self.n_partial = 0
         self.planned: int | None = None
         self.stopped: StopReason | None = None
         self.forecasts = True
-        self._began = self._last_tick = time.monotonic()
+        self._began = self._last_tick = clock.now()
         self._spent_at_last_tick = 0
         self._paces: list[float] | None = None
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._began
-
-    def restart_clock(self) -> None:
-        self._began = self._last_tick = time.monotonic()
+        return clock.now() - self._began
 
     def affordable(self, n_wanted: int) -> int:
         """How many of these evaluations the budget has room for."""
@@ -79,9 +73,9 @@ class Budget:
         """Stop if time is up, or if a strategy has swallowed an earlier stop and carried on."""
         if self.stopped:
             raise Stop(self.stopped)
-        self.check_time()
+        checkpoint()
         if self._paces is not None and self.spent > self._spent_at_last_tick:
-            self._forecast(self._paces, time.monotonic())
+            self._forecast(self._paces, clock.now())
 
     def check_time(self) -> None:
         """Stop if time is up, once something has been scored."""

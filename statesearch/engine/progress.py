@@ -6,7 +6,7 @@ import math
 from statesearch.engine.ledger import Ledger
 from statesearch.output.waiting import waiting
 
-QUICK_SECONDS = 10  # For each search, in what a slow run suggests.
+QUICK_SECONDS = 30  # In what a slow run suggests.
 
 
 def advice_for(max_seconds: float | None) -> str:

@@ -19,8 +19,7 @@ from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import NoAnswerError, SearchError, StateSearchError
-from statesearch.machine.deadline import checking
-from statesearch.machine.time_limit import INTERRUPTS
+from statesearch.machine.deadline import TimeIsUp, checking
 
 
 class Interrupted(KeyboardInterrupt):
@@ -81,13 +80,12 @@ class RunningSearch:
 
             calls = dispatcher.calls if spot_check else None
             journal = self._resources.enter_context(open_journal(journal, self._objective, calls))
-            self.ledger.budget.restart_clock()
         dispatcher.cache = journal
 
     def to_the_end(self, strategy: Strategy) -> Result:
         try:
             returned = self._call(strategy)
-        except INTERRUPTS:
+        except KeyboardInterrupt:
             self.ledger.recover()
             raise Interrupted(self.result("interrupted")) from None
         except StateSearchError as error:
@@ -138,6 +136,13 @@ class RunningSearch:
             with checking(self.ledger.budget.check_time):
                 returned = strategy.run(self.search)
         except Stop:
+            if not self.ledger.budget.stopped:
+                raise  # It ends the search around this one.
+            return None
+        except TimeIsUp:
+            if self._settings.max_seconds is None or self.ledger.leaders.best is None:
+                raise
+            self.ledger.budget.stopped = "max_seconds"
             return None
         if returned is None:
             return None

@@ -1,12 +1,12 @@
 """What an evaluator is, and what one that can also predict offers."""
 
-import abc
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.core.scorers import Scorer
+from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 
 
@@ -38,19 +38,9 @@ class Model(Protocol):
         """For each row, the probability of each of `data.classes`. It may be left out."""
 
 
-class Learner(metaclass=abc.ABCMeta):  # noqa: B024 (either method makes one)
-    """An evaluator that can predict unseen rows: one with `fit`, or with `trial`, or both.
+@runtime_checkable
+class Learner(Evaluator, Protocol):
+    """An evaluator that can also predict unseen rows."""
 
-    - `fit(data, subset)` learns from the subset's features, and returns a `Model`.
-    - `trial(train, test, subset)` learns from `train` alone, predicts `test`, and returns a
-      `Trial`. That gives a held-out score, but no model to keep.
-
-    The empty subset gives the baseline, which predicts the commonest class or the mean.
-    """
-
-    @classmethod
-    def __subclasshook__(cls, other: type) -> bool:
-        if cls is not Learner:
-            return NotImplemented  # type: ignore[no-any-return]
-        # An estimator's `fit` is another method, and an estimator has no `bind`.
-        return hasattr(other, "trial") or (hasattr(other, "fit") and hasattr(other, "bind"))
+    def fit(self, data: Dataset, subset: Subset) -> Model:
+        """Learn from the subset's features. The empty subset gives the baseline."""

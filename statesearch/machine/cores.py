@@ -8,7 +8,10 @@ import collections
 import contextlib
 import contextvars
 import functools
+import importlib
+import math
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +28,7 @@ LONGEST_CALL = 4e8  # A checkpoint should come at least this often.
 _LEAST_SHARE = 2e6  # Less would not repay waking a thread.
 _LEAST_EXTRA_PIECE = 2e7  # More pieces than threads even out the load, at a cost for each.
 _MOST_PIECES_A_THREAD = 4
+_LEAST_FIXED_PIECE = 5e6  # Each costs some Python, on one core too.
 _MOST_THREADS = 1024  # Each starts only when it is needed.
 
 
@@ -37,7 +41,7 @@ def count_cores() -> int:
 
 
 def count_jobs(n_jobs: int | None) -> int:
-    """The workers for code that is not ours: one by default, or joblib's `parallel_config`."""
+    """The number of workers: by default one, or that of joblib's `parallel_config`."""
     import joblib
 
     return n_jobs if n_jobs is not None and n_jobs > 0 else int(joblib.effective_n_jobs(n_jobs))
@@ -86,6 +90,17 @@ def using_cores(n_jobs: int | None) -> Iterator[None]:
         _budget.reset(token)
 
 
+@contextlib.contextmanager
+def on_cores(n_jobs: int | None, *, is_built_in: bool = True) -> Iterator[None]:
+    """`using_cores`, BLAS included. Without `n_jobs`, other code keeps its own native threads."""
+    if is_built_in:
+        importlib.import_module("scipy.linalg")  # Its own BLAS must be loaded to be held.
+    with using_cores(n_jobs), contextlib.ExitStack() as native:
+        if is_built_in or n_jobs is not None:
+            native.enter_context(serial_blas if is_built_in else serial_native())
+        yield
+
+
 def pieces(length: int, cycles: float) -> list[slice]:
     """Even ranges of `length` items that cost these cycles in all: one, if threads do not pay."""
     n_threads = min(int(cycles // _LEAST_SHARE), cores_allowed())
@@ -97,16 +112,33 @@ def pieces(length: int, cycles: float) -> list[slice]:
     return [slice(first, min(first + step, length)) for first in range(0, length, step)]
 
 
+def fixed_pieces(length: int, cycles: float, shortest: int = 1) -> list[slice]:
+    """Like `pieces`, but the same on any machine: BLAS's last bits depend on where it is cut."""
+    count = min(int(cycles // _LEAST_FIXED_PIECE), 16 * math.ceil(cycles / (16 * LONGEST_CALL)))
+    count = min(max(min(count, length // shortest), 1), length)
+    return [slice(at * length // count, (at + 1) * length // count) for at in range(count)]
+
+
 def share(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     """The result of each task, in order, from this thread and any spare cores.
 
     There is a checkpoint before each task but the first. If tasks fail, the error is the first
     one's, as on a single core. No thread is still at work when this returns or raises.
     """
-    if len(tasks) < 2:
-        return [work(task) for task in tasks]
+    if len(tasks) < 2 or cores_allowed() == 1:
+        return in_turn(work, tasks)
     with using_cores(None):
         return _Sharing(work, tasks).results()
+
+
+def in_turn(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+    """As `share`, but one at a time and in this thread, for work that is not safe on several."""
+    results: list[R] = []
+    for task in tasks:
+        if results:
+            checkpoint()
+        results.append(work(task))
+    return results
 
 
 class _Cancelled(BaseException):
@@ -204,7 +236,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_inside:
-                self._undo.enter_context(_blas().limit(limits=1))
+                self._undo.enter_context(_thread_pools("blas").limit(limits=1))
                 self._undo.enter_context(warnings.catch_warnings())
             self._n_inside += 1
 
@@ -218,12 +250,23 @@ class _SerialBlas:
 serial_blas = _SerialBlas()
 
 
-@functools.cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401 (it has a BLAS of its own, which must be loaded to be found)
+@contextlib.contextmanager
+def serial_native() -> Iterator[None]:
+    """For code that is not ours, under `n_jobs`: one thread of BLAS, and one of OpenMP."""
+    with serial_blas, _thread_pools("openmp").limit(limits=1):  # That setting is each thread's own.
+        yield
+
+
+def _thread_pools(api: str) -> Any:
+    return _loaded_pools(len(sys.modules)).select(user_api=api)
+
+
+@functools.lru_cache(maxsize=1)
+def _loaded_pools(n_modules: int) -> Any:
+    """Finding them takes longer than a small search, and only an import can bring another."""
     import threadpoolctl
 
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    return threadpoolctl.ThreadpoolController()
 
 
 if hasattr(os, "register_at_fork"):  # A forked child has none of the threads.

@@ -121,13 +121,16 @@ class _Line:
         self._lock = threading.Lock()
         self._waits: list[Wait] = []
         self._ended = threading.Event()
-        self._width = 0
+        self._thread = self._width = 0
         self._has_advised = False
         self._step_began = 0.0
 
     def add(self, wait: Wait) -> None:
         with self._lock:
+            if self._waits and self._thread != threading.get_ident():
+                return  # One line cannot follow several threads.
             self._waits.append(wait)
+            self._thread = threading.get_ident()
             self._step_began = wait.began
             if len(self._waits) == 1:
                 self._ended, self._has_advised = threading.Event(), False
@@ -137,7 +140,9 @@ class _Line:
 
     def remove(self, wait: Wait) -> None:
         with self._lock:
-            self._waits = [each for each in self._waits if each is not wait]
+            if wait not in self._waits:
+                return
+            self._waits.remove(wait)
             self._step_began = time.monotonic()
             if not self._waits:
                 self._ended.set()

@@ -6,8 +6,8 @@ import pickle
 import pytest
 
 import statesearch as ss
-from statesearch.engine import budget
 from statesearch.engine.dispatch import calls as calling
+from statesearch.machine.deadline import clock
 from tests.engine.test_search import Doing, Tuned
 from tests.landscapes import Landscape
 
@@ -16,12 +16,8 @@ from tests.landscapes import Landscape
 def slow(monkeypatch):
     """A function whose every call takes one second, on a clock that nothing else moves."""
     calls = []
-
-    class Clock:
-        monotonic = staticmethod(lambda: float(len(calls)))
-
-    monkeypatch.setattr(budget, "time", Clock)
-    monkeypatch.setattr(calling, "monotonic", Clock.monotonic)
+    monkeypatch.setattr(clock, "now", lambda: float(len(calls)))
+    monkeypatch.setattr(calling, "monotonic", clock.now)
     return lambda subset: calls.append(subset) or sum(subset)
 
 

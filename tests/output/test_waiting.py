@@ -95,7 +95,7 @@ def test_a_slow_step_of_unknown_length_brings_a_warning_with_something_quicker(m
 
     class SlowToBind:
         def bind(self, data):
-            until_shown("This run may take many minutes; quicker: max_seconds=10\n")
+            until_shown("This run may take many minutes; quicker: max_seconds=30\n")
             until_shown("preparing ")
             return len
 

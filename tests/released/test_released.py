@@ -1,6 +1,7 @@
-"""What release 0.1 stored still opens, and resumes to the same answer."""
+"""What releases 0.1 and 0.2 stored still opens, and resumes to the same answer."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -13,7 +14,11 @@ import statesearch as ss
 from statesearch.sklearn import SearchSelector
 
 FOLDER = Path(__file__).parent
-CALLS = json.loads((FOLDER / "calls.json").read_text())
+CALLS = {
+    f"{release}{name}": call
+    for release in ("", "0.2/")
+    for name, call in json.loads((FOLDER / release / "calls.json").read_text()).items()
+}
 
 
 def check(result, expected):
@@ -31,14 +36,38 @@ def test_a_stored_result_opens_and_survives_being_stored_again(name, tmp_path):
     assert ss.Result.load(tmp_path / "again.json").summary() == result.summary()
 
 
+def resuming(call, **keywords):
+    """The call's result, with the evaluator that a refusal names, if there is one."""
+    try:
+        return call(**keywords)
+    except ss.JournalError as refusal:
+        (evaluator,) = re.findall(r'give evaluator="(.*)"', str(refusal))
+        return call(**keywords | {"evaluator": evaluator})
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_a_journal_resumes(name, tmp_path):
-    journal = shutil.copyfile(FOLDER / f"{name}.journal", tmp_path / "journal")
+    for path in FOLDER.glob(f"{name}.journal*"):
+        shutil.copyfile(path, tmp_path / path.name)
+    journal = tmp_path / f"{Path(name).name}.journal"
     before = journal.read_bytes()
-    result = ss.select(**CALLS[name]["call"], journal=journal)
+    result = resuming(ss.select, **CALLS[name]["call"], journal=journal)
     assert result.features == CALLS[name]["features"]
     assert result.score == pytest.approx(CALLS[name]["score"], rel=1e-9)
     assert journal.read_bytes().startswith(before)
+
+
+def test_a_journal_never_picks_the_method(tmp_path):
+    journal = shutil.copyfile(FOLDER / "default.journal", tmp_path / "journal")
+    with pytest.raises(ss.JournalError, match='to resume it, give evaluator="knn"'):
+        ss.select("wine", journal=journal)
+    assert journal.read_bytes() == (FOLDER / "default.journal").read_bytes()
+
+
+def test_an_ask_and_tell_resumes_with_nothing_left_to_ask(tmp_path):
+    journal = shutil.copyfile(FOLDER / "0.2" / "ask-tell.journal", tmp_path / "journal")
+    with ss.AskTell(8, "sffs", max_size=3, journal=journal) as search:
+        assert (search.ask(), search.result.indices) == ([], [5, 7])
 
 
 def journals_in(folder):
@@ -48,7 +77,7 @@ def journals_in(folder):
 @pytest.mark.parametrize(
     ("name", "selector", "indices"),
     [
-        ("default", SearchSelector(), [2, 3]),
+        ("default", SearchSelector("knn"), [2, 3]),
         ("default", SearchSelector(strategy="sbs"), [2, 3]),
         ("estimator", SearchSelector(GaussianNB(), "sfs", cv=2), [2, 3]),
         ("preselect", SearchSelector("lda", preselect="cfs", keep=3), [0, 2, 3]),
@@ -74,7 +103,7 @@ def test_a_selectors_folder_resumes_with_nothing_left_to_score(name, selector, i
 def test_an_assessment_resumes_in_every_fold(name, call, score, tmp_path):
     folder = shutil.copytree(FOLDER / "assess" / name, tmp_path / name)
     before = journals_in(folder)
-    found = ss.assess("iris", folds=3, journal=folder / "run.journal", **call)
+    found = resuming(ss.assess, data="iris", folds=3, journal=folder / "run.journal", **call)
     assert found.score == pytest.approx(score)
     assert journals_in(folder) == before
 
@@ -88,7 +117,7 @@ def test_a_journal_resumes_although_its_rows_are_now_grouped_otherwise(name, sco
         a, b = rng.normal(size=(2, 120))
         table = {"patient_id": patient, "a": a, "b": b, "y": patient % 2}
     journal = shutil.copyfile(FOLDER / f"{name}.journal", tmp_path / "journal")
-    found = ss.assess(table, journal=journal)
+    found = resuming(ss.assess, data=table, journal=journal)
     assert found.result.score == pytest.approx(score)
     assert "as its journal did" in repr(found.result)
     assert journal.read_bytes() == (FOLDER / f"{name}.journal").read_bytes()

@@ -1,17 +1,19 @@
 """Scoring subsets on the rows that whatever chose them never saw."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.predictions import Prediction, predict_by_model, predict_by_trial
+from statesearch.analysis.assess.predictions import Prediction, predict_by_model
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError
 from statesearch.evaluators.models import Baseline
+from statesearch.machine.deadline import checkpoint
+from statesearch.output.waiting import waiting
 from statesearch.resampling.estimates import Estimate, count_units
 from statesearch.resampling.folds import Split, units_of
 from statesearch.resampling.metrics import Metric, make_metric
@@ -69,21 +71,21 @@ class HeldOut:
         self._made: dict[tuple[int, int, Subset], Prediction | str] = {}
         self._learners: dict[int, Any] = {}  # Kept, so that no other object takes one's id.
 
-    def predict(
-        self, rounds: Sequence[Sequence[Entry]], after_fit: Callable[[], object] = lambda: None
-    ) -> None:
+    def predict(self, rounds: Sequence[Sequence[Entry]], title: str = "predicting") -> None:
         """Fit each round's entry in each split, with one split's rows in memory at a time."""
-        for index, (train, test) in enumerate(self.outer.splits):
-            tables = None
-            for entry in (entries[index] for entries in rounds):
-                if (key := (index, id(entry.learner), entry.subset)) not in self._made:
-                    tables = tables or (
-                        self.outer.known.take_rows(train),
-                        self.outer.unseen.take_rows(test),
-                    )
-                    self._learners[id(entry.learner)] = entry.learner
-                    self._made[key] = self._predict(entry, *tables)
-                    after_fit()
+        with waiting(title, total=len(rounds) * len(self.outer.splits)) as wait:
+            for index, (train, test) in enumerate(self.outer.splits):
+                tables = None
+                for entry in (entries[index] for entries in rounds):
+                    if (key := (index, id(entry.learner), entry.subset)) not in self._made:
+                        checkpoint()
+                        tables = tables or (
+                            self.outer.known.take_rows(train),
+                            self.outer.unseen.take_rows(test),
+                        )
+                        self._learners[id(entry.learner)] = entry.learner
+                        self._made[key] = self._predict(entry, *tables)
+                    wait.advance()
 
     def score(self, entries: Sequence[Entry]) -> HeldOutScore:
         """The score of one entry for each split.
@@ -159,11 +161,7 @@ class HeldOut:
     def _predict(self, entry: Entry, train: Dataset, test: Dataset) -> Prediction | str:
         learner, subset = entry
         try:
-            if hasattr(learner, "fit"):
-                model = learner.fit(train, subset)
-                made = predict_by_model(model, test, self.metric, self._n_blocks)
-            else:
-                made = predict_by_trial(learner, train, test, subset, self.metric, self._n_blocks)
+            made = predict_by_model(learner.fit(train, subset), test, self.metric, self._n_blocks)
         except Exception as error:  # An estimator has its own ways of refusing rows.
             if subset or self._is_closed_box():
                 return str(error)

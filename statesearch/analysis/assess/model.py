@@ -36,11 +36,6 @@ class FinalModel:
 
     def __init__(self, learner: Any, data: Dataset, subset: Subset) -> None:
         self.learner = spec_of("evaluator", learner)
-        if not hasattr(learner, "fit"):
-            raise OptionError(
-                f"{self.learner} has no fit method, so it leaves no model; "
-                "give assess a judge that has one, such as linear or forest"
-            )
         self.target = data.target
         names = (data.feature_names[at] for at in subset)
         self.features = [data.origin.keys.get(name, name) for name in names]

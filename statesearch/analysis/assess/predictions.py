@@ -1,6 +1,5 @@
 """What one learner, with one subset, makes of one split's test rows."""
 
-import functools
 import math
 import warnings
 from collections.abc import Callable
@@ -10,7 +9,6 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.models import ask, metric_of
 from statesearch.resampling.folds import dealt, units_of
@@ -45,21 +43,6 @@ def predict_by_model(model: Any, test: Dataset, metric: str | None, n_blocks: in
         return _probe(Prediction(metric, credit), model.score, test, n_blocks)
     form = FORMS[metric]
     return Prediction(metric, credit, credit if form == "credit" else ask(model, test, form))
-
-
-def predict_by_trial(
-    learner: Any, train: Dataset, test: Dataset, subset: Subset, metric: str | None, n_blocks: int
-) -> Prediction:
-    """The same, from a learner that has no `fit`."""
-    trial = learner.trial(train, test, subset)
-    metric, outcomes = metric or trial.metric, np.asarray(trial.outcomes, np.float64)
-    credit = outcomes if test.classes else None
-    if FORMS.get(metric) in ("credit", "numbers"):
-        return Prediction(metric, credit, outcomes)
-    again = functools.partial(learner.trial, train)
-    return _probe(
-        Prediction(metric, credit), lambda rows: again(rows, subset).score, test, n_blocks
-    )
 
 
 def has_unfamiliar_target(data: Dataset) -> bool:

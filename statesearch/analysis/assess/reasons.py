@@ -8,7 +8,6 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.analysis.assess.pacing import GRACE_SECONDS
 from statesearch.core.operators import Add, Remove
 from statesearch.core.subset import Subset
 from statesearch.data.codes import renumber
@@ -21,7 +20,7 @@ from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import EvaluatorError, NoAnswerError, ScoreError
 from statesearch.evaluators.standardizing import standardize
-from statesearch.machine.time_limit import within
+from statesearch.machine.deadline import deadline
 from statesearch.output.waiting import waiting
 from statesearch.procedure import Procedure
 
@@ -88,8 +87,8 @@ def find_reasons(
         # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
         with contextlib.suppress(EvaluatorError, ScoreError, NoAnswerError):
             if result.seconds / result.n_evaluations < seconds:
-                with waiting("the reasons", shown=given.progress):
-                    within(seconds + GRACE_SECONDS, run_probe)
+                with waiting("the reasons", shown=given.progress), deadline(seconds, firm=True):
+                    run_probe()
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     labels = unit_labels(feature_map, given)

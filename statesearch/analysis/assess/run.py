@@ -10,7 +10,6 @@ from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.judges import Judges, make_judge
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.leaks.verdict import find_leak
-from statesearch.analysis.assess.pacing import GRACE_SECONDS, Allowance
 from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard
 from statesearch.analysis.assess.searches import Fold, search_folds
 from statesearch.api import make_procedure
@@ -18,25 +17,22 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
-from statesearch.engine.budget import longest_run
 from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
-from statesearch.evaluators.jit.switch import to_be_repeated
 from statesearch.keywords import ProcedureKeywords
-from statesearch.machine.time_limit import NO_TIME, within
+from statesearch.machine.deadline import NO_TIME, deadline, seconds_left
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
-from statesearch.output.waiting import Wait, showing, waiting
+from statesearch.output.waiting import showing, waiting
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, sorting_feature
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
 
 DEFAULT_FOLDS = 5
-_SHARE_FOR_SCORES = 0.6  # Of the time that the searches leave.
 
 
 def assess(
@@ -63,8 +59,8 @@ def assess(
             show the stability, and may be 0.
         judge: The learner that predicts the held-out rows: a spec, a learner or a scikit-learn
             estimator. By default it is the evaluator, or k-NN if that cannot predict.
-        keywords: As for `select`. Budgets apply to each search. A journal gets a sibling file
-            for each fold.
+        keywords: As for `select`. `max_seconds` covers the whole call, and `max_evaluations` each
+            search. A journal gets a sibling file for each fold.
 
     Raises:
         HeldOutError: No rows can be held out, no fold can be searched, or `max_seconds` leaves no
@@ -90,21 +86,27 @@ def assess_with(
     judge: Any = None,
 ) -> Assessment:
     """`assess` for a procedure."""
-    settings, result = procedure.settings, None
+    seconds, result = procedure.settings.max_seconds, None
 
-    def run() -> Assessment:
+    def keep(found: Result) -> None:
         nonlocal result
-        nested = _NestedRun(procedure, data, folds, test, judge)
-        with waiting("searches", total=nested.n_searches) as wait:
-            result = nested.search_all_rows()
-            wait.advance()
-            searched = nested.search_folds(result, wait)
-        return nested.assess(result, searched)
+        result = found
 
-    most, advice = longest_run(settings.max_seconds), advice_for(settings.max_seconds)
     try:
-        with waiting("assessing", shown=settings.progress, most_seconds=most, advice=advice):
-            return within(most + GRACE_SECONDS, run)
+        with (
+            procedure.resources(),
+            deadline(seconds),
+            waiting(
+                "assessing",
+                shown=procedure.settings.progress,
+                most_seconds=seconds_left(),
+                advice=advice_for(seconds),
+            ),
+        ):
+            nested = _NestedRun(procedure, data, folds, test, judge)
+            searched = search_folds(procedure, data, nested.splits, keep)
+            assert result is not None
+            return nested.assess(result, searched)
     except KeyboardInterrupt:
         if result is None:
             raise
@@ -127,36 +129,20 @@ class _NestedRun:
         self, procedure: BaseProcedure, data: Dataset, folds: Any, test: Any, judge: Any
     ) -> None:
         refuse_bound_scorers(getattr(procedure, "strategy", None))
+        procedure.check_journal(data)
         self._procedure, self._data, self._has_table = procedure, data, test is not None
         self._settings = settings = procedure.settings
         self._usable = procedure.usable(data.feature_names)
-        self._allowance = Allowance(settings.max_seconds)
         self._judge = None if judge is None else make_judge(judge, data)
-        self._splits = []
+        self.splits: list[Split] = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
             outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
             self._outer = _thinned(outer, procedure)
-            self._splits = self._outer.splits
+            self.splits = self._outer.splits
         if test is not None:
             self._outer = split_by_table(data, test, self._usable)
-        self.n_searches = 1 + len(self._splits)
-        self._allowance.add_searches(self.n_searches)
-        self._overrun = 0.0
-
-    def search_all_rows(self) -> Result:
-        with (
-            self._allowance.timing(self._settings.max_seconds, self._data.n_rows),
-            to_be_repeated(len(self._splits)),
-        ):
-            result = self._procedure.run(self._data)
-        self._overrun = self._allowance.overrun(self._data.n_rows)
-        return result
-
-    def search_folds(self, whole: Result, wait: Wait) -> list[Fold]:
-        return self._search(self._procedure, self._splits, whole, wait)
 
     def assess(self, result: Result, folds: list[Fold]) -> Assessment:
-        self._allowance.end_searches()
         results = [fold.result for fold in folds]
         if self._has_table:
             results = [result]
@@ -176,7 +162,7 @@ class _NestedRun:
             others = [self._usable - suspects] * len(results)
             try:
                 return self._board(judges, others).selection.estimate.score
-            except HeldOutError:
+            except (HeldOutError, OutOfTimeError):
                 return None
 
         leak = find_leak(
@@ -186,7 +172,7 @@ class _NestedRun:
             lambda suspects: self._select_without(suspects, result),
             refit,
         )
-        half = self._allowance.left / 2
+        half = seconds_left(to_cut_off=True) / 2
         return Assessment(
             data=self._data,
             result=result,
@@ -204,34 +190,24 @@ class _NestedRun:
             procedure=self._procedure.behind(result),
             searched=self._procedure.rows_searched(self._data),
             seconds_for_sizes=half,
-            seconds_for_reasons=half - self._overrun,
+            seconds_for_reasons=half,
         )
 
     def _board(
         self, judges: Judges, answers: list[Subset], usable: Subset | None = None
     ) -> Scoreboard:
-        seconds = _SHARE_FOR_SCORES * self._allowance.left
-        return fill_scoreboard(self._outer, judges, answers, usable, self._settings.seed, seconds)
-
-    def _search(
-        self, procedure: BaseProcedure, splits: list[Split], whole: Result, wait: Wait
-    ) -> list[Fold]:
-        folds = []
-        for fold in search_folds(procedure, self._data, splits, self._allowance, whole):
-            folds.append(fold)
-            wait.advance()
-        return folds
+        return fill_scoreboard(self._outer, judges, answers, usable, self._settings.seed)
 
     def _select_without(self, suspects: Subset, result: Result) -> float | None:
         """The held-out score of the procedure without these features, if there is time for it."""
         splits, settings = self._outer.splits, self._settings
-        if _SHARE_FOR_SCORES * self._allowance.left < len(splits) * self._allowance.last_seconds:
+        if seconds_left() < len(splits) * result.seconds:
             return None
         excluded = (*settings.excluded, *result.names_of(suspects))
         without = self._procedure.changing(excluded=excluded, callback=None)
         without.usable(self._data.feature_names)  # Refuses, if a suspect is required.
-        with waiting("searches without the possible leak", total=len(splits)) as wait:
-            folds = self._search(without, splits, result, wait)
+        with waiting("without the possible leak"):
+            folds = search_folds(without, self._data, splits)
         results = [fold.result for fold in folds]
         if not any(results):
             return None
@@ -254,9 +230,6 @@ class _NestedRun:
             outcome = "left out of the stability" if self._has_table else "scored as the baseline"
             text = f"{len(failures)} of {n_folds} failed, and {verb} {outcome}"
             yield Notice(f"{text}: {failures[min(failures)]}", "failed_folds")
-        if count := sum(fold.is_sampled for fold in folds):
-            text = f"to keep within max_seconds, {count} of {n_folds} searched a sample of the rows"
-            yield Notice(text, "sampled")
 
 
 def _thinned(outer: OuterSplits, procedure: BaseProcedure) -> OuterSplits:

@@ -1,20 +1,16 @@
 """How the selection stands against the baseline and against all features."""
 
 import contextlib
-import math
-import time
 from collections.abc import Sequence
-from functools import partial
 from typing import Literal
 
 import attrs
 
-from statesearch.analysis.assess.held_out import Entry, HeldOut, HeldOutScore
+from statesearch.analysis.assess.held_out import HeldOut, HeldOutScore
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import FEWEST_SAMPLED, GRACE_SECONDS, in_steps
 from statesearch.core.subset import Subset
 from statesearch.errors import HeldOutError, OutOfTimeError
-from statesearch.machine.time_limit import within
+from statesearch.machine.deadline import deadline, seconds_left
 from statesearch.notices import Notice
 from statesearch.resampling.estimates import ROUNDING
 from statesearch.resampling.outer_folds import OuterSplits
@@ -74,34 +70,13 @@ def fill_scoreboard(
     answers: Sequence[Subset],
     usable: Subset | None,
     seed: int,
-    seconds: float,
 ) -> Scoreboard:
-    """Score each split's answer, and all features unless `usable` is None.
-
-    Where seconds are counted, a small sample of rows goes first, and each sample's time says how
-    large the next can be, were the learner quadratic.
-    """
-    end = time.monotonic() + seconds
-
-    def on_sample(n_rows: int) -> Scoreboard:
-        held_out = HeldOut(outer.sampled(n_rows, seed), judges.metric)
-        return _compare(held_out, judges, answers, usable, end)
-
-    n_rows = judges.most_rows if math.isinf(seconds) else min(judges.most_rows, FEWEST_SAMPLED)
-    began, board = time.monotonic(), on_sample(n_rows)
-    with contextlib.suppress(OutOfTimeError):  # The smaller sample's scores stand.
-        while n_rows < judges.most_rows:
-            now = time.monotonic()
-            affordable = n_rows * math.sqrt(max(end - now, 0) / max(now - began, 1e-3))
-            if affordable < min(1.5 * n_rows, judges.most_rows):
-                break
-            more = int(min(affordable, judges.most_rows))
-            board = within(end - now + GRACE_SECONDS, partial(on_sample, more))
-            began, n_rows = now, more
-    if n_rows < outer.most_rows:
-        why = "name a judge" if n_rows == judges.most_rows else "raise max_seconds"
-        text = f"the held-out scores are from samples of {n_rows:,} training rows; for more, {why}"
-        board.notices.append(Notice(text, "sampled"))
+    """Score each split's answer, and all features unless `usable` is None."""
+    held_out = HeldOut(outer.sampled(judges.most_rows, seed), judges.metric)
+    board = _compare(held_out, judges, answers, usable)
+    if judges.most_rows < outer.most_rows:
+        text = f"the held-out scores are from samples of {judges.most_rows:,} training rows"
+        board.notices.append(Notice(f"{text}; for more, name a judge", "sampled"))
     return board
 
 
@@ -110,16 +85,11 @@ def _compare(
     judges: Judges,
     answers: Sequence[Subset],
     usable: Subset | None,
-    end: float,
 ) -> Scoreboard:
     chosen, nothing = judges.entries(answers), judges.entries([Subset()] * len(answers))
     rivals = {} if usable is None else judges.with_all(usable)
 
-    def predict(title: str, rounds: list[list[Entry]], seconds: float) -> None:
-        total = len(rounds) * len(answers)
-        in_steps(title, total, seconds, partial(held_out.predict, rounds))
-
-    predict("predicting the held-out rows", [chosen, nothing], math.inf)
+    held_out.predict([chosen, nothing], "predicting the held-out rows")
     try:
         selection = held_out.score(chosen)
     except HeldOutError as error:
@@ -131,7 +101,9 @@ def _compare(
     scores, why = {}, None
     for spec, entries in rivals.items():
         try:
-            predict(f"all features, by {spec}", [entries], end - time.monotonic())
+            # They may take only half of what is left, since the selection matters more.
+            with deadline(seconds_left(to_cut_off=True) / 2, firm=True):
+                held_out.predict([entries], f"all features, by {spec}")
             scores[spec] = held_out.score(entries)
         except (HeldOutError, OutOfTimeError) as error:
             why = str(error)

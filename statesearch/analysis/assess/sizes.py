@@ -2,24 +2,24 @@
 
 import contextlib
 import math
-import time
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
 import attrs
 import numpy as np
 
 from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.judges import Judges
-from statesearch.analysis.assess.pacing import Step, in_steps
 from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import HeldOutError, OutOfTimeError
+from statesearch.machine.cores import on_cores
+from statesearch.machine.deadline import deadline
 from statesearch.output.waiting import showing
 from statesearch.resampling.estimates import ROUNDING
+from statesearch.specs import maker_of
 
 _MOST_IN_FULL = 64
 _THINNED_TO = 24
@@ -86,12 +86,12 @@ def find_sizes(
         nearest = [each and each[max(at for at in each if at <= size)] for each in leaders]
         return judges.entries([state.subset if state else Subset() for state in nearest])
 
-    def add(sizes: list[int], step: Step) -> None:
+    def add(sizes: list[int]) -> None:
         # Each batch copies the folds' rows, so only a time limit is a reason to have several.
         batch = _MOST_IN_FULL if math.isinf(seconds) else _AT_A_TIME
         for start in range(0, len(sizes), batch):
             rounds = {size: entries(size) for size in sizes[start : start + batch]}
-            held_out.predict(list(rounds.values()), step)
+            held_out.predict(list(rounds.values()), "each size")
             for size, each in rounds.items():
                 with contextlib.suppress(HeldOutError):
                     found = held_out.score(each)
@@ -102,16 +102,15 @@ def find_sizes(
         tried = [points[size] for size in sorted(points)]
         return SizeCurve(tried, [size for size in common if size not in points])
 
-    def add_in_time(sizes: list[int]) -> None:
-        in_steps(
-            "each size", len(sizes) * len(results), end - time.monotonic(), partial(add, sizes)
-        )
-
     near = [size for size in common if size <= max(_TIMES_WANTED * wanted, _NEVER_TOO_LARGE)]
-    end = time.monotonic() + seconds
-    with contextlib.suppress(OutOfTimeError), showing(settings.progress):
-        add_in_time(sorted({*_thinned(near), *{wanted}.intersection(common)}))
-        add_in_time(curve().smaller_untried[:_MOST_IN_FULL])
+    with (
+        contextlib.suppress(OutOfTimeError),
+        showing(settings.progress),
+        on_cores(settings.n_jobs, is_built_in=maker_of(*judges.of_splits) == "built-in"),
+        deadline(seconds, firm=True),
+    ):
+        add(sorted({*_thinned(near), *{wanted}.intersection(common)}))
+        add(curve().smaller_untried[:_MOST_IN_FULL])
     return curve()
 
 

@@ -16,7 +16,6 @@ from statesearch.engine.dispatch.failure import checked_score, evaluator_error, 
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Fan
 from statesearch.errors import EvaluatorError, ScoreError
-from statesearch.machine.time_limit import INTERRUPTS
 
 # Takes a piece of a batch: the index of its first subset, and its scores. It may end the search.
 Take = Callable[[int, list[float]], None]
@@ -72,16 +71,17 @@ class Calls:
             failure: BaseException | None = None
             deadline = monotonic() + self._seconds
             try:
-                for positions in remaining:
-                    subset = allocate(Subset)  # from_sorted, inlined: this loop is the hot path.
-                    subset._positions = positions
-                    values.append(scorer(subset))
-                    if monotonic() > deadline:
-                        break
+                with self._objective.calling():
+                    for positions in remaining:
+                        subset = allocate(Subset)  # from_sorted, inlined: this is the hot path.
+                        subset._positions = positions
+                        values.append(scorer(subset))
+                        if monotonic() > deadline:
+                            break
             except Exception as error:
                 failure = evaluator_error(error, spell(positions, self._names))
-            except INTERRUPTS as interrupt:
-                failure = interrupt
+            except BaseException as ending:  # Ctrl-C, or a checkpoint.
+                failure = ending
             if values:
                 self._hand_over(batch, start, values, take)
             if failure is not None:
@@ -113,11 +113,12 @@ class Calls:
     def _one_pass(self, batch: Any, adds: bool | None) -> list[Any]:
         objective: Any = self._objective
         try:
-            if adds is None:
-                values = objective.score_many(list(map(from_sorted, batch)))
-            else:
-                method = objective.score_added if adds else objective.score_removed
-                values = method(from_sorted(batch.base), np.array(batch.flips, np.intp))
+            with objective.calling():
+                if adds is None:
+                    values = objective.score_many(list(map(from_sorted, batch)))
+                else:
+                    method = objective.score_added if adds else objective.score_removed
+                    values = method(from_sorted(batch.base), np.array(batch.flips, np.intp))
         except Exception as error:
             first = spell(batch.at(0), self._names)
             raise evaluator_error(error, f"{first} or another of its batch") from error

@@ -1,9 +1,8 @@
 """Gets an objective's work done: from the cache, on workers, or here."""
 
 import contextlib
-import sys
 from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -14,12 +13,11 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.calls import Calls, InTurn, ScoreSource, Take
 from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.dispatch.objective import Objective
+from statesearch.engine.dispatch.remote import RemoteScores
 from statesearch.engine.space.batch import Batch
 from statesearch.errors import EvaluatorError
-from statesearch.machine.cores import count_cores, count_jobs
-
-if TYPE_CHECKING:
-    from statesearch.engine.dispatch.workers import Workers
+from statesearch.machine.cores import cores_allowed, count_jobs
+from statesearch.machine.workers import is_on_cluster
 
 
 class Dispatcher:
@@ -29,7 +27,6 @@ class Dispatcher:
         calls: Scores a batch in this thread, past the cache.
         source: Where the scores that the cache lacks come from, in any order.
         cache: Whatever it holds is not computed again, and whatever is computed goes into it.
-        n_workers: How many workers `map` has.
     """
 
     def __init__(
@@ -40,22 +37,17 @@ class Dispatcher:
         *,
         eager: bool = False,
     ) -> None:
-        n_workers, has_threads = count_jobs(n_jobs), objective.with_threads is not None
-        on_cluster = n_workers > 1 and _is_on_cluster()
-        if has_threads and n_jobs is not None:
-            objective = objective.on_threads(count_cores() if on_cluster else n_workers)
+        # A scorer with threads, ours or its own, serves one machine best.
+        has_threads = objective.maker == "built-in" or objective.with_threads is not None
+        if n_jobs is not None:
+            objective = objective.on_threads(cores_allowed())
         self.objective = objective
         self.calls = Calls(objective, eager=eager)
         self.source: ScoreSource = self.calls
         self.cache: ScoreCache | None = None
-        self.n_workers = 1
-        self._workers: Workers | None = None
-        # A scorer's own threads serve one machine best, so only a cluster gets its blocks.
-        if n_workers > 1 and (on_cluster or not has_threads):
-            from statesearch.engine.dispatch import workers
-
-            self._workers = workers.Workers(objective, n_workers, self.calls, resources)
-            self.n_workers = n_workers
+        self._workers: RemoteScores | None = None
+        if (n_workers := count_jobs(n_jobs)) > 1 and (not has_threads or is_on_cluster()):
+            self._workers = RemoteScores(objective, n_workers, self.calls, resources)
             if not has_threads:
                 self.source = self._workers
 
@@ -87,7 +79,8 @@ class Dispatcher:
             return self.cache.details[key]
         assert self.objective.details is not None
         try:
-            details = _checked(self.objective.details(from_sorted(positions)), len(positions))
+            with self.objective.calling():
+                details = _checked(self.objective.details(from_sorted(positions)), len(positions))
         except Exception as error:
             raise evaluator_error(error, spell(positions, self.objective.names)) from error
         if self.cache is not None:
@@ -108,11 +101,6 @@ class Dispatcher:
             yield from self._workers.map(work, arguments)
         else:
             yield from work(self.objective.scorer, arguments)
-
-
-def _is_on_cluster() -> bool:
-    joblib = sys.modules.get("joblib")
-    return joblib is not None and hasattr(joblib.parallel.get_active_backend()[0], "client")
 
 
 def _take_unbroken_run(scores: list[float | None], start: int, take: Take) -> int:

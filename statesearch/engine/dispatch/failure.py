@@ -1,22 +1,12 @@
 """What the user is told when an evaluator fails, or gives something that is no score."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from statesearch.core.subset import Positions
-from statesearch.errors import EvaluatorError, ScoreError
+from statesearch.errors import EvaluatorError, ScoreError, caused_by
 
-_MATCHED = (
-    ZeroDivisionError,
-    ArithmeticError,
-    KeyError,
-    IndexError,
-    TypeError,
-    ValueError,
-    OSError,
-)
 _MOST_NAMES = 30
 
 
@@ -32,24 +22,6 @@ def evaluator_error(cause: BaseException, subset: str) -> EvaluatorError:
     """An error that names the subset on which the evaluator raised."""
     message = f"the evaluator failed on the subset {subset}: {type(cause).__name__}: {cause}"
     return caused_by(cause, message)
-
-
-def caused_by(cause: BaseException, message: str) -> EvaluatorError:
-    """An error that is caught wherever its cause's built-in would be."""
-    builtin = next((kind for kind in _MATCHED if isinstance(cause, kind)), None)
-    error = (EvaluatorError if builtin is None else _also_being(builtin))(message)
-    error.__cause__ = cause
-    return error
-
-
-@functools.cache
-def _also_being(builtin: type) -> type[EvaluatorError]:
-    members = {
-        "__module__": EvaluatorError.__module__,
-        "__str__": BaseException.__str__,
-        "__reduce__": lambda error: (EvaluatorError, error.args),
-    }
-    return type(EvaluatorError.__name__, (EvaluatorError, builtin), members)
 
 
 def checked_score(value: Any, positions: Positions, names: Sequence[str]) -> float:

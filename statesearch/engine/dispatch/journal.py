@@ -6,6 +6,7 @@ import json
 import math
 import os
 import time
+import weakref
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,14 +27,26 @@ from statesearch.output.files import PathLike
 from statesearch.output.strict_json import json_score, json_scores
 
 FORMAT = "statesearch-journal"
-VERSION = 1
+VERSION = 2
 
 _LONGEST_HEADER = 1 << 16
 _CHECKSUM = len('["00000000",')
 _SECONDS_BETWEEN_SYNCS = 1.0
 # Other work than whole scores comes in a record with no scores, which any reader can pass over.
 _NO_SCORES: dict[str, Any] = {"subsets": [], "scores": []}
-_OWNERS = {"n_features": "another number of features", "data": "other data"}
+_OWNERS = {"data": "other data", "n_features": "another number of features"}
+
+_open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
+
+
+def _close_in_child() -> None:
+    """A forked child shares the lock, and would hold it after the search has ended."""
+    for file in _open_files:
+        file.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_in_child)
 
 
 @contextlib.contextmanager
@@ -51,6 +64,7 @@ def open_journal(
     except OSError as error:
         raise FileError(f"cannot open the journal {path}: {error.strerror or error}") from error
     with file:
+        _open_files.add(file)
         try:
             portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
         except portalocker.AlreadyLocked as error:
@@ -64,7 +78,8 @@ def open_journal(
         try:
             yield journal
         finally:
-            journal.sync()
+            if not file.closed:
+                journal.sync()
 
 
 class Journal(ScoreCache):
@@ -81,6 +96,7 @@ class Journal(ScoreCache):
         self._terms = key_terms(len(objective.names))
         self._length = 0  # Up to the end of the last whole record.
         self._synced = time.monotonic()
+        self._tolerance = 0.0
         self._ends: Scored = []  # The first subset and the last.
 
     def resume(self, calls: ScoreSource | None) -> None:
@@ -90,7 +106,7 @@ class Journal(ScoreCache):
             lines.seek(0)
             first = lines.readline(_LONGEST_HEADER)
             if first == header or not header.startswith(first):
-                self._check_header(first, owner)
+                self._tolerance = self._checked_header(first, owner).get("tolerance", 0.0)
                 self._length = len(first)
                 self._read_records(lines)
         if calls is not None:
@@ -128,7 +144,7 @@ class Journal(ScoreCache):
         except OSError as error:
             raise self._write_error(error) from error
 
-    def _check_header(self, line: bytes, owner: Mapping[str, Any]) -> None:
+    def _checked_header(self, line: bytes, owner: Mapping[str, Any]) -> Mapping[str, Any]:
         try:
             header = json.loads(line)
             is_journal = header["format"] == FORMAT and line.endswith(b"\n")
@@ -136,17 +152,23 @@ class Journal(ScoreCache):
             is_journal = False
         if not is_journal:
             raise JournalError(f"{self._name} is not a statesearch journal; name another file")
-        if header.get("version") != VERSION:
+        if header.get("version") not in (1, VERSION):
             raise JournalError(
                 f"the journal {self._name} has format version {header.get('version')}, and this "
-                f"statesearch reads version {VERSION}; upgrade statesearch"
+                f"statesearch reads versions 1 to {VERSION}; upgrade statesearch"
             )
-        for field in ("data", "n_features", "evaluator"):
+        header = self._objective.upgraded(header)
+        for field, other in _OWNERS.items():
             if header.get(field) != owner.get(field):
-                other = _OWNERS.get(field) or f"another evaluator ({header.get(field)})"
                 raise JournalError(
                     f"the journal {self._name} belongs to {other}; name another file"
                 )
+        if (evaluator := header.get("evaluator")) != owner.get("evaluator"):
+            raise JournalError(
+                f"the journal {self._name} belongs to another evaluator; to resume it, give "
+                f'evaluator="{evaluator}", or else name another file'
+            )
+        return header
 
     def _read_records(self, lines: BinaryIO) -> None:
         for number, line in enumerate(lines, 2):
@@ -192,7 +214,7 @@ class Journal(ScoreCache):
 
     def _spot_check(self, calls: ScoreSource) -> None:
         """A function has no identity to compare, and a plugin's code may change under its name."""
-        tolerance = max(self._objective.traits.tolerance, self._objective.traits.drift)
+        tolerance = max(self._objective.traits.tolerance, self._tolerance)
         scores: list[float] = []
         for positions, stored in dict(self._ends).items():
             listing = Listing([positions], [self._key(positions)])

@@ -1,10 +1,13 @@
 """What a search maximizes: a bound evaluator, with its abilities resolved once."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from statesearch.core.scorers import Scorer, traits_of
 from statesearch.errors import DataError, PluginError
+from statesearch.machine.deadline import uninterrupted
+from statesearch.machine.workers import Maker
 
 
 class Objective:
@@ -18,6 +21,8 @@ class Objective:
         identity: `data` and `evaluator`, as a journal compares them; empty for a bare function.
         data: The table that the scorer is bound to. The engine only hands it to the strategy.
         bind_helper: Binds another evaluator to that table.
+        maker: Whose code the scorer is.
+        upgraded: Puts the header of an earlier release's journal in today's terms.
         n_folds: How many folds `score_fold` has; 0 without it.
     """
 
@@ -29,6 +34,8 @@ class Objective:
         identity: Mapping[str, str] | None = None,
         data: Any = None,
         bind_helper: Callable[[Any], "Objective"] | None = None,
+        maker: Maker = "other",
+        upgraded: Callable[[dict[str, Any]], dict[str, Any]] = dict,
     ) -> None:
         if not callable(scorer):
             raise PluginError(
@@ -40,6 +47,8 @@ class Objective:
         self.identity = identity or {}
         self.data = data
         self.bind_helper = bind_helper
+        self.maker = maker
+        self.upgraded = upgraded
         self.traits = traits_of(scorer)
         if getattr(data, "weights", None) is not None and not self.traits.weighted:
             raise DataError(
@@ -68,6 +77,14 @@ class Objective:
         return Objective(
             scorer, self.names, self.evaluator, self.identity, self.data, self.bind_helper
         )
+
+    def without_table(self) -> "Objective":
+        """All that a worker needs."""
+        return Objective(self.scorer, self.names, maker=self.maker)
+
+    def calling(self) -> contextlib.AbstractContextManager[None]:
+        """Around a call of the scorer, which no checkpoint may end unless it is ours."""
+        return uninterrupted() if self.maker == "other" else contextlib.nullcontext()
 
     def _method(self, name: str) -> Callable[..., Any] | None:
         method = getattr(self.scorer, name, None)

@@ -3,14 +3,16 @@
 Each branch that it opens counts as one evaluation.
 """
 
+import hashlib
 import itertools
 import math
 import sys
-from collections.abc import Iterator
+from typing import Any
 
 from statesearch.core.scorers import Branch
 from statesearch.core.subset import Positions, from_sorted
-from statesearch.engine.exact.explorer import Explorer, Request
+from statesearch.engine.dispatch.cache import Block
+from statesearch.engine.dispatch.failure import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import Listing
@@ -28,30 +30,23 @@ def prove(ledger: Ledger, each_size: bool) -> None:
     budget.refuse_over(_MOST_SUBSETS, total, "too many even for branch and bound")
     whole = Branch((), range(space.n_features))
     pending = [(whole, _work(space, whole))]
-
-    def next_in_line() -> Iterator[Request]:
-        for branch, _ in reversed(pending):
-            if floors := _floors(ledger, branch, each_size):
-                yield _request(space, branch, floors)
-
-    explorer = Explorer(ledger, next_in_line)
     while pending:
         budget.check()
         branch, _ = pending.pop()
         if floors := _floors(ledger, branch, each_size):
-            left = _settle(ledger, explorer, branch, floors, each_size)
+            left = _settle(ledger, branch, floors, each_size)
             pending += [(each, _work(space, each)) for each in reversed(left)]
             budget.planned = budget.spent + int(sum(work for _, work in pending))
 
 
 def _settle(
-    ledger: Ledger, explorer: Explorer, branch: Branch, floors: dict[int, float], each_size: bool
+    ledger: Ledger, branch: Branch, floors: dict[int, float], each_size: bool
 ) -> list[Branch]:
     """Enter what leads a branch, and return its parts that are still open."""
     budget, space = ledger.budget, ledger.space
     if not (most := budget.affordable(sys.maxsize)):
         budget.stop("max_evaluations")
-    survivors, (n_opened, left) = explorer.explore(_request(space, branch, floors), most)
+    survivors, (n_opened, left) = _explore(ledger, branch, floors, most)
     affordable = sorted(survivors, key=lambda each: -each[1])[:most]
     ledger.settle([each for each in survivors if each in affordable], n_opened)
     if len(survivors) > most:
@@ -74,9 +69,27 @@ def _settle(
     ]
 
 
-def _request(space: Space, branch: Branch, floors: dict[int, float]) -> Request:
-    base, units = space.feature_map.to_user(tuple(branch.fixed)), space.feature_map.units
-    return Request(from_sorted(base), [from_sorted(units[at]) for at in branch.free], floors)
+def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int) -> Block:
+    """From the cache, or from the scorer. `extra` is how many branches opened, and those left."""
+    feature_map, cache = ledger.space.feature_map, ledger.dispatcher.cache
+    base = feature_map.to_user(tuple(branch.fixed))
+    free = [feature_map.units[at] for at in branch.free]
+    digest = hashlib.sha256(repr(("branch", base, free, floors)).encode()).hexdigest()[:32]
+    if cache is not None and digest in cache.blocks and cache.blocks[digest].extra[0] < most:
+        return cache.blocks[digest]
+    scorer: Any = ledger.dispatcher.objective.scorer
+    try:
+        best, left, n_opened = scorer.explore(
+            from_sorted(base), list(map(from_sorted, free)), floors, most
+        )
+    except Exception as error:
+        subset = spell(base, feature_map.names)
+        raise evaluator_error(error, f"{subset}, or in a branch near it") from error
+    survivors = [(state.subset.positions, float(state.score)) for state in best]
+    block = Block(survivors, [n_opened, [[list(fixed), list(rest)] for fixed, rest in left]])
+    if cache is not None and n_opened < most:  # A larger budget would have gone further.
+        cache.add_block(digest, *block)
+    return block
 
 
 def _floors(ledger: Ledger, branch: Branch, each_size: bool) -> dict[int, float]:

@@ -49,7 +49,9 @@ class Settings:
         None, "Answer with the smallest subset that scores within this of the best.", at_least=0
     )
     max_evaluations: int | None = option(None, "Stop after this many subsets.", at_least=1)
-    max_seconds: float | None = option(None, "Stop after this many seconds.", at_least=0)
+    max_seconds: float | None = option(
+        None, "End the whole call in about this many seconds.", at_least=0
+    )
     target_score: float | None = option(
         None, "Stop at the first subset within bounds that scores this.", at_least=float("-inf")
     )
@@ -58,7 +60,7 @@ class Settings:
     )
     seed: int = option(0, "The seed of the strategy's random choices.", at_least=0)
     n_jobs: int | None = option(
-        None, "Workers; -1 is one for each core. By default one, but threads use every core."
+        None, "Cores to use; -1 is all. By default all for built-in work, and one for other code."
     )
     journal: PathLike | ScoreCache | None = option(
         None, "A file that keeps every score, so that the same call resumes."

@@ -39,14 +39,8 @@ class OnlyFit(FirstTwo):
         return Sign(list(subset))
 
 
-class OnlyTrial(FirstTwo):
-    def trial(self, train, test, subset):
-        right = 1.0 * (Sign(list(subset)).predict(test) == test.y)
-        return ss.Trial(right.mean(), "accuracy", right)
-
-
-@pytest.mark.parametrize("learner", [OnlyFit(), OnlyTrial()])
-def test_either_method_makes_a_learner(learner):
+def test_fit_makes_a_learner():
+    learner = OnlyFit()
     data = signal()
     found = ss.assess(data, "sfs", learner)
     assert isinstance(learner, ss.Learner)
@@ -58,11 +52,6 @@ def test_either_method_makes_a_learner(learner):
 def test_neither_a_filter_nor_a_bare_estimator_is_a_learner():
     assert not isinstance(FirstTwo(), ss.Learner)
     assert not isinstance(GaussianNB(), ss.Learner)
-
-
-def test_a_learner_without_fit_says_how_to_get_a_model():
-    with pytest.raises(ss.OptionError, match="judge"):
-        ss.assess(signal(), "sfs", OnlyTrial()).model.predict(signal())
 
 
 def test_a_judge_predicts_in_place_of_the_evaluator():

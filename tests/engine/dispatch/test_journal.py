@@ -69,8 +69,8 @@ def test_other_data_and_other_options_are_refused(tmp_path):
     first = ss.select(iris, evaluator="knn", journal=path)
     assert trace(ss.select(iris, evaluator="knn:k=1", journal=path)) == trace(first)
     with refused(path, "other data"):
-        ss.select(iris.take_rows(slice(1, None)), journal=path)
-    with refused(path, r"another evaluator \(knn\b"):
+        ss.select(iris.take_rows(slice(1, None)), evaluator="knn", journal=path)
+    with refused(path, 'another evaluator.* give evaluator="knn"'):
         ss.select(iris, evaluator="knn:k=3", journal=path)
 
 
@@ -82,8 +82,8 @@ def test_a_file_that_is_no_journal_is_refused(journal, content):
 
 
 def test_a_later_format_is_refused(journal):
-    journal.write_bytes(journal.read_bytes().replace(b'"version":1', b'"version":2'))
-    with refused(journal, "version 2"):
+    journal.write_bytes(journal.read_bytes().replace(b'"version":2', b'"version":3'))
+    with refused(journal, "version 3"):
         ss.maximize(Landscape(6, 0), 6, journal=journal)
 
 

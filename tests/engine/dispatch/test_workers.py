@@ -147,10 +147,10 @@ def test_on_each_back_end_workers_see_the_configuration_and_a_share_of_the_cores
 
     def f(subset):
         assert sklearn.get_config()["working_memory"] == 77
-        assert backend == "sequential" or joblib.cpu_count() <= max(cores // 2, 1)
+        assert joblib.cpu_count() == (cores if os.getpid() == home else 1)
         return sum(subset)
 
-    cores = joblib.cpu_count()
+    cores, home = joblib.cpu_count(), os.getpid()
     with sklearn.config_context(working_memory=77), joblib.parallel_config(backend=backend):
         result = ss.maximize(f, 9, "sfs", max_size=2, n_jobs=2)
     assert trace(result) == trace(ss.maximize(sum, 9, "sfs", max_size=2))

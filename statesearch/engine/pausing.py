@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -16,13 +17,14 @@ from statesearch.engine.run import RunningSearch
 from statesearch.engine.search import Strategy
 from statesearch.engine.space.batch import Batch, Listing, key_terms
 from statesearch.engine.space.settings import Settings
+from statesearch.errors import SearchError
 
 
 class _Closed(BaseException):
-    """Unwinds the strategy of a laboratory that was closed."""
+    """Unwinds the strategy of a search that was closed."""
 
 
-class Laboratory:
+class PausingSearch:
     """The source of a search's scores, when they are told from outside.
 
     The caller and the search's thread take turns, so they never run at the same time.
@@ -51,6 +53,7 @@ class Laboratory:
         self._error: BaseException | None = None
         self._turn = threading.Condition()
         self._is_searching = False
+        self._process = os.getpid()
 
     def start(self, strategy: Strategy) -> None:
         self._is_searching = True
@@ -59,6 +62,8 @@ class Laboratory:
 
     def wait(self) -> None:
         """Return once the search has paused or ended, and raise the error that ended it."""
+        if os.getpid() != self._process:
+            raise SearchError("an AskTell belongs to the process that made it; ask and tell there")
         with self._turn:
             self._turn.wait_for(lambda: not self._is_searching)
         if self.has_ended and not self.pending():
@@ -86,6 +91,8 @@ class Laboratory:
 
     def close(self) -> None:
         self.is_closed = True
+        if os.getpid() != self._process:
+            return  # A forked child has no searching thread to wait for.
         with self._resources:
             self.wait()
             self._resume()
