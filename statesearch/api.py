@@ -10,7 +10,7 @@ from statesearch.auto.procedure import Auto, is_auto
 from statesearch.core.scorers import Scorer, traits_of
 from statesearch.core.subset import Subset, refuse_mask
 from statesearch.data.load import load
-from statesearch.engine.dispatch.failure import checked_score
+from statesearch.engine.dispatch.calls import checked_score
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import run_search

@@ -9,7 +9,7 @@ from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.run import DEFAULT_FOLDS, assess_with
 from statesearch.cli import outputs
-from statesearch.cli.command_line import Command
+from statesearch.cli.command_line import Command, quicker
 from statesearch.cli.flags import (
     DataArgument,
     EvaluatorFlag,
@@ -21,7 +21,6 @@ from statesearch.cli.flags import (
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
 from statesearch.cli.predictions import check_prediction, write_predictions
 from statesearch.cli.selection_text import print_assessment, print_result
-from statesearch.cli.suggestion import quicker
 from statesearch.cli.terminal import notice, print_json
 from statesearch.data.dataset import Dataset
 from statesearch.data.description import describe

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import attrs
 
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.cli.command_line import Command
-from statesearch.cli.suggestion import next_command
+from statesearch.cli.command_line import Command, next_command
 from statesearch.cli.terminal import print_table, say
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result

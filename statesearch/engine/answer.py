@@ -1,16 +1,105 @@
-"""The one place where the answer is chosen."""
+"""The best states so far, and the one place where the answer is chosen among them."""
+
+import math
 
 import attrs
 
 from statesearch.core.scorers import AnswerRule, Tolerance, Traits
-from statesearch.engine.leaders import Leaders
+from statesearch.core.state import State
+from statesearch.core.subset import Positions
 from statesearch.engine.result.record import ROOT, Record
 from statesearch.engine.result.result import Result, nodes_of
+from statesearch.engine.space.batch import Batch
 from statesearch.engine.space.settings import Settings
 from statesearch.engine.space.space import Space
 from statesearch.errors import PluginError
 
 _SIZES_PAST_CHOICE = 10
+
+
+class Leaders:
+    """A state that `accept` rejects never leads.
+
+    Attributes:
+        by_size: The node of the best state of each size, within the size bounds or not.
+        best: The node of the best state within bounds.
+        top_score: Its score.
+        curve: The count of evaluations at each rise of the top score, with that score.
+    """
+
+    def __init__(self, space: Space, record: Record) -> None:
+        self._space = space
+        self._record = record
+        self.by_size: dict[int, int] = {}
+        self.best: int | None = None
+        self.top_score = -math.inf
+        self.curve: list[tuple[int, float]] = []
+        self._size_of_best = space.n_features
+
+    def challengers(self, batch: Batch, scores: list[float], n_before: int) -> list[int]:
+        """The index of the batch's best subset of each size, where that beats the leader.
+
+        The curve gains the rises within the batch, which follows `n_before` evaluations.
+        """
+        top, record = max(scores), self._record
+        leader = None if batch.size is None else self.by_size.get(batch.size)
+        if leader is not None and top < record.scores[leader]:
+            return []
+        if batch.size is None or self._space.accept is not None:
+            found = self._best_of_each_size(batch, scores)
+        else:
+            found = [batch.first_with(scores, top)]
+            is_tied = leader is not None and top == record.scores[leader]
+            if is_tied and batch.at(found[0]) > record.positions(self.by_size[batch.size]):
+                return []
+        if found and top > self.top_score:
+            self._trace(batch, scores, n_before)
+        return found
+
+    def promote(self, node: int, size: int) -> None:
+        """Make a recorded challenger the leader of its size."""
+        score = self._record.scores[node]
+        self.by_size[size] = node
+        if size not in self._space.sizes or score < self.top_score:
+            return
+        if score > self.top_score or size <= self._size_of_best:
+            self.best, self.top_score, self._size_of_best = node, score, size
+
+    def keep_only_best(self) -> None:
+        self.by_size = {size: node for size, node in self.by_size.items() if node == self.best}
+
+    def within_bounds(self) -> list[int]:
+        """The leaders of the sizes within bounds, smallest first."""
+        return [node for size, node in sorted(self.by_size.items()) if size in self._space.sizes]
+
+    def state(self, node: int | None) -> State | None:
+        return None if node is None else self._record.state(node)
+
+    def _best_of_each_size(self, batch: Batch, scores: list[float]) -> list[int]:
+        record, space = self._record, self._space
+        found: dict[int, tuple[float, Positions, int]] = {}
+        for index, positions in enumerate(batch):
+            size, claim = len(positions), (-scores[index], positions, index)
+            if size in found:
+                leads = claim < found[size]
+            elif (leader := self.by_size.get(size)) is None:
+                leads = True
+            else:
+                could_lead = scores[index] >= record.scores[leader]
+                leads = could_lead and claim < (-record.scores[leader], record.positions(leader))
+            if leads and space.accepts(positions):
+                found[size] = claim
+        return sorted(claim[2] for claim in found.values())
+
+    def _trace(self, batch: Batch, scores: list[float], n_before: int) -> None:
+        if batch.size is not None and batch.size not in self._space.sizes:
+            return
+        all_may_answer = batch.size is not None and self._space.accept is None
+        top = self.top_score
+        for index, score in enumerate(scores):
+            if score > top and (all_may_answer or self._space.admits(batch.at(index))):
+                top = score
+                self.curve.append((n_before + index + 1, score))
 
 
 @attrs.frozen

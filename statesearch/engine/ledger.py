@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
 from statesearch.core.subset import Positions
+from statesearch.engine.answer import Leaders
 from statesearch.engine.budget import Budget
 from statesearch.engine.dispatch.cache import Scored
 from statesearch.engine.dispatch.dispatcher import Dispatcher
-from statesearch.engine.leaders import Leaders
 from statesearch.engine.result.record import NOWHERE, ROOT, Record
 from statesearch.engine.space.batch import Batch, Listing
 from statesearch.engine.space.settings import Settings

@@ -14,14 +14,12 @@ from statesearch.engine.answer import Chooser
 from statesearch.engine.exact.sweep import can_bound, sweep
 from statesearch.engine.expansion import Expander, Narrowing
 from statesearch.engine.frontier import Frontier
-from statesearch.engine.insight.details import DetailCache
-from statesearch.engine.insight.helper import Helper, Helpers
+from statesearch.engine.insight.helper import DetailCache, Helper, Helpers
 from statesearch.engine.insight.racing import Racing
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import LONGEST_LISTING
-from statesearch.engine.space.repair import repaired
-from statesearch.engine.space.space import SubsetLike
+from statesearch.engine.space.space import SubsetLike, repaired
 from statesearch.errors import OptionError, SearchError
 
 

@@ -18,7 +18,7 @@ from statesearch.output.text import printable
 from statesearch.report import charts, labels, sections
 from statesearch.report.layout import lay_out
 from statesearch.report.markup import text
-from statesearch.report.size_table import size_table
+from statesearch.report.sections import size_table
 
 VERSION = 2
 

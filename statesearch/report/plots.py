@@ -12,8 +12,7 @@ import numpy as np
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.compare.comparison import Comparison
 from statesearch.core.subset import Subset
-from statesearch.engine.result.front import Costs, cost_function
-from statesearch.engine.result.result import Result
+from statesearch.engine.result.result import Costs, Result, cost_function
 from statesearch.errors import OptionError, OptionTypeError, import_extra
 from statesearch.report import charts, labels
 from statesearch.report.axes import (

@@ -122,9 +122,9 @@ def test_the_command_offers_a_quicker_one(spend, monkeypatch, capsys):
 
 def test_a_run_that_is_stopped_at_any_point_leaves_a_journal_that_resumes(spend, tmp_path):
     def search(**keywords):
-        return ss.select(signal(60, 12), "annealing", Slow(spend, scoring=0.01), **keywords)
+        return ss.select(signal(60, 12), "annealing", Slow(spend, scoring=1), **keywords)
 
     for step in range(1, 9):
-        assert search(max_seconds=step / 40, journal=tmp_path / "j").stopped == "max_seconds"
+        assert search(max_seconds=3 + step / 8, journal=tmp_path / "j").stopped == "max_seconds"
     resumed = search(max_evaluations=1000, journal=tmp_path / "j")
     assert list(resumed.states) == list(search(max_evaluations=1000).states)

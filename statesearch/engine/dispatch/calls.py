@@ -11,11 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from statesearch.core.scorers import Scorer
-from statesearch.core.subset import Subset, from_sorted
-from statesearch.engine.dispatch.failure import checked_score, evaluator_error, spell
+from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Fan
-from statesearch.errors import EvaluatorError, ScoreError
+from statesearch.errors import EvaluatorError, ScoreError, caused_by
 
 # Takes a piece of a batch: the index of its first subset, and its scores. It may end the search.
 Take = Callable[[int, list[float]], None]
@@ -26,6 +25,7 @@ _SECONDS_OF_CALLS = 0.05
 _SECONDS_OF_ONE_PASS = 0.5
 _LEAST_WORK = 64
 _GROWTH = 16
+_MOST_NAMES = 30
 
 
 class ScoreSource(Protocol):
@@ -151,3 +151,28 @@ def _fitting(work: int, seconds: float, allowance: int) -> int:
     """The work for one pass. Growth is capped, as a quick pass says little about a large one."""
     fitting = int(min(_SECONDS_OF_ONE_PASS * work / max(seconds, 1e-9), _GROWTH * allowance))
     return max(fitting // _LEAST_WORK, 1) * _LEAST_WORK
+
+
+def spell(positions: Positions, names: Sequence[str]) -> str:
+    """A subset, by position and by name."""
+    shown = positions[:_MOST_NAMES]
+    more = ", ..." if len(positions) > _MOST_NAMES else ""
+    listed = ", ".join(map(str, shown))
+    return f"[{listed}{more}] ({', '.join(names[i] for i in shown)}{more})"
+
+
+def evaluator_error(cause: BaseException, subset: str) -> EvaluatorError:
+    """An error that names the subset on which the evaluator raised."""
+    message = f"the evaluator failed on the subset {subset}: {type(cause).__name__}: {cause}"
+    return caused_by(cause, message)
+
+
+def checked_score(value: Any, positions: Positions, names: Sequence[str]) -> float:
+    """The value as a float, or an error that names the subset."""
+    try:
+        if not math.isnan(value):
+            return float(value)
+        problem = "NaN"
+    except (TypeError, OverflowError):
+        problem = f"{value!r}, which is no number"
+    raise ScoreError(f"the evaluator scored the subset {spell(positions, names)} as {problem}")

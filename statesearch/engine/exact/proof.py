@@ -12,7 +12,7 @@ from typing import Any
 from statesearch.core.scorers import Branch
 from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.dispatch.cache import Block
-from statesearch.engine.dispatch.failure import evaluator_error, spell
+from statesearch.engine.dispatch.calls import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import Listing

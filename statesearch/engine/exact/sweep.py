@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.cache import Scored
-from statesearch.engine.dispatch.failure import evaluator_error, spell
+from statesearch.engine.dispatch.calls import evaluator_error, spell
 from statesearch.engine.exact.proof import prove
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE

@@ -1,1 +1,1 @@
-"""What a strategy may learn beside the scores: details, single folds, and a helper's opinion."""
+"""What a strategy may learn beside the scores: details, single folds, and a helper's scores."""

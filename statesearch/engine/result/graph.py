@@ -1,5 +1,7 @@
-"""The explored graph, as a networkx graph and as a file."""
+"""The explored graph, and the network of its local optima: in networkx, and as files."""
 
+import functools
+import itertools
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -7,15 +9,103 @@ from pathlib import Path
 from typing import Any
 
 import networkx as nx
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array, csgraph
 
-from statesearch.core.operators import Operator, name_of
-from statesearch.engine.result.moves import Neighbourhood
+from statesearch.arrays import Floats, Ints
+from statesearch.core.operators import Operator, is_exchange, name_of
+from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.result.record import ROOT, Record
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import OptionError
 from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import printable
+
+Moves = tuple[Ints, Ints]  # Sources and targets, as indices of subsets.
+
+_KEY_BITS = 64
+
+
+class Neighbourhood:
+    """Distinct subsets of a strategy's positions, among which moves are looked up."""
+
+    def __init__(self, subsets: Sequence[Positions], n_units: int) -> None:
+        self.subsets = subsets
+        self._n_units = n_units
+
+    def moves(self, operator: Operator) -> Moves:
+        """Those of the operator's moves that end on one of the subsets."""
+        if not is_exchange(operator) or operator.n > 1:
+            return self._listed(operator)
+        if operator.adds and operator.removes:
+            return self._swaps()
+        larger, smaller = self._removals
+        return (larger, smaller) if operator.removes else (smaller, larger)
+
+    def n_children(self, operator: Operator, index: int) -> int:
+        """How many moves lead from a subset to any but the empty one."""
+        subset = self.subsets[index]
+        if is_exchange(operator):
+            empties = len(subset) + operator.growth == 0
+            return 0 if empties else operator.count(len(subset), self._n_units)
+        return len(self._children(operator, subset) - {()})
+
+    def _children(self, operator: Operator, subset: Positions) -> set[Positions]:
+        children = operator.children(from_sorted(subset), self._n_units)
+        return {tuple(sorted(child)) for child in children} - {subset}
+
+    def _listed(self, operator: Operator) -> Moves:
+        index_of = {subset: index for index, subset in enumerate(self.subsets)}
+        pairs = (
+            (source, index_of[child])
+            for source, subset in enumerate(self.subsets)
+            for child in sorted(self._children(operator, subset) & index_of.keys())
+        )
+        ends: Ints = np.fromiter(itertools.chain.from_iterable(pairs), np.intp)
+        return ends[::2], ends[1::2]
+
+    @functools.cached_property
+    def _removals(self) -> Moves:
+        keys, owners, reduced = self._keys
+        order = np.argsort(keys)
+        found = order[np.searchsorted(keys[order], reduced) % len(keys)]
+        is_scored = keys[found] == reduced
+        return owners[is_scored], found[is_scored]
+
+    def _swaps(self) -> Moves:
+        """Two subsets are a swap apart if removing one feature from each makes them equal."""
+        _, owners, reduced = self._keys
+        order = np.argsort(reduced, kind="stable")
+        owners, reduced = owners[order], reduced[order]
+        first, second, places = [owners[:0]], [owners[:0]], np.arange(len(owners))
+        for gap in range(1, len(owners)):
+            places = places[places + gap < len(owners)]
+            places = places[reduced[places] == reduced[places + gap]]
+            if not len(places):
+                break
+            first.append(owners[places])
+            second.append(owners[places + gap])
+        return np.concatenate(first + second), np.concatenate(second + first)
+
+    @functools.cached_property
+    def _keys(self) -> tuple[NDArray[np.uint64], Ints, NDArray[np.uint64]]:
+        """Each subset's key; then, for each feature of each, the subset and its key without it.
+
+        A key is a bit mask. Past 64 features it is a sum of random terms, so that with a million
+        look-ups among a million subsets, the chance of one false move is below 1e-7.
+        """
+        if self._n_units <= _KEY_BITS:
+            terms = np.uint64(1) << np.arange(self._n_units, dtype=np.uint64)
+        else:
+            terms = np.random.default_rng(0).integers(2**64, size=self._n_units, dtype=np.uint64)
+        sizes = np.fromiter(map(len, self.subsets), np.intp)
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        held = terms[np.fromiter(itertools.chain.from_iterable(self.subsets), np.intp)]
+        keys = np.zeros(len(sizes), np.uint64)
+        np.add.at(keys, owners, held)
+        return keys, owners, keys[owners] - held
 
 
 def build_graph(
@@ -131,3 +221,79 @@ _WRITERS: dict[str, Callable[[nx.DiGraph, Path], None]] = {
     ".dot": _write_dot,
     ".gv": _write_dot,
 }
+
+
+def build_optima(
+    record: Record, feature_map: FeatureMap, operators: Sequence[Operator]
+) -> nx.DiGraph:
+    """Nodes come best first. Within this module, a state is known by its place in that order."""
+    subsets = [record.positions(node) for node in range(len(record))]
+    ranks = [(-score, len(each), each) for score, each in zip(record.scores, subsets, strict=True)]
+    nodes = sorted(range(len(record)), key=ranks.__getitem__)
+    scores = np.array(record.scores)[nodes]
+    around = Neighbourhood([subsets[node] for node in nodes], len(feature_map.units))
+    sources, targets = map(np.concatenate, zip(*map(around.moves, operators), strict=True))
+
+    plateaus = _plateaus(scores, (sources, targets))
+    ends = _ascend(scores, plateaus, (sources, targets))
+    optima, basins = np.unique(ends, return_counts=True)
+    widths = np.bincount(plateaus)[plateaus[optima]]
+    unscored = _count_unscored(around, operators, plateaus, optima, (sources, targets))
+
+    graph, describe = nx.DiGraph(), describer(record, feature_map)
+    numbers = np.array(nodes) + record.has_root
+    for at, basin, width, n_unscored in zip(
+        optima.tolist(), basins.tolist(), widths.tolist(), unscored.tolist(), strict=True
+    ):
+        facts = {"basin": basin, "plateau": width, "unscored": n_unscored}
+        graph.add_node(int(numbers[at]), **describe(nodes[at]), **facts)
+    sources, targets = ends[sources], ends[targets]
+    rises = targets < sources
+    pairs, counts = np.unique(sources[rises] * len(ends) + targets[rises], return_counts=True)
+    worse, better = (numbers[each].tolist() for each in np.divmod(pairs, len(ends)))
+    graph.add_weighted_edges_from(zip(worse, better, counts.tolist(), strict=True))
+    return graph
+
+
+def _plateaus(scores: Floats, moves: Moves) -> Ints:
+    """A label shared by states that lead to each other by moves that keep the score."""
+    sources, targets = moves
+    level = scores[sources] == scores[targets]
+    links = coo_array((level[level], (sources[level], targets[level])), shape=(len(scores),) * 2)
+    return np.asarray(csgraph.connected_components(links.tocsr(), connection="strong")[1])
+
+
+def _ascend(scores: Floats, plateaus: Ints, moves: Moves) -> Ints:
+    """The optimum at which steepest ascent from each state ends.
+
+    A state moves to its best higher neighbour. One that has none leaves its plateau by the best
+    way out. If there is no way out, the plateau is an optimum, and its best state stands for it.
+    """
+    sources, targets = moves
+    none = len(scores)
+
+    def best(groups: Ints, states: Ints) -> Ints:
+        found = np.full(none, none)
+        np.minimum.at(found, groups, states)
+        return found
+
+    rises = scores[targets] > scores[sources]
+    leaves = (scores[targets] >= scores[sources]) & (plateaus[targets] != plateaus[sources])
+    step = best(sources[rises], targets[rises])
+    step = np.where(step < none, step, best(plateaus[sources[leaves]], targets[leaves])[plateaus])
+    step = np.where(step < none, step, best(plateaus, np.arange(none))[plateaus])
+    while not np.array_equal(further := step[step], step):
+        step = further
+    return step
+
+
+def _count_unscored(
+    around: Neighbourhood, operators: Sequence[Operator], plateaus: Ints, optima: Ints, moves: Moves
+) -> Ints:
+    """For each optimum, the moves from its plateau to subsets that have no score."""
+    sources, targets = moves
+    is_filled = np.fromiter(map(bool, around.subsets), bool)
+    missing = -np.bincount(plateaus[sources[is_filled[targets]]], minlength=len(plateaus))
+    for state in np.flatnonzero(np.isin(plateaus, plateaus[optima])).tolist():
+        missing[plateaus[state]] += sum(around.n_children(each, state) for each in operators)
+    return missing[plateaus[optima]]

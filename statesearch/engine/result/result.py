@@ -3,7 +3,7 @@
 import functools
 import html
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import attrs
@@ -12,11 +12,11 @@ from statesearch.core.operators import Operator
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.budget import StopReason
-from statesearch.engine.result.front import Costs, cost_function, pareto_front
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.record import Nodes, Record
+from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
-from statesearch.engine.space.settings import Name
+from statesearch.engine.space.settings import FeatureKey, Name, Settings
 from statesearch.errors import OptionError, import_extra
 from statesearch.output.files import PathLike
 from statesearch.output.strict_json import json_score, json_values
@@ -40,6 +40,7 @@ _WHY: dict[StopReason, str] = {
 _MOST_SIZES_SHOWN = 30
 
 Neighbours = str | Operator | Sequence[str | Operator]
+Costs = Callable[[Subset], float] | Mapping[FeatureKey, float] | Iterable[float]
 
 
 class States(Sequence[State]):
@@ -226,7 +227,7 @@ class Result:
         A plateau with no way up is one optimum, and its best state stands for it. Nodes are
         numbered as in `graph`. An edge leads to each better optimum whose basin is a move away.
         """
-        from statesearch.engine.result.optima import build_optima
+        from statesearch.engine.result.graph import build_optima
 
         if self.n_abandoned:
             warnings.warn(
@@ -372,3 +373,21 @@ def _html_row(tag: str, cells: Sequence[object], *, bold: bool = False) -> str:
     texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
     row = "".join(f"<{tag} style=text-align:left>{html.escape(text)}</{tag}>" for text in texts)
     return f"<tr style=font-weight:bold>{row}</tr>" if bold else f"<tr>{row}</tr>"
+
+
+def pareto_front(costed: Iterable[tuple[float, State]]) -> list[State]:
+    """Cheapest first, each scoring above all before it. Ties go by the order of states."""
+    front: list[State] = []
+    for _, state in sorted(costed, key=lambda pair: (pair[0], pair[1].rank)):
+        if not front or state.score > front[-1].score:
+            front.append(state)
+    return front
+
+
+def cost_function(cost: Costs, names: Sequence[str], groups: Any) -> Callable[[Subset], float]:
+    """From costs in any form that `penalty` takes. They are summed exactly, so that ties hold."""
+    if callable(cost):
+        return cost
+    space = build_space(names, Settings(penalty=cost, feature_groups=groups))
+    penalty, from_user = space.penalty, space.feature_map.from_user
+    return lambda subset: 0.0 if penalty is None else float(penalty.of(from_user(subset.positions)))

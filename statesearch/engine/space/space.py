@@ -1,13 +1,14 @@
 """The space that a strategy searches: which subsets there are, and which may be the answer."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 
 import attrs
+import numpy as np
 
 from statesearch.core.state import State
-from statesearch.core.subset import Positions, Subset, from_sorted, refuse_mask
+from statesearch.core.subset import Positions, Subset, flipped, from_sorted, refuse_mask
 from statesearch.engine.space.batch import Batch, Listing, key_terms
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import PositionError
@@ -141,3 +142,34 @@ def count_subsets(n_features: int, sizes: range, cap: float = math.inf) -> int:
             break
         ways = ways * (n_features - size) // (size + 1)
     return total
+
+
+def repaired(space: Space, inside: Positions, rng: np.random.Generator) -> Positions:
+    """The nearest size within bounds, by random moves; then feasible, if more moves make it so."""
+    surplus = len(inside) - min(max(len(inside), space.min_size), space.max_size)
+    if surplus:
+        moved = rng.choice(inside if surplus > 0 else _outside(space, inside), abs(surplus), False)
+        inside = tuple(sorted(set(inside).symmetric_difference(moved.tolist())))
+    if space.is_feasible(inside):
+        return inside
+    return next(filter(space.is_feasible, _ever_further(space, inside, rng)), inside)
+
+
+def _ever_further(space: Space, inside: Positions, rng: np.random.Generator) -> Iterator[Positions]:
+    """Smaller subsets, then larger ones, then those of the same size."""
+    removals = rng.permutation(inside).tolist()
+    additions = rng.permutation(_outside(space, inside)).tolist()
+    for moves in (
+        zip(removals[: len(inside) - space.min_size]),
+        zip(additions[: space.max_size - len(inside)]),
+        zip(removals, additions, strict=False),
+    ):
+        subset = inside
+        for move in moves:
+            for feature in move:
+                subset = flipped(subset, feature)
+            yield subset
+
+
+def _outside(space: Space, inside: Positions) -> list[int]:
+    return sorted(set(range(space.n_features)).difference(inside))

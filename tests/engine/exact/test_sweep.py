@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import statesearch as ss
-from statesearch.engine.dispatch import remote
+from statesearch.engine.dispatch import dispatcher
 from statesearch.engine.exact import sweep
 from tests.engine.test_search import Doing
 from tests.landscapes import Landscape, bounded, seeds, trace
@@ -131,6 +131,6 @@ def test_a_task_of_many_blocks_leaves_the_record_of_one_worker(constraints, each
         result = ss.maximize(Pruning(10, seed), 10, strategy, n_jobs=n_jobs, **constraints)
         return trace(result), result.n_evaluations, result.by_size
 
-    one_task = mock.patch.object(remote.RemoteScores, "_shares", lambda _, total: [(0, total)])
+    one_task = mock.patch.object(dispatcher.RemoteScores, "_shares", lambda _, total: [(0, total)])
     with every_space_large(), one_task, joblib.parallel_config(backend="threading"):
         assert search(2) == search(1)
