@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Mask
+from statesearch.machine.cores import fixed_pieces, share
 
 
 @attrs.frozen(eq=False)
@@ -33,25 +34,29 @@ def standardize(
     """
     shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
     scores = np.empty(X.shape[::-1]) if out is None else out
+    centre, spread = np.empty((2, len(scores)))
+    has_gaps = np.zeros(len(scores), dtype=bool)
+
+    def fill(at: slice) -> None:
+        _fill(X[:, at], shares, scores[at], Scale(centre[at], spread[at], has_gaps[at]))
+
+    share(fill, fixed_pieces(len(scores), 10 * X.size, shortest=8))  # Eight fill a line of cache.
+    return scores, Scale(centre, spread, has_gaps)
+
+
+def _fill(X: Floats, shares: Floats, scores: Floats, scale: Scale) -> None:
+    centre, spread, has_gaps = scale.centre, scale.spread, scale.has_gaps
     with np.errstate(all="ignore"):
-        centre = shares @ X
-        if scores.strides[0] < scores.strides[1]:
-            np.subtract(X, centre, out=scores.T)
-        else:
-            for start in range(0, len(X), 256):  # A strip at a time stays in the cache.
-                scores[:, start : start + 256] = (X[start : start + 256] - centre).T
-        if weights is None:
-            spread = np.sqrt(np.einsum("ij,ij->i", scores, scores) / len(X))
-        else:
-            spread = np.sqrt(np.einsum("ij,ij,j->i", scores, scores, shares))
+        centre[:] = shares @ X
+        for start in range(0, len(X), 1024):  # A strip at a time stays in the cache.
+            scores[:, start : start + 1024] = (X[start : start + 1024] - centre).T
+        spread[:] = np.sqrt(np.einsum("ij,ij,j->i", scores, scores, shares))
         scores *= 1 / spread[:, None]
         is_plain = (1e-100 + 1e-8 * np.abs(centre) < spread) & (spread < 1e100)
-    has_gaps = np.zeros(len(centre), dtype=bool)
     if not is_plain.all():
         odd = _careful_scale(X[:, ~is_plain], shares)
         centre[~is_plain], spread[~is_plain], has_gaps[~is_plain] = attrs.astuple(odd)
         scores[~is_plain] = odd(X[:, ~is_plain]).T
-    return scores, Scale(centre, spread, has_gaps)
 
 
 def _careful_scale(X: Floats, shares: Floats) -> Scale:

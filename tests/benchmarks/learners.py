@@ -136,7 +136,7 @@ def measure(name, spec, strategy, size):
     clock = time.perf_counter if "logistic" in spec else time.process_time  # It uses every core.
     seconds, result = fastest(lambda: ss.select(data, strategy, spec, **bounds), clock=clock)
     if data.n_rows < 10_000 and "loo" not in spec:
-        expected = plain.score_of(ss.make_evaluator(spec), data, ss.Subset(result.indices))
+        expected = plain.score(ss.make_evaluator(spec), data, ss.Subset(result.indices))
     else:  # Too many fits for the plain form, so another route checks the score.
         expected = ss.scorer(data, spec)(result.indices)
     if not math.isclose(result.score, expected, rel_tol=1e-6, abs_tol=1e-6):

@@ -5,11 +5,12 @@ import contextlib
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
+from statesearch.machine.deadline import checkpoint
 
 # A column is redundant if those before it leave no more than this share of its sum of squares.
 REDUNDANT = 1e-14
 
-_LARGEST_TINY, _LARGEST_WHOLE = 12, 32
+_LARGEST_WHOLE = 32
 
 
 def inverse_factor(gram: Floats, sizes: Floats | None = None, floor: float = REDUNDANT) -> Floats:
@@ -33,14 +34,14 @@ def _inverse_factor(gram: Floats, least: Floats) -> Floats:
     n = gram.shape[-1]
     if n <= 1:
         return 1 / np.sqrt(np.where(gram > least[..., None], gram, np.inf))
-    if n <= _LARGEST_TINY and gram.size >= 16 * n**3:
-        return _side_by_side(gram, least)
     if n <= _LARGEST_WHOLE:
         with contextlib.suppress(np.linalg.LinAlgError):
             lower = np.linalg.cholesky(gram)
             if (lower.diagonal(axis1=-2, axis2=-1) ** 2 > least).all():
                 return np.linalg.inv(lower.mT).mT  # An upper triangle needs no pivoting.
     # Halves leave most of the work to matrix products, and close in on redundant columns.
+    if n > 500:
+        checkpoint()
     a, b = slice(n // 2), slice(n // 2, n)
     factor = np.zeros(gram.shape)
     factor[..., a, a] = first = _inverse_factor(gram[..., a, a], least[..., a])
@@ -50,33 +51,9 @@ def _inverse_factor(gram: Floats, least: Floats) -> Floats:
     return factor
 
 
-def _side_by_side(gram: Floats, least: Floats) -> Floats:
-    """Elimination in a whole stack of tiny matrices at once, which LAPACK would take in turn."""
-    n = gram.shape[-1]
-    rest, least = gram.reshape(-1, n, n).T.copy(), least.reshape(-1, n).T
-    factor = np.zeros(rest.shape)
-    for at in range(n):
-        scale = 1 / np.sqrt(np.where(rest[at, at] > least[at], rest[at, at], np.inf))
-        factor[at, at] = 1
-        factor[at] *= scale
-        column = rest[at + 1 :, at, None] * scale
-        rest[at + 1 :, at + 1 :] -= column * column[:, 0]
-        factor[at + 1 :, : at + 1] -= column * factor[at, : at + 1]
-    return factor.transpose(2, 0, 1).copy().reshape(gram.shape)
-
-
 def multiply(left: Floats, right: Floats) -> Floats:
     """`left @ right`, which NumPy is slow at where it is an outer product."""
     return left * right if left.shape[-1] == 1 else left @ right
-
-
-def crossed(left: Floats, right: Floats) -> Floats:
-    """`left.mT @ right`, which is slow for many single columns, and for one array with itself."""
-    if left.shape[-2] == 1:
-        return left.mT * right
-    if left.shape[-1] == 1:
-        return np.asarray(np.einsum("...ka,...ka->...a", left, right)[..., None])
-    return left.mT.copy() @ right
 
 
 def lost_directions(factor: Floats, columns: Ints) -> Floats:

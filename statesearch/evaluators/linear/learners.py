@@ -13,14 +13,12 @@ from statesearch.errors import DataError
 from statesearch.evaluators.linear.least_squares.k_fold import KFoldScorer
 from statesearch.evaluators.linear.least_squares.leave_one_out import LeaveOneOutScorer
 from statesearch.evaluators.linear.least_squares.moments import Moments
-from statesearch.evaluators.linear.least_squares.recipe import Recipe
+from statesearch.evaluators.linear.least_squares.regression import Recipe
 from statesearch.evaluators.linear.model import LinearClassifier, LinearModel, fit_function
-from statesearch.evaluators.linear.naive_bayes.scorer import NaiveBayesModel, NaiveBayesScorer
+from statesearch.evaluators.linear.naive_bayes import NaiveBayesModel, NaiveBayesScorer
 from statesearch.evaluators.linear.outputs import Judge
-from statesearch.evaluators.linear.scorer import unbuffered
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
-from statesearch.evaluators.wrappers.encoding import Standardized, WithCodes
 from statesearch.evaluators.wrappers.named import Prepared
 from statesearch.options import option
 from statesearch.resampling.folds import LeaveOneOut, Split
@@ -39,14 +37,13 @@ class FastLearner(Prepared):
     """A learner with a scorer and a model of its own, for the metrics that `resampling` knows."""
 
     _counts_rows: ClassVar[bool] = False
+    _is_in_sklearn: ClassVar[bool] = True
 
     def bind(self, data: Dataset) -> Scorer:
         data = self._weighed(data)
         if (name := self._metric(data)) is None:
             return super().bind(data)
-        splits = make_folds(self.cv, data, self.seed)
-        with unbuffered():
-            scorer = self._scorer(data, name, splits)
+        scorer = self._scorer(data, name, make_folds(self.cv, data, self.seed))
         return scorer or super().bind(data)
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
@@ -86,6 +83,16 @@ class FastLearner(Prepared):
     def _model(self, data: Dataset, name: str, subset: list[int]) -> Any:
         raise NotImplementedError
 
+    def _estimator(self, data: Dataset) -> Any:
+        from statesearch.evaluators.linear.estimator import Classifier, Regressor
+
+        return (Classifier if data.classes else Regressor)(self._model)
+
+    def _encoding(self) -> "LearnEncoding":
+        from statesearch.evaluators.linear.estimator import AsDataset
+
+        return super()._encoding() if self._is_in_sklearn else AsDataset
+
 
 @attrs.frozen(kw_only=True, repr=False)
 class _LeastSquares(FastLearner):
@@ -105,7 +112,7 @@ class _LeastSquares(FastLearner):
                 return LeaveOneOutScorer(data, judge, recipe, splits.units)
         if len(splits) > _MOST_FOLDS:
             return None
-        moments = Moments(data, splits, recipe, by_fold=not is_loo, by_rows=not data.classes)
+        moments = Moments(data, splits, recipe, by_fold=not is_loo)
         metric = make_metric(name, data, moments.strata.splits, pooled=is_loo)
         return KFoldScorer(data, _judge(data, metric, recipe), recipe, moments)
 
@@ -119,6 +126,8 @@ class _LeastSquares(FastLearner):
     def _estimator(self, data: Dataset) -> Any:
         from sklearn import linear_model
 
+        if not self._is_in_sklearn:
+            return super()._estimator(data)
         recipe = self._recipe(data)
         if not data.classes:
             return linear_model.Ridge(recipe.alpha)
@@ -153,21 +162,10 @@ class Additive(Ridge):
 
     knots: int = option(6, "The quantiles at which an effect may bend.", at_least=2, at_most=50)
 
+    _is_in_sklearn: ClassVar[bool] = False
+
     def _recipe(self, data: Dataset) -> Recipe:
         return attrs.evolve(super()._recipe(data), knots=self.knots)
-
-    def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.linear.least_squares.estimator import (
-            AdditiveClassifier,
-            AdditiveRegressor,
-        )
-
-        return (AdditiveClassifier if data.classes else AdditiveRegressor)(self._recipe(data))
-
-    def _encoding(self) -> "LearnEncoding":
-        from statesearch.evaluators.linear.least_squares.estimator import AsDataset
-
-        return AsDataset
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -175,6 +173,7 @@ class Lda(_LeastSquares):
     """Linear discriminant analysis, cross-validated."""
 
     _counts_rows: ClassVar[bool] = True
+    _is_in_sklearn: ClassVar[bool] = False
 
     def _check(self, data: Dataset) -> None:
         need_classes("lda", data)
@@ -182,20 +181,13 @@ class Lda(_LeastSquares):
     def _recipe(self, data: Dataset) -> Recipe:
         return Recipe(alpha=1e-9, discriminant=True)
 
-    def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.wrappers.estimators import RidgedDiscriminant
-
-        return RidgedDiscriminant()
-
-    def _encoding(self) -> "LearnEncoding":
-        return Standardized
-
 
 @attrs.frozen(kw_only=True, repr=False)
 class NaiveBayes(FastLearner):
     """Naive Bayes, cross-validated: Gaussian for numbers, and counts for categories."""
 
     _counts_rows: ClassVar[bool] = True
+    _is_in_sklearn: ClassVar[bool] = False
 
     def _check(self, data: Dataset) -> None:
         need_classes("naive-bayes", data)
@@ -210,14 +202,6 @@ class NaiveBayes(FastLearner):
 
     def _model(self, data: Dataset, name: str, subset: list[int]) -> Any:
         return NaiveBayesModel(data, subset, name)
-
-    def _estimator(self, data: Dataset) -> Any:
-        from statesearch.evaluators.wrappers.estimators import MixedNaiveBayes
-
-        return MixedNaiveBayes()
-
-    def _encoding(self) -> "LearnEncoding":
-        return WithCodes
 
 
 def need_classes(name: str, data: Dataset) -> None:

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks, rows_of
+from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
 from statesearch.evaluators.linear.least_squares.discriminant import to_logits
-from statesearch.evaluators.linear.least_squares.recipe import Recipe, class_sizes
-from statesearch.evaluators.linear.least_squares.regression import Regression
+from statesearch.evaluators.linear.least_squares.regression import Recipe, Regression, class_sizes
 from statesearch.evaluators.linear.outputs import classes_of, probabilities_of, snapped, targets_of
 
 
@@ -76,7 +75,7 @@ def regress(blocks: Blocks, features: Ints, data: Dataset, recipe: Recipe) -> Re
         for feature in features[blocks.widths[features] == 0].tolist()
     }
     penalty, weights = np.full(len(columns), alpha), recipe.weights(data)
-    values = rows_of(blocks.table, columns)
+    values = blocks.table[run_of(columns)]
     return Regression(values, targets_of(data), weights, penalty, labels, alpha)
 
 
@@ -112,6 +111,12 @@ class LinearModel:
     @property
     def intercept(self) -> Any:
         return _plain(self._in_own_units()[1])
+
+    def importances(self, data: Dataset) -> Floats:
+        """Those of the subset's features, on these rows."""
+        blocks = copy.copy(self._blocks)
+        blocks.table, blocks.labels = blocks.encode(data)
+        return self._function.importances(blocks, np.arange(len(blocks.widths)), data.weights)
 
     def _outputs(self, data: Dataset) -> Floats:
         return self._function(*self._blocks.encode(data))

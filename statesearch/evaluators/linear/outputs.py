@@ -52,7 +52,7 @@ def probabilities_of(outputs: Floats, *, logits: bool) -> Floats:
     if outputs.shape[-2] == 1:
         first = np.zeros(outputs.shape) if logits else 1 - outputs
         outputs = np.concatenate([first, outputs], axis=-2)
-    odds = _odds(outputs.copy(), logits)
+    odds = np.exp(outputs - outputs.max(axis=-2, keepdims=True)) if logits else outputs.clip(0, 1)
     return np.asarray(odds / odds.sum(axis=-2, keepdims=True))
 
 
@@ -102,23 +102,14 @@ class Judge:
 
     def _losses(self, outputs: Floats) -> Floats:
         """`metric.losses(said(outputs))`, in fewer passes over the rows."""
-        metric, y = self.metric, self.metric.y
-        if metric.form == "numbers":
-            return metric.losses(outputs[..., 0, :])
-        if outputs.shape[-2] == 1:
-            return self._losses_of_two(outputs[..., 0, :])
-        if metric.form == "credit":
+        y, is_many = self.metric.y, outputs.shape[-2] > 1
+        if is_many and self.metric.form == "credit":
             outputs -= _handicaps(outputs)
-            return np.asarray(_own(outputs, y) < outputs.max(axis=-2), dtype=np.float64)
-        odds = _odds(outputs, self.logits)
-        total = odds.sum(axis=-2)
-        own = _own(odds, y) / total
-        if "log_loss" in metric.name:
-            return _surprise(own)
-        return np.asarray(np.einsum("...cr,...cr->...r", odds, odds) / total**2 - 2 * own + 1)
-
-    def _losses_of_two(self, outputs: Floats) -> Floats:
-        y = self.metric.y
+            own = outputs.reshape(len(outputs), -1).take(y * len(y) + np.arange(len(y)), axis=1)
+            return np.asarray(own < outputs.max(axis=-2), dtype=np.float64)
+        if is_many or self.metric.form == "numbers":
+            return self.metric.losses(self.said(outputs))
+        outputs = outputs[..., 0, :]
         if self.metric.form == "credit":
             np.not_equal(outputs > _threshold(self.logits), y == 1, out=outputs)
             return outputs
@@ -130,10 +121,11 @@ class Judge:
         else:
             own = outputs.clip(0, 1, out=outputs)
         if "log_loss" in self.metric.name:
-            return _surprise(own if self.logits else np.abs(own - (1.0 - y)))
+            own = own if self.logits else np.abs(own - (1.0 - y))
+            return np.asarray(-np.log(own.clip(_EPSILON, 1 - _EPSILON)))
         own -= 1 if self.logits else y.astype(np.float64)
         own *= own
-        return own
+        return np.asarray(own)
 
 
 def _threshold(logits: bool) -> float:
@@ -141,22 +133,4 @@ def _threshold(logits: bool) -> float:
 
 
 def _handicaps(outputs: Floats) -> Floats:
-    return _TIE * np.arange(outputs.shape[-2], dtype=np.float64)[:, None]
-
-
-def _odds(outputs: Floats, logits: bool) -> Floats:
-    """Multiples of the probabilities, in place."""
-    if not logits:
-        return outputs.clip(0, 1, out=outputs)
-    outputs -= outputs.max(axis=-2, keepdims=True)
-    return np.exp(outputs, out=outputs)
-
-
-def _own(outputs: Floats, y: Ints) -> Floats:
-    """Each row's output for its own class."""
-    flat = outputs.reshape(*outputs.shape[:-2], -1)
-    return flat.take(y * len(y) + np.arange(len(y)), axis=-1)
-
-
-def _surprise(probabilities: Floats) -> Floats:
-    return np.asarray(-np.log(probabilities.clip(_EPSILON, 1 - _EPSILON)))
+    return np.asarray(_TIE * np.arange(outputs.shape[-2])[:, None])

@@ -1,7 +1,8 @@
 """What the scorers of the linear learners have in common."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -11,8 +12,12 @@ from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.outputs import TOLERANCE, Judge
+from statesearch.machine.cores import pieces, share
 from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.inner_folds import undefined_on_every_fold
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # The cells in an array that is worked on at once: a few such fit in a core's cache.
 CELLS = 1 << 16
@@ -43,16 +48,14 @@ class OutputScorer:
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         own, scores = positions(base), np.full(len(features), np.nan)
-        with unbuffered():
-            self._score_added(own, features, scores)
+        self._score_added(own, features, scores)
         if len(rest := np.flatnonzero(np.isnan(scores))):
             scores[rest] = self._score_each([np.union1d(own, each) for each in features[rest]])
         return scores
 
     def score_removed(self, base: Subset, features: Ints) -> Floats:
         own, scores = positions(base), np.full(len(features), np.nan)
-        with unbuffered():
-            self._score_removed(own, features, scores)
+        self._score_removed(own, features, scores)
         if len(rest := np.flatnonzero(np.isnan(scores))):
             scores[rest] = self._score_each([own[own != each] for each in features[rest]])
         return scores
@@ -95,9 +98,22 @@ def positions(subset: Subset) -> Ints:
     return np.fromiter(subset, dtype=np.intp)
 
 
-@contextlib.contextmanager
-def unbuffered() -> Iterator[None]:
-    """NumPy copies broadcast rows that are shorter than its buffer, which doubles their cost."""
-    with np.errstate():
-        np.setbufsize(256)
-        yield
+def share_out(work: Callable[[T], R], tasks: Sequence[T], cycles: float) -> list[R]:
+    """`share` for many short tasks: each thread that these cycles repay gets a run of them."""
+
+    def in_turn(some: slice) -> list[R]:
+        return [work(task) for task in tasks[some]]
+
+    return [result for run in share(in_turn, pieces(len(tasks), cycles)) for result in run]
+
+
+class Cursor(threading.local):
+    """Where a forward search has got to, so that its next step need only add to that.
+
+    Each thread has its own, and a copy starts afresh.
+    """
+
+    walk: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cursor, ()

@@ -8,7 +8,6 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from statesearch.evaluators.linear import Additive, Lda, NaiveBayes
 from statesearch.evaluators.linear.logistic import Logistic
-from statesearch.evaluators.wrappers.named import Prepared
 from statesearch.resampling.folds import LeaveOneOut
 from statesearch.resampling.inner_folds import make_folds
 from statesearch.resampling.metrics import make_metric
@@ -66,6 +65,26 @@ def discriminant(X, y, weights, n_classes, ridge):
         return X @ slopes - (means.T * slopes).sum(axis=0) / 2 + np.log(sizes)
 
 
+def naive_bayes(data, subset, weights):
+    member = (data.y[:, None] == np.arange(len(data.classes))) * weights[:, None]
+    with np.errstate(divide="ignore"):
+        logs = np.tile(np.log(member.sum(axis=0)), (data.n_rows, 1))
+    for feature in subset:
+        if data.categorical[feature]:
+            indicators = encode(data, [feature], weights)
+            counts = indicators.T @ member + 1
+            logs += indicators @ np.log(counts / counts.sum(axis=0))
+        elif np.nan_to_num(z := z_scores(data.X[:, feature], weights)).any():
+            known, z = ~np.isnan(z)[:, None], np.nan_to_num(z)[:, None]
+            sizes = (member * known).sum(axis=0)
+            squares = known * (z - (member * z).sum(axis=0) / sizes.clip(1e-300)) ** 2
+            variances = (
+                np.where(sizes > 1, (member * squares).sum(axis=0) / sizes.clip(1), 1) + 1e-9
+            )
+            logs -= (squares / variances + known * np.log(variances)) / 2
+    return logs
+
+
 def tight_logistic(C, class_weight=None):
     model = LogisticRegression(solver="newton-cg", tol=1e-11, class_weight=class_weight)
     return model.set_params(**({"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C}))
@@ -74,6 +93,8 @@ def tight_logistic(C, class_weight=None):
 def outputs(learner, data, subset, times, is_loo):
     """For every row, from a fit that takes each row so many times."""
     weights = weights_of(data) * times
+    if isinstance(learner, NaiveBayes):
+        return naive_bayes(data, subset, weights)
     shaping, knots = (weights_of(data) if is_loo else weights), getattr(learner, "knots", 0)
     X = encode(data, subset, weights_of(data) if isinstance(learner, Additive) else shaping, knots)
     sizes = np.bincount(data.y, shaping, len(data.classes)) if data.classes else None
@@ -103,7 +124,7 @@ def said(outputs, y, form, logits):
     return odds[:, 1] if form == "ranking" else odds
 
 
-def score(learner, data, subset, outputs=outputs, logits=None):
+def score(learner, data, subset):
     splits = make_folds(learner.cv, data, learner.seed)
     metric = make_metric(learner.scoring or data.metric, data, splits)
     is_loo = isinstance(splits, LeaveOneOut)
@@ -111,12 +132,5 @@ def score(learner, data, subset, outputs=outputs, logits=None):
         outputs(learner, data, subset, np.bincount(train, minlength=data.n_rows), is_loo)[test]
         for train, test in splits
     ]
-    logits = isinstance(learner, Lda | Logistic) if logits is None else logits
+    logits = isinstance(learner, Lda | Logistic | NaiveBayes)
     return float(metric.score(said(np.concatenate(found), metric.y, metric.form, logits)))
-
-
-def score_of(learner, data, subset):
-    """Naive Bayes's plain form is its estimator, which the tests hold to scikit-learn's."""
-    if isinstance(learner, NaiveBayes):
-        return Prepared.bind(learner, data)(subset)
-    return score(learner, data, subset)

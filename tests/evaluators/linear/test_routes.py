@@ -10,7 +10,6 @@ from sklearn.model_selection import RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 import statesearch as ss
 from statesearch import Subset
 from statesearch.evaluators.linear import Additive, Lda, Linear, NaiveBayes, Ridge
-from statesearch.evaluators.linear.least_squares import inner_products
 from tests.evaluators.linear import plain
 from tests.evaluators.linear.tables import mixed, spectra, table
 
@@ -51,7 +50,7 @@ def by_every_route(scorer, subset, inside, outside):
 def check(learner, data, subset, outside):
     scorer, subset = learner.bind(data), Subset(subset)
     tolerance = scorer.traits.tolerance
-    expected = pytest.approx(plain.score_of(learner, data, subset), rel=tolerance, abs=tolerance)
+    expected = pytest.approx(plain.score(learner, data, subset), rel=tolerance, abs=tolerance)
     for inside in {min(subset), max(subset)}:
         assert by_every_route(scorer, subset, inside, outside) == [expected] * 4
 
@@ -80,7 +79,7 @@ def test_hundreds_of_additions_and_removals_leave_no_drift(kind, cv):
         scores = (scorer.score_added if adds else scorer.score_removed)(subset, flips)
         at = rng.integers(len(flips))
         subset ^= {flips[at]}
-    assert scores[at] == pytest.approx(plain.score_of(learner, data, subset), abs=1e-6)
+    assert scores[at] == pytest.approx(plain.score(learner, data, subset), abs=1e-6)
 
 
 ON_SPECTRA = [Linear(), Linear(cv="loo"), Ridge(alpha=1e-3, cv="loo"), Ridge(alpha=1e-3)]
@@ -134,9 +133,7 @@ def test_sparse_columns_beside_dense_ones(cv, seed, weighted):
     X = 7 + rng.normal(size=(40, 521)) * (rng.random((40, 521)) < rng.lognormal(-4, 1.5, 521))
     weights = rng.integers(3, size=40).astype(float) if weighted else None
     data = table(X, rng.normal(size=40), weights=weights)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(inner_products, "_LEAST_WORK", 0)
-        check(Ridge(cv=cv, alpha=30), data, range(520), outside=520)
+    check(Ridge(cv=cv, alpha=30), data, range(520), outside=520)
 
 
 @settings(max_examples=10)
@@ -153,11 +150,16 @@ def test_a_forward_walk_among_changing_candidates(seed):
 
 @pytest.mark.parametrize("kind", LEARNERS)
 @pytest.mark.parametrize("cv", [3, "loo"])
-def test_columns_with_too_many_labels_for_indicators(kind, cv, monkeypatch):
-    monkeypatch.setattr("statesearch.evaluators.linear.columns.blocks.MOST_INDICATORS", 2)
+def test_columns_with_hundreds_of_labels(kind, cv):
     for rows in ("weights", "groups"):
+        data, rng = mixed(3, 130 if cv == "loo" else 300, 4, rows), np.random.default_rng(0)
+        X = data.X.copy()
+        X[:, 5], X[:, 6] = rng.permutation(len(X)) % 112, rng.permutation(len(X)) % 120
+        data = table(X, data.y, [4, 5, 6], 4, weights=data.weights, row_groups=data.row_groups)
         learner = kind(cv=cv, scoring="d2_brier_score")
-        check(learner, mixed(3, 40, 4, rows), [0, 1, 5, 6], outside=2)
+        if kind in (Linear, Lda):  # Without a penalty, two such columns would fit every row.
+            data = data.take_rows(np.tile(np.arange(len(X)), 2))
+        check(learner, data, [0, 1, 5] if kind in (Linear, Lda) else [0, 5, 6], outside=2)
 
 
 @pytest.mark.parametrize("kind", [Linear, Ridge, Lda, NaiveBayes])
@@ -243,17 +245,12 @@ def test_rows_and_classes_that_tie_do_so_by_every_route(kind, classes, scoring):
 
 @pytest.mark.parametrize("kind", LEARNERS)
 @pytest.mark.parametrize("cv", [3, "loo"])
-def test_a_table_that_is_worked_on_in_pieces_and_cannot_be_kept(kind, cv, monkeypatch):
+def test_a_table_that_is_worked_on_in_pieces(kind, cv):
     classes = 2 if kind in (Lda, NaiveBayes) else 0
     narrow = mixed(6, 60, classes)
-    noise = np.random.default_rng(0).normal(size=(60, 300))
+    noise = np.random.default_rng(0).normal(size=(60, 2500))
     data = table(np.hstack([narrow.X, noise]), narrow.y, [4, 5, 6], classes)
     learner = kind(cv=cv, scoring="d2_brier_score" if classes else "r2")
-    for module in ("least_squares.moments", "naive_bayes.scorer"):
-        monkeypatch.setattr(f"statesearch.evaluators.linear.{module}._MOST_KEPT_CELLS", 12_000)
-    fitting = [f"least_squares.{name}" for name in ("k_fold", "fits", "leave_one_out")]
-    for module in (*fitting, "naive_bayes.scorer"):
-        monkeypatch.setattr(f"statesearch.evaluators.linear.{module}.CELLS", 500)
-    for strategy, bounds in (("sfs", {"max_size": 6}), ("sbs", {"excluded": range(14, 310)})):
+    for strategy, bounds in (("sfs", {"max_size": 6}), ("sbs", {"excluded": range(14, 2510)})):
         last = list(ss.select(data, strategy, learner, **bounds).states)[-1]
-        assert last.score == pytest.approx(plain.score_of(learner, data, last.subset), abs=1e-6)
+        assert last.score == pytest.approx(plain.score(learner, data, last.subset), abs=1e-6)

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.core.scorers import Traits
+from statesearch.core.scorers import Details, Traits
 from statesearch.core.state import State
+from statesearch.core.subset import Subset
 from statesearch.evaluators.linear.outputs import TOLERANCE, rounded
 
 Name = Literal["rss", "aic", "bic"]
@@ -76,3 +77,18 @@ class Extended:
 
     def _extended(self, state: State) -> float:
         return state.score - 2 * len(state.subset) * math.log(self.n_features)
+
+
+def details_of(
+    scorer: Any, criterion: Criterion, subset: Subset, losses: Floats, null: Floats, weights: Floats
+) -> Details:
+    """What lies behind a score, from each row's loss with the subset, and with no features."""
+    total = float(weights @ null) or 1.0
+    share = max(float(weights @ losses) / total, 1e-10)
+    influence = weights * (losses - share * null) / total
+    error = criterion.error(share, math.sqrt(influence @ influence))
+    return Details(
+        losses=losses,
+        error=error,
+        importances=scorer(subset) - scorer.score_removed(subset, np.array(subset.positions)),
+    )

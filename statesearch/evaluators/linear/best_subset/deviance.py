@@ -12,12 +12,10 @@ from statesearch.core.scorers import Branch, Details, Explored
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.best_subset.criteria import Criterion, Name
-from statesearch.evaluators.linear.best_subset.details import details_of
+from statesearch.evaluators.linear.best_subset.criteria import Criterion, Name, details_of
 from statesearch.evaluators.linear.best_subset.least_squares import LeastSquaresScorer
-from statesearch.evaluators.linear.logistic.folds import Design
+from statesearch.evaluators.linear.logistic.folds import Design, batches, fit_folds
 from statesearch.evaluators.linear.logistic.likelihood import log_odds, probabilities
-from statesearch.evaluators.linear.logistic.solving import batches, fit_folds
 
 RIDGE_A_ROW = 1e-11  # Gives separable classes and collinear columns one finite solution.
 _MOST_TO_BOUND = 100  # In coefficients. Beyond that, a bound costs more than many small fits.

@@ -11,8 +11,7 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.best_subset.criteria import Criterion, Name
-from statesearch.evaluators.linear.best_subset.details import details_of
+from statesearch.evaluators.linear.best_subset.criteria import Criterion, Name, details_of
 from statesearch.evaluators.linear.best_subset.quadratic import Matrices, QuadraticScorer, Terms
 from statesearch.evaluators.linear.columns.blocks import Blocks
 from statesearch.evaluators.standardizing import standardize

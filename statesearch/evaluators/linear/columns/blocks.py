@@ -1,21 +1,20 @@
 """Features as blocks of columns, each encoded once."""
 
-import functools
-import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats, Ints
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.ramps import Ramps
 from statesearch.evaluators.standardizing import standardize
+from statesearch.machine.cores import fixed_pieces, share
+from statesearch.machine.deadline import checkpoint
 
 # Beyond this, indicators would take memory out of proportion to the table.
 MOST_INDICATORS = 100
+_TAIL = 0.01
 
 # One column of these has the fit and the penalty of two indicators. An unseen category gets 0.
 _CONTRAST = np.array([-math.sqrt(0.5), math.sqrt(0.5), 0.0])
@@ -36,7 +35,7 @@ class Levels:
     @classmethod
     def of(cls, data: Dataset, feature: int) -> "Levels":
         missing = len(data.features[feature].categories)
-        codes = np.fmin(data.X[:, feature], missing).astype(np.intp)
+        codes = np.fmin(data.columns([feature])[:, 0], missing).astype(np.intp)
         seen = np.flatnonzero(np.bincount(codes, data.weights))
         lookup = np.full(missing + 2, len(seen))
         lookup[seen] = np.arange(len(seen))
@@ -51,26 +50,96 @@ class Levels:
         return self.lookup[codes.astype(np.intp)]
 
 
-class Run(NamedTuple):
-    """Blocks of one width that lie side by side, and so need no copying.
+@attrs.frozen(eq=False)
+class Ramps:
+    """What lets the effects of some z-scores bend: ramps between their quantiles.
 
     Attributes:
-        columns: Their rows in the table.
-        asked: Where the features that it holds were among those asked for.
-        members: Which of its blocks those are.
+        knots: For each number, its quantiles.
+        rises: Whether there is a ramp from each knot to the next. Equal knots have none.
+        bounds: Where each number's tails begin. Its effect stays level there, since a row that is
+            extreme in several numbers would otherwise get a wild prediction.
     """
 
-    columns: slice
-    width: int
-    asked: Ints
-    members: Ints
+    knots: Floats
+    rises: Mask
+    bounds: Floats
+    has_gaps: Mask  # Such a number also has an indicator of its gaps.
+
+    @classmethod
+    def of(cls, scores: Floats, weights: Floats | None, n_knots: int) -> "Ramps":
+        # A hair less, so that rounding cannot carry a whole number of rows on to the next.
+        inner = np.linspace(0, 1, n_knots + 1).clip(_TAIL, 1 - _TAIL) - 1e-12
+        shares = np.concatenate([[0], inner, [1]])
+        quantiles, has_gaps = np.empty((len(scores), len(shares))), np.empty(len(scores), bool)
+
+        def rank(some: slice) -> None:
+            quantiles[some], has_gaps[some] = _quantiles(scores[some], weights, shares)
+
+        share(rank, fixed_pieces(len(scores), 40 * scores.size))
+        knots, bounds = quantiles[:, 2:-1], quantiles[:, [1, -2]]
+        is_rare = bounds[:, 0] == bounds[:, 1]  # Its tails are all that such a number has.
+        bounds[is_rare] = quantiles[is_rare][:, [0, -1]]
+        # A ramp over the whole range would only repeat the number.
+        steps = np.diff(knots)
+        return cls(knots, (steps > 0) & (steps < np.diff(bounds)), bounds, has_gaps)
+
+    @property
+    def counts(self) -> Ints:
+        """How many columns each number has beside its own."""
+        return np.asarray(self.rises.sum(axis=1) + self.has_gaps)
+
+    def write(self, scores: Floats, table: Floats, starts: Ints) -> None:
+        """Put each number and its terms into `table`, from its start on."""
+        pieces = fixed_pieces(len(scores), 10 * scores.size * self.knots.shape[1])
+        share(lambda some: self._take(some)._write(scores[some], table, starts[some]), pieces)
+
+    def _take(self, some: slice) -> "Ramps":
+        return Ramps(*(each[some] for each in attrs.astuple(self, recurse=False)))
+
+    def _write(self, scores: Floats, table: Floats, starts: Ints) -> None:
+        gaps = np.isnan(scores)
+        table[(starts + self.counts)[self.has_gaps]] = gaps[self.has_gaps]
+        scores[gaps] = 0
+        table[starts] = scores.clip(self.bounds[:, :1], self.bounds[:, 1:], out=scores)
+        rows = starts[:, None] + self.rises.cumsum(axis=1)
+        for step, rises in enumerate(self.rises.T):
+            low, high = self.knots[rises, step, None], self.knots[rises, step + 1, None]
+            ramps = scores[rises]
+            ramps -= low
+            ramps /= high - low
+            table[rows[rises, step]] = ramps.clip(0, 1, out=ramps)
+
+    def names(self, number: int, centre: float, spread: float) -> list[str]:
+        """What follows a number's name in those of its terms."""
+        spans = np.lib.stride_tricks.sliding_window_view(self.knots[number], 2)[self.rises[number]]
+        names = [f"[{low:.10g}, {high:.10g}]" for low, high in centre + spread * spans]
+        return [*names, "=?"] if self.has_gaps[number] else names
 
 
-def rows_of(table: Floats, positions: Ints) -> Floats:
-    """Some of a table's rows, only to be read: those that lie in turn are not copied."""
+def _quantiles(scores: Floats, weights: Floats | None, shares: Floats) -> tuple[Floats, Mask]:
+    """Those of each column's known values, and whether it has others."""
+    if weights is None:
+        ranked = np.sort(scores)
+        has_gaps = np.isnan(ranked[:, -1])
+        known = np.full(len(ranked), ranked.shape[1])
+        known[has_gaps] -= np.isnan(ranked[has_gaps]).sum(axis=1)
+        at = np.maximum(np.ceil(known[:, None] * shares).astype(np.intp) - 1, 0)
+    else:
+        scores, weights = scores[:, weights > 0], weights[weights > 0]
+        order = np.argsort(scores)
+        ranked = np.take_along_axis(scores, order, 1)
+        has_gaps = np.isnan(ranked[:, -1])
+        through = np.cumsum(weights[order] * ~np.isnan(ranked), axis=1)
+        at = np.column_stack([(through < through[:, -1:] * each).sum(1) for each in shares])
+    return np.nan_to_num(np.take_along_axis(ranked, at, 1)), has_gaps
+
+
+def run_of(positions: Ints) -> Ints | slice:
+    """An index of these rows of a table. If they lie in turn, a slice: it copies nothing."""
     if len(positions) and (np.diff(positions) == 1).all():
-        return table[positions[0] : positions[-1] + 1]
-    return table[positions]
+        return slice(positions[0], positions[-1] + 1)
+    return positions
 
 
 class Blocks:
@@ -100,12 +169,8 @@ class Blocks:
         knots: int = 0,
         spare: int = 0,
         order: Ints | None = None,
-        by_rows: bool = False,
     ) -> None:
-        """`order` lists the rows in the order wanted.
-
-        With `by_rows`, `table` may lie in memory as the data do, which saves transposing them.
-        """
+        """`order` lists the rows in the order wanted."""
         self.positions = np.arange(data.n_features) if features is None else np.array(features, int)
         self.features = data.features if features is None else [data.features[i] for i in features]
         X = data.columns(self.positions)
@@ -126,9 +191,7 @@ class Blocks:
         self.labels = self._labels(X)
         if not (knots or self.levels):  # The z-scores are the table, so they are made in place.
             self.starts = spare + self.numeric
-            self.table = np.empty(
-                (spare + len(self.numeric), len(X)), order="F" if by_rows else "C"
-            )
+            self.table = np.empty((spare + len(self.numeric), len(X)))
             scores, self.scale = standardize(X, weights, self.table[spare:])
             if (gappy := self.scale.has_gaps).any():
                 scores[gappy] = np.nan_to_num(scores[gappy])
@@ -164,34 +227,16 @@ class Blocks:
             at = np.flatnonzero(widths == width)
             yield at, self.starts[features[at], None] + np.arange(width)
 
-    def pieces(self, features: Ints, cells: int) -> Iterator[tuple[Ints, Ints]]:
-        """`by_width` for features that have columns, in pieces; a column takes `cells`."""
+    def pieces(
+        self, features: Ints, most_blocks: int, most_columns: int
+    ) -> list[tuple[Ints, Ints]]:
+        """`by_width` for features that have columns, in even pieces within these bounds."""
+        found: list[tuple[Ints, Ints]] = []
         for at, columns in self.by_width(features):
             if width := columns.shape[1]:
-                step = max(min((1 << 22) // cells, 1024) // width, 1)
-                for start in range(0, len(at), step):
-                    yield at[start : start + step], columns[start : start + step]
-
-    def runs(self, features: Ints, most_blocks: int, most_columns: int) -> Iterator["Run"]:
-        """The runs that hold any of `features`. The same bounds give the same runs."""
-        for width, first, count in self._extents:
-            at = np.flatnonzero(self.widths[features] == width)
-            ranks = (self.starts[features[at]] - first) // width
-            n_runs = math.ceil(count / max(min(most_blocks, most_columns // width), 1))
-            length = math.ceil(count / n_runs)
-            in_run = ranks // length
-            for run in np.flatnonzero(np.bincount(in_run)).tolist():
-                inside, start = in_run == run, run * length
-                rows = slice(first + start * width, first + min(start + length, count) * width)
-                yield Run(rows, width, at[inside], ranks[inside] - start)
-
-    @functools.cached_property
-    def _extents(self) -> list[tuple[int, int, int]]:
-        """Each width, its first row in `table`, and its number of features."""
-        counts = np.bincount(self.widths).tolist()
-        firsts = itertools.accumulate((w * n for w, n in enumerate(counts)), initial=self._spare)
-        extents = zip(itertools.count(), firsts, counts)
-        return [(width, first, count) for width, first, count in extents if width and count]
+                count = math.ceil(len(at) / max(min(most_blocks, most_columns // width), 1))
+                found += zip(np.array_split(at, count), np.array_split(columns, count), strict=True)
+        return found
 
     def in_own_units(
         self, slopes: Floats, effects: dict[int, Floats]
@@ -229,6 +274,7 @@ class Blocks:
         else:
             table[self.starts[self.numeric]] = np.where(np.isnan(scores), 0, scores)
         for at, levels in self.levels.items():
+            checkpoint()
             start, width = self.starts[at], self.widths[at]
             if len(levels) == 2:
                 table[start] = _CONTRAST[levels(X[:, at])]

@@ -5,28 +5,22 @@ rows' Gram matrices then give the scores, and otherwise the rows themselves do.
 """
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Run
-from statesearch.evaluators.linear.factoring import (
-    crossed,
-    inverse_factor,
-    lost_directions,
-    multiply,
-)
-from statesearch.evaluators.linear.least_squares.fits import Fits
+from statesearch.evaluators.linear.columns.blocks import run_of
+from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
+from statesearch.evaluators.linear.least_squares.discriminant import to_logits
 from statesearch.evaluators.linear.least_squares.forward_errors import ForwardErrors
 from statesearch.evaluators.linear.least_squares.moments import Moments
-from statesearch.evaluators.linear.least_squares.recipe import Recipe
-from statesearch.evaluators.linear.least_squares.refits import children_outputs, refitted_outputs
-from statesearch.evaluators.linear.model import fit_function
+from statesearch.evaluators.linear.least_squares.regression import Recipe, Regression, roots_of
+from statesearch.evaluators.linear.model import Function, fit_function
 from statesearch.evaluators.linear.outputs import Judge, rounded
-from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
+from statesearch.evaluators.linear.scorer import CELLS, Cursor, OutputScorer, share_out
+from statesearch.machine.deadline import checkpoint
 
 _COLUMNS_OF_A_BATCH = 600
 
@@ -40,6 +34,7 @@ class KFoldScorer(OutputScorer):
         splits, metric = moments.strata.splits, judge.metric
         self._n, self._m = len(splits), len(moments.head) - 1
         self._fewest_rows = min(len(split.train) for split in splits)
+        self._cursor = Cursor()
         self._fold_shares: Any = None
         if metric.form == "numbers" and metric.is_defined:
             weights = None if data.weights is None else data.weights[metric.rows]
@@ -47,10 +42,11 @@ class KFoldScorer(OutputScorer):
             self._fold_shares = np.bincount(metric.fold, metric.shares) / np.maximum(totals, 1e-300)
 
     def _outputs(self, features: Ints) -> Floats:
-        if self._is_updatable(features):
-            fits = self._fit_each([features])
-            return np.asarray(next(self._predict(fits))[0])
-        return refitted_outputs(self._moments, self._recipe, features)
+        if not self._is_updatable(features):
+            return np.asarray(self._refitted(features, np.zeros((1, 0), dtype=np.intp), 1)[0])
+        columns, gram, slopes = self._fit_each([features])
+        slopes = self._as_outputs(gram, slopes)
+        return np.asarray(self._predict(slopes, self._tested(columns))[0])
 
     def _importances(self, features: Ints) -> Floats:
         blocks, function = fit_function(self._data, features.tolist(), self._recipe)
@@ -69,7 +65,8 @@ class KFoldScorer(OutputScorer):
             if len(self._moments.table) > _COLUMNS_OF_A_BATCH:
                 count = min(count, _COLUMNS_OF_A_BATCH // (8 * size))
             some, batch = batch[-max(count, 1) :], batch[: -max(count, 1)]
-            scores[some] = self._score(self._fit_each([subsets[at] for at in some]))
+            checkpoint()
+            scores[some] = self._score(*self._fit_each([subsets[at] for at in some]))
         return scores
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
@@ -79,50 +76,54 @@ class KFoldScorer(OutputScorer):
         widths = self._blocks.widths[features]
         most = self._recipe.most_columns(self._fewest_rows) - self._blocks.widths[base].sum()
         at = np.flatnonzero((widths > 0) & (widths <= most))
-        features = features[at]
         if self._fold_shares is None:
-            found = self._added_by_rows(base, features)
-        else:
-            found = self._score_errors(self._forward.after_adding(base).take(features, axis=1))
-        scores[at] = found
-        self._moments.expect(features, found)
-
-    @functools.cached_property
-    def _forward(self) -> ForwardErrors:
-        return ForwardErrors(self._moments)
+            scores[at] = self._added_by_rows(base, features[at])
+            return
+        walk, self._cursor.walk = self._cursor.walk, None  # An interrupted move leaves none.
+        if walk is None or not walk.features <= set(base.tolist()):
+            walk = ForwardErrors(self._moments, base)
+        walk.move_to(base)
+        self._cursor.walk = walk
+        scores[at] = self._score_errors(walk.errors().take(features[at], axis=1))
 
     def _added_by_rows(self, base: Ints, features: Ints) -> Floats:
-        scores = np.empty(len(features))
+        """A block is fitted to what the parent's basis leaves, as in `forward_errors`."""
         n, m, moments = self._n, self._m, self._moments
         columns = np.append(moments.head, self._blocks.columns(base))
-        rows = moments.rows(columns)
-        gram = rows.take(columns, axis=2)
+        rows = moments.rows(base)[:n]
+        gram, tested = rows.take(columns, axis=2), self._tested(columns)
         factor, fitted = self._factor(columns, gram)
-        # A power of two, so that runs come in a few lengths: their blocks' products are kept.
-        most = 4 * CELLS >> (n * m * len(columns)).bit_length()
-        most = min(most, 16 * CELLS // (m * len(self._judge.metric.y)) + 8)
-        for run in self._blocks.runs(features, most, most):
-            across = rows[:n, :, run.columns]
+        scores = np.empty(len(features))
+
+        def score(piece: tuple[Ints, Ints, Floats]) -> None:
+            at, blocks, within = piece
+            across = rows[:, :, run_of(blocks.ravel())]
             overlaps = multiply(factor, across[:, m:])
             gains = across[:, :m] - multiply(fitted, overlaps)
             overlaps, gains, with_targets = (
-                each.reshape(*each.shape[:2], -1, run.width).swapaxes(1, 2)
+                each.reshape(*each.shape[:2], *blocks.shape).swapaxes(1, 2)
                 for each in (overlaps, gains, across[:, :m])
             )
-            own = self._own_slopes(run, overlaps, gains)
+            within = within + moments.penalty[:, blocks, None] * np.eye(blocks.shape[1])
+            sizes = within.diagonal(axis1=-2, axis2=-1)
+            inverse = inverse_factor(within - multiply(overlaps.mT.copy(), overlaps), sizes)
+            own = multiply(multiply(gains, inverse.mT), inverse)
             rest = fitted[:, None] - multiply(own, overlaps.mT)
-            shared = (rest.reshape(n, -1, rest.shape[3]) @ factor).reshape(rest.shape)
-            found = self._score(Fits(moments, columns, gram, shared, run, own, with_targets))
-            scores[run.asked] = found[run.members]
-        return scores
+            slopes = (rest.reshape(n, -1, rest.shape[3]) @ factor).reshape(rest.shape)
+            sums = np.broadcast_to(gram[:, None, :m, m:], slopes.shape), with_targets
+            both = self._as_outputs(
+                gram, np.concatenate([slopes, own], axis=3), np.concatenate(sums, axis=3)
+            )
+            scores[at] = self._score_rows(both, tested, blocks)
 
-    def _own_slopes(self, run: Run, overlaps: Floats, gains: Floats) -> Floats:
-        """Each block's slopes when it joins the parent, given its overlaps with its basis."""
-        penalty = self._moments.penalty[:, run.columns].reshape(self._n, -1, run.width, 1)
-        gram = self._moments.blocks_of(run)[: self._n] + penalty * np.eye(run.width)
-        sizes = gram.diagonal(axis1=-2, axis2=-1)
-        factor = inverse_factor(gram - crossed(overlaps, overlaps), sizes)
-        return multiply(multiply(gains, factor.mT), factor)
+        n_cells = m * len(self._judge.metric.y)
+        most = min(4 * CELLS // (n * m * len(columns)), 16 * CELLS // n_cells + 8)
+        pieces = [
+            (at, blocks, moments.within(blocks)[:n])
+            for at, blocks in self._blocks.pieces(features, most, 8 * most)
+        ]
+        share_out(score, pieces, len(features) * n_cells * (8 + len(columns) / 4))
+        return scores
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
@@ -146,7 +147,7 @@ class KFoldScorer(OutputScorer):
         if self._fold_shares is None:
             # What rounding leaves of a removed slope would part rows that should tie.
             slopes[is_gone & (np.abs(slopes) < 1e-10)] = 0
-        scores[:] = self._score(Fits(self._moments, columns, gram, slopes))
+        scores[:] = self._score(columns, gram, slopes)
 
     def _is_updatable(self, features: Ints) -> bool:
         widths = self._blocks.widths[features]
@@ -155,12 +156,13 @@ class KFoldScorer(OutputScorer):
     def _factor(self, columns: Ints, gram: Floats) -> tuple[Floats, Floats]:
         """The inverse factors of the training rows, and the targets in their bases."""
         n, m = self._n, self._m
-        penalty = self._moments.penalty[:, columns[m:], None] * np.eye(len(columns) - m)
-        factor = inverse_factor(gram[:n, m:, m:] + penalty)
+        system, diagonal = gram[:n, m:, m:].copy(), np.arange(len(columns) - m)
+        system[:, diagonal, diagonal] += self._moments.penalty[:, columns[m:]]
+        factor = inverse_factor(system)
         return factor, gram[:n, :m, m:] @ factor.mT
 
-    def _fit_each(self, subsets: list[Ints]) -> Fits:
-        """Unrelated subsets, filled up to one size with a column that is always 0."""
+    def _fit_each(self, subsets: list[Ints]) -> tuple[Ints, Floats, Floats]:
+        """What `_score` takes. The subsets are filled up to one size with a column of zeros."""
         n, m, moments = self._n, self._m, self._moments
         own = [self._blocks.columns(each) for each in subsets]
         columns = np.unique(np.concatenate([moments.head, *own]))
@@ -177,23 +179,108 @@ class KFoldScorer(OutputScorer):
         slopes = padded[:, :m, at].swapaxes(1, 2) @ factor.mT @ factor
         shared = np.zeros((n, len(own), m, len(columns) + 1))
         np.put_along_axis(shared, at[None, :, None], slopes, axis=3)
-        return Fits(moments, columns, gram, shared[..., m:-1])
+        return columns, gram, shared[..., m:-1]
 
-    def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
-        if self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
-            for at, blocks in self._blocks.pieces(features, self._data.n_rows * self._m):
-                outputs = children_outputs(self._moments, self._recipe, base, blocks, sign)
-                scores[at] = self._judge.score(outputs)
-
-    def _score(self, fits: Fits) -> Floats:
+    def _score(self, columns: Ints, gram: Floats, slopes: Floats) -> Floats:
+        """Slopes are folds by subsets by outputs by `columns`, less those of the targets."""
         if self._fold_shares is None:
-            return np.concatenate([self._judge.score(each) for each in self._predict(fits)])
-        return self._score_errors(fits.squared_errors())
+            none = np.zeros((slopes.shape[1], 0), dtype=np.intp)
+            return self._score_rows(self._as_outputs(gram, slopes), self._tested(columns), none)
+        # A fit's squared error is [y, y] - 2 slopes' [X, y] + slopes' [X, X] slopes.
+        gram, slopes = gram[self._n :], slopes[:, :, 0]
+        rest = slopes @ gram[:, 1:, 1:] - 2 * gram[:, :1, 1:]
+        return self._score_errors(gram[:, 0, :1] + np.vecdot(slopes, rest))
 
     def _score_errors(self, errors: Floats) -> Floats:
         """From the squared errors, as folds by subsets."""
         lost = self._fold_shares @ np.maximum(errors, 0)
         return rounded(self._judge.metric.best - lost, self._judge.unit)
 
-    def _predict(self, fits: Fits) -> Iterator[Floats]:
-        return (fits.as_logits() if self._recipe.discriminant else fits).outputs()
+    def _as_outputs(self, gram: Floats, slopes: Floats, sums: Floats | None = None) -> Floats:
+        """The learner's slopes, from the regression's and its columns' `sums` with the targets."""
+        n, m = self._n, self._m
+        if not self._recipe.discriminant:
+            slopes[..., 0] += self._moments.level
+            return slopes
+        sums = gram[:n, None, :m, m:] if sums is None else sums
+        scatter = gram[:n, None, :m, :m] - slopes @ sums.mT
+        matrix, offset = to_logits(scatter, self._moments.sizes[:, None])
+        slopes = multiply(matrix, slopes)
+        slopes[..., 0] += offset
+        return slopes
+
+    def _tested(self, columns: Ints) -> list[Floats]:
+        """Each fold's test rows of the columns, less those of the targets."""
+        tests = enumerate(self._moments.strata.tests)
+        return [self._moments.values(columns[self._m :], rows, fold) for fold, rows in tests]
+
+    def _score_rows(self, slopes: Floats, tested: list[Floats], blocks: Ints) -> Floats:
+        """A few subsets at a time, whose outputs stay in the cache."""
+        step = max(CELLS // (self._m * len(self._judge.metric.y)), 8 // self._m, 1)
+        pieces = (slice(start, start + step) for start in range(0, len(blocks), step))
+        outputs = (self._predict(slopes[:, some], tested, blocks[some]) for some in pieces)
+        return np.concatenate([self._judge.score(each) for each in outputs])
+
+    def _predict(self, slopes: Floats, tested: list[Floats], blocks: Ints | None = None) -> Floats:
+        """Subsets by outputs by the metric's rows. The last slopes are each one's own block's."""
+        ends, k = np.cumsum([each.shape[1] for each in tested]).tolist(), len(tested[0])
+        outputs = np.empty((*slopes.shape[1:3], ends[-1]))
+        flat, moments = outputs.reshape(-1, ends[-1]), self._moments
+        own = run_of(blocks.ravel()) if blocks is not None and blocks.size else None
+        for fold, part in enumerate(map(slice, [0, *ends], ends)):
+            np.matmul(slopes[fold, ..., :k].reshape(-1, k), tested[fold], out=flat[:, part])
+            if own is not None:
+                values = moments.values(own, moments.strata.tests[fold], fold)
+                values = values.reshape(len(outputs), -1, values.shape[1])
+                outputs[..., part] += multiply(slopes[fold, ..., k:], values)
+        return outputs
+
+    def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
+        if self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
+            most = min((1 << 22) // (self._data.n_rows * self._m), 1024)
+            for at, blocks in self._blocks.pieces(features, most, most):
+                scores[at] = self._judge.score(self._refitted(base, blocks, sign))
+
+    def _refitted(self, base: Ints, blocks: Ints, sign: int) -> Floats:
+        """The outputs of a base that has too many columns or labels for a Gram matrix.
+
+        Each row of `blocks` is added to it (1) or removed (-1). The blocks' columns are fitted like
+        more targets. A child differs from the base by what that fit leaves of its block, and
+        removing a block is adding it again with the opposite penalty.
+        """
+        on_fold = functools.partial(self._refitted_on, base, blocks, sign)
+        cycles = self._n * self._data.n_rows * (self._blocks.widths[base].sum() + blocks.size + 50)
+        return np.concatenate(share_out(on_fold, range(self._n), 10 * cycles), axis=-1)
+
+    def _refitted_on(self, base: Ints, blocks: Ints, sign: int, fold: int) -> Floats:
+        moments, m, columns = self._moments, self._m, self._blocks.columns(base)
+        fitted_columns, test = np.append(moments.head[:m], blocks), moments.strata.tests[fold]
+        labels = {each: found for each, found in self._blocks.labels.items() if each in base}
+        weights = moments.strata.row_weights(moments.training[fold])
+        train = np.flatnonzero(weights)
+        targets = moments.values(fitted_columns, train, fold)
+        fit = Regression(
+            moments.values(columns, train, fold),
+            targets,
+            weights[train],
+            moments.penalty[fold, columns],
+            {each: (labels[each][train], len(moments.blocks.levels[each])) for each in labels},
+            moments.alphas[fold],
+        )
+        function = Function(np.arange(len(columns)), fit.slopes, fit.intercept, fit.effects)
+        fitted = function(
+            moments.values(columns, test, fold), {each: labels[each][test] for each in labels}
+        )
+        targets = targets * roots_of(weights[train])
+        left = fit.residuals[m:].reshape(*blocks.shape, len(train))
+        penalty = moments.penalty[fold, blocks, None] * np.eye(blocks.shape[1])
+        factor = inverse_factor(penalty + sign * left @ targets[m:].reshape(left.shape).mT)
+        gains = factor @ (left @ targets[:m].T)
+        errors = moments.values(fitted_columns[m:], test, fold) - fitted[m:]
+        errors = errors.reshape(*blocks.shape, fitted.shape[1])
+        outputs = fitted[:m] + moments.level + sign * gains.mT @ factor @ errors
+        if self._recipe.discriminant:
+            scatter = fit.scatter[:m, :m] - sign * gains.mT @ gains
+            matrix, offset = to_logits(scatter, moments.sizes[fold])
+            outputs = matrix @ outputs + offset[..., None]
+        return np.asarray(outputs)

@@ -5,22 +5,27 @@ directions that are orthogonal to its parent's columns, so it costs a few passes
 (Pahikkala, Airola and Salakoski 2010).
 """
 
-from collections.abc import Iterable, Iterator
-
 import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks, rows_of
+from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
 from statesearch.evaluators.linear.least_squares.discriminant import left_out_logits
-from statesearch.evaluators.linear.least_squares.leave_groups_out import by_size, group_errors
-from statesearch.evaluators.linear.least_squares.recipe import Recipe, class_sizes
-from statesearch.evaluators.linear.least_squares.regression import Regression, products, roots_of
+from statesearch.evaluators.linear.least_squares.regression import (
+    Recipe,
+    Regression,
+    class_sizes,
+    products,
+    roots_of,
+)
 from statesearch.evaluators.linear.model import function_of, regress
 from statesearch.evaluators.linear.outputs import Judge, targets_of
-from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
+from statesearch.evaluators.linear.scorer import CELLS, Cursor, OutputScorer, share_out
+from statesearch.machine.deadline import checkpoint
+
+_LEAST_PIVOT = 1e-15  # Rounding may leave a leverage of 1.
 
 
 @attrs.frozen(eq=False)
@@ -73,7 +78,7 @@ class LeaveOneOutScorer(OutputScorer):
         self._is_weighted = recipe.balanced or data.weights is not None
         self._table = self._blocks.table * self._roots if self._is_weighted else self._blocks.table
         self._is_by_row = bool((judge.metric.fold == judge.metric.rows).all())
-        self._groups = [units[:, None]] if self._is_by_row else by_size(units)
+        self._groups = [units[:, None]] if self._is_by_row else _by_size(units)
         self._widest = recipe.most_columns(data.n_rows - 1)
         self._bounds = CELLS // self._targets.size, 4 * CELLS // data.n_rows
 
@@ -81,8 +86,8 @@ class LeaveOneOutScorer(OutputScorer):
         level = self._targets @ self._weights / self._weights.sum()
         self._centred = (self._targets - level[:, None]) * self._roots
         whole = [np.eye(rows.shape[1]) - products(constant, rows) for rows in self._groups]
-        self._empty = self._parent = _Parent(frozenset(), constant, self._centred, whole)
-        self._remainders: list[_Remainder] = []
+        self._empty = _Parent(frozenset(), constant, self._centred, whole)
+        self._cursor = Cursor()
         self._latest: tuple[bytes, Regression] | None = None
 
     def _outputs(self, features: Ints) -> Floats:
@@ -98,24 +103,29 @@ class LeaveOneOutScorer(OutputScorer):
 
     def _regression(self, features: Ints) -> Regression:
         """The latest is kept, since elimination asks for a subset's score and then its details."""
-        if self._latest is None or self._latest[0] != features.tobytes():
+        if (latest := self._latest) is None or latest[0] != features.tobytes():
             fit = regress(self._blocks, features, self._data, self._recipe)
-            self._latest = features.tobytes(), fit
-        return self._latest[1]
+            self._latest = latest = features.tobytes(), fit
+        return latest[1]
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
             self._score_refitted(base, features, scores, 1)
             return
-        parent = self._move_to(base)
+        parent, remainders = self._walk_to(base, features)
         found = np.full(self._data.n_features, np.nan)
-        for rest in self._remainders_of(features):
+
+        def score(rest: _Remainder) -> None:
             width = rest.gram.shape[1]
             if len(parent.basis) - 1 + width <= self._widest:
                 rest.catch_up(parent.basis)
                 left = rest.left.reshape(len(rest.gram), width, -1)
                 change = multiply(inverse_factor(rest.gram, rest.sizes), left)
                 found[rest.features] = self._score_changes(parent, change, 1)
+
+        share_out(score, remainders, self._cycles(features))
+        if parent.features:  # The first step may be of every feature, and the next of a pool.
+            self._cursor.walk = parent, remainders
         scores[:] = found[features]
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
@@ -127,39 +137,56 @@ class LeaveOneOutScorer(OutputScorer):
             return  # A column that was left out as redundant might have to come back.
         widths = self._blocks.widths[base]
         firsts = (widths.cumsum() - widths)[base.searchsorted(features)]
-        for at, columns in self._blocks.by_width(features):
-            width = columns.shape[1]
+
+        def score(piece: tuple[Ints, Ints]) -> None:
+            at, width = piece[0], piece[1].shape[1]
             directions = lost_directions(factor, firsts[at, None] + np.arange(width))
-            step = max(self._bounds[0], 8 // width, 1)
-            for start in range(0, len(at), step):
-                some = directions[start : start + step]
-                change = some.reshape(-1, len(factor)) @ parent.basis[1:]
-                change = change.reshape(len(some), width, -1)
-                scores[at[start : start + step]] = self._score_changes(parent, change, -1)
+            change = directions.reshape(-1, len(factor)) @ parent.basis[1:]
+            scores[at] = self._score_changes(parent, change.reshape(len(at), width, -1), -1)
+
+        pieces = self._blocks.pieces(features, *(max(each, 8) for each in self._bounds))
+        share_out(score, pieces, self._cycles(features))
 
     def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
-        """The base is solved from its rows, and the blocks are fitted to it, as in `refits`."""
+        """The base is solved from its rows, and the blocks are fitted to it, as in `k_fold`."""
         if not self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
             return
         fit = self._regression(base)
         parent = _Parent(frozenset(), np.zeros(0), fit.residuals, fit.complements(self._groups))
-        for at, blocks in self._blocks.pieces(features, self._targets.size):
+        most = min((1 << 22) // self._targets.size, 1024)
+        for at, blocks in self._blocks.pieces(features, most, most):
+            checkpoint()
             left = fit.residuals_of(self._blocks.table[blocks.ravel()]).reshape(*blocks.shape, -1)
             gram = self._alpha * np.eye(blocks.shape[1]) + sign * left @ self._table[blocks].mT
             scores[at] = self._score_changes(parent, multiply(inverse_factor(gram), left), sign)
+
+    def _cycles(self, features: Ints) -> float:
+        return 10.0 * self._targets.size * float(self._blocks.widths[features].sum())
 
     def _is_updatable(self, base: Ints) -> bool:
         widths = self._blocks.widths[base]
         return bool(widths.all()) and widths.sum() <= self._widest
 
-    def _move_to(self, base: Ints) -> _Parent:
+    def _walk_to(self, base: Ints, features: Ints) -> tuple[_Parent, list[_Remainder]]:
         """A forward search keeps what it has. Any other move starts afresh, so no error grows."""
+        walk, self._cursor.walk = self._cursor.walk, None  # An interrupted move leaves none.
         wanted = frozenset(base.tolist())
-        if not self._parent.features <= wanted:
-            self._parent, self._remainders = self._empty, []
-        if new := sorted(wanted - self._parent.features):
-            self._parent, _ = self._extended(self._parent, np.array(new))
-        return self._parent
+        parent, remainders = walk if walk and walk[0].features <= wanted else (self._empty, [])
+        if new := sorted(wanted - parent.features):
+            parent, _ = self._extended(parent, np.array(new))
+        # The last step's remainders serve again, unless they lack a feature or are mostly idle.
+        features = features[self._blocks.widths[features] > 0]
+        held = np.concatenate([features[:0], *(rest.features for rest in remainders)])
+        if len(held) > 2 * len(features) or not np.isin(features, held).all():
+            pieces = self._blocks.pieces(features, *self._bounds)
+            remainders = [self._remainder(features[at], blocks) for at, blocks in pieces]
+        return parent, remainders
+
+    def _remainder(self, features: Ints, blocks: Ints) -> _Remainder:
+        columns = self._table[run_of(blocks.ravel())]
+        values = columns.reshape(*blocks.shape, -1)
+        gram = values @ values.mT + self._alpha * np.eye(blocks.shape[1])
+        return _Remainder(features, columns, columns, gram, gram.diagonal(axis1=1, axis2=2).copy())
 
     def _extended(self, parent: _Parent, features: Ints) -> tuple[_Parent, Floats]:
         """The fit with more features, and the inverse factor of what they add."""
@@ -179,29 +206,6 @@ class LeaveOneOutScorer(OutputScorer):
         )
         return extended, factor
 
-    def _remainders_of(self, features: Ints) -> Iterable[_Remainder]:
-        """Those of the last step serve again, unless they lack a feature or are mostly idle."""
-        if not self._parent.features:  # Nothing would be saved, and a pool may follow.
-            return self._new_remainders(features)
-        features = features[self._blocks.widths[features] > 0]
-        held = np.concatenate([features[:0], *(rest.features for rest in self._remainders)])
-        if len(held) > 2 * len(features) or not np.isin(features, held).all():
-            self._remainders = list(self._new_remainders(features))
-        return self._remainders
-
-    def _new_remainders(self, features: Ints) -> Iterator[_Remainder]:
-        most_blocks, most_columns = self._bounds
-        for at, rows in self._blocks.by_width(features):
-            if not (width := rows.shape[1]):
-                continue
-            step = max(min(most_blocks, most_columns // width), 1)
-            for start in range(0, len(at), step):
-                columns = rows_of(self._table, rows[start : start + step].ravel())
-                blocks = columns.reshape(-1, width, columns.shape[1])
-                gram = blocks @ blocks.mT + self._alpha * np.eye(width)
-                sizes = gram.diagonal(axis1=1, axis2=2).copy()
-                yield _Remainder(features[at[start : start + step]], columns, columns, gram, sizes)
-
     def _score_changes(self, parent: _Parent, change: Floats, sign: int) -> Floats:
         """The scores of fits that each gain, or lose, some orthonormal directions."""
         amounts = change.reshape(-1, change.shape[2]) @ self._centred.T
@@ -214,7 +218,7 @@ class LeaveOneOutScorer(OutputScorer):
     ) -> Floats:
         """The fits' outputs for the metric's rows. The last two arrays are overwritten."""
         if not self._is_by_row:
-            errors = group_errors(self._groups, complements, residuals, change, sign)
+            errors = _group_errors(self._groups, complements, residuals, change, sign)
             return (self._targets - errors / self._roots).take(self._judge.metric.rows, axis=-1)
         if change.shape[1] == 1:
             free = np.square(change, out=change)
@@ -222,7 +226,7 @@ class LeaveOneOutScorer(OutputScorer):
             free = np.einsum("cbr,cbr->cr", change, change)[:, None]
         (np.subtract if sign > 0 else np.add)(complements[0][:, 0, 0], free, out=free)
         if not self._recipe.is_penalised or self._data.weights is not None:
-            np.maximum(free, 1e-15, out=free)  # Rounding may leave a leverage of 1.
+            np.maximum(free, _LEAST_PIVOT, out=free)
         scatter = residuals @ self._centred.T if self._recipe.discriminant else None
         errors = np.divide(residuals, free, out=residuals)
         if self._is_weighted:
@@ -232,3 +236,61 @@ class LeaveOneOutScorer(OutputScorer):
         own = self._data.y[:, None] == np.arange(len(self._sizes))
         others, pulls = self._sizes - own * self._weights[:, None], self._weights * free[:, 0]
         return left_out_logits(self._targets - errors, pulls, errors, scatter, self._sizes, others)
+
+
+def _by_size(units: Ints) -> list[Ints]:
+    """For each size of group, a matrix of such groups by their rows."""
+    sizes, order = np.bincount(units), np.argsort(units, kind="stable")
+    starts = sizes.cumsum() - sizes
+    return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
+
+
+def _group_errors(
+    groups: list[Ints], complements: list[Floats], residuals: Floats, change: Floats, sign: int
+) -> Floats:
+    """The errors of several fits, whose hat matrices differ from one by `sign * change' change`.
+
+    A group's errors solve `(I - H) errors = residuals`, on its own block of the hat matrix H.
+
+    Args:
+        groups: As `_by_size` gives them.
+        complements: For each of those matrices, the groups' blocks of that one I - H.
+        residuals: Fits by outputs by rows.
+        change: Fits by directions by rows.
+        sign: 1 or -1.
+    """
+    errors, width = np.empty(residuals.shape), change.shape[1]
+    for rows, blocks in zip(groups, complements, strict=True):
+        # The many groups go on the last axis, and the smaller of two systems is solved.
+        own, along = residuals.take(rows.T, axis=-1), change.take(rows.T, axis=-1)
+        if rows.shape[1] <= width:
+            system = np.moveaxis(blocks, 0, -1) - sign * np.einsum("cbsg,cbtg->cstg", along, along)
+            found = _solve(system, own)
+        else:
+            floor = _LEAST_PIVOT * np.maximum(blocks.max(axis=(1, 2), keepdims=True), _LEAST_PIVOT)
+            inverse = np.linalg.inv(blocks + floor * np.eye(rows.shape[1]))
+            found, bent = _apply(inverse, own), _apply(inverse, along)
+            system = np.eye(width)[..., None] - sign * np.einsum("casg,cbsg->cabg", along, bent)
+            amounts = _solve(system, np.einsum("cbsg,cmsg->cmbg", along, found))
+            found += sign * np.einsum("cmbg,cbsg->cmsg", amounts, bent)
+        errors[..., rows.T] = found
+    return errors
+
+
+def _apply(matrices: Floats, vectors: Floats) -> Floats:
+    """Each group's symmetric matrix times its part of the vectors."""
+    n_groups, size, _ = matrices.shape
+    flat = np.ascontiguousarray(vectors.reshape(-1, size, n_groups).T)
+    return np.ascontiguousarray((matrices @ flat).T).reshape(vectors.shape)
+
+
+def _solve(systems: Floats, sides: Floats) -> Floats:
+    """Gauss-Jordan elimination, in place. LAPACK is slow at so many tiny systems."""
+    for at in range(systems.shape[1]):
+        pivot = np.maximum(systems[:, at, at], _LEAST_PIVOT)[:, None]
+        row, side = systems[:, at, at + 1 :] / pivot, sides[:, :, at] / pivot
+        column = systems[:, :, at]
+        systems[:, :, at + 1 :] -= column[:, :, None] * row[:, None]
+        sides -= column[:, None] * side[:, :, None]
+        systems[:, at, at + 1 :], sides[:, :, at] = row, side
+    return sides

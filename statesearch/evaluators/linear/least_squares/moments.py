@@ -1,6 +1,6 @@
 """The sums of squares and products of a table's columns, in each fold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks, Run
+from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
 from statesearch.evaluators.linear.columns.strata import Strata
-from statesearch.evaluators.linear.least_squares.recipe import Recipe, class_sizes
+from statesearch.evaluators.linear.least_squares.regression import Recipe, class_sizes
 from statesearch.evaluators.linear.outputs import balancing, targets_of
+from statesearch.evaluators.linear.scorer import share_out
+from statesearch.machine.cores import LONGEST_CALL, share
+from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.folds import Split
 
 _MOST_KEPT_CELLS = 1 << 25
 # With so few columns, one pass over the rows gives all their products in the time of a few.
 _FEW_COLUMNS = 64
-_FEATURES_IN_A_PASS = 12
 _OUT_OF_THE_FIT = 1e100  # The penalty on a column that is constant in a fold's training rows.
 
 
@@ -34,26 +36,15 @@ class Moments:
     """
 
     def __init__(
-        self,
-        data: Dataset,
-        splits: Sequence[Split],
-        recipe: Recipe,
-        *,
-        by_fold: bool,
-        by_rows: bool = False,
+        self, data: Dataset, splits: Sequence[Split], recipe: Recipe, *, by_fold: bool
     ) -> None:
-        """With `by_fold`, a fold's training rows scale the numbers and weigh the classes.
-
-        `by_rows` is for `Blocks`, and suits a caller that wants only sums.
-        """
+        """With `by_fold`, a fold's training rows scale the numbers and weigh the classes."""
         self.strata = strata = Strata(data, splits, by_class=recipe.balanced)
         targets = targets_of(data)[:, strata.order]
         self.head = np.arange(len(targets) + 1)
         self.level = 0.0 if data.classes else float(_middle(targets)[0, 0])
         order = None if strata.is_in_order else strata.order
-        self.blocks = Blocks(
-            data, knots=recipe.knots, spare=len(self.head), order=order, by_rows=by_rows
-        )
+        self.blocks = Blocks(data, knots=recipe.knots, spare=len(self.head), order=order)
         self.table = table = self.blocks.table
         table[self.head[:-1]], table[self.head[-1]] = targets - self.level, 1
 
@@ -70,36 +61,31 @@ class Moments:
             numbers = numbers[:0]
         self._prepare(data, numbers)
         self._anchor()
-        self._slots = np.full(len(table), -1)
-        self._kept = np.empty((len(self._sides), 0, len(table)))
-        self._n_kept, self._expected = 0, (self.head[:0], np.zeros(0))
-        self._blocks: dict[tuple[int, int], Floats] = {}
+        # A value depends on its key alone, so threads that race to make one make the same.
+        self._kept: dict[Any, Floats] = {}
 
-    def rows(self, columns: Ints) -> Floats:
-        """The products of these columns with every column."""
-        self.fetch(columns)
-        return self._kept.take(self._slots[columns], axis=1)
+    def rows(self, features: Ints, *, with_head: bool = True) -> Floats:
+        """The products of the head's and these features' columns with every column."""
+        blocks = [self.head] * with_head + [self.blocks.columns([each]) for each in features]
+        columns = np.concatenate(blocks)
+        if self._has_whole(columns, _FEW_COLUMNS):
+            return self._whole().take(columns, axis=1)
+        found = [self._keep(each[0], self._products, each, slice(None)) for each in blocks]
+        return np.concatenate(found, axis=1)
 
     def gram(self, columns: Ints) -> Floats:
         """The products of these columns with each other."""
-        n_new = np.count_nonzero(self._slots[columns] < 0)
-        n_all = len(self.table)
-        if n_all > 4 * _FEW_COLUMNS and n_new * n_all > 2 * len(columns) ** 2:
-            return self._products(columns, columns)
-        return self.rows(columns).take(columns, axis=2)
+        if self._has_whole(columns, 4 * _FEW_COLUMNS):
+            return self._whole().take(columns, axis=1).take(columns, axis=2)
+        return self._products(columns, columns)
 
-    def blocks_of(self, run: Run) -> Floats:
-        """The products within each of a run's blocks."""
-        if run.width == 1:
-            return np.asarray(self._squares[:, run.columns, None, None])
-        key = run.columns.start, run.columns.stop
-        if key not in self._blocks:
-            values = self.table[run.columns].reshape(-1, run.width, self.table.shape[1])
-            weighted = self.strata.weigh(values)
-            parts = [weighted[..., rows] @ values[..., rows].mT for rows in self.strata.slices]
-            anchors = self._anchors[:, run.columns].reshape(len(self._sides), -1, run.width, 1)
-            self._blocks[key] = np.tensordot(self._sides, parts, 1) + anchors * anchors.mT
-        return self._blocks[key]
+    def within(self, blocks: Ints) -> Floats:
+        """The products within each of some blocks, given as a matrix of their columns."""
+        if (width := blocks.shape[1]) == 1:
+            return np.asarray(self._squares.take(blocks, axis=1)[..., None])
+        first = self.blocks.starts[self.blocks.widths == width][0]
+        every = self._keep(("within", width), self._within, width)
+        return np.asarray(every.take((blocks[:, 0] - first) // width, axis=1))
 
     def values(self, columns: Ints | slice, rows: Ints | slice, fold: int) -> Floats:
         """Some of the table, with its gaps filled as in a fold."""
@@ -109,41 +95,40 @@ class Moments:
             values[gappy] += self._fills[fold, gaps, None] * _part(self._gaps, gaps, rows)
         return values
 
-    def expect(self, features: Ints, scores: Floats) -> None:
-        """The features that scored best are likely to be asked for, so a pass takes them along."""
-        self._expected = features, scores
+    def _keep(self, key: Any, make: Callable[..., Floats], *arguments: Any) -> Floats:
+        if (found := self._kept.get(key)) is None:
+            checkpoint()
+            if sum(each.size for each in self._kept.copy().values()) > 2 * _MOST_KEPT_CELLS:
+                self._kept.clear()
+            found = self._kept[key] = make(*arguments)
+        return found
 
-    def fetch(self, columns: Ints) -> None:
-        """Keep the products of these columns with every column, in one pass over the rows."""
-        new = columns[self._slots[columns] < 0]
-        if not len(new):
-            return
-        n_sides, room, n_all = self._kept.shape
-        if n_all <= _FEW_COLUMNS:
-            new = np.arange(n_all)
-        elif (self._n_kept + len(new)) * n_sides * n_all > _MOST_KEPT_CELLS:
-            new, self._n_kept, self._slots[:] = columns, 0, -1
-        else:
-            features, scores = self._expected
-            is_new = self._slots[self.blocks.starts[features]] < 0
-            likely = features[is_new][np.argsort(-scores[is_new])[:_FEATURES_IN_A_PASS]]
-            along = self.blocks.columns(likely)[: _FEW_COLUMNS // 2]
-            new = np.union1d(new, along[self._slots[along] < 0])
-        start, stop = self._n_kept, self._n_kept + len(new)
-        if stop > room:
-            kept, self._kept = self._kept, np.empty((n_sides, min(2 * stop + 32, n_all), n_all))
-            self._kept[:, :start] = kept[:, :start]
-        step = max(_MOST_KEPT_CELLS // (8 * n_all * len(self.strata.slices)), 1)
-        for at in range(0, len(new), step):
-            some = new[at : at + step]
-            self._kept[:, start + at : start + at + len(some)] = self._products(some, slice(None))
-        self._slots[new], self._n_kept = np.arange(start, stop), stop
+    def _has_whole(self, columns: Ints, few: int) -> bool:
+        """Whether to find all the products at once: in a narrow table, or for a large subset."""
+        n_all = len(self.table)
+        is_wanted = n_all <= few or n_all <= 8 * len(columns)
+        return is_wanted and len(self._sides) * n_all**2 <= _MOST_KEPT_CELLS
+
+    def _whole(self) -> Floats:
+        return self._keep("whole", self._products, np.arange(len(self.table)), slice(None))
+
+    def _within(self, width: int) -> Floats:
+        def of(blocks: Ints) -> Floats:
+            values = self.table[run_of(blocks.ravel())].reshape(*blocks.shape, -1)
+            weighted = self.strata.weigh(values)
+            parts = [weighted[..., rows] @ values[..., rows].mT for rows in self.strata.slices]
+            anchors = self._anchors[:, blocks, None]
+            return np.asarray(np.tensordot(self._sides, parts, 1) + anchors * anchors.mT)
+
+        features = np.flatnonzero(self.blocks.widths == width)
+        some = self.blocks.pieces(features, len(features), (1 << 21) // self.table.shape[1])
+        return np.concatenate(share(of, [blocks for _, blocks in some]), axis=1)
 
     def _prepare(self, data: Dataset, numbers: Ints) -> None:
         """Find each fold's means and variances, and from those its fills and penalties."""
         table, strata, blocks = self.table, self.strata, self.blocks
         has_gaps = blocks.scale.has_gaps[: len(numbers)]
-        gaps = np.isnan(data.X[:, blocks.numeric[: len(numbers)][has_gaps]].T[:, strata.order])
+        gaps = np.isnan(data.columns(blocks.numeric[: len(numbers)][has_gaps]).T[:, strata.order])
         self._gaps, self._gap_of = gaps.astype(np.float64), np.full(len(table), -1)
         gappy = numbers[has_gaps]
         self._gap_of[gappy] = np.arange(len(gappy))
@@ -201,16 +186,15 @@ class Moments:
 
     def _filled_products(self, left: Ints, right: Ints | slice) -> Floats:
         """A column with gaps is its known part, plus the fold's fill times its gaps."""
-        values = (
-            self.table if np.array_equal(left, np.arange(len(self.table))) else self.table[left]
-        )
+        values = self.table[run_of(left)]
+        others = values if right is left else self.table[right]
         if not len(self._gaps):
-            return self._plain_products(values, self.table[right])
+            return self._plain_products(values, others)
         sides = [self._gap_of[each] for each in (left, right)]
         gappy_left, gappy_right = (np.flatnonzero(each >= 0) for each in sides)
         gaps_left, gaps_right = (each[each >= 0] for each in sides)
         values = np.vstack([values, self._gaps[gaps_left]])
-        found = self._plain_products(values, self.table[right])
+        found = self._plain_products(values, others)
         absent = self._gaps if isinstance(right, slice) else self._gaps[gaps_right]
         fills = self._fills[:, gaps_right]
         found[:, :, gappy_right] += self._plain_products(values, absent) * fills[:, None]
@@ -218,11 +202,25 @@ class Moments:
         return found[:, : len(left)]
 
     def _plain_products(self, left: Floats, right: Floats) -> Floats:
-        parts = np.empty((len(self.strata.slices), len(left), len(right)))
-        for part, rows in zip(parts, self.strata.slices, strict=True):
-            np.matmul(self.strata.weigh(left[:, rows], rows), right[:, rows].T, out=part)
-        found: Floats = self._sides @ parts.reshape(len(parts), -1)
-        return found.reshape(len(found), len(left), len(right))
+        """Strip by strip of a stratum's rows, in an order that the shape alone settles."""
+        cells = len(left) * len(right)
+        length = max(int(LONGEST_CALL) // (cells // 8 + len(right) + 1), 256)
+        strips = [
+            (stratum, slice(first, min(first + length, rows.stop)))
+            for stratum, rows in enumerate(self.strata.slices)
+            for first in range(rows.start, rows.stop, length)
+        ]
+
+        def product(rows: slice) -> Floats:
+            return np.ravel(self.strata.weigh(left[:, rows], rows) @ right[:, rows].T)
+
+        found: Any = 0
+        for first in range(0, len(strips), step := max(_MOST_KEPT_CELLS // (4 * cells + 1), 1)):
+            checkpoint()
+            strata, some = zip(*strips[first : first + step], strict=True)
+            cycles = sum(rows.stop - rows.start for rows in some) * (cells / 8 + len(right))
+            found = found + self._sides[:, strata] @ np.array(share_out(product, some, cycles))
+        return np.reshape(found, (len(self._sides), len(left), len(right)))
 
 
 def _sample(columns: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """Newton's method for many small logistic regressions, in one kernel.
 
-`likelihood` states what is minimised, and `quasi_newton` minimises it in plain NumPy.
+`likelihood` states what is minimised, and its `quasi_newton` minimises it in plain NumPy.
 """
 
 import math
@@ -123,22 +123,16 @@ def _sum_rows(
         for c in range(n_odds):
             expected = weight * load_strip(chances, c)
             store(curvatures, pair, expected - where(labels == c + 1.0, weight, 0.0))
-            _add_products(sums, c * k, live, curvatures, pair, strip, 0, strip, n_live)
+            _add_products(sums, c * k, live, curvatures, pair, strip, 0, n_live)
             for d in range(c + 1):
                 store(
                     curvatures, pair, expected * ((1.0 if c == d else 0.0) - load_strip(chances, d))
                 )
                 pair += 1
-        # The longer of the two loops goes inside.
         for i in range(n_live):
-            if pair > k:
-                for j in range(i + 1):
-                    entry = _entry(n_odds, k, 0, live[i], live[j])
-                    _add_products(sums, entry, None, strip, i, strip, j, curvatures, pair)
-            else:
-                for each in range(pair):
-                    entry = _entry(n_odds, k, each, live[i], 0)
-                    _add_products(sums, entry, live, curvatures, each, strip, i, strip, i + 1)
+            for each in range(pair):
+                entry = _entry(n_odds, k, each, live[i], 0)
+                _add_products(sums, entry, live, curvatures, each, strip, i, i + 1)
     return float(sum_of(loss))
 
 
@@ -146,32 +140,23 @@ def _sum_rows(
 def _entry(n_odds: int, k: int, pair: int, i: int, j: int) -> int:
     """Where the Hessian's sum for a pair of classes and of columns lies, after the gradient's."""
     n_pairs, before = n_odds * (n_odds + 1) // 2, i * (i + 1) // 2
-    within = j * n_pairs + pair if n_pairs > k else pair * (i + 1) + j
-    return n_odds * k + before * n_pairs + within
+    return n_odds * k + before * n_pairs + pair * (i + 1) + j
 
 
 @inlined
 def _add_products(
-    sums: Floats,
-    entry: int,
-    places: Ints | None,
-    a: Floats,
-    i: int,
-    b: Floats,
-    j: int,
-    others: Floats,
-    count: int,
+    sums: Floats, entry: int, places: Ints, a: Floats, i: int, b: Floats, j: int, count: int
 ) -> None:
-    """Add `a[i] * b[j]` times each of `count` others to the sums from `entry` on, or `places`."""
+    """Add `a[i] * b[j]` times each of the first `count` of `b` to its place after `entry`."""
     i, j = i * _VECTORS, j * _VECTORS
     first, second = load(a, i) * load(b, j), load(a, i + 1) * load(b, j + 1)
     third, fourth = load(a, i + 2) * load(b, j + 2), load(a, i + 3) * load(b, j + 3)
     for each in range(count):
-        at, place = each * _VECTORS, entry + (each if places is None else places[each])
-        total = multiply_add(first, load(others, at), load(sums, place))
-        total = multiply_add(second, load(others, at + 1), total)
-        total = multiply_add(third, load(others, at + 2), total)
-        store(sums, place, multiply_add(fourth, load(others, at + 3), total))
+        at, place = each * _VECTORS, entry + places[each]
+        total = multiply_add(first, load(b, at), load(sums, place))
+        total = multiply_add(second, load(b, at + 1), total)
+        total = multiply_add(third, load(b, at + 2), total)
+        store(sums, place, multiply_add(fourth, load(b, at + 3), total))
 
 
 @inlined
@@ -280,10 +265,7 @@ def _solve(hessian: Floats, gradient: Floats, step: Floats) -> float:
 
 @inlined
 def _dot(a: Floats, b: Floats, n: int) -> float:
-    lanes = splat(0.0)
-    for vector in range(n // WIDTH):
-        lanes = multiply_add(load(a, vector), load(b, vector), lanes)
-    total = sum_of(lanes)
-    for each in range(n - n % WIDTH, n):
+    total = 0.0
+    for each in range(n):
         total += a[each] * b[each]
-    return float(total)
+    return total

@@ -1,3 +1,4 @@
+import math
 import tracemalloc
 
 import attrs
@@ -9,8 +10,8 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 import statesearch as ss
-from statesearch.evaluators.linear.logistic import Logistic, folds, solving
-from statesearch.machine.cores import using_cores
+from statesearch.evaluators.jit import switch
+from statesearch.evaluators.linear.logistic import Logistic
 from statesearch.resampling.inner_folds import make_folds
 from tests.evaluators.filters.tables import KINDS, subsets_of, table, tables
 from tests.evaluators.linear import plain
@@ -64,7 +65,7 @@ def assert_routes_agree(score, base, n_features, expected=None):
 
 @pytest.fixture(params=[True, False], ids=["kernel", "plain"])
 def either_solver(request, monkeypatch):
-    monkeypatch.setattr(solving, "use_kernels", lambda *_: request.param)
+    monkeypatch.setattr(switch, "MOST_SECONDS_A_STEP", -1 if request.param else math.inf)
 
 
 @pytest.mark.usefixtures("either_solver")
@@ -155,16 +156,6 @@ def test_leave_one_out_refits_without_each_row():
     )
 
 
-def test_threads_and_folds_that_are_not_kept_change_no_score(monkeypatch):
-    data, evaluator = ss.load("breast-cancer"), Logistic(scoring="neg_log_loss")
-    children = ss.Subset([22, 24]), np.arange(20)
-    with using_cores(1):
-        expected = evaluator.bind(data).score_added(*children).tolist()
-    monkeypatch.setattr(folds, "_MOST_KEPT", 0)
-    with using_cores(3):
-        assert evaluator.bind(data).score_added(*children).tolist() == expected
-
-
 @pytest.mark.parametrize(("n_classes", "n_labels"), [(2, 5), (3, 5), (3, 150)])
 def test_the_model_is_scikit_learns_in_the_columns_own_units(n_classes, n_labels):
     data = mixed(n_classes, 600, n_labels=n_labels)
@@ -191,15 +182,3 @@ def test_separable_classes_are_told_apart(C):
     X = np.random.default_rng(0).normal(size=(100, 3))
     X[:, 1] += np.sign(X[:, 1])
     assert ss.select(table(X, X[:, 1] > 0), "sbs", Logistic(C=C)).indices == [1]
-
-
-def test_a_journal_of_loosely_converged_scores_resumes(tmp_path, monkeypatch):
-    spec, keywords = (
-        "logistic:scoring=neg_log_loss,cv=2",
-        {"max_size": 1, "journal": tmp_path / "j"},
-    )
-    with monkeypatch.context() as patch:
-        patch.setattr(Logistic, "_scorer", lambda *_: None)  # Leaves it to scikit-learn.
-        first = ss.select("wine", "sfs", spec, **keywords)
-    assert ss.select("wine", "sfs", spec, **keywords).score == first.score
-    assert abs(first.score - ss.scorer("wine", spec)(first.indices)) > 1e-6

@@ -1,5 +1,6 @@
-"""`additive` as a scikit-learn estimator, for the scorings that only scikit-learn computes."""
+"""A learner's own model as an estimator, for the scorings that only scikit-learn computes."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import attrs
@@ -9,13 +10,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.least_squares.recipe import Recipe
-from statesearch.evaluators.linear.model import LinearClassifier, LinearModel, fit_function
 from statesearch.evaluators.wrappers.encoding import Encoding, Rows
 
 
 class AsDataset(Encoding):
-    """The rows as a data set of their own, which these estimators encode by themselves."""
+    """The rows as a data set of their own, which the models encode by themselves."""
 
     def __call__(self, rows: Rows) -> Dataset:
         taken = rows.data.take_features(self.columns).take_rows(rows.positions)
@@ -23,28 +22,26 @@ class AsDataset(Encoding):
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
+    def __init__(self, learn: Callable[[Dataset, str, list[int]], Any]) -> None:
+        self.learn = learn
 
     def fit(self, X: Dataset, y: NDArray[Any], sample_weight: Floats | None = None) -> Self:
         """The data set holds the weights too."""
-        blocks, function = fit_function(X, range(X.n_features), self.recipe)
-        self.feature_importances_ = function.importances(blocks, np.arange(X.n_features), X.weights)
+        self.model_ = self.learn(X, X.metric, list(range(X.n_features)))
+        if hasattr(self.model_, "importances"):
+            self.feature_importances_ = self.model_.importances(X)
         if X.classes:
             self.classes_, first = np.unique(y, return_index=True)
             self.codes_ = X.y[first]
-            self.model_: Any = LinearClassifier(blocks, function, X.metric, logits=False)
-        else:
-            self.model_ = LinearModel(blocks, function, X.metric)
         return self
 
 
-class AdditiveRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Dataset) -> Any:
         return self.model_.predict(X)
 
 
-class AdditiveClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Dataset) -> Any:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 

@@ -1,1 +1,0 @@
-"""Naive Bayes, whose evidence is found once for each feature."""
