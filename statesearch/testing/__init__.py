@@ -10,11 +10,7 @@ from statesearch.testing.checks import Check, CheckResult, run_checks
 from statesearch.testing.evaluators.contract import check_evaluator, evaluator_checks
 from statesearch.testing.evaluators.small_datasets import datasets, small_dataset
 from statesearch.testing.operators import check_operator, operator_checks
-from statesearch.testing.strategies.case import Case, Rejecting
-from statesearch.testing.strategies.claims import CLAIMS
-from statesearch.testing.strategies.contract import check_strategy, strategy_checks
-from statesearch.testing.strategies.landscape import Landscape
-from statesearch.testing.strategies.random_cases import (
+from statesearch.testing.strategies.cases import (
     KINDS,
     bounds,
     cases,
@@ -22,6 +18,9 @@ from statesearch.testing.strategies.random_cases import (
     landscapes,
     subsets,
 )
+from statesearch.testing.strategies.claims import CLAIMS
+from statesearch.testing.strategies.contract import check_strategy, strategy_checks
+from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
 
 __all__ = [
     "CLAIMS",

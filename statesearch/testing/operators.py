@@ -11,14 +11,15 @@ from statesearch.core.subset import Subset
 from statesearch.testing import global_generators
 from statesearch.testing.checks import (
     EXAMPLES,
+    Broken,
     Check,
     CheckResult,
     Clause,
+    UnderTest,
     assert_passes,
     checks_of,
 )
-from statesearch.testing.strategies.random_cases import subsets
-from statesearch.testing.under_test import Broken, UnderTest
+from statesearch.testing.strategies.cases import subsets
 
 _MOST_FEATURES = 7
 _MOST_CHILDREN = 20_000

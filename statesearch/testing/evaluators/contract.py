@@ -13,16 +13,19 @@ from statesearch.errors import PluginError, StateSearchError
 from statesearch.testing import global_generators
 from statesearch.testing.checks import (
     EXAMPLES,
+    Broken,
     Check,
     CheckResult,
     Clause,
+    Excused,
+    UnderTest,
     assert_passes,
     checks_of,
+    describe,
 )
-from statesearch.testing.evaluators import learners, offers
-from statesearch.testing.evaluators.bound import Bound, NotANumber, copy_of
+from statesearch.testing.evaluators import offers
+from statesearch.testing.evaluators.offers import Bound, NotANumber, copy_of
 from statesearch.testing.evaluators.small_datasets import as_code, datasets, is_awkward, made_up
-from statesearch.testing.under_test import Broken, Excused, UnderTest, describe
 
 Test = Callable[[Any, Dataset], None]
 
@@ -247,7 +250,7 @@ _CLAUSES = (
         "return from fit(data, subset) a new object that holds all that was learned, scaling "
         "included. Its predict(data) takes data.X[:, subset], and gives an index into "
         "data.classes, or a number, for each row.",
-        _unless_awkward(learners.fits),
+        _unless_awkward(offers.fits),
     ),
 )
 

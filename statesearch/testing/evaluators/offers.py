@@ -1,24 +1,129 @@
-"""Checks that all that a scorer offers beside a plain call agrees with that call."""
+"""Checks that what an evaluator offers agrees with plain calls, and that `fit` leaks nothing."""
 
+import contextlib
 import itertools
 import math
 import numbers
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
 import numpy as np
 
+from statesearch.arrays import Floats
 from statesearch.core.scorers import Details, traits_of
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.testing.evaluators.bound import Bound, NotANumber, as_number
-from statesearch.testing.under_test import Broken, Excused
+from statesearch.evaluators.models import score_model
+from statesearch.testing.checks import Broken, Excused, describe
+from statesearch.testing.strategies.landscape import all_subsets
 
+_MOST_FEATURES_COMBINED = 3
+_MOST_FEATURES = 12
+_STRONG, _WEAK = 0.8, 0.25
 _ROUNDING = 1e-9
 _MOST_FOLDS = 10
 _MOST_FEATURES_PRUNED = 4
 _FEWEST_SCORES_TO_DIFFER = 25  # Fewer accuracies may be equal by chance.
+
+
+class NotANumber(Broken):
+    """A value that should have been a number, such as NaN."""
+
+
+def copy_of(data: Dataset) -> Dataset:
+    """The data with a target of its own, which a faulty evaluator may overwrite."""
+    return attrs.evolve(data, y=data.y.copy())
+
+
+def subsets_of(data: Dataset) -> list[Subset]:
+    """Every subset of the first few features; of a wider table, also some that reach further."""
+    n_features = min(data.n_features, _MOST_FEATURES)
+    subsets = all_subsets(min(n_features, _MOST_FEATURES_COMBINED))
+    if n_features > _MOST_FEATURES_COMBINED:
+        subsets += [Subset({n_features - 1}), Subset(range(n_features))]
+    return subsets
+
+
+def as_number(value: Any, what: str) -> float:
+    """The value, which must be one number. `what` begins the sentence that says otherwise."""
+    if not hasattr(value, "__float__") or np.ndim(value) or math.isnan(value):
+        raise NotANumber(f"{what} is {value!r}, which is not a number.")
+    return float(value)
+
+
+class Bound:
+    """A scorer, and what it gives when it is called with one subset at a time.
+
+    Attributes:
+        subsets: Those that the checks try.
+    """
+
+    def __init__(self, evaluator: Any, data: Dataset) -> None:
+        self.data = data
+        self.subsets = subsets_of(data)
+        self.scorer = evaluator.bind(data)
+        if not callable(self.scorer):
+            raise Broken(f"bind returned {self.scorer!r}, not a function.")
+        self._scores: dict[Subset, float] = {}
+
+    @classmethod
+    def if_able(cls, evaluator: Any, data: Dataset, *methods: str, trait: str = "") -> "Bound":
+        """Excused if it cannot score the data, has none of these methods, or lacks the trait."""
+        try:
+            bound = cls(evaluator, data)
+            if methods and not any(hasattr(bound.scorer, method) for method in methods):
+                raise Excused(f"Its scorer has no {' or '.join(methods)}.")
+            if trait and not getattr(traits_of(bound.scorer), trait):
+                raise Excused(f"Its traits do not declare {trait}.")
+            bound.score_all()
+        except Excused:
+            raise
+        except Exception as error:
+            raise Excused(describe(error)) from error
+        return bound
+
+    def score(self, subset: Subset) -> float:
+        if subset not in self._scores:
+            self._scores[subset] = as_number(self.scorer(subset), f"The score of {list(subset)}")
+        return self._scores[subset]
+
+    def score_all(self) -> list[float]:
+        return list(map(self.score, self.subsets))
+
+    def slack(self, score: float) -> float:
+        """How far the scorer's declared tolerance lets another route stray from this score."""
+        if not math.isfinite(score):
+            return 0.0
+        return traits_of(self.scorer).tolerance * max(abs(score), 1)
+
+    def is_close(self, score: float, other: float) -> bool:
+        return score == other or abs(score - other) <= self.slack(score)
+
+    def assert_same(self, subsets: Iterable[Subset], found: Any, route: str) -> None:
+        """Raise unless these are the subsets' scores. `route` tells how they were got."""
+        listed, values = list(subsets), np.ravel(found).tolist()
+        if len(values) != len(listed):
+            raise Broken(f"It gave {len(values)} scores for {len(listed)} subsets {route}.")
+        for subset, value in zip(listed, values, strict=True):
+            if not self.is_close(score := self.score(subset), value):
+                raise Broken(f"{list(subset)} scores {score!r}, but {value!r} {route}.")
+
+    def assert_agrees(self, scorer: Any, route: str) -> None:
+        """Raise unless another scorer gives the same, when it is asked in reverse order."""
+        backwards = self.subsets[::-1]
+        self.assert_same(backwards, [scorer(subset) for subset in backwards], route)
+
+    def clear_contrast(self) -> tuple[int, int] | None:
+        """A feature that tells almost nothing, and one that tells much and scores higher."""
+        X = self.data.X[:, :_MOST_FEATURES_COMBINED]
+        with np.errstate(all="ignore"):
+            strengths = np.abs(np.corrcoef(X.T, self.data.y)[-1, :-1])
+        weak, strong = int(strengths.argmin()), int(strengths.argmax())
+        if not (strengths[weak] < _WEAK and strengths[strong] > _STRONG):
+            return None
+        return (weak, strong) if self.score(Subset({strong})) > self.score(Subset({weak})) else None
 
 
 def children_agree(evaluator: Any, data: Dataset) -> None:
@@ -213,3 +318,108 @@ def is_monotone(evaluator: Any, data: Dataset) -> None:
         is_rounding = math.isclose(low, high, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
         if part < whole and low > high and not (is_rounding or bound.is_close(low, high)):
             raise Broken(f"{list(part)} scores {low!r}, but {list(whole)} only {high!r}.")
+
+
+def _splits(evaluator: Any, data: Dataset) -> Iterator[tuple[Dataset, Dataset]]:
+    """Training and test rows; with three classes, also training rows that lack one."""
+    if not hasattr(evaluator, "fit"):
+        raise Excused("It has no fit.")
+    Bound.if_able(evaluator, data)
+    held_out = np.zeros(data.n_rows, bool)
+    held_out[np.argsort(data.y, kind="stable")[1::3]] = True
+    test = data.take_rows(np.flatnonzero(held_out))
+    yield data.take_rows(np.flatnonzero(~held_out)), test
+    if len(data.classes) > 2:
+        yield data.take_rows(np.flatnonzero(~held_out & (data.y != 0))), test
+
+
+def _subsets(evaluator: Any, train: Dataset, test: Dataset) -> list[Subset]:
+    """They do not start at 0, so that a place in the subset is not also a column."""
+    last = train.n_features - 1
+    subsets = [Subset({last}), Subset({min(1, last), min(2, last)})]
+    # Where a learner raises on the empty subset, `assess` puts in a baseline of its own.
+    with contextlib.suppress(Exception):
+        _predictions(evaluator.fit(train, Subset()), test, Subset())
+        subsets.append(Subset())
+    return subsets
+
+
+def fits(evaluator: Any, data: Dataset) -> None:
+    for train, test in _splits(evaluator, data):
+        for subset in _subsets(evaluator, train, test):
+            model = evaluator.fit(train, subset)
+            first = _predictions(model, test, subset)
+            evaluator.fit(attrs.evolve(train, y=train.y[::-1].copy()), subset)
+            if not are_alike(first, _predictions(model, test, subset)):
+                raise Broken("A model's predictions changed once another model had been fitted.")
+            score_model(model, test)
+            _assert_honest(evaluator, train, test, subset)
+
+
+def _predictions(model: Any, test: Dataset, subset: Subset) -> Floats:
+    """For each row, the prediction and then any probabilities."""
+    whose = f"The model of the subset {list(subset)}"
+    if not hasattr(model, "predict"):
+        raise Broken(f"fit returned {model!r}, which has no predict.")
+    predicted, n_classes = np.asarray(model.predict(test)), len(test.classes)
+    if predicted.shape != (test.n_rows,):
+        raise Broken(
+            f"{whose} predicts an array of shape {predicted.shape} for {test.n_rows} rows."
+        )
+    if predicted.dtype.kind not in "biuf" or not np.isfinite(predicted).all():
+        raise NotANumber(f"{whose} predicts {predicted.tolist()}, not all finite numbers.")
+    if n_classes and not np.isin(predicted, range(n_classes)).all():
+        raise Broken(f"{whose} predicts {predicted.tolist()}, for classes 0 to {n_classes - 1}.")
+    if not n_classes or not hasattr(model, "predict_proba"):
+        return predicted[:, None].astype(np.float64)
+    chances = np.asarray(model.predict_proba(test), np.float64)
+    if chances.shape != (test.n_rows, n_classes):
+        raise Broken(
+            f"{whose} gives probabilities of shape {chances.shape} for {test.n_rows} rows and "
+            f"{n_classes} classes. A class that the training rows lack still needs its column."
+        )
+    if (chances < 0).any() or not np.allclose(chances.sum(axis=1), 1):
+        raise NotANumber(f"{whose} gives probabilities that are negative, or do not sum to 1.")
+    return np.column_stack([predicted, chances])
+
+
+def _assert_honest(evaluator: Any, train: Dataset, test: Dataset, subset: Subset) -> None:
+    """What it says of a row must depend on the subset's columns of that row and of `train`."""
+
+    def said(train: Dataset, test: Dataset) -> Floats:
+        return _predictions(evaluator.fit(train, subset), test, subset)
+
+    who, copies = f"The model of the subset {list(subset)}", (copy_of(train), copy_of(test))
+    plain = said(*copies)
+    if not (are_alike(copies[0].y, train.y) and are_alike(copies[1].y, test.y)):
+        raise Broken(f"{who} changed the data that it was given.")
+    others = [i for i in range(test.n_features) if i not in subset]
+    changes = {
+        "when it is made again": (train, test),
+        "once the columns outside its subset are shuffled": (
+            _rolled(train, others),
+            _rolled(test, others),
+        ),
+        "once the test rows' targets are shuffled, so it sees them": (
+            train,
+            attrs.evolve(test, y=np.roll(test.y, 1)),
+        ),
+    }
+    for change, rows in changes.items():
+        if not are_alike(plain, said(*rows)):
+            raise Broken(f"{who} predicts differently {change}.")
+    # Two copies of the rows at one end move any mean or spread that is taken over the test rows.
+    more = np.r_[: test.n_rows, np.tile(np.argsort(test.y)[: test.n_rows // 2], 2)]
+    if not are_alike(plain, said(train, test.take_rows(more))[: test.n_rows]):
+        raise Broken(
+            f"{who} predicts a test row differently when other test rows come with it, so it "
+            "learns from them."
+        )
+    if not subset and not are_alike(plain, plain[np.zeros(test.n_rows, int)]):
+        raise Broken(f"{who} has no features, but does not predict the same for every row.")
+
+
+def _rolled(data: Dataset, columns: list[int]) -> Dataset:
+    X = data.X.copy()
+    X[:, columns] = np.roll(X[:, columns], 1, axis=0)
+    return attrs.evolve(data, X=X)

@@ -10,33 +10,31 @@ from hypothesis import strategies as st
 from statesearch.core.operators import Operator
 from statesearch.errors import OptionError, suggest
 from statesearch.spec_parser import make_operators
-from statesearch.testing.checks import Clause
-from statesearch.testing.strategies import hard_cases, random_cases
-from statesearch.testing.strategies.case import Case, Rejecting
-from statesearch.testing.strategies.landscape import Landscape
-from statesearch.testing.strategies.random_cases import drawn
+from statesearch.testing.checks import Broken, Clause, Excused
+from statesearch.testing.strategies import cases
+from statesearch.testing.strategies.cases import drawn
+from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
 from statesearch.testing.strategies.watched_run import StrategyUnderTest, WatchedRun
-from statesearch.testing.under_test import Broken, Excused
 
 _NEIGHBOURS = "add+remove"
 _HARD_CASES = [
-    *hard_cases.MISLEADING,
-    *hard_cases.PLAIN[2:],
-    *hard_cases.BOUNDED,
-    *hard_cases.CONSTRAINED,
+    *cases.MISLEADING,
+    *cases.PLAIN[2:],
+    *cases.BOUNDED,
+    *cases.CONSTRAINED,
 ]
 
 
 def _constraints(n_features: int) -> st.SearchStrategy[dict[str, Any]]:
     """No claim is about `accept`, of which a strategy need not know."""
-    return random_cases.bounds(n_features) | random_cases.constraints(n_features, accept=False)
+    return cases.bounds(n_features) | cases.constraints(n_features, accept=False)
 
 
 @st.composite
 def _bounds_and_start(draw: st.DrawFn, n_features: int) -> dict[str, Any]:
-    start = draw(st.just(()) | random_cases.subsets(n_features))
+    start = draw(st.just(()) | cases.subsets(n_features))
     # Tight bounds leave few neighbours, so half of the cases have none.
-    bounds = draw(random_cases.bounds(n_features)) if draw(st.booleans()) else {}
+    bounds = draw(cases.bounds(n_features)) if draw(st.booleans()) else {}
     return {**bounds, "start": list(start)}
 
 
@@ -91,7 +89,7 @@ def _takes_feasible(tested: StrategyUnderTest, case: Case) -> None:
 
 @st.composite
 def _feasible(draw: st.DrawFn, n_features: int) -> dict[str, Any]:
-    rejected = draw(st.lists(random_cases.subsets(n_features), min_size=1, max_size=12))
+    rejected = draw(st.lists(cases.subsets(n_features), min_size=1, max_size=12))
     return {"feasible": Rejecting([list(subset) for subset in rejected])}
 
 
@@ -101,7 +99,7 @@ FEASIBLE = Clause(
     "such a subset scores -math.inf and has no details, and all of a state's children may be "
     "rejected. Test search.is_feasible(subset) before you do arithmetic on its score.",
     _takes_feasible,
-    hard_cases.INFEASIBLE,
+    cases.INFEASIBLE,
     drawn(keywords=_feasible, reshape=Landscape.without_ties),
 )
 
@@ -113,7 +111,7 @@ def _local_optimum(operators: str) -> Clause:
         "go on until no child of the answer scores higher, or name the operators that it does "
         'try, as in "local-optimum:add", or drop the claim.',
         functools.partial(_is_local_optimum, make_operators(operators)),
-        [*hard_cases.MISLEADING, *hard_cases.PLAIN, *hard_cases.TIES, *hard_cases.BOUNDED],
+        [*cases.MISLEADING, *cases.PLAIN, *cases.TIES, *cases.BOUNDED],
         drawn("rugged", "rugged", "deceptive", keywords=_bounds_and_start),
     )
 
@@ -143,8 +141,8 @@ _CLAUSES = {
             "depend on the order of the scores alone",
             "compare scores, and do no arithmetic on them, or drop the claim.",
             _sees_only_order,
-            [*hard_cases.PLAIN, *hard_cases.TIES[-2:], *hard_cases.BOUNDED[2:6]],
-            drawn(keywords=random_cases.bounds),
+            [*cases.PLAIN, *cases.TIES[-2:], *cases.BOUNDED[2:6]],
+            drawn(keywords=cases.bounds),
         ),
         Clause(
             "reaches-bounds",

@@ -10,24 +10,24 @@ import numpy as np
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.testing.checks import (
     EXAMPLES,
+    Broken,
     Check,
     CheckResult,
     Clause,
+    Excused,
     assert_passes,
     checks_of,
 )
-from statesearch.testing.strategies import hard_cases, random_cases
-from statesearch.testing.strategies.case import Case
+from statesearch.testing.strategies import cases
+from statesearch.testing.strategies.cases import drawn
 from statesearch.testing.strategies.claims import FEASIBLE, assert_optimum, clauses_of_claims
-from statesearch.testing.strategies.landscape import Landscape
-from statesearch.testing.strategies.random_cases import drawn
+from statesearch.testing.strategies.landscape import Case, Landscape
 from statesearch.testing.strategies.watched_run import (
     USE_THE_SEARCHS_GENERATOR,
     FaultKind,
     StrategyUnderTest,
     WatchedRun,
 )
-from statesearch.testing.under_test import Broken, Excused
 
 _SEEDS_TO_BE_SURE = 5
 _RUNS_FOR_A_FEATURE = 60
@@ -210,7 +210,7 @@ _CLAUSES = (
         "stop when there is nothing new to try: count the steps, or skip subsets for which "
         "search.seen(subset) is true.",
         lambda tested, case: _lacks("stall", tested, case),
-        hard_cases.PLAIN,
+        cases.PLAIN,
         _PLAIN,
         basic=True,
     ),
@@ -220,7 +220,7 @@ _CLAUSES = (
         "score subsets through `search`, and return one of its states or nothing. Mind that "
         "expand gives no children once none are left. To refuse a problem, raise ss.OptionError.",
         _runs,
-        hard_cases.PLAIN,
+        cases.PLAIN,
         _PLAIN,
         basic=True,
         vital=True,
@@ -230,7 +230,7 @@ _CLAUSES = (
         "ask only for positions that exist",
         "take positions from range(search.n_features), which ends one below n_features.",
         lambda tested, case: _lacks("outside", tested, case),
-        hard_cases.PLAIN,
+        cases.PLAIN,
         _PLAIN,
         basic=True,
     ),
@@ -241,7 +241,7 @@ _CLAUSES = (
         "its module; and make no generator of your own, but draw from search.rng.",
         _keeps_nothing,
         # What a class or module remembers from other checks cannot cover a size that they lack.
-        [*hard_cases.EVERY_KIND, Case(Landscape(range(1, 128)))],
+        [*cases.EVERY_KIND, Case(Landscape(range(1, 128)))],
         _PLAIN,
         basic=True,
     ),
@@ -250,7 +250,7 @@ _CLAUSES = (
         "repeat itself under one seed",
         USE_THE_SEARCHS_GENERATOR,
         _repeats,
-        [*hard_cases.EVERY_KIND, *hard_cases.WIDE[:2]],
+        [*cases.EVERY_KIND, *cases.WIDE[:2]],
         _PLAIN,
         basic=True,
     ),
@@ -260,7 +260,7 @@ _CLAUSES = (
         "write `except Exception:`, not a bare `except:` or `except BaseException:`, and do not "
         "return from `finally`.",
         _lets_budget_through,
-        [*hard_cases.PLAIN, *hard_cases.BOUNDED[2:6]],
+        [*cases.PLAIN, *cases.BOUNDED[2:6]],
         _PLAIN,
         basic=True,
     ),
@@ -270,7 +270,7 @@ _CLAUSES = (
         "let the path depend on scores and search.rng alone. A stop skips the rest of `run`, so "
         "keep nothing outside it that needs tidying up.",
         _resumes,
-        [*hard_cases.PLAIN, *hard_cases.BOUNDED[2:4]],
+        [*cases.PLAIN, *cases.BOUNDED[2:4]],
         _PLAIN,
     ),
     Clause(
@@ -278,7 +278,7 @@ _CLAUSES = (
         "cope with a single feature",
         "there may be nothing to swap, remove or cross over; test for that, and return.",
         _copes,
-        hard_cases.ONE_FEATURE,
+        cases.ONE_FEATURE,
     ),
     Clause(
         "many-features",
@@ -287,7 +287,7 @@ _CLAUSES = (
         "subset into an integer of fixed width. If an option has a value for each feature, raise "
         "ss.OptionError when there are too few of them.",
         _copes,
-        hard_cases.WIDE,
+        cases.WIDE,
     ),
     Clause(
         "every-feature",
@@ -295,7 +295,7 @@ _CLAUSES = (
         "look for a range that is one short. Positions run from 0 to search.n_features - 1, and "
         "both range(n) and search.rng.integers(n) already leave out n.",
         _reaches_every_feature,
-        [hard_cases.WIDE[0], hard_cases.WIDE[2], hard_cases.PLAIN[3]],
+        [cases.WIDE[0], cases.WIDE[2], cases.PLAIN[3]],
     ),
     Clause(
         "ties",
@@ -303,7 +303,7 @@ _CLAUSES = (
         "move only to a strictly higher score, or remember where you have been. Do not divide by "
         "a sum or spread of scores, or sort on (score, anything that has no order).",
         _copes,
-        hard_cases.TIES,
+        cases.TIES,
         drawn("flat", "parity", "rugged", reshape=lambda each: each.rescaled(lambda x: x // 6)),
     ),
     Clause(
@@ -312,7 +312,7 @@ _CLAUSES = (
         "start the best score at -math.inf, not 0; and use ranks or differences, not the scores "
         "themselves, as weights and in ratios.",
         _takes_negative_scores,
-        hard_cases.NEGATIVE,
+        cases.NEGATIVE,
         drawn(reshape=_below_zero) | drawn(reshape=_around_zero),
     ),
     Clause(
@@ -321,7 +321,7 @@ _CLAUSES = (
         "subtract the highest score before you take exp(score), or use ranks. A likelihood or a "
         "squared error may run into the thousands.",
         _copes,
-        hard_cases.EXTREME,
+        cases.EXTREME,
     ),
     Clause(
         "tight-bounds",
@@ -329,8 +329,8 @@ _CLAUSES = (
         "expand gives no children past search.max_size or below search.min_size, so test for an "
         "empty sequence; and the two may be equal. search.repair brings a subset within them.",
         _copes,
-        hard_cases.BOUNDED,
-        drawn(keywords=random_cases.bounds, reshape=Landscape.without_ties),
+        cases.BOUNDED,
+        drawn(keywords=cases.bounds, reshape=Landscape.without_ties),
     ),
     Clause(
         "constraints",
@@ -339,8 +339,8 @@ _CLAUSES = (
         "search.start may have any size, and search.best is None until an answer is scored. A "
         "position is not always a column of search.data: use search.columns(subset).",
         _takes_constraints,
-        [*hard_cases.CONSTRAINED, *hard_cases.REJECTING],
-        drawn(keywords=random_cases.constraints, reshape=Landscape.without_ties),
+        [*cases.CONSTRAINED, *cases.REJECTING],
+        drawn(keywords=cases.constraints, reshape=Landscape.without_ties),
     ),
     Clause(
         "scores-alone",
@@ -348,15 +348,15 @@ _CLAUSES = (
         "search.data and each part of search.details(state) may be None, and search.n_folds may "
         "be 0. Do without them, or raise ss.OptionError at the start to say what you need.",
         _takes_scores_alone,
-        [*hard_cases.ONE_FEATURE[:1], *hard_cases.EVERY_KIND],
+        [*cases.ONE_FEATURE[:1], *cases.EVERY_KIND],
     ),
     Clause(
         "honest-optimum",
         "be right when it says that its answer is optimal",
         "call search.declare_optimal() only when no unscored subset can beat search.best.",
         _declares_truly,
-        hard_cases.EVERY_KIND,
-        drawn(keywords=random_cases.constraints),
+        cases.EVERY_KIND,
+        drawn(keywords=cases.constraints),
     ),
 )
 

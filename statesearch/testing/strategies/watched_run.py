@@ -17,9 +17,8 @@ from statesearch.engine.search import Search
 from statesearch.errors import DataError, NoAnswerError, PositionError
 from statesearch.machine.deadline import checkpoint
 from statesearch.testing import global_generators
-from statesearch.testing.strategies.case import Case, run_on
-from statesearch.testing.strategies.landscape import Landscape
-from statesearch.testing.under_test import Broken, Excused, Hung, UnderTest, describe, is_refusal
+from statesearch.testing.checks import Broken, Excused, Hung, UnderTest, describe, is_refusal
+from statesearch.testing.strategies.landscape import Case, Landscape, run_on
 
 FaultKind = Literal["crash", "outside", "stall", "refusal"]
 
