@@ -36,6 +36,7 @@ from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.parameters import is_routing, requests_weights
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
 from statesearch.keywords import ProcedureKeywords
+from statesearch.migrations import older_journal
 from statesearch.output.waiting import showing
 from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure
 from statesearch.specs import make_evaluator
@@ -156,7 +157,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         procedure = make_procedure(self.strategy, evaluator, keywords)  # Refuses bad ones early.
         with showing(procedure.settings.progress):
             data, unfit = self._load(X, y, row_groups=groups, time=time, weights=weights)
-        self._saw_nan = bool(np.isnan(data.X).any())
+        self._saw_nan = bool(np.isnan(data.store.matrix.max()))
         excluded = (*procedure.settings.excluded, *map(Position, unfit))
         keywords |= {"excluded": excluded, "journal": self._journal(data, evaluator, procedure)}
         with _taking_turns(keywords["journal"]):
@@ -220,16 +221,12 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.journal, str | os.PathLike) or os.path.isfile(self.journal):
             return self.journal
 
-        def digest(*evaluators: Any) -> str:
-            owner = f"{data.fingerprint} {describe((*evaluators, self.preselect))}"
-            return hashlib.sha256(owner.encode()).hexdigest()
-
         named = make_evaluator(DEFAULT_EVALUATOR) if evaluator is None else evaluator
-        # 0.1's names are longer, so a new journal of knn is never taken for one of its defaults.
-        of_0_1 = Path(self.journal, f"{digest(named)[:16]}.journal")
-        if of_0_1.exists() and not is_auto(self.strategy):
-            return of_0_1
-        return Path(self.journal, f"{digest(procedure.identity, named)[:12]}.journal")
+        owner = f"{data.fingerprint} {describe((procedure.identity, named, self.preselect))}"
+        own = Path(self.journal, f"{hashlib.sha256(owner.encode()).hexdigest()[:12]}.journal")
+        return (
+            own if own.exists() else older_journal(own.parent, "", data, procedure.identity) or own
+        )
 
     def _keep(self, result: Result) -> None:
         self.result_ = result

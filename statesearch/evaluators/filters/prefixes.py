@@ -8,7 +8,6 @@ import abc
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +29,6 @@ class PrefixScorer(abc.ABC):
 
     def __call__(self, subset: Subset) -> float:
         return float(self._score(np.array([tuple(subset)], dtype=np.intp))[0])
-
-    def with_threads(self, n_threads: int) -> Self:
-        """Itself: it is too quick to gain from worker processes."""
-        return self
 
     def score_added(self, base: Subset, features: NDArray[np.intp]) -> NDArray[np.float64]:
         subsets = np.empty((len(features), len(base) + 1), dtype=np.intp)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Traits
 from statesearch.data.dataset import Dataset
+from statesearch.evaluators.filters.counting.significance import FALSE_ALARMS, MostSignificant
 from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
-from statesearch.evaluators.filters.rules import FALSE_ALARMS, MostSignificant
 from statesearch.machine.cores import pieces, share
 from statesearch.machine.deadline import checkpoint
 

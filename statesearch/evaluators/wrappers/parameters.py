@@ -41,6 +41,18 @@ def seeded(estimator: Any, seed: int) -> Any:
     return estimator
 
 
+def taking_every_core(estimator: Any) -> list[str]:
+    """The `n_jobs` that mean every core. None does in LightGBM, but not in scikit-learn."""
+    parts = parameters_of(estimator)
+    return [
+        name
+        for name, value in parts.items()
+        if _last(name) == "n_jobs"
+        for owner in [parts.get(name.rpartition("__")[0], estimator)]
+        if (value < 0 if value is not None else not type(owner).__module__.startswith("sklearn."))
+    ]
+
+
 def column_counts(estimator: Any) -> dict[str, int]:
     """The parameters that may ask for more columns than a subset has."""
     return {

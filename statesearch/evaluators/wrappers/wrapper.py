@@ -123,7 +123,7 @@ class Wrapper(CrossValidated):
         return super().bind(with_own_target(data, task_of(self.estimator)))
 
     def _fitter(self, data: Dataset) -> "Fitter":
-        from statesearch.evaluators.wrappers.own_fitting import OwnFitter
+        from statesearch.evaluators.wrappers.fitting import OwnFitter
 
         task, name = task_of(self.estimator), type(self.estimator).__name__
         if data.given is not None and data.given.target is not None:

@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 import statesearch as ss
 from statesearch.evaluators.models import ask, score_model
 from statesearch.evaluators.wrappers import Wrapper
+from statesearch.machine.cores import using_cores
 from tests.evaluators.filters.tables import table
 from tests.peers import working_mlxtend
 
@@ -274,3 +275,11 @@ def test_an_estimator_that_refuses_missing_values_is_told_the_column():
     with pytest.raises(ss.DataError, match=r'column "x1" has missing.*such as tree'):
         ss.scorer(data, LogisticRegression())([0, 1])
     assert ss.scorer(data, DecisionTreeClassifier())([0, 1]) > 0.7
+
+
+def test_an_estimator_that_would_take_every_core_keeps_within_n_jobs(monkeypatch):
+    monkeypatch.setattr("statesearch.evaluators.wrappers.fitting.count_cores", lambda: 8)
+    wrapper, iris = Wrapper(KNeighborsClassifier(n_jobs=-1)), ss.load("iris")
+    for n_jobs, expected in [(1, 1), (8, -1)]:
+        with using_cores(n_jobs):
+            assert wrapper.fit(iris, ss.Subset([0])).estimator.n_jobs == expected

@@ -23,7 +23,7 @@ def mark_cuts(
     """Fayyad and Irani's rule on each row of ascending `values`: where an interval begins."""
     n_classes = 0
     for label in y.ravel():
-        n_classes = max(n_classes, label + 1)
+        n_classes = max(n_classes, int(label) + 1)
     left, right = np.empty(n_classes, np.intp), np.empty(n_classes, np.intp)
     ends = np.empty(values.shape[1], np.intp)
     for column in range(len(values)):

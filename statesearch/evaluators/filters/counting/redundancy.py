@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.core.scorers import Traits
 from statesearch.evaluators.filters.counting.discretizing import DiscreteTable, bit
-from statesearch.evaluators.filters.counting.significance import ChiSquare
+from statesearch.evaluators.filters.counting.significance import (
+    AnySignificant,
+    ChiSquare,
+    MostSignificant,
+)
 from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
-from statesearch.evaluators.filters.rules import AnySignificant, MostSignificant
 from statesearch.evaluators.jit.switch import use_kernels
 from statesearch.machine.deadline import checkpoint
 

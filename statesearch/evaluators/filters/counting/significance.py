@@ -1,13 +1,14 @@
-"""Which features are significant, and the default answer of `consistency` and `entropy`.
+"""Which features are significant, and the default answers that follow from it.
 
-Any feature raises those scores, if only by leaving rows alone in their cells. How much that gives
+Noise can raise a filter's score, if only by leaving rows alone in their cells. How much that gives
 depends on the cells and on how many features were tried, so no fixed tolerance can discount it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,11 +17,40 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.evaluators.filters.counting.crosstab import cells_of, cross
 from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
-from statesearch.evaluators.filters.rules import FALSE_ALARMS
 
+FALSE_ALARMS = 0.05  # The chance that a table of noise has a significant feature.
 _ENOUGH = Tolerance(0.01)
 
 Codes = NDArray[Any]
+
+
+@attrs.frozen
+class AnySignificant:
+    """Takes the best subset, unless nothing in it is more than noise."""
+
+    is_significant: Callable[[int], bool]
+
+    description = "the best subset, or the smallest if none of its features is significant"
+
+    def choose(self, leaders: Sequence[State]) -> State:
+        best = max(leaders)
+        return best if any(map(self.is_significant, best.subset)) else leaders[0]
+
+
+@attrs.frozen
+class MostSignificant:
+    """Takes the best subset, less the noise that came into it last."""
+
+    is_significant: Callable[[int], bool]
+
+    description = "the subset, up to the best, whose significant features most outnumber the others"
+
+    def choose(self, leaders: Sequence[State]) -> State:
+        largest = max(leaders).size
+        return max((state for state in leaders if state.size <= largest), key=self._margin)
+
+    def _margin(self, state: State) -> int:
+        return sum(1 if self.is_significant(feature) else -1 for feature in state.subset)
 
 
 class ChiSquare:
