@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
@@ -182,31 +181,6 @@ class NativeCategories(Encoding):
             codes = _recoded(values[:, at], levels)
             values[:, at] = np.where(codes < len(levels), codes, np.nan)
         return values[:, self.owners]
-
-
-@attrs.frozen(eq=False)
-class Mixed:
-    """Rows in two parts: z-scores, NaN where missing, and category codes up to `n_values`."""
-
-    numbers: Floats
-    codes: Ints
-    n_values: list[int]
-
-
-class WithCodes(Encoding):
-    """For naive Bayes, which models each kind of column in its own way."""
-
-    def __init__(self, train: Rows, columns: Sequence[int]) -> None:
-        super().__init__(train, columns)
-        self._levels = _levels_by_feature(self, train, None)
-        self._z_scores = _ZScores(train.values(columns)[:, self.is_numeric], train.weights)
-
-    def encode(self, values: Floats) -> Mixed:
-        codes = np.empty((len(values), len(self._levels)), dtype=np.intp)
-        for column, (at, levels) in zip(codes.T, self._levels.items(), strict=True):
-            column[:] = _recoded(values[:, at], levels)
-        n_values = [len(levels) for levels in self._levels.values()]
-        return Mixed(self._z_scores(values[:, self.is_numeric]), codes, n_values)
 
 
 class _ZScores:
