@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.cells import dates, labels, missing, numbers
-from statesearch.data.cells.column import Column, are_whole, spelled
+from statesearch.data.cells import dates, missing, numbers
+from statesearch.data.cells.column import Column, are_whole, code_exactly, code_spellings, spelled
 from statesearch.data.messages import quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Cells, Table, as_arrow, is_text
@@ -137,8 +137,8 @@ class TextParser:
     def _labels(self, name: str, distinct: _Distinct) -> Column:
         texts = distinct.texts.to_pylist()
         if self.table.in_memory:
-            return labels.code_exactly(texts, distinct.codes, ())
-        return labels.code(name, texts, distinct.codes, (), self.options.match_case)
+            return code_exactly(texts, distinct.codes, ())
+        return code_spellings(name, texts, distinct.codes, (), self.options.match_case)
 
     def _as_text(self, name: str, cells: Cells) -> Cells:
         if pa.types.is_timestamp(cells.type):

@@ -11,8 +11,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.cells import labels
-from statesearch.data.cells.column import Column, spelled
+from statesearch.data.cells.column import Column, code_exactly, code_spellings, spelled
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Cells, Table, as_arrow
 from statesearch.errors import DataError
@@ -20,8 +19,6 @@ from statesearch.notices import Notice
 
 if TYPE_CHECKING:
     from statesearch.data.cells.parser import TextParser
-
-_SMALL = 256
 
 
 @attrs.define(eq=False, slots=False)
@@ -89,9 +86,11 @@ class TypedTable:
             texts, codes = self._parser.distinct(name, cells)
         is_typed = _holds(cells, "fiub") or self.table.in_memory or name in self.table.declared
         if is_typed and not self.respelling:
-            column = labels.code_exactly(texts, codes, known)
+            column = code_exactly(texts, codes, known)
         else:
-            column = labels.code(name, texts, codes, known, match_case or self.options.match_case)
+            column = code_spellings(
+                name, texts, codes, known, match_case or self.options.match_case
+            )
         self._typed[name] = column
         return column
 
@@ -138,10 +137,6 @@ def _distinct(cells: Any) -> tuple[list[str | None], Ints]:
         codes = [code_of.setdefault(text, len(code_of)) for text in cells.tolist()]
         return list(code_of), np.array(codes, np.intp)
     cells = np.ascontiguousarray(cells)
-    # Small integers are their own positions, which spares a sort.
-    is_small = cells.dtype.kind != "b" and cells.min() >= 0 and cells.max() < _SMALL
-    if is_small and ((own := cells.astype(np.intp)) == cells).all():
-        return [str(i) if n else None for i, n in enumerate(np.bincount(own).tolist())], own
     levels = np.unique(cells)
     spell: Any = spelled if cells.dtype.kind == "f" else lambda value: str(value).lower()
     texts = [None if level != level else spell(level) for level in levels.tolist()]

@@ -4,12 +4,14 @@ A file that has one whole row on each line is parsed by Arrow. Any other goes th
 module, which can skip comments and tell on which line a fault lies.
 """
 
+import csv
 import io
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,9 +20,7 @@ from numpy.typing import NDArray
 
 from statesearch.data import limits
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.formats.dialect import Dialect, QuoteError, detect_dialect
-from statesearch.data.layout.header import filled, find_layout, is_comment
-from statesearch.data.layout.trimming import trim
+from statesearch.data.layout import filled, find_layout, is_comment, trim
 from statesearch.data.messages import quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Cells, Source, Table, is_text
@@ -30,10 +30,85 @@ from statesearch.notices import Notice
 from statesearch.output.csv_writer import FORMULA_START
 from statesearch.output.text import count_of
 
+_DELIMITERS = ";\t|,"
+_MOST_CHARACTERS = 6000
+_MOST_CELLS = 1000
+_MOST_LINES = 100
 _HEAD_LINES = 1000
 _BATCH_CELLS = 1_000_000
 # R quotes a row's number, as it is a name, and no other number.
 _ROW_FROM_R = re.compile(r'"\d+"(?:\W"[^"]*")*\W[-\dNTF]')
+
+
+@attrs.frozen
+class Dialect:
+    """With `aligned`, any run of spaces and tabs is one delimiter."""
+
+    delimiter: str
+    quote: str = '"'
+    escape: str | None = None
+    aligned: bool = False
+
+    def records(self, lines: Iterable[str], *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+        """Each record, after the number of lines that came before it."""
+        if self.aligned:
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=self.aligned or self.delimiter != " ",
+            strict=strict,
+        )
+        before = 0
+        try:
+            for record in reader:
+                yield before, record
+                before = reader.line_num
+        except csv.Error as error:
+            raise QuoteError(before) from error
+
+    def count_regular(self, lines: Sequence[str]) -> int:
+        """How many records have the commonest number of cells, if that is more than one."""
+        widths = [len(record) for _, record in self.records(lines, strict=False)]
+        return max((widths.count(width) for width in set(widths) - {0, 1}), default=0)
+
+
+class QuoteError(Exception):
+    """A record whose quotes do not pair up, after the number of lines that came before it."""
+
+
+def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
+    """The dialect of a file's first lines."""
+    import clevercsv
+
+    lines = _sample(lines)
+    text = "\n".join(line.strip(" \r\n") for line in lines)
+    marks = delimiter or [mark for mark in _DELIMITERS if mark in text] or " "
+    found = clevercsv.Detector().detect(text, delimiters=list(marks))
+    quote = "'" if found and found.quotechar == "'" else '"'
+    escape = "\\" if found and found.escapechar == "\\" else None
+    dialect = Dialect(delimiter or (found and found.delimiter.strip(" ")) or ",", quote, escape)
+    if delimiter not in (None, " "):
+        return dialect
+    # Spaces are in most text, so they separate cells only where nothing else does as well.
+    spaced = (Dialect(" ", quote, escape, aligned) for aligned in (True, False))
+    options = [*spaced] if delimiter else [dialect, *spaced]
+    return max(options, key=lambda option: option.count_regular(lines))
+
+
+def _sample(lines: Sequence[str]) -> list[str]:
+    """The top left corner of the table, without comments, or titles above a gap."""
+    gap = next((i for i, line in enumerate(lines[: len(lines) // 2]) if not line.strip()), 0)
+    lines = [line for line in lines[gap:] if line.strip()]
+    lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines or [" "]
+    mark = max(_DELIMITERS + " ", key=lines[-1].count)
+    corner = [
+        mark.join(line.split(mark, _MOST_CELLS)[:_MOST_CELLS]) for line in lines[:_MOST_LINES]
+    ]
+    return corner[: max(5, _MOST_CHARACTERS // len(corner[-1] or " "))]
 
 
 def read_delimited(

@@ -19,8 +19,7 @@ from python_calamine import (
 
 from statesearch.data import limits
 from statesearch.data.formats.in_memory import as_cells, cell_text
-from statesearch.data.layout.header import find_layout
-from statesearch.data.layout.trimming import trim
+from statesearch.data.layout import find_layout, trim
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.table import Source, Table, as_arrow
