@@ -16,7 +16,7 @@ from statesearch.evaluators.linear.least_squares.moments import Moments
 from statesearch.evaluators.linear.least_squares.regression import Recipe
 from statesearch.evaluators.linear.model import LinearClassifier, LinearModel, fit_function
 from statesearch.evaluators.linear.naive_bayes import NaiveBayesModel, NaiveBayesScorer
-from statesearch.evaluators.linear.outputs import Judge
+from statesearch.evaluators.linear.scorer import Judge
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.named import Prepared

@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
-from statesearch.evaluators.linear.least_squares.discriminant import to_logits
-from statesearch.evaluators.linear.least_squares.regression import Recipe, Regression, class_sizes
-from statesearch.evaluators.linear.outputs import classes_of, probabilities_of, snapped, targets_of
+from statesearch.evaluators.linear.least_squares.regression import (
+    Recipe,
+    Regression,
+    class_sizes,
+    to_logits,
+)
+from statesearch.evaluators.linear.scorer import classes_of, probabilities_of, snapped, targets_of
 
 
 @attrs.frozen(eq=False)

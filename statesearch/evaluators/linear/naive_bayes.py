@@ -14,14 +14,15 @@ from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.blocks import Levels
 from statesearch.evaluators.linear.columns.strata import Strata
-from statesearch.evaluators.linear.outputs import (
+from statesearch.evaluators.linear.scorer import (
+    CELLS,
     IMPOSSIBLE,
     Judge,
+    OutputScorer,
     classes_of,
     probabilities_of,
     snapped,
 )
-from statesearch.evaluators.linear.scorer import CELLS, OutputScorer
 from statesearch.evaluators.standardizing import standardize
 from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.folds import LeaveOneOut, Split

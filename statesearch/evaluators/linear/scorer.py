@@ -1,4 +1,8 @@
-"""What the scorers of the linear learners have in common."""
+"""What a linear learner's outputs say about the rows, and the scorer that judges them.
+
+Outputs are arrays of (..., outputs, rows). A number or two classes have one output, and more
+classes one each. Those of classes are either fitted indicators or logits.
+"""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -11,11 +15,19 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.outputs import TOLERANCE, Judge
 from statesearch.machine.cores import pieces, share
 from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.inner_folds import undefined_on_every_fold
+from statesearch.resampling.metrics import Metric
 
+TOLERANCE = 1e-6
+IMPOSSIBLE = -1e30  # The logit of a class that training lacks.
+
+# Outputs this close are equal but for rounding, and the first class wins by every route.
+_TIE = 1e-12
+_DIGITS = 10
+_GRID = 2.0**15  # Adding it leaves about eleven decimals.
+_EPSILON = float(np.finfo(np.float64).eps)
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -23,6 +35,121 @@ R = TypeVar("R")
 CELLS = 1 << 16
 
 _MOST_FOLDS, _MERGED_FOLDS = 100, 10
+
+
+def rounded(scores: Floats, unit: float = 1.0) -> Floats:
+    """Scores without the digits in which copied columns differ."""
+    return (scores / unit).round(_DIGITS) * unit
+
+
+def targets_of(data: Dataset) -> Floats:
+    """What least squares fits: the number, the second of two classes, or each of more."""
+    if not data.classes:
+        return np.asarray(data.y[None], dtype=np.float64)
+    classes = np.arange(len(data.classes)) if len(data.classes) > 2 else np.array([1])
+    return np.asarray(data.y == classes[:, None], dtype=np.float64)
+
+
+def balancing(sizes: Floats) -> Floats:
+    """For classes of these sizes, on the last axis, the weights that make them count alike."""
+    even = sizes.sum(axis=-1, keepdims=True) / np.count_nonzero(sizes, axis=-1, keepdims=True)
+    return np.asarray(even / np.where(sizes > 0, sizes, even))
+
+
+def classes_of(outputs: Floats, *, logits: bool) -> Ints:
+    """Each row's predicted class."""
+    if outputs.shape[-2] == 1:
+        return (outputs[..., 0, :] > _threshold(logits)).astype(np.intp)
+    return np.asarray((outputs - _handicaps(outputs)).argmax(axis=-2))
+
+
+def probabilities_of(outputs: Floats, *, logits: bool) -> Floats:
+    """(..., classes, rows). Fitted indicators are clipped, and scaled to add up to 1."""
+    if outputs.shape[-2] == 1:
+        first = np.zeros(outputs.shape) if logits else 1 - outputs
+        outputs = np.concatenate([first, outputs], axis=-2)
+    odds = np.exp(outputs - outputs.max(axis=-2, keepdims=True)) if logits else outputs.clip(0, 1)
+    return np.asarray(odds / odds.sum(axis=-2, keepdims=True))
+
+
+def snapped(outputs: Floats) -> Floats:
+    """Outputs on a grid, so that those which differ only by rounding rank alike."""
+    return outputs + _GRID - _GRID
+
+
+@attrs.frozen(eq=False)
+class Judge:
+    """Scores outputs for the rows of a metric, in its order.
+
+    Attributes:
+        logits: Whether the outputs are logits.
+        saturates: Whether two classes are ranked by their probabilities, which tie at 0 and 1.
+        unit: The size of an ordinary score.
+    """
+
+    metric: Metric
+    logits: bool = False
+    saturates: bool = False
+    unit: float = 1.0
+
+    def said(self, outputs: Floats) -> Floats:
+        """The outputs in the form that the metric takes."""
+        form = self.metric.form
+        if form == "credit":
+            return np.asarray(classes_of(outputs, logits=self.logits) == self.metric.y, np.float64)
+        if form == "numbers":
+            return outputs[..., 0, :]
+        if self.metric.name.startswith("roc_auc"):
+            outputs = snapped(outputs)
+        if form == "probabilities":
+            return probabilities_of(outputs, logits=self.logits).mT
+        margins = outputs[..., 0, :]
+        if not self.saturates:
+            return margins + _GRID  # The metric is quicker with positive numbers.
+        odds = np.exp(-np.abs(margins))
+        return np.asarray(np.maximum(odds, margins > 0) / (1 + odds))
+
+    def score(self, outputs: Floats) -> Floats:
+        """A score for each of a stack of outputs, which are overwritten."""
+        if self.metric.name.startswith("roc_auc"):
+            return rounded(self.metric.score(self.said(outputs)))
+        scores: Floats = self.metric.score_losses(self._losses(outputs))
+        return scores if self.metric.form == "credit" else rounded(scores, self.unit)
+
+    def _losses(self, outputs: Floats) -> Floats:
+        """`metric.losses(said(outputs))`, in fewer passes over the rows."""
+        y, is_many = self.metric.y, outputs.shape[-2] > 1
+        if is_many and self.metric.form == "credit":
+            outputs -= _handicaps(outputs)
+            own = outputs.reshape(len(outputs), -1).take(y * len(y) + np.arange(len(y)), axis=1)
+            return np.asarray(own < outputs.max(axis=-2), dtype=np.float64)
+        if is_many or self.metric.form == "numbers":
+            return self.metric.losses(self.said(outputs))
+        outputs = outputs[..., 0, :]
+        if self.metric.form == "credit":
+            np.not_equal(outputs > _threshold(self.logits), y == 1, out=outputs)
+            return outputs
+        if self.logits:
+            outputs *= 1.0 - 2 * y
+            own = np.exp(outputs.clip(-700, 700, out=outputs), out=outputs)
+            own += 1
+            np.reciprocal(own, out=own)
+        else:
+            own = outputs.clip(0, 1, out=outputs)
+        if "log_loss" in self.metric.name:
+            own = own if self.logits else np.abs(own - (1.0 - y))
+            return np.asarray(-np.log(own.clip(_EPSILON, 1 - _EPSILON)))
+        own -= 1 if self.logits else y.astype(np.float64)
+        own *= own
+        return np.asarray(own)
+
+
+def _threshold(logits: bool) -> float:
+    return _TIE if logits else 0.5 + _TIE
+
+
+def _handicaps(outputs: Floats) -> Floats:
+    return np.asarray(_TIE * np.arange(outputs.shape[-2])[:, None])
 
 
 class OutputScorer:

@@ -13,13 +13,22 @@ from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.blocks import run_of
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
-from statesearch.evaluators.linear.least_squares.discriminant import to_logits
-from statesearch.evaluators.linear.least_squares.forward_errors import ForwardErrors
-from statesearch.evaluators.linear.least_squares.moments import Moments
-from statesearch.evaluators.linear.least_squares.regression import Recipe, Regression, roots_of
+from statesearch.evaluators.linear.least_squares.moments import ForwardErrors, Moments
+from statesearch.evaluators.linear.least_squares.regression import (
+    Recipe,
+    Regression,
+    roots_of,
+    to_logits,
+)
 from statesearch.evaluators.linear.model import Function, fit_function
-from statesearch.evaluators.linear.outputs import Judge, rounded
-from statesearch.evaluators.linear.scorer import CELLS, Cursor, OutputScorer, share_out
+from statesearch.evaluators.linear.scorer import (
+    CELLS,
+    Cursor,
+    Judge,
+    OutputScorer,
+    rounded,
+    share_out,
+)
 from statesearch.machine.deadline import checkpoint
 
 _COLUMNS_OF_A_BATCH = 600
@@ -87,7 +96,7 @@ class KFoldScorer(OutputScorer):
         scores[at] = self._score_errors(walk.errors().take(features[at], axis=1))
 
     def _added_by_rows(self, base: Ints, features: Ints) -> Floats:
-        """A block is fitted to what the parent's basis leaves, as in `forward_errors`."""
+        """A block is fitted to what the parent's basis leaves, as in `ForwardErrors`."""
         n, m, moments = self._n, self._m, self._moments
         columns = np.append(moments.head, self._blocks.columns(base))
         rows = moments.rows(base)[:n]

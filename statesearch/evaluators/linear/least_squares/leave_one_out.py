@@ -12,17 +12,23 @@ from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
-from statesearch.evaluators.linear.least_squares.discriminant import left_out_logits
 from statesearch.evaluators.linear.least_squares.regression import (
     Recipe,
     Regression,
     class_sizes,
+    left_out_logits,
     products,
     roots_of,
 )
 from statesearch.evaluators.linear.model import function_of, regress
-from statesearch.evaluators.linear.outputs import Judge, targets_of
-from statesearch.evaluators.linear.scorer import CELLS, Cursor, OutputScorer, share_out
+from statesearch.evaluators.linear.scorer import (
+    CELLS,
+    Cursor,
+    Judge,
+    OutputScorer,
+    share_out,
+    targets_of,
+)
 from statesearch.machine.deadline import checkpoint
 
 _LEAST_PIVOT = 1e-15  # Rounding may leave a leverage of 1.
