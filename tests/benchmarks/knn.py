@@ -26,7 +26,6 @@ from statesearch.evaluators.jit import vectors as lanes
 from statesearch.evaluators.jit.compiling import lean_kernel
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.kernels.feature_matrix import aligned, plus_term
-from statesearch.evaluators.knn.routes import compiled  # noqa: F401  (so wine takes the kernels)
 from statesearch.machine.cores import count_cores
 from tests.benchmarks.filters import JAR, fastest, write_arff
 from tests.benchmarks.folder import DATA

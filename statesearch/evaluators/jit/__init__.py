@@ -1,1 +1,1 @@
-"""How kernels are built: compiling, vectors and threads."""
+"""How kernels are built: compiling and vectors."""

@@ -9,15 +9,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from statesearch.evaluators.jit.vector_type import (
+from statesearch.evaluators.jit.vectors import (
     INDEX,
     WIDTH,
     Emitter,
     Vector,
     instruction,
     intrinsic,
+    loader,
 )
-from statesearch.evaluators.jit.vectors import loader
 
 TILE = WIDTH * WIDTH
 

@@ -1,10 +1,12 @@
-"""The evaluator `knn`: its options, and what it offers."""
+"""The evaluator `knn`, and the model that it fits."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError
@@ -16,15 +18,49 @@ from statesearch.evaluators.knn.definition.prepared_data import (
     check_enough_neighbours,
     prepare,
 )
-from statesearch.evaluators.knn.definition.target import Metric
-from statesearch.evaluators.knn.model import KnnModel
+from statesearch.evaluators.knn.definition.target import Metric, Votes
 from statesearch.evaluators.knn.scorer import KnnScorer, scorer_of
-from statesearch.evaluators.models import Baseline, TrialByFit
+from statesearch.evaluators.models import Baseline
 from statesearch.options import option
 
 
+@attrs.frozen(eq=False)
+class KnnModel:
+    """Nearest neighbours among the training rows, which alone set the scaling.
+
+    Attributes:
+        train: The training rows, on the subset's features only.
+    """
+
+    train: Dataset
+    subset: Subset
+    k: int
+    scale: Scale
+    ties: Ties
+    metric: Metric
+
+    def predict(self, data: Dataset) -> NDArray[Any]:
+        """The voters' mean, or the first of the classes that lead."""
+        scorer, votes = self._poll(data)
+        return votes.leads.argmax(axis=1) if self.train.classes else scorer.predictions(votes)
+
+    def predict_proba(self, data: Dataset) -> Floats:
+        """Each class's share of the votes."""
+        return self._poll(data)[1].shares()
+
+    def credit(self, data: Dataset) -> Floats:
+        """For each row, 1/t if its class is among t that lead, and else 0."""
+        return self._poll(data)[1].credit(data.y)
+
+    def _poll(self, data: Dataset) -> tuple[KnnScorer, Votes]:
+        asked = data.store.columns(self.subset)
+        prepared = prepare(self.train, asked, self.k, self.scale, self.ties, self.metric)
+        scorer = scorer_of(self.train, prepared)
+        return scorer, scorer.votes(Subset(range(len(self.subset))))
+
+
 @attrs.frozen
-class Knn(TrialByFit):
+class Knn:
     """Leave-one-out k nearest neighbours.
 
     The score depends on neither row order nor class names: all rows that tie with the k-th

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,26 +12,24 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import PositionError
-from statesearch.evaluators.jit.switch import use_kernels
-from statesearch.evaluators.jit.threads import Threads
+from statesearch.evaluators.jit.switch import import_kernels, use_kernels
 from statesearch.evaluators.knn.definition.plain_twin import Twin
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
-from statesearch.evaluators.knn.definition.votes import Votes
+from statesearch.evaluators.knn.definition.target import Votes
 from statesearch.resampling.metrics import make_metric
 
-if TYPE_CHECKING:
-    from statesearch.evaluators.knn.routes.compiled import FirstRoutes, VotingRoutes
-
-_KERNELS = "statesearch.evaluators.knn.routes.compiled"
 _PAIRS_A_BLOCK = 1 << 35  # About a second's work, if nothing could be abandoned.
+
+
+def _routes() -> Any:
+    return import_kernels("statesearch.evaluators.knn.routes")
 
 
 class KnnScorer:
     """What both rules on ties offer. `data` holds the rows that vote."""
 
-    def __init__(self, data: Dataset, prepared: PreparedData, n_threads: int | None = None) -> None:
-        self._data, self._prepared, self._threads = data, prepared, Threads(n_threads)
-        self._twin = Twin(prepared)
+    def __init__(self, data: Dataset, prepared: PreparedData) -> None:
+        self._data, self._prepared, self._twin = data, prepared, Twin(prepared)
         block = min(max(_PAIRS_A_BLOCK // len(prepared.X) ** 2, 16), Traits().block)
         self.traits = Traits(metric=prepared.metric, block=block)
 
@@ -43,14 +41,16 @@ class KnnScorer:
             return np.empty(0)
         self._check([subset.positions[-1] for subset in subsets if subset])
         size = sum(map(len, subsets)) / len(subsets)
-        route = self._compiled if self._use_kernels(len(subsets), size) else self._twin
-        return route.score_many(subsets)
+        if not self._use_kernels(len(subsets), size):
+            return self._twin.score_many(subsets)
+        return self._compiled_scores(subsets)
 
     def votes(self, subset: Subset) -> Votes:
         """The votes on each asked row."""
         self._check(subset.positions[-1:])
-        route = self._compiled if self._use_kernels(1, len(subset)) else self._twin
-        return route.votes(subset)
+        if not use_kernels(self._twin.seconds(len(subset))):
+            return self._twin.votes(subset)
+        return self._compiled_votes(subset)
 
     def predictions(self, votes: Votes) -> Floats:
         """The voters' mean of a numeric target, in its own units."""
@@ -67,20 +67,20 @@ class KnnScorer:
             return metric.details(votes.credit(self._data.y))
         return metric.details(votes.shares())
 
-    def with_threads(self, n_threads: int) -> Self:
-        return type(self)(self._data, self._prepared, max(n_threads, 1))
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._data, self._prepared, self._threads.most)
+        return type(self), (self._data, self._prepared)
 
-    @functools.cached_property
-    def _compiled(self) -> "FirstRoutes | VotingRoutes":
-        from statesearch.evaluators.knn.routes.compiled import FirstRoutes  # This loads numba.
+    def _compiled_scores(self, subsets: Sequence[Subset]) -> Floats:
+        return np.array([self._prepared.target.score(self._compiled_votes(s)) for s in subsets])
 
-        return FirstRoutes(self._prepared, self._threads)
+    def _compiled_votes(self, subset: Subset) -> Votes:
+        votes: Votes = _routes().find_first_votes(self._prepared, subset)
+        return votes
 
     def _use_kernels(self, n_subsets: int, size: float) -> bool:
-        return use_kernels(_KERNELS, n_subsets * self._twin.seconds(size))
+        """For these subsets, or for an average step on this table, since more will follow."""
+        n_features, seconds = self._prepared.X.shape[1], self._twin.seconds
+        return use_kernels(max(n_subsets * seconds(size), n_features * seconds(n_features / 2)))
 
     def _check(self, extremes: Iterable[int]) -> None:
         """Kernels do not check their indices."""
@@ -105,13 +105,18 @@ class VotingScorer(KnnScorer):
         self, base: Subset, free: Subset, floors: Mapping[int, float]
     ) -> Mapping[int, State]:
         self._check((base | free).positions[-1:])
-        return self._compiled.best_extensions(base, free, floors)
+        return dict(_routes().best_extensions(self._space, base, free, floors))
 
     @functools.cached_property
-    def _compiled(self) -> "VotingRoutes":
-        from statesearch.evaluators.knn.routes.compiled import VotingRoutes  # This loads numba.
+    def _space(self) -> Any:
+        return _routes().Workspace(self._prepared)
 
-        return VotingRoutes(self._prepared, self._threads)
+    def _compiled_scores(self, subsets: Sequence[Subset]) -> Floats:
+        return np.asarray(_routes().score_many(self._space, subsets))
+
+    def _compiled_votes(self, subset: Subset) -> Votes:
+        votes: Votes = _routes().find_votes(self._space, np.array(subset.positions, np.int64))
+        return votes
 
     def _score_children(self, base: Subset, features: Ints, removes: bool) -> Floats:
         if not len(features):
@@ -125,7 +130,7 @@ class VotingScorer(KnnScorer):
         all_change = np.count_nonzero(in_base[features]) == removes * len(features)
         compiled = self._use_kernels(len(features), len(base) + 1)
         if all_change and compiled:
-            return self._compiled.score_children(shared, features, removes)
+            return np.asarray(_routes().score_children(self._space, shared, features, removes))
         children = [base - {f} if removes else base | {f} for f in features.tolist()]
         return (self if compiled else self._twin).score_many(children)
 

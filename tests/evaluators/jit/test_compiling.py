@@ -1,15 +1,15 @@
 """Kernels are compiled once, say so, and are never stale."""
 
 import os
-import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
-import pytest
 from numba.core import event
 
 from statesearch.evaluators.jit.compiling import kernel
+from statesearch.machine.deadline import clock
 
 CALLEE = """
 from statesearch.evaluators.jit.compiling import inlined
@@ -68,30 +68,21 @@ def test_a_torn_cache_is_compiled_again(tmp_path):
     assert run(tmp_path, 1, 2, tmp_path / "cache") == ["-4"]
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_an_interrupt_that_the_compiler_swallows_is_raised_after_all(tmp_path, monkeypatch):
+def test_compiling_is_off_the_clock_when_several_threads_ask_for_one_kernel(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-
-    class Interrupting:
-        def __del__(self):
-            signal.raise_signal(signal.SIGINT)
+    readings = []
 
     class Listener(event.Listener):
         def on_start(self, _):
-            Interrupting()
+            readings.append(clock.now())
 
-        def on_end(self, _):
-            pass
+        on_end = on_start
 
     @kernel
     def double(x):
         return 2 * x
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with event.install_listener("numba:compile", Listener()), pytest.raises(KeyboardInterrupt):
-            double(1)
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, before)
-    assert double(2) == 4
+    with event.install_listener("numba:run_pass", Listener()), ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(double, range(4))) == [0, 2, 4, 6]
+    assert len(set(readings)) == 1
+    assert clock.now() > readings[0]

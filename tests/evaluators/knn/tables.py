@@ -7,9 +7,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from statesearch.data.dataset import Dataset, Feature
-from statesearch.evaluators.jit import threads
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.routes import children, extensions, stems, subsets, workspace
+from statesearch.evaluators.knn.routes import children, extensions, subsets, workspace
+from statesearch.machine import cores
 
 
 def _outlier(rng, n):
@@ -105,33 +105,30 @@ def problems(draw, ties="vote", **shape):
     return data, Knn(k=k, scale=scale, ties=ties, metric=metric), rng
 
 
+# Each makes a small table take a path that only a far larger one would.
 SWITCHES = [
-    (children, "FEWEST_TO_SHARE_A_STEM", 1),
-    (children, "MOST_SMALL_WORK", 0),
-    (children, "LARGEST_SMALL_K", 1000),
     (children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
-    (children, "MOST_RUNNING_COUNTS", 0),
-    (stems, "IDLE_VECTORS_WORTH_A_COPY", 0),
-    (stems, "CACHED_VECTORS", 0),
-    (stems, "FEWEST_BUNDLES", 1),
-    (children, "FEWEST_ROWS_TO_RACE", 0),
-    (children, "SECONDS_WORTH_A_RACE", 0),
+    (children, "ROWS_WORTH_A_TREE", 1),
+    (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
+    (children, "CACHED_VECTORS", 0),
+    (children, "FEWEST_BUNDLES", 1),
     (workspace, "FEWEST_ROWS_FOR_SPARSE", 0),
     (workspace, "SPARSE_SHARE", 1),
     (extensions, "MOST_AT_ONCE", 300),
-    (extensions, "JOBS_PER_TASK", 8),
+    (extensions, "BATCHES_A_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),
     (extensions, "MOST_ROWS_TO_SIFT", 0),
     (extensions, "MOST_CLOSE_CALLS", 1),
-    (subsets, "LONGEST_CALL", 0),
-    (threads, "LEAST_SHARE", 100),
+    (subsets, "CYCLES_WORTH_SHARING_ROWS", 0),
+    (cores, "LONGEST_CALL", 1e5),
 ]
 
 
 @contextlib.contextmanager
 def flipped(rng):
-    """Each switch is, by chance, as it ships or as it would stand on a far larger table."""
+    """On three threads, with each switch on or off by chance."""
     with contextlib.ExitStack() as stack:
+        stack.enter_context(cores.using_cores(3))
         for switch in SWITCHES:
             if rng.random() < 0.5:
                 stack.enter_context(mock.patch.object(*switch))

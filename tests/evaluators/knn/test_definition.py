@@ -93,15 +93,15 @@ def test_with_the_textbook_rule_the_earliest_row_wins_and_the_nearest_breaks_a_t
 def test_different_categories_are_two_apart_and_missing_is_one_of_them(gap, prediction):
     train = dataset([[0, 0], [NAN, gap]], [1.0, 3.0], categorical=[0])
     test = dataset([[NAN, 0]], [0.0], categorical=[0])
-    assert Knn(scale="none").trial(train, test, ss.Subset([0, 1])).outcomes == [prediction]
+    assert Knn(scale="none").fit(train, ss.Subset([0, 1])).predict(test) == [prediction]
 
 
 @pytest.mark.parametrize(("value", "prediction"), [(3.9, 2), (4, 3), (4.1, 4)])
 def test_a_missing_number_is_the_average_term_away(value, prediction):
     train = dataset([0, 2, NAN], [1.0, 2.0, 4.0])  # The variance is 2, so that term is 2^2.
     for scale in SCALERS:
-        trial = Knn(scale=scale).trial(train, dataset([value], [0.0]), ss.Subset([0]))
-        assert trial.outcomes == [prediction]
+        model = Knn(scale=scale).fit(train, ss.Subset([0]))
+        assert model.predict(dataset([value], [0.0])) == [prediction]
 
 
 def test_constant_columns_change_nothing():

@@ -17,6 +17,12 @@ from statesearch.evaluators.knn import Knn, scorer
 from tests.evaluators.knn.tables import dataset, flipped, problems
 
 
+def held_out(knn, train, test, subset):
+    """Each test row's credit, or its prediction."""
+    model = knn.fit(train, subset)
+    return (model.credit(test) if train.classes else model.predict(test)).tolist()
+
+
 def halves(data):
     return data.take_rows(np.arange(0, data.n_rows, 2)), data.take_rows(
         np.arange(1, data.n_rows, 2)
@@ -32,12 +38,8 @@ def test_it_predicts_as_a_pipeline_that_is_scaled_on_the_training_rows(name, mod
     test = attrs.evolve(test, X=test.X * (1 + 0.3 * (np.arange(test.n_features) == 3)))
     fitted = make_pipeline(StandardScaler(), model(5)).fit(train.X[:, columns], train.y)
     predicted = fitted.predict(test.X[:, columns])
-    trial = Knn(k=5, ties=ties).trial(train, test, ss.Subset(columns))
-    assert trial.outcomes == pytest.approx(
-        1.0 * (predicted == test.y) if train.classes else predicted
-    )
-    assert trial.score == pytest.approx(fitted.score(test.X[:, columns], test.y))
-    assert trial.metric == train.metric
+    outcomes = held_out(Knn(k=5, ties=ties), train, test, ss.Subset(columns))
+    assert outcomes == pytest.approx(1.0 * (predicted == test.y) if train.classes else predicted)
 
 
 @settings(max_examples=200)
@@ -82,24 +84,24 @@ def test_weighted_rows_are_refused():
 def test_the_test_rows_may_hold_new_categories_and_classes_and_lack_others():
     data = dataset([0, 0, 1, 1, 0, 2, 2], [0, 0, 1, 1, 0, 0, 2], categorical=[0])
     train, test = data.take_rows(np.arange(4)), data.take_rows(np.arange(4, 7))
-    trial = Knn(metric="balanced_accuracy").trial(train, test, ss.Subset([0]))
-    assert trial.outcomes.tolist() == [1, 0.5, 0]
-    assert trial.score == (0.75 + 0) / 2
+    outcomes = held_out(Knn(metric="balanced_accuracy"), train, test, ss.Subset([0]))
+    assert outcomes == [1, 0.5, 0]
 
 
 def test_a_column_that_is_constant_in_training_adds_nothing():
     train, test = dataset([[5, 0], [5, 1]], [0, 1]), dataset([[1e9, 0.1], [-3, 0.9]], [0, 1])
-    assert Knn().trial(train, test, ss.Subset([0, 1])).score == 1
+    assert held_out(Knn(), train, test, ss.Subset([0, 1])) == [1, 1]
 
 
 def test_the_empty_subset_predicts_the_commonest_class_or_the_mean():
     train, test = dataset(range(5), [0, 0, 1, 1, 2]), dataset(range(3), [0, 1, 2])
-    assert Knn().trial(train, test, ss.Subset()).outcomes.tolist() == [0.5, 0.5, 0]
-    trial = Knn().trial(dataset([0, 1], [1.0, 3.0]), dataset([0, 1], [0.0, 2.0]), ss.Subset())
-    assert trial.outcomes.tolist() == [2, 2]
-    assert trial.score == pytest.approx(-1)
+    assert held_out(Knn(), train, test, ss.Subset()) == [0.5, 0.5, 0]
+    outcomes = held_out(
+        Knn(), dataset([0, 1], [1.0, 3.0]), dataset([0, 1], [0.0, 2.0]), ss.Subset()
+    )
+    assert outcomes == [2, 2]
 
 
 def test_too_few_training_rows_are_refused():
     with pytest.raises(DataError, match="only 2 training rows"):
-        Knn(k=3).trial(dataset([0, 1], [0, 1]), dataset([0, 1], [0, 1]), ss.Subset([0]))
+        held_out(Knn(k=3), dataset([0, 1], [0, 1]), dataset([0, 1], [0, 1]), ss.Subset([0]))

@@ -11,16 +11,13 @@ from hypothesis import given, settings
 from sklearn.neighbors import KNeighborsClassifier
 
 from statesearch import State, Subset
-from statesearch.evaluators.jit.threads import Threads
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.routes import (
-    chains,
     children,
-    extensions,
     sparse_children,
-    stems,
     workspace,
 )
+from statesearch.evaluators.knn.routes import subsets as chains
 from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
 
 
@@ -30,22 +27,13 @@ def some(rng, features, at_least=1):
     return rng.permutation(list(features))[: max(size, at_least)]
 
 
-def spy(module, name):
-    return mock.patch.object(module, name, wraps=getattr(module, name))
-
-
-@pytest.fixture(params=[0, math.inf], ids=["shared_stem", "small_table"])
-def either_kernel(request, monkeypatch):
-    monkeypatch.setattr(children, "MOST_SMALL_WORK", request.param)
-
-
 @settings(max_examples=250)
 @given(problems())
 def test_unrelated_subsets_equal_the_twin(problem):
     data, knn, rng = problem
     subsets = [Subset(some(rng, range(data.n_features))) for _ in range(rng.choice([1, 7]))]
     with flipped(rng):
-        scores = knn.bind(data).with_threads(3).score_many(subsets)
+        scores = knn.bind(data).score_many(subsets)
     assert scores.tolist() == list(map(knn.twin(data), subsets))
 
 
@@ -61,30 +49,20 @@ def wander(rng, n_features, n_steps):
 @given(problems(n_features=(5, 17, 40), n_rows=(4, 9, 30, 70, 140)))
 def test_a_chain_of_similar_subsets_equals_the_twin(problem):
     data, knn, rng = problem
-    subsets, scorer = list(wander(rng, data.n_features, 24)), knn.bind(data).with_threads(3)
+    subsets, scorer = list(wander(rng, data.n_features, 24)), knn.bind(data)
     always = {"FEWEST_ROWS_A_VOTER": 0, "FEWEST_FEATURES": 0, "CHANGES_WORTH_A_PLAIN_FEATURE": 1}
-    with (
-        flipped(rng),
-        mock.patch.multiple(chains, **always, PAIRS_WORTH_COMPILING=0),
-        spy(chains, "score_chain") as score_chain,
-    ):
+    with flipped(rng), mock.patch.multiple(chains, **always, FEWEST_ROWS=0):
         scores = [*scorer.score_many(subsets[:12]), *map(scorer, subsets[12:])]
-    assert score_chain.called
     assert scores[::6] == list(map(knn.twin(data), subsets[::6]))
     assert scores == knn.bind(data).score_many(subsets).tolist()
 
 
 @pytest.mark.parametrize("repeated", [0, 400])
-def test_a_long_walk_is_chained_unless_rows_tie_and_equals_the_twin(repeated):
+def test_a_long_walk_equals_the_twin_whether_or_not_rows_tie(repeated):
     data = made_up(0, 500, ["normal", "outlier", "decimals", "sparse", "four categories"] * 6)
     X = np.where(np.arange(500)[:, None] < repeated, data.X[0], data.X)
     data, subsets = attrs.evolve(data, X=X), list(wander(np.random.default_rng(1), 30, 200))
-    with (
-        mock.patch.object(chains, "PAIRS_WORTH_COMPILING", 0),
-        spy(chains, "score_chain") as score_chain,
-    ):
-        scores = list(map(Knn().bind(data), subsets))
-    assert (score_chain.call_count > 100) == (not repeated)
+    scores = list(map(Knn().bind(data), subsets))
     assert scores[-3:] == list(map(Knn().twin(data), subsets[-3:]))
 
 
@@ -96,7 +74,7 @@ def test_adding_equals_the_twin(problem):
     features = rng.permutation(list(Subset(range(data.n_features)) - base))
     features = features[: rng.choice([2, 6, 40, 40])]
     with flipped(rng):
-        scores = knn.bind(data).with_threads(3).score_added(base, features)
+        scores = knn.bind(data).score_added(base, features)
     assert scores[:8].tolist() == [knn.twin(data)(base | {f}) for f in features[:8]]
     assert scores.tolist() == knn.bind(data).score_many([base | {f} for f in features]).tolist()
 
@@ -108,7 +86,7 @@ def test_removing_equals_the_twin(problem):
     features = some(rng, range(data.n_features), at_least=2)
     base = Subset(features)
     with flipped(rng):
-        scores = knn.bind(data).with_threads(3).score_removed(base, features)
+        scores = knn.bind(data).score_removed(base, features)
     assert scores[:4].tolist() == [knn.twin(data)(base - {f}) for f in features[:4]]
     assert scores.tolist() == knn.bind(data).score_many([base - {f} for f in features]).tolist()
 
@@ -133,7 +111,7 @@ def test_best_extensions_are_the_best_of_all_that_reach_their_floors(problem):
         if top.score >= floors[count]:
             best[count] = top
     with flipped(rng):
-        assert knn.bind(data).with_threads(3).best_extensions(base, free, floors) == best
+        assert knn.bind(data).best_extensions(base, free, floors) == best
 
 
 @settings(max_examples=100)
@@ -142,11 +120,10 @@ def test_the_textbook_rule_equals_the_twin(problem):
     data, knn, rng = problem
     subset = Subset(some(rng, range(data.n_features)))
     with flipped(rng):
-        assert knn.bind(data).with_threads(3)(subset) == knn.twin(data)(subset)
+        assert knn.bind(data)(subset) == knn.twin(data)(subset)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.usefixtures("either_kernel")
 def test_each_kind_of_column_equals_the_twin_on_a_table_large_enough_for_every_shortcut(kind):
     for seed, (k, target) in enumerate(
         zip([1, 5, 2], ["two classes", "three classes", "numbers"], strict=True)
@@ -161,15 +138,11 @@ def test_each_kind_of_column_equals_the_twin_on_a_table_large_enough_for_every_s
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("group_size", [1, 3, 100])
-def test_counting_twins_settles_most_rows_of_a_discrete_table_and_equals_the_twin(
-    target, group_size
-):
+def test_a_discrete_table_with_many_equal_rows_equals_the_twin(target, group_size):
     kinds = ["binary", "sparse", "four categories", "binary with holes", "integers"] * 4
     data, features = made_up(0, 400, kinds, target, group_size), np.arange(1, 20)
     for knn in Knn(k=1), Knn(k=7):
-        with spy(stems, "count_equals") as count_equals:
-            scores = knn.bind(data).with_threads(1).score_added(Subset([0]), features)
-        assert np.bitwise_count(count_equals.call_args.args[-1][0]).mean() > 10
+        scores = knn.bind(data).score_added(Subset([0]), features)
         assert scores[:5].tolist() == [knn.twin(data)([0, f]) for f in features[:5]]
 
 
@@ -191,12 +164,11 @@ def test_adding_sparse_features_equals_the_twin(problem):
 
 
 @pytest.mark.parametrize("target", ["three classes", "ratings"])
-def test_word_counts_are_scored_by_their_exceptions_and_equal_the_twin(target):
+def test_word_counts_equal_the_twin(target):
     rng = np.random.default_rng(0)
-    data, knn = dataset(rng.poisson(0.04, (500, 40)), TARGETS[target](rng, 500)), Knn(k=11)
-    base, features = Subset(range(6)), np.arange(6, 40)
-    space = workspace.Workspace(knn._leave_one_out(data))
-    scores = sparse_children.score_sparse(space, np.arange(6), features, Threads())
+    data, knn = dataset(rng.poisson(0.04, (500, 60)), TARGETS[target](rng, 500)), Knn(k=11)
+    base, features = Subset(range(6)), np.arange(6, 60)
+    scores = knn.bind(data).score_added(base, features)
     assert scores[:8].tolist() == [knn.twin(data)(base | {f}) for f in features[:8]]
     assert scores.tolist() == knn.bind(data).score_many([base | {f} for f in features]).tolist()
 
@@ -216,32 +188,10 @@ def test_a_table_with_dozens_of_branches_agrees_with_scikit_learn():
     data, knn = dataset(X[:20_000], y[:20_000]), Knn(k=3, scale="none")
     peers = [KNeighborsClassifier(3).fit(data.X[:, [0, 1, 2, f]], data.y) for f in (3, 4, 5)]
     expected = [peer.score(None, data.y) for peer in peers]
-    with mock.patch.object(children, "SECONDS_WORTH_A_RACE", math.inf):
-        assert knn.bind(data).score_added(Subset([0, 1, 2]), np.arange(3, 6)).tolist() == expected
+    assert knn.bind(data).score_added(Subset([0, 1, 2]), np.arange(3, 6)).tolist() == expected
     assert knn.bind(data)(range(4)) == expected[0]
     predicted = knn.fit(data, Subset(range(4))).predict(dataset(X[20_000:], y[20_000:]))
     assert predicted.tolist() == peers[0].predict(X[20_000:, :4]).tolist()
-
-
-@pytest.mark.parametrize("seconds_alone", [0, math.inf])
-def test_whichever_kernel_wins_the_race_the_children_equal_the_twin(seconds_alone):
-    data, features = made_up(0, 1100, ["sparse", "normal with holes"] * 10), np.arange(1, 20)
-    with (
-        mock.patch.multiple(children, SECONDS_WORTH_A_RACE=0, MOST_SMALL_WORK=0),
-        mock.patch.object(children, "time") as clock,
-        spy(children, "score_subsets") as alone,
-    ):
-        clock.perf_counter.side_effect = [0, 1, 0, seconds_alone, 0, seconds_alone]
-        scores = Knn(k=2).bind(data).score_added(Subset([0]), features)
-    assert (len(alone.call_args.args[2]) == 20) == (seconds_alone == 0)
-    assert scores[:2].tolist() == [Knn(k=2).twin(data)([0, f]) for f in (1, 2)]
-
-
-def test_a_large_first_step_sorts_each_column_and_a_small_one_does_not():
-    for n_rows, sorts in (30, False), (400, True):
-        with spy(children, "score_alone") as score_alone:
-            Knn().bind(made_up(0, n_rows, ["decimals"] * 20)).score_added(Subset(), np.arange(20))
-        assert score_alone.called == sorts
 
 
 def on_the_threshold(step):
@@ -252,23 +202,18 @@ def on_the_threshold(step):
     return dataset(X, [0, 0, 1, 1])
 
 
-@pytest.mark.usefixtures("either_kernel")
 def test_a_call_within_rounding_of_the_threshold_is_settled_in_column_order():
     knn, base, features, seen = Knn(scale="none"), Subset([0, 1]), np.array([2, 3, 4]), set()
     for step in range(-3, 4):
         scorer, expected = knn.bind(data := on_the_threshold(step)), knn.twin(data)([0, 1, 2])
-        with spy(children, "score_subsets") as alone, spy(extensions, "score_subsets") as too:
-            assert scorer.score_added(base, features).tolist() == [expected] * 3
-            best = scorer.best_extensions(base, Subset(features), {1: expected})
-            assert scorer.score_removed(Subset([0, 1, 2, 3]), np.array([3, 2, 1]))[0] == expected
+        assert scorer.score_added(base, features).tolist() == [expected] * 3
+        assert scorer.score_removed(Subset([0, 1, 2, 3]), np.array([3, 2, 1]))[0] == expected
+        best = scorer.best_extensions(base, Subset(features), {1: expected})
         assert best == {1: State(Subset([0, 1, 2]), expected)}
-        assert alone.called or children.MOST_SMALL_WORK
-        assert too.called
         seen.add(expected)
     assert len(seen) == 2
 
 
-@pytest.mark.usefixtures("either_kernel")
 def test_rows_that_may_not_vote_can_fill_the_neighbourhood():
     rng = np.random.default_rng(0)
     groups = np.arange(600) // 300
@@ -296,3 +241,21 @@ def test_a_feature_that_changes_nothing_gives_the_base_its_own_score():
     assert scorer.score_added(base, features).tolist() == [twin(base | {f}) for f in features]
     assert scorer.score_removed(base, features).tolist() == [twin(base - {f}) for f in features]
     assert not len(scorer.score_added(base, features[:0]))
+
+
+@pytest.mark.parametrize("target", ["three classes", "lopsided", "numbers"])
+@pytest.mark.parametrize("kinds", [["normal"], ["decimals", "outlier", "four categories"]])
+def test_an_exhaustive_search_abandons_no_subset_that_only_just_reaches_its_floor(kinds, target):
+    scorer = Knn().bind(made_up(0, 140, (kinds * 11)[:11], target, group_size=2))
+    best = {}
+    for count in range(1, 12):
+        subsets = list(map(Subset, itertools.combinations(range(11), count)))
+        best[count] = max(map(State, subsets, scorer.score_many(subsets).tolist()))
+    floors = {count: state.score for count, state in best.items()}
+    assert scorer.best_extensions(Subset(), Subset(range(11)), floors) == best
+
+
+def test_a_feature_that_is_asked_for_many_times_gets_its_score_each_time():
+    data = made_up(0, 30, ["normal"] * 3)
+    scores = Knn().bind(data).score_added(Subset([0]), np.full(100, 1))
+    assert scores.tolist() == [Knn().twin(data)([0, 1])] * 100

@@ -6,7 +6,7 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.knn.definition.prepared_data import TIE, PreparedData
-from statesearch.evaluators.knn.definition.votes import Votes
+from statesearch.evaluators.knn.definition.target import Votes
 
 _PAIRS_AT_ONCE = 1 << 16
 _MOST_TERMS_KEPT = 1 << 22
@@ -18,7 +18,8 @@ class Twin:
     def __init__(self, prepared: PreparedData) -> None:
         self._prepared = prepared
         self._kept: dict[tuple[int, int], Floats] = {}
-        self._room = _MOST_TERMS_KEPT
+        self._n_pairs = (len(prepared.X) - prepared.first_asked) * prepared.n_known
+        self._keeps = self._n_pairs * prepared.X.shape[1] <= _MOST_TERMS_KEPT
 
     def __call__(self, subset: Iterable[int]) -> float:
         return self._prepared.target.score(self.votes(subset))
@@ -36,10 +37,9 @@ class Twin:
     def seconds(self, size: float) -> float:
         """About how long a subset of this size takes."""
         prepared = self._prepared
-        n_pairs = (len(prepared.X) - prepared.first_asked) * prepared.n_known
-        each_term = 0.5 if n_pairs * prepared.X.shape[1] <= _MOST_TERMS_KEPT else 2
+        each_term = 0.5 if self._keeps else 2
         choosing = 40 if prepared.ties == "first" else 2.5 if prepared.k == 1 else 5
-        return 1e-4 + 1e-9 * n_pairs * (size * each_term + choosing)
+        return 1e-4 + 1e-9 * self._n_pairs * (size * each_term + choosing)
 
     def _votes(self, rows: slice, features: list[int]) -> Votes:
         prepared, k, target = self._prepared, self._prepared.k, self._prepared.target
@@ -65,6 +65,6 @@ class Twin:
         terms /= prepared.divisor[feature]
         terms *= terms
         terms[~(terms <= prepared.cap[feature])] = prepared.fill[feature]
-        if terms.size <= self._room:
-            self._kept[rows.start, feature], self._room = terms, self._room - terms.size
+        if self._keeps:
+            self._kept[rows.start, feature] = terms
         return terms

@@ -25,39 +25,33 @@ from statesearch.evaluators.jit.vectors import (
     store,
     where,
 )
-from statesearch.evaluators.knn.definition.column_statistics import CROWD
+from statesearch.evaluators.knn.definition.prepared_data import CROWD
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.feature_bundles import Bundles
-from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, Singles
-from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
-from statesearch.evaluators.knn.kernels.row_tree import (
-    Rows,
-    copy_values,
-    find_equal_rows,
-    new_row_tree,
+from statesearch.evaluators.knn.kernels.feature_matrix import (
+    Bundles,
+    FeatureMatrix,
+    Features,
+    Singles,
 )
-from statesearch.evaluators.knn.kernels.verdicts import credit
+from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
+from statesearch.evaluators.knn.kernels.voting import credit
 
 _MOST_VALUES = 32  # Tried in each crowd and lane.
 _PATIENCE = 3  # Stop after this many values that are rare in every lane.
 
 
-def find_cells(matrix: FeatureMatrix, base: Features) -> Rows:
-    """For each row, the first row that equals it on the base."""
-    n_rows = len(matrix.X)
-    tree, firsts = new_row_tree(n_rows, n_rows, len(base), n_rows), np.empty(n_rows, np.uint32)
-    copy_values(matrix, base, tree)
-    find_equal_rows(tree, len(base), np.zeros(n_rows, np.int32), firsts)
-    return firsts
-
-
 def find_crowds(matrix: FeatureMatrix, base: Features) -> tuple[Features, Features]:
     """The rows in crowds, by crowd and then by group, and where each crowd ends, after a 0."""
-    cells = find_cells(matrix, base).astype(np.int64)
-    sizes = np.bincount(cells)
-    rows = np.flatnonzero(sizes[cells] >= CROWD)
-    rows = rows[np.argsort(cells[rows] << 32 | matrix.groups[rows])]
-    return rows, np.concatenate([[0], np.cumsum(sizes[sizes >= CROWD])])
+    rows, sizes = np.argsort(matrix.groups, kind="stable"), np.array([len(matrix.X)])
+    for feature in base[np.isfinite(matrix.divisor[base])]:
+        if not len(rows):
+            break
+        values, crowds = matrix.X[rows, feature], np.repeat(np.arange(len(sizes)), sizes)
+        order = np.lexsort((values, crowds))
+        is_last = (np.diff(values[order]) != 0) | (np.diff(crowds) != 0)
+        sizes = np.diff(np.flatnonzero(is_last), prepend=-1, append=len(rows) - 1)
+        rows, sizes = rows[order[np.repeat(sizes >= CROWD, sizes)]], sizes[sizes >= CROWD]
+    return rows, np.concatenate([[0], np.cumsum(sizes)])
 
 
 @lean_kernel
@@ -75,9 +69,9 @@ def count_equals(
     counted: NDArray[np.uint16],
 ) -> None:
     """For some bundles, charge the rows with enough equals, and mark them in `counted`."""
-    for job in range(len(sums)):
-        z = bundles.z[first_bundle + job]
-        usable = bits(load(bundles.exact_to, first_bundle + job) >= 0)
+    for batch in range(len(sums)):
+        z = bundles.z[first_bundle + batch]
+        usable = bits(load(bundles.exact_to, first_bundle + batch) >= 0)
         for c in range(len(ends) - 1):
             crowd = rows[ends[c] : ends[c + 1]]
             for i in range(len(crowd)):
@@ -97,7 +91,7 @@ def count_equals(
                 n_rare += greatest(count) < CROWD // 2
                 if greatest(count) > k:
                     polled = (value, votes, count, total)
-                    _charge_groups(matrix, target, k, z, crowd, polled, sums[job], counted[job])
+                    _charge_groups(matrix, target, k, z, crowd, polled, sums[batch], counted[batch])
 
 
 @inlined

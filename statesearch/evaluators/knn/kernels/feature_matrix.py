@@ -21,15 +21,18 @@ from numpy.typing import DTypeLike, NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
-from statesearch.evaluators.jit.vectors import WIDTH, Lanes, multiply_add, where
+from statesearch.evaluators.jit.vectors import WIDTH, Lanes, load, multiply_add, splat, store, where
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 
 Singles = NDArray[np.float32]
 Features = NDArray[np.int64]
+Rows = NDArray[np.uint32]
 
 SLACK = np.float32(2.0**-28)
 UNDERFLOW = np.float32(2.0**-100)
 _LARGEST_EXPONENT = 40  # Squares of float32 values, and their sums, stay far from overflow.
+LONGEST_TAIL = 8
+MOST_BUNDLES_OF_PATTERNS = (1 << LONGEST_TAIL) // WIDTH
 
 
 class FeatureMatrix(NamedTuple):
@@ -82,7 +85,8 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
     )
     n_rows, n_features = prepared.X.shape
     z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
-    X = np.require(prepared.X, np.float64, ["C", "W", "E"])  # Another kind would compile again.
+    X = np.ascontiguousarray(prepared.X).view()
+    X.flags.writeable = False  # As a store's is. Another kind would compile again.
     _scale(X, centre, divisor, shrink, z)
     return FeatureMatrix(
         X,
@@ -148,3 +152,85 @@ def exact_term(matrix: FeatureMatrix, row: int, other: int, feature: int) -> flo
     scaled = (matrix.X[row, feature] - matrix.X[other, feature]) / matrix.divisor[feature]
     square: float = scaled * scaled
     return square if square <= matrix.cap[feature] else matrix.fill[feature]
+
+
+class Bundles(NamedTuple):
+    """The matrix's arrays for some features, sixteen to a bundle. The last repeats to fill one."""
+
+    features: Features
+    z: Singles
+    z_cap: Singles
+    z_fill: Singles
+    exact_to: Singles
+    divisor: Floats
+    cap: Floats
+    fill: Floats
+    plain: NDArray[np.bool_]  # Whether all of a bundle's features are.
+
+
+def all_bundles(matrix: FeatureMatrix) -> Bundles:
+    """Every feature, in the lane of its position. Nothing large is copied."""
+    return _describe(matrix, _padded(np.arange(len(matrix.plain))), matrix.z)
+
+
+def bundles_of(matrix: FeatureMatrix, features: Features) -> Bundles:
+    """These features, in this order."""
+    features = _padded(features)
+    z = aligned((len(features), len(matrix.X), WIDTH), np.float32)
+    z[...] = matrix.z[features // WIDTH, :, features % WIDTH].transpose(0, 2, 1)
+    return _describe(matrix, features, z)
+
+
+def _padded(features: Features) -> Features:
+    lanes = np.arange(-(-len(features) // WIDTH) * WIDTH)
+    return features.take(lanes, mode="clip").reshape(-1, WIDTH)
+
+
+def _describe(matrix: FeatureMatrix, features: Features, z: Singles) -> Bundles:
+    singles = matrix.z_cap[features], matrix.z_fill[features], matrix.exact_to[features]
+    floats = matrix.divisor[features], matrix.cap[features], matrix.fill[features]
+    return Bundles(features, z, *singles, *floats, matrix.plain[features].min(axis=1))
+
+
+class Patterns(NamedTuple):
+    """Lanes that each add several of the tail, the last features of an exhaustive search.
+
+    All but `weights` is scratch space for one thread.
+    """
+
+    weights: Singles  # Bundles by the tail's features by lanes: 1 where the lane adds the feature.
+    mixed: Singles  # Bundles by rows by lanes: the sum of the added terms.
+    mixed_for: NDArray[np.int64]  # For each row, the query that those belong to.
+    terms: Singles
+
+
+def new_patterns(weights: Singles, n_rows: int) -> Patterns:
+    mixed = aligned((len(weights), n_rows, WIDTH), np.float32)
+    return Patterns(weights, mixed, np.full(n_rows, -1), aligned((WIDTH,), np.float32))
+
+
+@inlined
+def mix_rows(patterns: Patterns, tail: Bundles, query: int, rows: Rows) -> None:
+    """Fill `mixed` for these rows. Every parent then reuses them."""
+    n_bundles, n_features, _ = patterns.weights.shape
+    for row in rows:
+        if patterns.mixed_for[row] == query:
+            continue
+        patterns.mixed_for[row] = query
+        difference = load(tail.z, row) - load(tail.z, query)
+        store(patterns.terms, 0, term(difference, load(tail.z_cap, 0), load(tail.z_fill, 0)))
+        for bundle in range(n_bundles):
+            total = splat(np.float32(0))
+            for i in range(n_features):
+                weights = load(patterns.weights, bundle * n_features + i)
+                total = multiply_add(weights, patterns.terms[i], total)
+            store(patterns.mixed[bundle], row, total)
+
+
+@inlined
+def mix_exactly(patterns: Patterns, bundle: int, terms: Floats) -> Lanes:
+    """The sums of these float64 terms of the tail."""
+    total, n_features = splat(0.0), patterns.weights.shape[1]
+    for i in range(n_features):
+        total = where(load(patterns.weights, bundle * n_features + i) > 0, total + terms[i], total)
+    return total

@@ -52,16 +52,20 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
     FeatureMatrix,
     Features,
+    Rows,
     Singles,
     aligned,
     stretch,
     term,
 )
-from statesearch.evaluators.knn.kernels.final_poll import final_poll
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
-from statesearch.evaluators.knn.kernels.row_tree import Rows, vectors_for
-from statesearch.evaluators.knn.kernels.verdicts import verdict_of_lanes
-from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
+from statesearch.evaluators.knn.kernels.row_tree import vectors_for
+from statesearch.evaluators.knn.kernels.voting import (
+    CHUNK,
+    Candidates,
+    final_poll,
+    verdict_of_lanes,
+)
 
 _MOST_DRIFT = 2.0**-7  # As a share of the average distance.
 _MOST_STEPS_A_FEATURE = 32

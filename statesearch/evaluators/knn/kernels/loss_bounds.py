@@ -3,7 +3,7 @@
 It gives no score, so it needs no float64 and no votes. Where the second nearest row is beyond the
 limit (see `feature_matrix`), the nearest votes alone and the loss is known. Other queries count 0.
 
-The subsets of one stem differ by a pattern of the tail's features. Take any row as the rival, with
+Siblings differ by a pattern of the tail's features. Take any row as the rival, with
 its parts of the distance multiplied by `stretch`. Another row is beyond the rival's limit under
 every pattern if it is so under the one that favours it most: that of the features on which it is
 nearer. Adding the rival's other terms to both sides, that is
@@ -41,31 +41,32 @@ from statesearch.evaluators.jit.vectors import (
     where,
 )
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.feature_bundles import Bundles
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    Bundles,
     FeatureMatrix,
     Features,
+    Patterns,
+    Rows,
     Singles,
     aligned,
+    mix_rows,
     stretch,
     term,
 )
-from statesearch.evaluators.knn.kernels.row_tree import Rows
-from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, n_strips, point_offset
-from statesearch.evaluators.knn.kernels.tail_patterns import Patterns, mix_rows
+from statesearch.evaluators.knn.kernels.near_rows import SortedRows, n_strips, point_offset
 from statesearch.evaluators.knn.kernels.voting import FAR
 
 
-class Stems(NamedTuple):
-    """Some of a `Covering`'s stems with their jobs, and what is left of each lane's allowance."""
+class Parents(NamedTuple):
+    """Some of a `Covering`'s parents with their batches, and each lane's allowance."""
 
     features: Features  # Those of the sorted rows: the head, the base, then the tail.
     n_head: int
     members: Features
     member_ends: Features
-    job_ends: Features
+    batch_ends: Features
     bundles: Features
-    left: Singles  # Jobs by lanes; negative once a lane is abandoned.
+    left: Singles  # Batches by lanes: what is left of it, negative once the lane is abandoned.
     done: NDArray[np.bool_]
 
 
@@ -75,7 +76,7 @@ class Sieve(NamedTuple):
     terms: Singles  # For each feature.
     shared: Singles  # The base's part of a distance.
     average: Singles  # Half of the tail's part.
-    near: Singles  # The base's and the stem's.
+    near: Singles  # The base's and the parent's.
     losses: Singles  # If the row votes alone.
     rivals: Singles  # The rival's stretched term on each feature of the tail.
     contenders: Rows
@@ -93,13 +94,13 @@ def in_singles(allowances: Floats, n_rows: int) -> Singles:
 
 
 @lean_kernel
-def sift_stems(
+def sift_parents(
     matrix: FeatureMatrix,
     target: Target,
     ordered: SortedRows,
     tail: Bundles,
     patterns: Patterns,
-    stems: Stems,
+    parents: Parents,
     queries: Features,
     hardness: Floats,
     sieve: Sieve,
@@ -109,24 +110,24 @@ def sift_stems(
     `ordered` has the rows in the table's own order.
     """
     align_stack()
-    widen, n_tried, n_close = stretch(len(stems.features) + WIDTH), 0, 0
-    first_tail = len(stems.features) - patterns.weights.shape[1]
+    widen, n_tried, n_close = stretch(len(parents.features) + WIDTH), 0, 0
+    first_tail = len(parents.features) - patterns.weights.shape[1]
     for query in queries:
-        _find_terms(matrix, ordered, stems, first_tail, query, sieve)
+        _find_terms(matrix, ordered, parents, first_tail, query, sieve)
         _find_losses(target, query, sieve.losses)
         slack, lost, n_before = ordered.slack[query], splat(np.float32(0)), n_tried
-        for s in range(len(stems.done)):
-            if stems.done[s]:
+        for s in range(len(parents.done)):
+            if parents.done[s]:
                 continue
-            rival = _measure(stems, s, sieve)
+            rival = _measure(parents, s, sieve)
             n_listed = _list_contenders(sieve, first_tail, rival, widen, slack)
             mix_rows(patterns, tail, query, sieve.contenders[:n_listed])
             alive = 0
-            for job in range(stems.job_ends[s], stems.job_ends[s + 1]):
-                left = load(stems.left, job)
+            for batch in range(parents.batch_ends[s], parents.batch_ends[s + 1]):
+                left = load(parents.left, batch)
                 if not bits(left >= 0):
                     continue
-                mixed = onward(patterns.mixed, stems.bundles[job] * len(matrix.X) * WIDTH)
+                mixed = onward(patterns.mixed, parents.bundles[batch] * len(matrix.X) * WIDTH)
                 nearest = second = loss = splat(FAR)
                 for i in range(n_listed):
                     other = sieve.contenders[np.uint64(i)]
@@ -138,9 +139,9 @@ def sift_stems(
                 n_tried += count_bits(bits(left >= 0))
                 n_close += count_bits(bits(left >= 0) ^ bits(known))
                 lost, left = where(known, lost + loss, lost), where(known, left - loss, left)
-                store(stems.left, job, left)
+                store(parents.left, batch, left)
                 alive |= bits(left >= 0)
-            stems.done[s] = not alive
+            parents.done[s] = not alive
         if n_tried > n_before:
             hardness[query] = (hardness[query] + sum_of(lost) / (n_tried - n_before)) / 2
     return n_close / max(n_tried, 1)
@@ -160,18 +161,18 @@ def _find_losses(target: Target, query: int, losses: Singles) -> None:
 def _find_terms(
     matrix: FeatureMatrix,
     ordered: SortedRows,
-    stems: Stems,
+    parents: Parents,
     first_tail: int,
     query: int,
     sieve: Sieve,
 ) -> None:
-    n_columns = len(stems.features)
+    n_columns = len(parents.features)
     own = onward(ordered.points, point_offset(query, n_columns))
     for strip in range(len(sieve.near) // STRIP):
         start = load_strip(ordered.start, strip)
         shared = where(load_strip(ordered.groups, strip) == ordered.groups[query], np.inf, start)
         whole = start
-        for column, feature in enumerate(stems.features):
+        for column, feature in enumerate(parents.features):
             difference = (
                 load_strip(ordered.points, strip * n_columns + column) - own[STRIP * column]
             )
@@ -179,17 +180,17 @@ def _find_terms(
             store(sieve.terms[column], strip, terms)
             if column >= first_tail:
                 whole = whole + terms
-            elif column >= stems.n_head:
+            elif column >= parents.n_head:
                 shared = shared + terms
         store(sieve.shared, strip, shared)
         store(sieve.average, strip, whole * 0.5)
 
 
 @inlined
-def _measure(stems: Stems, stem: int, sieve: Sieve) -> int:
+def _measure(parents: Parents, parent: int, sieve: Sieve) -> int:
     """Fill in `near`, and give the row that is nearest under the average pattern."""
     n_all = len(sieve.near) // STRIP
-    members = stems.members[stems.member_ends[stem] : stems.member_ends[stem + 1]]
+    members = parents.members[parents.member_ends[parent] : parents.member_ends[parent + 1]]
     lowest = load_strip(sieve.shared, 0) + np.inf
     for strip in range(n_all):
         near = load_strip(sieve.shared, strip)

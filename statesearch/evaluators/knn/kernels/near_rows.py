@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.jit.compiling import inlined
+from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     STRIP,
     WIDTH,
@@ -20,19 +20,15 @@ from statesearch.evaluators.jit.vectors import (
     as_keys,
     as_singles,
     bits,
-    can_pack,
-    count_bits,
+    gather,
     greater,
-    lane_numbers,
     least,
     lesser,
     load,
     load_strip,
     lowest_bit,
-    mask_of,
     multiply_add,
     onward,
-    pack,
     splat,
     store,
     sum_of,
@@ -42,27 +38,25 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
     FeatureMatrix,
     Features,
+    Rows,
     Singles,
     aligned,
+    slack_of,
     term,
 )
 from statesearch.evaluators.knn.kernels.row_tree import (
-    Rows,
     as_bounds,
     box_offset,
+    copy_values,
     gap_term,
+    grow_tree,
     n_vectors,
+    new_row_tree,
     vectors_for,
-)
-from statesearch.evaluators.knn.kernels.sorted_rows import (
-    FEW_STRIPS,
-    SortedRows,
-    n_strips,
-    point_offset,
 )
 from statesearch.evaluators.knn.kernels.voting import CHUNK, FAR
 
-_MOST_SORTED = 256  # Sorting takes quadratic time.
+FEW_STRIPS = 4  # So few are measured sooner than they are put in a tree and bounded.
 _STATE = np.dtype(
     [
         ("position", np.int64),  # The query's.
@@ -74,6 +68,75 @@ _STATE = np.dtype(
     ],
     align=True,
 )
+
+
+class SortedRows(NamedTuple):
+    """Rows on a few features, in strips of 64 that are the leaves of a tree (see `row_tree`).
+
+    Each array but the boxes is by position, padded to whole strips with the last row.
+
+    Attributes:
+        points: In memory, strips by features by the strip's positions.
+        start: What a distance is summed from: 0, or infinity in the padding.
+        slack: The part of a query's limit that does not depend on its distances.
+        boxes, branch_boxes: The tree's.
+    """
+
+    points: Singles
+    start: Singles
+    slack: Singles
+    rows: Rows
+    groups: NDArray[np.int32]
+    boxes: Singles
+    branch_boxes: Singles
+
+
+def n_strips(n_rows: int) -> int:
+    return -(-n_rows // STRIP)
+
+
+class Sorter:
+    """Room to sort the rows on up to `size` features. Each use overwrites the one before."""
+
+    def __init__(self, matrix: FeatureMatrix, size: int) -> None:
+        n_rows, n_positions = len(matrix.X), n_strips(len(matrix.X)) * STRIP
+        self._matrix, self._unsorted = matrix, np.minimum(np.arange(n_positions), n_rows - 1)
+        self._tree = tree = new_row_tree(n_rows, n_positions, size, STRIP)
+        memory = aligned((3 + size, n_positions), np.float32)
+        by_position = memory[3:], memory[0], memory[1], tree.rows, memory[2].view(np.int32)
+        self._ordered = SortedRows(*by_position, tree.boxes, tree.branch_boxes)
+
+    def sort(self, features: Features, *, moves: bool = True) -> SortedRows:
+        """All the rows. Unless it `moves` them, they keep their order and have no boxes."""
+        matrix, tree, n_rows = self._matrix, self._tree, len(self._matrix.X)
+        tree.rows[:] = self._unsorted
+        copy_values(matrix, features, tree)
+        if moves and len(tree.rows) > FEW_STRIPS * STRIP:
+            grow_tree(matrix, features, tree, 0, n_rows)
+        _lay_out(matrix.groups, matrix.z_cap[features], tree.values, self._ordered)
+        return self._ordered
+
+
+@inlined
+def point_offset(position: int, n_features: int) -> int:
+    """Where in `points` a position's values start. They lie `STRIP` apart."""
+    return position // STRIP * STRIP * n_features + position % STRIP
+
+
+@lean_kernel
+def _lay_out(
+    groups: NDArray[np.int32], caps: Singles, values: Singles, ordered: SortedRows
+) -> None:
+    for position in range(len(ordered.rows)):
+        ordered.start[position] = 0 if position < len(groups) else np.inf
+        ordered.groups[position] = groups[ordered.rows[position]]
+    for vector in range(len(ordered.rows) // WIDTH):
+        rows, slack = load(ordered.rows, vector), splat(UNDERFLOW)
+        for column in range(len(caps)):
+            own = gather(onward(values, column), rows, n_vectors(len(caps)) * WIDTH)
+            store(ordered.points, (vector // 4 * len(caps) + column) * 4 + vector % 4, own)
+            slack = slack + slack_of(own, caps[column])
+        store(ordered.slack, vector, slack)
 
 
 class NearRows(NamedTuple):
@@ -89,45 +152,31 @@ class NearRows(NamedTuple):
     near: Singles
     largest: Singles
     reach: Singles  # Every row this near is in this chunk of the list or an earlier one.
-    keys: NDArray[np.int32]  # These five serve to sort a shell.
-    ranks: NDArray[np.int32]
-    spare_rows: Rows
-    spare_near: Singles
-    spare_largest: Singles
     state: NDArray[Any]
 
 
-class Stem(NamedTuple):
+class Parent(NamedTuple):
     """The features that all lanes share, among those that the sorted rows were laid out on."""
 
     features: Features
     columns: Features  # Which of them.
     removes: bool
     plain: bool  # Whether all the features are.
-    n_jobs: int  # How many will read the list.
 
 
 def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
-    near_at, largest_at = aligned((2, n_strips(n_rows) * STRIP), np.float32)
-    rows, near, largest, reach = aligned((4, n_strips(n_slots) * STRIP), np.float32)
-    keys, ranks, spare_rows, spare_near, spare_largest = aligned((5, _MOST_SORTED), np.float32)
-    boxes = aligned((4, vectors_for(n_strips(n_rows)) * WIDTH), np.float32)
-    listed = rows.view(np.uint32), near, largest, reach
-    sorting = keys.view(np.int32), ranks.view(np.int32), spare_rows.view(np.uint32)
-    strips = (
-        boxes[0],
-        boxes[1].view(np.uint32),
-        boxes[2],
-        boxes[3].view(np.uint32),
-        near_at,
-        largest_at,
+    by_branch, by_strip = aligned((2, 2, vectors_for(n_strips(n_rows)) * WIDTH), np.float32)
+    by_position = aligned((2, n_strips(n_rows) * STRIP), np.float32)
+    rows, *by_slot = aligned((4, n_strips(n_slots) * STRIP), np.float32)
+    boxes = by_branch[0], by_branch[1].view(np.uint32), by_strip[0], by_strip[1].view(np.uint32)
+    return NearRows._make(
+        [*boxes, *by_position, rows.view(np.uint32), *by_slot, np.empty(1, _STATE)]
     )
-    return NearRows(*strips, *listed, *sorting, spare_near, spare_largest, np.empty(1, _STATE))
 
 
 @inlined
 def begin(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, position: int
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, position: int
 ) -> None:
     """Start on the query at this position, and choose the first radius: about a dozen rows'."""
     state = nearby.state[0]
@@ -136,15 +185,15 @@ def begin(
     n_branches = n_vectors(len(ordered.rows) // STRIP)
     for vector in range(n_vectors(n_branches)):
         bounds = _bounds_to(
-            matrix, ordered, stem, position, ordered.branch_boxes, vector, n_branches
+            matrix, ordered, parent, position, ordered.branch_boxes, vector, n_branches
         )
         store(nearby.branch_bounds, vector, bounds)
-    _open(nearby, matrix, ordered, stem, position // STRIP // WIDTH)
+    _open(nearby, matrix, ordered, parent, position // STRIP // WIDTH)
     nearby.bounds[position // STRIP] = -np.inf
     nearest, radius = splat(FAR), -FAR
     for _ in range(2):  # The query's own strip says which others may hold nearer rows.
         n_before = state.n_measured
-        _widen(nearby, matrix, ordered, stem, radius)
+        _widen(nearby, matrix, ordered, parent, radius)
         for index in range(n_before, state.n_measured):
             nearest = lesser(nearest, _least_of_strip(nearby.near_at, nearby.measured[index]))
         radius = sum_of(nearest) * np.float32(1 / WIDTH)
@@ -156,7 +205,7 @@ def begin(
 
 @inlined
 def grow(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, needed: float
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, needed: float
 ) -> int:
     """List at least one more chunk, going no farther than `needed`. Says how many there are."""
     state = nearby.state[0]
@@ -169,11 +218,8 @@ def grow(
         else:
             outer = inner + (state.step if state.step else needed * np.float32(1 / 256))
             outer = outer if inner < outer < needed else max(needed, inner)
-        _widen(nearby, matrix, ordered, stem, outer)
-        size = _pick(nearby, ordered, stem, n_listed, inner, outer)
-        in_order = size <= min(stem.n_jobs * WIDTH, _MOST_SORTED)
-        if in_order:
-            _sort(nearby, n_listed, size)
+        _widen(nearby, matrix, ordered, parent, outer)
+        size = _pick(nearby, ordered, n_listed, inner, outer)
         n_listed = n_real = n_listed + size
         if outer >= needed:
             while n_listed % CHUNK or n_listed // CHUNK == n_chunks:
@@ -181,12 +227,7 @@ def grow(
                 nearby.largest[n_listed] = 0
                 n_listed += 1
         for chunk in range(n_chunks, n_listed // CHUNK):
-            following, reach = CHUNK * (chunk + 1), inner
-            if following >= n_real:
-                reach = outer
-            elif in_order:
-                reach = nearby.near[following] * np.float32(1 - 2.0**-14) - UNDERFLOW
-            nearby.reach[chunk] = reach
+            nearby.reach[chunk] = outer if CHUNK * (chunk + 1) >= n_real else inner
         state.radius = outer
         if n_inner:
             state.step = (outer - inner) * np.float32(1.5 if size > n_inner else 4)
@@ -195,55 +236,19 @@ def grow(
 
 
 @inlined
-def _pick(
-    nearby: NearRows, ordered: SortedRows, stem: Stem, first: int, inner: float, outer: float
-) -> int:
+def _pick(nearby: NearRows, ordered: SortedRows, first: int, inner: float, outer: float) -> int:
     """List the shell's rows from the slot `first`, and say how many they are."""
     state, slot = nearby.state[0], first
     for index in range(state.n_measured):
         strip = np.int64(nearby.measured[index])
         all_near = load_strip(nearby.near_at, strip)
         members = bits((all_near > inner) & (all_near <= outer))
-        if members and can_pack():
-            for part in range(4):
-                vector, some = 4 * strip + part, members >> (WIDTH * part) & 0xFFFF
-                mask = mask_of(some)
-                store(onward(nearby.rows, slot), 0, pack(load(ordered.rows, vector), mask))
-                store(onward(nearby.near, slot), 0, pack(load(nearby.near_at, vector), mask))
-                if stem.removes:
-                    largest = load(nearby.largest_at, vector)
-                    store(onward(nearby.largest, slot), 0, pack(largest, mask))
-                slot += count_bits(some)
-            continue
         while members:
             at, position = np.uint64(slot), np.uint64(strip * STRIP + lowest_bit(members))
             nearby.rows[at], nearby.near[at] = ordered.rows[position], nearby.near_at[position]
             nearby.largest[at] = nearby.largest_at[position]
             members, slot = members & (members - 1), slot + 1
     return slot - first
-
-
-@inlined
-def _sort(nearby: NearRows, first: int, size: int) -> None:
-    """Put a shell in order, to within 2^-15, by counting the keys that are below each."""
-    rows, near = onward(nearby.rows, first), onward(nearby.near, first)
-    largest, n_vectors = onward(nearby.largest, first), (size + WIDTH - 1) // WIDTH
-    for vector in range(n_vectors):
-        # The slot's number replaces the last bits, so that no two keys are equal.
-        keys = as_keys(load(near, vector)) & -_MOST_SORTED | lane_numbers() + vector * WIDTH
-        store(nearby.keys, vector, keys)
-        store(nearby.spare_rows, vector, load(rows, vector))
-        store(nearby.spare_near, vector, load(near, vector))
-        store(nearby.spare_largest, vector, load(largest, vector))
-    for vector in range(n_vectors):
-        keys, ranks = load(nearby.keys, vector), splat(np.int32(0))
-        for i in range(size):
-            ranks = where(keys > nearby.keys[i], ranks + 1, ranks)
-        store(nearby.ranks, vector, ranks)
-    for i in range(size):
-        rank = np.uint32(nearby.ranks[i])
-        rows[rank], near[rank] = nearby.spare_rows[i], nearby.spare_near[i]
-        largest[rank] = nearby.spare_largest[i]
 
 
 @inlined
@@ -256,22 +261,22 @@ def _least_of_strip(values: Singles, strip: int) -> Lanes:
 def _bounds_to(
     matrix: FeatureMatrix,
     ordered: SortedRows,
-    stem: Stem,
+    parent: Parent,
     position: int,
     all_boxes: Singles,
     vector: int,
     n_boxes: int,
 ) -> Lanes:
     """The nearness of sixteen boxes."""
-    size = len(stem.features)
+    size = len(parent.features)
     own = onward(ordered.points, point_offset(position, size))
     boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
     sums = largest = splat(np.float32(0))
     has_boxes = n_boxes > 1 and len(ordered.rows) > FEW_STRIPS * STRIP
-    for column in stem.columns if has_boxes else stem.columns[:0]:
-        feature, value = stem.features[np.uint64(column)], own[np.uint64(STRIP * column)]
+    for column in parent.columns if has_boxes else parent.columns[:0]:
+        feature, value = parent.features[np.uint64(column)], own[np.uint64(STRIP * column)]
         terms = gap_term(matrix, feature, onward(boxes, 2 * WIDTH * column), value, value)
-        if stem.removes:
+        if parent.removes:
             terms, largest = lesser(terms, largest), greater(terms, largest)
         sums = sums + terms
     return as_bounds(sums, size, n_boxes - vector * WIDTH)
@@ -279,11 +284,11 @@ def _bounds_to(
 
 @inlined
 def _open(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, branch: int
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, branch: int
 ) -> None:
     """Bound a branch's strips."""
     state, n_all = nearby.state[0], len(ordered.rows) // STRIP
-    bounds = _bounds_to(matrix, ordered, stem, state.position, ordered.boxes, branch, n_all)
+    bounds = _bounds_to(matrix, ordered, parent, state.position, ordered.boxes, branch, n_all)
     store(nearby.bounds, branch, bounds)
     nearby.branch_bounds[np.uint64(branch)] = np.inf
     nearby.opened[np.uint64(state.n_opened)], state.n_opened = branch, state.n_opened + 1
@@ -291,14 +296,14 @@ def _open(
 
 @inlined
 def _widen(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, stem: Stem, radius: Any
+    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, radius: Any
 ) -> None:
     """Measure the strips that may hold a row within the radius."""
     state = nearby.state[0]
     for vector in range(n_vectors(n_vectors(len(ordered.rows) // STRIP))):
         within = bits(load(nearby.branch_bounds, vector) <= radius)
         while within:
-            _open(nearby, matrix, ordered, stem, vector * WIDTH + lowest_bit(within))
+            _open(nearby, matrix, ordered, parent, vector * WIDTH + lowest_bit(within))
             within &= within - 1
     for index in range(state.n_opened):
         vector = int(np.int64(nearby.opened[index]))
@@ -308,7 +313,7 @@ def _widen(
             store(nearby.bounds, vector, where(bounds <= radius, np.inf, bounds))
         while within:
             strip = vector * WIDTH + lowest_bit(within)
-            _measure(nearby, matrix, ordered, stem, state.position, strip)
+            _measure(nearby, matrix, ordered, parent, state.position, strip)
             nearby.measured[np.uint64(state.n_measured)] = strip
             within, state.n_measured = within & (within - 1), state.n_measured + 1
 
@@ -318,40 +323,36 @@ def _measure(
     nearby: NearRows,
     matrix: FeatureMatrix,
     ordered: SortedRows,
-    stem: Stem,
+    parent: Parent,
     position: int,
     strip: int,
 ) -> None:
-    n_columns = len(stem.features)
+    n_columns = len(parent.features)
     own = onward(ordered.points, point_offset(position, n_columns))
     points = onward(ordered.points, strip * STRIP * n_columns)
     near = load_strip(ordered.start, strip)
     largest = where(near < 0, near, 0)
     near = where(load_strip(ordered.groups, strip) == ordered.groups[position], np.inf, near)
-    if stem.plain and not stem.removes:
-        for column in stem.columns:
+    if parent.plain and not parent.removes:
+        for column in parent.columns:
             difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
             near = multiply_add(difference, difference, near)
-    elif stem.plain:
-        for column in stem.columns:
-            difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
-            near, largest = without_largest(near, largest, difference * difference)
     else:
-        for column in stem.columns:
+        for column in parent.columns:
             difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
-            feature = np.uint64(stem.features[np.uint64(column)])
+            feature = np.uint64(parent.features[np.uint64(column)])
             terms = term(difference, matrix.z_cap[feature], matrix.z_fill[feature])
-            if stem.removes:
-                near, largest = without_largest(near, largest, terms)
+            if parent.removes:
+                near, largest = _without_largest(near, largest, terms)
             else:
                 near = near + terms
     store(nearby.near_at, strip, near)
-    if stem.removes:
+    if parent.removes:
         store(nearby.largest_at, strip, largest)
 
 
 @inlined
-def without_largest(near: Lanes, largest: Lanes, terms: Lanes) -> Any:
+def _without_largest(near: Lanes, largest: Lanes, terms: Lanes) -> Any:
     """The sum of all terms but the largest, and that one, after these. Keys compare faster."""
     keys, top = as_keys(terms), as_keys(largest)
     return near + as_singles(lesser(keys, top)), as_singles(greater(keys, top))

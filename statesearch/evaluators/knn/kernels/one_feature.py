@@ -11,9 +11,10 @@ from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
+from statesearch.evaluators.knn.kernels.feature_matrix import Rows
 from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge_verdicts, read_totals
-from statesearch.evaluators.knn.kernels.row_tree import Rows, vectors_for
-from statesearch.evaluators.knn.kernels.verdicts import verdict_of_row
+from statesearch.evaluators.knn.kernels.row_tree import vectors_for
+from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 
 
 def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Floats:
@@ -23,7 +24,9 @@ def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Fl
     orders = columns.argsort().astype(np.uint32)
     runs = np.empty(n_rows + 2), np.empty(n_rows + 2, np.uint32)
     by_position, before = np.zeros((3, vectors_for(n_rows) * WIDTH)), np.zeros((n_rows + 2, width))
-    _charge_columns(columns, orders, divisors, target, k, *runs, by_position, before, sums)
+    _charge_columns(
+        np.ascontiguousarray(columns), orders, divisors, target, k, *runs, by_position, before, sums
+    )
     read_totals(sums, target, scores)
     return scores
 

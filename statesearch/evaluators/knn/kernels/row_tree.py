@@ -31,12 +31,11 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
     FeatureMatrix,
     Features,
+    Rows,
     Singles,
     aligned,
     stretch,
 )
-
-Rows = NDArray[np.uint32]
 
 _WEIGHT_OF_HOLES = np.float32(4)  # One missing value widens the search of its whole leaf.
 _SAMPLE = 16  # The rows that choose where a node splits.

@@ -18,7 +18,7 @@ from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, term
 from statesearch.evaluators.knn.kernels.loss_sums import charge_verdicts
 from statesearch.evaluators.knn.kernels.row_tree import n_vectors, vectors_for
-from statesearch.evaluators.knn.kernels.verdicts import verdict_of_row
+from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 
 MOST_CELLS = 1 << 12
 

@@ -4,7 +4,8 @@ A kernel `offer`s float32 distances, a chunk of rows at a time, and `poll`s the 
 limit (see `feature_matrix`). These include every voter, and at least k rows vote. So the poll is
 final if it counts exactly k, or if float32 is exact there, or if its verdict could not change, as
 when all of them are of the query's class. In any other lane the kernel supplies float64 distances
-for the band around the k-th, and `settle` applies the definition.
+for the band around the k-th, and `settle` applies the definition. A final poll gives a verdict: the
+row's credit or prediction, as a fraction.
 """
 
 from typing import Any, NamedTuple
@@ -17,12 +18,15 @@ from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
+    as_floats,
     as_keys,
     as_singles,
     bits,
+    gather,
     greater,
     lesser,
     load,
+    multiply_add,
     onward,
     splat,
     store,
@@ -30,7 +34,13 @@ from statesearch.evaluators.jit.vectors import (
 )
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.feature_matrix import Singles, aligned
+from statesearch.evaluators.knn.kernels.feature_matrix import (
+    FeatureMatrix,
+    Features,
+    Singles,
+    aligned,
+    term,
+)
 
 CHUNK = 8
 FAR = np.float32(1e36)  # Beyond every distance. A row that may not vote is farther still: infinite.
@@ -248,3 +258,128 @@ def settle(candidates: Candidates, n_doubted: int, needed: Lanes, band: Band, er
         )
         moved |= bits(distance > surely)
     return unsure, moved != 0
+
+
+@inlined
+def final_poll(
+    matrix: FeatureMatrix,
+    target: Target,
+    subset: Features,
+    rows: Lanes,
+    candidates: Candidates,
+    kept: int,
+    kth: Lanes,
+    rounding: Any,
+    voters: Any,
+) -> Any:
+    """For sixteen query rows on one subset: the voters' limit, and what `poll` counts there."""
+    widen, slack, exact_to = rounding
+    rough, own = kth > exact_to, gather(target.labels, rows, 1)
+    limit = where(rough, multiply_add(kth, widen, slack), kth)
+    polled = poll(candidates, kept, limit, target, own, voters)
+    doubt = in_doubt(candidates, target, polled[0], polled[1], rough)
+    if bits(doubt):
+        band = Band(surely_within(kth, widen, slack), limit, doubt)
+        n_doubted, needed = list_doubted(candidates, kept, band)
+        _measure_exactly(matrix, candidates, n_doubted, rows, subset)
+        if settle(candidates, n_doubted, needed, band, 0.0)[1]:
+            polled = poll(candidates, kept, limit, target, own, voters)
+    return limit, polled
+
+
+@inlined
+def _measure_exactly(
+    matrix: FeatureMatrix, candidates: Candidates, n_doubted: int, rows: Lanes, subset: Features
+) -> None:
+    """The definition's own sums: the same operations, in the same order."""
+    for index in range(n_doubted):
+        store(candidates.exact, index, splat(0.0))
+    for feature in subset:
+        own = gather(matrix.X[0, feature:], rows, matrix.X.shape[1])
+        divisor, cap, fill = matrix.divisor[feature], matrix.cap[feature], matrix.fill[feature]
+        for index in range(n_doubted):
+            other = matrix.X[candidates.rows[candidates.doubted[index]], feature]
+            terms = term((own - other) / divisor, cap, fill)
+            store(candidates.exact, index, load(candidates.exact, index) + terms)
+
+
+@inlined
+def is_clear(target: Target, count: Lanes, agreeing: Lanes) -> bool:
+    """Whether, in every lane, the query's class wins alone if it has a majority, and else loses."""
+    twice = agreeing + agreeing
+    close = twice == count if target.n_classes == 2 else twice <= count
+    return target.n_classes > 0 and not target.brier and not bits(close & (agreeing > 0))
+
+
+@inlined
+def verdict_of_lanes(
+    candidates: Candidates, kept: int, limit: Lanes, target: Target, polled: Any, voters: Any
+) -> Any:
+    """The credit or the prediction from a final poll, as a numerator and a denominator."""
+    count, agreeing, total = polled
+    if not target.n_classes:
+        return total, as_floats(count)
+    if target.brier and target.n_classes == 2:
+        others = as_floats(count - agreeing)
+        return _brier_credit(as_floats(count), as_floats(agreeing), others * others)
+    if target.n_classes == 2 or is_clear(target, count, agreeing):
+        twice = agreeing + agreeing
+        return where(twice < count, 0.0, 1.0), where(twice == count, 2.0, 1.0)
+    count_classes(candidates, kept, limit, target, voters)
+    return credit(target, candidates.votes, count, agreeing)
+
+
+@inlined
+def count_classes(
+    candidates: Candidates, kept: int, limit: Lanes, target: Target, voters: Any
+) -> None:
+    """Fill in `votes`, from the rows within the limit."""
+    for label in range(target.n_classes):
+        store(candidates.votes, label, splat(np.int32(0)))
+    for slot in range(kept):
+        row = candidates.rows[slot]
+        label, weight = target.labels[row], 1 if voters is None else voters[0][row]
+        votes, within = load(candidates.votes, label), load(candidates.found, slot) <= limit
+        store(candidates.votes, label, where(within, votes + weight, votes))
+
+
+@inlined
+def credit(target: Target, votes: NDArray[np.int32], count: Lanes, agreeing: Lanes) -> Any:
+    """The verdict from each class's votes, of which the query's class has `agreeing`."""
+    if target.brier:
+        own = as_floats(agreeing)
+        squares = 0 - own * own
+        for label in range(len(votes)):
+            each = as_floats(load(votes, label))
+            squares = squares + each * each
+        return _brier_credit(as_floats(count), own, squares)
+    most, sharing = agreeing, splat(np.int32(0))
+    for label in range(len(votes)):
+        most = greater(most, load(votes, label))
+        sharing = where(load(votes, label) == agreeing, sharing + 1, sharing)
+    return where(most > agreeing, 0.0, 1.0), as_floats(sharing)
+
+
+@inlined
+def verdict_of_row(target: Target, tally: Floats, count: float, row: Any) -> tuple[float, float]:
+    """One row's verdict, from a count and a tally of voters that both include the row itself."""
+    if not target.n_classes:
+        return tally[0] - target.values[row], count - 1
+    own = np.uint32(target.labels[row])
+    agreeing = tally[own] - 1
+    beaten, sharing, squares = False, 1.0, 0.0
+    for label in range(target.n_classes):
+        beaten |= (label != own) & (tally[label] > agreeing)
+        sharing += tally[label] == agreeing
+        squares += (label != own) * tally[label] * tally[label]
+    if target.brier:
+        credit: tuple[float, float] = _brier_credit(count - 1, agreeing, squares)
+        return credit
+    return 1.0 - beaten, sharing
+
+
+@inlined
+def _brier_credit(count: Any, agreeing: Any, squares: Any) -> Any:
+    """1 less half the Brier score, as a fraction. `squares` are of the other classes' votes."""
+    others = count - agreeing
+    return count * count - (others * others + squares) * 0.5, count * count

@@ -1,161 +1,174 @@
-"""Scoring the children of one subset, with whichever kernel suits the shape of the work."""
+"""Scoring the children of one subset, by a rule on the shape of the work."""
 
-import time
-from collections.abc import Callable
+import itertools
 
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.evaluators.jit.threads import Threads, cut
-from statesearch.evaluators.knn.kernels.equal_rows import find_crowds
-from statesearch.evaluators.knn.kernels.feature_matrix import Features
+from statesearch.evaluators.jit.vectors import WIDTH
+from statesearch.evaluators.knn.kernels.equal_rows import count_equals, find_crowds
+from statesearch.evaluators.knn.kernels.feature_matrix import Bundles, Features, bundles_of
+from statesearch.evaluators.knn.kernels.loss_sums import read_scores
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
-from statesearch.evaluators.knn.kernels.row_tree import vectors_for
-from statesearch.evaluators.knn.kernels.small_table import MOST_FEATURES, Room, new_room, score_step
+from statesearch.evaluators.knn.kernels.siblings import (
+    NONE_COUNTED,
+    Batches,
+    Totals,
+    charge_batches,
+    new_totals,
+)
 from statesearch.evaluators.knn.routes.sparse_children import score_sparse
-from statesearch.evaluators.knn.routes.stems import StemStep
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
+from statesearch.machine.cores import pieces, share
 
-FEWEST_TO_SHARE_A_STEM = 3
-MOST_SMALL_WORK = 1 << 20  # Pairs of rows times bundles. More is worth sharing among threads.
-LARGEST_SMALL_K = 7
 FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 21  # With fewer, they save less than they take to load.
-MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
-FEWEST_ROWS_TO_RACE = 1024
-SECONDS_WORTH_A_RACE = 0.02
+ROWS_WORTH_A_TREE = 256  # A child's own tree costs a query as much as so many batches of a row...
+_DEARER_BY_FEATURE = 1.5  # ...times this for each feature of the parent.
+IDLE_VECTORS_WORTH_A_COPY = 512
+CACHED_VECTORS = 1 << 14  # The vectors that a task reads should stay in the cache...
+FEWEST_BUNDLES = 32  # ...but each task finds the parent's distances again.
 _CELLS_SORTED_AT_ONCE = 1 << 16
+_NO_HARDNESS = np.empty(0)
 
 
-class Children:
-    """A base, which is ascending, with one feature added or one removed."""
+def score_children(space: Workspace, base: Features, features: Features, removes: bool) -> Floats:
+    """The scores of an ascending base with each feature added, or each removed.
 
-    def __init__(self, space: Workspace, base: Features, removes: bool, threads: Threads) -> None:
-        self._space, self._base, self._removes, self._threads = space, base, removes, threads
+    Each way of scoring takes the children that suit it, and leaves NaN for the next.
+    """
+    scores = np.full(len(features), np.nan)
+    shortcuts = not removes and space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
+    if shortcuts and not len(base):
+        sortable = space.sortable[features]
+        scores[sortable] = _by_sorting(space, features[sortable])
+    elif shortcuts and space.has_sparse and (space.matrix.exact_to[base] >= 0).all():
+        sparse = space.sparse[features]
+        scores[sparse] = score_sparse(space, base, features[sparse])
 
-    def scores(self, features: Features) -> Floats:
-        """The score of the child that each feature makes."""
-        space = self._space
-        shortcuts = space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
-        if not shortcuts or self._removes or (len(self._base) and not space.has_sparse):
-            return self._together(features, shortcuts)
-        scores = self._sparse(features) if len(self._base) else self._alone(features)
-        left = np.isnan(scores)
-        scores[left] = self._together(features[left], shortcuts)
-        return scores
+    # The parent's distance rules out few rows if it or the added feature leaves many unplaced.
+    rows_worth_a_tree = ROWS_WORTH_A_TREE * _DEARER_BY_FEATURE ** min(len(base), 40)
+    unplaced = np.maximum(space.n_unplaced[features], space.n_unplaced[base].max(initial=0))
+    if len(base) == 1:
+        unplaced = unplaced + 25 * space.n_rows**0.5
+    if (together := np.isnan(scores) & (unplaced <= WIDTH * rows_worth_a_tree)).any():
+        siblings = _Siblings(space, base, features[together], removes)
+        if not shortcuts or siblings.count_crowds() <= rows_worth_a_tree:
+            scores[together] = siblings.scores()
 
-    def _alone(self, features: Features) -> Floats:
-        """The scores of the features whose neighbours sorting can find; NaN for the others."""
-        space = self._space
-        scores, sortable = np.full(len(features), np.nan), space.matrix.plain[features]
-        if space.matrix.has_groups or space.n_rows * space.target.n_classes > MOST_RUNNING_COUNTS:
-            sortable &= space.matrix.cap[features] > 0
-            scores[sortable] = self._one_by_one(features[sortable])
-        else:
-            scores[sortable] = self._by_sorting(features[sortable])
-        return scores
+    if (left := np.isnan(scores)).any():
+        scores[left] = _one_by_one(space, base, features[left], removes)
+    return scores
 
-    def _sparse(self, features: Features) -> Floats:
-        """The scores of the sparse features, if `z` tells the base's cells; else NaN."""
-        space = self._space
-        scores, sparse = np.full(len(features), np.nan), space.sparse[features]
-        if sparse.any() and (space.matrix.exact_to[self._base] >= 0).all():
-            scores[sparse] = score_sparse(space, self._base, features[sparse], self._threads)
-        return scores
 
-    def _together(self, features: Features, shortcuts: bool) -> Floats:
-        space, base, removes = self._space, self._base, self._removes
-        scores = np.empty(len(features))
-        if not len(features):
-            return scores
-        crowds = self._crowds() if shortcuts and not removes else None
-        if crowds is None and self._is_small(len(features)):
-            score_step(
-                space.matrix, space.target, base, features, removes, space.kept(_room), scores
-            )
-            return scores
-        if len(features) < FEWEST_TO_SHARE_A_STEM:
-            return self._one_by_one(features)
-        step, positions = StemStep(space, base, features, removes), space.positions
-        if crowds is not None:
-            step.count_crowds(*crowds, self._threads)
-        if not removes and space.n_rows >= FEWEST_ROWS_TO_RACE:
-            sample, positions = space.sample_and_rest
-            seconds = _seconds(step.charge, sample, Threads(1)) * space.n_rows / len(sample)
-            if self._one_by_one_is_within(seconds, features):
-                return self._one_by_one(features)
-        step.charge(positions, self._threads)
-        scores = step.scores()
-        unsure = np.isnan(scores)
-        scores[unsure] = self._one_by_one(features[unsure])
-        return scores
+def _by_sorting(space: Workspace, features: Features) -> Floats:
+    matrix, target, k, scores = (
+        space.matrix,
+        space.target,
+        space.prepared.k,
+        np.empty(len(features)),
+    )
 
-    def _one_by_one_is_within(self, seconds: float, features: Features) -> bool:
-        """It is quicker where the base says little of which rows are near, which no rule tells.
+    def work(some: slice) -> None:
+        step = _CELLS_SORTED_AT_ONCE // space.n_rows + 1
+        for first in range(some.start, some.stop, step):
+            own = features[at := slice(first, min(first + step, some.stop))]
+            scores[at] = score_alone(matrix.X.T[own], matrix.divisor[own], target, k)
 
-        So one child is timed, unless one with no more features has already been too slow.
+    cycles = space.n_rows * len(features) * (60 + 4 * (k + target.n_classes))
+    share(work, pieces(len(features), cycles))
+    return scores
+
+
+def _one_by_one(space: Workspace, base: Features, features: Features, removes: bool) -> Floats:
+    bases = np.broadcast_to(base, (len(features), len(base)))
+    if removes:
+        children = bases[bases != features[:, None]]
+    else:
+        children = np.sort(np.column_stack([bases, features])).ravel()
+    ends = np.arange(len(features) + 1) * (len(children) // len(features))
+    return score_subsets(space, children, ends)
+
+
+class _Siblings:
+    """Children that are scored together, with the kernel in `siblings`."""
+
+    def __init__(self, space: Workspace, base: Features, features: Features, removes: bool) -> None:
+        self._space, self._base, self._removes = space, base, removes
+        self._bundles, self._first_bundle, self._lanes = _arrange(space, features)
+        self._n_bundles = int(self._lanes.max()) // WIDTH + 1
+        self._totals, self._counted = new_totals(1, self._n_bundles, _NO_HARDNESS), NONE_COUNTED
+
+    def count_crowds(self) -> float:
+        """Settle the rows that have enough equals.
+
+        Gives the batches of a row that crowds will still cost, for each query and child.
         """
-        known, size = self._space.seconds_alone, len(self._base)
-        if seconds < SECONDS_WORTH_A_RACE:
-            return False
-        if any(each * len(features) > seconds for at, each in list(known.items()) if at <= size):
-            return False
-        alone = Children(self._space, self._base, self._removes, Threads(1))._one_by_one
-        for _ in range(1 if known else 2):  # The first call loads the kernel.
-            known[size] = _seconds(alone, features[len(features) // 2, None])
-        return known[size] * len(features) < seconds
+        space, sums, n_bundles = self._space, self._totals.sums, self._n_bundles
+        if not space.matrix.may_crowd[self._base].all():
+            return 0.0
+        rows, ends = find_crowds(space.matrix, self._base)
+        n_batches = np.full(len(rows), n_bundles)
 
-    def _is_small(self, n_children: int) -> bool:
-        """Whether `small_table` is quickest. Adding under a large k needs sorted lists of rows."""
-        space = self._space
-        return (
-            max(len(self._base), n_children) <= min(MOST_FEATURES, space.n_features)
-            and space.n_rows**2 * vectors_for(n_children) <= MOST_SMALL_WORK
-            and (self._removes or space.prepared.k <= LARGEST_SMALL_K)
-        )
+        def work(span: slice) -> None:
+            arrays = (space.matrix, space.target, space.prepared.k, rows, ends, self._bundles)
+            scratch = (space.scratch.candidates.votes, space.scratch.candidates.rows)
+            first = self._first_bundle + span.start
+            count_equals(*arrays, first, *scratch, sums[span], self._counted[span])
 
-    def _one_by_one(self, features: Features) -> Floats:
-        if not len(features):
-            return np.empty(0)
-        bases = np.broadcast_to(self._base, (len(features), len(self._base)))
-        if self._removes:
-            children = bases[bases != features[:, None]]
-        else:
-            children = np.sort(np.column_stack([bases, features])).ravel()
-        ends = np.arange(len(features) + 1) * (len(children) // len(features))
-        return score_subsets(self._space, children, ends, self._threads)
+        if len(rows):
+            self._counted = np.zeros((n_bundles, space.n_rows), np.uint16)
+            cycles = len(rows) * n_bundles * (300 + 10 * space.target.n_classes)
+            share(work, pieces(n_bundles, cycles))
+            wanted = np.packbits(self._allowances() > 0, axis=1, bitorder="little").view("<u2")
+            n_batches = np.count_nonzero(wanted & ~self._counted, axis=0)[rows]
+        sizes = np.diff(ends)
+        return float(n_batches @ np.repeat(sizes, sizes) / (space.n_rows * len(self._lanes)))
 
-    def _by_sorting(self, features: Features) -> Floats:
-        space, scores = self._space, np.empty(len(features))
+    def scores(self) -> Floats:
+        """NaN where a call was too close for this kernel."""
+        space, base, n_bundles = self._space, self._base, self._n_bundles
+        arrays = space.matrix, space.target, space.sorted_rows(base), self._bundles, None
+        parent = base, self._removes, np.arange(len(base)), np.array([0, len(base)])
+        allowances = self._allowances()
 
-        def work(some: slice) -> None:
-            columns, divisors = space.columns(features[some]), space.matrix.divisor[features[some]]
-            scores[some] = score_alone(columns, divisors, space.target, space.prepared.k)
+        def work(task: tuple[slice, slice]) -> Totals:
+            span, some = task
+            own = np.arange(n_bundles)[span] + self._first_bundle
+            lanes = own, allowances[span], self._counted[span]
+            batches = Batches(*parent, np.array([0, len(own)]), *lanes)
+            part = new_totals(1, len(own), _NO_HARDNESS)
+            charge_batches(*arrays, batches, part, space.positions[some], *space.scratch)
+            return part
 
-        cells = space.n_rows * len(features)
-        cycles = cells * (60 + 4 * (space.prepared.k + space.target.n_classes))
-        n_tasks = max(self._threads.n_tasks(cycles), cells // _CELLS_SORTED_AT_ONCE)
-        self._threads.share(work, cut(len(features), n_tasks), cycles)
+        each_pair = n_bundles * (1 + space.prepared.k**0.75) + len(base) / WIDTH
+        cycles = space.n_rows * (space.n_rows * each_pair + 250 * n_bundles + 500)
+        step = max(FEWEST_BUNDLES, CACHED_VECTORS // space.n_rows)
+        spans = [slice(first, first + step) for first in range(0, n_bundles, step)]
+        tasks = list(itertools.product(spans, pieces(space.n_rows, cycles / len(spans))))
+        sums, unsure, scores = self._totals.sums, self._totals.unsure, np.empty(len(self._lanes))
+        for (span, _), part in zip(tasks, share(work, tasks), strict=True):
+            sums[span] += part.sums
+            unsure[span] += part.unsure
+        read_scores(sums, self._lanes, space.target, scores)
+        scores[unsure.take(self._lanes) > 0] = np.nan
         return scores
 
-    def _crowds(self) -> tuple[Features, Features] | None:
-        """As `find_crowds`, if many rows are equal on the base."""
-        space, base = self._space, set(self._base.tolist())
-        if space.uncrowded is not None and space.uncrowded <= base:
-            return None  # More features only split rows further.
-        if space.matrix.may_crowd[self._base].all():
-            rows, ends = find_crowds(space.matrix, self._base)
-            if len(rows):
-                return rows, ends
-        space.uncrowded = base
-        return None
+    def _allowances(self) -> Floats:
+        allowances = np.full((self._n_bundles, WIDTH), -1.0)
+        allowances.put(self._lanes, np.inf)
+        return allowances
 
 
-def _seconds(work: Callable[..., object], *arguments: object) -> float:
-    began = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - began
+def _arrange(space: Workspace, features: Features) -> tuple[Bundles, int, Features]:
+    """The bundles to use, the first of them, and each feature's lane, counted from there.
 
-
-def _room(space: Workspace, _: int) -> Room:
-    return new_room(space.matrix, space.target, space.prepared.k)
+    The features stay in their own lanes, unless too many others would then be idle.
+    """
+    needed = -(-len(features) // WIDTH)
+    (touched,) = np.bincount(features // WIDTH).nonzero()
+    idle = len(touched) - needed
+    if 4 * idle > needed and idle * space.n_rows > IDLE_VECTORS_WORTH_A_COPY:
+        return bundles_of(space.matrix, features), 0, np.arange(len(features))
+    first_bundle = int(touched[0])
+    return space.bundles, first_bundle, features - first_bundle * WIDTH

@@ -7,33 +7,35 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from statesearch.arrays import Floats, Mask
+from statesearch.arrays import Mask
 from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
-from statesearch.evaluators.knn.kernels.feature_bundles import Bundles, all_bundles
-from statesearch.evaluators.knn.kernels.feature_matrix import Features, matrix_of
-from statesearch.evaluators.knn.kernels.near_rows import NearRows, new_near_rows
-from statesearch.evaluators.knn.kernels.shared_stem import Memo
-from statesearch.evaluators.knn.kernels.sorted_rows import SortedRows, Sorter
+from statesearch.evaluators.knn.kernels.feature_matrix import (
+    MOST_BUNDLES_OF_PATTERNS,
+    Features,
+    all_bundles,
+    matrix_of,
+)
+from statesearch.evaluators.knn.kernels.kept_distances import Columns, columns_of
+from statesearch.evaluators.knn.kernels.near_rows import NearRows, SortedRows, Sorter, new_near_rows
 from statesearch.evaluators.knn.kernels.sparse_features import Exceptions
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
-from statesearch.evaluators.knn.routes.coverings import MOST_BUNDLES_OF_PATTERNS
 
 T = TypeVar("T")
 
 FEWEST_ROWS_FOR_SPARSE = 400
 SPARSE_SHARE = 0.1  # Of a typical feature's rows, the exceptions. One feature may have twice that.
+_MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
 _MOST_EXCEPTIONS = 1024  # They take time in their number squared.
 
 
 class Scratch(NamedTuple):
     candidates: Candidates
     nearby: NearRows
-    memo: Memo
 
 
 class Workspace:
-    """Threads may share one. What they fill in lazily, any of them would fill in the same way."""
+    """Threads share one, and write only to their own scratch space, on which no score depends."""
 
     def __init__(self, prepared: PreparedData) -> None:
         self.prepared = prepared
@@ -42,26 +44,23 @@ class Workspace:
         self.n_rows, self.n_features = prepared.X.shape
         self.sparse = _find_sparse(prepared) & (not self.matrix.has_groups)
         self.has_sparse = bool(self.sparse.any())
-        self.uncrowded: set[int] | None = None  # A base known to have no crowds.
-        self.seconds_alone: dict[int, float] = {}  # Of one child, by the size of its base.
+        statistics, categorical = prepared.statistics, prepared.cap == 0
+        # The rows that are as far from all others: those with a missing number, or a rare label.
+        many_labels = categorical & (statistics.high > self.n_rows / 64)
+        self.n_unplaced = np.where(many_labels, self.n_rows, statistics.n_missing)
+        fits = self.n_rows * self.target.n_classes <= _MOST_RUNNING_COUNTS
+        varies = np.isfinite(prepared.divisor)
+        self.sortable = self.matrix.plain & varies & (fits and not self.matrix.has_groups)
         self.positions = np.arange(self.n_rows)
-        # A guess that orders the rows when subsets may be abandoned. No score depends on it.
-        self.hardness = np.zeros(self.n_rows)
-        self.sieve_credit = 0.0  # Negative while the sieve rests, after meeting too many ties.
+        self.bundles = all_bundles(self.matrix)
+        self.exceptions = self._find_exceptions() if self.has_sparse else None
         self._per_thread = threading.local()
 
     @functools.cached_property
-    def bundles(self) -> Bundles:
-        return all_bundles(self.matrix)
+    def columns(self) -> Columns:
+        return columns_of(self.matrix, self.target)
 
-    @functools.cached_property
-    def sample_and_rest(self) -> tuple[Features, Features]:
-        """The positions. A 64th are sampled, in runs, since neighbours share the cache."""
-        sampled = self.positions // (self.n_rows // 4096 + 1) % 64 == min(32, self.n_rows // 2)
-        return self.positions[sampled], self.positions[~sampled]
-
-    @functools.cached_property
-    def exceptions(self) -> Exceptions:
+    def _find_exceptions(self) -> Exceptions:
         """Those of the sparse features, each feature's in the order of their values."""
         X, usual = self.matrix.X, self.prepared.statistics.median
         rows, features = np.nonzero((usual != X) & self.sparse)
@@ -87,21 +86,14 @@ class Workspace:
         """The rows on these features, until the calling thread asks again."""
         return self.kept(_new_sorter, len(features)).sort(features)
 
-    def columns(self, features: Features) -> Floats:
-        """Features by rows. A constant one, which is plain even if it has holes, is all zeros."""
-        columns = np.ascontiguousarray(self.matrix.X.T[features])
-        columns[np.isinf(self.matrix.divisor[features])] = 0
-        return columns
-
 
 def _new_scratch(space: Workspace, _: int) -> Scratch:
-    # Each of a stem's jobs may pad the list of rows with a chunk.
-    most_jobs = max(len(space.matrix.z), MOST_BUNDLES_OF_PATTERNS)
-    n_slots = space.n_rows + CHUNK * most_jobs + 2 * STRIP
+    # Each of a parent's batches may pad the list of rows with a chunk.
+    most_batches = max(len(space.matrix.z), MOST_BUNDLES_OF_PATTERNS)
+    n_slots = space.n_rows + CHUNK * most_batches + 2 * STRIP
     return Scratch(
         new_candidates(n_slots, space.prepared.k, space.target.n_classes),
         new_near_rows(space.n_rows, n_slots),
-        Memo(np.zeros(space.n_rows + 1, np.int64), *np.empty((2, space.n_rows))),
     )
 
 
