@@ -191,7 +191,6 @@ class Traits:
     tolerance: float = 0.0
     weighted: bool = False
     min_size: int = 1
-    drift: float = 0.0
 
 
 _NO_TRAITS = Traits()

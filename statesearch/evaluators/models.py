@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
-from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError
 from statesearch.resampling.metrics import FORMS, Form, make_metric
-from statesearch.resampling.trial import Trial
 
 
 @attrs.frozen(eq=False)
@@ -47,18 +45,6 @@ class Baseline:
             return np.asarray(self.predict(data) == data.y, np.float64)
         leads = self.guess == self.guess.max()
         return np.asarray(leads[data.y] / leads.sum())
-
-
-class TrialByFit:
-    """Gives a learner that has `fit` its `trial`."""
-
-    __slots__ = ()
-
-    def trial(self: Any, train: Dataset, test: Dataset, subset: Subset) -> Trial:
-        """Learn from `train` alone, on the subset's features, and score `test`."""
-        model = self.fit(train, subset)
-        outcomes = ask(model, test, "credit" if test.classes else "numbers")
-        return Trial(score_model(model, test), metric_of(model, test), outcomes)
 
 
 def own_labels(data: Dataset) -> NDArray[Any]:

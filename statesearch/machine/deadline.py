@@ -6,6 +6,7 @@ has nothing to show by then, such as binding an evaluator, gets a little longer,
 
 import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -93,24 +94,27 @@ class _Clock:
     """Seconds, less those spent compiling: a first run should be slower, and not worse."""
 
     def __init__(self) -> None:
-        self._lost = 0.0
-        self._paused_at = math.inf
+        self._lock = threading.Lock()
+        self._n_pauses = 0
+        self._lost, self._paused_at = 0.0, math.inf
 
     def now(self) -> float:
         return min(time.monotonic(), self._paused_at) - self._lost
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Around compiling, which one thread does at a time."""
-        if self._paused_at < math.inf:
-            yield
-            return
-        self._paused_at = began = time.monotonic()
+        """Around compiling, or loading the compiler, on any thread."""
+        with self._lock:
+            self._n_pauses += 1
+            self._paused_at = min(self._paused_at, time.monotonic())
         try:
             yield
         finally:
-            self._lost += time.monotonic() - began
-            self._paused_at = math.inf
+            with self._lock:
+                self._n_pauses -= 1
+                if not self._n_pauses:
+                    self._lost += time.monotonic() - self._paused_at
+                    self._paused_at = math.inf
 
 
 clock = _Clock()
