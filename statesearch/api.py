@@ -94,7 +94,8 @@ def maximize(
     """Search for the subset of `range(n_features)` on which a function is highest.
 
     Args:
-        f: From a `Subset`, never empty, to a float. It is called once for each subset.
+        f: From a `Subset`, empty only under `min_size=0`, to a float.
+            It is called once for each subset.
         n_features: How many features there are.
         strategy: A spec, or a strategy.
         feature_names: By default `x0`, `x1` and so on.
@@ -142,7 +143,9 @@ class SubsetScorer:
 
     def __call__(self, features: Iterable[FeatureKey]) -> float:
         if not (subset := self.subset(features)):
-            raise OptionError("the empty subset has no score; name at least one feature")
+            if not hasattr(self._scorer, "empty_score"):
+                raise OptionError("the empty subset has no score; name at least one feature")
+            return float(self._scorer.empty_score)
         with on_cores(None, is_built_in=self._is_built_in):
             score = self._scorer(subset)
         return checked_score(score, subset.positions, self._features.names)

@@ -125,7 +125,7 @@ class AskTell:
     def _told(self, positions: Positions) -> float | None:
         """The score told before, or None if it is awaited."""
         search = self._search
-        if positions and positions[-1] < len(self._names):
+        if max(positions, default=0) < len(self._names):
             score = search.told.get(search.key(positions))
             if score is not None or positions in search.asked:
                 return score
@@ -155,7 +155,7 @@ class PausingSearch:
             self._resources = resources.pop_all()
         ledger = self._run.ledger
         ledger.budget.forecasts = False  # Days are no reason to refuse.
-        self._journal = ledger.dispatcher.cache or ScoreCache()
+        self._journal = ledger.dispatcher.journal or ScoreCache()
         ledger.dispatcher.cache, ledger.dispatcher.source = None, self
         self._terms = key_terms(len(objective.names))
         self.asked: dict[Positions, int] = {}

@@ -301,7 +301,9 @@ class Procedure(BaseProcedure):
             spec,
             identity,
             data,
-            bind_helper=lambda helper: Procedure(self.strategy, helper).objective(data),
+            bind_helper=lambda other, table=data: Procedure(
+                self.strategy, self.evaluator if other is None else other
+            ).objective(table),
             maker=maker,
             upgraded=functools.partial(upgraded, data=data),
         )

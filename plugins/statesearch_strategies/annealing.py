@@ -17,6 +17,7 @@ class Annealing:
     """Make random moves, and accept one that loses ever less readily as the search cools.
 
     Temperatures are in units of the mean loss seen so far, so they suit any evaluator's scale.
+    It has cooled by the end of its steps or of max_evaluations, whichever comes first.
     Source: Kirkpatrick, Gelatt and Vecchi 1983.
     """
 
@@ -34,6 +35,7 @@ class Annealing:
 
     def run(self, search: ss.Search) -> None:
         steps = self.steps or min(_STEPS_A_FEATURE * search.n_features, _MOST_STEPS)
+        budget = search.evaluations_left
         state = search.evaluate(search.repair(search.start))
         is_within, mean_loss, n_losses, idle = search.within_bounds(state), 0.0, 0, 0
         for step in range(steps):
@@ -51,6 +53,7 @@ class Annealing:
             elif math.isfinite(loss := state.score - child.score):
                 n_losses += 1
                 mean_loss += (loss - mean_loss) / n_losses
-                temperature = self.hot * (self.cold / self.hot) ** (step / steps)
+                spent = 1 - search.evaluations_left / budget if budget < math.inf else 0
+                temperature = self.hot * (self.cold / self.hot) ** max(step / steps, spent)
                 if loss < mean_loss * temperature * search.rng.exponential():
                     state, is_within = child, fits

@@ -3,7 +3,7 @@
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds, starting_state
+from statesearch_strategies.steps import into_bounds, starting_state, unless_best
 
 
 @attrs.frozen(kw_only=True)
@@ -23,7 +23,7 @@ class FBED:
     def claims(self) -> tuple[str, ...]:
         return ("reaches-bounds",) if self.epsilon else ("order-only", "reaches-bounds")
 
-    def run(self, search: ss.Search) -> ss.State:
+    def run(self, search: ss.Search) -> ss.State | None:
         state = starting_state(search, forward=True)
         for _ in range(search.n_features if self.extra_runs is None else 1 + self.extra_runs):
             before, state = state, self._forward(search, state)
@@ -34,7 +34,7 @@ class FBED:
             state, children[0]
         ):
             state = children[0]
-        return state
+        return unless_best(search, state)
 
     def _forward(self, search: ss.Search, state: ss.State) -> ss.State:
         children = search.expand(state, ss.Add())

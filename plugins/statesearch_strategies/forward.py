@@ -5,7 +5,7 @@ import math
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import into_bounds
+from statesearch_strategies.steps import into_bounds, unless_best
 
 _NEGLIGIBLE_LOSS = 1e-3
 
@@ -31,10 +31,10 @@ class Forward:
             if search.within_bounds(state) and (not best or self._cost(state) < self._cost(best)):
                 best = state
             if best and state.size - best.size >= self.patience:
-                return best
+                return unless_best(search, best)
             children = search.expand(state, ss.Add(), among=among) or search.expand(state, ss.Add())
             if not children:
-                return best or into_bounds(search, state)
+                return unless_best(search, best or into_bounds(search, state))
             if self.pool and among is None:
                 among = {feature for child in children[: self.pool] for feature in child.subset}
             state = children[0]

@@ -6,7 +6,7 @@ from typing import Literal
 import attrs
 
 import statesearch as ss
-from statesearch_strategies.steps import Narrowing, into_bounds, starting_state
+from statesearch_strategies.steps import Narrowing, into_bounds, starting_state, unless_best
 
 
 @attrs.frozen(kw_only=True)
@@ -55,7 +55,7 @@ class HillClimbing(_Local):
             return super().claims
         return f"local-optimum:{self.operators}", *super().claims
 
-    def run(self, search: ss.Search) -> ss.State:
+    def run(self, search: ss.Search) -> ss.State | None:
         operators = ss.make_operators(self.operators)
         state = self._start(search, operators)
         while children := search.expand(state, *operators, **self.narrowing):
@@ -63,7 +63,7 @@ class HillClimbing(_Local):
             if not best.beats(state):
                 break
             state = best
-        return state
+        return unless_best(search, state)
 
 
 @attrs.frozen(kw_only=True)
@@ -97,7 +97,7 @@ class BestFirst(_Local):
             frontier.add(self._compounds(search, state, children))
         top = search.best
         if best is None or top is None or top.beats(best, by=self.epsilon) or top.size <= best.size:
-            return top
+            return None
         return best
 
     def _is_progress(self, state: ss.State, best: ss.State) -> bool:

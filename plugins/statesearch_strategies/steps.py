@@ -59,3 +59,8 @@ def into_bounds(search: ss.Search, state: ss.State, **how: Any) -> ss.State:
 def starting_state(search: ss.Search, *, forward: bool) -> ss.State:
     """The user's start; without one, the empty subset going forward, and the full going back."""
     return search.evaluate(search.start if forward else search.start or search.full)
+
+
+def unless_best(search: ss.Search, state: ss.State | None) -> ss.State | None:
+    """None for the best state so far, which leaves a filter's rule to cut the answer short."""
+    return None if state == search.best else state

@@ -1,8 +1,8 @@
 """What `bind(data)` returns: a function from a subset to a score, and what else it may offer.
 
 Every protocol but `Scorer` is optional. By whichever of them a subset is scored, it must get the
-very same float, or one within the tolerance that its `Traits` declare. None of them is ever asked
-for the score of the empty subset.
+very same float, or one within the tolerance that its `Traits` declare. Only `min_size=0` asks for
+the score of the empty subset: from the attribute `empty_score`, or without one by a plain call.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -64,11 +64,15 @@ class Branch(NamedTuple):
 
 
 class Explored(NamedTuple):
-    """What `explore` found, the branches that it left, and how many it opened."""
+    """What `explore` found, the branches that it left, and how many it opened.
+
+    `is_sure` is false if rounding may have hidden a better subset, so that nothing is proved.
+    """
 
     best: Sequence[State]
     branches: Sequence[Branch]
     n_opened: int
+    is_sure: bool = True
 
 
 @runtime_checkable

@@ -7,7 +7,7 @@ import attrs
 from statesearch.core.scorers import AnswerRule, Tolerance, Traits
 from statesearch.core.state import State
 from statesearch.core.subset import Positions
-from statesearch.engine.result.record import ROOT, Record
+from statesearch.engine.result.record import Record
 from statesearch.engine.result.result import Result, nodes_of
 from statesearch.engine.space.batch import Batch
 from statesearch.engine.space.settings import Settings
@@ -104,7 +104,7 @@ class Leaders:
 
 @attrs.frozen
 class Chooser:
-    """A rule picks the answer, if there is one; else the strategy; else the order of states.
+    """The user's tolerance picks the answer; else the strategy; else a rule; else the best score.
 
     Attributes:
         rule: The user's tolerance, or else the evaluator's own rule.
@@ -116,40 +116,45 @@ class Chooser:
     _leaders: Leaders
     rule: AnswerRule | None
     ends_growth: bool
+    _overrules: bool = False
 
     @classmethod
     def of(
         cls, space: Space, record: Record, leaders: Leaders, settings: Settings, traits: Traits
     ) -> "Chooser":
         if settings.tolerance is not None:
-            return cls(space, record, leaders, Tolerance(settings.tolerance), ends_growth=False)
+            return cls(space, record, leaders, Tolerance(settings.tolerance), False, True)
         size_is_settled = space.min_size == space.max_size or space.penalty is not None
         rule = None if size_is_settled else traits.answer_rule
         return cls(space, record, leaders, rule, rule is not None and settings.max_size is None)
 
-    def choose(self, returned: int | None = None) -> int | None:
-        """The answer's node, given the one that the strategy returned; None if none can be."""
-        if self._leaders.best is None:
-            return None
-        if self.rule is not None:
-            return self._by_rule(self.rule)
-        if returned in (None, ROOT) or not self._space.may_answer(self._record.positions(returned)):
-            return self._leaders.best
-        return returned
+    def choose(self, returned: int | None = None) -> tuple[int | None, AnswerRule | None]:
+        """The answer's node, given the one that the strategy returned, and the rule that chose it.
+
+        A subset that failed, and so scores minus infinity, is never the answer.
+        """
+        if self._leaders.top_score == -math.inf:
+            return None, None
+        if returned is not None and not self._overrules:
+            state = self._record.state(returned)
+            if state.score > -math.inf and self._space.may_answer(state.subset.positions):
+                return returned, None
+        return (self._leaders.best if self.rule is None else self._by_rule(self.rule)), self.rule
 
     def has_grown_enough(self, size: int) -> bool:
         """A monotone score rises for ever, so the rule says when growing from `size` is useless."""
         leaders = self._leaders
         if size < _SIZES_PAST_CHOICE or size < max(leaders.by_size, default=0):
             return False
-        choice = self.choose()
+        choice, _ = self.choose()
         if choice is None or len(leaders.within_bounds()) < 2:
             return False
         return size - len(self._record.positions(choice)) >= _SIZES_PAST_CHOICE
 
     def _by_rule(self, rule: AnswerRule) -> int:
         state_to_user, state = self._space.feature_map.state_to_user, self._record.state
-        candidates = {state_to_user(state(node)): node for node in self._leaders.within_bounds()}
+        scored = (at for at in self._leaders.within_bounds() if self._record.scores[at] > -math.inf)
+        candidates = {state_to_user(state(node)): node for node in scored}
         chosen = rule.choose(list(candidates))
         if chosen not in candidates:
             raise PluginError(f"an answer rule must choose one of its leaders, not {chosen!r}")

@@ -4,10 +4,13 @@ import itertools
 import math
 from array import array
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
-from statesearch.core.subset import Positions
+from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.answer import Leaders
 from statesearch.engine.budget import Budget
 from statesearch.engine.dispatch.cache import Scored
@@ -16,14 +19,16 @@ from statesearch.engine.result.record import NOWHERE, ROOT, Record
 from statesearch.engine.space.batch import Batch, Listing
 from statesearch.engine.space.settings import Settings
 from statesearch.engine.space.space import Located, Space, count_subsets
-from statesearch.errors import SearchError
 
 # A strategy has stalled once it has asked for this many known states in a row. The allowance
 # grows with the record, since a sampler needs ever more draws to find something new.
 _IDLE_ALLOWANCE = 10_000
 _IDLE_ALLOWANCE_A_STATE = 50
+# One that draws at random may be counting its visits, as a Markov chain does.
+_IDLE_ALLOWANCE_OF_A_SAMPLER = 1_000_000
 # Subsets that are not feasible count for less, since a backward search must pass through many.
 _INFEASIBLE_AN_IDLE_REQUEST = 50
+_NO_KEY = -1
 
 
 class Ledger:
@@ -34,24 +39,34 @@ class Ledger:
         infeasible: The nodes that `feasible` rejected. They stand in the record at minus
             infinity, so that a strategy can pass through them, but are no part of the result.
         n_abandoned: Subsets of a large exact search that were counted but not recorded.
+        extras: What the strategy has reported.
+        label: The strategy's spec.
+        rng: The strategy's source of randomness.
+        stops_once_covered: Whether even a sampler has no more to do once every subset is scored.
         proved_optimal: Whether the best state is known to be the best of all within bounds.
     """
 
     def __init__(
-        self, space: Space, settings: Settings, budget: Budget, dispatcher: Dispatcher
+        self, space: Space, settings: Settings, budget: Budget, dispatcher: Dispatcher, label: str
     ) -> None:
         self.space = space
         self.budget = budget
         self.dispatcher = dispatcher
         self.record = Record()
         self.leaders = Leaders(space, self.record)
-        self.nodes: dict[int, int] = {} if space.feature_map.required else {space.empty_key: ROOT}
+        self.nodes: dict[int, int] = {space.empty_key: ROOT} if space.fewest else {}
         self.infeasible: set[int] = set()
+        self.extras: dict[str, Any] = {}
+        self.label = label
         self.n_abandoned = 0
         self.proved_optimal = False
         self._settings = settings
         self._watches_best = settings.watches_best
         self._idle = 0
+        self.rng = np.random.default_rng(settings.seed)
+        self.stops_once_covered = False
+        self._unused_rng = self.rng.bit_generator.state
+        self._is_sampling = False
 
     def resolve(self, batch: Batch, origin: int = NOWHERE, operator: str = "") -> Sequence[int]:
         """The node of each subset in a batch of distinct ones, scoring those that are new."""
@@ -79,27 +94,31 @@ class Ledger:
         return node
 
     def resolve_linked(
-        self, located: list[Located], parent_keys: list[int] | None, operator: str
+        self, located: list[Located], parents: list[Located] | None, operator: str
     ) -> list[int]:
         """The node of each subset. They may repeat, and each may have a parent of its own."""
         nodes = self.nodes
         new: dict[int, int] = {}
+        unscored: set[int] = set()  # Those whose parent is not scored before them.
         for index, (_, key) in enumerate(located):
-            if key not in nodes and key not in new:
-                parent = None if parent_keys is None else parent_keys[index]
-                if parent is not None and parent not in nodes and parent not in new:
-                    raise SearchError("a parent must be scored before its child")
-                new[key] = index
+            if parents and (parent := parents[index][1]) not in nodes and parent not in new:
+                unscored.add(index)
+            if key not in nodes:
+                new.setdefault(key, index)
         if new:
             subsets = [located[index][0] for index in new.values()]
-            parents = parent_keys and [parent_keys[index] for index in new.values()]
-            self._resolve_new(Listing(subsets, list(new), parents), NOWHERE, operator)
+            keys = None
+            if parents:
+                keys = [_NO_KEY if at in unscored else parents[at][1] for at in new.values()]
+            self._resolve_new(Listing(subsets, list(new), keys), NOWHERE, operator)
         else:
             self.note_idle(len(located))
         found = [nodes[key] for _, key in located]
-        for index, parent in enumerate(parent_keys or ()):
-            if new.get(located[index][1]) != index:
-                self._revisit(nodes.get(parent, NOWHERE), operator, found[index])
+        for index, (positions, parent) in enumerate(parents or ()):
+            if index in unscored:
+                self.record.link(positions, located[index][0], operator)
+            elif new.get(located[index][1]) != index:
+                self._revisit(nodes[parent], operator, found[index])
         return found
 
     def score(self, batch: Batch, origin: int, operator: str, *, keep_all: bool = True) -> None:
@@ -181,7 +200,16 @@ class Ledger:
         self._idle += n_asked
         n_scored = len(self.record.scores) - len(self.infeasible)
         if self._idle > _IDLE_ALLOWANCE + _IDLE_ALLOWANCE_A_STATE * n_scored:
+            self._stop_unless_sampling()
+
+    def _stop_unless_sampling(self) -> None:
+        if not self._is_sampling:
+            self._is_sampling = self.rng.bit_generator.state != self._unused_rng
+        allowance = max(_IDLE_ALLOWANCE_OF_A_SAMPLER, self.budget.planned or 0)
+        if not self._is_sampling or self._idle > allowance:
             self.budget.stop("finished" if self.has_covered_space() else "stalled")
+        if self.stops_once_covered and self.has_covered_space():
+            self.budget.stop("finished")
 
     def has_covered_space(self) -> bool:
         """Whether every subset of a size within bounds is in the record."""
@@ -189,11 +217,23 @@ class Ledger:
         total = count_subsets(self.space.n_features, sizes, cap=len(record))
         if total > len(record):
             return False
-        if sizes.start <= (0 if self.space.feature_map.required else 1) and (
-            sizes.stop > self.space.n_features
-        ):
+        if sizes.start <= self.space.fewest and sizes.stop > self.space.n_features:
             return True
         return total == sum(len(record.positions(node)) in sizes for node in range(len(record)))
+
+    def recall(self) -> list[State]:
+        """The journal's earlier scores, of the subsets that lie in this space and are feasible."""
+        space, cache = self.space, self.dispatcher.journal
+        if cache is None or not self.dispatcher.objective.recalls:
+            return []
+        states = []
+        for positions, score in cache.earlier(f"{self.label} {self._settings.seed}"):
+            units = space.feature_map.from_user(positions)
+            is_in_space = space.feature_map.to_user(units) == positions
+            if is_in_space and len(units) >= space.fewest and space.is_feasible(units):
+                cost = space.penalty.of(units) if space.penalty else 0
+                states.append(State(from_sorted(units), subtract(score, cost)))
+        return states
 
     def state_to_user(self, node: int) -> State:
         """A state in the user's terms."""

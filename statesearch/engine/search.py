@@ -17,10 +17,11 @@ from statesearch.engine.frontier import Frontier
 from statesearch.engine.insight.helper import DetailCache, Helper, Helpers
 from statesearch.engine.insight.racing import Racing
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.result.record import NOWHERE
+from statesearch.engine.result.record import NOWHERE, States
 from statesearch.engine.space.batch import LONGEST_LISTING
 from statesearch.engine.space.space import SubsetLike, repaired
 from statesearch.errors import OptionError, SearchError
+from statesearch.output.strict_json import json_values
 
 
 @runtime_checkable
@@ -28,7 +29,7 @@ class Strategy(Protocol):
     """Decides which state to expand next. It keeps nothing between runs."""
 
     def run(self, search: "Search") -> State | None:
-        """Search, and return the answer, or None to leave the choice to the engine."""
+        """Search, and return the answer; or None for the best score, or the evaluator's rule."""
 
 
 class Search:
@@ -41,26 +42,30 @@ class Search:
 
     Attributes:
         n_features: Positions run from 0 to one less than this, which is at least 1.
-        min_size: The fewest features in an answer. It may be 0 if some are required.
+        min_size: The fewest features in an answer. It is 0 if the user allows none, or if those
+            that are required suffice.
         max_size: The most features in an answer, at least 1.
-        fewest: The fewest features in any scored state: 1, or 0 if some are required.
+        fewest: The fewest features in any scored state: 1, or 0 if the empty subset has a score.
         start: The user's starting subset; empty by default.
         full: The subset of all the features.
         rng: The only source of randomness that a strategy may use.
         monotone: Whether adding a feature is known never to lower the score.
         data: The `Dataset` of this search's rows, so never a held-out one; None in `maximize`.
+            It is read-only.
         n_folds: How many folds `fold_scores` has; 0 if the evaluator offers none.
     """
 
-    def __init__(self, ledger: Ledger, chooser: Chooser, helpers: Helpers, seed: int) -> None:
+    def __init__(
+        self, ledger: Ledger, chooser: Chooser, helpers: Helpers, subsearch: Callable[..., State]
+    ) -> None:
         space, objective = ledger.space, ledger.dispatcher.objective
         self.n_features = space.n_features
         self.min_size = space.min_size
         self.max_size = space.max_size
-        self.fewest = 0 if space.feature_map.required else 1
+        self.fewest = space.fewest
         self.start = from_sorted(space.start)
         self.full = from_sorted(tuple(range(space.n_features)))
-        self.rng = np.random.default_rng(seed)
+        self.rng = ledger.rng
         is_plain = space.penalty is None and space.feasible is None
         self.monotone = objective.traits.monotone and is_plain
         self.data: Any = objective.data
@@ -70,17 +75,24 @@ class Search:
         self._record = ledger.record
         self._chooser = chooser
         self._helpers = helpers
+        self._subsearch = subsearch
         self._expander = Expander(ledger, chooser, self.rng)
         self._details = DetailCache(space, ledger.dispatcher, ledger.count_details)
         self._racing = Racing(ledger)
 
     def evaluate(
-        self, subset: SubsetLike, *, parent: State | None = None, operator: str = "move"
+        self, subset: SubsetLike, *, parent: SubsetLike | None = None, operator: str = "move"
     ) -> State:
         """The subset's state. With a `parent`, the graph gets an edge labelled `operator`."""
         positions, key = self._space.locate(subset)
-        origin = NOWHERE if parent is None else self._node(parent)
-        return self._record.state(self._ledger.resolve_one(positions, key, origin, operator))
+        origin = NOWHERE
+        if parent is not None:
+            source, source_key = self._space.locate(parent)
+            origin = self._ledger.nodes.get(source_key, NOWHERE)
+        state = self._record.state(self._ledger.resolve_one(positions, key, origin, operator))
+        if parent is not None and origin == NOWHERE:
+            self._record.link(source, positions, operator)
+        return state
 
     def evaluate_many(
         self,
@@ -91,19 +103,25 @@ class Search:
     ) -> list[State]:
         """The state of each subset, in the order given, scored as one batch.
 
-        `parents` gives each subset an edge in the graph, from a subset scored before it.
+        `parents` gives each subset an edge in the graph. A parent is not scored for that.
         """
         located = map(self._space.locate, subsets)
-        parent_keys = None if parents is None else (self._space.locate(each)[1] for each in parents)
+        sources = None if parents is None else map(self._space.locate, parents)
         states: list[State] = []
         while part := list(itertools.islice(located, LONGEST_LISTING)):
-            keys = None if parent_keys is None else list(itertools.islice(parent_keys, len(part)))
-            if keys is not None and len(keys) != len(part):
+            theirs = None if sources is None else list(itertools.islice(sources, len(part)))
+            if theirs is not None and len(theirs) != len(part):
                 raise SearchError("evaluate_many needs one parent for each subset")
-            states += map(self._record.state, self._ledger.resolve_linked(part, keys, operator))
+            states += map(self._record.state, self._ledger.resolve_linked(part, theirs, operator))
         if not states:
             self._ledger.note_idle(1)
         return states
+
+    def link(self, parent: SubsetLike, child: SubsetLike, operator: str = "move") -> None:
+        """Add an edge to the graph, and score neither end, as within the tree of a tree search."""
+        self._ledger.note_idle(0)
+        source, target = map(self._space.positions_of, (parent, child))
+        self._record.link(source, target, operator)
 
     def expand(
         self,
@@ -164,13 +182,49 @@ class Search:
         """Each subset's score on one of the `n_folds`. That many count as one evaluation."""
         return self._racing.fold_scores(list(map(self._space.locate, subsets)), fold)
 
-    def helper(self, evaluator: Any) -> Helper:
+    def helper(self, evaluator: Any, *, data: Any = None) -> Helper:
         """Another evaluator, as a function of subsets, on this search's rows and positions.
 
         It takes what `select` takes, or in `maximize` a function of the user's subsets. Its scores
         are cached, and counted in `n_helper_evaluations`. Of the budgets, only time applies.
+        With `data`, a table made from this search's, its positions are that table's columns.
         """
-        return self._helpers.get(evaluator)
+        return self._helpers.get(evaluator, data)
+
+    def subsearch(
+        self,
+        strategy: "str | Strategy",
+        *,
+        data: Any = None,
+        size: int | None = None,
+        min_size: int | None = None,
+        max_size: int | None = None,
+        start: SubsetLike = (),
+        excluded: SubsetLike = (),
+        max_evaluations: int | None = None,
+    ) -> State:
+        """The answer of another search, under this one's evaluator, constraints and budget.
+
+        Its evaluations count, and go into the journal. Sizes and subsets are in this search's
+        terms. If nothing is within bounds, the answer is empty and scores minus infinity.
+
+        Args:
+            strategy: A spec, or a strategy. Its seed is drawn from `rng`.
+            data: A table made from `data`: other rows, another target or more columns. The
+                answer's score is on that table. Added columns get the positions from `n_features`.
+        """
+        return self._subsearch(
+            strategy,
+            data,
+            sizes=(size, size) if size is not None else (min_size, max_size),
+            start=self._space.positions_of(start),
+            excluded=self._space.positions_of(excluded),
+            max_evaluations=max_evaluations,
+        )
+
+    def report(self, **values: Any) -> None:
+        """Put JSON values or arrays into the result's `extras`. A name keeps its latest value."""
+        self._ledger.extras.update(json_values(values))
 
     def columns(self, subset: SubsetLike) -> list[int]:
         """The subset's columns in `data`, with the required ones and every member of a group."""
@@ -187,6 +241,30 @@ class Search:
     def best(self) -> State | None:
         """The best state so far that may be the answer."""
         return self._ledger.leaders.state(self._ledger.leaders.best)
+
+    @property
+    def history(self) -> Sequence[State]:
+        """The states scored so far, in order."""
+        nodes, rejected = range(len(self._record)), self._ledger.infeasible
+        scored = [node for node in nodes if node not in rejected] if rejected else nodes
+        return States(scored, self._record.state)
+
+    def recall(self) -> list[State]:
+        """The states that other searches had left in the journal before this one first began.
+
+        They cost nothing, and are no part of the result until they are evaluated.
+        """
+        return self._ledger.recall()
+
+    @property
+    def evaluations_left(self) -> float:
+        """What is left of `max_evaluations`, for a schedule to fit; infinity without it."""
+        return self._ledger.budget.max_evaluations - self._ledger.budget.spent
+
+    @property
+    def names(self) -> list[str]:
+        """The name of the feature, or of the group, at each position."""
+        return self._space.names
 
     @property
     def covered(self) -> bool:

@@ -8,7 +8,6 @@ import collections
 import contextlib
 import contextvars
 import functools
-import importlib
 import math
 import os
 import sys
@@ -93,8 +92,6 @@ def using_cores(n_jobs: int | None) -> Iterator[None]:
 @contextlib.contextmanager
 def on_cores(n_jobs: int | None, *, is_built_in: bool = True) -> Iterator[None]:
     """`using_cores`, BLAS included. Without `n_jobs`, other code keeps its own native threads."""
-    if is_built_in:
-        importlib.import_module("scipy.linalg")  # Its own BLAS must be loaded to be held.
     with using_cores(n_jobs), contextlib.ExitStack() as native:
         if is_built_in or n_jobs is not None:
             native.enter_context(serial_blas if is_built_in else serial_native())

@@ -221,6 +221,8 @@ def in_order(replies: Generator[Reply, None, None]) -> Generator[Any, None, None
         for reply in replies:
             arrived[reply.number] = reply
             while turn in arrived:
+                if arrived[turn].failure:
+                    checkpoint()  # A task that ran out of time has not failed.
                 yield from arrived[turn].values
                 arrived.pop(turn).raise_failure()
                 turn += 1

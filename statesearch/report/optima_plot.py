@@ -87,7 +87,7 @@ def _dots(graph: "networkx.DiGraph") -> dict[int, _Dot]:
         dots[node] = _Dot(
             place=(facts["size"] + shift, facts["score"]),
             width=math.sqrt(12 + 500 * basins[node] / basins[widest[0]]),
-            subset=Subset({int(position) for position in facts["positions"].split(",")}),
+            subset=Subset(set(map(int, filter(None, facts["positions"].split(","))))),
             basin=basins[node],
             is_certain=not facts["unscored"],
         )

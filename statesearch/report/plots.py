@@ -81,11 +81,13 @@ def plot_progress(found: Assessment | Result | Comparison, ax: "Axes | None" = N
     """The best score so far against subsets scored: of a result, an assessment or a comparison.
 
     A comparison gets a colour for each strategy and evaluator, and a line for each seed. Past six,
-    each gets a panel of its own, unless `ax` is given; the first panel is returned.
+    or with several metrics, each gets a panel of its own, unless `ax` is given; the first panel is
+    returned.
     """
     methods = _methods(found) if isinstance(found, Comparison) else {"": [result_of(found)]}
     chart = charts.progress_chart([run for runs in methods.values() for run in runs])
-    if ax is None and len(methods) > _MOST_ON_ONE_AXES:
+    has_metrics = len({runs[0].metric for runs in methods.values()}) > 1
+    if ax is None and (has_metrics or len(methods) > _MOST_ON_ONE_AXES):
         return _draw_panels(methods, chart)
     ax = make_axes(ax, 8 if len(methods) > 1 else 6.4, 4.2)
     firsts = [

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions
+from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch
 
 Scored = list[tuple[Positions, float]]
@@ -32,6 +33,7 @@ class ScoreCache:
         self.fold_scores: defaultdict[int, dict[int, float]] = defaultdict(dict)
         self.details: dict[int, Details] = {}
         self.blocks: dict[str, Block] = {}
+        self._others: dict[str, ScoreCache] = {}
 
     def known(self, fold: int | None) -> dict[int, float]:
         """The whole scores, or those of one fold."""
@@ -45,6 +47,17 @@ class ScoreCache:
 
     def add_block(self, digest: str, survivors: Scored, extra: Any = None) -> None:
         self.blocks[digest] = Block(survivors, extra)
+
+    def for_table(self, objective: Objective) -> "ScoreCache":
+        """The cache of the same evaluator on a table that a strategy has made."""
+        return self._others.setdefault(objective.identity["data"], ScoreCache())
+
+    def keep_in_memory(self) -> None:
+        """Expect to be asked for the scores that are added from now on."""
+
+    def earlier(self, search: str) -> Scored:
+        """What was in a file when the search of this name first began, so that it can resume."""
+        return []
 
     def sync(self) -> None:
         """See that what was added survives a crash, if this cache is kept in a file."""

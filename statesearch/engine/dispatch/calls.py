@@ -50,7 +50,9 @@ class Calls:
 
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
         objective = self._objective
-        if fold is not None:
+        if not batch.keys[0]:  # The empty subset, which is always scored first and alone.
+            self._one_by_one(objective.score_empty, batch, take)
+        elif fold is not None:
             score_fold = objective.score_fold
             assert score_fold is not None
             self._one_by_one(lambda subset: score_fold(subset, fold), batch, take)

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from statesearch.core.scorers import Details
-from statesearch.core.subset import Positions, from_sorted
+from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.calls import (
     Calls,
@@ -21,7 +21,7 @@ from statesearch.engine.dispatch.calls import (
 )
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch
-from statesearch.errors import EvaluatorError
+from statesearch.errors import EvaluatorError, StateSearchError
 from statesearch.machine.cores import cores_allowed, count_jobs
 from statesearch.machine.workers import Workers, in_order, is_on_cluster
 
@@ -39,6 +39,7 @@ class Dispatcher:
         calls: Scores a batch in this thread, past the cache.
         source: Where the scores that the cache lacks come from, in any order.
         cache: Whatever it holds is not computed again, and whatever is computed goes into it.
+        journal: The cache that the user gave, even if the source writes to it by itself.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Dispatcher:
         self.calls = Calls(objective, eager=eager)
         self.source: ScoreSource = self.calls
         self.cache: ScoreCache | None = None
+        self.journal: ScoreCache | None = None
         self._workers: RemoteScores | None = None
         if (n_workers := count_jobs(n_jobs)) > 1 and (not has_threads or is_on_cluster()):
             self._workers = RemoteScores(objective, n_workers, self.calls, resources)
@@ -89,10 +91,13 @@ class Dispatcher:
         """What lies behind a subset's score. The objective must offer it."""
         if self.cache is not None and key in self.cache.details:
             return self.cache.details[key]
-        assert self.objective.details is not None
+        compute = self.objective.details
+        if self.source is self._workers and self.objective.fit_fold is not None:
+            compute = self._workers.details
+        assert compute is not None
         try:
             with self.objective.calling():
-                details = _checked(self.objective.details(from_sorted(positions)), len(positions))
+                details = _checked(compute(from_sorted(positions)), len(positions))
         except Exception as error:
             raise evaluator_error(error, spell(positions, self.objective.names)) from error
         if self.cache is not None:
@@ -145,7 +150,10 @@ def _frozen_floats(values: Any) -> Any:
 
 
 class RemoteScores:
-    """Spreads each batch over workers. A lone subset goes to `local`, which is sooner."""
+    """Spreads each batch over workers. A lone subset goes to `local`, which is sooner.
+
+    An estimator's subsets are spread fold by fold, if there are too few to go round.
+    """
 
     def __init__(
         self,
@@ -158,8 +166,21 @@ class RemoteScores:
         self._n_workers = n_workers
         self._local = local
         self._resources = resources
+        self._latest_fits: dict[Subset, list[Any]] = {}
+        self._expects_details = False
+
+    def details(self, subset: Subset) -> Details:
+        """An estimator's. They take one more fit, which from now on is made beside the folds."""
+        self._expects_details = True
+        scorer: Any = self._objective.scorer
+        details: Details = scorer.from_folds(subset, self._fit([subset])[subset])[1]
+        return details
 
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
+        is_few = fold is None and len(batch.keys) < self._n_workers and batch.keys[0]
+        if is_few and self._objective.fit_fold is not None:
+            self._score_by_folds(batch, take)
+            return
         if len(batch.keys) == 1:
             self._local.score(batch, take, fold)
             return
@@ -183,6 +204,33 @@ class RemoteScores:
         workers, fetch = self._started
         runs = (arguments[start:stop] for start, stop in self._shares(len(arguments)))
         return in_order(workers.run(functools.partial(_call, fetch, work, run) for run in runs))
+
+    def _score_by_folds(self, batch: Batch, take: Take) -> None:
+        scorer: Any = self._objective.scorer
+        try:
+            fits = self._fit(list(map(from_sorted, batch)))
+        except StateSearchError:
+            raise
+        except Exception as error:
+            first = spell(batch.at(0), self._objective.names)
+            raise evaluator_error(error, f"{first} or another of its batch") from error
+
+        def score(subset: Subset) -> Any:
+            return scorer.from_folds(subset, fits[subset])[0]
+
+        Calls(Objective(score, self._objective.names)).score(batch, take)
+
+    def _fit(self, subsets: list[Subset]) -> dict[Subset, list[Any]]:
+        scorer: Any = self._objective.scorer
+        n_fits = scorer.n_fits if self._expects_details else scorer.n_folds
+        fits = {subset: self._latest_fits.get(subset, []) for subset in subsets}
+        wanted = [(it, fold) for it, made in fits.items() for fold in range(len(made), n_fits)]
+        workers, fetch = self._started
+        tasks = (functools.partial(_fit_fold, fetch, *each) for each in wanted)
+        for outcome, (subset, _) in zip(in_order(workers.run(tasks)), wanted, strict=True):
+            fits[subset] = [*fits[subset], outcome]
+        self._latest_fits = fits
+        return fits
 
     @property
     def _longest_task(self) -> int:
@@ -209,6 +257,11 @@ def _score(fetch: Fetch, batch: Batch, fold: int | None) -> Iterator[float]:
         Calls(fetch().on_threads(1)).score(batch, lambda _, piece: scores.extend(piece), fold)
     finally:
         yield from scores  # Also those before a failure.
+
+
+def _fit_fold(fetch: Fetch, subset: Subset, fold: int) -> Iterator[Any]:
+    scorer: Any = fetch().scorer
+    yield scorer.fit_fold(subset, fold)
 
 
 def _call(fetch: Fetch, work: InTurn, arguments: Sequence[Any]) -> Iterator[Any]:

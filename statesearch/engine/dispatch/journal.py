@@ -2,13 +2,15 @@
 
 import base64
 import contextlib
+import hashlib
 import json
 import math
 import os
 import time
 import weakref
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,7 +19,7 @@ import portalocker
 
 from statesearch.arrays import Floats
 from statesearch.core.scorers import Details
-from statesearch.core.subset import Positions, flipped
+from statesearch.core.subset import Positions
 from statesearch.engine.dispatch.cache import Block, ScoreCache, Scored
 from statesearch.engine.dispatch.calls import ScoreSource
 from statesearch.engine.dispatch.objective import Objective
@@ -82,40 +84,22 @@ def open_journal(
                 journal.sync()
 
 
-class Journal(ScoreCache):
-    """A cache that is read from a file, and appends new scores to it.
+class _Records(ScoreCache):
+    """A cache that is filled from a journal's records, and makes a record of all that is added.
 
-    New scores are not also kept in memory: the search that computed them never asks again.
+    New scores are not also kept in memory, unless a subsearch may ask for them again.
     """
 
-    def __init__(self, file: BinaryIO, name: str, objective: Objective) -> None:
+    def __init__(self, n_features: int, write: Callable[[Mapping[str, Any]], None]) -> None:
         super().__init__()
-        self._file = file
-        self._name = name
-        self._objective = objective
-        self._terms = key_terms(len(objective.names))
-        self._length = 0  # Up to the end of the last whole record.
-        self._synced = time.monotonic()
-        self._tolerance = 0.0
-        self._ends: Scored = []  # The first subset and the last.
-
-    def resume(self, calls: ScoreSource | None) -> None:
-        owner = {"n_features": len(self._terms), **self._objective.identity}
-        header = _encode({"format": FORMAT, "version": VERSION, **owner}) + b"\n"
-        with open(self._file.fileno(), "rb", closefd=False) as lines:
-            lines.seek(0)
-            first = lines.readline(_LONGEST_HEADER)
-            if first == header or not header.startswith(first):
-                self._tolerance = self._checked_header(first, owner).get("tolerance", 0.0)
-                self._length = len(first)
-                self._read_records(lines)
-        if calls is not None:
-            self._spot_check(calls)
-        self._file.truncate(self._length)
-        if not self._length:
-            self._append(header)
+        self._terms, self._write = key_terms(n_features), write
+        self._batches: list[Batch] = []  # Those that were read, with whole scores.
+        self._of_tables: defaultdict[str, list[Any]] = defaultdict(list)
+        self._keeps_new = False
 
     def add(self, batch: Batch, scores: list[float], fold: int | None = None) -> None:
+        if self._keeps_new:
+            super().add(batch, scores, fold)
         record: dict[str, Any]
         if isinstance(batch, Fan):
             record = {"base": batch.base, "flips": batch.flips, "scores": json_scores(scores)}
@@ -136,6 +120,88 @@ class Journal(ScoreCache):
         subsets, scores = [each[0] for each in survivors], (each[1] for each in survivors)
         record = {"block": digest, "subsets": subsets, "scores": json_scores(scores)}
         self._write(record if extra is None else record | {"extra": extra})
+
+    def for_table(self, objective: Objective) -> ScoreCache:
+        table = objective.identity["data"]
+
+        def write(record: Mapping[str, Any]) -> None:
+            self._write(_NO_SCORES | {"table": table, "on_table": record})
+
+        other = _Records(len(objective.names), write)
+        for record in self._of_tables[table]:
+            other._remember(record)
+        return other
+
+    def keep_in_memory(self) -> None:
+        self._keeps_new = True
+
+    def earlier(self, search: str) -> Scored:
+        digest = hashlib.sha256(f"earlier {search}".encode()).hexdigest()[:32]
+        if digest not in self.blocks:
+            self.blocks[digest] = Block([], len(self._batches))
+            self.add_block(digest, *self.blocks[digest])
+        batches = self._batches[: self.blocks[digest].extra]
+        subsets = {key: it for batch in batches for it, key in zip(batch, batch.keys, strict=True)}
+        return [(positions, self.scores[key]) for key, positions in subsets.items()]
+
+    def _remember(self, record: dict[str, Any], fold: int | None = None) -> None:
+        if "on_fold" in record:
+            self._remember(record["on_fold"], int(record["fold"]))
+        if "on_table" in record:
+            self._of_tables[record["table"]].append(record["on_table"])
+        if stored := record.get("details"):
+            self.details[self._key(stored["subset"])] = Details(
+                losses=_unpacked(stored["losses"]),
+                error=None if stored["error"] is None else float(stored["error"]),
+                importances=_unpacked(stored["importances"]),
+            )
+        scores, terms = [float(score) for score in record["scores"]], self._terms
+        batch: Batch
+        if "base" in record:
+            base, flips = tuple(record["base"]), record["flips"]
+            key, sign = self._key(base), -1 if flips[0] in base else 1
+            batch = Fan(base, sign > 0, flips, [key + sign * terms[flip] for flip in flips])
+        else:
+            subsets = [tuple(subset) for subset in record["subsets"]]
+            batch = Listing(subsets, list(map(self._key, subsets)))
+        self.known(fold).update(zip(batch.keys, scores, strict=True))
+        if "block" in record:
+            survivors = list(zip(batch, scores, strict=True))
+            self.blocks[record["block"]] = Block(survivors, record.get("extra"))
+        if scores and fold is None:
+            self._batches.append(batch)
+
+    def _key(self, positions: Positions) -> int:
+        return sum(map(self._terms.__getitem__, positions))
+
+
+class Journal(_Records):
+    """The records' file."""
+
+    def __init__(self, file: BinaryIO, name: str, objective: Objective) -> None:
+        super().__init__(len(objective.names), self._write_record)
+        self._file = file
+        self._name = name
+        self._objective = objective
+        self._length = 0  # Up to the end of the last whole record.
+        self._synced = time.monotonic()
+        self._tolerance = 0.0
+
+    def resume(self, calls: ScoreSource | None) -> None:
+        owner = {"n_features": len(self._terms), **self._objective.identity}
+        header = _encode({"format": FORMAT, "version": VERSION, **owner}) + b"\n"
+        with open(self._file.fileno(), "rb", closefd=False) as lines:
+            lines.seek(0)
+            first = lines.readline(_LONGEST_HEADER)
+            if first == header or not header.startswith(first):
+                self._tolerance = self._checked_header(first, owner).get("tolerance", 0.0)
+                self._length = len(first)
+                self._read_records(lines)
+        if calls is not None:
+            self._spot_check(calls)
+        self._file.truncate(self._length)
+        if not self._length:
+            self._append(header)
 
     def sync(self) -> None:
         self._synced = time.monotonic()
@@ -186,38 +252,14 @@ class Journal(ScoreCache):
                 ) from error
             self._length += len(line)
 
-    def _remember(self, record: dict[str, Any], fold: int | None = None) -> None:
-        if "on_fold" in record:
-            self._remember(record["on_fold"], int(record["fold"]))
-        if stored := record.get("details"):
-            self.details[self._key(stored["subset"])] = Details(
-                losses=_unpacked(stored["losses"]),
-                error=None if stored["error"] is None else float(stored["error"]),
-                importances=_unpacked(stored["importances"]),
-            )
-        scores, terms = [float(score) for score in record["scores"]], self._terms
-        subsets: list[Positions]
-        if "base" in record:
-            base, flips = tuple(record["base"]), record["flips"]
-            key, sign = self._key(base), -1 if flips[0] in base else 1
-            keys = [key + sign * terms[flip] for flip in flips]
-            subsets = [flipped(base, flips[0]), flipped(base, flips[-1])]
-        else:
-            subsets = [tuple(subset) for subset in record["subsets"]]
-            keys = [self._key(subset) for subset in subsets]
-        self.known(fold).update(zip(keys, scores, strict=True))
-        if "block" in record:
-            survivors = list(zip(subsets, scores, strict=True))
-            self.blocks[record["block"]] = Block(survivors, record.get("extra"))
-        if subsets and fold is None:
-            self._ends = [*(self._ends[:1] or [(subsets[0], scores[0])]), (subsets[-1], scores[-1])]
-
     def _spot_check(self, calls: ScoreSource) -> None:
         """A function has no identity to compare, and a plugin's code may change under its name."""
         tolerance = max(self._objective.traits.tolerance, self._tolerance)
         scores: list[float] = []
-        for positions, stored in dict(self._ends).items():
+        batches = self._batches
+        for positions in dict.fromkeys([batches[0].at(0), batches[-1].at(-1)] if batches else ()):
             listing = Listing([positions], [self._key(positions)])
+            stored = self.scores[listing.keys[0]]
             calls.score(listing, lambda _, piece: scores.extend(piece))
             # Another machine's linear algebra may differ in the last digits.
             share = max(tolerance, 1e-9)
@@ -228,10 +270,7 @@ class Journal(ScoreCache):
                     "name another file"
                 )
 
-    def _key(self, positions: Positions) -> int:
-        return sum(map(self._terms.__getitem__, positions))
-
-    def _write(self, record: Mapping[str, Any]) -> None:
+    def _write_record(self, record: Mapping[str, Any]) -> None:
         self._append(_with_checksum(_encode(record)))
         if time.monotonic() - self._synced > _SECONDS_BETWEEN_SYNCS:
             self.sync()

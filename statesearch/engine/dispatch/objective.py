@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from statesearch.core.scorers import Scorer, traits_of
+from statesearch.core.subset import Subset
 from statesearch.errors import DataError, PluginError
 from statesearch.machine.deadline import uninterrupted
 from statesearch.machine.workers import Maker
@@ -20,7 +21,9 @@ class Objective:
         evaluator: What made the scorer, for people to read.
         identity: `data` and `evaluator`, as a journal compares them; empty for a bare function.
         data: The table that the scorer is bound to. The engine only hands it to the strategy.
-        bind_helper: Binds another evaluator to that table.
+        bind_helper: Binds another evaluator to that table, or to a second one that it is given.
+            None in place of the evaluator stands for this one.
+        recalls: Whether a strategy may learn what earlier searches left in the journal.
         maker: Whose code the scorer is.
         upgraded: Puts the header of an earlier release's journal in today's terms.
         n_folds: How many folds `score_fold` has; 0 without it.
@@ -33,7 +36,7 @@ class Objective:
         evaluator: str = "function",
         identity: Mapping[str, str] | None = None,
         data: Any = None,
-        bind_helper: Callable[[Any], "Objective"] | None = None,
+        bind_helper: Callable[..., "Objective"] | None = None,
         maker: Maker = "other",
         upgraded: Callable[[dict[str, Any]], dict[str, Any]] = dict,
     ) -> None:
@@ -48,6 +51,7 @@ class Objective:
         self.data = data
         self.bind_helper = bind_helper
         self.maker = maker
+        self.recalls = True
         self.upgraded = upgraded
         self.traits = traits_of(scorer)
         if getattr(data, "weights", None) is not None and not self.traits.weighted:
@@ -64,10 +68,15 @@ class Objective:
         self.with_threads = self._method("with_threads")
         self.details = self._method("details")
         self.score_fold = self._method("score_fold")
+        self.fit_fold = self._method("fit_fold") if maker == "wrapper" else None
 
     @property
     def n_folds(self) -> int:
         return 0 if self.score_fold is None else int(getattr(self.scorer, "n_folds", 0))
+
+    def score_empty(self, subset: Subset) -> float:
+        score: float | None = getattr(self.scorer, "empty_score", None)
+        return self.scorer(subset) if score is None else score
 
     def on_threads(self, n_threads: int) -> "Objective":
         """The same objective on this many threads, if its scorer has threads of its own."""

@@ -79,7 +79,7 @@ def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int
         return cache.blocks[digest]
     scorer: Any = ledger.dispatcher.objective.scorer
     try:
-        best, left, n_opened = scorer.explore(
+        best, left, n_opened, *_ = scorer.explore(
             from_sorted(base), list(map(from_sorted, free)), floors, most
         )
     except Exception as error:
@@ -127,9 +127,7 @@ def _score_all(ledger: Ledger, branch: Branch) -> None:
 
 
 def _counts(space: Space, branch: Branch) -> range:
-    n_fixed = len(branch.fixed)
-    most = min(space.max_size - n_fixed, len(branch.free))
-    return range(max(space.min_size - n_fixed, 0), most + 1)
+    return space.counts_to_add(len(branch.fixed), len(branch.free))
 
 
 def _work(space: Space, branch: Branch) -> float:

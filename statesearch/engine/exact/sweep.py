@@ -138,13 +138,13 @@ class _Pruning:
         ledger, space, budget = self._ledger, self._space, self._ledger.budget
         largest = max(self._dispatcher.objective.traits.block, 1)
         recorded = map(ledger.record.positions, range(len(ledger.record)))
-        counted_before = [each for each in recorded if len(each) in space.sizes]
+        sizes = space.counts_to_add(0, space.n_features)
+        counted_before = [each for each in recorded if len(each) in sizes]
         spent = budget.spent
         pending: list[tuple[Positions, int]] = [((), space.n_features)]
         while pending:
             base, n_free = pending.pop()
-            most = min(space.max_size - len(base), n_free)
-            counts = range(max(space.min_size - len(base), 0), most + 1)
+            counts = space.counts_to_add(len(base), n_free)
             if not counts:
                 continue
             limit = min(largest, max(spent, _FIRST_BLOCK))

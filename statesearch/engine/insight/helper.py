@@ -16,6 +16,8 @@ from statesearch.engine.budget import Budget
 from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Listing
+from statesearch.engine.space.constraints import build_space
+from statesearch.engine.space.settings import Settings
 from statesearch.engine.space.space import Space, SubsetLike
 from statesearch.errors import OptionTypeError
 
@@ -33,13 +35,16 @@ class Helper:
         n_evaluations: How many scores and details it has computed. Each is computed once.
     """
 
-    def __init__(self, space: Space, budget: Budget, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, space: Space, budget: Budget, dispatcher: Dispatcher, count: Callable[[int], None]
+    ) -> None:
+        self._count_for_search = count
         self.n_evaluations = 0
         self._space = space
         self._budget = budget
         self._dispatcher = dispatcher
         self._scores = {} if space.feature_map.required else {space.empty_key: -math.inf}
-        self._details = DetailCache(space, dispatcher, self._count_one)
+        self._details = DetailCache(space, dispatcher, lambda: self._count(1))
 
     def __call__(self, subset: SubsetLike) -> float:
         return self.many([subset])[0]
@@ -55,8 +60,9 @@ class Helper:
         self._budget.check()
         return self._details.of(*self._space.locate(subset))
 
-    def _count_one(self) -> None:
-        self.n_evaluations += 1
+    def _count(self, n_evaluations: int) -> None:
+        self.n_evaluations += n_evaluations
+        self._count_for_search(n_evaluations)
 
     def _learn(self, batch: Batch) -> None:
         self._budget.check()
@@ -68,7 +74,7 @@ class Helper:
 
         def take(start: int, piece: list[float]) -> None:
             scores.update(zip(batch.keys[start : start + len(piece)], piece, strict=True))
-            self.n_evaluations += len(piece)
+            self._count(len(piece))
             self._budget.check()
 
         if batch.keys:
@@ -110,21 +116,26 @@ class Helpers:
         self._n_jobs = n_jobs
         self._resources = resources
         self._made: list[tuple[Any, Helper]] = []
+        self.n_evaluations = 0
 
-    @property
-    def n_evaluations(self) -> int:
-        return sum(helper.n_evaluations for _, helper in self._made)
-
-    def get(self, evaluator: Any) -> Helper:
+    def get(self, evaluator: Any, data: Any = None) -> Helper:
+        if data is not None:  # It is not kept, since a strategy may make a table for each round.
+            objective = self._bind(evaluator, data)
+            return self._make(objective, build_space(objective.names, Settings()), None)
         for given, helper in self._made:
             if evaluator is helper or evaluator is given or _are_equal(evaluator, given):
                 return helper
-        dispatcher = Dispatcher(self._bind(evaluator), self._n_jobs, self._resources)
-        helper = Helper(self._space, self._budget, dispatcher)
+        helper = self._make(self._bind(evaluator), self._space, self._n_jobs)
         self._made.append((evaluator, helper))
         return helper
 
-    def _bind(self, evaluator: Any) -> Objective:
+    def _make(self, objective: Objective, space: Space, n_jobs: int | None) -> Helper:
+        def count(n_evaluations: int) -> None:
+            self.n_evaluations += n_evaluations
+
+        return Helper(space, self._budget, Dispatcher(objective, n_jobs, self._resources), count)
+
+    def _bind(self, evaluator: Any, *table: Any) -> Objective:
         objective = self._objective
         is_evaluator = isinstance(evaluator, str) or any(
             hasattr(evaluator, method) for method in ("bind", "fit")
@@ -136,8 +147,8 @@ class Helpers:
                     f"rows; {evaluator!r} is not one. A scorer that is bound already may have "
                     "seen rows that are held out"
                 )
-            return objective.bind_helper(evaluator)
-        if is_evaluator or not callable(evaluator):
+            return objective.bind_helper(evaluator, *table)
+        if table or is_evaluator or not callable(evaluator):
             raise OptionTypeError(
                 f"this search has no table to bind {evaluator!r} to, so its helper must be a "
                 "function of a subset. If you have a table, scorer(table, evaluator) makes one"

@@ -134,25 +134,49 @@ def build_graph(
         if (source, target) in taken:
             facts["step"] = taken[source, target][1]
         graph.add_edge(source + shift, target + shift, **facts)
+    if record.links and neighbours is None:
+        _add_links(graph, record, feature_map)
     return graph
+
+
+def _add_links(graph: nx.DiGraph, record: Record, feature_map: FeatureMap) -> None:
+    """A subset that was never scored becomes a node with no score, after all the others."""
+    shift = int(record.has_root)
+    number = {record.positions(node): node + shift for node in range(-shift, len(record))}
+    describe = _subset_describer(feature_map)
+    for ends, operator in record.links.items():
+        for units in ends:
+            if units not in number:
+                number[units] = len(graph)
+                graph.add_node(len(graph), **describe(units), expanded=False, on_path=False)
+        source, target = map(number.__getitem__, ends)
+        graph.nodes[source]["expanded"] = True
+        if not graph.has_edge(source, target):
+            graph.add_edge(source, target, operator=printable(operator))
 
 
 def describer(record: Record, feature_map: FeatureMap) -> Callable[[int], dict[str, Any]]:
     """A function that gives a node's subset and score, as attributes."""
+    of_subset = _subset_describer(feature_map)
+
+    def describe(node: int) -> dict[str, Any]:
+        facts = of_subset(record.positions(node))
+        return facts if node == ROOT else facts | {"score": record.scores[node]}
+
+    return describe
+
+
+def _subset_describer(feature_map: FeatureMap) -> Callable[[Positions], dict[str, Any]]:
     names = [printable(name) for name in feature_map.names]  # XML cannot hold control characters.
     numerals = list(map(str, range(len(names))))
 
-    def describe(node: int) -> dict[str, Any]:
-        if node == ROOT:
-            return {"features": "", "positions": "", "size": 0, "subset_size": 0}
-        units = record.positions(node)
+    def describe(units: Positions) -> dict[str, Any]:
         positions, size = feature_map.to_user(units), len(units) + feature_map.required_size
         return {
             "features": ", ".join([names[position] for position in positions]),
             "positions": ",".join([numerals[position] for position in positions]),
             "size": size,
             "subset_size": size,  # Gephi takes `size` for that of the dot.
-            "score": record.scores[node],
         }
 
     return describe

@@ -3,8 +3,8 @@
 import bisect
 import math
 from array import array
-from collections.abc import Iterator, Set
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence, Set
+from typing import NamedTuple, overload
 
 import attrs
 
@@ -39,6 +39,7 @@ class Record:
         operators: The operator by which it did.
         revisits: Edges to states that were already scored.
         expanded: The nodes that were expanded, in order.
+        links: Edges between subsets that may have no node: the two ends, and the operator.
     """
 
     bases: list[Positions] = attrs.Factory(list)
@@ -48,6 +49,7 @@ class Record:
     operators: list[str] = attrs.Factory(list)
     revisits: list[Revisit] = attrs.Factory(list)
     expanded: dict[int, None] = attrs.Factory(dict)
+    links: dict[tuple[Positions, Positions], str] = attrs.Factory(dict)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -76,6 +78,10 @@ class Record:
         """Add edges to states that were scored before."""
         if source != NOWHERE and targets:
             self.revisits.append(Revisit(source, operator, array("i", targets), len(self)))
+
+    def link(self, source: Positions, target: Positions, operator: str) -> None:
+        if source != target:
+            self.links.setdefault((source, target), operator)
 
     def truncate(self, count: int) -> None:
         """Drop the nodes from `count` on, such as those of an append that Ctrl-C cut short."""
@@ -114,6 +120,37 @@ class Record:
                 yield self.origins[node], node, self.operators[node]
 
 
+class States(Sequence[State]):
+    """The states of some nodes. Each is built when asked for."""
+
+    def __init__(self, nodes: Sequence[int], state: Callable[[int], State]) -> None:
+        self._nodes = nodes
+        self._state = state
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    @overload
+    def __getitem__(self, index: int) -> State: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[State]: ...
+    def __getitem__(self, index: int | slice) -> State | list[State]:
+        if isinstance(index, slice):
+            return list(map(self._state, self._nodes[index]))
+        return self._state(self._nodes[index])
+
+    def __iter__(self) -> Iterator[State]:
+        return map(self._state, self._nodes)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Sequence):
+            return NotImplemented
+        return len(self) == len(other) and all(a == b for a, b in zip(self, other, strict=True))
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} states>"
+
+
 @attrs.frozen(eq=False)
 class Nodes:
     """A record, with the nodes of its answer and of the best state of each size."""
@@ -134,6 +171,7 @@ class Nodes:
             origins=array("i", [number.get(old.origins[node], NOWHERE) for node in kept]),
             operators=[old.operators[node] for node in kept],
             expanded={number[node]: None for node in old.expanded if node in number},
+            links=dict(old.links),
         )
         for source, operator, targets, clock in old.revisits:
             left = array("i", [number[node] for node in targets if node in number])

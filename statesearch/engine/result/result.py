@@ -1,10 +1,9 @@
 """What a search found, and all that it saw on the way."""
 
-import functools
 import html
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -13,7 +12,7 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.budget import StopReason
 from statesearch.engine.result.reading import Reading
-from statesearch.engine.result.record import Nodes, Record
+from statesearch.engine.result.record import Nodes, States
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import FeatureKey, Name, Settings
@@ -43,41 +42,6 @@ Neighbours = str | Operator | Sequence[str | Operator]
 Costs = Callable[[Subset], float] | Mapping[FeatureKey, float] | Iterable[float]
 
 
-class States(Sequence[State]):
-    """Every state that a search recorded, in the order of scoring. Each is built when asked for."""
-
-    def __init__(self, record: Record, feature_map: FeatureMap) -> None:
-        self._record = record
-        self._feature_map = feature_map
-
-    def __len__(self) -> int:
-        return len(self._record)
-
-    @overload
-    def __getitem__(self, index: int) -> State: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[State]: ...
-    def __getitem__(self, index: int | slice) -> State | list[State]:
-        nodes = range(len(self))
-        if isinstance(index, slice):
-            return [self._state(node) for node in nodes[index]]
-        return self._state(nodes[index])
-
-    def __iter__(self) -> Iterator[State]:
-        return map(self._state, range(len(self)))
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Sequence):
-            return NotImplemented
-        return len(self) == len(other) and all(a == b for a, b in zip(self, other, strict=True))
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} states>"
-
-    def _state(self, node: int) -> State:
-        return self._feature_map.state_to_user(self._record.state(node))
-
-
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
 class Result:
     """The answer of a search, with every state that it scored.
@@ -90,8 +54,8 @@ class Result:
             a tolerance picked a lower answer.
         n_abandoned: Subsets of a large exhaustive search that could not win. They count as
             evaluations, but have no state.
-        n_partial: Evaluations spent on details and on races, beside the states. A race counts
-            one for each whole set of folds.
+        n_partial: Evaluations spent on details, races and subsearches, beside the states. A race
+            counts one for each whole set of folds.
         n_helper_evaluations: Subsets that the strategy's helpers scored. No budget counts them.
         curve: The number of evaluations at each rise of the best score, with that score.
         metric: The name of the score.
@@ -105,6 +69,7 @@ class Result:
         reading: The target, and the rows and columns left out; None after `maximize`.
         chosen_by: How the strategy and the evaluator were picked, if that was left to `auto`.
         tried: What `auto` tried, with one dictionary for each candidate.
+        extras: What the strategy told through `search.report`, as JSON values.
     """
 
     _nodes: Nodes
@@ -127,11 +92,13 @@ class Result:
     reading: Reading | None = None
     chosen_by: str | None = None
     tried: Sequence[Mapping[str, Any]] = ()
+    extras: Mapping[str, Any] = attrs.Factory(dict)
 
-    @functools.cached_property
+    @property
     def states(self) -> Sequence[State]:
         """Every state scored, in order."""
-        return States(self._nodes.record, self.feature_map)
+        record, to_user = self._nodes.record, self.feature_map.state_to_user
+        return States(range(len(record)), lambda node: to_user(record.state(node)))
 
     @property
     def subset(self) -> Subset:
@@ -283,7 +250,7 @@ class Result:
         facts = (
             *("metric", "n_evaluations", "n_abandoned", "n_partial", "n_helper_evaluations"),
             *("stopped", "optimal", "covered", "rule", "penalty"),
-            *("strategy", "evaluator", "settings", "seconds", "chosen_by"),
+            *("strategy", "evaluator", "settings", "seconds", "chosen_by", "extras"),
         )
         return {
             **plain(self.states[self._nodes.answer]),
@@ -338,14 +305,14 @@ class Result:
         return page
 
     def _headline(self) -> str:
-        chosen = printable(first_few(self.names_of(self.subset)))
+        chosen = printable(first_few(self.names_of(self.subset))) or "none"
         return f"{len(self.subset):,} of {len(self.feature_names):,} features: {chosen}"
 
     def _work(self) -> str:
         work = count_of(self.n_evaluations, "evaluation" if self.n_partial else "subset")
         parts = {
             "{:,} abandoned as unable to win": self.n_abandoned,
-            "{:,} spent on details and races": self.n_partial,
+            "{:,} spent on details, races and subsearches": self.n_partial,
             "{:,} more by helpers": self.n_helper_evaluations,
         }
         asides = "; ".join(text.format(count) for text, count in parts.items() if count)

@@ -15,12 +15,12 @@ from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_score, json_scores, json_values
 
 FORMAT = "statesearch-result"
-VERSION = 2
+VERSION = 3
 
 _PLAIN_FIELDS = (
     *("stopped", "optimal", "covered", "n_abandoned", "n_partial", "n_helper_evaluations"),
     *("metric", "rule", "penalty", "strategy", "evaluator", "data", "settings", "seconds"),
-    "chosen_by",
+    *("chosen_by", "extras"),
 )
 
 
@@ -50,6 +50,7 @@ def write_fields(fields: Mapping[str, Any], nodes: Nodes, path: PathLike) -> Non
         },
         "revisits": [[node, name, to.tolist(), at] for node, name, to, at in record.revisits],
         "expanded": list(record.expanded),
+        "links": [[*ends, operator] for ends, operator in record.links.items()],
     }
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
@@ -65,13 +66,15 @@ def read_fields(path: PathLike) -> dict[str, Any]:
         raise DataError(f"{path} is not a saved result, or is cut short: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{path} is not a saved result; Result.save and --save write those")
-    if document.get("version") not in (1, VERSION):
+    if document.get("version") not in range(1, VERSION + 1):
         raise DataError(
             f"{path} has format version {document.get('version')}, and this statesearch reads "
             f"versions 1 to {VERSION}; upgrade statesearch"
         )
     try:
-        return _fields_of(_from_version_1(document) if document["version"] == 1 else document)
+        for upgrade in (_from_version_1, _from_version_2)[document["version"] - 1 :]:
+            document = upgrade(document)
+        return _fields_of(document)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise DataError(f"the saved result {path} is damaged: {error!r}") from error
 
@@ -92,6 +95,10 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     return document | added | changed
 
 
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    return document | {"extras": {}, "links": []}
+
+
 def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
     bases, states = [tuple(base) for base in document["bases"]], document["states"]
     record = Record(
@@ -105,6 +112,7 @@ def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
             for node, name, to, clock in document["revisits"]
         ],
         expanded=dict.fromkeys(document["expanded"]),
+        links={(tuple(a), tuple(b)): str(operator) for a, b, operator in document["links"]},
     )
     feature_map = FeatureMap(
         names=tuple(map(str, document["names"])),
@@ -134,7 +142,7 @@ def _check_references(record: Record, feature_map: FeatureMap, leaders: list[int
     references = [
         (leaders, range(len(record))),
         (record.flips, range(NO_FLIP, n_units)),
-        ([i for base in set(record.bases) for i in base], range(n_units)),
+        ([i for base in set(record.bases).union(*record.links) for i in base], range(n_units)),
         (
             [i for unit in (*feature_map.units, feature_map.required) for i in unit],
             range(len(feature_map.names)),

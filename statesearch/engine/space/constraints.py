@@ -107,6 +107,7 @@ def build_space(names: Sequence[str], settings: Settings) -> Space:
     min_size, max_size = _bounds(settings, len(required), len(free))
     return Space(
         feature_map=feature_map,
+        group_names={members: name for name, members in features.groups.items()},
         min_size=min_size,
         max_size=max_size,
         start=feature_map.from_user(_flatten(start)),
@@ -124,7 +125,7 @@ def _bounds(settings: Settings, n_required: int, n_free: int) -> tuple[int, int]
     available = n_required + n_free
     if not available:
         raise OptionError("every feature is excluded")
-    low = int(settings.size or settings.min_size or 1)
+    low = int(settings.size or (1 if settings.min_size is None else settings.min_size))
     high = int(settings.size or settings.max_size or available)
     if low > available:
         is_narrowed = settings.excluded or settings.feature_groups

@@ -27,7 +27,9 @@ def _check_progress(_: object, __: object, value: object) -> None:
 class Settings:
     """Constraints, budgets and resources. Features are given by name or position."""
 
-    min_size: int | None = option(None, "The fewest features in the answer.", at_least=1)
+    min_size: int | None = option(
+        None, "The fewest features in the answer; 0 allows none.", at_least=0
+    )
     max_size: int | None = option(None, "The most features in the answer.", at_least=1)
     size: int | None = option(None, "Exactly this many features in the answer.", at_least=1)
     required: Iterable[FeatureKey] = option((), "Features that every subset holds.")

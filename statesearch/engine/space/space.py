@@ -1,7 +1,7 @@
 """The space that a strategy searches: which subsets there are, and which may be the answer."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 
 import attrs
@@ -42,6 +42,7 @@ class Space:
     """Sizes and positions here are the strategy's, except in what the user's functions get."""
 
     feature_map: FeatureMap
+    group_names: Mapping[Positions, str]
     min_size: int
     max_size: int
     start: Positions
@@ -73,6 +74,22 @@ class Space:
     def _key_of_required(self) -> int:
         terms = key_terms(len(self.feature_map.names))
         return sum(terms[feature] for feature in self.feature_map.required)
+
+    @property
+    def fewest(self) -> int:
+        """The fewest positions in a subset that has a score."""
+        return 0 if self.feature_map.required or self.min_size == 0 else 1
+
+    @property
+    def names(self) -> list[str]:
+        """The name of the feature, or of the group, at each position."""
+        feature_map = self.feature_map
+        return [self.group_names.get(it, feature_map.names[it[0]]) for it in feature_map.units]
+
+    def counts_to_add(self, n_fixed: int, n_free: int) -> range:
+        """How many free positions bring these fixed ones within bounds, with some feature."""
+        least = max(self.min_size - n_fixed, 0 if n_fixed or self.feature_map.required else 1)
+        return range(least, min(self.max_size - n_fixed, n_free) + 1)
 
     def key(self, units: Iterable[int]) -> int:
         return sum(map(self.terms.__getitem__, units), self.empty_key)
@@ -113,8 +130,8 @@ class Space:
     def is_feasible(self, units: Positions) -> bool:
         if self.feasible is None:
             return True
-        features = self.feature_map.to_user(units)
-        return bool(features and self.feasible(from_sorted(features)))
+        features = from_sorted(self.feature_map.to_user(units))
+        return len(units) >= self.fewest and bool(self.feasible(features))
 
     def may_answer(self, units: Positions) -> bool:
         """Whether any subset may be the answer. `accept` sees only those that are feasible."""

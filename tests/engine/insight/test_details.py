@@ -30,7 +30,7 @@ def test_each_subsets_details_are_computed_and_counted_once():
     result = ss.maximize(f, 4, Doing(eliminating))
     assert f.asked == [(0, 1, 2, 3), (1, 2, 3), (2, 3)]
     assert (len(result.states), result.n_partial, result.n_evaluations) == (4, 3, 7)
-    assert "7 evaluations (3 spent on details and races)" in repr(result)
+    assert "7 evaluations (3 spent on details, races and subsearches)" in repr(result)
 
 
 @pytest.mark.parametrize("budget", range(1, 7))

@@ -45,7 +45,7 @@ def test_a_result_of_format_1_opens():
     [
         (lambda text: text[:-9], "cut short"),
         (lambda text: "[]", "not a saved result"),
-        (lambda text: text.replace('"version": 2', '"version": 7'), "version 7"),
+        (lambda text: text.replace('"version": 3', '"version": 7'), "version 7"),
         (lambda text: text.replace('"origin": [-1', '"origin": [0'), "damaged"),
         (lambda text: text.replace('"flip": [0', '"flip": [99'), "damaged"),
         (lambda text: text.replace('"metric"', '"x"'), "damaged"),
