@@ -13,7 +13,6 @@ import attrs
 
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.equal_rows import find_equal
-from statesearch.data.dependence.hashes import HashedTable
 from statesearch.data.dependence.infer import as_independent
 from statesearch.notices import Notice
 from statesearch.spec_parser import split_spec
@@ -21,6 +20,7 @@ from statesearch.spec_parser import split_spec
 Header = dict[str, Any]
 
 _LONGEST_HEADER = 1 << 16
+_MOST_CELLS_OF_0_2 = 500_000_000
 
 
 def upgraded(header: Header, data: Dataset) -> Header:
@@ -61,15 +61,21 @@ def older_journal(folder: Path, prefix: str, data: Dataset, evaluator: str) -> s
 
 
 def as_journalled(data: Dataset, journal: object) -> Dataset:
-    """The table with its rows grouped as when the journal was begun, if that is all that differs.
+    """The table as it was when the journal was begun, if only its form or its groups differ.
 
-    0.1 inferred no groups and no time, and took either all equal rows for copies or none.
+    0.1 inferred no groups and no time, and took either all equal rows for copies or none. 0.1 and
+    0.2 made every table dense, so their fingerprints are those of the dense form.
     """
     header = header_of(journal, data)
     if header.get("version") != 1 or header.get("data") in (None, data.fingerprint):
         return data
-    plain = as_independent(data)
-    equal = attrs.evolve(plain, copies=find_equal(HashedTable(data.X)))
+    dense = data
+    if data.store.is_sparse and data.n_rows * data.n_features <= _MOST_CELLS_OF_0_2:
+        dense = attrs.evolve(data, X=data.store.columns(range(data.n_features)))
+        if dense.fingerprint == header["data"]:
+            return dense
+    plain = as_independent(dense)
+    equal = attrs.evolve(plain, copies=find_equal(data.store))
     for then, how in ((plain, "all rows as independent"), (equal, "all equal rows as copies")):
         if then.fingerprint == header["data"]:
             text = f"this search takes {how}, as its journal did; name a new one to start afresh"

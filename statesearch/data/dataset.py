@@ -1,8 +1,9 @@
 """A table in the form that evaluators take."""
 
+import collections
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -14,8 +15,7 @@ from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.given import Given
 from statesearch.data.origin import Origin
-from statesearch.data.store import DenseStore, SparseStore, Store
-from statesearch.data.strips import strips
+from statesearch.data.store import DenseStore, SparseStore, Store, read_only, strips
 from statesearch.data.table import Role
 from statesearch.errors import DataError
 from statesearch.notices import Notice
@@ -23,6 +23,8 @@ from statesearch.notices import Notice
 Task = Literal["classification", "regression"]
 Kind = Literal["numeric", "categorical"]
 Metric = Literal["accuracy", "balanced_accuracy", "r2"]
+
+_BY_ROW = ("y", "row_groups", "time", "weights", "copies")
 
 
 @attrs.frozen
@@ -58,8 +60,8 @@ def _as_store(values: Any) -> Store:
         raise DataError(f"X must hold numbers ({error}); load() codes a table's labels") from error
 
 
-def _as_array(values: Any) -> NDArray[Any]:
-    return np.asarray(values)
+def _as_array(values: Any) -> NDArray[Any] | None:
+    return None if values is None else read_only(values)
 
 
 def _as_notices(texts: Iterable[str]) -> tuple[Notice, ...]:
@@ -68,7 +70,7 @@ def _as_notices(texts: Iterable[str]) -> tuple[Notice, ...]:
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
 class Dataset:
-    """Rows of features with a target. `load` makes one.
+    """Rows of features with a target. `load` makes one. Its arrays are read-only.
 
     Attributes:
         store: The features' values, which the constructor takes as `X`.
@@ -91,14 +93,14 @@ class Dataset:
     """
 
     store: Store = attrs.field(converter=_as_store, alias="X")
-    y: NDArray[Any] = attrs.field(converter=_as_array)
+    y: NDArray[Any] = attrs.field(converter=read_only)
     features: tuple[Feature, ...]
     classes: tuple[str, ...] = ()
     target: str = "target"
     name: str = "data"
-    row_groups: NDArray[np.intp] | None = None
-    time: NDArray[np.float64] | None = None
-    weights: NDArray[np.float64] | None = None
+    row_groups: NDArray[np.intp] | None = attrs.field(default=None, converter=_as_array)
+    time: NDArray[np.float64] | None = attrs.field(default=None, converter=_as_array)
+    weights: NDArray[np.float64] | None = attrs.field(default=None, converter=_as_array)
     role_columns: Mapping[Role, Feature] = attrs.field(factory=dict)
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[Notice, ...] = attrs.field(default=(), converter=_as_notices)
@@ -108,11 +110,11 @@ class Dataset:
     _checked: None = attrs.field(init=False)
     independent: bool = False
     metric: Metric = attrs.field()
-    copies: NDArray[np.intp] | None = attrs.field()
+    copies: NDArray[np.intp] | None = attrs.field(converter=_as_array)
 
     @_checked.default
     def _check(self) -> None:
-        _check_features(self)
+        _check_features(self.store, self.features)
         _check_rows(self)
 
     @metric.default
@@ -124,7 +126,7 @@ class Dataset:
 
     @copies.default
     def _find_copies(self) -> NDArray[np.intp] | None:
-        return None if self.independent else find_copies(self.X, ~self.categorical, self.y)
+        return None if self.independent else find_copies(self.store, ~self.categorical, self.y)
 
     @property
     def X(self) -> NDArray[np.float64]:
@@ -150,7 +152,7 @@ class Dataset:
     @functools.cached_property
     def categorical(self) -> NDArray[np.bool_]:
         """For each feature, whether it is categorical."""
-        return np.array([feature.kind == "categorical" for feature in self.features], dtype=bool)
+        return read_only(np.array([each.kind == "categorical" for each in self.features], bool))
 
     @functools.cached_property
     def inner_groups(self) -> NDArray[np.intp] | None:
@@ -164,19 +166,23 @@ class Dataset:
         # A fold's training rows may be of one year or one site, which leaves only rows to hold out.
         for codes in (blocks, together):
             if codes is not None and codes.any():
-                return codes
-        return None if copies is None else renumber(copies)
+                return read_only(codes)
+        return None if copies is None else read_only(renumber(copies))
 
     @functools.cached_property
     def outer_groups(self) -> NDArray[np.intp] | None:
         """Codes from 0 for the rows that outer folds never split; None if independent."""
-        return groups.join(self.row_groups, self.copies)
+        return _as_array(groups.join(self.row_groups, self.copies))
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A digest of all that a score can depend on. Journals store it, so it must not change."""
-        digest = hashlib.sha256(f"{self.X.shape} {self.task} {self.metric}".encode())
-        for values in (self.X, self.y, self.categorical, self.inner_groups, self.weights):
+        digest = hashlib.sha256(f"{self.store.shape} {self.task} {self.metric}".encode())
+        stored = [matrix := self.store.matrix]
+        if self.store.is_sparse:
+            digest.update(b" sparse, version 1")
+            stored = [matrix.indptr, matrix.indices, matrix.data]
+        for values in (*stored, self.y, self.categorical, self.inner_groups, self.weights):
             if values is None:
                 continue
             for rows in strips(values):
@@ -191,12 +197,12 @@ class Dataset:
         return self.store.columns(positions)
 
     def take_rows(self, rows: NDArray[Any]) -> "Dataset":
-        """The same columns, classes and metric, on some of the rows."""
-        names = ("y", "row_groups", "time", "weights", "copies")
-        by_row = {name: getattr(self, name) for name in names}
-        taken: dict[str, Any] = {
-            name: values[rows] for name, values in by_row.items() if values is not None
-        }
+        """The same columns, classes and metric, on some of the rows. Repeats become copies."""
+        rows = np.arange(self.n_rows)[rows]
+        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: values[rows] for name, values in by_row.items() if values is not None}
+        if groups.count_repeats(rows):
+            taken["copies"] = groups.join(taken.get("copies"), rows)
         given = self.given and self.given.take_rows(rows)
         store, origin = self.store.take_rows(rows), self.origin.without_cells()
         return self._part(store=store, origin=origin, given=given, **taken)
@@ -210,13 +216,75 @@ class Dataset:
             given=self.given and self.given.take_features(kept),
         )
 
+    def with_columns(self, X: Any, names: Sequence[str | Feature]) -> "Dataset":
+        """The same rows, groups and target, with more features after the others.
+
+        Args:
+            X: Numbers, dense or sparse: a row for each row, and a column for each name.
+            names: The new features' names. A categorical one is a `Feature`, and holds codes.
+
+        Examples:
+            >>> import statesearch as ss
+            >>> iris = ss.load("iris")
+            >>> iris.with_columns(iris.X[:, 2] * iris.X[:, 3], ["area"]).feature_names[-1]
+            'area'
+        """
+        names = [names] if isinstance(names, str) else list(names)
+        new = tuple(Feature(str(each)) if isinstance(each, str) else each for each in names)
+        added = _as_store(np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X)
+        _check_features(added, new)
+        if added.shape[0] != self.n_rows:
+            raise DataError(f"X has {added.shape[0]:,} rows, but {self.name} has {self.n_rows:,}")
+        own = {*self.feature_names, self.target, *(column.name for column in self.left_out)}
+        if taken := [each.name for each in new if each.name in own]:
+            raise DataError(f'{self.name} already has a column "{taken[0]}"; choose another name')
+        return self._part(
+            store=self.store.beside(added),
+            features=self.features + new,
+            origin=self.origin.without_cells(),
+            given=self.given and self.given.with_columns(added, [each.name for each in new]),
+        )
+
+    def with_target(self, y: Any) -> "Dataset":
+        """The same rows, groups and features, with another target.
+
+        Args:
+            y: A value for each row. Where there are classes, whole numbers index them, as in `y`.
+                Other numbers are a numeric target. Words and booleans are labels of classes.
+
+        Examples:
+            >>> import statesearch as ss
+            >>> iris = ss.load("iris")
+            >>> iris.with_target(iris.y[::-1]).classes == iris.classes
+            True
+            >>> iris.with_target(iris.X[:, 0]).task
+            'regression'
+        """
+        values, classes, labels = _as_target(np.asarray(y), self.classes)
+        if self.given and classes == self.classes:
+            labels = self.given.labels
+        new = self._part(
+            y=values,
+            classes=classes,
+            origin=self.origin.without_cells(),
+            given=self.given and self.given.with_target(labels),
+            inner_groups=self.inner_groups,
+        )
+        _check_rows(new)
+        if classes != self.classes:
+            vars(new)["metric"] = new._suitable_metric()
+        return new
+
     def _part(self, **changes: Any) -> "Dataset":
         """Like `attrs.evolve`, without the checks, which any part of a data set passes."""
         part = object.__new__(Dataset)
-        vars(part).update(
-            {name: vars(self)[name] for name in attrs.fields_dict(Dataset)}, **changes
-        )
+        part.__setstate__({name: vars(self)[name] for name in attrs.fields_dict(Dataset)} | changes)
         return part
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickling forgets that an array is read-only.
+        for name, value in state.items():
+            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
     def __repr__(self) -> str:
         return (
@@ -225,28 +293,42 @@ class Dataset:
         )
 
 
-def _check_features(data: Dataset) -> None:
-    X, features = data.X, data.features
+def _as_target(
+    y: NDArray[Any], classes: tuple[str, ...]
+) -> tuple[NDArray[Any], tuple[str, ...], NDArray[Any] | None]:
+    """The values for `y`, the classes, and the labels as they were given, if they are new."""
+    if y.dtype.kind in "fiu":
+        if classes and np.isfinite(y).all() and not (y % 1).any():
+            return y.astype(np.intp), classes, None
+        return y.astype(np.float64), (), None
+    if y.dtype.kind not in "bU" and not all(isinstance(each, str) for each in y.flat):
+        raise DataError("y must hold only numbers, only words or only booleans, and no gaps")
+    labels, codes = np.unique(y, return_inverse=True)
+    words = tuple(map(str, labels))
+    if set(words) <= set(classes):
+        return np.array([classes.index(word) for word in words])[codes], classes, None
+    return codes, words, labels
+
+
+def _check_features(store: Store, features: Sequence[Feature]) -> None:
     if not all(issubclass(each, Feature) for each in set(map(type, features))):
         raise DataError('features must be Feature objects, such as Feature("age")')
-    if X.ndim != 2 or X.shape[1] != len(features):
+    if len(store.shape) != 2 or store.shape[1] != len(features):
         raise DataError(
-            f"X has the shape {X.shape}, but needs two dimensions, and a column for each of the "
-            f"{len(features):,} features"
+            f"X has the shape {store.shape}, but needs two dimensions, and a column for each of "
+            f"the {len(features):,} features"
         )
-    if len(set(data.feature_names)) < len(features):
-        name = next(name for name in data.feature_names if data.feature_names.count(name) > 1)
+    if len(set(names := [feature.name for feature in features])) < len(features):
+        name = collections.Counter(names).most_common(1)[0][0]
         raise DataError(f'two features are called "{name}"; rename one')
-    if not X.size:
-        return
-    if np.isinf(X).any():
-        name = features[np.isinf(X).any(axis=0).argmax()].name
-        raise DataError(f'feature "{name}" has an infinite value; replace it, or make it NaN')
-    if data.categorical.any():
-        counts = [len(feature.categories) or np.inf for feature in features]
-        outside = data.categorical & ((np.fmin.reduce(X) < 0) | (np.fmax.reduce(X) >= counts))
-        if outside.any():
-            name = features[outside.argmax()].name
+    if np.isinf(store.matrix.data if store.is_sparse else store.matrix).any():
+        at = int((abs(store.matrix) == np.inf).sum(axis=0).argmax())
+        raise DataError(f'feature "{names[at]}" has an infinite value; replace it, or make it NaN')
+    labelled = (at for at, feature in enumerate(features) if feature.kind == "categorical")
+    for positions, codes in store.blocks(labelled):
+        counts = [len(features[at].categories) or np.inf for at in positions]
+        if (outside := ((codes < 0) | (codes >= counts)).any(axis=0)).any():
+            name = names[positions[outside.argmax()]]
             raise DataError(f'feature "{name}" must hold positions among its categories, from 0')
 
 
@@ -255,7 +337,7 @@ def _check_rows(data: Dataset) -> None:
         values = getattr(data, name)
         if values is None:
             continue
-        if not isinstance(values, np.ndarray) or values.shape != (data.n_rows,):
+        if values.shape != (data.n_rows,):
             raise DataError(
                 f"{name} must be an array with a value for each of the {data.n_rows:,} rows of X, "
                 f"but has the shape {np.shape(values)}"

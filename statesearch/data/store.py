@@ -12,6 +12,20 @@ from statesearch.arrays import Floats, Ints
 from statesearch.machine.deadline import checkpoint
 
 _CELLS_OF_A_BLOCK = 1 << 20
+_CELLS_OF_A_STRIP = 1 << 16
+
+
+def read_only(values: Any) -> NDArray[Any]:
+    """A view that cannot be written to. Whoever holds the array itself still can."""
+    view = np.asarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def strips(matrix: NDArray[Any]) -> Iterator[slice]:
+    """Ranges of rows that stay in a core's cache, as does what is computed from them."""
+    step = _CELLS_OF_A_STRIP // max(matrix[:1].size, 1) + 1
+    return (slice(start, start + step) for start in range(0, len(matrix), step))
 
 
 class Store(abc.ABC):
@@ -44,6 +58,12 @@ class Store(abc.ABC):
             checkpoint()
             yield (some := kept[first : first + width]), self.columns(some)
 
+    def count_nonzero(self) -> Ints:
+        """For each column, how many of its values are not zero."""
+        if self.is_sparse:
+            return np.diff(self.matrix.indptr)
+        return np.asarray(np.count_nonzero(self.matrix, axis=0))
+
     def take_rows(self, rows: NDArray[Any]) -> "Store":
         return type(self)(self.matrix[rows])
 
@@ -51,11 +71,18 @@ class Store(abc.ABC):
     def take_columns(self, positions: Iterable[int]) -> "Store":
         """A store of these columns."""
 
+    @abc.abstractmethod
+    def beside(self, other: "Store") -> "Store":
+        """A store of this kind, with the other's columns after its own."""
+
+    @abc.abstractmethod
+    def above(self, other: "Store") -> "Store":
+        """A store of this kind, with the other's rows after its own."""
+
 
 class DenseStore(Store):
     def __init__(self, matrix: Floats) -> None:
-        super().__init__(matrix.view())
-        self.matrix.flags.writeable = False
+        super().__init__(read_only(matrix))
 
     @property
     def dense(self) -> Floats:
@@ -69,6 +96,12 @@ class DenseStore(Store):
 
     def take_columns(self, positions: Iterable[int]) -> Store:
         return DenseStore(self.columns(positions))
+
+    def beside(self, other: Store) -> Store:
+        return DenseStore(np.hstack([self.matrix, other.dense]))
+
+    def above(self, other: Store) -> Store:
+        return DenseStore(np.vstack([self.matrix, other.dense]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DenseStore, (self.matrix,)  # Pickling forgets that an array is read-only.
@@ -90,7 +123,7 @@ class SparseStore(Store):
 
     @functools.cached_property
     def dense(self) -> Floats:
-        return DenseStore(self.matrix.toarray(order="C")).dense
+        return read_only(self.matrix.toarray(order="C"))
 
     def columns(self, positions: Iterable[int]) -> Floats:
         values: Floats = self.matrix[:, np.fromiter(positions, np.intp)].toarray(order="C")
@@ -98,6 +131,16 @@ class SparseStore(Store):
 
     def take_columns(self, positions: Iterable[int]) -> Store:
         return SparseStore(self.matrix[:, np.fromiter(positions, np.intp)])
+
+    def beside(self, other: Store) -> Store:
+        import scipy.sparse
+
+        return SparseStore(scipy.sparse.hstack([self.matrix, SparseStore(other.matrix).matrix]))
+
+    def above(self, other: Store) -> Store:
+        import scipy.sparse
+
+        return SparseStore(scipy.sparse.vstack([self.matrix, SparseStore(other.matrix).matrix]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseStore, (self.matrix,)

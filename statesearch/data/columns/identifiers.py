@@ -72,8 +72,6 @@ def screen(
     values = values[~np.isnan(values)]
     if found := _screen_by_name(name, values, first):
         return found
-    if table.in_memory:  # Whoever holds a frame has seen its columns.
-        return None
     if not _MEASURE_NAME.fullmatch(words) and _number_rows(name, values, target, first):
         return _row_numbers(name)
     if _count_rows(values):
@@ -174,13 +172,17 @@ def _screen_text(name: str, column: Column, target: Column | None) -> LeftOut | 
         return LeftOut(name, f"text like {quoted(column.categories[0])}; {advice}", "identifier")
     if all_differ or 10 * distinct > 9 * len(codes):
         return _identifier(name, distinct, len(codes))
+    if many or (distinct > _MANY and is_named):
+        return _identifier(name, distinct, len(codes))
     if target is not None:
         y, typical = target.values[present], np.zeros(distinct)
         typical[codes] = y
         if (typical[codes] == y).all() and y.min() < y.max():
-            return _grouping(name, f"each of its {distinct:,} values fixes the target")
-    if many or (distinct > _MANY and is_named):
-        return _identifier(name, distinct, len(codes))
+            text = (
+                f"each of the {distinct:,} values of {quoted(name)} fixes the target; "
+                f"if they name subjects, set {setting('row_groups', name)}"
+            )
+            column.notice = Notice(text, "doubtful_column")
     return None
 
 

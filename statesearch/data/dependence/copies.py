@@ -1,36 +1,37 @@
-"""Copies of a row: equal to it, equal but for one column, or apart by a little noise."""
+"""Rows that are surely copies: equal beyond chance, or set apart from all others by a sharp gap."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.arrays import Floats, Ints, Mask
+from statesearch.arrays import Ints, Mask
 from statesearch.data.codes import representatives
-from statesearch.data.dependence import groups
-from statesearch.data.dependence.equal_rows import are_copies, find_equal, find_equal_but_one
-from statesearch.data.dependence.hashes import HashedTable
-from statesearch.data.dependence.near_rows import find_near
+from statesearch.data.dependence import groups, near_rows
+from statesearch.data.dependence.equal_rows import exceed_chance, find_equal, hash_parts
+from statesearch.data.store import Store
 
 
-def find_copies(X: Floats, numeric: Mask, y: NDArray[Any], first_new: int = 0) -> Ints | None:
+def find_copies(store: Store, numeric: Mask, y: NDArray[Any], first_new: int = 0) -> Ints | None:
     """A code for each row, shared by its copies; None if there are none.
 
     The rows from `first_new` on are those whose near copies matter, as a test table's do.
     """
-    if not X.size:
+    if not all(store.shape):
         return None
-    table = HashedTable(X)
-    equal = find_equal(table)
-    found = equal if equal is not None and are_copies(equal, table, numeric, y) else None
-    if found is None and 2 * groups.count_repeats(equal) > len(X):
-        return None  # Where most rows coincide by chance, closeness shows nothing either.
-    # Each further test sees one row of each group so far.
-    known = np.arange(len(X)) if equal is None else equal
-    rows = representatives(known)
-    if (more := find_equal_but_one(table, rows, y)) is not None:
-        found = known = more[known]
-        rows = representatives(known)
-    if (more := find_near(X, rows, numeric, y[rows], rows >= first_new)) is not None:
-        found = more[known]
-    return found
+    equal, n_measured = find_equal(store), len(near_rows.measurements(store, numeric))
+    if n_measured >= near_rows.FEWEST_MEASUREMENTS:
+        rows = np.arange(len(y)) if equal is None else representatives(equal)
+        distinct = store if equal is None else store.take_rows(rows)
+        columns = near_rows.some_columns(store)
+        if (near := near_rows.find_near(distinct, columns, y[rows], rows >= first_new)) is not None:
+            return near if equal is None else near[equal]
+    if equal is None:
+        return None
+    if first_new:
+        return equal if exceed_chance(hash_parts(store), y) else None
+    # A few equal rows of measurements cost nothing to keep together, even if chance made them.
+    if 10 * groups.count_repeats(equal) <= len(y) and n_measured:
+        return equal
+    rows = groups.sample_for_pairs(len(y))
+    return equal if exceed_chance(hash_parts(store.take_rows(rows)), y[rows]) else None

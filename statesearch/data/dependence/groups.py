@@ -1,6 +1,6 @@
 """Groups of rows, as a code for each row: joining them, and telling whether they matter."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,9 +39,10 @@ def are_many(codes: Ints) -> bool:
     return bool(_FEWEST_GROUPS * (sizes * (sizes - 1)).sum() <= len(codes) * (len(codes) - 1))
 
 
-def are_levels(codes: Ints, y: NDArray[Any]) -> bool:
-    """Whether equal rows look like the levels of a factor, such as hours: few, of varied target."""
-    return bool(codes.max() < _MOST_LEVELS and disagreement(codes, y) > 1e-9)
+def could_be_subjects(codes: Ints, y: NDArray[Any]) -> bool:
+    """Whether the groups are many, and neither the classes nor levels such as a day's hours."""
+    are_levels = codes.max() < _MOST_LEVELS and disagreement(codes, y) > 1e-9
+    return are_many(codes) and not are_levels and not are_classes(codes, y)
 
 
 def are_classes(codes: Ints, y: NDArray[Any]) -> bool:
@@ -88,6 +89,21 @@ def count_equal_pairs(values: NDArray[Any]) -> int:
     return int(sizes @ (sizes - 1)) // 2
 
 
+def evenly(length: int, most: int) -> Ints:
+    """Positions spread by the golden ratio, which no period of the rows can fall in with."""
+    if length <= most:
+        return np.arange(length)
+    return np.unique((np.arange(most) * 0.6180339887498949 % 1 * length).astype(np.intp))
+
+
+def sample_for_pairs(n_rows: int) -> Ints:
+    """Rows enough to hold hundreds of any kind of pair that most rows are in, in random order.
+
+    Sampling thins out all kinds of pairs alike, by the square of the share of rows kept.
+    """
+    return np.random.RandomState(0).permutation(n_rows)[: max(5000, int(30 * n_rows**0.5))]
+
+
 def connect(n_nodes: int, first: Ints, second: Ints) -> Ints:
     """For each node, the lowest node that links lead to."""
     lowest = np.arange(n_nodes)
@@ -99,6 +115,10 @@ def connect(n_nodes: int, first: Ints, second: Ints) -> Ints:
     return lowest
 
 
+@overload
+def join(first: Ints, second: Ints | None) -> Ints: ...
+@overload
+def join(first: Ints | None, second: Ints | None) -> Ints | None: ...
 def join(first: Ints | None, second: Ints | None) -> Ints | None:
     """The finest grouping that splits no group of either."""
     if first is None or second is None:

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats, Ints, Mask
+from statesearch.arrays import Ints, Mask
 from statesearch.core.subset import Subset
-from statesearch.data.codes import first_rows, renumber
+from statesearch.data.codes import renumber
 from statesearch.data.columns.spare import SpareColumn
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.dependence.drift import CLEAR_DRIFT, drift
+from statesearch.data.dependence.equal_rows import find_equal
 from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.messages import quoted, setting
 from statesearch.notices import Notice
 
-_CELLS_AT_ONCE = 1 << 16
 _FEWEST_NOTED = 5  # Copies. Fewer than this are in many a table, and move no score.
 
 
@@ -53,7 +53,7 @@ def with_copies_among(data: Dataset, usable: Subset) -> Dataset:
     if data.independent or len(usable) == data.n_features:
         return data
     columns = list(usable)
-    found = find_copies(data.X[:, columns], ~data.categorical[columns], data.y)
+    found = find_copies(data.store.take_columns(columns), ~data.categorical[columns], data.y)
     copies = groups.join(data.copies, found)
     if count_repeats(copies) == count_repeats(data.copies):
         return data
@@ -64,9 +64,9 @@ def are_copies_of(test: Dataset, known: Dataset, usable: Subset) -> Mask:
     """For each row of `test`, whether it is a copy of one of the `known` rows."""
     copies, columns, n_known = None, list(usable), known.n_rows
     if not known.independent:
-        X = np.concatenate([known.X[:, columns], test.X[:, columns]])
+        both = known.store.take_columns(columns).above(test.store.take_columns(columns))
         y = np.concatenate([known.y, test.y])
-        copies = find_copies(X, ~known.categorical[columns], y, first_new=n_known)
+        copies = find_copies(both, ~known.categorical[columns], y, first_new=n_known)
     if copies is None:
         return np.zeros(test.n_rows, bool)
     return np.isin(copies[n_known:], copies[:n_known])
@@ -77,19 +77,10 @@ def _noting_copies(data: Dataset, proviso: str = "") -> Dataset:
     repeats = count_repeats(data.copies)
     if repeats < _FEWEST_NOTED and not groups.are_common(data.copies, data.y):
         return data
-    assert data.copies is not None
-    is_exact = proviso or _are_exact(data.X, data.copies)
+    is_exact = proviso or count_repeats(find_equal(data.store)) >= repeats
     how = "repeat an earlier row" if is_exact else "repeat an earlier row, or nearly so"
     text = f"{repeats:,} of {data.n_rows:,} rows {how}{proviso}"
-    return _noting(data, f"{text}, so each is held out with its copies", "copies")
-
-
-def _are_exact(X: Floats, copies: Ints) -> bool:
-    """Whether each row equals the first of its copies. In pieces, so that `X` is not copied."""
-    first = first_rows(copies)
-    later = np.flatnonzero(first < np.arange(len(X)))
-    pieces = np.array_split(later, len(later) * X.shape[1] // _CELLS_AT_ONCE + 1)
-    return all(np.array_equal(X[rows], X[first[rows]], equal_nan=True) for rows in pieces)
+    return noting(data, f"{text}, so each is held out with its copies", "copies")
 
 
 def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:
@@ -113,7 +104,7 @@ def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:
         f"the values of {quoted(column.name)} repeat, so it groups the rows, "
         f"and each of its {codes.max() + 1:,} groups is held out whole"
     )
-    return _noting(data, text, "row_groups")
+    return noting(data, text, "row_groups")
 
 
 def _repeating(column: SpareColumn, data: Dataset) -> Ints | None:
@@ -134,10 +125,11 @@ def _ordered(data: Dataset, dates: Sequence[SpareColumn]) -> Dataset:
         f"the target drifts with {quoted(column.name)}, so it orders the rows, "
         "and held-out rows come after those that are trained on"
     )
-    return _noting(column.as_time(data), text, "time")
+    return noting(column.as_time(data), text, "time")
 
 
-def _noting(data: Dataset, text: str, kind: str) -> Dataset:
+def noting(data: Dataset, text: str, kind: str) -> Dataset:
+    """The data with a notice of what was inferred."""
     notice = Notice(f"{text}; {setting('independent', True)} turns this off", kind)
     return attrs.evolve(data, notices=(*data.notices, notice))
 

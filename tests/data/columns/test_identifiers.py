@@ -1,9 +1,10 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from statesearch import DataError, load
+from statesearch import DataError, load, select
 from tests.data.tables import as_file
 
 N = 60
@@ -37,7 +38,6 @@ def read(name, values, **options):
         ("patient_id", SHUFFLED // 3, "--row-groups patient_id"),
         ("name", [f"s{min(i, 57)}" for i in SHUFFLED], "an identifier"),
         ("ticket", [f"A/{i}" if i % 4 else str(i) for i in SCATTERED], "an identifier"),
-        ("molecule", [f"m{i // 3}" for i in range(N)], "fixes the target.*--row-groups molecule"),
         ("note", [f"it was seen on day {i}, and fine" for i in range(N)], "free text"),
         ("day", [f"2024-01-{1 + i % 9:02}" for i in range(N)], "dates.*--time day"),
         ("visit date", 20240101 + SHUFFLED % 20, "dates"),
@@ -73,6 +73,29 @@ def test_a_spoiling_column_is_left_out_with_its_reason_and_can_be_put_back(name,
 )
 def test_a_real_feature_is_kept(name, values):
     assert read(name, values).feature_names == (name, "noise")
+
+
+def test_labels_that_fix_the_class_are_kept_with_a_notice():
+    data = read("product", [f"m{i // 3}" for i in range(N)])
+    assert (data.feature_names, data.row_groups) == (("product", "noise"), None)
+    assert "--row-groups product" in data.notices[0]
+    assert select(data).features == ["product"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("specimen", np.arange(N) + 1),
+        ("n", SHUFFLED),
+        ("heat", np.arange(N) + 20),
+        ("subject", SHUFFLED // 3),
+        ("mouse", SHUFFLED // 3),
+    ],
+)
+def test_a_frame_is_screened_as_its_file_is(name, values):
+    frame, file = load(pd.DataFrame({name: values, "noise": NOISE, "class": Y})), read(name, values)
+    assert (frame.left_out, frame.notices) == (file.left_out, file.notices)
+    assert frame.fingerprint == file.fingerprint
 
 
 def test_a_table_of_identifiers_only_says_why_nothing_is_left():

@@ -1,6 +1,8 @@
-"""Made-up tables: honest ones, and ones whose rows are copies of fewer sources."""
+"""Made-up tables: honest ones, and ones whose rows depend on each other."""
 
 import numpy as np
+
+import statesearch as ss
 
 
 def _columns(rng, kind, n, d):
@@ -108,3 +110,99 @@ def share_kept_together(codes, source):
     _, first, inverse = np.unique(source, return_index=True, return_inverse=True)
     is_repeat = first[inverse] < np.arange(len(source))
     return (codes == codes[first[inverse]])[is_repeat].mean()
+
+
+def as_dataset(X, labels, y):
+    kinds = np.where(labels, "categorical", "numeric").tolist()
+    features = tuple(ss.Feature(f"x{at}", kind) for at, kind in enumerate(kinds))
+    return ss.Dataset(
+        X=X, y=y, features=features, classes=() if y.dtype.kind == "f" else ("a", "b")
+    )
+
+
+ORDERS = {
+    "as drawn": lambda X, y: np.arange(len(y)),
+    "by a feature": lambda X, y: np.argsort(X[:, 0], kind="stable"),
+    "by all features": lambda X, y: np.lexsort(X.T[::-1]),
+    "by the target": lambda X, y: np.argsort(y, kind="stable"),
+}
+
+
+def _walks(rng, n_rows=300, noise=0):
+    walks = rng.normal(size=(n_rows, 9)).cumsum(axis=0) + noise * rng.normal(size=(n_rows, 9))
+    return walks[:, :8], walks[:, 8]
+
+
+def _visits(rng):
+    subject = rng.permutation(400) % 100
+    X = np.hstack([rng.normal(size=(400, 3)), rng.normal(size=(100, 7))[subject]])
+    return X, rng.integers(2, size=100)[subject]
+
+
+def _subjects(rng, count, *, column=False, by_class=False):
+    subject, y = rng.permutation(400) % count, rng.integers(2, size=count)
+    if by_class:
+        subject, y = np.sort(subject), np.sort(y)
+    X = rng.normal(size=(count, 6))[subject] + 0.45 * rng.normal(size=(400, 6))
+    return np.column_stack([X, subject + 1]) if column else X, y[subject]
+
+
+# In each, nothing predicts new rows.
+DEPENDENT = {
+    "random walks": _walks,
+    "random walks under noise": lambda rng: _walks(rng, 1000, noise=3),
+    "visits that differ in three columns": _visits,
+    "subjects in a column": lambda rng: _subjects(rng, 40, column=True),
+    "many subjects in a column": lambda rng: _subjects(rng, 100, column=True),
+    "subjects in no column": lambda rng: _subjects(rng, 50),
+    "subjects in turn, sorted by class": lambda rng: _subjects(rng, 25, by_class=True),
+}
+
+
+def _curve(rng):
+    x = np.sort(rng.uniform(0, 10, 500))
+    X = np.column_stack([x, np.sin(x), x**2 + rng.normal(size=500)])
+    return X, np.sin(x) + 0.1 * rng.normal(size=500)
+
+
+def _hidden_key(rng):
+    key = np.sort(rng.normal(size=(1000, 1)), axis=0)
+    noisy = key * rng.normal(size=5) + 0.1 * rng.normal(size=(1000, 5))
+    return noisy[:, :4], noisy[:, 4]
+
+
+def _many_classes(rng):
+    y = np.sort(rng.integers(26, size=600))
+    return rng.normal(size=(26, 6))[y] + 0.3 * rng.normal(size=(600, 6)), y
+
+
+def _cities(rng):
+    city, X = np.sort(rng.integers(30, size=600)), rng.normal(size=(600, 3))
+    return np.column_stack([city, X]), rng.normal(size=30)[city] + (X[:, 0] + X[:, 1]) / 2
+
+
+def _chessboard(rng):
+    X = rng.uniform(0, 6, size=(600, 2))
+    return X, X.astype(int).sum(axis=1) % 2
+
+
+def _parity(rng):
+    X = rng.integers(2, size=(400, 10))
+    return X, X[:, :5].sum(axis=1) % 2
+
+
+def _grid(rng):
+    X = np.indices((12, 12, 5)).reshape(3, -1).T
+    return X, np.sin(X[:, 0]) * X[:, 1] + X[:, 2] + rng.normal(size=len(X))
+
+
+# Honest tables, on which stricter folds would cost most of the score.
+HARD = {
+    "a curve, sorted": _curve,
+    "sorted by a column that is gone": _hidden_key,
+    "many classes, sorted": _many_classes,
+    "cities, sorted": _cities,
+    "a chessboard": _chessboard,
+    "parity": _parity,
+    "a full grid": _grid,
+}

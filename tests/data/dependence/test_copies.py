@@ -2,22 +2,27 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from statesearch.data.codes import renumber
-from statesearch.data.dependence import groups
-from statesearch.data.dependence.copies import find_copies
+from statesearch.data.dependence import copies, groups
 from statesearch.data.dependence.equal_rows import find_equal
-from statesearch.data.dependence.hashes import HashedTable
+from statesearch.data.store import DenseStore, SparseStore
 from tests.data.dependence.tables import COPIED, HONEST, copied, honest, share_kept_together
 
 cells = st.sampled_from([0.0, -0.0, 0.0, 1.0, None])
 
 
-@given(st.lists(st.lists(cells, min_size=10, max_size=10), min_size=1))
-def test_equal_rows_share_a_code_and_codes_follow_the_first_rows(rows):
+def find_copies(X, numeric, y):
+    return copies.find_copies(DenseStore(X), numeric, y)
+
+
+@pytest.mark.parametrize("store", [DenseStore, SparseStore])
+@given(rows=st.lists(st.lists(cells, min_size=10, max_size=10), min_size=1))
+def test_equal_rows_share_a_code_and_codes_follow_the_first_rows(store, rows):
     codes = {}
     expected = [codes.setdefault(tuple(row), len(codes)) for row in rows]
-    found = find_equal(HashedTable(np.array(rows, dtype=float)))
+    found = find_equal(store(np.array(rows, dtype=float)))
     assert (list(range(len(rows))) if found is None else found.tolist()) == expected
 
 
@@ -34,10 +39,10 @@ def test_joined_groups_are_the_connected_components(pairs):
 def test_independent_rows_are_seldom_taken_for_copies():
     tables = [honest(seed, kind) for kind in HONEST for seed in range(100, 108)]
     n_wrong = sum(groups.are_common(find_copies(X, ~labels, y), y) for X, labels, y in tables)
-    assert n_wrong <= 2
+    assert n_wrong <= 1
 
 
-@pytest.mark.parametrize("how", COPIED)
+@pytest.mark.parametrize("how", ["exact", "oversampled", "noise", "oversampled with noise"])
 def test_copies_stay_together(how):
     shares = [
         share_kept_together(find_copies(X, ~labels, y), source)
@@ -65,12 +70,17 @@ def test_small_tables_with_labels_free_of_noise_have_no_copies():
     assert n_wrong <= 1  # Clipped at zero, rows crowd on the axes.
 
 
-def test_in_a_single_column_the_target_tells_copies_from_a_coarse_measurement():
-    rng, numeric = np.random.default_rng(0), np.ones(1, bool)
-    X = rng.normal(size=(100, 1)).repeat(3, axis=0)
-    assert groups.count_repeats(find_copies(X, numeric, rng.integers(2, size=100).repeat(3))) == 200
-    ages = rng.integers(20, 80, size=(300, 1)) * 1.0
-    assert find_copies(ages, numeric, (ages[:, 0] > 50).astype(np.intp)) is None
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sparse_table_has_the_copies_of_its_dense_form(seed):
+    tables = [honest(seed, kind) for kind in HONEST] + [copied(seed, how) for how in COPIED]
+    for X, labels, y, *_ in tables:
+        found = copies.find_copies(SparseStore(sparse.csr_array(X)), ~labels, y)
+        np.testing.assert_array_equal(found, find_copies(X, ~labels, y))
+
+
+def test_rows_that_share_all_but_one_column_are_no_sure_copies():
+    X, labels, y, _ = copied(101, "one column")
+    assert find_copies(X, ~labels, y) is None
 
 
 def test_tight_classes_are_no_copies():

@@ -127,6 +127,19 @@ def test_a_test_tables_near_copies_of_training_rows_are_not_tested():
     assert 28 <= int(found.tested_on.split()[0]) <= 30
 
 
+def test_independent_test_rows_that_differ_in_one_column_are_all_scored():
+    rng = np.random.default_rng(450)
+
+    def people(n):
+        age = np.clip(rng.gamma(2.5, 9, n) + 17, 17, 90).astype(int)
+        hours = np.where(rng.random(n) < 0.5, 40, rng.integers(10, 70, n))
+        odds = np.where(age < 28, -4, -0.8) + 0.04 * (hours - 40) + rng.logistic(size=n)
+        return {"age": age, "hours": hours, "w": rng.gamma(3, 6e4, n).round(), "y": odds > 0}
+
+    found = ss.assess(people(2000), "sfs", "lda", test=people(1000), folds=0)
+    assert found.tested_on.startswith("1,000 rows")
+
+
 def test_the_inference_loads_nothing_heavy():
     code = (
         "import sys, numpy, statesearch; X = numpy.random.default_rng(0).normal(size=(50, 6));"
