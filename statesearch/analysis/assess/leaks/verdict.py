@@ -120,6 +120,11 @@ class _Screen:
         """Those that leave under `_NEARLY_FIXES` of the loss of guessing, with what they leave."""
         if not self._by_chance or has_unfamiliar_target(self._outer.known):
             return {}
+        # The rows in which a column is zero all get one prediction, which suits few of them.
+        known = self._outer.known
+        n_unlike = known.n_rows - np.unique(known.y, return_counts=True)[1].max()
+        is_filled = 2 * known.store.count_nonzero() >= n_unlike
+        features = (at for at in features if is_filled[at])
         return {at: left for at in features if (left := self._loss_left(at)) <= _NEARLY_FIXES}
 
     def _loss_left(self, feature: int) -> float:
