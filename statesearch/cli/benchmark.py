@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from csv import reader
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ def benchmark(
     folds: int = DEFAULT_FOLDS,
     seeds: int = 1,
     judge: str | None = None,
+    truth: list[str] | None = None,
     folder: str | None = None,
     json: JsonFlag = False,
     csv: str | None = None,
@@ -50,6 +52,8 @@ def benchmark(
         folds: The outer folds, which are the same for every method and seed.
         seeds: Run each with this many seeds, counting from --seed.
         judge: The learner behind every held-out score; by default each method's own.
+        truth: Once for each table whose true features are known: TABLE=a,b,c, or TABLE= if none
+            is. It adds precision and recall.
         folder: Keep each finished run here, so that the command resumes.
         csv: Write a row for each run.
         results: Write the table of scores: .md, .tex or .csv.
@@ -72,6 +76,7 @@ def benchmark(
     methods = _methods(strategy or [], evaluator or [], selector or [])
     tables = _tables(sources, table)
     keywords = search_keywords(search, next(iter(tables.values())))
+    keywords |= {"truth": _truth(truth or [], list(tables))}
 
     def deliver(found: Benchmark) -> None:
         writers: list[outputs.Writer] = [(csv, found.write_csv), (results, found.write_table)]
@@ -110,6 +115,18 @@ def _methods(strategies: list[str], evaluators: list[str], selectors: list[str])
     if not methods:
         raise OptionError("name the methods, with --strategy, --evaluator or --selector")
     return methods
+
+
+def _truth(flags: list[str], tables: list[str]) -> dict[str, list[str]]:
+    truth: dict[str, list[str]] = {}
+    for flag in flags:
+        table, equals, features = flag.partition("=")
+        if not equals:
+            raise OptionError(f'--truth takes TABLE=a,b,c, as in "{tables[0]}={flag}"')
+        # As in CSV, quotes keep a name with a comma whole.
+        names = next(reader([features], skipinitialspace=True), [])
+        truth.setdefault(table if table in tables else Path(table).stem, []).extend(names)
+    return truth
 
 
 def _source_and_target(text: str) -> tuple[str, str | None]:

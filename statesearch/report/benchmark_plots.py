@@ -2,16 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from statesearch.analysis.benchmark.outcome import Outcome, Place
 from statesearch.analysis.benchmark.results import Benchmark
-from statesearch.analysis.benchmark.significance import FEWEST_TABLES
+from statesearch.analysis.benchmark.significance import LEVEL
 from statesearch.arrays import Floats
 from statesearch.errors import OptionError, suggest
-from statesearch.output.text import count_of
+from statesearch.output.text import count_of, score_label
 from statesearch.report.axes import literal, make_axes, show_the_ends
 
 if TYPE_CHECKING:
@@ -23,10 +24,12 @@ _LONGEST_NAME = 44
 _STEPS = 200
 _MOST_BANDS = 8
 
+Runs = dict[Place, Outcome]
+
 
 def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
     """The critical-difference diagram: mean ranks, and bars over methods that the tests join."""
-    ranks, is_tested = found.ranks(), bool(found.pairwise())
+    ranks, is_tested = found.ranks(), found.is_tested
     if not ranks:
         raise OptionError("no run of this benchmark has a score, so there are no ranks to plot")
     cliques = found.cliques() if is_tested else []
@@ -59,42 +62,30 @@ def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
     ax.xaxis.tick_top()
     ax.spines[["left", "bottom"]].set_visible(False)
     ax.spines["top"].set(visible=True, bounds=(1, n_methods))
-    ax.set_title(f"mean rank over {count_of(len(found.tables), 'table')}", fontsize=10)
-    note = "a bar joins methods that do not differ (Wilcoxon and Holm, 5% level)"
-    ax.set_xlabel(note if is_tested else f"a test needs {FEWEST_TABLES} tables", fontsize=9)
+    n_tables = int((~np.isnan(found.means())).any(axis=1).sum())
+    ax.set_title(f"mean rank over {count_of(n_tables, 'table')}", fontsize=10)
+    if is_tested:
+        overall = found.friedman()
+        test = "Friedman" if overall and overall.p_value >= LEVEL else "Wilcoxon and Holm"
+        note = f"a bar joins methods that are not shown to differ ({test}, 5% level)"
+        ax.set_xlabel(note, fontsize=9)
+    elif n_methods > 1:
+        note = f"not tested: {n_methods} methods need {found.n_tables_needed} tables"
+        ax.set_xlabel(note, fontsize=9)
     return ax
 
 
 def plot_score_and_size(
     found: Benchmark, ax: "Axes | None" = None, *, table: str | None = None
 ) -> "Axes":
-    """Each method's held-out score against its size, on one table or as means over them all."""
-    scores, sizes = _matched(found, "score", table), _matched(found, "size", table)
-    ax = make_axes(ax, 8 + len(scores) / 8, max(4.2, 0.8 + 0.2 * len(scores)))
-    errors = _paired_errors(scores)
-    for name in sorted(scores, key=lambda name: -scores[name].mean()):
-        size = math.exp(np.log(np.maximum(sizes[name], 1)).mean())
-        style = _style(found, name, "marker", _MARKERS)
-        score, error = scores[name].mean(), errors[name]
-        ax.plot([size] * 2, [score - error, score + error], color=style["color"], lw=1, alpha=0.5)
-        ax.plot(
-            size,
-            score,
-            ls="",
-            markersize=7,
-            mec="white",
-            label=literal(name, _LONGEST_NAME),
-            zorder=3,
-            **style,
-        )
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    steps = (1, 2, 3, 4, 5, 6, 8) if high < 30 * low else (1, 2, 5)
-    ticks = [it for power in range(7) for step in steps if low <= (it := step * 10**power) <= high]
-    ax.set_xticks(ticks if len(ticks) > 1 else [math.floor(low) or 1, math.ceil(high)])
-    ax.set_xlabel("features (geometric mean)")
-    _title(ax, found, table, scores)
-    return _finish(ax, "held-out score \N{PLUS-MINUS SIGN} paired standard error")
+    """Each method's held-out score against its size, on one table or as means over them all.
+
+    Each metric gets a panel of its own, and the first is returned.
+    """
+    runs = {at: it for at, it in _runs(found, table).items() if not math.isnan(it.score)}
+    if not runs:
+        raise OptionError("no run of this benchmark has a score, so there is nothing to plot")
+    return _in_panels(_draw_sizes, found, runs, "metric", ax)
 
 
 def plot_mean_progress(
@@ -102,65 +93,113 @@ def plot_mean_progress(
 ) -> "Axes":
     """The searches' own best score against subsets scored: a mean with a band for each method.
 
-    A run that has ended keeps its last score, and a dot marks where the median run ended.
+    A run that has ended keeps its last score, and a dot marks where the median run ended. Each
+    metric gets a panel of its own, and the first is returned.
     """
     runs = _runs(found, table)
     runs = {at: it for at, it in runs.items() if it.curve and math.isfinite(it.own_score)}
     if not runs:
         raise OptionError("no run of this benchmark is a search, so there is no progress to plot")
-    counts = np.geomspace(1, max(it.n_evaluations for it in runs.values()) + 1, _STEPS)
+    return _in_panels(_draw_progress, found, runs, "own_metric", ax)
+
+
+def _in_panels(
+    draw: Callable[["Axes", Benchmark, Runs, str], None],
+    found: Benchmark,
+    runs: Runs,
+    metric: str,
+    ax: "Axes | None",
+) -> "Axes":
+    """Divide the axes among the values of the runs' attribute `metric`."""
+    panels: dict[str, Runs] = defaultdict(dict)
+    for place, outcome in runs.items():
+        panels[score_label(getattr(outcome, metric) or "score")][place] = outcome
+    n_methods = len(found.methods)
+    height = max(4.2 if len(panels) == 1 else 3, 0.8 + 0.2 * n_methods)
+    axes = [first := make_axes(ax, 8 + n_methods / 8, height * len(panels))]
+    if len(panels) > 1:
+        if (whole := first.get_subplotspec()) is None:
+            raise OptionError(f"one axis cannot show {' and '.join(panels)}; give a subplot")
+        grid = whole.subgridspec(len(panels), 1)
+        first.set_subplotspec(grid[0])
+        axes += [
+            make_axes(first.figure.add_subplot(grid[at]), 0, 0) for at in range(1, len(panels))
+        ]
+    for panel, (name, some) in zip(axes, panels.items(), strict=True):
+        draw(panel, found, some, literal(name))
+    return first
+
+
+def _draw_sizes(ax: "Axes", found: Benchmark, runs: Runs, metric: str) -> None:
+    scores, title = _by_unit({place: outcome.score for place, outcome in runs.items()})
+    sizes, _ = _by_unit({place: outcome.size for place, outcome in runs.items()})
+    level = np.mean(list(scores.values()), axis=0)  # The same for every method, so no error.
+    for name in sorted(scores, key=lambda name: -scores[name].mean()):
+        size, score, error = sizes[name].mean(), scores[name].mean(), _error(scores[name] - level)
+        style = _style(found, name, "marker", _MARKERS)
+        ax.plot([size] * 2, [score - error, score + error], color=style["color"], lw=1, alpha=0.5)
+        label = literal(name, _LONGEST_NAME)
+        ax.plot(size, score, ls="", markersize=7, mec="white", label=label, zorder=3, **style)
+    ax.set_xscale("symlog", linthresh=1, linscale=0.2)  # The empty answer has a place too.
+    largest = max(1, *(each.mean() for each in sizes.values()))
+    ticks = [0, *(step * 10**power for power in range(7) for step in (1, 2, 5))]
+    ax.set(xticks=ticks, xlim=(-0.2, 1.3 * largest), xlabel="mean number of features")
+    _finish(ax, title, f"held-out {metric}")
+
+
+def _draw_progress(ax: "Axes", found: Benchmark, runs: Runs, metric: str) -> None:
+    counts = np.geomspace(1, max(it.n_evaluations or 0 for it in runs.values()) + 1, _STEPS)
     curves = {}
     for place, outcome in runs.items():
         steps, tops = np.array([at for at in outcome.curve if math.isfinite(at[1])]).T
         curves[place] = np.append(math.nan, tops)[np.searchsorted(steps, counts, side="right")]
-    by_method = _by_unit(curves)
+    by_method, title = _by_unit(curves)
     # A table's level is the same for every method, so it is no part of the band.
     level = np.mean([each[:, -1:] for each in by_method.values()], axis=0)
-    ax = make_axes(ax, 8 + len(by_method) / 8, max(4.2, 0.8 + 0.2 * len(by_method)))
     for name in sorted(by_method, key=lambda name: -by_method[name][:, -1].mean()):
+        own = [outcome for place, outcome in runs.items() if place.method == name]
         mean, error = by_method[name].mean(axis=0), _error(by_method[name] - level)
-        style = _style(found, name, "ls", _DASHES)
-        ax.plot(counts, mean, label=literal(name, _LONGEST_NAME), **style)
+        style, label = _style(found, name, "ls", _DASHES), literal(name, _LONGEST_NAME)
+        if hidden := np.mean([each.n_helper_evaluations or 0 for each in own]):
+            label += f" (and {hidden:,.0f} by helpers)"
+        ax.plot(counts, mean, label=label, **style)
         alpha = 0.15 if len(by_method) <= _MOST_BANDS else 0.04
         ax.fill_between(counts, mean - error, mean + error, color=style["color"], alpha=alpha, lw=0)
-        end = np.median([it.n_evaluations for at, it in runs.items() if at.method == name])
-        ax.plot(end, np.interp(end, counts, mean), "o", color=style["color"], markersize=4)
+        end = np.median([each.n_evaluations or 0 for each in own])
+        at_end = mean[np.searchsorted(counts, end)]
+        ax.plot(end, at_end, "o", color=style["color"], markersize=4)
     ax.set(xscale="log", xlabel="subsets scored")
     show_the_ends(ax, [each[:, -1].mean() for each in by_method.values()])
-    _title(ax, found, table, by_method)
-    return _finish(ax, "best own score so far \N{PLUS-MINUS SIGN} paired standard error")
+    _finish(ax, title, f"best own {metric} so far")
 
 
-def _runs(found: Benchmark, table: str | None) -> dict[Any, Any]:
+def _runs(found: Benchmark, table: str | None) -> Runs:
     if table is not None and table not in found.tables:
         raise OptionError(f'no table "{table}"; {suggest(table, found.tables)}')
     return {at: it for at, it in found.runs.items() if table in (None, at.table) and not it.error}
 
 
-def _matched(found: Benchmark, figure: str, table: str | None) -> dict[str, Floats]:
-    runs = _runs(found, table).items()
-    return _by_unit({at: getattr(it, figure) for at, it in runs if not math.isnan(it.score)})
+def _by_unit(values: dict[Place, Any]) -> tuple[dict[str, Floats], str]:
+    """For each method, its mean on each table that all have run on; of one table, in each fold.
 
-
-def _by_unit(values: dict[Any, Any]) -> dict[str, Floats]:
-    """For each method, its mean on each table that all have run on; of one table, in each fold."""
-    is_one_table = len({place.table for place in values}) == 1
+    With those comes a title that says which.
+    """
+    tables = list(dict.fromkeys(place.table for place in values))
     grouped: dict[str, dict[Any, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for place, value in values.items():
-        grouped[place.method][place.fold if is_one_table else place.table].append(value)
-    shared = sorted(set.intersection(*map(set, grouped.values()))) if grouped else []
-    if not shared:
+        grouped[place.method][place.table if tables[1:] else place.fold].append(value)
+    if not (shared := sorted(set.intersection(*map(set, grouped.values())))):
         raise OptionError("the methods have no table in common; name one with table=")
+    title = f"{literal(tables[0])}: means over {count_of(len(shared), 'fold')}"
+    if tables[1:]:
+        title = f"means over {count_of(len(shared), 'table')}"
+        title += " on which every method ran" * (len(shared) < len(tables))
+    if len(shared) > 1 and len(grouped) > 1:
+        title += " \N{PLUS-MINUS SIGN} paired standard error"
     return {
         name: np.array([np.mean(by_unit[unit], axis=0) for unit in shared])
         for name, by_unit in grouped.items()
-    }
-
-
-def _paired_errors(values: dict[str, Floats]) -> dict[str, Floats]:
-    """Standard errors about each table's mean over the methods."""
-    level = np.mean(list(values.values()), axis=0)
-    return {name: _error(each - level) for name, each in values.items()}
+    }, title
 
 
 def _error(values: Floats) -> Floats:
@@ -174,20 +213,10 @@ def _style(found: Benchmark, name: str, aspect: str, variants: Iterable[str]) ->
     return {"color": f"C{colour}", aspect: listed[turn % len(listed)]}
 
 
-def _title(ax: "Axes", found: Benchmark, table: str | None, values: dict[str, Floats]) -> None:
-    n_units = len(next(iter(values.values())))
-    if table is not None or len(found.tables) == 1:
-        title = f"{literal(table or found.tables[0])}: means over {count_of(n_units, 'fold')}"
-    elif n_units < len(found.tables):
-        title = "means over the tables on which every method ran"
-    else:
-        title = f"means over {n_units:,} tables"
-    ax.set_title(title, fontsize=10)
-
-
-def _finish(ax: "Axes", y_label: str) -> "Axes":
+def _finish(ax: "Axes", title: str, y_label: str) -> None:
     from matplotlib.ticker import NullFormatter
 
+    ax.set_title(title, fontsize=10)
     ax.set_ylabel(y_label)
     ax.grid(axis="y", color=_GRID)
     ax.xaxis.set_major_formatter("{x:,.0f}")
@@ -196,4 +225,3 @@ def _finish(ax: "Axes", y_label: str) -> "Axes":
     named = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
     labels = [f" {line.get_label()}" for line in named]
     ax.legend(named, labels, frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
-    return ax

@@ -26,3 +26,10 @@ def test_it_takes_selectors_and_targets_and_writes_every_output(command):
     assert r"table & sfs & sbs & best \\" in Path("r.tex").read_text()
     assert len(ss.load("runs.csv", target="method").y) == 12
     assert all(Path(name).stat().st_size for name in files.values())
+
+
+def test_truth_is_a_flag(command):
+    flags = "--size", "1", "--truth", "iris=petal length (cm),petal width (cm)", "--json"
+    runs = command("benchmark", "iris", *METHODS, *flags)["runs"]
+    assert {(run["precision"], run["recall"]) for run in runs} == {(1, 0.5)}
+    assert "TABLE=a,b,c" in command("benchmark", "iris", *METHODS, "--truth", "x", status=2).err

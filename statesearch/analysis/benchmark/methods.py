@@ -1,11 +1,8 @@
 """What competes in a benchmark, a procedure or a scikit-learn selector, and one run of it."""
 
-import inspect
-import math
 import time
-import types
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import attrs
 import numpy as np
@@ -20,12 +17,11 @@ from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError
 from statesearch.evaluators.protocols import Learner
+from statesearch.machine.cores import on_cores
+from statesearch.machine.workers import Maker
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.outer_folds import OuterSplits
-from statesearch.specs import identity_of, spec_of
-
-# What attrs and dataclasses write from the fields says nothing more, and varies between processes.
-_GENERATED = ("__hash__", "__eq__", "__repr__", "__setattr__", "__delattr__")
+from statesearch.specs import maker_of, spec_of
 
 
 class Choice(NamedTuple):
@@ -40,24 +36,21 @@ class Choice(NamedTuple):
 class Searching:
     procedure: BaseProcedure
 
-    def choose(self, train: Dataset, seed: int) -> Choice:
+    def choose(self, train: Dataset, seed: int, n_jobs: int | None) -> Choice:
         procedure = self.procedure.changing(seed=self.procedure.settings.seed + seed)
+        procedure = procedure.on_worker(n_jobs)
         result = procedure.run(train)
         return Choice(result.subset, procedure.learner_for(result), result)
 
-    def on_one_core(self) -> "Searching":
-        return Searching(self.procedure.changing(n_jobs=1))
+    @property
+    def maker(self) -> Maker:
+        # On threads, runs would take time from one another, and so change their answers.
+        return self.procedure.maker if self.procedure.settings.max_seconds is None else "other"
 
     @property
-    def identity(self) -> str:
-        procedure = self.procedure
-        plugins = [
-            getattr(procedure, name, None) for name in ("strategy", "evaluator", "preselect")
-        ]
-        settings = procedure.settings
-        functions = [settings.accept, settings.feasible, settings.callback]
-        parts = [procedure.describe(), *map(full_identity, plugins + functions)]
-        return f"{type(procedure).__name__} {parts}"
+    def definition(self) -> Any:
+        """All that its runs depend on."""
+        return self.procedure.changing(n_jobs=None)
 
 
 @attrs.frozen
@@ -65,8 +58,9 @@ class Selecting:
     """A selector gets indicators for categories, and medians in gaps unless it takes NaN."""
 
     selector: Any
+    maker: ClassVar[Maker] = "other"
 
-    def choose(self, train: Dataset, seed: int) -> Choice:
+    def choose(self, train: Dataset, seed: int, n_jobs: int | None) -> Choice:
         from statesearch.evaluators.wrappers.encoding import Indicators, Rows
         from statesearch.evaluators.wrappers.parameters import parameters_of, seeded
 
@@ -84,12 +78,9 @@ class Selecting:
         subset = Subset(encoding.owners[_kept(selector, X.shape[1])].tolist())
         return Choice(subset, None, None)
 
-    def on_one_core(self) -> "Selecting":
-        return self
-
     @property
-    def identity(self) -> str:
-        return full_identity(self.selector)
+    def definition(self) -> Any:
+        return self.selector
 
 
 Method = Searching | Selecting
@@ -117,19 +108,21 @@ def make_method(given: Any, shared: Mapping[str, Any]) -> Method:
     return Searching(given.changing(progress=False))
 
 
-def run_once(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
+def run_once(
+    method: Method, outer: OuterSplits, seed: int, judge: Any, n_jobs: int | None
+) -> Outcome:
     """Choose on the training rows of the one split, and score on its test rows."""
     try:
-        return _run(method, outer, seed, judge)
+        return _run(method, outer, seed, judge, n_jobs)
     except Exception as error:  # Whatever one method does, the others still run.
         is_ours = isinstance(error, StateSearchError)
         return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")
 
 
-def _run(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
+def _run(method: Method, outer: OuterSplits, seed: int, judge: Any, n_jobs: int | None) -> Outcome:
     data, (split,) = outer.known, outer.splits
     train, began = data.take_rows(split.train), time.perf_counter()
-    subset, evaluator, result = method.choose(train, seed)
+    subset, evaluator, result = method.choose(train, seed, n_jobs)
     seconds = time.perf_counter() - began
     learner = evaluator if judge is None else judge
     if not isinstance(learner, Learner):
@@ -137,53 +130,27 @@ def _run(method: Method, outer: OuterSplits, seed: int, judge: Any) -> Outcome:
         outer = outer.sampled(most_rows_for_filters(outer), seed=0)
     # Without one judge, the learners' scorings may differ, and a table needs one for all.
     held_out = HeldOut(outer, data.metric if judge is None else None, probing=False)
-    score = held_out.score_alone(Entry(learner, subset))
-    return Outcome(
+    with on_cores(n_jobs, is_built_in=maker_of(learner) == "built-in"):
+        score = held_out.score_alone(Entry(learner, subset))
+    outcome = Outcome(
         score=score,
-        own_score=math.nan if result is None else result.score,
         size=len(subset),
-        n_evaluations=None if result is None else result.n_evaluations,
         seconds=seconds,
         metric=held_out.metric,
         judge=spec_of("evaluator", learner),
         features=tuple(data.feature_names[position] for position in subset),
-        curve=() if result is None else result.curve,
     )
-
-
-def full_identity(value: Any) -> str:
-    """An object's options, and its code unless it is built in: an edited plugin runs again."""
-    if value is None:
-        return ""
-    from statesearch.evaluators.wrappers.description import describe
-
-    kind = type(value)
-    options = identity_of(value) if attrs.has(kind) else describe(value)
-    owners = [each for each in kind.__mro__ if not _is_packaged(each)]
-    members = [value, *(member for each in owners for member in vars(each).values())]
-    functions = [it for it in members if inspect.isfunction(it) and it.__name__ not in _GENERATED]
-    return f"{options} {[(list(_code(each.__code__)), _constants(each)) for each in functions]}"
-
-
-def _constants(function: Any) -> list[object]:
-    """The plain values that tell apart functions made by one line, as in a loop."""
-    captured = inspect.getclosurevars(function).nonlocals.values()
-    values = [*(function.__defaults__ or ()), *captured]
-    return [each for each in values if isinstance(each, str | int | float)]
-
-
-def _is_packaged(kind: type) -> bool:
-    package = kind.__module__.partition(".")[0]
-    return package in ("builtins", "sklearn", "statesearch", "statesearch_strategies")
-
-
-def _code(code: types.CodeType) -> Iterator[object]:
-    yield code.co_code.hex(), code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _code(constant)
-        else:
-            yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+    if result is None:
+        return outcome
+    return attrs.evolve(
+        outcome,
+        own_score=result.score,
+        own_metric=result.metric,
+        n_evaluations=result.n_evaluations,
+        n_helper_evaluations=result.n_helper_evaluations,
+        stopped=result.stopped,
+        curve=result.curve,
+    )
 
 
 def _last_step_selects(estimator: Any) -> bool:

@@ -13,7 +13,8 @@ from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_values
 
 FORMAT = "statesearch-benchmark-run"
-VERSION = 1
+VERSION = 2
+_NOT_STORED = ("precision", "recall", "stability")  # They depend on more than the run.
 
 
 class Place(NamedTuple):
@@ -33,10 +34,18 @@ class Outcome:
         score: The score on the fold's held-out rows.
         own_score: The search's own score, on the training rows.
         size: How many features it chose.
+        n_evaluations: The subsets that its own evaluator scored, in subsearches too.
+        n_helper_evaluations: Those that its helpers scored.
+        stopped: Why the search ended.
         seconds: How long choosing them took.
         metric: The name of `score`.
+        own_metric: The name of `own_score`.
         judge: The spec of the learner behind `score`.
         curve: The number of evaluations at each rise of the search's best score, with that score.
+        precision: The share of its features that are in the table's `truth`; 1 if it chose none.
+        recall: The share of the true features that it chose.
+        stability: How far the folds of its table, method and seed agree: 1 if wholly, and about 0
+            if by chance. It is the index of Nogueira, Sechidis and Brown (2018).
         error: Why the run failed.
     """
 
@@ -44,12 +53,21 @@ class Outcome:
     own_score: float = math.nan
     size: int | None = None
     n_evaluations: int | None = None
+    n_helper_evaluations: int | None = None
+    stopped: str | None = None
     seconds: float = math.nan
     metric: str | None = None
+    own_metric: str | None = None
     judge: str | None = None
     features: tuple[str, ...] = ()
     curve: tuple[tuple[int, float], ...] = ()
+    precision: float | None = None
+    recall: float | None = None
+    stability: float | None = None
     error: str | None = None
+
+
+_STORED = [name for name in attrs.fields_dict(Outcome) if name not in _NOT_STORED]
 
 
 class Folder:
@@ -66,8 +84,15 @@ class Folder:
         """None if there is no such run, or its file is damaged: it is then run again."""
         try:
             document = json.loads(self._file(key).read_bytes())
-            if (version := document["version"]) == VERSION:
-                fields = {name: document[name] for name in attrs.fields_dict(Outcome)}
+            if (version := document["version"]) == 1:  # Of its searches, only k-NN's are asked for.
+                own_metric = document["metric"] if document["curve"] else None
+                document |= {
+                    "own_metric": own_metric,
+                    "n_helper_evaluations": None,
+                    "stopped": None,
+                }
+            if version <= VERSION:
+                fields = {name: document[name] for name in _STORED}
                 fields |= {name: float(fields[name]) for name in ("score", "own_score")}
                 fields["features"] = tuple(fields["features"])
                 fields["curve"] = tuple((count, float(top)) for count, top in fields["curve"])
@@ -81,8 +106,9 @@ class Folder:
 
     def write(self, key: str, place: Place, outcome: Outcome) -> None:
         document = {"format": FORMAT, "version": VERSION, **place._asdict()}
+        document |= {name: getattr(outcome, name) for name in _STORED}
         with replacing(self._file(key)) as scratch:
-            text = json.dumps(json_values(document | attrs.asdict(outcome)), allow_nan=False)
+            text = json.dumps(json_values(document), allow_nan=False)
             scratch.write_text(text + "\n", encoding="utf-8")
 
     def _file(self, key: str) -> Path:

@@ -5,8 +5,9 @@ import html
 import io
 import json
 import math
+import statistics
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,8 @@ from statesearch.errors import OptionError, import_extra, suggest
 from statesearch.output.csv_writer import write_csv
 from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_values
-from statesearch.output.text import count_of, first_few, printable
-from statesearch.output.text_table import aligned
+from statesearch.output.text import count_of, first_few, printable, score_label
+from statesearch.output.text_table import aligned, filled_columns
 
 if TYPE_CHECKING:
     import pandas
@@ -34,10 +35,16 @@ FIGURES = {
     "own_score": "z.3f",
     "size": ",.1f",
     "n_evaluations": ",.0f",
+    "n_helper_evaluations": ",.0f",
     "seconds": ",.2f",
+    "stability": "z.2f",
+    "precision": ".2f",
+    "recall": ".2f",
 }
 TABLE_FORMATS = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
-_COLUMNS = (*Place._fields, *FIGURES, "metric", "judge", "features", "error")
+_HEADINGS = {"n_evaluations": "subsets", "n_helper_evaluations": "by helpers"}
+_PLUS_MINUS = "\N{PLUS-MINUS SIGN}"
+_TEXTS = ("metric", "own_metric", "judge", "stopped", "features", "error")
 
 
 @attrs.frozen(repr=False, eq=False, slots=False)
@@ -64,14 +71,22 @@ class Benchmark:
         return list(dict.fromkeys(place.method for place in self.runs))
 
     def means(self, figure: str = "score") -> Floats:
-        """Tables by methods: the mean of score, own_score, size, n_evaluations or seconds."""
+        """Tables by methods: the mean of a figure of the runs.
+
+        That is score, own_score, size, n_evaluations, n_helper_evaluations, seconds, stability,
+        precision or recall.
+        """
         if figure not in FIGURES:
             raise OptionError(f'no figure "{figure}"; {suggest(figure, FIGURES)}')
-        cells = defaultdict(list)
-        for place, outcome in self.runs.items():
-            cells[place.table, place.method].append(outcome)
-        return np.array(
-            [[_mean(cells[table, name], figure) for name in self.methods] for table in self.tables]
+        return self._by_cell(functools.partial(_mean, figure))
+
+    def errors(self, figure: str = "score") -> Floats:
+        """Tables by methods: a figure's standard error over the folds, each a mean over the seeds.
+
+        Folds share training rows, so it understates how far the figure varies between samples.
+        """
+        return np.where(
+            np.isnan(self.means(figure)), math.nan, self._by_cell(functools.partial(_error, figure))
         )
 
     def ranks(self) -> dict[str, float]:
@@ -96,6 +111,17 @@ class Benchmark:
         differing = {(pair.better, pair.worse) for pair in self._differing}
         return significance.cliques(list(self.ranks()), differing)
 
+    @property
+    def is_tested(self) -> bool:
+        """Whether there are so many tables that the tests could tell two methods apart."""
+        return bool(self._pairs) and len(self._scores) >= self.n_tables_needed
+
+    @property
+    def n_tables_needed(self) -> int:
+        """With n tables the least p is 2 / 2^n, and Holm multiplies it by the number of pairs."""
+        n_pairs = max(math.comb(len(self.methods), 2), 1)
+        return math.floor(math.log2(2 * n_pairs / LEVEL)) + 1
+
     def explain(self) -> list[str]:
         """Sentences on what the tests show, or on why there are none."""
         n_tables, n_pairs = len(self._scores), len(self._pairs)
@@ -111,8 +137,8 @@ class Benchmark:
                 f"p = {overall.p_value:.2g}."
             )
         test = "Wilcoxon's test with Holm's correction"
-        if n_pairs * 2.0 ** (1 - n_tables) >= LEVEL:
-            needed = math.floor(math.log2(2 * n_pairs / LEVEL)) + 1
+        if not self.is_tested:
+            needed = self.n_tables_needed
             return [*lines, f"Too few tables for {test}: {n_pairs:,} pairs need {needed}."]
         beaten = defaultdict(list)
         for pair in self._differing:
@@ -125,12 +151,13 @@ class Benchmark:
     def rows(self) -> list[dict[str, Any]]:
         """A row for each run."""
         known = (at._asdict() | attrs.asdict(it, recurse=False) for at, it in self.runs.items())
-        return [{name: row[name] for name in _COLUMNS} for row in known]
+        return [{name: row[name] for name in self._columns} for row in known]
 
     def to_frame(self) -> "pandas.DataFrame":
         """A pandas data frame with a row for each run. A failed one has its reason in `error`."""
-        frame = import_extra("pandas", "frames").DataFrame(self.rows(), columns=_COLUMNS)
-        return frame.astype({"size": "Int64", "n_evaluations": "Int64"})
+        frame = import_extra("pandas", "frames").DataFrame(self.rows(), columns=self._columns)
+        kinds = {figure: "float" for figure in FIGURES if figure in self._columns}
+        return frame.astype(kinds | dict.fromkeys(["size", *_HEADINGS], "Int64"))
 
     def write_csv(self, path: PathLike) -> None:
         """Write a row for each run. `features` is a JSON list."""
@@ -139,12 +166,13 @@ class Benchmark:
             for row in self.rows()
         ]
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, [_COLUMNS, *(map(_known, row) for row in rows)])
+            write_csv(file, [self._columns, *(map(_known, row) for row in rows)])
 
     def table(self, format: str = "markdown", figure: str = "score") -> str:
         """Tables by methods, and the mean ranks, as "markdown", "latex" or "csv".
 
-        In the first two, each table's best score is bold, and the mean size follows a score.
+        In the first two, a mean has its standard error, each table's best score is bold, and the
+        mean size follows a score.
         """
         if format not in TABLE_FORMATS.values():
             raise OptionError(f'no format "{format}"; {suggest(format, TABLE_FORMATS.values())}')
@@ -157,13 +185,10 @@ class Benchmark:
             text = io.StringIO()
             write_csv(text, [headings, *([name, *map(_known, line)] for name, line in lines)])
             return text.getvalue()
-        rows = list(zip(self.tables, self._cells(figure), strict=True))
+        names, note = self._labels(figure)
+        rows = list(zip(names, self._cells(figure), strict=True))
         rows.append(("mean rank", [Cell(_spell(it, ".2f"), it == min(ranks)) for it in ranks]))
-        return (
-            markup.markdown(headings, rows)
-            if format == "markdown"
-            else markup.latex(headings, rows)
-        )
+        return (markup.markdown if format == "markdown" else markup.latex)(headings, rows, note)
 
     def write_table(self, path: PathLike, figure: str = "score") -> None:
         """Write `table` as `.md`, `.tex` or `.csv`."""
@@ -186,24 +211,83 @@ class Benchmark:
         return values
 
     def __repr__(self) -> str:
-        # A method that failed somewhere has no mean: that over its other tables would mislead.
-        is_scored = ~np.isnan(self.means()).all(axis=1)
-        by_method = {figure: self.means(figure)[is_scored].T for figure in FIGURES}
-        rows = []
-        for name, rank in self.ranks().items():
-            at = self.methods.index(name)
-            cells = (_spell(by_method[it][at].mean(), form) for it, form in FIGURES.items())
-            rows.append([name, f"{rank:.2f}", *cells])
-        headings = ["method", ">rank", ">held-out", ">own score", ">size", ">subsets", ">seconds"]
+        by_rank = [self.methods.index(name) for name in self.ranks()]
+        columns = {
+            heading: [cells[at] for at in by_rank] for heading, cells in self._overview().items()
+        }
         judges = list(dict.fromkeys(it.judge for it in self.runs.values() if it.judge))
         counts = f"{count_of(len(self.tables), 'table')} and {count_of(len(self.runs), 'run')}"
         judge = judges[0] if len(judges) == 1 else "each run's own learner"
         lines = [f"Means over {counts}, judged by {judge}:"]
-        lines += [*aligned(headings, rows), "", *self.explain(), *self._failures()]
+        lines += [*aligned(*filled_columns(columns)), ""]
+        with_truth = {at.table: 0 for at, it in self.runs.items() if it.precision is not None}
+        if 0 < len(with_truth) < len(self.tables):
+            lines.append(f"Precision and recall are those on {first_few(list(with_truth))}.")
+        lines += [*self.explain(), *self._failures()]
         return "\n".join(map(printable, lines)).rstrip()
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
+
+    def _overview(self) -> dict[str, list[str]]:
+        """Columns with a cell for each method. No mean is taken over two metrics."""
+        is_scored, ranks = np.asarray(~np.isnan(self.means()).all(axis=1)), self.ranks()
+        # A method that failed somewhere has no mean: that over its other tables would mislead.
+        failed = {
+            at.method
+            for at, it in self.runs.items()
+            if it.error and is_scored[self.tables.index(at.table)]
+        }
+
+        def column(figure: str, tables: Any = is_scored) -> list[str]:
+            means = zip(self.methods, self.means(figure)[tables].T, strict=True)
+            return [
+                "" if name in failed else _spell(_mean_of(it), FIGURES[figure])
+                for name, it in means
+            ]
+
+        columns = {
+            "method": self.methods,
+            ">rank": [_spell(ranks.get(name, math.nan), ".2f") for name in self.methods],
+        }
+        metrics = [self._metric_of(table) for table in self.tables]
+        for metric in dict.fromkeys(np.array(metrics)[is_scored]):
+            heading = f">held-out {metric}".strip()
+            columns[heading] = column("score", is_scored & (np.array(metrics) == metric))
+        own = [self._distinct("own_metric", "method", name) for name in self.methods]
+        columns["own score"] = [
+            f"{mean} {score_label(names[0])}" if mean and len(names) == 1 else ""
+            for mean, names in zip(column("own_score"), own, strict=True)
+        ]
+        for figure in list(FIGURES)[2:]:
+            if figure != "n_helper_evaluations" or np.nansum(self.means(figure)):
+                columns[f">{_HEADINGS.get(figure, figure)}"] = column(figure)
+        columns["stopped"] = [
+            ", ".join(self._distinct("stopped", "method", it)) for it in self.methods
+        ]
+        return columns
+
+    def _distinct(self, text: str, part: str, name: str) -> list[str]:
+        """The values of a text of the runs, on the table or of the method that has this name."""
+        found = (getattr(it, text) for at, it in self.runs.items() if getattr(at, part) == name)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _metric_of(self, table: str) -> str:
+        return " or ".join(map(score_label, self._distinct("metric", "table", table)))
+
+    def _by_cell(self, function: Callable[[dict[Place, Outcome]], float]) -> Floats:
+        cells: dict[tuple[str, str], dict[Place, Outcome]] = defaultdict(dict)
+        for place, outcome in self.runs.items():
+            cells[place.table, place.method][place] = outcome
+        return np.array(
+            [[function(cells[it, name]) for name in self.methods] for it in self.tables]
+        )
+
+    @functools.cached_property
+    def _columns(self) -> list[str]:
+        has_truth = any(each.precision is not None for each in self.runs.values())
+        figures = [it for it in FIGURES if has_truth or it not in ("precision", "recall")]
+        return [*Place._fields, *figures, *_TEXTS]
 
     @functools.cached_property
     def _scores(self) -> Floats:
@@ -224,19 +308,38 @@ class Benchmark:
             return []
         return [pair for pair in self._pairs if pair.adjusted_p_value < LEVEL]
 
+    def _labels(self, figure: str) -> tuple[list[str], str]:
+        """The tables' names, with their metrics if those differ; and a note on the cells."""
+        names, metrics = self.tables, [self._metric_of(table) for table in self.tables]
+        what, size = _HEADINGS.get(figure, figure.replace("_", " ")), ""
+        if figure == "score":
+            what, size = f"held-out {max(metrics)}", " (mean size)"
+            if not any(metrics):
+                return names, ""
+            if len(set(metrics) - {""}) > 1:
+                what = "held-out score"
+                names = [
+                    f"{name} ({it})" if it else name
+                    for name, it in zip(names, metrics, strict=True)
+                ]
+        error = "" if figure == "stability" else f" {_PLUS_MINUS} standard error over folds"
+        return names, f"Mean {what}{error}{size}"
+
     def _cells(self, figure: str) -> list[list[Cell]]:
-        values = self.means(figure)
-        if figure != "score":
-            return [[Cell(_spell(it, FIGURES[figure])) for it in line] for line in values]
-        ranks = significance.ranks_by_table(values)
-        is_best = ranks == ranks.min(axis=1, keepdims=True)
-        return [
-            [
-                Cell("failed") if math.isnan(size) else Cell(_spell(it), best, f" ({size:,.1f})")
-                for it, best, size in zip(*line, strict=True)
-            ]
-            for line in zip(values, is_best, self.means("size"), strict=True)
-        ]
+        means, errors, sizes = self.means(figure), self.errors(figure), self.means("size")
+        ranks, form = significance.ranks_by_table(means), FIGURES[figure]
+
+        def cell(at: tuple[int, int]) -> Cell:
+            if math.isnan(sizes[at]):
+                return Cell("failed")
+            has_error = figure != "stability" and not math.isnan(errors[at])
+            error = f" {_PLUS_MINUS} {errors[at]:{form}}" if has_error else ""
+            if figure != "score":
+                return Cell(_spell(means[at], form), False, error)
+            is_best = ranks[at] == ranks[at[0]].min()
+            return Cell(_spell(means[at]), is_best, f"{error} ({sizes[at]:,.1f})")
+
+        return [[cell((row, at)) for at in range(means.shape[1])] for row in range(len(means))]
 
     def _failures(self) -> list[str]:
         lines = []
@@ -256,10 +359,19 @@ def table_format(path: PathLike) -> str:
     return TABLE_FORMATS[suffix]
 
 
-def _mean(outcomes: list[Outcome], figure: str) -> float:
-    if any(outcome.error for outcome in outcomes):
+def _mean(figure: str, runs: Mapping[Place, Outcome]) -> float:
+    if any(outcome.error for outcome in runs.values()):
         return math.nan
-    return _mean_of(np.array([getattr(outcome, figure) for outcome in outcomes], dtype=float))
+    return _mean_of(np.array([getattr(outcome, figure) for outcome in runs.values()], dtype=float))
+
+
+def _error(figure: str, runs: Mapping[Place, Outcome]) -> float:
+    folds = [
+        _mean(figure, {at: it for at, it in runs.items() if at.fold == fold})
+        for fold in sorted({place.fold for place in runs})
+    ]
+    known = [mean for mean in folds if math.isfinite(mean)]
+    return statistics.stdev(known) / math.sqrt(len(known)) if len(known) > 1 else math.nan
 
 
 def _mean_of(values: Floats) -> float:

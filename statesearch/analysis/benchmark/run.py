@@ -1,30 +1,37 @@
 """`benchmark`: each method on each table, with each seed, in the same outer folds."""
 
+import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Unpack
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Unpack, get_args
 
 import attrs
 
 from statesearch.analysis.assess.judges import make_judge
 from statesearch.analysis.assess.run import DEFAULT_FOLDS
-from statesearch.analysis.benchmark.methods import Method, full_identity, make_method, run_once
-from statesearch.analysis.benchmark.outcome import Folder, Outcome, Place
+from statesearch.analysis.assess.stability import stability_index
+from statesearch.analysis.benchmark.identity import identity, identity_in_version_1
+from statesearch.analysis.benchmark.methods import Method, make_method, run_once
+from statesearch.analysis.benchmark.outcome import VERSION, Folder, Outcome, Place
 from statesearch.analysis.benchmark.results import Benchmark
 from statesearch.analysis.compare.run import list_seeds
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.progress import advice_for
 from statesearch.engine.run import Interrupted
-from statesearch.engine.space.settings import Settings
-from statesearch.errors import OptionError, OptionTypeError, StateSearchError
+from statesearch.engine.space.constraints import FeatureNames
+from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
+from statesearch.errors import OptionError, OptionTypeError, StateSearchError, suggest
 from statesearch.keywords import ProcedureKeywords
-from statesearch.machine.cores import count_jobs
+from statesearch.machine.cores import on_cores
+from statesearch.machine.workers import Maker, spread
 from statesearch.output.files import PathLike
 from statesearch.output.waiting import waiting
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits
+from statesearch.specs import maker_of
 
 _SEED_OF_THE_FOLDS = 0  # So they are those of `assess` under its default seed.
 
@@ -38,10 +45,19 @@ class BenchmarkInterrupted(Interrupted):
 
 
 class _Task(NamedTuple):
-    key: str  # All that the outcome depends on.
+    """A run. Its key holds all that the outcome depends on; None if that cannot be told."""
+
+    place: Place
+    key: str | None
+    key_in_version_1: str | None
     method: Method
     outer: OuterSplits
     judge: Any
+
+    @property
+    def maker(self) -> Maker:
+        """Whose code the run has: the least trusted of the method's and the judge's."""
+        return max(self.method.maker, maker_of(self.judge), key=get_args(Maker).index)
 
 
 def benchmark(
@@ -51,6 +67,7 @@ def benchmark(
     folds: Any = DEFAULT_FOLDS,
     seeds: int | Iterable[int] = 1,
     judge: Any = None,
+    truth: Mapping[str, Iterable[FeatureKey]] | None = None,
     folder: PathLike | None = None,
     **keywords: Unpack[ProcedureKeywords],
 ) -> Benchmark:
@@ -64,9 +81,11 @@ def benchmark(
         seeds: How many seeds, counting from `seed`; or the seeds themselves.
         judge: The learner that predicts the held-out rows for every method. By default each has
             its own evaluator, or k-NN if it is a selector or its evaluator cannot predict.
+        truth: For some or all of the tables, the features that are known to matter. It adds
+            `precision` and `recall`.
         folder: Keeps each finished run, so that the same call, or one with more methods, tables or
             seeds, runs only the rest.
-        keywords: `n_jobs` spreads whole runs over joblib's workers, and `progress` shows the time
+        keywords: Whole runs are shared among the cores of `n_jobs`, and `progress` shows the time
             left. The others are as for `select`, for every search that does not set its own.
 
     Raises:
@@ -82,26 +101,49 @@ def benchmark(
         {it: shared.pop(it, None) for it in ("seed", "n_jobs", "progress")}
     )
     made = {name: make_method(it, shared) for name, it in _named("methods", methods).items()}
-    if count_jobs(own.n_jobs) > 1:
-        made = {name: method.on_one_core() for name, method in made.items()}
+    all_seeds, tasks = list_seeds(seeds, own.seed), dict[Place, _Task]()
+    true_features, sources, truth = {}, _named("tables", tables), truth or {}
+    _check_truth(truth, list(sources))
     with waiting("making the folds", shown=own.progress):
-        tasks = _tasks(_named("tables", tables), made, folds, list_seeds(seeds, own.seed), judge)
+        for table, source in sources.items():
+            try:  # A table that cannot be used is refused before any work.
+                data = load(source)
+                tasks |= _tasks(table, data, made, folds, all_seeds, judge)
+                if table in truth:
+                    true_features[table] = _names_of(truth[table], data)
+            except StateSearchError as error:
+                error.args = (f'the table "{table}": {error}',)
+                raise
     stored = None if folder is None else Folder(folder)
-    outcomes = {at: it for at, task in tasks.items() if stored and (it := stored.read(task.key))}
-    missing = {place: task for place, task in tasks.items() if place not in outcomes}
+    outcomes = {
+        place: outcome
+        for place, task in tasks.items()
+        for key in (task.key_in_version_1, task.key)
+        if stored and key and (outcome := stored.read(key))
+    }
+    missing = [task for place, task in tasks.items() if place not in outcomes]
+
+    def keep(some: list[_Task], index: int, outcome: Outcome) -> None:
+        task = some[index]
+        outcomes[task.place] = outcome
+        if stored and task.key and not outcome.error:  # A failure's cause may be gone next time.
+            stored.write(task.key, task.place, outcome)
+        wait.advance()
+
     try:
         advice = advice_for(shared.get("max_seconds"))
-        with waiting("runs", shown=own.progress, total=len(missing), advice=advice) as wait:
-            for place, outcome in _run_all(missing, own.n_jobs):
-                outcomes[place] = outcome
-                if stored and not outcome.error:  # The cause of a failure may be gone next time.
-                    stored.write(tasks[place].key, place, outcome)
-                wait.advance()
+        with (
+            waiting("runs", shown=own.progress, total=len(missing), advice=advice) as wait,
+            on_cores(own.n_jobs, is_built_in=False),
+        ):
+            for maker in get_args(Maker):
+                if some := [task for task in missing if task.maker == maker]:
+                    spread(_run, some, maker, own.n_jobs, functools.partial(keep, some))
     except KeyboardInterrupt:
         unfinished = {place.table for place in tasks if place not in outcomes}
         done = {place: outcomes[place] for place in tasks if place.table not in unfinished}
-        raise BenchmarkInterrupted(Benchmark(done)) from None
-    return Benchmark({place: outcomes[place] for place in tasks})
+        raise BenchmarkInterrupted(_gathered(done, tasks, true_features)) from None
+    return _gathered({place: outcomes[place] for place in tasks}, tasks, true_features)
 
 
 def _named(what: str, given: Any) -> dict[str, Any]:
@@ -118,31 +160,59 @@ def _named(what: str, given: Any) -> dict[str, Any]:
     return {str(name): value for name, value in given.items()}
 
 
+def _check_truth(truth: Any, tables: list[str]) -> None:
+    if not isinstance(truth, Mapping):
+        raise OptionTypeError('truth maps a table to its true features, as in {"wine": ["hue"]}')
+    for table in truth:
+        if table not in tables:
+            raise OptionError(f'truth names no table "{table}"; {suggest(str(table), tables)}')
+
+
+def _names_of(features: Iterable[FeatureKey], data: Dataset) -> set[str]:
+    known = FeatureNames(data.feature_names)
+    return {known.names[known.position(key, "truth")] for key in feature_keys(features)}
+
+
 def _tasks(
-    tables: Mapping[str, Any],
+    table: str,
+    data: Dataset,
     methods: Mapping[str, Method],
     folds: Any,
     seeds: list[int],
     judge: Any,
 ) -> dict[Place, _Task]:
-    """Every run, table by table. A table that cannot be used is refused before any work."""
-    tasks, identities = {}, {name: method.identity for name, method in methods.items()}
-    for table, source in tables.items():
-        try:
-            data = load(source)
-            outer = outer_splits(data, folds, _SEED_OF_THE_FOLDS)
-            learner = None if judge is None else make_judge(judge, data)
-        except StateSearchError as error:
-            error.args = (f'the table "{table}": {error}',)
-            raise
-        singles = [attrs.evolve(outer, splits=[split]) for split in outer.splits]
-        keys = [f"{_identity_of_fold(single)} {full_identity(learner)}" for single in singles]
-        for name, seed, fold in itertools.product(methods, seeds, range(len(singles))):
-            key = f"{keys[fold]} {identities[name]} {seed}"
-            tasks[Place(table, name, seed, fold)] = _Task(
-                key, methods[name], singles[fold], learner
-            )
+    """Every run on one table."""
+    outer = outer_splits(data, folds, _SEED_OF_THE_FOLDS)
+    learner = None if judge is None else make_judge(judge, data)
+    singles = [attrs.evolve(outer, splits=[split]) for split in outer.splits]
+    tasks, digests = {}, list(map(_identity_of_fold, singles))
+    for name, method in methods.items():
+        known = identity([learner, method.definition])
+        earlier = identity_in_version_1(learner), identity_in_version_1(method.definition)
+        for seed, (fold, rows) in itertools.product(seeds, enumerate(digests)):
+            key = known and f"{VERSION} {rows} {known} {seed}"
+            old_key = None if None in earlier else f"{rows} {earlier[0]} {earlier[1]} {seed}"
+            place = Place(table, name, seed, fold)
+            tasks[place] = _Task(place, key, key and old_key, method, singles[fold], learner)
     return tasks
+
+
+def _gathered(
+    outcomes: dict[Place, Outcome], tasks: Mapping[Place, _Task], truth: Mapping[str, set[str]]
+) -> Benchmark:
+    """The runs, with the figures that take the other folds, or the truth."""
+    done, chosen = {at: it for at, it in outcomes.items() if not it.error}, defaultdict(list)
+    for place, outcome in done.items():
+        chosen[place._replace(fold=0)].append(outcome.features)
+    for place, outcome in done.items():
+        index = stability_index(chosen[place._replace(fold=0)], tasks[place].outer.known.n_features)
+        figures: dict[str, Any] = {"stability": index}
+        if (true := truth.get(place.table)) is not None:
+            n_right = len(true.intersection(outcome.features))
+            figures["precision"] = n_right / outcome.size if outcome.size else 1.0
+            figures["recall"] = n_right / len(true) if true else None
+        outcomes[place] = attrs.evolve(outcome, **figures)
+    return Benchmark(outcomes)
 
 
 def _identity_of_fold(outer: OuterSplits) -> str:
@@ -153,17 +223,5 @@ def _identity_of_fold(outer: OuterSplits) -> str:
     return digest.hexdigest()
 
 
-def _run_all(tasks: Mapping[Place, _Task], n_jobs: int | None) -> Iterable[tuple[Place, Outcome]]:
-    """The outcomes, as they come."""
-    if count_jobs(n_jobs) == 1 or len(tasks) < 2:
-        return itertools.starmap(_run, tasks.items())
-    import joblib
-
-    parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
-    outcomes: Iterator[tuple[Place, Outcome]]
-    outcomes = parallel(itertools.starmap(joblib.delayed(_run), tasks.items()))
-    return outcomes
-
-
-def _run(place: Place, task: _Task) -> tuple[Place, Outcome]:
-    return place, run_once(task.method, task.outer, place.seed, task.judge)
+def _run(task: _Task, n_jobs: int | None) -> Outcome:
+    return run_once(task.method, task.outer, task.place.seed, task.judge, n_jobs)

@@ -27,6 +27,7 @@ _COLUMNS = (
     "gap",
     "size",
     "n_evaluations",
+    "n_helper_evaluations",
     "stopped",
     "optimal",
     "features",
@@ -59,6 +60,8 @@ class Standing:
     Attributes:
         spread: The standard deviation of the score; None for a single run.
         gap: How far the score is below the optimum; None if that is not known.
+        n_evaluations: The subsets that the evaluator scored, in subsearches too.
+        n_helper_evaluations: Those that helpers scored besides, which no budget counts.
         n_runs: How many seeds gave an answer.
         stopped: Each reason for which a run ended.
     """
@@ -72,6 +75,7 @@ class Standing:
     n_evaluations: float
     n_runs: int
     stopped: tuple[str, ...]
+    n_helper_evaluations: float = 0
 
 
 @attrs.frozen(repr=False, eq=False)
@@ -106,7 +110,7 @@ class Comparison:
             for by_strategy in grouped.values()
             for standing in sorted(
                 map(self._standing, by_strategy.values()),
-                key=lambda each: (-each.score, each.n_evaluations),
+                key=lambda each: (-each.score, each.n_evaluations + each.n_helper_evaluations),
             )
         ]
 
@@ -115,16 +119,15 @@ class Comparison:
         rows = []
         for run in self.runs:
             known = attrs.asdict(run, recurse=False) | {"gap": self.gap(run)}
-            if (result := run.result) is not None:
-                for name in ("score", "size", "n_evaluations", "stopped", "optimal", "features"):
-                    known[name] = getattr(result, name)
-            rows.append({name: known.get(name) for name in _COLUMNS})
+            for name in {*_COLUMNS} - known.keys():
+                known[name] = run.result and getattr(run.result, name)
+            rows.append({name: known[name] for name in _COLUMNS})
         return rows
 
     def to_frame(self) -> "pandas.DataFrame":
         """A pandas data frame with a row for each run."""
         frame = import_extra("pandas", "frames").DataFrame(self.rows(), columns=_COLUMNS)
-        counts = dict.fromkeys(["size", "n_evaluations"], "Int64")
+        counts = dict.fromkeys(["size", "n_evaluations", "n_helper_evaluations"], "Int64")
         return frame.astype({"score": float, "gap": float, "optimal": "boolean", **counts})
 
     def write_csv(self, path: PathLike) -> None:
@@ -186,6 +189,7 @@ class Comparison:
             gap=statistics.mean(gaps) if gaps else None,
             size=statistics.fmean(result.size for result in results),
             n_evaluations=statistics.fmean(result.n_evaluations for result in results),
+            n_helper_evaluations=statistics.fmean(each.n_helper_evaluations for each in results),
             n_runs=len(results),
             stopped=tuple(dict.fromkeys(result.stopped for result in results)),
         )
@@ -200,6 +204,7 @@ def _aligned(standings: Sequence[Standing]) -> list[str]:
         ">gap": ["" if each.gap is None else f"{each.gap:.4f}" for each in standings],
         ">size": [f"{round(each.size, 1):g}" for each in standings],
         ">subsets": [f"{each.n_evaluations:,.0f}" for each in standings],
+        ">by helpers": [f"{n:,.0f}" if (n := it.n_helper_evaluations) else "" for it in standings],
         "stopped": [", ".join(each.stopped) for each in standings],
     }
     return aligned(*filled_columns(columns))

@@ -21,9 +21,11 @@ from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Search, Strategy
 from statesearch.errors import OptionError, SearchError, StateSearchError, TooLargeError
 from statesearch.keywords import ProcedureKeywords
+from statesearch.machine.cores import in_turn, share
+from statesearch.machine.workers import is_on_cluster
 from statesearch.output.waiting import showing, waiting
 from statesearch.procedure import DEFAULT_EVALUATOR, Procedure
-from statesearch.specs import make_evaluator, make_strategy, spec_of
+from statesearch.specs import make_evaluator, make_strategy, maker_of, spec_of
 
 DEFAULT_BUDGET = 10_000
 _STOPS = ("max_evaluations", "max_seconds", "target_score", "callback")
@@ -84,37 +86,63 @@ def compare(
     for procedure in list(procedures.values())[1:]:
         procedure.check_evaluator(data)  # Likewise an evaluator that does not suit the data.
 
-    runs: list[Run] = []
+    places = list(itertools.product(procedures, contestants, all_seeds))
+    runs: dict[tuple[str, str, int], Run] = {}
     optima: dict[str, float] = {}
     described = {name: value for name, value in base.describe().items() if name != "seed"}
     total = len(procedures) * (len(contestants) * len(all_seeds) + find_optimum)
     advice = advice_for(base.settings.max_seconds)
     if find_optimum:
         advice = "quicker: leave out find_optimum"
+
+    def run(place: tuple[str, str, int]) -> None:
+        evaluator, label, seed = place
+        title = base.settings.progress and f"{label}, {evaluator}, seed {seed}"
+        own = attrs.evolve(procedures[evaluator], strategy=contestants[label])
+        own = own.changing(seed=seed, progress=title)
+        runs[place] = Run(label, evaluator, seed, *_attempt(own, data, strategies is not None))
+        wait.advance()
+
+    def so_far() -> Comparison:
+        ended = tuple(runs[place] for place in places if place in runs)
+        for each in ended:
+            if each.result is not None and each.result.covered:
+                optima.setdefault(each.evaluator, each.result.top_score)
+        return Comparison(ended, optima, described)
+
     try:
         with waiting("runs", shown=base.settings.progress, total=total, advice=advice) as wait:
             for evaluator, shared in procedures.items():
                 if find_optimum:
                     optima[evaluator] = _search_all(shared, data).top_score
                     wait.advance()
-                for (label, strategy), seed in itertools.product(contestants.items(), all_seeds):
-                    title = base.settings.progress and f"{label}, {evaluator}, seed {seed}"
-                    own = attrs.evolve(shared, strategy=strategy)
-                    own = own.changing(seed=seed, progress=title)
-                    result, error = _attempt(own, data, is_named=strategies is not None)
-                    runs.append(Run(label, evaluator, seed, result, error))
-                    if result is not None and result.covered:
-                        optima.setdefault(evaluator, result.top_score)
-                    wait.advance()
+                # Seed by seed, since a strategy's later seeds may find all their scores known.
+                own = [(evaluator, label, seed) for seed in all_seeds for label in contestants]
+                with shared.resources():
+                    if _suits_threads(shared, data):
+                        share(run, [it for it in own if maker_of(contestants[it[1]]) == "built-in"])
+                    in_turn(run, [place for place in own if place not in runs])
     except KeyboardInterrupt:
-        raise ComparisonInterrupted(Comparison(tuple(runs), optima, described)) from None
-    if all(run.result is None for run in runs):
-        raise SearchError(f"no run found an answer: {runs[0].error}")
-    return Comparison(tuple(runs), optima, described)
+        raise ComparisonInterrupted(so_far()) from None
+    if all(each.result is None for each in runs.values()):
+        raise SearchError(f"no run found an answer: {runs[places[0]].error}")
+    return so_far()
+
+
+def _suits_threads(procedure: Procedure, data: Dataset) -> bool:
+    """Whether runs can share their scores at the same time. Otherwise each uses the cores in turn.
+
+    Where a score's last bits depend on its route, it would matter which run came to it first.
+    """
+    if procedure.maker != "built-in" or is_on_cluster():
+        return False
+    if type(procedure.settings.journal) is not ScoreCache:  # It is a file, or runs are timed.
+        return False
+    return not procedure.objective(procedure.prepare(data)).traits.tolerance
 
 
 def _attempt(
-    procedure: Procedure, data: Dataset, *, is_named: bool
+    procedure: Procedure, data: Dataset, is_named: bool
 ) -> tuple[Result | None, str | None]:
     """A strategy that refuses the problem, or finds nothing, does not end the comparison.
 
@@ -196,7 +224,9 @@ class _BindingOnce(Procedure):
 
     def objective(self, data: Dataset) -> Objective:
         if data.fingerprint not in self._objectives:
-            self._objectives[data.fingerprint] = super().objective(data)
+            objective = super().objective(data)
+            objective.recalls = False  # No run may learn from its rivals' scores in a journal.
+            self._objectives[data.fingerprint] = objective
         return self._objectives[data.fingerprint]
 
 

@@ -1,4 +1,6 @@
+import contextlib
 import json
+import re
 
 import attrs
 import joblib
@@ -105,11 +107,68 @@ def test_methods_that_differ_only_in_a_captured_value_are_kept_apart(tmp_path):
     assert len(list(tmp_path.iterdir())) == 4
 
 
-def test_a_later_versions_folder_is_refused(tmp_path):
-    ss.benchmark("iris", {"a": Pick()}, folds=2, folder=tmp_path)
-    next(tmp_path.iterdir()).write_text('{"version": 2}')
-    with pytest.raises(ss.DataError, match="upgrade"):
-        ss.benchmark("iris", {"a": Pick()}, folds=2, folder=tmp_path)
+@attrs.frozen
+class Fixed:
+    positions: tuple
+
+    def run(self, search):
+        return search.evaluate(self.positions)
+
+
+class ByAHelper:
+    def run(self, search):
+        return search.evaluate([np.argmax(search.helper("cfs").many([i] for i in search.full))])
+
+
+def test_truth_adds_precision_and_recall_also_to_stored_runs(tmp_path):
+    arguments = ["wine", "iris"], {"m": Fixed((0, 1, 2))}
+    assert "recall" not in ss.benchmark(*arguments, folds=2, folder=tmp_path).to_frame()
+    truth = {"wine": ["alcohol", "ash", "hue", 12]}
+    found = ss.benchmark(*arguments, folds=2, folder=tmp_path, truth=truth)
+    frame = found.to_frame().set_index("table")
+    assert frame.loc["wine", ["precision", "recall"]].to_numpy().tolist() == [[2 / 3, 0.5]] * 2
+    assert frame.loc["iris"].precision.isna().all()
+    assert re.search(r"precision +recall.*\n.* 0\.67 +0\.50", repr(found))
+
+
+@pytest.mark.parametrize(
+    ("truth", "message"),
+    [
+        ({"wina": []}, 'did you mean "wine"'),
+        ({"wine": ["hew"]}, 'the table "wine".*"hew"'),
+        (["hue"], "maps a table"),
+    ],
+)
+def test_a_wrong_truth_is_refused(truth, message):
+    with pytest.raises(ss.OptionError, match=message):
+        ss.benchmark("wine", {"m": Pick()}, truth=truth)
+
+
+def test_stability_is_that_of_assess_and_seeds_do_not_inflate_it():
+    found = ss.benchmark("wine", {"sfs": SFS, "fixed": Pick()}, folds=4, seeds=2)
+    expected = ss.assess("wine", folds=4, **SFS).stability
+    assert expected < 1
+    assert found.means("stability")[0] == pytest.approx([expected, 1])
+
+
+def test_it_shows_the_work_of_helpers_and_why_each_run_stopped():
+    methods = {"helped": ByAHelper(), "cut": SFS | {"max_evaluations": 5}}
+    found = ss.benchmark("wine", methods, folds=2)
+    rows = found.to_frame()[["n_evaluations", "n_helper_evaluations", "stopped"]]
+    assert rows.to_numpy().tolist()[::2] == [[1, 13, "finished"], [5, 0, "max_evaluations"]]
+    assert re.search(r"helped .* 1 +13 .* finished", repr(found))
+
+
+def test_no_mean_mixes_metrics_and_a_table_gives_errors():
+    found = ss.benchmark(["wine", "diabetes"], {"sfs": SFS}, folds=3)
+    wine, diabetes = found.to_frame().score.to_numpy().reshape(2, 3)
+    assert re.search(
+        rf"held-out accuracy +held-out R².*\n.*{wine.mean():.3f} +{diabetes.mean():.3f}",
+        repr(found),
+    )
+    cell = rf"\textbf{{{wine.mean():.3f}}} $\pm$ {wine.std(ddof=1) / 3**0.5:.3f} (2.0)"
+    assert f"wine (accuracy) & {cell}" in found.table("latex")
+    assert "standard error over folds" in found.table("latex")
 
 
 def test_a_failed_run_is_a_row_with_its_reason():
@@ -124,17 +183,20 @@ def test_a_failed_run_is_a_row_with_its_reason():
 
 
 @pytest.mark.parametrize("backend", ["loky", "dask"])
-def test_workers_give_the_same_result(backend):
-    arguments = ["iris", "wine"], {"sfs": SFS, "ga": SFS | {"strategy": "genetic"}}
+def test_threads_and_workers_give_the_result_of_one_core(backend):
+    methods = {"sfs": SFS, "ga": SFS | {"strategy": "genetic"}, "k": SelectKBest(k=2)}
     keywords = {"folds": 2, "seeds": 2, "max_evaluations": 40}
-    with (
-        pytest.importorskip("distributed").Client(
-            processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None
-        ),
-        joblib.parallel_config(backend=backend),
-    ):
-        spread = ss.benchmark(*arguments, n_jobs=2, **keywords)
-    assert figures(spread).equals(figures(ss.benchmark(*arguments, **keywords)))
+    with contextlib.ExitStack() as stack:
+        if backend == "dask":
+            client = pytest.importorskip("distributed").Client
+            stack.enter_context(
+                client(processes=False, threads_per_worker=2, dashboard_address=None)
+            )
+        stack.enter_context(joblib.parallel_config(backend=backend))
+        spread = ss.benchmark(["iris", "wine"], methods, n_jobs=2, **keywords)
+    alone = ss.benchmark(["iris", "wine"], methods, n_jobs=1, **keywords)
+    assert figures(spread).equals(figures(alone))
+    assert not any(run.error for run in alone.runs.values())
 
 
 @pytest.mark.parametrize(

@@ -192,3 +192,28 @@ def test_bad_input_is_refused_before_any_work(keywords, message):
 def test_an_optimum_after_preselection_says_which_features_it_covers():
     found = ss.compare("wine", "sfs", preselect="entropy", keep=4, find_optimum=True)
     assert "optimum 0.9663, among the 4 features that entropy preselects" in str(found)
+
+
+def test_the_work_of_helpers_is_shown_and_counts_in_a_tie():
+    class Helped:
+        def run(self, search):
+            search.helper("cfs").many([i] for i in search.full)
+            search.evaluate([6])
+
+    class Plain:
+        def run(self, search):
+            search.evaluate_many([[1], [6]])
+
+    found = ss.compare("wine", [Helped(), Plain()])
+    assert [(it.n_evaluations, it.n_helper_evaluations) for it in found.standings] == [
+        (2, 0),
+        (1, 13),
+    ]
+    assert found.to_frame().n_helper_evaluations.tolist() == [13, 0]
+    assert "by helpers" in repr(found)
+
+
+def test_runs_on_several_threads_are_those_on_one():
+    arguments = WINE, ["sffs", "genetic", "sfs:shortlist=cfs,keep=3"], ["knn", "cfs", "lda"]
+    one, many = (ss.compare(*arguments, seeds=2, n_jobs=n, max_evaluations=60) for n in (1, 4))
+    assert one.summary() == many.summary()
