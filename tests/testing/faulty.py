@@ -270,6 +270,61 @@ class TakesPositionsForColumns:
         search.evaluate([int(search.data.X.mean(axis=0).argmax())])
 
 
+class Minimizes:
+    def run(self, search):
+        state = search.evaluate(search.start)
+        while children := search.expand(state, ss.Add()):
+            state = children[-1]
+        return state
+
+
+class MinimizesAndReturnsNothing(Minimizes):
+    def run(self, search):
+        super().run(search)
+
+
+class ShufflesTheTable(Greedy):
+    def run(self, search):
+        search.rng.shuffle(search.data.X[:, 0])
+        return super().run(search)
+
+
+class ShufflesTheTarget(Greedy):
+    def run(self, search):
+        search.rng.shuffle(search.data.y)
+        return super().run(search)
+
+
+class ByCorrelation:
+    """It scores each prefix of a ranking, and has no mistake."""
+
+    def column(self, search, position):
+        return (set(search.columns([position])) - set(search.columns([]))).pop()
+
+    def ranking(self, search):
+        strengths = relevances(search.data)
+        return sorted(search.full, key=lambda at: -strengths[self.column(search, at)])
+
+    def run(self, search):
+        ranking = self.ranking(search)
+        search.evaluate_many(ranking[: size + 1] for size in range(search.max_size))
+
+
+class RanksPositionsAsColumns(ByCorrelation):
+    def column(self, search, position):
+        return position
+
+
+class RemembersItsRanking(ByCorrelation):
+    def __init__(self):
+        self.known = {}
+
+    def ranking(self, search):
+        if search.n_features not in self.known:
+            self.known[search.n_features] = super().ranking(search)
+        return self.known[search.n_features]
+
+
 class SubtractsInfeasibleScores(DividesByTheSum):
     claims = ("takes-feasible",)
 

@@ -15,17 +15,23 @@ def passed(outcomes):
 
 SHORTER = {
     "annealing": "annealing:steps=30",
+    "boruta": "boruta:learner=lda,rounds=9",
     "genetic": "genetic:population=6,generations=4",
     "nsga2": "nsga2:population=6,generations=4",
     "pso": "pso:particles=5,iterations=4",
     "random": "random:draws=30",
+    "stability": "stability:halves=2",
 }
 
 
 @pytest.mark.parametrize("name", built_in("strategy"))
 def test_every_strategy_keeps_the_contract_and_its_claims(name):
     outcomes = testing.check_strategy(SHORTER.get(name, name), claims="takes-feasible", examples=1)
-    may_skip = {"takes-feasible"} if name == "branch-and-bound" else {"honest-optimum"}
+    may_skip = (
+        {"takes-feasible", "prefers-higher"} if name == "branch-and-bound" else {"honest-optimum"}
+    )
+    if name in ("boruta", "stability"):
+        may_skip.add("scores-alone")
     assert {each.name for each in outcomes} - passed(outcomes) <= may_skip
     assert "reaches-bounds" in passed(outcomes)
 

@@ -1,6 +1,7 @@
 import re
 import textwrap
 import time
+from typing import ClassVar
 
 import pytest
 
@@ -39,6 +40,12 @@ STRATEGIES = [
     (faulty.PacksAByte, "many-features", "np.uint8"),
     (faulty.ForgetsAFallback, "scores-alone", "may be None"),
     (faulty.TakesPositionsForColumns, "constraints", "search.columns"),
+    (faulty.Minimizes, "prefers-higher", "upside down"),
+    (faulty.MinimizesAndReturnsNothing, "prefers-higher", "children[0]"),
+    (faulty.ShufflesTheTable, "leaves-data-alone", "search.rng.shuffle(search.data.X[:, 0])"),
+    (faulty.ShufflesTheTarget, "leaves-data-alone", "change a copy"),
+    (faulty.RanksPositionsAsColumns, "ignores-excluded", "search.columns"),
+    (faulty.RemembersItsRanking, "keeps-nothing", "after a run on another table"),
     (faulty.SubtractsInfeasibleScores, "takes-feasible", "search.is_feasible"),
     (faulty.DeclaresGreedOptimal, "honest-optimum", "declare_optimal"),
     (faulty.ClaimsOptimal, "optimal", "drop the claim"),
@@ -134,6 +141,16 @@ def test_a_basic_mistake_fails_one_check_and_spares_the_author_the_rest(plugin, 
 @pytest.mark.parametrize("plugin", [faulty.UsesItsOwnGenerator, faulty.RepairsWithItsOwnGenerator])
 def test_an_unseeded_generator_is_told_to_use_the_searchs(plugin):
     assert "search.rng" in failure(testing.check_strategy, plugin, examples=1)
+
+
+def test_a_ranking_that_a_class_remembers_is_caught():
+    class Remembers(faulty.ByCorrelation):
+        known: ClassVar[dict] = {}
+
+        def ranking(self, search):
+            return self.known.setdefault(search.n_features, super().ranking(search))
+
+    assert "an earlier table" in failure(testing.check_strategy, Remembers, examples=1)
 
 
 def test_a_random_failure_shrinks_to_a_small_table():

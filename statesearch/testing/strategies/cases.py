@@ -101,6 +101,13 @@ WIDE = [
     Case(_wide(12), min_size=9, max_size=11, seed=3),
     Case(_wide(17), seed=4),
 ]
+_SLOPES = Landscape.additive([3, -4, 7, 1, -2, 9, -6, 5], base=20)
+SLOPING = [Case(_SLOPES), Case(_SLOPES, max_size=3), Case(_SLOPES, min_size=3, max_size=3)]
+# The strongest feature is excluded, and stands before others.
+EXCLUDING = [
+    Case(Landscape.additive([9, 1, 0, 5, 2, 4], base=1), excluded=[0]),
+    Case(Landscape.additive([2, 5, 9, 0, 1, 4], base=1), excluded=[2], max_size=2, seed=1),
+]
 # A slip may hide in a branch that only one kind of problem takes.
 EVERY_KIND = [*PLAIN[1::3], *TIES[2:5], NEGATIVE[-1], *BOUNDED[2:], *CONSTRAINED[1:], *REJECTING]
 

@@ -29,14 +29,15 @@ from statesearch.testing.strategies.watched_run import (
     WatchedRun,
 )
 
-_SEEDS_TO_BE_SURE = 5
+_SEEDS_TO_BE_SURE = 8
+_MANY_FEATURES = 7
 _RUNS_FOR_A_FEATURE = 60
 _FEWEST_FEATURES_TO_CHOOSE_FROM = 3
 _TWO_RUNS = ("in the first run", "in the second")
 
 
 def _lacks(kind: FaultKind, tested: StrategyUnderTest, case: Case) -> None:
-    run = tested.run(case, patient=kind != "outside")
+    run = tested.run(case, patient=kind == "stall")
     if run.fault is not None:
         raise (Broken if run.fault == kind else Excused)(run.account)
 
@@ -76,9 +77,51 @@ def _keeps_nothing(tested: StrategyUnderTest, case: Case) -> None:
     first = _first_run(tested, case, used)
     if first.generator is not None:
         raise Excused("It uses a global random generator, so no two runs are alike.")
-    tested.run(attrs.evolve(case, landscape=case.landscape.rescaled(lambda x: x + 50)), used)
-    if difference := first.difference(tested.run(case, used), ("when new", "when used again")):
-        raise Broken(f"The same object took another path on the same problem. {difference}")
+    other = attrs.evolve(case, landscape=case.landscape.rescaled(lambda x: x + 50))
+    memory, columns, elsewhere = tested.memory(), range(case.landscape.n_features), tested.fresh()
+    on_noise = tested.run(case, elsewhere, shuffled=columns)
+    tested.run(other, used)
+    for strategy, when in (used, "when used again"), (elsewhere, "after a run on another table"):
+        if difference := first.difference(tested.run(case, strategy), ("when new", when)):
+            raise Broken(f"The same object took another path on the same problem. {difference}")
+    # What a class or module holds, no copy is free of. With few features, paths agree by chance.
+    is_stale = tested.reads_data and tested.first_memory != memory == tested.memory()
+    if is_stale and len(columns) >= _MANY_FEATURES and not first.difference(on_noise, _TWO_RUNS):
+        raise Broken(
+            "Its class or module has kept something of an earlier table, and a table of pure "
+            "noise now leads it down the same path."
+        )
+
+
+def _prefers_higher(tested: StrategyUnderTest, case: Case) -> None:
+    """It must not fare better, under every seed, when it is shown the scores upside down."""
+    landscape, best = case.landscape, case.optimum
+    mirrored = landscape.rescaled(lambda score: sum(landscape.span) - score)
+    for seed in range(case.seed, case.seed + _SEEDS_TO_BE_SURE):
+        own, other = (
+            _first_run(tested, attrs.evolve(case, landscape=each, seed=seed))
+            for each in (landscape, mirrored)
+        )
+        if not (own.answer and other.answer and best):
+            raise Excused("It finds no answer.")
+        score, other_score = landscape(own.answer), landscape(other.answer)
+        # The engine answers with the best that it has seen, which may hide where a run was heading.
+        mean, other_mean = (np.mean(list(map(landscape, it.scored))) for it in (own, other))
+        if score >= other_score and (mean > other_mean - 1e-9 or score == best.score):
+            return
+    raise Broken(
+        f"It answered {own.answer}, which scores {score:g}, and the subsets that it tried score "
+        f"{mean:.3g} on average. Shown the scores upside down, it answered {other.answer}, which "
+        f"truly scores {other_score:g}, and those that it tried truly score {other_mean:.3g}."
+    )
+
+
+def _ignores_excluded(tested: StrategyUnderTest, case: Case) -> None:
+    plain, altered = _first_run(tested, case), tested.run(case, shuffled=case.excluded)
+    if difference := plain.difference(altered, ("before", "after")):
+        raise Broken(
+            f"Shuffling the excluded columns of search.data changed its path. {difference}"
+        )
 
 
 def _lets_budget_through(tested: StrategyUnderTest, case: Case) -> None:
@@ -94,14 +137,12 @@ def _lets_budget_through(tested: StrategyUnderTest, case: Case) -> None:
 
 def _resumes(tested: StrategyUnderTest, case: Case) -> None:
     whole, strategy, journal = _first_run(tested, case), tested.fresh(), ScoreCache()
-    if len(whole.scored) < 2:
-        raise Excused("It scores too few subsets for a budget to stop it.")
-    budget = len(whole.scored) - 1 - case.seed % (len(whole.scored) - 1)
-    part = tested.run(case, strategy, max_evaluations=budget, journal=journal)
+    turn = whole.n_requests - case.seed % max(whole.n_requests - 1, 1)
+    known = tested.run(case, strategy, stop_at=turn, journal=journal).scored
     rest = tested.run(case, strategy, journal=journal)
-    joined = attrs.evolve(rest, scored=part.scored + rest.scored)
-    if difference := whole.difference(joined, ("when left to run", "when resumed")):
-        raise Broken(f"It was stopped by max_evaluations={budget}, and resumed. {difference}")
+    expected = attrs.evolve(whole, scored=[each for each in whole.scored if each not in known])
+    if difference := expected.difference(rest, ("when left to run", "when resumed")):
+        raise Broken(f"It was stopped at its request {turn}, and resumed. {difference}")
 
 
 def _takes_negative_scores(tested: StrategyUnderTest, case: Case) -> None:
@@ -150,19 +191,22 @@ def _reaches_every_feature(tested: StrategyUnderTest, case: Case) -> None:
                 break
             if is_cut_short:
                 raise Excused("It does not end within the kit's budget on so many features.")
-            weights = (1 + np.random.default_rng(seed).random(n_features)).tolist()
+            rng = np.random.default_rng(seed)
+            weights = (1 + rng.random(n_features)).tolist()
+            if is_wanted:  # Or a strategy that keeps all that is relevant would keep everything.
+                weights[(feature + rng.integers(1, n_features)) % n_features] = 0
             weights[feature] = 50 if is_wanted else 0
             landscape = Landscape.additive(weights, base=1)
             run = _first_run(tested, attrs.evolve(case, landscape=landscape, seed=seed))
             paths.append(run.scored)
             is_cut_short = run.stopped
         else:
-            if any(path != paths[0] for path in paths):
+            if any(path != paths[-1] for path in paths[-_RUNS_FOR_A_FEATURE:]):
                 raise _unreached(feature, n_features, is_wanted)
             # One fixed path, such as the prefixes of ordered features, need only hold them all.
-            if len(paths[0]) < 2:
+            if len(paths[-1]) < 2:
                 raise Excused("It always scores the same single subset.")
-            if missing := set(range(n_features)).difference(*paths[0]):
+            if missing := set(range(n_features)).difference(*paths[-1]):
                 raise _unreached(min(missing), n_features, True)
             return
 
@@ -235,13 +279,22 @@ _CLAUSES = (
         basic=True,
     ),
     Clause(
+        "leaves-data-alone",
+        "leave search.data as it was",
+        "change a copy, as search.rng.permutation(column) does and search.rng.shuffle does not. "
+        "search.data.with_columns and with_target make a new table.",
+        lambda tested, case: _lacks("write", tested, case),
+        cases.PLAIN,
+        basic=True,
+    ),
+    Clause(
         "keeps-nothing",
         "keep nothing between runs",
         "hold all that a run learns in local variables of `run`, not in the object, its class or "
         "its module; and make no generator of your own, but draw from search.rng.",
         _keeps_nothing,
         # What a class or module remembers from other checks cannot cover a size that they lack.
-        [*cases.EVERY_KIND, Case(Landscape(range(1, 128)))],
+        [*cases.EVERY_KIND, Case(Landscape.additive([2, 9, 0, 4, 1, 7, 3], base=1))],
         _PLAIN,
         basic=True,
     ),
@@ -272,6 +325,14 @@ _CLAUSES = (
         _resumes,
         [*cases.PLAIN, *cases.BOUNDED[2:4]],
         _PLAIN,
+    ),
+    Clause(
+        "prefers-higher",
+        "seek high scores",
+        "higher is always better, as an error is given with a minus sign. Take max(states), and "
+        "children[0], since expand puts the best first; a move gains new.score - old.score.",
+        _prefers_higher,
+        cases.SLOPING,
     ),
     Clause(
         "one-feature",
@@ -341,6 +402,14 @@ _CLAUSES = (
         _takes_constraints,
         [*cases.CONSTRAINED, *cases.REJECTING],
         drawn(keywords=cases.constraints, reshape=Landscape.without_ties),
+    ),
+    Clause(
+        "ignores-excluded",
+        "take no notice of an excluded column",
+        "search.data has all of the user's columns, so position i is not always its column i. "
+        "Take search.data.X[:, search.columns(subset)].",
+        _ignores_excluded,
+        cases.EXCLUDING,
     ),
     Clause(
         "scores-alone",

@@ -23,7 +23,8 @@ from statesearch.errors import DataError, OptionError, StateSearchError
 from statesearch.procedure import Procedure
 from statesearch.specs import make_strategy, spec_of
 
-_ROWS = 40
+_ROWS = 80
+_PRICE_OF_A_FEATURE = 0.06  # More than noise explains of half the rows, and less than any signal.
 # They sum to 0, and add to a whole number without rounding.
 _FOLD_OFFSETS = (-0.25, 0.125, 0.0, 0.25, -0.125)
 
@@ -92,6 +93,15 @@ class Landscape:
     def span(self) -> tuple[float, float]:
         """The lowest score and the highest."""
         return min(self.scores), max(self.scores)
+
+    @functools.cached_property
+    def gains(self) -> tuple[float, ...]:
+        """For each feature, the mean rise in a subset's rank among the scores when it is added."""
+        ranks = np.unique(self.scores, return_inverse=True)[1]
+        cube = np.append(0, ranks).reshape([2] * self.n_features).T
+        # The first rise is that from the empty subset, which has no score.
+        rises = [np.diff(cube, axis=axis).ravel()[1:] for axis in range(self.n_features)]
+        return tuple(float(each.sum()) / max(len(each), 1) for each in rises)
 
     @property
     def states(self) -> list[State]:
@@ -218,13 +228,16 @@ def run_on(
     with_data: bool,
     task: Task = "classification",
     scored: list[list[int]] | None = None,
+    shuffled: Iterable[int] = (),
 ) -> Result:
-    """Search a landscape. Each subset that reaches it is added to `scored`."""
+    """Search a landscape. Each subset that reaches it is added to `scored`.
+
+    The `shuffled` columns of the made-up table tell nothing, whatever the landscape says.
+    """
     scorer = (_Learner if with_data else _Function)(landscape, [] if scored is None else scored)
     objective = function_objective(scorer, landscape.n_features, None)
     if with_data:
-        # Taking every row makes a copy, so that a strategy that writes into it spoils no other.
-        objective.data = data = _data(_relevances(landscape), task).take_rows(np.arange(_ROWS))
+        objective.data = data = _data(_strengths(landscape), task, tuple(shuffled))
         objective.bind_helper = functools.partial(_bind_helper, data)
     settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
     return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
@@ -257,32 +270,44 @@ class _Learner(_Function):
         return Details(
             losses=np.roll(is_wrong, sum(subset)).astype(np.float64),
             error=float(np.std(_FOLD_OFFSETS, ddof=1) / np.sqrt(self.n_folds)),
-            importances=np.take(_relevances(self.landscape), list(subset)),
+            importances=0.01 + np.take(_strengths(self.landscape), list(subset)),
         )
 
 
-def _relevances(landscape: Landscape) -> tuple[float, ...]:
-    """Numbers above 0 and up to 1, in the order of the single features' scores."""
-    alone = [landscape([i]) for i in range(landscape.n_features)]
-    levels = sorted(set(alone))
-    return tuple((levels.index(score) + 1) / len(levels) for score in alone)
+def _strengths(landscape: Landscape) -> tuple[float, ...]:
+    """From 1 to 4 for a feature that raises the scores, and 0 for any other but the best."""
+    top = max(landscape.gains)
+    return tuple(4 if it == top else 1 + 3 * it / top if it > 0 else 0 for it in landscape.gains)
 
 
 @functools.lru_cache(maxsize=128)
-def _data(relevances: tuple[float, ...], task: Task) -> Dataset:
-    """Positive columns, each of which tells as much about the target as its relevance says."""
+def _data(strengths: tuple[float, ...], task: Task, shuffled: tuple[int, ...]) -> Dataset:
+    """Positive columns, in which the two halves of the rows lie so many deviations apart."""
     rng, halves = np.random.default_rng(0), np.arange(_ROWS) % 2
-    noise = rng.normal(size=(_ROWS // 2, 2, len(relevances)))
-    noise = ((noise - noise.mean(axis=0)) / noise.std(axis=0)).reshape(_ROWS, -1)
-    X = 10 + noise + np.outer(halves, 1 + 2 * np.array(relevances))
+    # Noise that is exactly uncorrelated with the halves, and from one column to the next.
+    drawn = [np.ones(_ROWS), halves, *rng.normal(size=(len(strengths), _ROWS))]
+    noise = np.linalg.qr(np.transpose(drawn))[0][:, 2:] * np.sqrt(_ROWS)
+    X = 10 + noise + np.outer(halves, strengths)
     y = halves if task == "classification" else halves + rng.normal(0, 0.1, _ROWS)
-    features = tuple(Feature(f"x{i}") for i in range(len(relevances)))
+    y.flags.writeable = False
+    X[:, shuffled] = rng.permutation(X[:, shuffled])
+    features = tuple(Feature(f"x{i}") for i in range(len(strengths)))
     classes = ("0", "1") if task == "classification" else ()
     return Dataset(X=X, y=y, features=features, classes=classes, independent=True)
 
 
-def _bind_helper(data: Dataset, evaluator: Any) -> Objective:
+class _Correlations:
+    """Scores a subsearch on a table of the strategy's making, of which no landscape knows."""
+
+    def bind(self, data: Dataset) -> Callable[[Subset], float]:
+        X, y = data.X - data.X.mean(axis=0), data.y - data.y.mean()
+        explained = (y @ X) ** 2 / np.maximum((X**2).sum(axis=0) * (y @ y), 1e-300)
+        return lambda subset: float(np.sum(explained[subset] - _PRICE_OF_A_FEATURE))
+
+
+def _bind_helper(data: Dataset, evaluator: Any, table: Dataset | None = None) -> Objective:
     try:
-        return Procedure(evaluator=evaluator).objective(data)
+        procedure = Procedure(evaluator=_Correlations() if evaluator is None else evaluator)
+        return procedure.objective(data if table is None else table)
     except StateSearchError as error:  # As a DataError, it counts as a refusal, not as a crash.
         raise DataError(f"its helper cannot be used: {error}") from error

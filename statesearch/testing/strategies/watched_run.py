@@ -3,11 +3,12 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, get_args
 
 import attrs
 
+from statesearch.analysis.benchmark.identity import identity
 from statesearch.core.state import State
 from statesearch.data.dataset import Task
 from statesearch.engine.budget import Stop
@@ -20,14 +21,14 @@ from statesearch.testing import global_generators
 from statesearch.testing.checks import Broken, Excused, Hung, UnderTest, describe, is_refusal
 from statesearch.testing.strategies.landscape import Case, Landscape, run_on
 
-FaultKind = Literal["crash", "outside", "stall", "refusal"]
+FaultKind = Literal["crash", "outside", "stall", "refusal", "write"]
 
 USE_THE_SEARCHS_GENERATOR = (
     "draw from search.rng alone, never from `random`, `numpy.random`, a generator of your own or "
     "the clock. Seed a library with int(search.rng.integers(2**31))."
 )
-_REQUESTS = ("evaluate", "evaluate_many", "expand", "sweep", "details", "fold_scores")
-_REQUESTS_ONCE_COVERED = 200
+_REQUESTS = ("evaluate", "evaluate_many", "expand", "sweep", "details", "fold_scores", "subsearch")
+_REQUESTS_ONCE_COVERED, _PATIENT_REQUESTS = 200, 10_000
 _MOST_IDLE_USES = 1_000_000  # Of `search`, with no new subset scored in between.
 _MOST_FEATURES_SHOWN = 4
 _MOST_FEATURES_COVERED = 10
@@ -136,7 +137,7 @@ class _Spy:
         if self._stop is not None and self._stop.args == ("stalled",):
             run.fault = "stall"
             run.account = "It went round in circles, asking only for subsets already scored."
-        if returned is None or _is_known(returned, search):
+        if returned is None or _is_known(returned, search, "subsearch" in run.used):
             run.overruled = returned is not None and not search.within_bounds(returned)
             return returned
         run.fault = "crash"
@@ -155,16 +156,17 @@ class _Spy:
         found = getattr(self._search, name)
         return functools.partial(self._request, found) if name in _REQUESTS else found
 
-    def helper(self, evaluator: Any) -> Any:
+    def helper(self, evaluator: Any, **keywords: Any) -> Any:
         is_function = callable(evaluator) and not isinstance(evaluator, Helper | type)
         has_data = self._search.data is not None
-        return self._search.helper(_Bound(evaluator) if is_function and has_data else evaluator)
+        given = _Bound(evaluator) if is_function and has_data else evaluator
+        return self._search.helper(given, **keywords)
 
     def _request(self, method: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         self._run.n_requests += 1
-        # The engine would let an endless sampler idle for some ten thousand requests.
-        is_due = not self._patient and self._run.n_requests % _REQUESTS_ONCE_COVERED == 0
-        if is_due and self._search.covered:
+        # The engine would let an endless sampler idle for a million requests.
+        patience = _PATIENT_REQUESTS if self._patient else _REQUESTS_ONCE_COVERED
+        if self._run.n_requests % patience == 0 and self._search.covered:
             raise _Covered
         try:
             if self._run.n_requests == self._stop_at:
@@ -177,17 +179,19 @@ class _Spy:
             raise
 
 
-def _is_known(returned: object, search: Search) -> bool:
+def _is_known(returned: object, search: Search, has_subsearches: bool) -> bool:
     return (
         isinstance(returned, State)
         and set(returned.subset) <= set(search.full)
-        and search.seen(returned)
+        and (has_subsearches or search.seen(returned))
     )
 
 
 def _kind_of(error: BaseException) -> FaultKind:
     if is_refusal(error) or isinstance(error, DataError):
         return "refusal"
+    if "read-only" in str(error):  # NumPy's refusal has no class of its own.
+        return "write"
     return "outside" if isinstance(error, PositionError) else "crash"
 
 
@@ -209,9 +213,22 @@ class Needs:
 
 
 class StrategyUnderTest(UnderTest):
-    """A strategy, with the kind of problem that it is willing to take."""
+    """A strategy, with the kind of problem that it is willing to take.
+
+    Attributes:
+        reads_data: Whether any run so far has looked at `search.data`.
+        first_memory: Its `memory` before any run.
+    """
 
     kind = "strategy"
+
+    def __init__(self, given: Any, timeout: float | None) -> None:
+        super().__init__(given, timeout)
+        self.reads_data, self.first_memory = False, self.memory()
+
+    def memory(self) -> str | None:
+        """A digest of what its class holds, and of the global variables that its code names."""
+        return identity(type(self.plugin))
 
     def run(self, case: Case, strategy: Any = None, **how: Any) -> WatchedRun:
         """Run the strategy, or else a fresh copy. `how` goes to `_run`."""
@@ -231,6 +248,7 @@ class StrategyUnderTest(UnderTest):
         patient: bool = False,
         with_data: bool = True,
         stop_at: int | None = None,
+        shuffled: Iterable[int] = (),
         **keywords: Any,
     ) -> WatchedRun:
         """Unless `patient`, an idle run is cut short."""
@@ -240,9 +258,12 @@ class StrategyUnderTest(UnderTest):
         if case.landscape.n_features > _MOST_FEATURES_COVERED:
             keywords.setdefault("max_evaluations", 2**_MOST_FEATURES_COVERED)
 
-        how: dict[str, Any] = {"with_data": with_data, "task": needs.task, "scored": run.scored}
+        search = functools.partial(
+            run_on, with_data=with_data, task=needs.task, scored=run.scored, shuffled=shuffled
+        )
         with contextlib.suppress(NoAnswerError):
-            run.result = self.call(lambda: run_on(case.landscape, spy, keywords, **how))
+            run.result = self.call(lambda: search(case.landscape, spy, keywords))
+        self.reads_data |= "data" in run.used
         return run
 
     @functools.cached_property
