@@ -1,24 +1,59 @@
 """Inferring how a table's rows depend on each other, with a notice for each inference."""
 
 from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
 
-from statesearch.arrays import Ints, Mask
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.core.subset import Subset
+from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.codes import renumber
-from statesearch.data.columns.spare import SpareColumn
-from statesearch.data.dataset import Dataset
+from statesearch.data.columns import identifiers, row_roles
+from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.copies import find_copies
 from statesearch.data.dependence.drift import CLEAR_DRIFT, drift
 from statesearch.data.dependence.equal_rows import find_equal
 from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.messages import quoted, setting
+from statesearch.data.table import Role
+from statesearch.errors import DataError
 from statesearch.notices import Notice
 
 _FEWEST_NOTED = 5  # Copies. Fewer than this are in many a table, and move no score.
+
+
+class SpareColumn(NamedTuple):
+    """An identifier's codes, which index its `labels`, or dates as numbers. Missing is NaN."""
+
+    name: str
+    role: Literal["identifier", "dates"]
+    values: Floats
+    labels: tuple[str, ...] = ()
+
+
+def spare_columns(
+    typed: TypedTable, left_out: tuple[LeftOut, ...], target: Feature
+) -> list[SpareColumn]:
+    """The identifiers and dates. Dates that cannot be put in order get a notice instead."""
+    spare = []
+    for column in left_out:
+        name, kind = column.name, column.kind
+        if kind == "ignored":
+            kind = _kind_of_ignored(typed, name, target)
+        if kind == "identifier":
+            found = typed.labels(name, match_case=True)
+            codes = found.values.astype(np.float64)
+            spare.append(SpareColumn(name, "identifier", codes, found.categories))
+        elif kind == "dates":
+            try:
+                spare.append(SpareColumn(name, "dates", typed.numbers(name).values))
+            except DataError as error:
+                text = f"cannot tell whether {quoted(name)} orders the rows: {error}"
+                typed.notices.append(Notice(text, "unread_dates"))
+    return spare
 
 
 def infer_dependence(data: Dataset, spare: Sequence[SpareColumn]) -> Dataset:
@@ -26,9 +61,7 @@ def infer_dependence(data: Dataset, spare: Sequence[SpareColumn]) -> Dataset:
     data = _noting_copies(data)
     if data.row_groups is None:
         data = _grouped(data, [column for column in spare if column.role == "identifier"])
-    if data.row_groups is not None and count_repeats(data.outer_groups) == count_repeats(
-        data.row_groups
-    ):
+    if 0 < count_repeats(data.row_groups) == count_repeats(data.outer_groups):
         data = _without_notices(data, {"copies"})  # The groups hold them all.
     if data.time is None:
         data = _ordered(data, [column for column in spare if column.role == "dates"])
@@ -83,11 +116,24 @@ def _noting_copies(data: Dataset, proviso: str = "") -> Dataset:
     return noting(data, f"{text}, so each is held out with its copies", "copies")
 
 
-def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:
+def _kind_of_ignored(typed: TypedTable, name: str, target: Feature) -> str:
+    """Ignoring a patient's number does not make the visits independent."""
+    if typed.table.matrix is not None or name in typed.table.roles.values():
+        return "ignored"
+    try:
+        labels = target.categories
+        outcome = typed.labels(target.name, labels) if labels else typed.numbers(target.name)
+        found = identifiers.screen(typed.table, name, typed.infer(name), outcome, first=False)
+    except DataError:  # Cells that cannot be read may be why it is ignored.
+        return "ignored"
+    return found.kind if found else "ignored"
+
+
+def _grouped(data: Dataset, columns: Sequence[SpareColumn]) -> Dataset:
     """Of several identifiers, the coarsest that says about as much of the target as any does."""
     candidates = [
         (column, codes, 1 - groups.disagreement(codes, data.y))
-        for column in identifiers
+        for column in columns
         if (codes := _repeating(column, data)) is not None
     ]
     if not candidates:
@@ -97,7 +143,8 @@ def _grouped(data: Dataset, identifiers: Sequence[SpareColumn]) -> Dataset:
         candidates, key=lambda each: (2 * each[2] >= most, count_repeats(each[1]))
     )
     if groups.are_common(codes, data.y):
-        data = column.as_groups(data)
+        values, labelled = row_roles.as_groups(column.name, column.values, column.labels)
+        data = _with_role(data, labelled, "row_groups", values)
     else:  # As with a few copies, only the outer folds need to know.
         data = attrs.evolve(data, copies=groups.join(data.copies, codes))
     text = (
@@ -125,7 +172,15 @@ def _ordered(data: Dataset, dates: Sequence[SpareColumn]) -> Dataset:
         f"the target drifts with {quoted(column.name)}, so it orders the rows, "
         "and held-out rows come after those that are trained on"
     )
-    return noting(column.as_time(data), text, "time")
+    data = _with_role(data, Feature(column.name), "time", row_roles.as_time(column.values))
+    return noting(data, text, "time")
+
+
+def _with_role(data: Dataset, column: Feature, role: Role, values: Any) -> Dataset:
+    now = row_roles.left_out(column.name, role)
+    left_out = tuple(now if each.name == column.name else each for each in data.left_out)
+    columns = {**data.role_columns, role: column}
+    return attrs.evolve(data, left_out=left_out, role_columns=columns, **{role: values})
 
 
 def noting(data: Dataset, text: str, kind: str) -> Dataset:
