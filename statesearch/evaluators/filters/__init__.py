@@ -13,6 +13,7 @@ from statesearch.evaluators.filters.counting.discretizing import (
 )
 from statesearch.evaluators.filters.counting.partitions import PartitionScorer
 from statesearch.evaluators.filters.counting.redundancy import CfsScorer, MrmrScorer
+from statesearch.evaluators.filters.counting.significance import ChiSquare
 from statesearch.evaluators.filters.distance import DistanceScorer, Measure
 from statesearch.evaluators.filters.relieff import ReliefScorer
 from statesearch.options import option
@@ -33,9 +34,18 @@ class _DiscreteFilter(_Filter):
         "into bins of equal width or frequency, which keep features that matter only together.",
     )
     bins: int = option(4, "Bins for cut=width and cut=frequency.", at_least=2, at_most=1000)
+    untested: int | None = option(
+        10,
+        "A column of more categories than this counts as constant unless it is significant, since "
+        "many say much of the class by chance. With none, no column is tested.",
+        at_least=1,
+    )
 
     def _table(self, data: Dataset) -> DiscreteTable:
-        return discretize(data, self.cut, self.bins, self.target_bins)
+        table = discretize(data, self.cut, self.bins, self.target_bins)
+        many = np.flatnonzero(data.categorical & (table.n_values > (self.untested or np.inf)))
+        is_significant = ChiSquare(table).alone
+        return table.without([feature for feature in many.tolist() if not is_significant(feature)])
 
 
 @attrs.frozen(kw_only=True)

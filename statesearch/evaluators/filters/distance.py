@@ -36,6 +36,8 @@ _METRICS = {
 class DistanceScorer(QuadraticScorer):
     """One of the three measures, on any table."""
 
+    empty_score = 0.0
+
     def __init__(self, data: Dataset, y: NDArray[np.int32], measure: Measure) -> None:
         columns = Columns(data)
         super().__init__(*as_quadratic(measure, columns.values, y), columns.of_feature)

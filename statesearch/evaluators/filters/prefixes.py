@@ -23,6 +23,8 @@ _MOST_ENTRIES = 1 << 23
 class PrefixScorer(abc.ABC):
     """A scorer, child scorer and batch scorer, given a way to score padded subsets."""
 
+    empty_score = 0.0
+
     @abc.abstractmethod
     def _score(self, subsets: Padded) -> NDArray[np.float64]:
         """The score of each row, which must not depend on the order within the row."""

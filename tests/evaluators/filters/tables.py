@@ -1,9 +1,12 @@
 """Small tables with every awkward kind of column."""
 
 import itertools
+import tracemalloc
 
+import attrs
 import numpy as np
 from hypothesis import strategies as st
+from scipy import sparse
 
 import statesearch as ss
 
@@ -61,3 +64,32 @@ def tables(draw, kinds=KINDS, rows=(3, 60)):
     categorical = [i for i, kind in enumerate(chosen) if kind in ("category", "identifier")]
     target = y + rng.random(n) if draw(st.booleans()) else y
     return table(np.column_stack(columns), target, categorical)
+
+
+@st.composite
+def mostly_zero(draw, kinds=KINDS, rows=(3, 60)):
+    """A table in which many cells are 0, and its sparse form."""
+    data, rng = draw(tables(kinds, rows)), np.random.default_rng(draw(st.integers(0, 99)))
+    zeros = rng.random(data.X.shape) < rng.choice([0, 0.5, 0.9, 1], data.n_features)
+    dense = attrs.evolve(data, X=np.where(zeros, 0, data.X))
+    return dense, attrs.evolve(dense, X=sparse.csc_array(dense.X))
+
+
+def words(n_rows, n_words):
+    """Twenty words a row, of which the first three of the vocabulary tell the class."""
+    rng, rows = np.random.default_rng(0), np.repeat(np.arange(n_rows, dtype=np.int32), 20)
+    y, said = rng.integers(2, size=n_rows), rng.integers(3, n_words, len(rows), np.int32)
+    telling = rng.random(len(rows)) < 0.1 * y[rows]
+    said[telling] = rng.integers(3, size=telling.sum())
+    X = sparse.csc_array((np.ones(len(rows)), (rows, said)), (n_rows, n_words))
+    features = tuple(ss.Feature(f"x{at}") for at in range(n_words))
+    return ss.Dataset(X=X, y=y, features=features, classes=("0", "1"), independent=True)
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -123,9 +123,30 @@ def test_where_there_is_signal_the_answer_of_cfs_is_its_best_subset(name):
     assert result.score == result.top_score
 
 
-@pytest.mark.parametrize("evaluator", ["cfs", "mrmr", "relieff"])
-def test_noise_of_many_categories_does_not_displace_the_real_features(evaluator):
+@pytest.mark.parametrize("evaluator", ["cfs", "mrmr", "entropy", "consistency"])
+@pytest.mark.parametrize("n_categories", [12, 30, 200])
+def test_noise_of_many_categories_is_not_kept(evaluator, n_categories):
     rng = np.random.default_rng(0)
-    X = np.column_stack([rng.normal(size=(1000, 9)), rng.integers(250, size=1000)])
-    data = table(X, X[:, :3].sum(axis=1) + rng.normal(size=1000) > 0, [9])
-    assert ss.select(data, evaluator=evaluator).indices in ([0, 1, 2], [0, 1, 2, 9])
+    X = np.column_stack([rng.integers(2, size=(600, 6)), rng.integers(n_categories, size=600)])
+    data = table(X, X[:, :3].sum(axis=1) + 0.9 * rng.normal(size=600) > 1.5, range(7))
+    assert ss.select(data, evaluator=evaluator).indices == [0, 1, 2]
+
+
+@pytest.mark.parametrize("evaluator", ["cfs", "mrmr", "entropy", "consistency"])
+def test_a_column_of_many_categories_that_tells_the_class_is_kept(evaluator):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(2, size=(600, 3)), rng.integers(100, size=600)])
+    data = table(X, (X[:, 3] % 2) ^ (rng.random(600) < 0.2), range(4))
+    assert ss.select(data, evaluator=evaluator).indices == [3]
+
+
+def test_without_the_test_columns_of_many_categories_may_matter_only_together():
+    X = np.array(list(itertools.product(range(12), range(12), range(2))))
+    data = table(X, (X[:, 0] + X[:, 1]) % 2, range(3))
+    assert ss.select(data, "exhaustive", "entropy:untested=none").indices == [0, 1]
+
+
+@pytest.mark.parametrize("evaluator", [*MONOTONE, "cfs", "mrmr", "relieff"])
+def test_the_empty_subset_scores_as_a_constant_column(evaluator):
+    scorer = ss.make_evaluator(evaluator).bind(table(np.ones((9, 1)), np.arange(9) // 7))
+    assert scorer.empty_score == scorer(ss.Subset([0]))

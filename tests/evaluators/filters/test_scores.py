@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import mutual_info_score
 
@@ -24,10 +24,9 @@ TWINS = {Consistency: plain.consistency, Entropy: plain.entropy, Cfs: plain.cfs,
 @pytest.mark.parametrize("kind", TWINS)
 @given(data=tables(), cut=st.sampled_from(["mdl", "mdl", "width", "frequency"]))
 def test_a_discrete_filter_equals_its_twin(kind, data, cut):
-    evaluator = kind(cut=cut)
+    evaluator = kind(cut=cut, untested=None)
     score, columns = evaluator.bind(data), plain.cut_columns(data, evaluator)
     y = plain.classes_of(data, evaluator)
-    assume(kind is not Mrmr or max(len(set(column)) for column in columns) <= 40)
     for subset in subsets_of(data.n_features):
         expected = TWINS[kind]([columns[each] for each in subset], y)
         assert score(subset) == pytest.approx(expected, abs=1e-10)

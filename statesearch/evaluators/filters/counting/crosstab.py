@@ -25,3 +25,11 @@ def cells_of(columns: Iterable[NDArray[Any]], n_rows: int) -> Ints:
 def cross(first: NDArray[Any], second: NDArray[Any]) -> Ints:
     """The same, for two columns."""
     return renumber(first.astype(np.intp) * (second.max() + 1) + second)
+
+
+def tally(keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
+    """The keys that occur, in order, and how often."""
+    if n_keys > 8 * len(keys):  # Counting is faster than sorting, but needs room for every key.
+        return np.unique(keys, return_counts=True)
+    counts = np.bincount(keys)
+    return (found := np.flatnonzero(counts)), counts[found]

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import attrs
@@ -21,30 +22,61 @@ Int32s = NDArray[np.int32]
 _CELLS_OF_A_BLOCK = 1 << 17
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class DiscreteTable:
     """A table of small whole numbers, with its rows sorted by class.
 
     Attributes:
-        codes: Features by rows. Each feature's values run from 0, with no gaps.
+        codes: Features by rows, as compressed rows if the table is sparse. Each feature's values
+            run from 0, with no gaps.
         n_values: For each feature, how many values it has.
         y: The classes, from 0 with no gaps, ascending.
         n_log_n: The table of that name, for this many rows.
     """
 
-    codes: Int32s
-    n_values: NDArray[np.intp]
+    codes: Any
+    n_values: Ints
     y: Int32s
     n_log_n: NDArray[np.int64]
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.codes, np.ndarray)
+
+    def column(self, feature: int) -> Int32s:
+        if not self.is_sparse:
+            return np.asarray(self.codes[feature])
+        column, stored = np.zeros_like(self.y), slice(*self.codes.indptr[feature : feature + 2])
+        column[self.codes.indices[stored]] = self.codes.data[stored]
+        return column
+
+    @functools.cached_property
+    def entries(self) -> tuple[Ints, Ints, Ints]:
+        """The feature, the row and the code of each cell that is not 0."""
+        features, rows = self.codes.nonzero()
+        codes = self.codes.data if self.is_sparse else self.codes[features, rows]
+        return features.astype(np.intp), rows.astype(np.intp), codes.astype(np.intp)
+
+    def without(self, features: list[int]) -> "DiscreteTable":
+        """The table in which these features are constant."""
+        if not features:
+            return self
+        kept = np.ones((len(self.n_values), 1), np.int32)
+        kept[features] = 0
+        codes = self.codes * kept
+        if self.is_sparse:
+            (codes := codes.tocsr()).eliminate_zeros()
+        return attrs.evolve(self, codes=codes, n_values=np.where(kept[:, 0], self.n_values, 1))
 
 
 def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> DiscreteTable:
     """Cut each numeric column into intervals. Missing is a value of its own."""
     y, logs = class_codes(data, target_bins), n_log_n(data.n_rows)
     by_class = np.argsort(y, kind="stable")
-    y, mark_cuts = y[by_class], _mark_cuts
-    seconds = (~data.categorical).sum() * (1e-4 + 2e-8 * data.n_rows * (y[-1] + 4))
-    if cut == "mdl" and use_kernels(seconds / 5):  # It is done once, and not at every step.
+    y, mark_cuts, n_values = y[by_class], _mark_cuts, np.ones(data.n_features, np.intp)
+    seconds = 1e-4 * data.n_features + 2e-8 * data.store.matrix.size * (y[-1] + 4)
+    # It is done once, and not at every step.
+    if cut == "mdl" and use_kernels(seconds * np.mean(~data.categorical) / 5):
         from statesearch.evaluators.filters.counting.kernels import mark_cuts
 
     def intervals(ascending: Floats, labels: Int32s, weights: Int32s) -> NDArray[Any]:
@@ -56,25 +88,75 @@ def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> Discrete
         mark_cuts(ascending, labels, weights, logs, bit(data.n_rows), is_cut)
         return is_cut.cumsum(axis=1, dtype=np.int32)
 
-    def code(features: Ints) -> None:
-        values = data.columns(features).T.take(by_class, axis=1)
-        order = np.argsort(values, axis=1)
-        parts = np.take_along_axis(values, order, 1)
+    def code(features: Ints, values: Floats, labels: Int32s, weights: Int32s) -> Int32s:
+        order = np.argsort(values, axis=1) + values.shape[1] * np.arange(len(values))[:, None]
+        parts = values.take(order)
         missing = np.isnan(parts)
         if not data.categorical[features[0]]:
-            parts = intervals(parts, y[order], (~missing).astype(np.int32))
+            parts = intervals(parts, labels.take(order), weights.take(order) * ~missing)
         parts[missing] = -1
-        steps = np.diff(parts, prepend=parts[:, :1]) != 0
-        codes[features[:, None], order] = steps.cumsum(axis=1, dtype=np.int32)
+        ascending = (np.diff(parts, prepend=parts[:, :1]) != 0).cumsum(axis=1, dtype=np.int32)
+        n_values[features], codes = ascending[:, -1] + 1, np.empty(values.shape, np.int32)
+        codes.put(order, ascending)
+        return codes
 
-    codes = np.empty((data.n_features, data.n_rows), np.int32)
-    kinds = np.flatnonzero(data.categorical), np.flatnonzero(~data.categorical)
-    width = max(_CELLS_OF_A_BLOCK // data.n_rows, 1)
-    share(code, [kind[at : at + width] for kind in kinds for at in range(0, len(kind), width)])
-    n_values = codes.max(axis=1).astype(np.intp) + 1
+    codes = (_code_sparse if data.store.is_sparse else _code_dense)(data, by_class, y, code)
     if cut == "mdl" and n_values.max() == 1:
         _say_nothing_was_cut()
     return DiscreteTable(codes, n_values, y, logs)
+
+
+def _code_dense(data: Dataset, by_class: Ints, y: Int32s, code: Callable[..., Int32s]) -> Int32s:
+    def fill(features: Ints) -> None:
+        values = data.columns(features).T.take(by_class, axis=1)
+        labels = np.tile(y, (len(features), 1))
+        codes[features] = code(features, values, labels, np.ones_like(labels))
+
+    codes = np.empty((data.n_features, data.n_rows), np.int32)
+    share(fill, _blocks(data, np.full(data.n_features, data.n_rows)))
+    return codes
+
+
+def _code_sparse(data: Dataset, by_class: Ints, y: Int32s, code: Callable[..., Int32s]) -> Any:
+    """A column's zeros are one more cell for each class, weighted by their number."""
+    matrix, sizes = data.store.matrix[by_class].T.tocsr(), np.bincount(y)
+    lengths, classes = np.diff(matrix.indptr), np.arange(len(sizes), dtype=np.int32)
+
+    def fill(features: Ints) -> None:
+        if not (length := lengths[features[0]]):
+            return
+        places = matrix.indptr[features, None] + np.arange(length)
+        values, labels = matrix.data[places], y[matrix.indices[places]]
+        n_zeros = np.tile(sizes.astype(np.int32), (len(features), 1))
+        np.subtract.at(n_zeros, (np.arange(len(features))[:, None], labels), np.int32(1))
+        filler = values[:, :1] if length == len(y) else np.zeros((len(features), 1))
+        found = code(
+            features,
+            np.hstack([values, np.broadcast_to(filler, n_zeros.shape)]),
+            np.hstack([labels, np.broadcast_to(classes, n_zeros.shape)]),
+            np.hstack([np.ones_like(labels), n_zeros]),
+        )
+        own, of_zero = found[:, :length], found[:, -1:]
+        codes.data[places] = np.where(own == of_zero, 0, own + (own < of_zero))
+
+    codes = type(matrix)(
+        (np.zeros(matrix.nnz, np.int32), matrix.indices, matrix.indptr), matrix.shape
+    )
+    share(fill, _blocks(data, lengths))
+    codes.eliminate_zeros()
+    return codes
+
+
+def _blocks(data: Dataset, lengths: Ints) -> list[Ints]:
+    """Features of one kind and one number of stored cells, which make a small rectangle."""
+    kinds = 2 * lengths + data.categorical
+    order = np.argsort(kinds, kind="stable")
+    return [
+        alike[first : first + width]
+        for alike in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+        for width in [_CELLS_OF_A_BLOCK // (lengths[alike[0]] + len(data.classes) + 1) + 1]
+        for first in range(0, len(alike), width)
+    ]
 
 
 def class_codes(data: Dataset, target_bins: int) -> Int32s:

@@ -69,9 +69,11 @@ class ChiSquare:
         return self._alone[feature]
 
     def given(self, feature: int, others: Subset) -> bool:
-        codes, y = self._table.codes, self._table.y
-        needed = math.log(math.comb(len(codes), len(others) + 1)) - math.log(FALSE_ALARMS)
-        return surprise(codes[feature], y, cells_of(codes[list(others)], len(y))) > needed
+        table = self._table
+        n_subsets = math.comb(len(table.n_values), len(others) + 1)
+        cells = cells_of(map(table.column, others), len(table.y))
+        needed = math.log(n_subsets) - math.log(FALSE_ALARMS)
+        return surprise(table.column(feature), table.y, cells) > needed
 
 
 class FewestSignificant:
@@ -102,7 +104,7 @@ class FewestSignificant:
         combinations = math.prod(int(self._table.n_values[feature]) for feature in state.subset)
         if state.score < 1 or combinations > len(self._table.y):
             return False
-        cells = cells_of(self._table.codes[list(state.subset)], len(self._table.y))
+        cells = cells_of(map(self._table.column, state.subset), len(self._table.y))
         return bool(cells.max() + 1 == combinations)
 
     def _count(self, subset: Subset) -> int:
