@@ -141,7 +141,7 @@ class BaseProcedure(abc.ABC):
 
         Its scores go to a sibling file named for its `role`, and its progress bar gets `title`.
         """
-        journal = _sibling_journal(self.settings.journal, role, data, self.identity)
+        journal = _sibling_journal(self.settings.journal, role, data, self)
         return self.changing(journal=journal, progress=bool(self.settings.progress) and title)
 
     def holding_journal(self, data: Dataset) -> contextlib.AbstractContextManager[object]:
@@ -151,7 +151,7 @@ class BaseProcedure(abc.ABC):
         from statesearch.engine.dispatch.journal import open_journal
 
         identity = {"data": data.fingerprint, "evaluator": self.identity}
-        today = functools.partial(upgraded, data=data)
+        today = functools.partial(upgraded, data=data, evaluator=getattr(self, "evaluator", None))
         owner = Objective(len, data.feature_names, identity=identity, upgraded=today)
         return open_journal(self.settings.journal, owner, None)
 
@@ -305,7 +305,7 @@ class Procedure(BaseProcedure):
                 self.strategy, self.evaluator if other is None else other
             ).objective(table),
             maker=maker,
-            upgraded=functools.partial(upgraded, data=data),
+            upgraded=functools.partial(upgraded, data=data, evaluator=self.evaluator),
         )
 
 
@@ -321,19 +321,19 @@ def reading_of(data: Dataset) -> Reading:
     )
 
 
-def _sibling_journal(journal: object, role: str, data: Dataset, evaluator: str) -> str | None:
-    """The file for these rows and the evaluator of this identity; None if the journal is no file.
+def _sibling_journal(journal: object, role: str, data: Dataset, owner: BaseProcedure) -> str | None:
+    """The file for these rows and the owner's evaluator; None if the journal is no file.
 
     It is named for what it holds, so other folds or another seed get files of their own.
     """
     if not isinstance(journal, str | os.PathLike):
         return None
-    path = Path(journal)
-    digest = hashlib.sha256(f"{data.fingerprint} {evaluator}".encode()).hexdigest()[:12]
+    path, identity, evaluator = Path(journal), owner.identity, getattr(owner, "evaluator", None)
+    digest = hashlib.sha256(f"{data.fingerprint} {identity}".encode()).hexdigest()[:12]
     name = f"{os.fspath(journal)}.{role}-{digest}"
-    if header_of(name, data).get("evaluator") == evaluator:
+    if header_of(name, data, evaluator).get("evaluator") == identity:
         return name
-    return older_journal(path.parent, f"{path.name}.", data, evaluator) or name
+    return older_journal(path.parent, f"{path.name}.", data, identity, evaluator) or name
 
 
 def _at_least(size: int, settings: Settings, data: Dataset) -> Settings:

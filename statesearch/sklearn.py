@@ -56,7 +56,7 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         strategy: A spec such as `"sffs"`, or a strategy. With neither named, both are `"auto"`.
         cv: The folds on which an estimator is scored: a number, a splitter or a list of splits.
         scoring: A scikit-learn scoring name or scorer. By default accuracy, balanced accuracy
-            when one class has over three quarters of the rows, or R²; not the estimator's `score`.
+            or AUC when one class has over three quarters of the rows, or R²; not its `score`.
         task: Classification or regression. By default the estimator says, or else y's values do.
         categorical: Columns to read as labels, even if they hold numbers.
         include: Columns of a frame to search although they look like identifiers, text or dates.
@@ -224,9 +224,9 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         named = make_evaluator(DEFAULT_EVALUATOR) if evaluator is None else evaluator
         owner = f"{data.fingerprint} {describe((procedure.identity, named, self.preselect))}"
         own = Path(self.journal, f"{hashlib.sha256(owner.encode()).hexdigest()[:12]}.journal")
-        return (
-            own if own.exists() else older_journal(own.parent, "", data, procedure.identity) or own
-        )
+        if own.exists():
+            return own
+        return older_journal(own.parent, "", data, procedure.identity, evaluator) or own
 
     def _keep(self, result: Result) -> None:
         self.result_ = result

@@ -273,7 +273,7 @@ def test_an_arrow_table_goes_in_and_an_array_comes_out():
 
 def test_independent_rows_keep_the_folds_of_cross_val_score_although_they_repeat():
     X, y = np.tile(WINE[0][:, :2], (2, 1)), np.tile(WINE[1], 2)
-    selector = SearchSelector(KNeighborsClassifier(1), "sbs", size=2, independent=True)
+    selector = SearchSelector(KNeighborsClassifier(1), "sbs", size=2, cv=5, independent=True)
     expected = cross_val_score(KNeighborsClassifier(1), X, y).mean()
     assert selector.fit(X, y).result_.score == pytest.approx(expected)
     assert selector.set_params(independent=False).fit(X, y).result_.score < expected - 0.1

@@ -55,13 +55,13 @@ def in_blocks(n_rows: int, n_folds: int, seed: int | None = None) -> Ints:
     return fold
 
 
-def by_class(y: Ints, n_folds: int) -> Ints:
-    """Each row's fold under `StratifiedKFold`: a block of each class's rows."""
+def by_class(y: Ints, n_folds: int, seed: int | None = None) -> Ints:
+    """Each row's fold under `StratifiedKFold`: a block of each class, unless there is a seed."""
     classes, first, sizes = np.unique(y, return_index=True, return_counts=True)
     fold = np.empty(len(y), np.intp)
-    dealt = 0
+    dealt, shuffle = 0, np.asarray if seed is None else np.random.RandomState(seed).permutation
     for at in np.argsort(first):
-        fold[y == classes[at]] = np.sort(np.arange(dealt, dealt + sizes[at]) % n_folds)
+        fold[y == classes[at]] = shuffle(np.sort(np.arange(dealt, dealt + sizes[at]) % n_folds))
         dealt += sizes[at]
     return fold
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, OptionTypeError
 from statesearch.resampling import folds
@@ -107,7 +106,10 @@ def seeded_splitter(splitter: Any, seed: int) -> Any:
 
 
 def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
-    """scikit-learn's own folds for a number, but whole groups, and fewer folds if need be."""
+    """scikit-learn's own folds for a number, but whole groups, and fewer folds if need be.
+
+    With no number they are shuffled, since blocks of a sorted table would have to be extrapolated.
+    """
     groups = data.inner_groups
     wanted = _DEFAULT_FOLDS if cv in (None, *WORDS) else int(cv)
     if data.time is not None and data.row_groups is not None:
@@ -128,10 +130,9 @@ def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
             np.arange(n_units), data.y if stratify else np.zeros(n_units, int), n, seed
         )
     elif groups is None and stratify:
-        fold = folds.by_class(data.y, n)
+        fold = folds.by_class(data.y, n, seed if cv is None else None)
     elif groups is None:
-        shuffle = data.classes or (cv is None and _is_sorted_by_target(data))
-        fold = folds.in_blocks(data.n_rows, n, seed if shuffle else None)
+        fold = folds.in_blocks(data.n_rows, n, seed if data.classes or cv is None else None)
     elif n_units > _MOST_GROUPS_ONE_BY_ONE:
         fold = folds.dealt(groups, data.y if stratify else np.zeros_like(groups), n, seed)
     else:
@@ -143,16 +144,10 @@ def _numbered(cv: Any, data: Dataset, seed: int) -> Sequence[Split]:
 
 def sorting_feature(cv: Any, data: Dataset, subset: Iterable[int]) -> str | None:
     """A feature by which the rows are sorted, if these folds are blocks and so ranges of it."""
-    if data.inner_groups is not None or not (cv is None or isinstance(cv, numbers.Integral)):
+    if data.inner_groups is not None or not isinstance(cv, numbers.Integral):
         return None
     for at in subset:
         steps = np.sign(np.diff(data.columns([at])[:, 0]))
         if not data.categorical[at] and abs(steps.sum()) == np.count_nonzero(steps) > _FEWEST_STEPS:
             return data.feature_names[at]
     return None
-
-
-def _is_sorted_by_target(data: Dataset) -> bool:
-    """Blocks of such a table would each have to be extrapolated."""
-    ranks = renumber(data.y)
-    return bool(ranks.any() and abs(np.corrcoef(np.arange(data.n_rows), ranks)[0, 1]) > 0.5)

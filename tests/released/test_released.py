@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import statesearch as ss
 from statesearch.sklearn import SearchSelector
@@ -80,7 +82,7 @@ def journals_in(folder):
         ("default", SearchSelector("knn"), [2, 3]),
         ("default", SearchSelector(strategy="sbs"), [2, 3]),
         ("estimator", SearchSelector(GaussianNB(), "sfs", cv=2), [2, 3]),
-        ("preselect", SearchSelector("lda", preselect="cfs", keep=3), [0, 2, 3]),
+        ("preselect", SearchSelector("lda", cv=5, preselect="cfs", keep=3), [0, 2, 3]),
     ],
 )
 def test_a_selectors_folder_resumes_with_nothing_left_to_score(name, selector, indices, tmp_path):
@@ -122,3 +124,41 @@ def test_a_journal_resumes_although_its_rows_are_now_grouped_otherwise(name, sco
     assert "as its journal did" in repr(found.result)
     assert journal.read_bytes() == (FOLDER / f"{name}.journal").read_bytes()
     assert found.score == ss.assess(table, "best-first").score
+
+
+def as_0_2_wrote(journal, data, then, written):
+    """A journal of the scores of `then`, under the text that 0.2 had for `written`."""
+    ss.select(data, "sfs", then, size=1, journal=journal)
+    header, records = journal.read_text().split("\n", 1)
+    identity = ss.Procedure("sfs", written).identity
+    header = json.loads(header) | {"version": 1, "evaluator": identity}
+    journal.write_text(json.dumps(header) + "\n" + records)
+
+
+LONG = make_pipeline(*(StandardScaler(with_mean=False) for _ in range(5)), GaussianNB())
+
+
+@pytest.mark.parametrize(
+    ("written", "then", "advice"),
+    [
+        ("tree", "tree:cv=5,scoring=balanced_accuracy", "tree:cv=5,scoring=balanced_accuracy"),
+        ("svm:C=2", "svm:C=2,cv=5", "svm:cv=5,C=2"),
+        ("cfs", "cfs:untested=none", "cfs:untested=none"),
+        ("mrmr", "mrmr:untested=40", "mrmr:untested=40"),
+        (LONG, ss.Wrapper(LONG, cv=5, scoring="balanced_accuracy"), "to resume it"),
+    ],
+)
+def test_a_journal_of_a_former_default_is_refused_with_what_resumes_it(
+    written, then, advice, tmp_path
+):
+    rng, journal = np.random.default_rng(0), tmp_path / "journal"
+    table = {
+        "a": rng.normal(size=200),
+        "zone": rng.integers(20, size=200),
+        "y": rng.random(200) < 0.15,
+    }
+    data = ss.load(table, categorical="zone")
+    as_0_2_wrote(journal, data, then, written)
+    with pytest.raises(ss.JournalError, match=advice):
+        ss.select(data, "sfs", written, size=1, journal=journal)
+    assert not ss.select(data, "sfs", then, size=1, journal=journal).tried

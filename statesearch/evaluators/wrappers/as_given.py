@@ -29,6 +29,8 @@ class AsGiven(Encoding):
             cells = given_cells(rows, self.columns)
             if rows.data is self._train.data or _form(cells) == _form(self._example):
                 return cells
+        if sparse.issparse(self._example) and rows.data.store.is_sparse:
+            return type(self._example)(rows.stored(self.columns))
         return self._rebuilt(rows.values(self.columns))
 
     @functools.cached_property

@@ -7,11 +7,14 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.errors import import_extra
+from statesearch.errors import DataError, import_extra
 
 # Beyond this many categories in a column, dense indicators would grow as the square of the rows.
 MOST_DENSE_CATEGORIES = 500
 _MOST_BOOSTED_CATEGORIES = 255
+# A sparse table's subset is made dense while it is small, which gives the dense table's scores to
+# the last bit; and up to a gigabyte for an estimator that takes nothing else.
+_FEW_CELLS, _MOST_CELLS = 1 << 20, 1 << 27
 
 
 class Rows(NamedTuple):
@@ -33,11 +36,39 @@ class Rows(NamedTuple):
     def values(self, columns: Sequence[int]) -> Floats:
         """A copy of the columns, with the infinite values that loading made missing."""
         given, features = self.data.given, np.array(columns, dtype=np.intp)
+        if self.data.store.is_sparse and self.data.n_rows * len(features) > _MOST_CELLS:
+            raise DataError(
+                f"this estimator needs dense columns, and {len(features):,} of {self.data.name} "
+                "would take over a gigabyte; search forward, or use one that takes sparse input"
+            )
         values = self.data.columns(features)[self.positions]
         if given is not None and given.infinite is not None:
             infinite = given.infinite[np.ix_(given.rows[self.positions], given.columns[features])]
             values[infinite != 0] = np.inf * infinite[infinite != 0]
         return values
+
+    def stored(self, columns: Sequence[int]) -> Any:
+        """A copy of a sparse table's columns, as compressed rows."""
+        rows = self.data.store.matrix[:, np.array(columns, dtype=np.intp)].tocsr()[self.positions]
+        # As trees and SVMs demand.
+        rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+        return rows
+
+
+def most_repeats(n_rows: int) -> int:
+    """Weights are taken as repeats of the rows while they add up to no more than this."""
+    return max(10_000, 10 * n_rows)
+
+
+def as_counts(weights: Floats) -> Floats:
+    """Weights without their unit: the least whole numbers in their ratios, or else of mean 1."""
+    positive = weights[weights > 0]
+    ratios = weights / positive.min()
+    multiples = np.arange(1, most_repeats(len(weights)) // ratios.sum() + 1)[:, None] * ratios
+    are_whole = (np.abs(multiples - multiples.round()) < 1e-9).all(axis=1)
+    return np.asarray(
+        multiples[are_whole.argmax()].round() if are_whole.any() else weights / positive.mean()
+    )
 
 
 class Encoding:
@@ -163,6 +194,64 @@ class Standardized(Indicators):
         centres[self.is_numeric], spreads[self.is_numeric] = np.ldexp([z.mean, z.spread], -z.shift)
         slopes = slopes / spreads[self.owners]
         return slopes, intercepts - slopes @ centres[self.owners]
+
+
+class SparseColumns(Encoding):
+    """A sparse table's numbers as they are stored, and then the indicators of its categories."""
+
+    def __init__(self, train: Rows, columns: Sequence[int]) -> None:
+        super().__init__(train, columns)
+        labelled = np.flatnonzero(~self.is_numeric)
+        self._indicators = Indicators(train, np.take(self.columns, labelled).tolist(), sparse=True)
+        self._numeric = np.take(self.columns, np.flatnonzero(self.is_numeric)).tolist()
+        self.owners = np.append(np.flatnonzero(self.is_numeric), labelled[self._indicators.owners])
+        self.names = [train.data.feature_names[at] for at in self._numeric] + self._indicators.names
+
+    def __call__(self, rows: Rows) -> Any:
+        from scipy import sparse
+
+        numbers = self._numbers(rows.stored(self._numeric))
+        if self.is_numeric.all():
+            return numbers
+        return sparse.hstack([numbers, sparse.csr_array(self._indicators(rows))], format="csr")
+
+    def _numbers(self, stored: Any) -> Any:
+        return stored
+
+
+class SparseScaled(SparseColumns):
+    """`Standardized` without the centring, for an estimator that does not mind a shift."""
+
+    def __init__(self, train: Rows, columns: Sequence[int]) -> None:
+        super().__init__(train, columns)
+        cells, width = train.stored(self._numeric).tocoo(), len(self._numeric)
+        weights = np.ones(cells.shape[0]) if train.weights is None else train.weights
+        values, each = np.nan_to_num(cells.data), weights[cells.row] * ~np.isnan(cells.data)
+        of_zeros = weights.sum() - np.bincount(cells.col, weights[cells.row], width)
+        total = np.maximum(of_zeros + np.bincount(cells.col, each, width), 1e-300)
+        self._mean = np.bincount(cells.col, each * values, width) / total
+        squares = np.bincount(cells.col, each * (values - self._mean[cells.col]) ** 2, width)
+        spread = np.sqrt((squares + of_zeros.clip(0) * self._mean**2) / total)
+        self._varies = np.flatnonzero(spread > 1e-7 * np.abs(self._mean))  # Less is rounding.
+        self._spread = spread[self._varies]
+        kept = np.append(self._varies, np.arange(width, len(self.owners)))
+        self.owners, self.names = self.owners[kept], [self.names[at] for at in kept]
+
+    def _numbers(self, stored: Any) -> Any:
+        stored.data = np.where(np.isnan(stored.data), self._mean[stored.indices], stored.data)
+        stored = stored[:, self._varies]
+        stored.data /= self._spread[stored.indices]
+        return stored
+
+    def in_own_units(self, slopes: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        return slopes / np.append(self._spread, np.ones(len(self._indicators.owners))), intercepts
+
+
+def scaled(train: Rows, columns: Sequence[int], *, sparse: bool = True) -> Encoding:
+    """`Standardized`, unless that would make a large part of a sparse table dense."""
+    if train.data.store.is_sparse and train.data.n_rows * len(columns) > _FEW_CELLS:
+        return SparseScaled(train, columns)
+    return Standardized(train, columns, sparse=sparse)
 
 
 class NativeCategories(Encoding):

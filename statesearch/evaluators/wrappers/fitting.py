@@ -9,22 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from statesearch.data.dataset import Dataset
-from statesearch.errors import DataError, OptionError
+from statesearch.errors import OptionError
 from statesearch.evaluators.models import own_labels
 from statesearch.evaluators.wrappers import as_given, parameters
-from statesearch.evaluators.wrappers.encoding import Encoding, Frame, OwnIndicators, Rows
+from statesearch.evaluators.wrappers.by_column import ByColumn
+from statesearch.evaluators.wrappers.encoding import (
+    Encoding,
+    Frame,
+    OwnIndicators,
+    Rows,
+    SparseColumns,
+    most_repeats,
+)
 from statesearch.evaluators.wrappers.model import EstimatorModel, naming_refused_values
 from statesearch.evaluators.wrappers.scorings import Scoring
 from statesearch.machine.cores import cores_allowed, count_cores
 from statesearch.machine.deadline import uninterrupted
 
 LearnEncoding = Callable[[Rows, Sequence[int]], Encoding]
-
-# Whole weights are taken as repeats up to this many rows, or this many times the table's.
-_MOST_REPEATED_ROWS, _MOST_GROWTH = 10_000, 10
 
 
 class Fitter:
@@ -68,6 +75,10 @@ class PreparingFitter(Fitter):
             labels = np.arange(len(labels))  # Nothing can name a class, and codes are quicker.
         super().__init__(estimator, scoring, seed, data, labels)
         self._encoding = encoding
+        # scikit-learn's trees take a small variance for none, and boosting works in float32.
+        is_tree = hasattr(estimator, "max_depth") and not data.classes
+        spread, size = np.ptp(data.y), np.abs(data.y).max()
+        self._rescales_target = is_tree and not 1e-4 * max(size, 1) < spread < 1e12
 
     def _fit(self, train: Rows, columns: Sequence[int]) -> EstimatorModel:
         train = _counted(train)
@@ -76,6 +87,11 @@ class PreparingFitter(Fitter):
         if not len(encoding.owners) or (y == y[0]).all():
             return self._baseline(train, columns)
         estimator = clone(self.estimator).set_params(**encoding.parameters)
+        if self._rescales_target:
+            scaler = StandardScaler()
+            estimator = TransformedTargetRegressor(
+                estimator, transformer=scaler, check_inverse=False
+            )
         if train.weights is None:
             estimator.fit(encoding(train), y)
         else:
@@ -90,8 +106,7 @@ def _counted(rows: Rows) -> Rows:
     weights = rows.weights
     if weights is None or not weights.any():
         return rows._replace(weights=None)
-    most = max(_MOST_REPEATED_ROWS, _MOST_GROWTH * len(weights))
-    if (weights % 1 == 0).all() and weights.sum() <= most:
+    if (weights % 1 == 0).all() and weights.sum() <= most_repeats(len(weights)):
         return Rows(rows.data, np.repeat(rows.positions, weights.astype(np.intp)), None)
     return Rows(rows.data, rows.positions[weights > 0], weights[weights > 0])
 
@@ -100,16 +115,14 @@ class OwnFitter(Fitter):
     """Hands over the user's own columns and labels.
 
     If the estimator refuses them, categories become indicators, labels become codes, and a count
-    of components is cut to the number of columns.
+    of components, or a number for each column, is cut to the subset.
     """
 
     def __init__(self, wrapper: Any, data: Dataset) -> None:
         labels = own_labels(data) if data.classes else np.arange(0)
-        super().__init__(wrapper.estimator, wrapper.scoring, wrapper.seed, data, labels)
+        super().__init__(wrapper.estimator, wrapper.scoring_for(data), wrapper.seed, data, labels)
         self._categorical, self._fit_params = wrapper.categorical, wrapper.fit_params or {}
-        names, self._feature_names = as_given.column_names(data)
-        self._names = set(names)
-        self._named = parameters.columns_named(self.estimator, self._names)
+        self._by_column = ByColumn(self.estimator, data)
         self._counts = parameters.column_counts(self.estimator)
         self._one_job = dict.fromkeys(parameters.taking_every_core(self.estimator), 1)
         self._must_encode = data.categorical
@@ -117,6 +130,8 @@ class OwnFitter(Fitter):
             self._must_encode = as_given.declared_categorical(data)
         self._routed = parameters.is_routing()
         self._weight_keywords = [] if data.weights is None else self._keywords_for_weights()
+        self._groups = data.inner_groups if data.row_groups is None else data.row_groups
+        self._group_keywords = parameters.group_keywords(self.estimator, routed=self._routed)
         weighs_classes = any(
             "class_weight" in name and isinstance(value, dict)
             for name, value in parameters.parameters_of(self.estimator).items()
@@ -148,25 +163,17 @@ class OwnFitter(Fitter):
         return keywords
 
     def _fit(self, train: Rows, columns: Sequence[int]) -> EstimatorModel:
-        try:
-            with naming_refused_values(train, columns):
-                return self._try_each(train, columns, [False, True] if self._counts else [False])
-        except (ValueError, IndexError) as error:
-            is_whole = len(columns) == train.data.n_features
-            if is_whole or isinstance(error, DataError):
-                raise
-            if not parameters.picks_by_position(self.estimator):
-                raise
-            raise OptionError(
-                "the ColumnTransformer picks columns by position, and positions change from subset "
-                "to subset; give a frame, and pick by name or with make_column_selector"
-            ) from error
+        is_adaptable = self._counts or self._by_column.has_guesses
+        with naming_refused_values(train, columns):
+            return self._try_each(train, columns, [False, True] if is_adaptable else [False])
 
     def _try_each(self, train: Rows, columns: Sequence[int], caps: list[bool]) -> EstimatorModel:
         *earlier, last = itertools.product(caps, self._encodings(train, columns), self._recodings)
         for attempt in earlier:
             try:
                 return self._try(train, columns, *attempt)
+            except OptionError:
+                raise
             except Exception:  # Each library has its own.
                 continue
         return self._try(train, columns, *last)
@@ -177,26 +184,30 @@ class OwnFitter(Fitter):
             return [Frame if self._categorical == "frame" else Encoding]
         sparse = hasattr(self.estimator, "__sklearn_tags__") and _takes_sparse(self.estimator)
         encoded = functools.partial(OwnIndicators, sparse=sparse)
-        if not as_given.has_table(data) or self._must_encode[columns].any():
-            return [encoded]
-        return [as_given.AsGiven, encoded]
+        if as_given.has_table(data) and not self._must_encode[columns].any():
+            return [as_given.AsGiven, encoded]
+        if data.store.is_sparse:
+            return [SparseColumns, encoded]
+        wants_frame = self._by_column.is_needed and data.given is None and not self._categorical
+        return [Frame, encoded] if wants_frame else [encoded]
 
     def _try(
         self, train: Rows, columns: Sequence[int], cap: bool, learn: LearnEncoding, recode: bool
     ) -> EstimatorModel:
         encoding = learn(train, columns)
-        estimator = clone(self.estimator, safe=False)
-        absent = self._names - {self._feature_names[at] for at in columns}
-        if self._named:
-            estimator.set_params(**parameters.without_columns(self._named, absent))
+        estimator, features = parameters.fresh(self.estimator), np.take(columns, encoding.owners)
+        if followed := self._by_column.parameters(features, guess=cap):
+            estimator.set_params(**followed)
         if self._one_job and cores_allowed() < count_cores():
             estimator.set_params(**self._one_job)
-        if cap:
+        if cap and self._counts:
             width = len(encoding.owners)
             estimator.set_params(**{name: min(n, width) for name, n in self._counts.items()})
         if recode:
             estimator = Recoded(estimator)
-        keywords = _for_rows(self._fit_params, train, columns, absent)
+        keywords = self._by_column.follow(_for_rows(self._fit_params, train, columns), features)
+        if self._groups is not None:
+            keywords = dict.fromkeys(self._group_keywords, self._groups[train.positions]) | keywords
         keywords |= dict.fromkeys(self._weight_keywords, train.weights)
         with config_context(enable_metadata_routing=self._routed):
             estimator.fit(encoding(train), self.scoring.target_as_given(train), **keywords)
@@ -211,10 +222,8 @@ def _takes_sparse(estimator: Any) -> bool:
         return False
 
 
-def _for_rows(
-    fit_params: Mapping[str, Any], train: Rows, columns: Sequence[int], absent: set[Any]
-) -> dict[str, Any]:
-    """Values for each row are cut to the training rows; tables and names, to the subset."""
+def _for_rows(fit_params: Mapping[str, Any], train: Rows, columns: Sequence[int]) -> dict[str, Any]:
+    """Values for each row are cut to the training rows; tables, to the subset."""
     data, given = train.data, train.data.given
     n_rows, n_columns = given.shape if given else data.store.shape
     rows = given.rows[train.positions] if given else train.positions
@@ -225,8 +234,7 @@ def _for_rows(
             return as_given.take_columns(value, kept)
         if not isinstance(value, list | tuple):
             return value
-        present = [each for each in value if not (isinstance(each, str) and each in absent)]
-        return (list if isinstance(value, list) else tuple)(map(cut_columns, present))
+        return (list if isinstance(value, list) else tuple)(map(cut_columns, value))
 
     def cut(value: Any) -> Any:
         is_sized = isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))

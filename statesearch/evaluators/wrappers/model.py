@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset
@@ -87,7 +88,9 @@ class EstimatorModel:
     def importances(self) -> Floats | None:
         """For each of the subset's features, the sum over its columns; None if unknown."""
         owners, n_features = self._encoding.owners, len(self._encoding.columns)
-        found = _importances(self.estimator, len(owners)) if len(owners) else np.zeros(0)
+        found: Floats | None = np.zeros(0)
+        if len(owners):
+            found = _importances(self.estimator, self._encoding(self._train), len(owners))
         return None if found is None else np.bincount(owners, found, n_features).astype(np.float64)
 
     @property
@@ -174,9 +177,11 @@ def naming_refused_values(rows: Rows, columns: Sequence[int]) -> Iterator[None]:
         yield
     except ValueError as error:
         numeric_first = sorted(columns, key=lambda at: bool(rows.data.categorical[at]))
-        values = rows.values(numeric_first)
         for word, finds, kind, remedy in _REFUSED_VALUES:
-            if word in str(error) and (holds := finds(values).any(axis=0)).any():
+            if (
+                word in str(error)
+                and (holds := finds(rows.values(numeric_first)).any(axis=0)).any()
+            ):
                 name = rows.data.features[numeric_first[holds.argmax()]].name
                 raise DataError(
                     f'column "{name}" has {kind}, which this estimator refuses; {remedy}'
@@ -184,27 +189,34 @@ def naming_refused_values(rows: Rows, columns: Sequence[int]) -> Iterator[None]:
         raise
 
 
-def _importances(estimator: Any, n_columns: int) -> Floats | None:
-    """Squared coefficients summed over the classes, or `feature_importances_`; None if neither.
+def _importances(estimator: Any, X: Any, n_columns: int) -> Floats | None:
+    """The variance of each column's term in a linear model, or `feature_importances_`; or None.
 
-    Through a pipeline, a column has the sum of those that are made of it.
+    Bare coefficients would depend on the columns' units. Through a pipeline, a column has the sum
+    of those that are made of it.
     """
     for name in _INNER:
         if hasattr(estimator, name):
-            return _importances(getattr(estimator, name), n_columns)
+            return _importances(getattr(estimator, name), X, n_columns)
     if isinstance(estimator, Pipeline):
         owners = np.arange(n_columns)
         for _, step in estimator.steps[:-1]:
             if (sources := _sources(step, len(owners))) is None:
                 return None
-            owners = owners[sources]
-        found = _importances(estimator[-1], len(owners))
+            owners, X = owners[sources], step.transform(X) if hasattr(step, "transform") else X
+        found = _importances(estimator[-1], X, len(owners))
         return None if found is None else np.bincount(owners, found, n_columns).astype(np.float64)
-    if (slopes := _slopes_of(estimator)) is not None:
-        found = (slopes**2).sum(axis=0)
+    if (slopes := _slopes_of(estimator)) is not None and slopes.shape[1] == n_columns:
+        found = (slopes**2).sum(axis=0) * _variances(X)
     else:
         found = np.asarray(getattr(estimator, "feature_importances_", ()))
     return np.asarray(found, dtype=np.float64) if found.shape == (n_columns,) else None
+
+
+def _variances(X: Any) -> Any:
+    if sparse.issparse(X):
+        return mean_variance_axis(sparse.csr_array(X, dtype=np.float64), axis=0)[1]
+    return np.ma.masked_invalid(np.asarray(X, np.float64)).var(axis=0).filled(0)
 
 
 def _slopes_of(estimator: Any) -> Floats | None:

@@ -5,8 +5,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
+from statesearch.core.scorers import Scorer
+from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.wrappers.encoding import NativeCategories, Standardized
+from statesearch.evaluators.protocols import Model
+from statesearch.evaluators.wrappers.encoding import (
+    NativeCategories,
+    Standardized,
+    as_counts,
+    scaled,
+)
 from statesearch.evaluators.wrappers.wrapper import CrossValidated
 from statesearch.options import option
 
@@ -18,17 +26,30 @@ if TYPE_CHECKING:
 class Prepared(CrossValidated):
     """An estimator that suits the table, with its columns encoded for it."""
 
+    def bind(self, data: Dataset) -> Scorer:
+        return super().bind(self._weighed(data))
+
+    def fit(self, data: Dataset, subset: Subset) -> Model:
+        """The estimator, fitted on all the rows and the subset's features."""
+        return super().fit(self._weighed(data), subset)
+
+    def _weighed(self, data: Dataset) -> Dataset:
+        """A penalty counts against the sum of the weights, whose unit should not matter."""
+        if data.weights is None or not data.weights.any():
+            return data
+        return attrs.evolve(data, weights=as_counts(data.weights))
+
     def _fitter(self, data: Dataset) -> "Fitter":
         from statesearch.evaluators.wrappers.fitting import PreparingFitter
 
         estimator, encoding = self._estimator(data), self._encoding()
-        return PreparingFitter(estimator, encoding, self.scoring, self.seed, data)
+        return PreparingFitter(estimator, encoding, self.scoring_for(data), self.seed, data)
 
     def _estimator(self, data: Dataset) -> Any:
         raise NotImplementedError
 
     def _encoding(self) -> "LearnEncoding":
-        return functools.partial(Standardized, sparse=True)
+        return scaled
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -39,6 +60,9 @@ class Tree(Prepared):
     min_leaf: int | None = option(
         None, "The fewest rows in a leaf: by default 1, or 5 for a numeric target.", at_least=1
     )
+
+    def _needs_ranking(self, data: Dataset) -> bool:
+        return True
 
     def _estimator(self, data: Dataset) -> Any:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -59,12 +83,21 @@ class Svm(Prepared):
         from sklearn.preprocessing import StandardScaler
         from sklearn.svm import SVC, SVR
 
+        # For z-scores the two are one, but "scale" would also count the means of a sparse table.
+        is_uncentred = data.store.is_sparse and data.weights is None and not data.categorical.any()
+        settings = {
+            "kernel": self.kernel,
+            "C": self.C,
+            "gamma": "auto" if is_uncentred else "scale",
+        }
         if data.classes:
-            return SVC(kernel=self.kernel, C=self.C, class_weight=_class_weight(self, data))
+            return SVC(class_weight=_class_weight(self, data), **settings)
         # C and the width of the tube are in the target's units.
-        return TransformedTargetRegressor(
-            SVR(kernel=self.kernel, C=self.C), transformer=StandardScaler(), check_inverse=False
-        )
+        scaler = StandardScaler()
+        return TransformedTargetRegressor(SVR(**settings), transformer=scaler, check_inverse=False)
+
+    def _encoding(self) -> "LearnEncoding":
+        return functools.partial(Standardized, sparse=True) if self.kernel == "poly" else scaled
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -73,6 +106,9 @@ class Forest(Prepared):
 
     trees: int = option(100, "The number of trees.", at_least=1)
     max_depth: int | None = option(None, "The most tests on a path.", at_least=1)
+
+    def _needs_ranking(self, data: Dataset) -> bool:
+        return True
 
     def _estimator(self, data: Dataset) -> Any:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -126,7 +162,7 @@ class Pls(Prepared):
         return PlsRegressor(self.components)
 
     def _encoding(self) -> "LearnEncoding":
-        return Standardized
+        return functools.partial(scaled, sparse=False)
 
 
 def _class_weight(evaluator: CrossValidated, data: Dataset) -> str | None:

@@ -1,12 +1,11 @@
 """What an estimator is told besides its rows: seeds, weights, and what suits a subset's columns."""
 
-from collections.abc import Collection, Mapping
+import copy
 from typing import Any
 
 import numpy as np
 import sklearn
 from sklearn.base import clone
-from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
@@ -23,10 +22,23 @@ def parameters_of(estimator: Any) -> dict[str, Any]:
     return dict(estimator.get_params()) if hasattr(estimator, "get_params") else {}
 
 
+def fresh(estimator: Any) -> Any:
+    """An unfitted copy."""
+    try:
+        return clone(estimator, safe=False)
+    except RuntimeError:
+        # CatBoost copies a list such as cat_features, which `clone` forbids; so it is set later.
+        parts = parameters_of(estimator).items()
+        lists = {n: v for n, v in parts if isinstance(v, list | dict) and all(map(np.isscalar, v))}
+        (copied := copy.deepcopy(estimator)).set_params(**dict.fromkeys(lists, ()))
+        (copied := clone(copied, safe=False)).set_params(**copy.deepcopy(lists))
+        return copied
+
+
 def seeded(estimator: Any, seed: int) -> Any:
     """A copy in which every part, and every splitter of a part, has a seed."""
     try:
-        estimator = clone(estimator, safe=False)
+        estimator = fresh(estimator)
     except Exception as error:
         raise OptionError(
             f"{type(estimator).__name__} cannot be copied, and each fold needs a fresh copy "
@@ -62,46 +74,6 @@ def column_counts(estimator: Any) -> dict[str, int]:
     }
 
 
-def columns_named(estimator: Any, names: Collection[str]) -> dict[str, Any]:
-    """The parameters that name columns of the table, such as a ColumnTransformer's."""
-    return {
-        name: value
-        for name, value in parameters_of(estimator).items()
-        if _is_transformer_list(name, value) or _lists_columns(value, names)
-    }
-
-
-def without_columns(named: Mapping[str, Any], absent: Collection[str]) -> dict[str, Any]:
-    """Those of `columns_named` that name an absent column, without it. Outer ones come first."""
-
-    def cut(columns: Any) -> Any:
-        if isinstance(columns, str):
-            return [] if columns in absent else columns
-        if isinstance(columns, Mapping):
-            return {name: value for name, value in columns.items() if name not in absent}
-        if callable(columns) or isinstance(columns, slice) or not np.ndim(columns):
-            return columns
-        return [name for name in columns if name not in absent]
-
-    return {
-        name: [(label, clone(step, safe=False), cut(columns)) for label, step, columns in value]
-        if _is_transformer_list(name, value)
-        else cut(value)
-        for name, value in sorted(named.items(), key=lambda item: item[0].count("__"))
-    }
-
-
-def picks_by_position(estimator: Any) -> bool:
-    """Whether a ColumnTransformer in it takes columns by number or by mask."""
-    parts = [estimator, *parameters_of(estimator).values()]
-    return any(
-        np.asarray(columns).dtype.kind in "iub"
-        for part in parts
-        if isinstance(part, ColumnTransformer)
-        for _, _, columns in part.transformers
-    )
-
-
 def is_routing() -> bool:
     return bool(sklearn.get_config()["enable_metadata_routing"])
 
@@ -128,18 +100,15 @@ def weight_keywords(estimator: Any) -> list[str]:
     return [f"{name}__{keyword}" for name, step in steps for keyword in weight_keywords(step)]
 
 
+def group_keywords(estimator: Any, *, routed: bool) -> list[str]:
+    """The keywords of `fit` that hand the rows' groups to the splitters of its tuners."""
+    found = [
+        name.removesuffix("cv") + "groups"
+        for name, value in parameters_of(estimator).items()
+        if _last(name) == "cv" and get_routing_for_object(value).consumes("split", ["groups"])
+    ]
+    return ["groups"] if found and routed else found
+
+
 def _last(name: str) -> str:
     return name.rpartition("__")[2]
-
-
-def _is_transformer_list(name: str, value: Any) -> bool:
-    is_list = _last(name) == "transformers" and isinstance(value, list)
-    return is_list and all(isinstance(each, tuple) and len(each) == 3 for each in value)
-
-
-def _lists_columns(value: Any, names: Collection[str]) -> bool:
-    if isinstance(value, str) or not isinstance(value, Collection) or np.isscalar(value):
-        return False
-    if getattr(value, "ndim", 1) != 1:
-        return False
-    return len(value) > 0 and all(isinstance(each, str) and each in names for each in value)

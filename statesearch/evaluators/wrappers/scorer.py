@@ -13,7 +13,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.errors import StateSearchError
 from statesearch.evaluators.wrappers.encoding import Rows
 from statesearch.evaluators.wrappers.fitting import Fitter
-from statesearch.machine.deadline import checkpoint
+from statesearch.machine.deadline import checkpoint, uninterrupted
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import undefined_on_every_fold
 from statesearch.resampling.metrics import make_metric, mean
@@ -54,6 +54,15 @@ class EstimatorScorer:
     def n_fits(self) -> int:
         """How many fits `details` takes: the folds, and then one on all the rows."""
         return self.n_folds + 1
+
+    @property
+    def empty_score(self) -> float:
+        """That of the training rows' mean or classes, if the scoring can judge such a model."""
+        try:
+            said = [self._fit_and_ask([], fold) for fold in range(self.n_folds)]
+        except Exception:  # A scorer of the user's may ask for anything of their estimator.
+            return -math.inf
+        return self._score(said) if self._fitter.scoring.judges_any_model else -math.inf
 
     def __call__(self, subset: Subset) -> float:
         return self._score(self._outcomes(subset, self.n_folds))
@@ -126,7 +135,12 @@ class EstimatorScorer:
             return self._fitter.fit(Rows.of(self._data), columns).importances
         train, test = self._rows(self._splits[fold])
         model = self._fitter.fit(train, columns)
-        return model.say(test) if self._metric else model.score_rows(test)
+        with uninterrupted():
+            said = model.say(test) if self._metric else model.score_rows(test)
+        if np.isnan(said).any():
+            cause = "it predicts NaN" if self._metric else f"{model.metric} is NaN"
+            raise ValueError(f"{cause} on fold {fold + 1}")
+        return said
 
     def _works_on_all_features(self, fold: int) -> bool:
         """If so, a failure is the subset's fault, such as too few columns or only constant ones."""

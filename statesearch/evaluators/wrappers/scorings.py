@@ -25,6 +25,7 @@ class Scoring:
         name: The score's name.
         form: What `resampling` needs in order to compute it; None if scikit-learn computes it.
         labels: What stands for each class.
+        judges_any_model: False if it is the estimator's own `score`.
     """
 
     def __init__(self, given: Any, estimator: Any, data: Dataset, labels: NDArray[Any]) -> None:
@@ -33,6 +34,7 @@ class Scoring:
         self._is_named = isinstance(given, str)
         if given is None and is_familiar:
             given = data.metric
+        self.judges_any_model = given is not None
         if isinstance(given, str) and given in FORMS and is_familiar:
             check_metric(given, data)
             self.name, self.form = given, FORMS[given]

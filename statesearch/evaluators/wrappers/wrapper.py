@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
+import numpy as np
 
 from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
@@ -25,16 +26,20 @@ class CrossValidated:
 
     cv: int | Any = option(
         None,
-        "Folds: a number (5), loo, shuffled, a scikit-learn splitter or a list of splits.",
+        "Folds: by default five, shuffled. A number, which does not shuffle; loo; shuffled; a "
+        "scikit-learn splitter; or a list of splits.",
         at_least=2,
     )
     scoring: str | Callable[..., float] | None = option(
         None,
-        "A scikit-learn scoring, such as roc_auc. By default accuracy, balanced accuracy when one "
-        "class has over three quarters of the rows, or r2.",
+        "A scikit-learn scoring, such as roc_auc. By default accuracy or r2; when one class has "
+        "over three quarters of the rows, AUC or balanced accuracy.",
     )
     seed: int = option(
-        0, "The seed of an estimator or splitter that has none.", at_least=0, at_most=2**32 - 1
+        0,
+        "The seed of the folds, and of an estimator that has none.",
+        at_least=0,
+        at_most=2**32 - 1,
     )
 
     def __attrs_post_init__(self) -> None:
@@ -62,6 +67,17 @@ class CrossValidated:
         if not subset and fitter.scoring.form:
             return Baseline.fit(data, fitter.scoring.name)
         return fitter.fit(Rows.of(data), list(subset))
+
+    def scoring_for(self, data: Dataset) -> Any:
+        """The scoring that was given, or the default if that is not the table's own metric."""
+        is_rare = data.metric == "balanced_accuracy" and np.ptp(data.y) > 0
+        if self.scoring is None and is_rare and self._needs_ranking(data):
+            return "roc_auc" if len(data.classes) == 2 else "roc_auc_ovr"
+        return self.scoring
+
+    def _needs_ranking(self, data: Dataset) -> bool:
+        """Whether it may never predict a rare class, which ties all subsets, but can rank rows."""
+        return False
 
     def _fitter(self, data: Dataset) -> "Fitter":
         raise NotImplementedError
@@ -121,6 +137,16 @@ class Wrapper(CrossValidated):
         from statesearch.evaluators.wrappers.as_given import with_own_target
 
         return super().bind(with_own_target(data, task_of(self.estimator)))
+
+    def _needs_ranking(self, data: Dataset) -> bool:
+        from statesearch.evaluators.wrappers.parameters import parameters_of
+
+        estimator, parts = self.estimator, parameters_of(self.estimator)
+        if any(parts[name] for name in parts if name.endswith("class_weight")):
+            return False
+        has_margins = len(data.classes) == 2 and hasattr(estimator, "decision_function")
+        ranks = has_margins or hasattr(estimator, "predict_proba")
+        return ranks and task_of(estimator) == "classification"
 
     def _fitter(self, data: Dataset) -> "Fitter":
         from statesearch.evaluators.wrappers.fitting import OwnFitter

@@ -29,6 +29,7 @@ from sklearn.utils import _safe_indexing
 
 import statesearch as ss
 from statesearch.sklearn import SearchSelector
+from tests.evaluators.wrappers.default_folds import cross_val_score
 
 N = 60
 Z = np.random.default_rng(0).normal(size=(N, 4))
@@ -117,7 +118,7 @@ def test_what_works_in_cross_val_score_scores_the_same(
     with warnings.catch_warnings(action="ignore"):
         try:
             part = _safe_indexing(X, columns, axis=1)
-            expected = ms.cross_val_score(estimator, part, y, error_score="raise", **how).mean()
+            expected = cross_val_score(estimator, part, y, error_score="raise", **how).mean()
         except (ValueError, TypeError, AttributeError):
             return
         if through_selector:
@@ -131,7 +132,7 @@ def test_what_works_in_cross_val_score_scores_the_same(
 def test_booleans_are_not_doubled():
     X, y = pd.DataFrame(Z > 0, columns=list("abcd")), CODES > 0
     how = {"cv": 3, "scoring": "neg_log_loss"}
-    expected = ms.cross_val_score(GaussianNB(), X[["a", "b"]], y, **how).mean()
+    expected = cross_val_score(GaussianNB(), X[["a", "b"]], y, **how).mean()
     found = SearchSelector(GaussianNB(), "sfs", size=2, **how).fit(X, y).result_
     assert (found.features, found.score) == (["a", "b"], pytest.approx(expected))
 
@@ -139,7 +140,7 @@ def test_booleans_are_not_doubled():
 @pytest.mark.parametrize("labels", [["0", "1"], ["False", "True"], [" low", " high"], ["x", "NA"]])
 def test_a_scorer_finds_the_label_as_it_was_spelled(labels):
     y, scoring = np.array(labels)[CODES.clip(0, 1)], make_scorer(f1_score, pos_label=labels[1])
-    expected = ms.cross_val_score(GaussianNB(), Z[:, :2], y, scoring=scoring).mean()
+    expected = cross_val_score(GaussianNB(), Z[:, :2], y, scoring=scoring).mean()
     for evaluator in (GaussianNB(), "naive-bayes"):
         found = SearchSelector(evaluator, "sfs", start=[0, 1], size=2, scoring=scoring).fit(Z, y)
         assert found.result_.score == pytest.approx(expected)
@@ -147,7 +148,7 @@ def test_a_scorer_finds_the_label_as_it_was_spelled(labels):
 
 def test_text_that_an_estimator_refuses_becomes_indicators_beside_single_booleans():
     encoded = pd.get_dummies(MIXED, columns=["word"])
-    expected = ms.cross_val_score(LogisticRegression(), encoded, CODES, scoring="neg_log_loss")
+    expected = cross_val_score(LogisticRegression(), encoded, CODES, scoring="neg_log_loss")
     wrapper = ss.Wrapper(LogisticRegression(), scoring="neg_log_loss")
     assert ss.scorer((MIXED, CODES), wrapper)(range(4)) == pytest.approx(expected.mean(), rel=1e-4)
 
@@ -171,14 +172,14 @@ class OnlyCodes(GaussianNB):
 def test_labels_become_codes_for_an_estimator_that_takes_no_others(labels):
     y = np.array(labels)[CODES.clip(0, 1)]
     for scoring in ("accuracy", "roc_auc", make_scorer(f1_score, pos_label=labels[0])):
-        expected = ms.cross_val_score(GaussianNB(), Z, y, scoring=scoring).mean()
+        expected = cross_val_score(GaussianNB(), Z, y, scoring=scoring).mean()
         found = ss.scorer((Z, y), ss.Wrapper(OnlyCodes(), scoring=scoring))(range(4))
         assert found == pytest.approx(expected)
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_the_estimator_says_whether_whole_numbers_are_classes_or_amounts():
-    expected = ms.cross_val_score(LinearRegression(), Z, CODES).mean()
+    expected = cross_val_score(LinearRegression(), Z, CODES).mean()
     assert ss.scorer((Z, CODES), LinearRegression())(range(4)) == pytest.approx(expected)
     X, y = np.arange(200.0)[:, None] % 100 + np.arange(200)[:, None] / 999, np.arange(200) % 100
     data = ss.load(X, y, task="regression", independent=True)
@@ -187,7 +188,7 @@ def test_the_estimator_says_whether_whole_numbers_are_classes_or_amounts():
 
 def test_a_target_of_several_columns_reaches_an_estimator_that_takes_it():
     Y = (Z[:, [1, 3]] > 0).astype(int)
-    expected = ms.cross_val_score(KNeighborsClassifier(), Z[:, [1, 3]], Y, cv=3).mean()
+    expected = cross_val_score(KNeighborsClassifier(), Z[:, [1, 3]], Y, cv=3).mean()
     for target in (Y, pd.DataFrame(Y)):
         found = SearchSelector(KNeighborsClassifier(), "exhaustive", size=2, cv=3).fit(Z, target)
         assert (found.result_.indices, found.result_.score) == ([1, 3], pytest.approx(expected))
@@ -232,7 +233,7 @@ def test_a_column_transformer_keeps_the_names_that_a_subset_has():
 
     score = ss.scorer((MIXED, CODES), pipeline(["x", "noise"], ["word", "flag"]))
     for numbers, words in [(["x"], []), ([], ["word"]), (["noise"], ["flag"])]:
-        expected = ms.cross_val_score(pipeline(numbers, words), MIXED, CODES).mean()
+        expected = cross_val_score(pipeline(numbers, words), MIXED, CODES).mean()
         assert score(numbers + words) == pytest.approx(expected)
 
 
@@ -240,14 +241,8 @@ def test_a_list_of_categorical_columns_is_cut_to_the_subset():
     X = MIXED.assign(word=np.digitize(Z[:, 1], [-1, 0, 1]))
     booster = HistGradientBoostingClassifier(max_iter=2, categorical_features=["word"])
     plain = HistGradientBoostingClassifier(max_iter=2)
-    expected = ms.cross_val_score(plain, X[["x"]], CODES).mean()
+    expected = cross_val_score(plain, X[["x"]], CODES).mean()
     assert ss.scorer((X, CODES), booster)(["x"]) == pytest.approx(expected)
-
-
-def test_a_column_transformer_that_picks_by_position_is_told_what_to_do():
-    scaled = make_pipeline(make_column_transformer((StandardScaler(), [0, 1, 3])), GaussianNB())
-    with pytest.raises(ss.StateSearchError, match="pick by name"):
-        ss.select((Z, CODES), "sfs", scaled)
 
 
 def test_an_estimator_that_needs_several_columns_guides_a_forward_search_up_to_them():
@@ -255,7 +250,7 @@ def test_an_estimator_that_needs_several_columns_guides_a_forward_search_up_to_t
     y = X[:, 7] + X[:, 8] + 0.1 * Z[:, 0]
     found = ss.select((X, y), "sfs", PLSRegression(5), max_size=6)
     assert {7, 8} == set(found.by_size[2].subset) < set(found.indices)
-    expected = ms.cross_val_score(PLSRegression(5), X[:, found.indices], y, error_score="raise")
+    expected = cross_val_score(PLSRegression(5), X[:, found.indices], y, error_score="raise")
     assert found.score == pytest.approx(expected.mean())
     assert ss.select((X, y), "best-first", PLSRegression(5)).size >= 5
 
@@ -319,7 +314,7 @@ def test_a_model_takes_new_rows_in_another_form_as_it_took_the_training_rows(tab
 def test_groups_give_the_folds_that_scikit_learn_gives_them():
     groups = np.array(list("qwertyuiopas"))[np.arange(N) % 12]
     for cv in (ms.GroupKFold(3), ms.GroupShuffleSplit(2, random_state=0)):
-        expected = ms.cross_val_score(GaussianNB(), Z, CODES, groups=groups, cv=cv).mean()
+        expected = cross_val_score(GaussianNB(), Z, CODES, groups=groups, cv=cv).mean()
         selector = SearchSelector(GaussianNB(), "sbs", size=4, cv=cv, scoring="accuracy")
         assert selector.fit(Z, CODES, groups=groups).result_.score == pytest.approx(expected)
 
@@ -330,5 +325,5 @@ def test_a_scorer_sees_the_targets_own_index_and_type():
 
     X = TABLES["gaps"].set_axis(np.arange(N) + 500)
     y, tree = (X["a"].fillna(2) * 99).astype(np.int16), DecisionTreeRegressor()
-    expected = ms.cross_val_score(tree, X, y, scoring=scoring).mean()
+    expected = cross_val_score(tree, X, y, scoring=scoring).mean()
     assert ss.scorer((X, y), ss.Wrapper(tree, scoring=scoring))(range(4)) == expected

@@ -7,10 +7,12 @@ import attrs
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import model_selection as ms
 from sklearn.compose import make_column_transformer
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -20,18 +22,19 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import statesearch as ss
+from tests.evaluators.wrappers.default_folds import cross_val_score
 
 IRIS, DIABETES = ss.load("iris"), ss.load("diabetes")
 SEPALS = ss.Subset([0, 1])
 
 
 def test_losses_are_each_rows_under_accuracy_and_each_folds_under_f1():
-    wrong = ms.cross_val_predict(GaussianNB(), IRIS.X[:, :2], IRIS.y) != IRIS.y
-    details = ss.Wrapper(GaussianNB()).bind(IRIS).details(SEPALS)
+    wrong = ms.cross_val_predict(GaussianNB(), IRIS.X[:, :2], IRIS.y, cv=5) != IRIS.y
+    details = ss.Wrapper(GaussianNB(), cv=5).bind(IRIS).details(SEPALS)
     assert (details.losses.tolist(), details.importances) == (wrong.tolist(), None)
     assert details.error == pytest.approx(wrong.std() / 150**0.5, rel=0.3)
 
-    scores = ms.cross_val_score(GaussianNB(), IRIS.X[:, :2], IRIS.y, scoring="f1_macro")
+    scores = cross_val_score(GaussianNB(), IRIS.X[:, :2], IRIS.y, scoring="f1_macro")
     details = ss.Wrapper(GaussianNB(), scoring="f1_macro").bind(IRIS).details(SEPALS)
     assert details.losses == pytest.approx(-scores)
     assert details.error == pytest.approx(scores.std(ddof=1) / 5**0.5)
@@ -40,7 +43,7 @@ def test_losses_are_each_rows_under_accuracy_and_each_folds_under_f1():
 @pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "f1_macro"])
 def test_single_folds_score_as_in_cross_val_score(scoring):
     scorer = ss.Wrapper(GaussianNB(), scoring=scoring, cv=4).bind(IRIS)
-    expected = ms.cross_val_score(GaussianNB(), IRIS.X[:, :2], IRIS.y, scoring=scoring, cv=4)
+    expected = cross_val_score(GaussianNB(), IRIS.X[:, :2], IRIS.y, scoring=scoring, cv=4)
     assert [scorer.score_fold(SEPALS, at) for at in range(scorer.n_folds)] == pytest.approx(
         expected
     )
@@ -54,6 +57,7 @@ def test_importances_are_summed_over_a_categorys_indicators_and_through_a_pipeli
     columns = make_column_transformer((OneHotEncoder(), ["a_b"]), remainder="passthrough")
     pipeline = make_pipeline(columns, LogisticRegression(tol=1e-9, max_iter=999))
     squares = (pipeline.fit(frame, IRIS.y)[-1].coef_ ** 2).sum(axis=0)
+    squares *= columns.transform(frame).var(axis=0)
     expected = [squares[3], squares[:3].sum(), squares[4]]
     for estimator in (pipeline, pipeline[-1]):
         found = ss.Wrapper(estimator, cv=2).bind(data).details(everything).importances
@@ -96,7 +100,7 @@ def test_a_linear_model_shows_its_coefficients_in_the_columns_own_units(learner)
     ],
 )
 def test_boosting_and_pls_equal_scikit_learns(spec, peer):
-    expected = ms.cross_val_score(peer, DIABETES.X, DIABETES.y).mean()
+    expected = cross_val_score(peer, DIABETES.X, DIABETES.y).mean()
     assert ss.scorer(DIABETES, spec)(range(10)) == pytest.approx(expected)
 
 
@@ -126,3 +130,31 @@ def test_folds_that_were_fitted_elsewhere_give_the_whole_score_and_its_details(s
     score, details = here.from_folds(subset, pickle.loads(sent))
     assert score == here(subset) == here.from_folds(subset, pickle.loads(sent)[:-1])[0]
     np.testing.assert_equal(attrs.astuple(details), attrs.astuple(here.details(subset)))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_elimination_does_not_depend_on_the_columns_units(container):
+    X = np.random.default_rng(0).normal(size=(200, 6))
+    y, X = 2 * X[:, 4] - 1.5 * X[:, 2] + 0.1 * X[:, 0], container(X * [1, 1, 1e2, 1, 1e3, 1])
+    assert ss.select((X, y), "rfe", LinearRegression(), size=2).indices == [2, 4]
+
+
+@pytest.mark.parametrize("scoring", ["r2", "neg_median_absolute_error"])
+def test_the_empty_subset_scores_as_a_model_of_the_mean(scoring):
+    expected = cross_val_score(DummyRegressor(), DIABETES.X, DIABETES.y, scoring=scoring).mean()
+    scorer = ss.Wrapper(LinearRegression(), scoring=scoring).bind(DIABETES)
+    assert scorer.empty_score == pytest.approx(expected)
+
+
+def test_the_empty_subset_loses_under_a_scorer_that_cannot_judge_it():
+    wrapper = ss.Wrapper(LinearRegression(), scoring=lambda model, X, y: model.coef_.sum())
+    assert wrapper.bind(DIABETES).empty_score == -np.inf
+
+
+def test_a_subset_on_which_the_estimator_predicts_nan_loses_and_says_so():
+    class NeedsTwo(LinearRegression):
+        def predict(self, X):
+            return super().predict(X) * (1 if X.shape[1] > 1 else np.nan)
+
+    with pytest.warns(UserWarning, match="it predicts NaN on fold 1"):
+        assert ss.Wrapper(NeedsTwo()).bind(DIABETES)(ss.Subset([2])) == -np.inf

@@ -9,7 +9,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -23,6 +23,7 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.evaluators.linear import NaiveBayes
 from statesearch.evaluators.wrappers import Pls
 from tests.evaluators.filters.tables import table, tables
+from tests.evaluators.wrappers.default_folds import cross_val_score
 
 CLASSIFIERS = ["naive-bayes", "logistic", "lda"]
 FOR_ANY_TARGET = ["tree", "svm", "forest:trees=3", "boosting:trees=8,rate=0.5", "pls", "linear"]

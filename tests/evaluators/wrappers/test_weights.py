@@ -7,13 +7,14 @@ from sklearn.base import clone
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_absolute_error, r2_score
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import statesearch as ss
 from statesearch.sklearn import SearchSelector
+from tests.evaluators.wrappers.default_folds import cross_val_score
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(120, 2))
@@ -50,7 +51,9 @@ def test_fractional_weights_give_pls_the_fit_of_whole_ones():
 @pytest.mark.parametrize("spec", ["tree", "svm", "forest:trees=5", "boosting:trees=9", "pls"])
 def test_fractional_weights_change_the_choice(spec):
     assert SearchSelector(spec, "sfs", size=1).fit(X, Y).result_.indices == [0]
-    selector = SearchSelector(spec, "sfs", size=1).fit(X, Y, sample_weight=W / 7)
+    selector = SearchSelector(spec, "sfs", size=1).fit(
+        X, Y, sample_weight=W * np.linspace(1, 2, 120)
+    )
     assert selector.result_.indices == [1]
 
 
@@ -129,3 +132,24 @@ def test_a_table_among_the_fit_params_is_cut_to_the_subset():
     assert (found.features, found.score) == (["a"], pytest.approx(expected))
     with pytest.raises(ss.OptionError, match="fit got eval_set"):
         SearchSelector("cfs").fit(train, Y[:90], eval_set=[])
+
+
+@pytest.mark.parametrize(
+    "weights", [np.arange(120) % 3 + 2.0, np.exp(X[:, 0])], ids=["whole", "any"]
+)
+@pytest.mark.parametrize("spec", ["tree", "svm", "forest:trees=3", "boosting:trees=3", "pls"])
+def test_the_unit_of_the_weights_changes_no_score(spec, weights):
+    scores = [
+        ss.scorer(ss.load(X[:, :1], Y, weights=weights * unit), spec)([0])
+        for unit in (1, 1e-7, 3e8)
+    ]
+    assert scores == pytest.approx([scores[0]] * 3, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "spec", ["tree", "svm", "forest:trees=3,max_depth=3", "boosting:trees=3", "pls"]
+)
+def test_the_unit_of_the_target_changes_no_score(spec):
+    expected = ss.scorer((X[:, :1], Y), spec)([0])
+    for target in (Y * 1e-12, Y * 1e40, Y + 1e9):
+        assert ss.scorer((X[:, :1], target), spec)([0]) == pytest.approx(expected, abs=1e-3)

@@ -8,7 +8,7 @@ from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score, make_scorer, mean_absolute_error, recall_score
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -22,6 +22,7 @@ from statesearch.evaluators.models import ask, score_model
 from statesearch.evaluators.wrappers import Wrapper
 from statesearch.machine.cores import using_cores
 from tests.evaluators.filters.tables import table
+from tests.evaluators.wrappers.default_folds import cross_val_score
 from tests.peers import working_mlxtend
 
 SHUFFLED = ms.KFold(3, shuffle=True, random_state=1)
@@ -64,15 +65,43 @@ def test_sequential_searches_give_mlxtends_subsets_and_scores(
 )
 def test_a_bare_estimator_scores_as_in_cross_val_score(name, estimator):
     data = ss.load(name)
-    expected = ms.cross_val_score(estimator, data.X[:, [0, 2]], data.y).mean()
+    expected = cross_val_score(estimator, data.X[:, [0, 2]], data.y).mean()
     assert ss.scorer(data, estimator)([0, 2]) == pytest.approx(expected, rel=1e-12)
 
 
-def test_a_lopsided_target_is_scored_by_balanced_accuracy():
+@pytest.mark.parametrize(
+    ("estimator", "metric"),
+    [(GaussianNB(), "roc_auc"), (RidgeClassifier(class_weight="balanced"), "balanced_accuracy")],
+)
+def test_a_lopsided_target_is_scored_without_a_threshold_unless_classes_are_weighed(
+    estimator, metric
+):
     data = rare_class(7)
-    expected = ms.cross_val_score(GaussianNB(), data.X, data.y, scoring="balanced_accuracy").mean()
-    score = ss.scorer(data, GaussianNB())
-    assert (score.metric, score([0, 1])) == ("balanced_accuracy", pytest.approx(expected))
+    expected = cross_val_score(estimator, data.X, data.y, scoring=metric).mean()
+    score = ss.scorer(data, estimator)
+    assert (score.metric, score([0, 1])) == (metric, pytest.approx(expected))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("evaluator", [LogisticRegression(C=0.01), "tree:max_depth=2,min_leaf=300"])
+def test_an_estimator_that_never_predicts_a_rare_class_still_finds_its_feature(
+    evaluator, n_classes
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 6))
+    y = (0.9 * X[:, 4] + rng.logistic(size=2000) > 3) * rng.integers(1, n_classes, 2000)
+    assert ss.select((X, y), "sfs", evaluator, size=1).indices == [4]
+
+
+@pytest.mark.parametrize("is_numeric", [False, True])
+def test_a_table_that_is_sorted_by_a_feature_scores_as_it_does_shuffled(is_numeric):
+    rng = np.random.default_rng(0)
+    X = np.sort(rng.normal(size=(600, 1)), axis=0)
+    y = np.cos(3 * X[:, 0]) + 0.1 * rng.normal(size=600)
+    data = table(X, y if is_numeric else y > 0)
+    shuffled = ss.scorer(data.take_rows(rng.permutation(600)), "tree")([0])
+    assert ss.scorer(data, "tree")([0]) == pytest.approx(shuffled, abs=0.03)
+    assert ss.scorer(data, "tree:cv=5")([0]) < shuffled - 0.1
 
 
 def test_equal_accuracies_are_equal_whichever_folds_hold_the_errors():
@@ -110,7 +139,7 @@ def test_a_splitter_inside_the_estimator_is_seeded():
 def test_a_generator_of_splits_serves_every_subset_and_every_search():
     iris = ss.load("iris")
     wrapper = Wrapper(GaussianNB(), cv=SHUFFLED.split(iris.X))
-    expected = ms.cross_val_score(GaussianNB(), iris.X[:, [1]], iris.y, cv=SHUFFLED).mean()
+    expected = cross_val_score(GaussianNB(), iris.X[:, [1]], iris.y, cv=SHUFFLED).mean()
     assert [ss.scorer(iris, wrapper)([1]) for _ in range(2)] == pytest.approx([expected] * 2)
     with pytest.raises(ss.OptionError, match="fits one table only"):
         wrapper.bind(iris.take_rows(np.arange(120)))
@@ -129,7 +158,7 @@ def test_a_group_of_rows_is_never_split(cv):
 def test_fewer_groups_than_folds_give_fewer_folds():
     data = ss.load("diabetes")
     groups = np.arange(data.n_rows) % 3
-    expected = ms.cross_val_score(
+    expected = cross_val_score(
         LinearRegression(), data.X, data.y, groups=groups, cv=ms.LeaveOneGroupOut()
     )
     score = ss.scorer(ss.load(data.X, data.y, row_groups=groups), LinearRegression())
@@ -173,7 +202,7 @@ def test_categories_reach_a_users_estimator_as_indicators():
 
 def test_categories_can_reach_it_as_codes_or_in_a_frame():
     data, columns = ss.load("monk-3"), [1, 4]
-    expected = ms.cross_val_score(CategoricalNB(), data.X[:, columns], data.y, cv=SHUFFLED).mean()
+    expected = cross_val_score(CategoricalNB(), data.X[:, columns], data.y, cv=SHUFFLED).mean()
     as_codes = Wrapper(CategoricalNB(), cv=SHUFFLED, categorical="codes")
     assert ss.scorer(data, as_codes)(columns) == pytest.approx(expected)
     encoder = OneHotEncoder(), make_column_selector(dtype_include="category")
@@ -194,7 +223,7 @@ def test_categories_can_reach_it_as_codes_or_in_a_frame():
 def test_labels_mean_what_they_mean_to_scikit_learn(labels, estimator, scoring):
     data = ss.load("breast-cancer")
     X, y = data.X[:, :2], np.array(labels)[data.y]
-    expected = ms.cross_val_score(estimator, X, y, scoring=scoring, cv=2).mean()
+    expected = cross_val_score(estimator, X, y, scoring=scoring, cv=2).mean()
     score = ss.scorer(ss.load(X, y), Wrapper(estimator, scoring=scoring, cv=2))
     assert score([0, 1]) == pytest.approx(expected)
 
@@ -215,7 +244,7 @@ def test_a_model_gives_each_row_its_credit():
     data = rare_class(8)
     train, test = data.take_rows(np.arange(0, 40, 2)), data.take_rows(np.arange(1, 40, 2))
     said = GaussianNB().fit(train.X, train.y).predict(test.X)
-    model = Wrapper(GaussianNB()).fit(train, ss.Subset([0, 1]))
+    model = Wrapper(GaussianNB(), scoring="balanced_accuracy").fit(train, ss.Subset([0, 1]))
     assert ask(model, test, "credit").tolist() == (said == test.y).tolist()
     assert model.score(test) == pytest.approx(recall_score(test.y, said, average="macro"))
     assert score_model(Wrapper(GaussianNB()).fit(train, ss.Subset()), test) == 0.5
