@@ -224,15 +224,20 @@ class Journal(_Records):
                 f"statesearch reads versions 1 to {VERSION}; upgrade statesearch"
             )
         header = self._objective.upgraded(header)
+        refusal = f"the journal {self._name} belongs to"
+        if header.get("data") != owner.get("data") and header["version"] == 1:
+            raise JournalError(
+                f"{refusal} other data, or to this table as an earlier release loaded it; to "
+                "resume it, give load row_groups= for the groups that were then inferred, or "
+                "include= for a column now left out, or else name another file"
+            )
         for field, other in _OWNERS.items():
             if header.get(field) != owner.get(field):
-                raise JournalError(
-                    f"the journal {self._name} belongs to {other}; name another file"
-                )
+                raise JournalError(f"{refusal} {other}; name another file")
         if (evaluator := header.get("evaluator")) != owner.get("evaluator"):
+            advice = header.get("advice", f'evaluator="{evaluator}"')
             raise JournalError(
-                f"the journal {self._name} belongs to another evaluator; to resume it, give "
-                f'evaluator="{evaluator}", or else name another file'
+                f"{refusal} another evaluator; to resume it, give {advice}, or name another file"
             )
         return header
 
