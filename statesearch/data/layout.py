@@ -16,7 +16,15 @@ from statesearch.data.cells.numbers import resembles_number
 from statesearch.data.cells.parser import TextParser
 from statesearch.data.messages import quoted, setting
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import USUAL_TARGETS, Cells, Table, clean_name, complete_names, is_text
+from statesearch.data.table import (
+    USUAL_TARGETS,
+    Cells,
+    Table,
+    clean_name,
+    complete_names,
+    is_position,
+    is_text,
+)
 from statesearch.errors import DataError
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
@@ -100,6 +108,8 @@ def find_layout(
         return Layout(start, width, names, _skipped([i for i in fills if i < top], records))
     # Without a header, a sparse record above the first full one is data, unless it is a title.
     top = next(i for i in fills if i == top or _has_values(records[i]))
+    while top and len(records[top - 1]) == width and not filled(records[top - 1]):
+        top -= 1
     notices = _skipped([i for i in fills if i < top], records)
     above = [record for record in records[:top] if filled(record)]
     if header is None and above:
@@ -196,10 +206,15 @@ def _is_value(cell: str) -> bool:
 
 def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[str]) -> bool | None:
     """Whether a record is unlike the rows below it; None if that cannot be told."""
+    # A number that could be a position proves nothing. Any other name needs a header to exist.
+    names = {name.casefold() for name in mentioned if not is_position(name, len(record))}
+    if 2 * len(names & {cell.strip().casefold() for cell in record}) > min(len(names), len(record)):
+        return True
     if not below or len(record) != len(below[0]):
         return not _has_values(record)
     if not _has_values(record) and any(map(_has_values, below[:_EDGE])):
-        below = [row for row in below if row != record]  # Files that were joined repeat it.
+        own = [cell.strip(SPACES) for cell in record[:_EDGE]]  # Files that were joined repeat it.
+        below = [row for row in below if [cell.strip(SPACES) for cell in row[:_EDGE]] != own]
     words, figures, novel, familiar = 0, [], [], 0
     for position in sorted({*range(len(record))[:_EDGE], *range(len(record))[-_EDGE:]}):
         cell = record[position].strip()
@@ -209,9 +224,7 @@ def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[st
         labels = {text.casefold() for text in column}
         if cell.casefold() in labels:
             familiar += 1
-        elif not _is_value(cell) and (
-            cell.casefold() in set(USUAL_TARGETS) - {"y"} or cell in mentioned
-        ):
+        elif cell.casefold() in USUAL_TARGETS and cell.casefold() != "y":
             return True
         if 2 * sum(map(_is_value, column[:_EDGE])) > len(column[:_EDGE]):
             if _is_value(cell):
@@ -224,7 +237,9 @@ def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[st
         return len(novel) >= familiar
     if words >= len(figures) and not (figures and familiar):
         return True
-    # Positions, years or wavelengths as names: evenly spaced numbers, unlike the rows below.
+    # Positions, years or wavelengths as names: rising or evenly spaced, unlike the rows below.
+    if _are_rising_integers(record) and not any(map(_are_rising_integers, below)):
+        return True
     steps = _steps(figures[: _EDGE // 2])
     if steps and not _steps([cell for cell in below[0][: _EDGE // 2] if _is_value(cell)]):
         counting = figures[0] in ("0", "1") and set(steps) == {1} and familiar < len(figures)
@@ -232,6 +247,12 @@ def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[st
         if words or counting or exact or (novel and len(steps) > 2):
             return True
     return None if words else False
+
+
+def _are_rising_integers(record: Record) -> bool:
+    """Eight values rise by chance once in 40,320 times."""
+    values = [int(cell) for cell in record[:_EDGE] if re.fullmatch(r"\d{1,9}", cell)]
+    return len(values) >= max(8, len(record[:_EDGE]) - 2) and values == sorted(set(values))
 
 
 def _steps(cells: list[str]) -> list[float]:
@@ -248,12 +269,16 @@ def _steps(cells: list[str]) -> list[float]:
 def trim(table: Table, options: ReadOptions) -> Table:
     table = _without_empty_columns(table)
     if table.n_rows:
-        table = _without_repeated_headers(_without_empty_rows(table))
+        table = _without_repeated_headers(
+            table if options.every_row else _without_empty_rows(table)
+        )
         table = _without_headings_and_notes(table, options)
     if not table.n_rows:
         raise DataError(f"{table.name} has no rows of data")
-    names = complete_names(list(map(clean_name, table.names)), table.name)
-    return attrs.evolve(table, names=names, target_is_last=not table.source.header)
+    names, namesakes = complete_names(list(map(clean_name, table.names)))
+    return attrs.evolve(
+        table, names=names, namesakes=namesakes, target_is_last=not table.source.header
+    )
 
 
 def _without_empty_columns(table: Table) -> Table:
@@ -274,11 +299,10 @@ def _without_empty_rows(table: Table) -> Table:
 
 
 def _without_repeated_headers(table: Table) -> Table:
-    repeated = np.ones(table.n_rows, bool)
+    # A row of numbers may equal the header by chance.
+    repeated = np.full(table.n_rows, not all(map(resembles_number, filter(None, table.names))))
     for name, cells in zip(table.names, table.columns, strict=True):
-        if not is_text(cells) or resembles_number(name):
-            return table
-        repeated &= pc.fill_null(pc.equal(cells, name), not name).to_numpy(zero_copy_only=False)
+        repeated &= is_text(cells) and _holds(cells, name.strip(SPACES))
         if not repeated.any():
             return table
     notice = f"skipped {count_of(int(repeated.sum()), 'repeat')} of the header"
@@ -301,8 +325,11 @@ def _spell_row(table: Table, row: int) -> str:
 
 
 def _blank(cells: Cells) -> Mask:
-    empty = pc.equal(pc.utf8_trim(cells, SPACES), "") if is_text(cells) else pc.is_null(cells)
-    return np.asarray(pc.fill_null(empty, True).to_numpy(zero_copy_only=False))
+    return _holds(cells, "") if is_text(cells) else np.asarray(pc.is_null(cells))
+
+
+def _holds(cells: Cells, text: str) -> Mask:
+    return np.asarray(pc.equal(pc.utf8_trim(pc.fill_null(cells, ""), SPACES), text))
 
 
 def _count_headings(table: Table) -> int:
@@ -314,10 +341,10 @@ def _count_headings(table: Table) -> int:
 
 def _count_notes(parser: TextParser) -> int:
     """How many of the last rows are totals, other statistics, or remarks in the first column."""
-    table = parser.table
+    table, guessing = parser.table, not parser.options.every_row
     end = table.n_rows
     while end > max(table.n_rows - _MOST_NOTES, 2) and (
-        _is_labelled_note(table, end - 1) or _adds_up(parser, end - 1)
+        _is_labelled_note(table, end - 1, guessing) or (guessing and _adds_up(parser, end - 1))
     ):
         end -= 1
     return table.n_rows - end
@@ -337,7 +364,7 @@ def _is_heading(table: Table, row: int) -> bool:
     return n_labelled > 1
 
 
-def _is_labelled_note(table: Table, row: int) -> bool:
+def _is_labelled_note(table: Table, row: int, guessing: bool) -> bool:
     first = table.columns[0]
     text = (first[row].as_py() or "").strip() if is_text(first) else ""
     if not text or resembles_number(text):
@@ -346,7 +373,7 @@ def _is_labelled_note(table: Table, row: int) -> bool:
     def gaps() -> Iterator[bool]:
         return (_blank(cells[row : row + 1])[0] for cells in table.columns[1:])
 
-    remark = len(table.columns) > 2 and all(gaps())
+    remark = guessing and len(table.columns) > 2 and all(gaps())
     # Among a few labels that repeat, "average" is one more.
     summary = _SUMMARY.fullmatch(text) and (
         any(gaps()) or row >= _MANY_ROWS or _names_rows(first[:row])

@@ -132,7 +132,8 @@ def load(
 def _load_table(
     source: Any, options: ReadOptions, roles: Roles, choices: Choices
 ) -> tuple[Dataset, list[SpareColumn]]:
-    mentioned = _names(*roles.values(), *choices.wanted, *choices.ignore)
+    keys = [*roles.values(), *choices.wanted, *choices.ignore]
+    mentioned = {str(key) for key in keys if isinstance(key, str | int | np.integer)} - {"*"}
     table = read_table(source, options, mentioned)
     typed = TypedTable(with_roles(table, roles), options)
     schema = Schema.infer(typed, choices)
@@ -215,13 +216,16 @@ def load_like(
         DataError: A column is missing, or holds words where `data` has numbers.
     """
     source, target = split_pair(source, target)
-    options = attrs.evolve(data.origin.options, sheet=sheet)
+    options = attrs.evolve(data.origin.options, sheet=sheet, every_row=not labelled)
     table = read_table(source, options, {*data.feature_names, data.target})
     if table.name == data.name:
         table = attrs.evolve(table, name="the test table" if labelled else "the new table")
     table = with_roles(table, {"target": target})
     if table.source.header is False and not table.sparse:
         table = _named_like(data, table, features, labelled)
+    needed = {data.target, *(data.feature_names[i] for i in features or range(data.n_features))}
+    unused = set(table.namesakes.values()) - needed
+    table.check_names(unused | {column.name for column in data.left_out})
     was_text = data.origin.source.header is not None and data.given is None
     typed = TypedTable(table, options, data.origin.read_cells, respelling=was_text)
     schema = attrs.evolve(Schema.of(data), options=options, left_out=())

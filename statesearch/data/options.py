@@ -15,7 +15,11 @@ def _delimiter(given: str | None) -> str | None:
 
 @attrs.frozen(kw_only=True)
 class ReadOptions:
-    """`load` explains each field. None leaves the choice to the file's own evidence."""
+    """`load` explains each field. None leaves the choice to the file's own evidence.
+
+    Attributes:
+        every_row: Keep rows that are empty or look like notes, as a table to predict must.
+    """
 
     sheet: str | int | None = None
     header: bool | None = None
@@ -24,6 +28,7 @@ class ReadOptions:
     encoding: str | None = None
     day_first: bool | None = None
     match_case: bool = False
+    every_row: bool = False
 
     def __attrs_post_init__(self) -> None:
         for name in ("header", "day_first", "match_case"):

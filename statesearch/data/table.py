@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data.cells.missing import SPACES
-from statesearch.data.messages import quoted
+from statesearch.data.messages import quoted, setting
 from statesearch.errors import DataError
 from statesearch.notices import Notice
 
@@ -53,6 +53,7 @@ class Table:
 
     Attributes:
         name: What messages call the table.
+        namesakes: For each column that was renamed because an earlier one has its name, that name.
         declared: The kinds of columns that the source declares.
         labels: For some of those, all their labels, in the order to keep.
         roles: The columns to which the format gives a role.
@@ -73,6 +74,7 @@ class Table:
     names: Sequence[str]
     columns: Sequence[Cells]
     source: Source = Source()
+    namesakes: Mapping[str, str] = attrs.field(factory=dict)
     declared: Mapping[str, Declared] = attrs.field(factory=dict)
     labels: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
     roles: Mapping[Role, str] = attrs.field(factory=dict)
@@ -108,6 +110,17 @@ class Table:
         """Where a cell is, for the start of a message."""
         line = row if self.lines is None else self.lines[row]
         return f"{self.name}, {self.line_word} {line}, column {quoted(column)}"
+
+    def check_names(self, unused: Collection[str] = ()) -> None:
+        """Of two columns of one name, one may be a copy of the target, or the one that is meant."""
+        for later, name in self.namesakes.items():
+            if later not in unused and name not in unused:
+                first, second = self.positions[name], self.positions[later]
+                raise DataError(
+                    f"{self.name}: columns {first + 1} and {second + 1} of the header are both "
+                    f"called {quoted(name)}; rename one, or give the name or one's position "
+                    f"({first} or {second}) in {setting('ignore')}"
+                )
 
     def take_rows(self, rows: NDArray[Any]) -> "Table":
         matrix = None if self.matrix is None else self.matrix[rows]
@@ -145,30 +158,30 @@ def unnamed(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
 
 
+def is_position(key: str, width: int) -> bool:
+    """Whether this could count a column, from 0 or from the end."""
+    return key.removeprefix("-").isdecimal() and -width <= int(key) < width
+
+
 def clean_name(name: str) -> str:
     """Without outer spaces, and on one line."""
     return unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", name.strip(SPACES)))
 
 
-def complete_names(names: Sequence[str], table: str) -> list[str]:
-    """A name for each column that lacks one. Two columns of one name are refused."""
-    first: dict[str, int] = {}
-    for position, name in enumerate(names):
-        if name and first.setdefault(name, position) != position:
-            raise DataError(
-                f"{table}: columns {first[name] + 1} and {position + 1} of the header are "
-                f"both called {quoted(name)}; rename one"
-            )
+def complete_names(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """A name of its own for each column, and the table's `namesakes`."""
     # pandas and R leave the heading of their row names empty.
     has_row_names = len(names) > 1 and not names[0] and all(names[1:])
-    completed = list(names)
-    for position, name in enumerate(names):
-        if not name:
-            name = "row" if has_row_names else f"x{position}"
-            while name in first:
+    taken, completed, namesakes = set(names), {}, {}
+    for position, given in enumerate(names):
+        name = given
+        if not given or given in completed:
+            name = f"{given}.{position}" if given else "row" if has_row_names else f"x{position}"
+            while name in taken:
                 name += "_"
-            completed[position] = name
-    return completed
+            namesakes |= {name: given} if given else {}
+        completed[name] = position
+    return list(completed), namesakes
 
 
 def as_arrow(cells: Cells) -> Cells:

@@ -40,7 +40,7 @@ def test_the_target_is_the_named_column_else_a_usual_name(header, given, target,
         ([0, 1, 2] * 5, "classification", False),
         ([0.5, 1.5] * 5, "classification", False),
         ([0.5, 1.5, 2.5] * 5, "regression", False),
-        ([3, 4, 5, 6, 7, 8] * 5, "classification", True),
+        ([3, 4, 5, 6, 7, 8] * 5, "regression", True),
         (list(range(40)) * 10, "classification", True),
         (RNG.integers(25, 350, 400), "regression", False),
         (RNG.poisson(5, 12), "regression", True),
@@ -49,6 +49,30 @@ def test_the_target_is_the_named_column_else_a_usual_name(header, given, target,
 def test_the_task_follows_from_the_target_with_a_notice_if_close(values, task, close):
     data = with_target(values)
     assert (data.task, any("--task" in notice for notice in data.notices)) == (task, close)
+
+
+@pytest.mark.parametrize("scale", ["out of twenty", "deciles", "counts"])
+def test_whole_numbers_on_a_scale_are_a_regression(scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 8))
+    merit = 1.2 * X[:, :4].sum(axis=1) + 2.5 * rng.normal(size=400)
+    y = {
+        "out of twenty": np.clip(np.rint(10 + merit), 1, 20),
+        "deciles": pd.qcut(merit, 10, labels=False),
+        "counts": rng.poisson(np.exp(merit / 7)),
+    }[scale]
+    assert load(X, y).task == "regression"
+
+
+@pytest.mark.parametrize("share", [1.0, 0.7])
+def test_codes_of_classes_stay_classes_also_when_uneven_and_sorted(share):
+    digits = load("digits")
+    rows = np.concatenate(
+        [np.flatnonzero(digits.y == k)[: int(170 * share**k) + 5] for k in range(10)]
+    )
+    assert (
+        load(np.c_[np.arange(len(rows)), digits.X[rows]], digits.y[rows]).task == "classification"
+    )
 
 
 def test_the_task_can_be_set():

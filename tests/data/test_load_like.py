@@ -119,3 +119,28 @@ def test_a_file_without_a_header_is_matched_past_its_identifier(save):
 def test_a_frame_is_read_like_the_file_that_it_came_from(save):
     path = save("ok,kind,class\nTrue,red,a\nFalse,Red ,b\nTrue,blue,a\nFalse,red,b\n")
     assert_same(load_like(load(path), pd.read_csv(path)), load(path))
+
+
+@pytest.mark.parametrize(
+    ("text", "features", "first"),
+    [
+        ("größe,income\n1,2\n,\n3,4\n", [0, 1], [1, np.nan, 3]),
+        ("größe;income\n;\n1;2\n\n;\n\n\n", [0, 1], [np.nan, 1, np.nan]),
+        (",\n1,2\n3,4\n", [0, 1], [np.nan, 1, 3]),
+        ("größe\n1,5\n\n2,5\n\n", [0], [1.5, np.nan, 2.5]),
+        ('größe\n1\n""\n', [0], [1, np.nan]),
+        ("city\nNew York\n\nNew York\nSan José\n", [2], [1, np.nan, 1, 3]),
+        ("city,größe,income\n" + "Köln,1,2\n" * 3 + "Oslo,,\n", [2], [0, 0, 0, 2]),
+        ("größe,income\n" + "1,2\n" * 3 + "3,6\n", [0, 1], [1, 1, 1, 3]),
+        ("id,größe,income\na,1,2\nb,1,2\nc,1,2\nTotal,3,6\n", [0, 1], [1, 1, 1]),
+    ],
+)
+def test_a_table_to_predict_keeps_every_row(text, features, first, train, save):
+    new = load_like(train, save(text), features=features, labelled=False)
+    np.testing.assert_array_equal(new.X[:, features[0]], first)
+
+
+def test_a_sheet_to_predict_keeps_its_empty_rows(train, tmp_path):
+    pd.DataFrame({"größe": [1, None, 3]}).to_excel(tmp_path / "new.xlsx", index=False)
+    new = load_like(train, tmp_path / "new.xlsx", features=[0], labelled=False)
+    np.testing.assert_array_equal(new.X[:, 0], [1, np.nan, 3])

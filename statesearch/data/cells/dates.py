@@ -14,7 +14,7 @@ _NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s?(?P<half>[ap]m)?"
+    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?\s?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
 )
 _FORMS = [
@@ -29,7 +29,12 @@ _FORMS = [
         r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
         r"(?P<year>(?:19|20)\d\d)[- ]?q(?P<quarter>[1-4])",
     )
-] + [re.compile(_CLOCK, re.I)]
+] + [re.compile(rf"(?=\d+:){_CLOCK}", re.I)]
+# 18.05.20 may be a date. A time is told by another in its column that is none, like 18.00.20.
+_DOTTED_TIME = re.compile(r"([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d")
+_DOTTED_DATE = re.compile(
+    r"(?!0+\.|.*\.00\.)(.*\.(0\d|1[0-2])|(0?\d|1[0-2])\.([0-2]\d|3[01]))\.\d\d"
+)
 
 
 class DateError(Exception):
@@ -45,6 +50,9 @@ def resembles_date(text: str) -> bool:
 
 def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray[np.float64]:
     """Seconds since 1970, in UTC where a zone is given; NaN for None."""
+    present = list(filter(None, texts))
+    if all(map(_DOTTED_TIME.fullmatch, present)) and not all(map(_DOTTED_DATE.fullmatch, present)):
+        texts = [text and text.replace(".", ":") for text in texts]
     dates = {index: _parts(text) for index, text in enumerate(texts) if text is not None}
     unsure = [index for index, parts in dates.items() if parts and "first" in parts]
     if unsure and day_first is None:

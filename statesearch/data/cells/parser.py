@@ -23,6 +23,7 @@ from statesearch.notices import Notice
 
 _FEW = 10
 _PROBE = 200
+_CODE = re.compile(r" *(?:\d+-?(?:[A-Z]{1,2}|[a-d])|(?:[A-Z]{1,3}|[a-z])-?\d+) *")
 
 
 @attrs.frozen(eq=False)
@@ -85,10 +86,15 @@ class TextParser:
         word_rows, figure_rows = counts[words].sum(), counts[figures].sum()
         if figure_rows < word_rows and figures.sum() <= max(words.sum(), _FEW):
             return self._labels(name, distinct)
-        # Grades such as 2, 3, 4, 5more, and codes such as ticket numbers, are not slips.
-        graded = figures.sum() <= _FEW and counts[words].min() > 1 and are_whole(values)
-        coded = words.sum() > _FEW and are_whole(values)
-        if not (graded or coded) or 10 * word_rows < word_rows + figure_rows:
+        # A word is a slip, or a remark on a measurement, unless it is one of a few levels that
+        # recur (2, 3, 5more), or a code among codes (136A, A/5 21171, anything beside 007).
+        graded = figures.sum() <= min(2 * _FEW, figure_rows / 2) and counts[words].max() > 1
+        texts = distinct.texts.filter(words).to_pylist()
+        coded = all(map(_CODE.fullmatch, texts)) or (
+            len(texts) > _FEW and 9 * word_rows >= figure_rows
+        )
+        padded = pc.any(pc.match_substring_regex(distinct.texts, r"^0\d")).as_py()
+        if not (graded or padded or (coded and are_whole(values))):
             raise self._stray_word(name, distinct, words)
         notice = (
             f"column {quoted(name)} mixes numbers with words such as "

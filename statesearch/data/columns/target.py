@@ -21,6 +21,7 @@ from statesearch.output.text import count_of
 _SURELY_CLASSES = 5
 _MOST_CLASSES = 20
 _COMMON_CLASS = 9
+_COLUMNS_ASKED = 60
 # Of a wide table, only this many columns at each end are likely targets.
 _EDGE = 30
 
@@ -80,7 +81,7 @@ def read(typed: TypedTable, name: str, choices: Choices) -> tuple[Column, TypedT
         )
     if column.kind == "numeric":
         typed.check_finite(name, column.values)
-        if (task or _infer_task(typed, name, column.values)) == "classification":
+        if (task or _infer_task(typed, name, column.values, choices)) == "classification":
             column = typed.code(name, column.values)
     typed.notices += filter(None, [column.notice])
     typed = labelled_rows(typed, name)
@@ -127,11 +128,10 @@ def _likely(typed: TypedTable, names: list[str]) -> list[str]:
     return list(dict.fromkeys([*(name for name in ends if name in few), *ends, *few]))[:6]
 
 
-def _infer_task(typed: TypedTable, name: str, values: Floats) -> Task:
+def _infer_task(typed: TypedTable, name: str, y: Floats, choices: Choices) -> Task:
     """The task for a target of numbers, with a notice if it is a close call."""
-    values = values[~np.isnan(values)]
-    levels, counts = np.unique(values, return_counts=True)
-    k, n = len(levels), len(values)
+    levels, counts = np.unique(y[~np.isnan(y)], return_counts=True)
+    k, n = len(levels), counts.sum()
     if k <= 2:
         return "classification"
     if not are_whole(levels) or k == n:
@@ -141,15 +141,49 @@ def _infer_task(typed: TypedTable, name: str, values: Floats) -> Task:
     # Many classes are mostly numbered without a gap and about equally common, unlike a count.
     numbered = levels[0] in (0, 1) and levels[-1] - levels[0] == k - 1
     even = counts.min() >= 5 and counts.max() <= 1.5 * counts.min()
-    about = f"the target {quoted(name)} has {k:,} different integers, taken as"
+    task: Task = "regression"
     if (k <= _MOST_CLASSES and 3 * k <= n) or (numbered and even):
-        text = f"{about} classes; if they are amounts, set {setting('task', 'regression')}"
-        typed.notices.append(Notice(text, "task"))
-        return "classification"
+        found = _roughness(typed, name, y, choices)
+        if np.median(found) > 0.5 if found else numbered and even:
+            task = "classification"
     if numbered or k <= _MOST_CLASSES:
-        text = f"{about} amounts; if they are classes, set {setting('task', 'classification')}"
-        typed.notices.append(Notice(text, "task"))
-    return "regression"
+        taken, other = ("amounts", "classes") if task == "regression" else ("classes", "amounts")
+        remedy = setting("task", "classification" if task == "regression" else "regression")
+        text = f"the target {quoted(name)} has {k:,} different integers, taken as {taken}"
+        typed.notices.append(Notice(f"{text}; if they are {other}, set {remedy}", "task"))
+    return task
+
+
+def _roughness(typed: TypedTable, name: str, y: Floats, choices: Choices) -> list[float]:
+    """For each column whose mean depends on y: about 0 if y is a scale, and 1 if it is a code.
+
+    Along a scale a column's mean moves smoothly, and from code to code it jumps about. For k
+    levels, let B be the sum of squares between them, L the part of it that a parabola in their rank
+    explains, and w the variance within them. Noise adds w for each degree of freedom, so
+
+        roughness = ((B - L) / (k - 3) - w) / (B / (k - 1) - w).
+    """
+    labelled = ~np.isnan(y)
+    _, codes, counts = np.unique(y[labelled], return_inverse=True, return_counts=True)
+    k, ranks, found = len(counts), np.arange(len(counts)), []
+    names = [each for each in typed.table.names if each != name and each not in choices.ignore]
+    for each in names[:: len(names) // _COLUMNS_ASKED + 1]:
+        x = np.empty(0)
+        with contextlib.suppress(DataError):
+            if (column := typed.infer(each)).kind in ("numeric", "categorical"):
+                x = column.values[labelled].astype(np.float64)
+        known = x[np.isfinite(x)]
+        if not known.size or np.count_nonzero(known != np.median(known)) < k:
+            continue
+        x = np.nan_to_num((x - known.mean()) / known.std()).clip(-3, 3)  # No outlier decides.
+        x -= x.mean()
+        means = np.bincount(codes, x) / counts
+        parabola = np.polyval(np.polyfit(ranks, means, 2, w=np.sqrt(counts)), ranks)
+        B, L = counts @ means**2, counts @ parabola**2
+        w = (x @ x - B) / (len(x) - k)
+        if B / (k - 1) > w * (1 + 6 * np.sqrt(2 / (k - 1))):  # Six standard errors of noise
+            found.append(((B - L) / (k - 3) - w) / (B / (k - 1) - w))
+    return found
 
 
 def _check_learnable(table: Table, name: str, column: Column, task: Task | None) -> None:

@@ -53,7 +53,7 @@ class _Attribute:
 
 def is_arff(head: Sequence[str]) -> bool:
     first = next((line for line in map(str.strip, head) if line and line[0] != "%"), "")
-    return first.lower().startswith(("@relation", "@attribute"))
+    return bool(re.match(r"@(relation|attribute)([ '\"]|\t[^\t]|$)", first, re.I))
 
 
 def read_arff(text: bytes, name: str) -> Table:
@@ -70,9 +70,11 @@ def read_arff(text: bytes, name: str) -> Table:
     else:
         rows = ((number, _row(line, len(attributes), name, number)) for number, line in body)
         columns, _ = collect_rows(rows, len(attributes))
+    names, namesakes = complete_names([attribute.name for attribute in attributes])
     table = Table(
         name=name,
-        names=complete_names([attribute.name for attribute in attributes], name),
+        names=names,
+        namesakes=namesakes,
         columns=columns,
         source=Source(format="ARFF"),
         declared={attribute.name: attribute.kind for attribute in attributes if attribute.kind},
@@ -80,6 +82,7 @@ def read_arff(text: bytes, name: str) -> Table:
         lines=np.array([number for number, _ in body], np.intp),
         line_word="line",
     )
+    table.check_names()  # Declarations go by name.
     typed = [_as_declared(table, *pair) for pair in zip(attributes, columns, strict=True)]
     table = attrs.evolve(table, columns=typed)
     if set(weights) <= {"1", "1.0"}:

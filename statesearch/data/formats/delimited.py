@@ -4,6 +4,7 @@ A file that has one whole row on each line is parsed by Arrow. Any other goes th
 module, which can skip comments and tell on which line a fault lies.
 """
 
+import collections
 import csv
 import io
 import itertools
@@ -35,6 +36,7 @@ _MOST_CHARACTERS = 6000
 _MOST_CELLS = 1000
 _MOST_LINES = 100
 _HEAD_LINES = 1000
+_NO_DELIMITER = "\x1f"
 _BATCH_CELLS = 1_000_000
 # R quotes a row's number, as it is a name, and no other number.
 _ROW_FROM_R = re.compile(r'"\d+"(?:\W"[^"]*")*\W[-\dNTF]')
@@ -70,10 +72,15 @@ class Dialect:
         except csv.Error as error:
             raise QuoteError(before) from error
 
-    def count_regular(self, lines: Sequence[str]) -> int:
-        """How many records have the commonest number of cells, if that is more than one."""
-        widths = [len(record) for _, record in self.records(lines, strict=False)]
-        return max((widths.count(width) for width in set(widths) - {0, 1}), default=0)
+    def count_regular(self, lines: Sequence[str], start: int) -> int:
+        """How many lines from `start` on lie in records of the commonest width above 1."""
+        records = list(self.records(lines, strict=False))
+        ends = [before for before, _ in records[1:]] + [len(lines)]
+        counts: collections.Counter[int] = collections.Counter()
+        for (before, record), end in zip(records, ends, strict=False):
+            if before >= start and len(record) > 1:
+                counts[len(record)] += end - before
+        return max(counts.values(), default=0)
 
 
 class QuoteError(Exception):
@@ -84,8 +91,10 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     """The dialect of a file's first lines."""
     import clevercsv
 
-    lines = _sample(lines)
-    text = "\n".join(line.strip(" \r\n") for line in lines)
+    # Neither comments nor titles above a gap say anything about the table.
+    lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines
+    gap = next((i for i, line in enumerate(lines[: len(lines) // 2]) if not line.strip()), 0)
+    text = _corner([line for line in lines[gap:] if line.strip()] or [" "])
     marks = delimiter or [mark for mark in _DELIMITERS if mark in text] or " "
     found = clevercsv.Detector().detect(text, delimiters=list(marks))
     quote = "'" if found and found.quotechar == "'" else '"'
@@ -94,21 +103,20 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     if delimiter not in (None, " "):
         return dialect
     # Spaces are in most text, so they separate cells only where nothing else does as well.
-    spaced = (Dialect(" ", quote, escape, aligned) for aligned in (True, False))
-    options = [*spaced] if delimiter else [dialect, *spaced]
-    return max(options, key=lambda option: option.count_regular(lines))
+    options = (
+        [] if delimiter else [dialect, *(Dialect(m, quote, escape) for m in marks if m != " ")]
+    )
+    options += [Dialect(" ", quote, escape, aligned) for aligned in (True, False)]
+    lines = lines[: gap + min(_MOST_LINES, 5 + _MOST_CHARACTERS * 10 // (len(lines[-1]) + 1))]
+    return max(dict.fromkeys(options), key=lambda option: option.count_regular(lines, gap))
 
 
-def _sample(lines: Sequence[str]) -> list[str]:
-    """The top left corner of the table, without comments, or titles above a gap."""
-    gap = next((i for i, line in enumerate(lines[: len(lines) // 2]) if not line.strip()), 0)
-    lines = [line for line in lines[gap:] if line.strip()]
-    lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines or [" "]
+def _corner(lines: Sequence[str]) -> str:
+    """The top left of a table: as much as CleverCSV can judge in a moment."""
     mark = max(_DELIMITERS + " ", key=lines[-1].count)
-    corner = [
-        mark.join(line.split(mark, _MOST_CELLS)[:_MOST_CELLS]) for line in lines[:_MOST_LINES]
-    ]
-    return corner[: max(5, _MOST_CHARACTERS // len(corner[-1] or " "))]
+    cut = [mark.join(line.split(mark, _MOST_CELLS)[:_MOST_CELLS]) for line in lines[:_MOST_LINES]]
+    kept = cut[: max(5, _MOST_CHARACTERS // len(cut[-1] or " "))]
+    return "\n".join(line.strip(" \r\n") for line in kept)
 
 
 def read_delimited(
@@ -117,7 +125,10 @@ def read_delimited(
     """`head` holds the text's first lines."""
     told = re.fullmatch(r'"?sep=([,;\t|:])"?[,;\t]*\s*', head[0], re.I)  # Excel's hint
     hint = head[:1] if told else []
-    dialect = detect_dialect(head[len(hint) :], options.delimiter or (told[1] if told else None))
+    # One column to predict from has no delimiter, whatever spaces or commas its cells hold.
+    alone = options.every_row and head[0].strip() in mentioned
+    delimiter = _NO_DELIMITER if alone else options.delimiter or (told[1] if told else None)
+    dialect = detect_dialect(head[len(hint) :], delimiter)
     lines = ["\n"] * len(hint) + [_without_quotes_if_comment(line) for line in head[len(hint) :]]
     starts, records = zip(*dialect.records(lines, strict=False), strict=True)
     places = [f"{name}, line {start + 1}" for start in starts]
@@ -127,11 +138,12 @@ def read_delimited(
     )
     skipped = starts[layout.start] if layout.start < len(starts) else len(head)
     offset = sum(len(line.encode()) for line in head[:skipped])
+    text = text.rstrip(b"\r\n") if text.endswith((b"\n\n", b"\n\r\n")) else text
     n_lines = _count_lines(text, offset)
     limits.check_shape(name, n_lines, layout.width)
     names = layout.names or [""] * layout.width
     notes = list(layout.notices)
-    columns = _regular_columns(text, offset, n_lines, dialect, layout.width)
+    columns = _regular_columns(text, offset, n_lines, dialect, layout.width, options.every_row)
     line_numbers = np.arange(n_lines) + skipped + 1
     if columns is None:
         rows = _careful_rows(text, offset, skipped, dialect, layout.width, name, notes)
@@ -200,7 +212,7 @@ def _count_lines(text: bytes, offset: int) -> int:
 
 
 def _regular_columns(
-    text: bytes, offset: int, n_lines: int, dialect: Dialect, width: int
+    text: bytes, offset: int, n_lines: int, dialect: Dialect, width: int, every_row: bool
 ) -> list[Cells] | None:
     """The columns, if each line is one row; None if the file needs more care."""
     quote = dialect.quote.encode()
@@ -219,10 +231,11 @@ def _regular_columns(
     while ends[-1] < len(text):
         ends.append(text.find(b"\n", ends[-1] + size) + 1 or len(text))
     names = list(map(str, range(width)))
+    # Arrow makes a row of an empty line. Where such rows are kept, the count must show them.
     options = (
         pyarrow.csv.ReadOptions(column_names=names, block_size=2 * size, use_threads=False),
         pyarrow.csv.ParseOptions(
-            delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=False
+            delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=every_row
         ),
         pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
     )
@@ -253,10 +266,12 @@ def _careful_rows(
         )
         lines = (padding.sub("", line) for line in lines)
     short: tuple[int, list[str]] | None = None
+    last = skipped + _count_lines(text, offset)
     after_gap = False
     try:
         for before, record in dialect.records(lines, strict=True):
             line = skipped + before + 1
+            record = record or [""] * (width == 1)  # An empty line is then a row.
             if len(record) > width and not filled(record[width:]):
                 del record[width:]
             if is_comment(record, width):
@@ -269,11 +284,11 @@ def _careful_rows(
             elif _could_be_note(record, width, after_gap):
                 short = short or (line, record)
             else:
-                raise _wrong_width(name, *(short or (line, record)), width)
+                raise _wrong_width(name, *(short or (line, record)), width, last)
     except QuoteError as error:
         raise DataError(
             f"{name}, line {skipped + error.args[0] + 1}: a quote is not closed, or text follows "
-            "it; the file may be cut short. Inside quotes, write a quote twice"
+            "it. Inside quotes, write a quote twice"
         ) from error
     if short:
         first = quoted(" ".join(short[1]))
@@ -287,11 +302,12 @@ def _could_be_note(record: list[str], width: int, after_gap: bool) -> bool:
     return len(record) == 1 or (after_gap and 2 * sum(map(resembles_number, record)) <= len(record))
 
 
-def _wrong_width(name: str, line: int, record: list[str], width: int) -> DataError:
+def _wrong_width(name: str, line: int, record: list[str], width: int, last: int) -> DataError:
     if len(record) > width:
         cause = f"too many, from {quoted(record[width])} on; quote text that holds the delimiter"
     else:
-        cause = "too few; the file may be cut short, and a missing value needs an empty cell or NA"
+        cut = "the file may be cut short, and " if line == last else ""
+        cause = f"too few; {cut}a missing value needs an empty cell or NA"
     return DataError(
         f"{name}, line {line}: the row has {count_of(len(record), 'cell')} where the table has "
         f"{width:,}: {cause}. If the delimiter was mistaken, set {setting('delimiter')}"

@@ -88,7 +88,7 @@ def read_arrow(frame: Any, name: str, format: str) -> Table:
 def read_columns(
     keys: Sequence[Hashable], columns: Sequence[Any], format: str, name: str = NAME
 ) -> Table:
-    names = complete_names(list(map(str, keys)), name)
+    names, namesakes = complete_names(list(map(str, keys)))
     cells = list(map(as_cells, columns, names))
     for each, column in zip(names, cells, strict=True):
         if len(column) != len(cells[0]):
@@ -100,6 +100,7 @@ def read_columns(
     return Table(
         name=name,
         names=names,
+        namesakes=namesakes,
         columns=cells,
         source=Source(format=format),
         declared={each: kind for each in names if (kind := declared_kind(given[each]))},

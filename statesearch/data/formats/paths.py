@@ -53,13 +53,21 @@ _BINARY_READERS: dict[str, Callable[[bytes, str], Table]] = {
     ".npz": typed_files.read_npz,
     "MATLAB": typed_files.read_mat,
 }
-_NO_TABLES = {
+_OTHER_KINDS = {
     "a PDF document": rb"%PDF-",
     "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
     "a pickle, and opening one can run code": rb"\x80[\x02-\x05][\x80-\x95c(}\]]",
-    "HTML or XML": rb"(?i)\s*<(?:!doctype|html|\?xml|table|head|body)",
-    "JSON": rb'\s*(?:\{\s*"|\[\s*[\[{])',
+    "HTML or XML": rb"(?i)\s*<(?:!doctype|html|\?xml|table|head|body)[\s>]",
+    "JSON": rb'\s*(?:\[\s*)?(?:\{\s*"[^"]*"\s*:|\[\s*\[\s*["\d-])',
     "a Git LFS pointer, and the data has not been fetched": rb"version https://git-lfs",
+    "an SPSS file": rb"\$FL[23]@",
+    "a Stata file": rb"<stata_dta>|[q-s][\x01\x02]\x01\0",
+    "a SAS file": rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB",
+    "a file of R's objects": rb"(?:RD[ABX]\d\n)?X\n\0\0\0",
+    "an HDF5 file": rb"\x89HDF",
+    "an SQLite database": rb"SQLite format 3\0",
+    "a GEO series matrix or SOFT file": rb"!Series_\w+\t|\^[A-Z]+ = ",
+    "a Matrix Market file": rb"%%MatrixMarket",
 }
 
 
@@ -160,7 +168,8 @@ def _damage(name: str, kind: str) -> Iterator[None]:
         raise
     except BaseException as error:
         raise DataError(
-            f"cannot read {name} as {kind}: it may be damaged or cut short ({str(error)[:200]})"
+            f"cannot read {name} as {kind}: it may be damaged or cut short, or of another kind "
+            f"({str(error)[:200]})"
         ) from error
 
 
@@ -212,9 +221,9 @@ def _look_into_zip(raw: bytes, name: str) -> tuple[str | None, bytes]:
 def _refuse_other_formats(raw: bytes, name: str) -> None:
     if name.startswith("~$"):
         raise DataError(f"{name} is the lock that Excel keeps on an open workbook; name {name[2:]}")
-    for what, start in _NO_TABLES.items():
+    for what, start in _OTHER_KINDS.items():
         if re.match(start, raw[:1000].removeprefix(b"\xef\xbb\xbf")):
-            raise DataError(f"{name} is no table: it is {what}. Export the data as CSV")
+            raise DataError(f"cannot read {name}: it is {what}. Export the data as CSV")
 
 
 def _as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:

@@ -77,9 +77,10 @@ def _load_npy(raw: bytes, name: str) -> Any:
 
 
 def is_libsvm(head: Sequence[str]) -> bool:
+    """It has no header, so its first row is like most others: a label, then index:value pairs."""
     rows = [row for line in head[:20] if (row := line.partition("#")[0].strip())]
-    fitting = (row for row in rows if _LIBSVM_ROW.fullmatch(row))
-    return any(":" in row for row in rows) and 2 * len(list(fitting)) > len(rows)
+    fitting = [row for row in rows if _LIBSVM_ROW.fullmatch(row)]
+    return 2 * len(fitting) > len(rows) and fitting[0] == rows[0] and ":" in "".join(fitting)
 
 
 def read_libsvm(text: bytes, name: str) -> Table:

@@ -98,6 +98,8 @@ def test_a_mark_that_nothing_settles_is_refused_until_decimal_is_set(text, point
         ["1.5", "2.5", "3,5"],
         ["$1", "$2", "€3"],
         ["1.5", "2.5", "1.2.3"],
+        [*map(str, range(20, 60)), "25kg"],
+        [*map(str, range(20, 60)), "about 30", "about 30"],
         [f"{i}.5" for i in range(20)] + ["<0.1"] * 30,
     ],
 )
@@ -109,9 +111,20 @@ def test_a_word_among_numbers_is_refused_unless_the_column_is_called_categorical
     assert len(read(cells, categorical="a").features[0].categories) == len(set(cells))
 
 
-def test_grades_that_mix_numbers_and_words_are_labels_with_a_notice():
-    data = read(["2", "3", "4", "5more"] * 3)
-    assert data.features[0].categories == ("2", "3", "4", "5more")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2", "3", "4", "5more"] * 3,
+        ["9", "10", "11", "12"] * 30 + ["other"] * 2,
+        ["0.5", "1", "2"] * 9 + ["some"] * 4,
+        [*map(str, range(130, 160))] * 4 + ["136A"],
+        [*map(str, range(130, 160))] * 4 + ["c168", "c203"],
+        [f"{i:03}" for i in range(30)] * 4 + ["other"],
+    ],
+)
+def test_grades_and_codes_that_mix_numbers_and_words_are_labels_with_a_notice(cells):
+    data = read(cells, include="a")
+    assert set(data.features[0].categories) == set(cells)
     assert "mixes numbers with words" in data.notices[0]
 
 
@@ -176,12 +189,20 @@ def seconds(*parts):
         ("March 2024", (2024, 3, 1)),
         ("2024-03", (2024, 3, 1)),
         ("2024Q2", (2024, 4, 1)),
+        ("31/03/2024 18.05.00", (2024, 3, 31, 18, 5)),
         ("2:05 pm", (1970, 1, 1, 14, 5)),
     ],
 )
 def test_dates_are_read_in_their_usual_forms(text, moment):
     data = load(np.eye(2), target=[0, 1], time=[text, "1970-01-01"])
     assert data.time.tolist() == [seconds(*moment), 0]
+
+
+def test_times_with_points_are_told_from_dates():
+    times = load(np.eye(3), [0, 1, 0], time=["18.00.00", "18.05.20", "9.30.15"]).time
+    assert times.tolist() == [64_800, 65_120, 34_215]
+    days = load(np.eye(2), [0, 1], time=["18.05.20", "19.05.20"]).time
+    assert days.tolist() == [seconds(2020, 5, 18), seconds(2020, 5, 19)]
 
 
 def test_day_and_month_are_settled_by_another_date_or_by_the_user():

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from statesearch import DataError, load
+from statesearch.data.load import load_like
 from statesearch.machine.cores import using_cores
 from tests.data.tables import NAMES, as_text, assert_is_the_table
 
@@ -336,3 +337,62 @@ def test_a_quoted_word_inside_a_cell_keeps_its_apostrophes(tmp_path):
     path = tmp_path / "table.csv"
     path.write_text("note,x,class\n'a' b,1.5,no\nplain,2.5,yes\nplain,0.5,no\nplain,4.5,yes\n")
     assert load(path).features[0].categories == ("'a' b", "plain")
+
+
+ROWS = "".join(f"{i * 7 % 13}.5,{i * 5 % 11},{i % 2}\n" for i in range(20))
+
+
+@pytest.mark.parametrize("form", ["Na{}K", "Q1{} age", "{}x", "{0}{0}x", "1{}2"])
+@pytest.mark.parametrize("mark", ":;|@%#!<[{$^/='")
+def test_no_character_of_a_name_decides_the_format(mark, form, save):
+    data = load(save(f"{(name := form.format(mark))},b,y\n{ROWS}"))
+    assert (data.feature_names, data.n_rows) == ((name, "b"), 20)
+
+
+def test_times_beside_numbers_are_no_libsvm(save):
+    text = "y at\n" + "".join(f"{i % 2} {i}:30\n" for i in range(9))
+    assert load(save(text), include="at").X[:2, 0].tolist() == [1800, 5400]
+
+
+def test_spaces_in_quoted_text_are_no_delimiter(save):
+    note = "\n\n".join(["one two three; four"] * 4)
+    text = "a,note,class\n" + "".join(f'{i}.5,"{note}",{i % 2}\n' for i in range(30))
+    data = load(save(text), ignore="note")
+    assert (data.feature_names, data.n_rows) == (("a",), 30)
+
+
+@pytest.mark.parametrize("repeat", ["t, h,class  ", "t,h,class", "\ufefft,h,class"])
+def test_a_repeat_of_the_header_is_skipped_however_it_is_padded(repeat, save):
+    assert load(save(f"t, h,class  \n{ROWS}{repeat}\n{ROWS}")).n_rows == 40
+
+
+@pytest.mark.parametrize("target", ["2010", 2010])
+def test_a_named_target_settles_that_there_is_a_header(target, save):
+    rows = "".join(f"{i * 37 % 3001},{i * 53 % 2903},{i * 71 % 2801}\n" for i in range(60))
+    assert load(save("1990,2000,2010\n" + rows), target).feature_names == ("1990", "2000")
+
+
+def test_a_position_that_is_also_a_value_does_not_make_a_header(save):
+    assert load(save("2,0.5,1\n" + ROWS), "2").n_rows == 21
+
+
+def test_uneven_years_above_other_numbers_are_a_header(save):
+    years = ["1850", "1860", "1900", "1950", "2000", "2001", "2002", "2010"]
+    rows = np.random.default_rng(0).integers(3000, size=(9, 8)).astype(str)
+    data = load(save("".join(",".join(row) + "\n" for row in [years, *rows])), -1)
+    assert [*data.feature_names, data.target] == years
+
+
+@pytest.mark.parametrize(("ignore", "names"), [("a", ("b",)), (2, ("a", "b")), (0, ("b", "a.2"))])
+def test_of_two_columns_of_one_name_either_or_both_can_be_ignored(ignore, names, save):
+    rows = "".join(f"{i % 7},{i * 3 % 5},{i % 7 / 9:.2f},{i % 2}\n" for i in range(20))
+    data = load(path := save("a,b,a,class\n" + rows), ignore=ignore)
+    assert data.feature_names == names
+    np.testing.assert_array_equal(load_like(data, path).X, data.X)
+    with pytest.raises(DataError, match='both called "b"'):
+        load_like(data, save("a,b,b,class\n" + rows, "test.csv"))
+
+
+def test_only_the_last_line_is_called_cut_short(save):
+    with pytest.raises(DataError, match="too few; a missing value"):
+        load(save(HEAD + FIRST + "1,2\n" + BODY))
