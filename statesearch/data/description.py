@@ -9,6 +9,7 @@ from statesearch.data.columns.target import NoTargetError
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.load import load
+from statesearch.data.summary import summarize
 
 _SHOWN = ("format", "sheet", "delimiter", "header", "compression", "encoding")
 
@@ -34,9 +35,7 @@ def describe(data: Dataset) -> dict[str, Any]:
         >>> describe(load("iris"))["classes"]
         {'setosa': 50, 'versicolor': 50, 'virginica': 50}
     """
-    X = data.store.dense
-    missing = np.isnan(X).sum(axis=0).tolist()
-    lows, highs = np.fmin.reduce(X).tolist(), np.fmax.reduce(X).tolist()
+    missing, lows, highs = (each.tolist() for each in summarize(data.store))
     features = []
     for feature, absent, low, high in zip(data.features, missing, lows, highs, strict=True):
         numeric, empty = feature.kind == "numeric", absent == data.n_rows

@@ -5,11 +5,12 @@ from statesearch.machine.memory import free_memory
 
 MAX_BYTES = 4 * 10**9
 MAX_CELLS = 500_000_000
-MAX_COLUMNS = 1_000_000
+MAX_COLUMNS = 5_000_000
 MAX_LINE_BYTES = 32 * 10**6
 # At the peak a file is held as bytes and as cells, and a cell as text and as a number.
 _MEMORY_PER_BYTE = 2.5
 _MEMORY_PER_CELL = 16
+_MEMORY_PER_COLUMN = 300  # Its name, and what refers to it
 # Asking for the free memory takes longer than loading this many cells from an array.
 _FEW_CELLS = 1_000_000
 
@@ -23,14 +24,16 @@ def check_bytes(name: str, size: int) -> None:
     _check_memory(name, size * _MEMORY_PER_BYTE)
 
 
-def check_shape(name: str, rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+def check_shape(name: str, rows: int, columns: int, stored: int | None = None) -> None:
+    """A sparse table counts its `stored` values, and one more for each row's target."""
+    cells = rows * columns if stored is None else stored + rows
+    if columns > MAX_COLUMNS or cells > MAX_CELLS:
         raise DataError(
             f"{name} has {rows:,} rows of {columns:,} columns, but the limits are "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells, zeros included; use a part of it"
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} stored values; use a part of it"
         )
-    if rows * columns > _FEW_CELLS:
-        _check_memory(name, rows * columns * _MEMORY_PER_CELL)
+    if cells + columns > _FEW_CELLS:
+        _check_memory(name, cells * _MEMORY_PER_CELL + columns * _MEMORY_PER_COLUMN)
 
 
 def check_cells(name: str, cells: int) -> None:

@@ -209,7 +209,8 @@ def load_like(
             an array's by position.
         target: The target's column or values, if no column is named as in `data`.
         sheet: The sheet of a workbook.
-        features: The positions of the only features that are needed. The others are missing.
+        features: The positions of the only features that are needed. The others are missing, or
+            in a sparse table zero.
         labelled: If False, no target is needed, and `y` is 0.
 
     Raises:
@@ -221,10 +222,10 @@ def load_like(
     if table.name == data.name:
         table = attrs.evolve(table, name="the test table" if labelled else "the new table")
     table = with_roles(table, {"target": target})
-    if table.source.header is False and not table.sparse:
+    if table.source.header is False and not table.omits_zeros:
         table = _named_like(data, table, features, labelled)
-    needed = {data.target, *(data.feature_names[i] for i in features or range(data.n_features))}
-    unused = set(table.namesakes.values()) - needed
+    needed = np.arange(data.n_features) if features is None else np.fromiter(features, np.intp)
+    unused = set(table.namesakes.values()) - {data.target, *(data.feature_names[i] for i in needed)}
     table.check_names(unused | {column.name for column in data.left_out})
     was_text = data.origin.source.header is not None and data.given is None
     typed = TypedTable(table, options, data.origin.read_cells, respelling=was_text)
@@ -234,10 +235,12 @@ def load_like(
         new.given.check_usable()
 
     pairs = [(Schema.of(data).target, data.y, Schema.of(new).target, new.y)] if labelled else []
-    for position in range(data.n_features) if features is None else features:
-        known = data.features[position], data.columns([position])[:, 0]
-        pairs.append((*known, new.features[position], new.columns([position])[:, 0]))
+    if new.store.is_sparse:  # Where zeros prevail, the table is not written in another way.
+        needed = needed[2 * np.diff(new.store.matrix.indptr)[needed] >= new.n_rows]
     doubts = [_doubt(data, new, *pair) for pair in pairs]
+    for some, known in data.store.blocks(needed):
+        for at, before, values in zip(some, known.T, new.columns(some).T, strict=True):
+            doubts.append(_doubt(data, new, data.features[at], before, new.features[at], values))
     if unseen := new.classes[len(data.classes) :]:
         doubts.append(f"{new.name} has classes that {data.name} lacks: {listed(unseen)}")
     notices = (*new.notices, *(Notice(text, "unlike") for text in doubts if text))
@@ -272,6 +275,7 @@ def _named_like(
         table,
         names=[renamed.get(name, name) for name in table.names],
         roles={"target": data.target} if target else {},
+        labels={renamed.get(name, name): each for name, each in table.labels.items()},
         declared={renamed.get(name, name): kind for name, kind in table.declared.items()},
         given_columns={renamed.get(name, name): each for name, each in table.given_columns.items()},
     )

@@ -1,14 +1,14 @@
 """The columns' names, kinds, categories and roles: inferred from one table, applied to any."""
 
 import functools
-import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Ints
+from statesearch.data import limits
 from statesearch.data.cells.column import Column, feature_of
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns import identifiers, row_roles, target
@@ -19,6 +19,7 @@ from statesearch.data.given import keep_given
 from statesearch.data.messages import nearest, quoted, setting
 from statesearch.data.options import ReadOptions
 from statesearch.data.origin import Origin
+from statesearch.data.store import SparseStore
 from statesearch.data.table import Role, Table
 from statesearch.errors import DataError, OptionError
 from statesearch.machine.cores import share
@@ -40,6 +41,7 @@ class Schema:
         left_out: The columns that are no features.
         options: The settings to read a table with.
         independent: Whether no rows are to be taken for copies of others.
+        sparse: Whether the features are kept as a sparse matrix.
 
     Examples:
         >>> schema = Schema.infer({"size": [1.5, 2.5], "class": ["small", "large"]})
@@ -53,6 +55,7 @@ class Schema:
     left_out: tuple[LeftOut, ...] = ()
     options: ReadOptions = attrs.field(factory=ReadOptions)
     independent: bool = False
+    sparse: bool = False
 
     @classmethod
     def of(cls, data: Dataset) -> "Schema":
@@ -64,6 +67,7 @@ class Schema:
             left_out=data.left_out,
             options=data.origin.options,
             independent=data.independent,
+            sparse=data.store.is_sparse,
         )
 
     @classmethod
@@ -105,6 +109,7 @@ class Schema:
             left_out=left_out,
             options=typed.options,
             independent=choices.independent,
+            sparse=table.is_sparse,
         )
 
     def encode(
@@ -114,7 +119,8 @@ class Schema:
 
         Args:
             table: Anything that `load` takes. Columns are matched by name, and others are ignored.
-            features: The positions of the only features that it needs. The others are missing.
+            features: The positions of the only features that it needs. The others are missing,
+                or in a sparse matrix zero.
             labelled: If False, it needs no target, and `y` is 0.
         """
         whole = typed = _typed(table, self.options)
@@ -137,9 +143,9 @@ class Schema:
             given = keep_given(
                 table.given, values, X=X, y=y, names=names, columns=sources, rows=typed.rows
             )
-        elif (infinite := np.isinf(X).any(axis=0)).any():
-            position = int(infinite.argmax())
-            typed.check_finite(table.names[sources[position]], X[:, position])
+        elif np.isinf(X.data if self.sparse else X).any():
+            infinite = table.names[sources[int((abs(X) == np.inf).sum(axis=0).argmax())]]
+            typed.check_finite(infinite, typed.numbers(infinite).values)
         by_row, role_columns = row_roles.encode(typed, self.role_columns if labelled else {})
         return Dataset(
             X=X,
@@ -170,7 +176,7 @@ class Schema:
             return list(range(len(names)))
         sources = [-1] * len(names)
         for position in range(len(names)) if needed is None else needed:
-            if names[position] in table.positions or not table.sparse:
+            if names[position] in table.positions or not table.omits_zeros:
                 sources[position] = table.positions[self._find(table, names[position])]
         return sources
 
@@ -183,19 +189,20 @@ class Schema:
             )
         return found
 
-    def _matrix(self, typed: TypedTable, sources: list[int]) -> tuple[Floats, tuple[Feature, ...]]:
+    def _matrix(self, typed: TypedTable, sources: list[int]) -> tuple[Any, tuple[Feature, ...]]:
         """The features' values, and the features with any labels that are new."""
         table, features = typed.table, list(self.features)
-        if table.matrix is not None and sources == list(range(table.matrix.shape[1])):
-            # Adding zero turns -0.0 into 0.0, which some formats cannot tell apart.
-            X = np.add(table.matrix, 0.0, dtype=np.float64, order="C")
-            unread = [i for i, feature in enumerate(features) if feature.kind != "numeric"]
-        else:
-            X = np.empty((table.n_rows, len(features)))
-            X[:, np.less(sources, 0)] = 0 if table.sparse else np.nan
-            unread = [i for i, source in enumerate(sources) if source >= 0]
+        # What the table's matrix holds in the same terms is copied, and the rest is read.
+        places = np.array(sources, np.intp)
+        unread = [
+            position
+            for position, (at, feature) in enumerate(zip(sources, features, strict=True))
+            if at >= 0 and not _is_in_matrix(table, at, feature)
+        ]
+        places[unread] = -1
+        X = None if self.sparse else _dense_from_matrix(table, places)
 
-        def fill(positions: list[int]) -> list[Notice]:
+        def read(positions: list[int]) -> tuple[Any, list[Notice]]:
             """Runs on any thread, so the notices are returned, to keep their order."""
             block = np.empty((len(positions), table.n_rows))
             notices: list[Notice] = []
@@ -206,13 +213,47 @@ class Schema:
                 notices += filter(None, [column.notice])
                 if column.categories != features[position].categories:
                     features[position] = feature_of(features[position].name, column)
+            if X is None:
+                return SparseStore(block.T).matrix, notices
             first, last = positions[0], positions[-1]
             X[:, slice(first, last + 1) if last - first < len(positions) else positions] = block.T
-            return notices
+            return None, notices
 
         batches = [unread[at : at + _BATCH_COLUMNS] for at in range(0, len(unread), _BATCH_COLUMNS)]
-        typed.notices += itertools.chain(*_each(table, fill, batches))
-        return X, tuple(features)
+        blocks = _each(table, read, batches)
+        typed.notices += [notice for _, notices in blocks for notice in notices]
+        if X is not None:
+            X[:, np.less(sources, 0)] = 0 if table.omits_zeros else np.nan
+            return X, tuple(features)
+
+        import scipy.sparse
+
+        # Side by side: the columns that were read, the matrix, and zeros as the column -1.
+        places[places >= 0] += len(unread)
+        places[unread] = range(len(unread))
+        rest = [each for each in (table.matrix, (table.n_rows, 1)) if each is not None]
+        parts = [block for block, _ in blocks] + list(map(scipy.sparse.csc_array, rest))
+        return scipy.sparse.hstack(parts, "csc", np.float64)[:, places], tuple(features)
+
+
+def _is_in_matrix(table: Table, at: int, feature: Feature) -> bool:
+    """Whether the table's matrix has this column, with the feature's own numbers or codes."""
+    labels = None if feature.kind == "numeric" else feature.categories
+    return table.columns[at] is None and table.labels.get(table.names[at]) == labels
+
+
+def _dense_from_matrix(table: Table, places: Ints) -> Floats:
+    """These columns of the table's matrix. Those at -1 are left to be filled."""
+    if table.is_sparse:
+        limits.check_shape(table.name, table.n_rows, len(places))
+    if (places < 0).all():
+        return np.empty((table.n_rows, len(places)))
+    matrix = table.matrix
+    if len(places) != matrix.shape[1] or ((places >= 0) & (places != range(len(places)))).any():
+        matrix = matrix[:, places]
+    # Adding zero turns -0.0 into 0.0, which some formats cannot tell apart.
+    values = matrix.toarray() if table.is_sparse else matrix
+    return np.asarray(np.add(values, 0.0, dtype=np.float64, order="C"))
 
 
 def _typed(table: Any, options: ReadOptions) -> TypedTable:
@@ -235,25 +276,31 @@ def _screen(
     typed: TypedTable, names: list[str], choices: Choices, outcome: Column
 ) -> tuple[tuple[Feature, ...], list[LeftOut]]:
     """Which of these columns are features, of which kind, and which would spoil the answer."""
-    table, labelled = typed.table, choices.categorical
+    table, chosen = typed.table, {*choices.categorical, *choices.numeric}
 
     def decide(name: str, first: bool = False) -> Feature | LeftOut:
-        if name in labelled:
+        if name in choices.categorical:
             return feature_of(name, typed.labels(name))
         column = typed.numbers(name) if name in choices.numeric else typed.infer(name)
         if table.whole or name in choices.include or name in choices.numeric:
             return feature_of(name, column)  # Dates are then read as numbers.
         return identifiers.screen(table, name, column, outcome, first) or feature_of(name, column)
 
-    if table.matrix is not None:
-        coded = {name: feature_of(name, typed.labels(name)) for name in names if name in labelled}
-        return tuple([coded.get(f.name, f) for f in _numeric_features(tuple(names))]), []
-    decided: list[Feature | LeftOut] = []
-    for name in names:  # Identifiers mostly lead a table, so less evidence will do there.
-        decided.append(decide(name, first=True))
-        if isinstance(decided[-1], Feature):
-            break
-    decided += _each(table, decide, names[len(decided) :])
+    decided: list[Feature | LeftOut] = list(_numeric_features(tuple(names)))
+    undecided, leading = [], True
+    for at, name in enumerate(names):
+        if table.columns[table.positions[name]] is None and name not in chosen:
+            leading = False
+            if labels := table.labels.get(name):
+                decided[at] = Feature(name, "categorical", labels)
+        elif leading:  # Identifiers mostly lead a table, so less evidence will do there.
+            decided[at] = decide(name, first=True)
+            leading = isinstance(decided[at], LeftOut)
+        else:
+            undecided.append(at)
+    found = _each(table, decide, [names[at] for at in undecided])
+    for at, column in zip(undecided, found, strict=True):
+        decided[at] = column
     features = tuple(column for column in decided if isinstance(column, Feature))
     return features, [column for column in decided if isinstance(column, LeftOut)]
 

@@ -53,6 +53,7 @@ class Table:
 
     Attributes:
         name: What messages call the table.
+        columns: Each column's cells, or None if it is in `matrix`.
         namesakes: For each column that was renamed because an earlier one has its name, that name.
         declared: The kinds of columns that the source declares.
         labels: For some of those, all their labels, in the order to keep.
@@ -60,8 +61,9 @@ class Table:
         added: The last columns, which are never features: values for a role, or a frame's index.
         target_is_last: Whether the format's custom makes the last column the target.
         whole: Whether every column is a feature, as in an array, where positions must not shift.
-        matrix: The first columns as one array of numbers, if they came as one.
-        sparse: Whether columns that are not named hold zeros.
+        matrix: An array of numbers or a CSC matrix, which holds columns at their own positions and
+            need not be taken apart. Those with `labels` are codes. No guess leaves one out.
+        omits_zeros: Whether columns that are not named hold zeros.
         commas: False if it is known that no cell holds a comma.
         given: The object that a table in memory came from.
         given_columns: Its columns as they were, by name, where `columns` may differ.
@@ -81,8 +83,8 @@ class Table:
     added: frozenset[str] = frozenset()
     target_is_last: bool = False
     whole: bool = False
-    matrix: NDArray[Any] | None = None
-    sparse: bool = False
+    matrix: Any = None
+    omits_zeros: bool = False
     commas: bool = True
     given: Any = None
     given_columns: Mapping[str, Any] = attrs.field(factory=dict)
@@ -93,7 +95,13 @@ class Table:
 
     @property
     def n_rows(self) -> int:
+        if self.matrix is not None and self.columns:
+            return int(self.matrix.shape[0])
         return len(self.columns[0]) if self.columns else 0
+
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.matrix, "toarray")
 
     @property
     def in_memory(self) -> bool:
@@ -104,7 +112,10 @@ class Table:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
     def cells(self, name: str) -> Cells:
-        return self.columns[self.positions[name]]
+        if (cells := self.columns[at := self.positions[name]]) is not None:
+            return cells
+        values = self.matrix[:, [at]].toarray()[:, 0] if self.is_sparse else self.matrix[:, at]
+        return decoded(values, self.labels.get(name, ()))
 
     def place(self, row: int, column: str) -> str:
         """Where a cell is, for the start of a message."""
@@ -124,14 +135,16 @@ class Table:
 
     def take_rows(self, rows: NDArray[Any]) -> "Table":
         matrix = None if self.matrix is None else self.matrix[rows]
-        columns = [] if matrix is None else list(matrix.T)
-        columns += [cells.take(rows) for cells in self.columns[len(columns) :]]
+        columns = [None if cells is None else cells.take(rows) for cells in self.columns]
         lines = rows if self.lines is None else self.lines[rows]
         return attrs.evolve(self, columns=columns, matrix=matrix, lines=lines)
 
     def take_columns(self, positions: Sequence[int]) -> "Table":
+        """These columns, whose positions must ascend."""
         names, columns = ([each[i] for i in positions] for each in (self.names, self.columns))
-        return attrs.evolve(self, names=names, columns=columns, matrix=None)
+        if (matrix := self.matrix) is not None:
+            matrix = matrix[:, [at for at in positions if at < matrix.shape[1]]]
+        return attrs.evolve(self, names=names, columns=columns, matrix=matrix)
 
     def with_column(self, name: str, cells: Cells, role: Role | None) -> "Table":
         """With one more column, whose name gains underscores if another has it."""
@@ -172,7 +185,8 @@ def complete_names(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """A name of its own for each column, and the table's `namesakes`."""
     # pandas and R leave the heading of their row names empty.
     has_row_names = len(names) > 1 and not names[0] and all(names[1:])
-    taken, completed, namesakes = set(names), {}, {}
+    taken, completed = set(names), {}
+    namesakes: dict[str, str] = {}
     for position, given in enumerate(names):
         name = given
         if not given or given in completed:
@@ -184,6 +198,23 @@ def complete_names(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     return list(completed), namesakes
 
 
+def decoded(codes: NDArray[Any], labels: Sequence[str]) -> Cells:
+    """Codes as their labels. Numbers, which have none, stay."""
+    if not labels:
+        return codes
+    return np.array([*labels, None], object)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
+def sparse_columns(stored: Mapping[int, tuple[Any, Any]], shape: tuple[int, int]) -> Any:
+    """A CSC matrix from the rows and values of some columns, by ascending position."""
+    import scipy.sparse
+
+    counts = np.zeros(shape[1] + 1, np.intp)
+    counts[1:][list(stored)] = [len(rows) for rows, _ in stored.values()]
+    rows, values = map(np.concatenate, zip(*stored.values(), ([], []), strict=True))
+    return scipy.sparse.csc_array((values, rows.astype(np.intp), counts.cumsum()), shape)
+
+
 def as_arrow(cells: Cells) -> Cells:
     import pyarrow as pa
 
@@ -193,4 +224,4 @@ def as_arrow(cells: Cells) -> Cells:
 def is_text(cells: Cells) -> bool:
     if isinstance(cells, np.ndarray):
         return cells.dtype.kind in "OU"
-    return bool(cells.type == "string")
+    return cells is not None and bool(cells.type == "string")

@@ -22,10 +22,10 @@ from statesearch.data.cells.missing import AMONG_LABELS
 from statesearch.data.cells.parser import TextParser, are_dates
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.dataset import Dataset
-from statesearch.data.formats.in_memory import cell_text, decoded, read_dataset
+from statesearch.data.formats.in_memory import cell_text, read_dataset
 from statesearch.data.messages import quoted
 from statesearch.data.options import ReadOptions
-from statesearch.data.table import Cells, Source, Table, as_arrow, is_text
+from statesearch.data.table import Cells, Source, Table, as_arrow, decoded, is_text
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.output.csv_writer import write_csv
 from statesearch.output.files import PathLike, replacing
@@ -34,6 +34,7 @@ _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.ope
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1_048_575, 16_384, 32_767
 _BATCH_CELLS = 500_000
+_ROW_GROUP_CELLS = 5_000_000
 # The kinds of left-out columns that say which row is which, or have a role
 _WRITTEN_TOO = ("row numbers", "identifier", "row_groups", "time", "weights")
 
@@ -64,7 +65,7 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
         data: A loaded table. Its rows with no target are written too.
         positions: Positions among its features, such as `result.indices`.
         path: The file. Its extension is the format: .csv, .tsv or .arff, each also with .gz,
-            .bz2 or .xz after it; .xlsx; or .parquet.
+            .bz2 or .xz after it; .xlsx; or .parquet. A sparse table makes a sparse ARFF.
 
     Raises:
         FileError: The file is the input, or cannot be written.
@@ -73,13 +74,21 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
     chosen = list(positions)
     if outside := [position for position in chosen if not 0 <= position < data.n_features]:
         raise OptionError(f"no feature {outside[0]}: {data.name} has {data.n_features:,}, from 0")
+    file = Path(os.path.expanduser(path))
+    kind = _format(file)
     whole = data.origin.table or read_dataset(data)
     wanted = {data.target, *(data.feature_names[i] for i in chosen)}
     wanted.update(column.name for column in data.left_out if column.kind in _WRITTEN_TOO)
     table = whole.take_columns([i for i, name in enumerate(whole.names) if name in wanted])
-    table = attrs.evolve(table, columns=list(map(as_arrow, table.columns)))
-    file = Path(os.path.expanduser(path))
-    kind = _format(file)
+    # Features stay in a sparse matrix, and are made dense only a few rows at a time.
+    kept = {f.name for f in data.features if f.categories == table.labels.get(f.name, ())}
+    columns = [
+        None if cells is None and table.is_sparse and name in kept else as_arrow(table.cells(name))
+        for name, cells in zip(table.names, table.columns, strict=True)
+    ]
+    table = attrs.evolve(
+        table, columns=columns, matrix=table.matrix.tocsr() if table.is_sparse else None
+    )
     parser = TextParser(whole, data.origin.options)
     if kind in (".xlsx", ".parquet", ".arff"):
         table = _with_numbers(table, data, parser, keep_codes=kind != ".arff")
@@ -115,12 +124,24 @@ def _format(file: Path) -> str:
     )
 
 
-def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
-    """Python values, None where missing, a batch at a time."""
-    step = max(_BATCH_CELLS // len(table.columns), 1)
+def _batches(table: Table, n_cells: int) -> Iterator[list[Cells]]:
+    """Every column, for as many rows at a time as have about so many cells."""
+    step = max(n_cells // len(table.columns), 1)
     for start in range(0, table.n_rows, step):
-        parts = (cells[start : start + step].to_pylist() for cells in table.columns)
-        yield from zip(*parts, strict=True)
+        rows = slice(start, start + step)
+        block = table.matrix[rows].toarray(order="F") if table.is_sparse else np.empty(0)
+        yield [
+            as_arrow(decoded(block[:, at], table.labels.get(name, ())))
+            if cells is None
+            else cells[rows]
+            for at, (name, cells) in enumerate(zip(table.names, table.columns, strict=True))
+        ]
+
+
+def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
+    """Python values, None where missing."""
+    for batch in _batches(table, _BATCH_CELLS):
+        yield from zip(*(cells.to_pylist() for cells in batch), strict=True)
 
 
 def _delimiter(table: Table, kind: str) -> str:
@@ -130,7 +151,10 @@ def _delimiter(table: Table, kind: str) -> str:
 def _write_parquet(table: Table, path: Path) -> None:
     from pyarrow import parquet
 
-    parquet.write_table(pa.table(table.columns, names=list(table.names)), path)
+    parts = (pa.table(batch, list(table.names)) for batch in _batches(table, _ROW_GROUP_CELLS))
+    with parquet.ParquetWriter(path, (first := next(parts)).schema) as writer:
+        for part in itertools.chain([first], parts):
+            writer.write_table(part)
 
 
 class _Exact(float):
@@ -188,24 +212,42 @@ def _write_arff(table: Table, text: IO[str], data: Dataset) -> None:
     text.write(f"@relation {_arff_word(table.name)}\n\n")
     for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
         kind = "string"
-        if known.get(name):
+        if cells is None:
+            kind = _arff_labels(known[name]) if known[name] else "numeric"
+        elif known.get(name):
             # The header lists each label once, so the rows must use those spellings.
             labels = typed.labels(name, known[name])
             columns[position] = as_arrow(decoded(labels.values, labels.categories))
-            kind = "{" + ",".join(map(_arff_word, labels.categories)) + "}"
+            kind = _arff_labels(labels.categories)
         elif pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
             kind = "numeric"
         text.write(f"@attribute {_arff_word(name)} {kind}\n")
     table = attrs.evolve(table, columns=columns)
     text.write("\n@data\n")
-    for row in _rows(table):
+    if not table.is_sparse:
+        text.writelines(",".join(map(_arff_word, row)) + "\n" for row in _rows(table))
+        return
+    whole = {at: cells.to_pylist() for at, cells in enumerate(columns) if cells is not None}
+    positions, stored = table.matrix.indices, table.matrix.data
+    for row, (start, end) in enumerate(itertools.pairwise(table.matrix.indptr)):
+        values: dict[int, Any] = {at: cells[row] for at, cells in whole.items()}
+        for at, value in zip(
+            positions[start:end].tolist(), stored[start:end].tolist(), strict=True
+        ):
+            found = table.labels.get(table.names[at])
+            values.setdefault(at, found[int(value)] if found and value == value else value)
         text.write(
-            ",".join("?" if value is None else _arff_word(cell_text(value) or "") for value in row)
-            + "\n"
+            "{" + ",".join(f"{at} {_arff_word(values[at])}" for at in sorted(values)) + "}\n"
         )
 
 
-def _arff_word(text: str) -> str:
+def _arff_labels(labels: Iterable[str]) -> str:
+    return "{" + ",".join(map(_arff_word, labels)) + "}"
+
+
+def _arff_word(value: object) -> str:
+    if (text := cell_text(value)) is None:
+        return "?"
     if re.fullmatch(r"[\w.+-]+", text):
         return text
     escapes = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "\\%"}

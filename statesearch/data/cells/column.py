@@ -47,7 +47,7 @@ def spelled(value: float) -> str:
 def code_exactly(texts: Sequence[str | None], codes: NDArray[Any], known: Sequence[str]) -> Column:
     """The column whose rows hold `texts[codes]`, as they are spelled. `known` labels lead."""
     new = {text for text in texts if text is not None}.difference(known)
-    categories = (*known, *_ordered(new))
+    categories = (*known, *ordered(new))
     code_of: dict[str | None, float] = {label: code for code, label in enumerate(categories)}
     # Codes wait beside the matrix until it is filled, so they take half the room if they can.
     dtype = np.float32 if len(categories) < 2**24 else np.float64
@@ -115,7 +115,7 @@ def _key(label: str) -> str:
     return re.sub(r"(?<=\w)\.$", "", " ".join(label.translate(_NARROW).casefold().split()))
 
 
-def _ordered(labels: Collection[str]) -> tuple[str, ...]:
+def ordered(labels: Collection[str]) -> tuple[str, ...]:
     """By value if all are numbers, else alphabetically: the same for any order of the rows."""
     if all(map(_DECIMAL.fullmatch, labels)):
         return tuple(sorted(sorted(labels), key=float))

@@ -58,14 +58,10 @@ class TypedTable:
         """The column as numbers; dates as seconds since 1970."""
         column = self._typed.get(name)
         if column is None or column.kind != "numeric":
-            self._typed[name] = column = Column("numeric", self.parse(name, self.table.cells(name)))
+            if not _holds(cells := self.table.cells(name), "fiub"):
+                cells = self._parser.numbers(name, as_arrow(cells))
+            self._typed[name] = column = Column("numeric", np.asarray(cells, np.float64))
         return column
-
-    def parse(self, name: str, cells: Cells) -> Floats:
-        """Some cells of a column as numbers."""
-        if _holds(cells, "fiub"):
-            return np.asarray(cells, np.float64)
-        return self._parser.numbers(name, as_arrow(cells))
 
     def labels(self, name: str, known: Sequence[str] = (), *, match_case: bool = False) -> Column:
         """The column as codes of labels, which the `known` ones lead."""

@@ -1,18 +1,29 @@
 """Weka's ARFF, dense and sparse. What its header declares holds."""
 
+import contextlib
 import datetime
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
 
 from statesearch.data import limits
+from statesearch.data.cells.column import ordered
 from statesearch.data.formats.delimited import collect_rows
 from statesearch.data.messages import quoted
-from statesearch.data.table import Cells, Declared, Source, Table, clean_name, complete_names
+from statesearch.data.table import (
+    Cells,
+    Declared,
+    Source,
+    Table,
+    clean_name,
+    complete_names,
+    sparse_columns,
+)
 from statesearch.errors import DataError
 from statesearch.output.text import count_of
 
@@ -24,6 +35,7 @@ _FIELD = re.compile(rf"(?:^|,)\s*+((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)")
 _WEIGHT = re.compile(r"(?<=[^\s,])[\s,]*\{\s*([-+.\deE]+)\s*\}$")
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _SPECIAL = re.compile(r"""['"{\s?]|,,|^,|,$""")
+_SPECIAL_IN_PAIRS = re.compile(r"""['"?]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _KINDS: dict[str, Declared] = {
     **dict.fromkeys(["numeric", "real", "integer"], "numeric"),
@@ -64,10 +76,12 @@ def read_arff(text: bytes, name: str) -> Table:
         weight = _WEIGHT.search(line, max(len(line) - 100, 0)) if line[-1] == "}" else None
         body.append((number, line[: weight.start()] if weight else line))
         weights.append(weight[1] if weight else "1")
-    limits.check_shape(name, len(body), len(attributes))
+    matrix: Any = None
+    labels: dict[str, tuple[str, ...]] = {}
     if any(line.startswith("{") for _, line in body):
-        columns = _read_sparse(body, attributes, name)
+        columns, matrix, labels = _read_sparse(body, attributes, name)
     else:
+        limits.check_shape(name, len(body), len(attributes))
         rows = ((number, _row(line, len(attributes), name, number)) for number, line in body)
         columns, _ = collect_rows(rows, len(attributes))
     names, namesakes = complete_names([attribute.name for attribute in attributes])
@@ -78,6 +92,8 @@ def read_arff(text: bytes, name: str) -> Table:
         columns=columns,
         source=Source(format="ARFF"),
         declared={attribute.name: attribute.kind for attribute in attributes if attribute.kind},
+        labels=labels,
+        matrix=matrix,
         target_is_last=True,
         lines=np.array([number for number, _ in body], np.intp),
         line_word="line",
@@ -153,10 +169,11 @@ def _row(line: str, width: int, name: str, number: int) -> Values:
     )
 
 
-def _sparse_row(line: str, width: int, name: str, number: int) -> list[tuple[int, str | None]]:
+def _sparse_row(line: str, width: int, name: str, number: int) -> Iterable[tuple[int, str | None]]:
     if not line.startswith("{"):
-        return list(enumerate(_row(line, width, name, number)))
-    words = _words(line[1:-1])
+        return enumerate(_row(line, width, name, number))
+    is_plain = not _SPECIAL_IN_PAIRS.search(line)
+    words: Values = line[1:-1].replace(",", " ").split() if is_plain else _words(line[1:-1])
     positions = [word or "" for word in words[::2]]
     if not line.endswith("}") or len(words) % 2 or not all(map(str.isdecimal, positions)):
         raise DataError(
@@ -165,12 +182,13 @@ def _sparse_row(line: str, width: int, name: str, number: int) -> list[tuple[int
         )
     if beyond := [each for each in positions if len(each) > 9 or int(each) >= width]:
         raise DataError(f"{name}, line {number}: there is no attribute {beyond[0]}")
-    return list(zip(map(int, positions), words[1::2], strict=True))
+    return dict(zip(map(int, positions), words[1::2], strict=True)).items()
 
 
 def _read_sparse(
     body: list[tuple[int, str]], attributes: list[_Attribute], name: str
-) -> list[Cells]:
+) -> tuple[list[Cells], Any, dict[str, tuple[str, ...]]]:
+    """A `Table`'s columns, matrix and labels. The matrix has the columns that are mostly zero."""
     rows: list[list[int]] = [[] for _ in attributes]
     # What a row omits is zero: for a nominal attribute, its first label.
     texts = [[attribute.labels[0] if attribute.labels else "0"] for attribute in attributes]
@@ -178,15 +196,37 @@ def _read_sparse(
         for position, value in _sparse_row(line, len(attributes), name, number):
             rows[position].append(row)
             texts[position].append(value)
-    columns = []
-    for given, values in zip(rows, texts, strict=True):
+    stored, labels = {}, {}
+    for position, (attribute, given, values) in enumerate(
+        zip(attributes, rows, texts, strict=True)
+    ):
+        if 2 * len(given) >= len(body):
+            continue
+        if attribute.kind == "numeric":
+            with contextlib.suppress(
+                ValueError
+            ):  # Left as text, the word is refused with its line.
+                stored[position] = given, [float(text or "nan") for text in values[1:]]
+        elif attribute.kind == "categorical" and set(values) <= {*attribute.labels, None}:
+            found = ordered({text for text in values if text is not None})
+            if found[:1] == (values[0],):  # Only then is what was omitted the code 0.
+                codes = {None: np.nan} | {label: code for code, label in enumerate(found)}
+                stored[position] = given, [codes[text] for text in values[1:]]
+                labels[attribute.name] = found
+    limits.check_shape(name, len(body), len(attributes), sum(map(len, rows)))
+    limits.check_shape(name, len(body), len(attributes) - len(stored))
+    columns: list[Cells] = [None] * len(attributes)
+    for position in set(range(len(attributes))).difference(stored):
         choice = np.zeros(len(body), np.int32)
-        choice[given] = np.arange(1, len(values))
-        columns.append(pa.array(values, pa.string()).take(choice))
-    return columns
+        choice[rows[position]] = np.arange(1, len(texts[position]))
+        columns[position] = pa.array(texts[position], pa.string()).take(choice)
+    matrix = sparse_columns(stored, (len(body), len(attributes))) if stored else None
+    return columns, matrix, labels
 
 
 def _as_declared(table: Table, attribute: _Attribute, cells: Cells) -> Cells:
+    if cells is None:
+        return None
     if attribute.kind is None:
         return pa.array([[text] for text in cells.to_pylist()])
     if attribute.kind == "dates":

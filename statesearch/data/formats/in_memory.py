@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 from statesearch.data import limits
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
-from statesearch.data.table import Cells, Declared, Role, Source, Table, complete_names, unnamed
+from statesearch.data.table import (
+    Cells,
+    Declared,
+    Role,
+    Source,
+    Table,
+    complete_names,
+    decoded,
+    sparse_columns,
+    unnamed,
+)
 from statesearch.errors import DataError, OptionTypeError
 
 NAME = "data"
@@ -39,11 +49,8 @@ def read_object(source: Any) -> Table:
 
 
 def read_array(array: Any, name: str, format: str) -> Table:
-    if hasattr(array, "toarray") and array.ndim == 2:
-        limits.check_shape(name, *array.shape)
-        if hasattr(array, "check_format"):
-            array.check_format()  # A damaged file's indices would write outside the array.
-        array = array.toarray(order="C")
+    if hasattr(array, "tocsc") and array.ndim == 2:
+        return _read_sparse(array, name, format)
     if hasattr(array, "filled"):  # A masked array
         array = array.astype(float if array.dtype.kind in "fiub" else object).filled(np.nan)
     # Lists go through objects, or one word would turn their numbers into text.
@@ -61,19 +68,10 @@ def read_array(array: Any, name: str, format: str) -> Table:
             "rows of equal length, with a value for each column"
         )
     limits.check_shape(name, *array.shape)
-    names = unnamed(array.shape[1])
-    if array.dtype == bool:
-        array = array.view(np.uint8)
-    matrix = array if array.dtype.kind in "fiu" else None
-    return Table(
-        name=name,
-        names=names,
-        columns=list(map(as_cells, array.T, names) if matrix is None else array.T),
-        source=Source(format=format, header=False),
-        whole=True,
-        target_is_last=True,
-        matrix=matrix,
-    )
+    if array.dtype.kind in "fiub":
+        return _of_matrix(array.view(np.uint8) if array.dtype == bool else array, name, format)
+    table = _of_matrix(array, name, format)
+    return attrs.evolve(table, columns=list(map(as_cells, array.T, table.names)), matrix=None)
 
 
 def read_arrow(frame: Any, name: str, format: str) -> Table:
@@ -86,12 +84,18 @@ def read_arrow(frame: Any, name: str, format: str) -> Table:
 
 
 def read_columns(
-    keys: Sequence[Hashable], columns: Sequence[Any], format: str, name: str = NAME
+    keys: Sequence[Hashable],
+    columns: Sequence[Any],
+    format: str,
+    name: str = NAME,
+    in_matrix: Container[int] = (),
 ) -> Table:
     names, namesakes = complete_names(list(map(str, keys)))
-    cells = list(map(as_cells, columns, names))
+    cells: list[Cells] = [
+        None if i in in_matrix else as_cells(each, names[i]) for i, each in enumerate(columns)
+    ]
     for each, column in zip(names, cells, strict=True):
-        if len(column) != len(cells[0]):
+        if not in_matrix and len(column) != len(cells[0]):
             raise DataError(
                 f"column {quoted(each)} has {len(column):,} values, "
                 f"but {quoted(names[0])} has {len(cells[0]):,}"
@@ -103,7 +107,7 @@ def read_columns(
         namesakes=namesakes,
         columns=cells,
         source=Source(format=format),
-        declared={each: kind for each in names if (kind := declared_kind(given[each]))},
+        declared={each: kind for each, values in given.items() if (kind := declared_kind(values))},
         given_columns=given,
         keys={each: key for each, key in zip(names, keys, strict=True) if each != key},
     )
@@ -114,11 +118,11 @@ def read_dataset(data: Dataset) -> Table:
     labels = {feature.name: feature.categories for feature in data.features}
     target = data.target + "_" if data.target in labels else data.target
     labels[target] = data.classes
-    columns = list(map(decoded, [*data.store.dense.T, data.y], labels.values()))
     table = Table(
         name=data.name,
         names=list(labels),
-        columns=columns,
+        columns=[*[None] * data.n_features, decoded(data.y, data.classes)],
+        matrix=data.store.matrix,
         source=data.origin.source,
         declared={name: "categorical" if each else "numeric" for name, each in labels.items()},
         labels={name: each for name, each in labels.items() if each},
@@ -176,33 +180,71 @@ def cell_text(value: object) -> str | None:
 
 def declared_kind(values: Any) -> Declared | None:
     kind = getattr(values, "dtype", None) or getattr(values, "type", "")
-    if isinstance(kind, np.dtype):
+    if isinstance(kind, np.dtype) or hasattr(kind, "fill_value"):
         return None
     return "categorical" if str(kind).lower().startswith(("categor", "enum", "dict")) else None
 
 
-def decoded(codes: NDArray[Any], labels: Sequence[str]) -> Cells:
-    """Codes as their labels. Numbers, which have none, stay."""
-    if not labels:
-        return codes
-    return np.array([*labels, None], object)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+def _of_matrix(matrix: Any, name: str, format: str) -> Table:
+    return Table(
+        name=name,
+        names=unnamed(matrix.shape[1]),
+        columns=[None] * matrix.shape[1],
+        source=Source(format=format, header=False),
+        whole=True,
+        target_is_last=True,
+        matrix=matrix,
+    )
+
+
+def _read_sparse(array: Any, name: str, format: str) -> Table:
+    import scipy.sparse
+
+    limits.check_shape(name, array.shape[0], array.shape[1], array.nnz)
+    if array.dtype.kind == "c":
+        raise DataError(f"Complex data not supported: split each column of {name} into two")
+    if hasattr(array, "check_format"):
+        array.check_format()  # A damaged file's indices would write outside the array.
+    matrix = scipy.sparse.csc_array(
+        array, dtype=np.uint8 if array.dtype == bool else None, copy=True
+    )
+    matrix.sum_duplicates()
+    return _of_matrix(matrix, name, format)
 
 
 def _read_pandas(frame: Any) -> Table:
-    keys, kinds = frame.columns.tolist(), set(frame.dtypes)
-    kind = kinds.pop() if len(kinds) == 1 else None
+    keys, kinds = frame.columns.tolist(), frame.dtypes.tolist()
+    in_matrix: Container[int]
+    is_unnamed = keys == list(range(len(keys)))
     # Taking a wide frame apart column by column is slow.
-    matrix = frame.to_numpy() if isinstance(kind, np.dtype) and kind.kind in "fiu" else None
-    columns = [column for _, column in frame.items()] if matrix is None else list(matrix.T)
-    table = read_columns(keys, columns, "data frame")
+    if keys and isinstance(kinds[0], np.dtype) and kinds[0].kind in "fiu" and len(set(kinds)) == 1:
+        matrix = frame.to_numpy()
+        columns, in_matrix = list(matrix.T), range(len(keys) if is_unnamed else 0)
+    else:
+        columns = []
+        stored: dict[int, tuple[Any, Any]] = {}
+        for position, (_, column) in enumerate(frame.items()):
+            if _omits_zeros(kinds[position]):
+                column = column.array
+                stored[position] = column.sp_index.to_int_index().indices, column.sp_values
+            columns.append(column)
+        matrix, in_matrix = stored and sparse_columns(stored, frame.shape), stored
+        limits.check_shape(NAME, len(frame), len(keys) - len(stored))
+    table = read_columns(keys, columns, "data frame", in_matrix=in_matrix)
+    table = attrs.evolve(table, matrix=matrix if in_matrix else None)
     for level, name in enumerate(frame.index.names if keys else ()):
         index = frame.index.get_level_values(level)
         if (name is not None or index.dtype.kind == "M") and name not in keys:
             table = table.with_column(str(name or "index"), as_cells(index, "index"), None)
-    if keys != list(range(len(keys))):
+    if not is_unnamed:
         return table
     table = table.with_source(header=False)
-    return attrs.evolve(table, whole=True, target_is_last=True, matrix=matrix)
+    return attrs.evolve(table, whole=True, target_is_last=True)
+
+
+def _omits_zeros(kind: Any) -> bool:
+    """Whether this is a sparse type of pandas. Others omit missing values, which we must store."""
+    return hasattr(kind, "fill_value") and kind.subtype.kind in "fiub" and kind.fill_value in {0}
 
 
 def _collect(frame: Any) -> tuple[Any, Any]:

@@ -100,9 +100,9 @@ def read_libsvm(text: bytes, name: str) -> Table:
     X, y, queries = parsed
     # Columns are named by the file's own indices, which mostly start at 1.
     first = 0 if (X.indices == 0).any() else 1
-    limits.check_shape(name, *X.shape)
+    limits.check_shape(name, X.shape[0], X.shape[1], X.nnz)
     table = read_array(X[:, first:], name, "LIBSVM")
-    table = attrs.evolve(table, names=unnamed(X.shape[1])[first:], sparse=True)
+    table = attrs.evolve(table, names=unnamed(X.shape[1])[first:], omits_zeros=True)
     table = _with_target(table, y)
     if len(queries) not in (0, len(y)):
         raise DataError(
@@ -122,7 +122,10 @@ def _from_variables(variables: Mapping[str, Any], name: str, format: str) -> Tab
             f"but holds {listed(list(variables)) or 'nothing'}"
         )
     table, y = read_array(variables[pair[0]], name, format), variables[pair[1]]
-    y = np.squeeze(y.toarray() if hasattr(y, "toarray") else y)
+    if hasattr(y, "toarray"):
+        limits.check_shape(name, math.prod(y.shape), 1)
+        y = y.toarray()
+    y = np.squeeze(y)
     if y.shape != (table.n_rows,):
         raise DataError(
             f"{name}: {pair[0]} has {table.n_rows:,} rows, so {pair[1]} needs as many values, "

@@ -164,11 +164,11 @@ def test_labels_in_memory_stay_as_they_are(frame, labels):
     assert [data.classes[code] for code in data.y] == cells[::-1]
 
 
-def test_a_frame_loses_no_number_for_its_values_but_an_identifier_for_its_name():
+def test_a_frame_loses_the_columns_that_its_file_would(save):
     n, y = np.arange(40), np.arange(40) // 20
     frame = pd.DataFrame({"heat": n + 20, "n": n, "pay": 45_000 + n, "patient_id": n, "y": y})
-    data = load(frame)
-    assert (data.feature_names, data.notices) == (("heat", "n", "pay"), ())
+    for source in frame, save(frame.to_csv(index=False)):
+        assert load(source).feature_names == ("heat", "pay")
 
 
 def test_many_numbers_that_a_frame_holds_as_text_are_numbers():

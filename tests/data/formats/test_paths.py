@@ -155,6 +155,11 @@ REFUSED = {
     "an image": b"\x89PNG\r\n\x1a\n",
     "HTML": b"<!DOCTYPE html><html>",
     "JSON": b'[{"a": 1, "b": 2},\n{"a": 2, "b": 3}]',
+    "an SPSS file": b"$FL2@(#) IBM SPSS STATISTICS 64-bit\x02\0\0\0\x8f\x90",
+    "a Stata file": written(FRAME.set_axis(list("abcd"), axis=1).to_stata),
+    "R's objects": gzip.compress(b"X\n\0\0\0\3\0\4\3\1"),
+    "a GEO series": gzip.compress(b'!Series_title\t"Tumours"\n!Sample_title\t"a"\t"b"\n'),
+    "Matrix Market": b"%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 5\n2 2 6\n",
     "a pickle": pickle.dumps([1, 2]),
     "no table: it is neither": bytes(range(256)) * 4,
     "Python objects": written(lambda file: np.save(file, np.array([[{}, 1]], dtype=object))),
@@ -223,12 +228,12 @@ def test_a_compressed_file_past_a_limit_is_refused_without_being_held(
 def test_small_files_that_stand_for_huge_tables_are_refused(save):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = 1
-    declared = "".join(f"@attribute a{i} numeric\n" for i in range(10_000))
+    declared = "".join(f"@attribute a{i} string\n" for i in range(10_000))
     for content in (
         written(book.save),
         b"1 1:1\n0 900000000:1\n",
         "@relation r\n" + declared + "@data\n" + "{}\n" * 60_000,
-        written(lambda file: sparse.save_npz(file, sparse.eye(100_000).tocsr())),
+        written(lambda file: sparse.save_npz(file, sparse.coo_array((10**9, 2)))),
     ):
         with pytest.raises(DataError, match="the limits are"):
             load(save(content))
