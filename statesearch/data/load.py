@@ -13,10 +13,14 @@ from statesearch.arrays import Floats
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns import row_roles
 from statesearch.data.columns.choices import Choices, split_pair, with_roles
-from statesearch.data.columns.spare import SpareColumn, spare_columns
 from statesearch.data.dataset import Dataset, Feature, Task
 from statesearch.data.dependence import groups
-from statesearch.data.dependence.infer import as_independent, infer_dependence
+from statesearch.data.dependence.infer import (
+    SpareColumn,
+    as_independent,
+    infer_dependence,
+    spare_columns,
+)
 from statesearch.data.examples import is_example, load_example
 from statesearch.data.formats import read_table
 from statesearch.data.formats.in_memory import read_dataset
