@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
 from statesearch.evaluators.linear.best_subset.quadratic import Matrices, QuadraticScorer, Terms
 from statesearch.evaluators.standardizing import standardize
+from statesearch.evaluators.wrappers.encoding import Rows, SparseScaled, stays_sparse
 
 Measure = Literal["scatter", "mahalanobis", "bhattacharyya"]
 
@@ -40,7 +41,8 @@ class DistanceScorer(QuadraticScorer):
 
     def __init__(self, data: Dataset, y: NDArray[np.int32], measure: Measure) -> None:
         columns = Columns(data)
-        super().__init__(*as_quadratic(measure, columns.values, y), columns.of_feature)
+        matrices, terms = _as_quadratic(measure, columns.values, y)
+        super().__init__(matrices, terms, columns.of_feature)
         self.traits = Traits(
             _METRICS[measure],
             monotone=True,
@@ -53,37 +55,71 @@ class DistanceScorer(QuadraticScorer):
         return np.asarray(np.rint(np.maximum(values, 0) / step) * step)
 
 
-def as_quadratic(measure: Measure, columns: Floats, y: NDArray[np.int32]) -> tuple[Matrices, Terms]:
+def _as_quadratic(measure: Measure, columns: Any, y: NDArray[np.int32]) -> tuple[Matrices, Terms]:
     """The measure on these standardized columns, which are the rows of `columns`."""
-    sizes = np.bincount(y)
-    means = np.column_stack([columns[:, y == label].mean(axis=1) for label in range(len(sizes))])
-    residuals = columns - means[:, y]
-    pooled = residuals / math.sqrt(max(len(y) - len(sizes), 1))
+    sizes, own = np.bincount(y), np.eye(y.max() + 1)
+    centres = np.column_stack([columns[:, y == label].mean(axis=1) for label in range(len(sizes))])
+    is_dense = isinstance(columns, np.ndarray)
+    means = centres if is_dense else centres - (centres @ sizes / len(y))[:, None]
+    # A covariance is the scatter within some classes, over a divisor. Others' divisors are 0.
+    pooled = np.full(len(sizes), max(len(y) - len(sizes), 1))
     first, second = np.triu_indices(len(sizes), 1)
     apart, weights = means[:, first] - means[:, second], sizes[first] * sizes[second]
     weights = weights / weights.sum()
     mixing = np.ones((1, 1))
     if measure == "scatter":
-        groups, vectors = [residuals / math.sqrt(len(y))], means[None] * np.sqrt(sizes / len(y))
+        groups, vectors = [np.full(len(sizes), len(y))], means[None] * np.sqrt(sizes / len(y))
         terms = Terms(np.ones((1, len(sizes))), np.zeros(1))
     elif measure == "mahalanobis":
         groups, vectors = [pooled], apart[None]
         terms = Terms(weights[None], np.zeros(1), takes_roots=True)
     else:
         # A class of one row has no spread of its own, so it borrows the pooled one.
-        groups = [
-            residuals[:, y == label] / math.sqrt(size - 1) if size > 1 else pooled
-            for label, size in enumerate(sizes)
-        ]
+        groups = [own[at] * (size - 1) if size > 1 else pooled for at, size in enumerate(sizes)]
         # First the mean covariance of each pair of classes, and then each class's own.
-        own = np.eye(len(sizes))
         pairs = (own[first] + own[second]) / 2
         mixing = np.vstack([pairs, own])
         vectors = np.hstack([apart, 0 * means]).T[..., None]
         forms = np.append(weights / 8, np.zeros(len(sizes)))
         terms = Terms(forms[:, None], np.append(weights, -weights @ pairs) / 2)
-    ridges = RIDGE * np.max([np.vecdot(group, group) for group in groups], axis=0, initial=1.0)
-    return Matrices(groups, mixing, vectors, ridges), terms
+    if not is_dense:
+        return _SparseMatrices(columns, y, centres, np.array(groups), mixing, vectors), terms
+    residuals = columns - means[:, y]
+    parts = [residuals.compress(each[y] > 0, 1) / math.sqrt(each.max()) for each in groups]
+    ridges = RIDGE * np.max([np.vecdot(part, part) for part in parts], axis=0, initial=1.0)
+    return Matrices(parts, mixing, vectors, ridges), terms
+
+
+class _SparseMatrices(Matrices):
+    """The same from uncentred columns U: a class of n rows and means m scatters U U' - n m m'."""
+
+    def __init__(
+        self, columns: Any, y: Any, centres: Floats, divisors: Any, mixing: Floats, vectors: Floats
+    ) -> None:
+        self._classes = [columns[:, y == label] for label in range(centres.shape[1])]
+        self._sums = centres.T * np.sqrt(np.bincount(y))[:, None]
+        shares = np.where(divisors > 0, 1 / np.maximum(divisors, 1), 0)
+        scatters = np.array([part.power(2).sum(axis=1) for part in self._classes]) - self._sums**2
+        self.ridges = RIDGE * np.max(shares @ scatters, axis=0, initial=1.0)
+        self._mixing, self.vectors, self.room = mixing @ shares, vectors, len(mixing)
+
+    def between(self, a: Ints, b: Ints) -> Floats:
+        a, b = a[..., :, None], b[..., None, :]
+        return self._mix(
+            [
+                _products(part, a, b) - m[a] * m[b]
+                for part, m in zip(self._classes, self._sums, strict=True)
+            ]
+        )
+
+
+def _products(columns: Any, a: Ints, b: Ints) -> Any:
+    """Of all with all, unless few of those pairs are wanted."""
+    (left, at_left), (right, at_right) = (np.unique(each, return_inverse=True) for each in (a, b))
+    a, b = np.broadcast_arrays(a, b)
+    if len(left) * len(right) <= 8 * a.size:
+        return (columns[left] @ columns[right].T).toarray()[at_left, at_right]
+    return (columns[a.ravel()] * columns[b.ravel()]).sum(axis=1).reshape(a.shape)
 
 
 class Columns:
@@ -94,13 +130,21 @@ class Columns:
     either changes no score.
 
     Attributes:
-        values: Columns by rows, each with mean 0 and variance 1.
+        values: Columns by rows, each with mean 0 and variance 1. Those of a large sparse table are
+            only scaled, and have an indicator for every category.
         of_feature: For each feature, its columns.
     """
 
     def __init__(self, data: Dataset) -> None:
-        distinct: dict[bytes, int] = {}
         self.of_feature: list[list[int]] = []
+        self.values: Any
+        if stays_sparse(data, data.n_features):
+            encoding = SparseScaled(rows := Rows.of(data), range(data.n_features))
+            self.values, self.of_feature = encoding(rows).T.tocsr(), [[] for _ in data.features]
+            for column, feature in enumerate(encoding.owners.tolist()):
+                self.of_feature[feature].append(column)
+            return
+        distinct: dict[bytes, int] = {}
         columns = (column for _, block in data.store.blocks() for column in block.T)
         for feature, column in zip(data.features, columns, strict=True):
             raw = _indicators(feature.name, column) if feature.kind == "categorical" else [column]
@@ -177,6 +221,8 @@ class PenalizedSeparation:
         if state not in self._wilks:
             own = {each for feature in state.subset for each in self._columns.of_feature[feature]}
             values = self._columns.values[sorted(own)]
+            if not isinstance(values, np.ndarray):
+                values = values.toarray() - values.mean(axis=1)[:, None]
             sums = [values[:, self._y == label].sum(axis=1) for label in range(len(self._shares))]
             means = np.array(sums) / len(self._y) / np.sqrt(self._shares)[:, None]
             total = values @ values.T / len(self._y) + RIDGE * np.eye(len(own))

@@ -30,7 +30,9 @@ class ReliefScorer(PrefixScorer):
 
         def moments(some: Ints) -> Any:
             margins = _margins(table, y, k, some)
-            adding = csr_array(np.ones((1, len(some))))  # It keeps sparse margins sparse.
+            adding = np.ones((1, len(some)))
+            if data.store.is_sparse:  # Or each task would hold a number for every feature.
+                adding = csr_array(adding)
             return adding @ margins, adding @ (margins * margins)
 
         # The tasks follow the shape and not the cores, since they fix the order of the sums.
@@ -66,13 +68,14 @@ class _Comparable:
 
         def scale(some: slice) -> None:
             values, is_code = data.store.matrix[:, some], data.categorical[some]
-            missing, halves = np.isnan(values), values / 2  # The widest range must not overflow.
-            halves -= np.fmin.reduce(halves)
-            span = np.fmax.reduce(halves)
-            shares = np.where(missing, 0, halves / np.where(span > 0, span, 1.0))
+            shares, missing = values / 2, np.isnan(values)  # The widest range must not overflow.
+            shares -= np.fmin.reduce(shares)
+            span = np.fmax.reduce(shares)
+            shares /= np.where(span > 0, span, 1.0)
+            shares[:, is_code], shares[missing] = values[:, is_code], 0
             means = shares.sum(axis=0) / np.maximum(len(values) - missing.sum(axis=0), 1)
-            gaps = np.where(is_code, -1.0, means)
-            self.X[:, some] = np.where(missing, gaps, np.where(is_code, values, shares))
+            np.copyto(shares, np.where(is_code, -1.0, means), where=missing)
+            self.X[:, some] = shares
 
         share(scale, pieces(data.n_features, 40 * self.X.size))
         # A mask would give them by columns, which `cdist` reads many times more slowly.
@@ -147,14 +150,15 @@ def _margins(
         members, is_own = np.flatnonzero(y == label), y[probes] == label
         signs = np.where(is_own, -1.0, size / n_unlike)
         shares[:, members] = signs[:, None] * _nearest(distances.take(members, axis=1), k)
-    own, near = np.nonzero(shares)
+    own, near = np.divmod(np.flatnonzero(shares != 0), len(y))
     # With many ties every row may be near, so the pairs are taken some at a time.
     margins: Any = 0
     at_once = max(_CELLS_AT_ONCE * len(y) // max(table.X.size, 1), 1)
     for first in range(0, max(len(near), 1), at_once):
         checkpoint()
         a, b = own[first : first + at_once], near[first : first + at_once]
-        summing = csr_array((shares[a, b], (a, np.arange(len(a)))), (len(probes), len(a)))
+        starts = np.searchsorted(a, np.arange(len(probes) + 1))
+        summing = csr_array((shares[a, b], np.arange(len(a)), starts), (len(probes), len(a)))
         margins = margins + summing @ table.differences(probes[a], b)
     return margins
 

@@ -220,7 +220,7 @@ class SparseColumns(Encoding):
 
 
 class SparseScaled(SparseColumns):
-    """`Standardized` without the centring, for an estimator that does not mind a shift."""
+    """`Standardized`, for what does not mind a shift: only a column with few zeros is centred."""
 
     def __init__(self, train: Rows, columns: Sequence[int]) -> None:
         super().__init__(train, columns)
@@ -234,22 +234,33 @@ class SparseScaled(SparseColumns):
         spread = np.sqrt((squares + of_zeros.clip(0) * self._mean**2) / total)
         self._varies = np.flatnonzero(spread > 1e-7 * np.abs(self._mean))  # Less is rounding.
         self._spread = spread[self._varies]
+        shift = self._mean[self._varies] / self._spread
+        self._shift = np.where(np.abs(shift) > 2, shift, 0)  # At most a fifth of those are zeros.
         kept = np.append(self._varies, np.arange(width, len(self.owners)))
         self.owners, self.names = self.owners[kept], [self.names[at] for at in kept]
 
     def _numbers(self, stored: Any) -> Any:
+        from scipy import sparse
+
         stored.data = np.where(np.isnan(stored.data), self._mean[stored.indices], stored.data)
         stored = stored[:, self._varies]
         stored.data /= self._spread[stored.indices]
-        return stored
+        return stored - sparse.csr_array(np.ones((stored.shape[0], 1))) @ sparse.csr_array(
+            self._shift[None]
+        )
 
     def in_own_units(self, slopes: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
-        return slopes / np.append(self._spread, np.ones(len(self._indicators.owners))), intercepts
+        spreads = np.append(self._spread, np.ones(len(self._indicators.owners)))
+        return slopes / spreads, intercepts - slopes[:, : len(self._shift)] @ self._shift
+
+
+def stays_sparse(data: Dataset, n_columns: int) -> bool:
+    return data.store.is_sparse and data.n_rows * n_columns > _FEW_CELLS
 
 
 def scaled(train: Rows, columns: Sequence[int], *, sparse: bool = True) -> Encoding:
     """`Standardized`, unless that would make a large part of a sparse table dense."""
-    if train.data.store.is_sparse and train.data.n_rows * len(columns) > _FEW_CELLS:
+    if stays_sparse(train.data, len(columns)):
         return SparseScaled(train, columns)
     return Standardized(train, columns, sparse=sparse)
 

@@ -62,7 +62,7 @@ def test_an_estimator_that_needs_dense_columns_refuses_more_than_a_gigabyte():
 
 
 def test_the_selector_keeps_a_sparse_table_sparse():
-    data = words(5000, 20_000)
+    data = words(3000, 6000)
     X, selector = data.store.matrix.tocsr(), SearchSelector("cfs", "sfs", size=3, n_jobs=1)
     selector.fit(X[:60], data.y[:60])
     assert peak_bytes(lambda: selector.fit(X, data.y)) < 8 * data.n_rows * data.n_features / 10
