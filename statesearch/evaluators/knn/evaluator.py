@@ -53,7 +53,7 @@ class KnnModel:
         return self._poll(data)[1].credit(data.y)
 
     def _poll(self, data: Dataset) -> tuple[KnnScorer, Votes]:
-        asked = data.store.columns(self.subset)
+        asked = data.store.take_columns(self.subset)
         prepared = prepare(self.train, asked, self.k, self.scale, self.ties, self.metric)
         scorer = scorer_of(self.train, prepared)
         return scorer, scorer.votes(Subset(range(len(self.subset))))

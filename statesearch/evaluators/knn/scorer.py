@@ -13,16 +13,14 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import PositionError
 from statesearch.evaluators.jit.switch import import_kernels, use_kernels
-from statesearch.evaluators.knn.definition.plain_twin import Twin
+from statesearch.evaluators.knn.definition.plain_twin import Products, Twin
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.definition.target import Votes
 from statesearch.resampling.metrics import make_metric
 
-_PAIRS_A_BLOCK = 1 << 35  # About a second's work, if nothing could be abandoned.
-
-
-def _routes() -> Any:
-    return import_kernels("statesearch.evaluators.knn.routes")
+_PAIRS_A_BLOCK = 1 << 40  # Under a second's work for one core, as most are soon abandoned.
+_LARGEST_BLOCK = 1 << 22
+MOST_PAIRS_FOR_PRODUCTS = 1 << 21  # The votes on so few are not worth compiling another kernel.
 
 
 class KnnScorer:
@@ -30,7 +28,7 @@ class KnnScorer:
 
     def __init__(self, data: Dataset, prepared: PreparedData) -> None:
         self._data, self._prepared, self._twin = data, prepared, Twin(prepared)
-        block = min(max(_PAIRS_A_BLOCK // len(prepared.X) ** 2, 16), Traits().block)
+        block = min(max(_PAIRS_A_BLOCK // prepared.n_rows**2, 16), _LARGEST_BLOCK)
         self.traits = Traits(metric=prepared.metric, block=block)
 
     def __call__(self, subset: Iterable[int]) -> float:
@@ -41,16 +39,21 @@ class KnnScorer:
             return np.empty(0)
         self._check([subset.positions[-1] for subset in subsets if subset])
         size = sum(map(len, subsets)) / len(subsets)
-        if not self._use_kernels(len(subsets), size):
-            return self._twin.score_many(subsets)
-        return self._compiled_scores(subsets)
+        route = self._routes if self._use_kernels(len(subsets), size) else self._twin
+        return np.asarray(route.score_many(subsets))
 
     def votes(self, subset: Subset) -> Votes:
         """The votes on each asked row."""
         self._check(subset.positions[-1:])
-        if not use_kernels(self._twin.seconds(len(subset))):
-            return self._twin.votes(subset)
-        return self._compiled_votes(subset)
+        prepared = self._prepared
+        is_few = (
+            prepared.n_rows - prepared.first_asked
+        ) * prepared.n_known <= MOST_PAIRS_FOR_PRODUCTS
+        n_by_terms = (~prepared.is_plain[list(subset)]).sum()
+        if is_few and not use_kernels(self._twin.seconds(n_by_terms)):
+            return Products(prepared).votes(subset)
+        votes: Votes = self._routes.votes(subset)
+        return votes
 
     def predictions(self, votes: Votes) -> Floats:
         """The voters' mean of a numeric target, in its own units."""
@@ -70,12 +73,9 @@ class KnnScorer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._data, self._prepared)
 
-    def _compiled_scores(self, subsets: Sequence[Subset]) -> Floats:
-        return np.array([self._prepared.target.score(self._compiled_votes(s)) for s in subsets])
-
-    def _compiled_votes(self, subset: Subset) -> Votes:
-        votes: Votes = _routes().find_first_votes(self._prepared, subset)
-        return votes
+    @functools.cached_property
+    def _routes(self) -> Any:
+        return import_kernels("statesearch.evaluators.knn.routes.tables").routes_of(self._prepared)
 
     def _use_kernels(self, n_subsets: int, size: float) -> bool:
         """For these subsets, or for an average step on this table, since more will follow."""
@@ -93,30 +93,13 @@ class KnnScorer:
 
 
 class VotingScorer(KnnScorer):
-    """`ties=vote`, whose kernels also score children together and abandon subsets."""
+    """`ties=vote`, whose kernels also score children together."""
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         return self._score_children(base, features, removes=False)
 
     def score_removed(self, base: Subset, features: Ints) -> Floats:
         return self._score_children(base, features, removes=True)
-
-    def best_extensions(
-        self, base: Subset, free: Subset, floors: Mapping[int, float]
-    ) -> Mapping[int, State]:
-        self._check((base | free).positions[-1:])
-        return dict(_routes().best_extensions(self._space, base, free, floors))
-
-    @functools.cached_property
-    def _space(self) -> Any:
-        return _routes().Workspace(self._prepared)
-
-    def _compiled_scores(self, subsets: Sequence[Subset]) -> Floats:
-        return np.asarray(_routes().score_many(self._space, subsets))
-
-    def _compiled_votes(self, subset: Subset) -> Votes:
-        votes: Votes = _routes().find_votes(self._space, np.array(subset.positions, np.int64))
-        return votes
 
     def _score_children(self, base: Subset, features: Ints, removes: bool) -> Floats:
         if not len(features):
@@ -130,10 +113,22 @@ class VotingScorer(KnnScorer):
         all_change = np.count_nonzero(in_base[features]) == removes * len(features)
         compiled = self._use_kernels(len(features), len(base) + 1)
         if all_change and compiled:
-            return np.asarray(_routes().score_children(self._space, shared, features, removes))
+            return np.asarray(self._routes.score_children(shared, features, removes))
         children = [base - {f} if removes else base | {f} for f in features.tolist()]
         return (self if compiled else self._twin).score_many(children)
 
 
+class DenseVotingScorer(VotingScorer):
+    """On an array they can also abandon subsets."""
+
+    def best_extensions(
+        self, base: Subset, free: Subset, floors: Mapping[int, float]
+    ) -> Mapping[int, State]:
+        self._check((base | free).positions[-1:])
+        return dict(self._routes.best_extensions(base, free, floors))
+
+
 def scorer_of(data: Dataset, prepared: PreparedData) -> KnnScorer:
-    return (VotingScorer if prepared.ties == "vote" else KnnScorer)(data, prepared)
+    if prepared.ties == "first":
+        return KnnScorer(data, prepared)
+    return (VotingScorer if prepared.is_sparse else DenseVotingScorer)(data, prepared)

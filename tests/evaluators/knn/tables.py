@@ -7,8 +7,14 @@ import numpy as np
 from hypothesis import strategies as st
 
 from statesearch.data.dataset import Dataset, Feature
-from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.routes import children, extensions, subsets, workspace
+from statesearch.evaluators.knn import Knn, scorer
+from statesearch.evaluators.knn.routes import (
+    children,
+    extensions,
+    sparse_children,
+    subsets,
+    workspace,
+)
 from statesearch.machine import cores
 
 
@@ -112,8 +118,13 @@ SWITCHES = [
     (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
     (children, "CACHED_VECTORS", 0),
     (children, "FEWEST_BUNDLES", 1),
-    (workspace, "FEWEST_ROWS_FOR_SPARSE", 0),
-    (workspace, "SPARSE_SHARE", 1),
+    (children, "CROWD_WORTH_COUNTING", 0),
+    (sparse_children, "FEWEST_ROWS", 0),
+    (sparse_children, "SPARSE_SHARE", 1),
+    (sparse_children, "SPARE_CELLS", 1),
+    (workspace, "FEWEST_RARE_ROWS", 1),
+    (workspace, "MOST_MATES", 3),
+    (scorer, "MOST_PAIRS_FOR_PRODUCTS", 0),
     (extensions, "MOST_AT_ONCE", 300),
     (extensions, "BATCHES_A_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),

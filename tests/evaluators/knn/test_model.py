@@ -44,7 +44,7 @@ def test_it_predicts_as_a_pipeline_that_is_scaled_on_the_training_rows(name, mod
 
 @settings(max_examples=200)
 @given(problems(), st.sampled_from(["vote", "vote", "first"]))
-def test_the_kernels_predict_as_the_twin(problem, ties):
+def test_the_kernels_and_the_products_predict_as_the_twin(problem, ties):
     data, knn, rng = problem
     train, test = halves(data)
     subset = ss.Subset(range(rng.choice([1, 2, data.n_features])))
@@ -56,11 +56,16 @@ def test_the_kernels_predict_as_the_twin(problem, ties):
         return [ask(test).tolist() for ask in (model.predict, model.predict_proba, model.credit)]
 
     try:
-        with mock.patch.object(scorer, "use_kernels", return_value=False):
+        with (
+            mock.patch.object(scorer, "use_kernels", return_value=False),
+            mock.patch.object(scorer, "Products", scorer.Twin),
+        ):
             expected = said()
     except DataError:  # A test row can be too far from training rows that barely differ.
         return
     with flipped(rng):
+        assert said() == expected
+    with mock.patch.object(scorer, "use_kernels", return_value=False):
         assert said() == expected
 
 

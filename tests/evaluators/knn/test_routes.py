@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from sklearn.neighbors import KNeighborsClassifier
 
 from statesearch import State, Subset
+from statesearch.data.dataset import Feature
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.routes import (
     children,
     sparse_children,
-    workspace,
 )
 from statesearch.evaluators.knn.routes import subsets as chains
 from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
@@ -152,11 +152,11 @@ def test_adding_sparse_features_equals_the_twin(problem):
     data, knn, rng = problem
     usual = rng.random(data.X.shape) > rng.choice([0.03, 0.15, 0.5])
     X = np.where(usual, rng.choice([0, 0, 1]), data.X)
-    data = attrs.evolve(data, X=X, row_groups=None)
-    base, features = np.split(rng.permutation(data.n_features), [rng.choice([1, 2])])
+    data = attrs.evolve(data, X=X)
+    base, features = np.split(rng.permutation(data.n_features), [rng.choice([0, 1, 2])])
     with (
         mock.patch.object(children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
-        mock.patch.multiple(workspace, FEWEST_ROWS_FOR_SPARSE=0, SPARSE_SHARE=1),
+        mock.patch.multiple(sparse_children, FEWEST_ROWS=0, SPARSE_SHARE=1),
         mock.patch.object(sparse_children, "PAIRS_WORTH_A_ROW", math.inf),
     ):
         scores = knn.bind(data).score_added(Subset(base), features)
@@ -259,3 +259,20 @@ def test_a_feature_that_is_asked_for_many_times_gets_its_score_each_time():
     data = made_up(0, 30, ["normal"] * 3)
     scores = Knn().bind(data).score_added(Subset([0]), np.full(100, 1))
     assert scores.tolist() == [Knn().twin(data)([0, 1])] * 100
+
+
+@pytest.mark.parametrize("k", [1, 5])
+def test_columns_of_many_labels_equal_the_twin(k):
+    rng, n_rows = np.random.default_rng(0), 2400
+    labels = rng.integers(600, size=n_rows), rng.zipf(1.1, size=n_rows) % 2000
+    X = np.column_stack([*labels, rng.normal(size=n_rows), rng.integers(3, size=n_rows)])
+    kind = Feature("x", "categorical", tuple(map(str, range(2000))))
+    features = (
+        attrs.evolve(kind, name="a"),
+        attrs.evolve(kind, name="b"),
+        Feature("c"),
+        Feature("d"),
+    )
+    data = attrs.evolve(dataset(X, rng.integers(3, size=n_rows)), features=features)
+    subsets = list(map(Subset, [[0], [1], [0, 2], [0, 3], [1, 2], [0, 1, 2]]))
+    assert list(map(Knn(k=k).bind(data), subsets)) == list(map(Knn(k=k).twin(data), subsets))

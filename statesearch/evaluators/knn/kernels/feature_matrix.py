@@ -23,6 +23,7 @@ from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import WIDTH, Lanes, load, multiply_add, splat, store, where
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
+from statesearch.machine.cores import pieces, share
 
 Singles = NDArray[np.float32]
 Features = NDArray[np.int64]
@@ -87,7 +88,8 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
     z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
     X = np.ascontiguousarray(prepared.X).view()
     X.flags.writeable = False  # As a store's is. Another kind would compile again.
-    _scale(X, centre, divisor, shrink, z)
+    tasks = pieces(n_rows, 8 * z.size)
+    share(lambda rows: _scale(X[rows], centre, divisor, shrink, rows.start, z), tasks)
     return FeatureMatrix(
         X,
         prepared.divisor,
@@ -112,13 +114,15 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 @lean_kernel
-def _scale(X: Floats, centre: Floats, divisor: Floats, shrink: float, z: Singles) -> None:
+def _scale(
+    X: Floats, centre: Floats, divisor: Floats, shrink: float, first: int, z: Singles
+) -> None:
     for bundle in range(len(z)):
         for row in range(len(X)):
             for lane in range(WIDTH):
                 f = min(bundle * WIDTH + lane, X.shape[1] - 1)
                 scaled = (X[row, f] - centre[f]) / divisor[f] * shrink
-                z[bundle, row, lane] = scaled if divisor[f] < np.inf else 0
+                z[bundle, first + row, lane] = scaled if divisor[f] < np.inf else 0
 
 
 @inlined

@@ -112,7 +112,11 @@ def sift_parents(
     align_stack()
     widen, n_tried, n_close = stretch(len(parents.features) + WIDTH), 0, 0
     first_tail = len(parents.features) - patterns.weights.shape[1]
+    n_alive = 1
     for query in queries:
+        if not n_alive:
+            break
+        n_alive = 0
         _find_terms(matrix, ordered, parents, first_tail, query, sieve)
         _find_losses(target, query, sieve.losses)
         slack, lost, n_before = ordered.slack[query], splat(np.float32(0)), n_tried
@@ -142,6 +146,7 @@ def sift_parents(
                 store(parents.left, batch, left)
                 alive |= bits(left >= 0)
             parents.done[s] = not alive
+            n_alive += alive != 0
         if n_tried > n_before:
             hardness[query] = (hardness[query] + sum_of(lost) / (n_tried - n_before)) / 2
     return n_close / max(n_tried, 1)

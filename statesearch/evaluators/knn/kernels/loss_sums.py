@@ -71,7 +71,7 @@ def read_scores(sums: Floats, lanes: Features, target: Target, scores: Floats) -
     """Fill in the scores of these lanes, counted through all of `sums`."""
     for i, lane in enumerate(lanes):
         high, middle, low = sums[lane // WIDTH, :, lane % WIDTH]
-        scores[i] = _score(high, middle + low, target)
+        scores[i] = score_of(high, middle + low, target)
 
 
 @lean_kernel
@@ -79,11 +79,12 @@ def read_totals(sums: Floats, target: Target, scores: Floats) -> None:
     """Fill in the score of each of `sums`, whose lanes are different rows."""
     for i in range(len(sums)):
         high, middle = sum_of(load(sums[i], 0)), sum_of(load(sums[i], 1))
-        scores[i] = _score(high, middle + sum_of(load(sums[i], 2)), target)
+        scores[i] = score_of(high, middle + sum_of(load(sums[i], 2)), target)
 
 
 @inlined
-def _score(high: float, rest: float, target: Target) -> float:
+def score_of(high: float, rest: float, target: Target) -> float:
+    """From a sum's first limb and the sum of its others."""
     if target.brier or not target.n_classes:
         return 1 - (high + rest) / target.null_loss
     share = ((target.unit - high) - rest) / target.unit

@@ -45,6 +45,9 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     term,
 )
 from statesearch.evaluators.knn.kernels.row_tree import (
+    CAP,
+    CEILING,
+    FILL,
     as_bounds,
     box_offset,
     copy_values,
@@ -79,7 +82,7 @@ class SortedRows(NamedTuple):
         points: In memory, strips by features by the strip's positions.
         start: What a distance is summed from: 0, or infinity in the padding.
         slack: The part of a query's limit that does not depend on its distances.
-        boxes, branch_boxes: The tree's.
+        boxes, branch_boxes, terms: The tree's.
     """
 
     points: Singles
@@ -89,6 +92,7 @@ class SortedRows(NamedTuple):
     groups: NDArray[np.int32]
     boxes: Singles
     branch_boxes: Singles
+    terms: Singles
 
 
 def n_strips(n_rows: int) -> int:
@@ -104,7 +108,7 @@ class Sorter:
         self._tree = tree = new_row_tree(n_rows, n_positions, size, STRIP)
         memory = aligned((3 + size, n_positions), np.float32)
         by_position = memory[3:], memory[0], memory[1], tree.rows, memory[2].view(np.int32)
-        self._ordered = SortedRows(*by_position, tree.boxes, tree.branch_boxes)
+        self._ordered = SortedRows(*by_position, tree.boxes, tree.branch_boxes, tree.terms)
 
     def sort(self, features: Features, *, moves: bool = True) -> SortedRows:
         """All the rows. Unless it `moves` them, they keep their order and have no boxes."""
@@ -112,8 +116,8 @@ class Sorter:
         tree.rows[:] = self._unsorted
         copy_values(matrix, features, tree)
         if moves and len(tree.rows) > FEW_STRIPS * STRIP:
-            grow_tree(matrix, features, tree, 0, n_rows)
-        _lay_out(matrix.groups, matrix.z_cap[features], tree.values, self._ordered)
+            grow_tree(tree, len(features), 0, n_rows)
+        _lay_out(matrix.groups, len(features), tree.values, self._ordered)
         return self._ordered
 
 
@@ -124,18 +128,16 @@ def point_offset(position: int, n_features: int) -> int:
 
 
 @lean_kernel
-def _lay_out(
-    groups: NDArray[np.int32], caps: Singles, values: Singles, ordered: SortedRows
-) -> None:
+def _lay_out(groups: NDArray[np.int32], size: int, values: Singles, ordered: SortedRows) -> None:
     for position in range(len(ordered.rows)):
         ordered.start[position] = 0 if position < len(groups) else np.inf
         ordered.groups[position] = groups[ordered.rows[position]]
     for vector in range(len(ordered.rows) // WIDTH):
         rows, slack = load(ordered.rows, vector), splat(UNDERFLOW)
-        for column in range(len(caps)):
-            own = gather(onward(values, column), rows, n_vectors(len(caps)) * WIDTH)
-            store(ordered.points, (vector // 4 * len(caps) + column) * 4 + vector % 4, own)
-            slack = slack + slack_of(own, caps[column])
+        for column in range(size):
+            own = gather(onward(values, column), rows, n_vectors(size) * WIDTH)
+            store(ordered.points, (vector // 4 * size + column) * 4 + vector % 4, own)
+            slack = slack + slack_of(own, ordered.terms[column, CAP])
         store(ordered.slack, vector, slack)
 
 
@@ -158,7 +160,7 @@ class NearRows(NamedTuple):
 class Parent(NamedTuple):
     """The features that all lanes share, among those that the sorted rows were laid out on."""
 
-    features: Features
+    size: int  # How many those are.
     columns: Features  # Which of them.
     removes: bool
     plain: bool  # Whether all the features are.
@@ -175,25 +177,21 @@ def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
 
 
 @inlined
-def begin(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, position: int
-) -> None:
+def begin(nearby: NearRows, ordered: SortedRows, parent: Parent, position: int) -> None:
     """Start on the query at this position, and choose the first radius: about a dozen rows'."""
     state = nearby.state[0]
     state.position, state.radius = position, -1
     state.n_listed = state.n_opened = state.n_measured = 0
     n_branches = n_vectors(len(ordered.rows) // STRIP)
     for vector in range(n_vectors(n_branches)):
-        bounds = _bounds_to(
-            matrix, ordered, parent, position, ordered.branch_boxes, vector, n_branches
-        )
+        bounds = _bounds_to(ordered, parent, position, ordered.branch_boxes, vector, n_branches)
         store(nearby.branch_bounds, vector, bounds)
-    _open(nearby, matrix, ordered, parent, position // STRIP // WIDTH)
+    _open(nearby, ordered, parent, position // STRIP // WIDTH)
     nearby.bounds[position // STRIP] = -np.inf
     nearest, radius = splat(FAR), -FAR
     for _ in range(2):  # The query's own strip says which others may hold nearer rows.
         n_before = state.n_measured
-        _widen(nearby, matrix, ordered, parent, radius)
+        _widen(nearby, ordered, parent, radius)
         for index in range(n_before, state.n_measured):
             nearest = lesser(nearest, _least_of_strip(nearby.near_at, nearby.measured[index]))
         radius = sum_of(nearest) * np.float32(1 / WIDTH)
@@ -204,9 +202,7 @@ def begin(
 
 
 @inlined
-def grow(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, needed: float
-) -> int:
+def grow(nearby: NearRows, ordered: SortedRows, parent: Parent, needed: float) -> int:
     """List at least one more chunk, going no farther than `needed`. Says how many there are."""
     state = nearby.state[0]
     n_listed = state.n_listed
@@ -218,7 +214,7 @@ def grow(
         else:
             outer = inner + (state.step if state.step else needed * np.float32(1 / 256))
             outer = outer if inner < outer < needed else max(needed, inner)
-        _widen(nearby, matrix, ordered, parent, outer)
+        _widen(nearby, ordered, parent, outer)
         size = _pick(nearby, ordered, n_listed, inner, outer)
         n_listed = n_real = n_listed + size
         if outer >= needed:
@@ -259,7 +255,6 @@ def _least_of_strip(values: Singles, strip: int) -> Lanes:
 
 @inlined
 def _bounds_to(
-    matrix: FeatureMatrix,
     ordered: SortedRows,
     parent: Parent,
     position: int,
@@ -268,14 +263,14 @@ def _bounds_to(
     n_boxes: int,
 ) -> Lanes:
     """The nearness of sixteen boxes."""
-    size = len(parent.features)
+    size = parent.size
     own = onward(ordered.points, point_offset(position, size))
     boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
     sums = largest = splat(np.float32(0))
     has_boxes = n_boxes > 1 and len(ordered.rows) > FEW_STRIPS * STRIP
     for column in parent.columns if has_boxes else parent.columns[:0]:
-        feature, value = parent.features[np.uint64(column)], own[np.uint64(STRIP * column)]
-        terms = gap_term(matrix, feature, onward(boxes, 2 * WIDTH * column), value, value)
+        value, ceiling = own[np.uint64(STRIP * column)], ordered.terms[np.uint64(column), CEILING]
+        terms = gap_term(ceiling, onward(boxes, 2 * WIDTH * column), value, value)
         if parent.removes:
             terms, largest = lesser(terms, largest), greater(terms, largest)
         sums = sums + terms
@@ -283,27 +278,23 @@ def _bounds_to(
 
 
 @inlined
-def _open(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, branch: int
-) -> None:
+def _open(nearby: NearRows, ordered: SortedRows, parent: Parent, branch: int) -> None:
     """Bound a branch's strips."""
     state, n_all = nearby.state[0], len(ordered.rows) // STRIP
-    bounds = _bounds_to(matrix, ordered, parent, state.position, ordered.boxes, branch, n_all)
+    bounds = _bounds_to(ordered, parent, state.position, ordered.boxes, branch, n_all)
     store(nearby.bounds, branch, bounds)
     nearby.branch_bounds[np.uint64(branch)] = np.inf
     nearby.opened[np.uint64(state.n_opened)], state.n_opened = branch, state.n_opened + 1
 
 
 @inlined
-def _widen(
-    nearby: NearRows, matrix: FeatureMatrix, ordered: SortedRows, parent: Parent, radius: Any
-) -> None:
+def _widen(nearby: NearRows, ordered: SortedRows, parent: Parent, radius: Any) -> None:
     """Measure the strips that may hold a row within the radius."""
     state = nearby.state[0]
     for vector in range(n_vectors(n_vectors(len(ordered.rows) // STRIP))):
         within = bits(load(nearby.branch_bounds, vector) <= radius)
         while within:
-            _open(nearby, matrix, ordered, parent, vector * WIDTH + lowest_bit(within))
+            _open(nearby, ordered, parent, vector * WIDTH + lowest_bit(within))
             within &= within - 1
     for index in range(state.n_opened):
         vector = int(np.int64(nearby.opened[index]))
@@ -313,7 +304,7 @@ def _widen(
             store(nearby.bounds, vector, where(bounds <= radius, np.inf, bounds))
         while within:
             strip = vector * WIDTH + lowest_bit(within)
-            _measure(nearby, matrix, ordered, parent, state.position, strip)
+            _measure(nearby, ordered, parent, state.position, strip)
             nearby.measured[np.uint64(state.n_measured)] = strip
             within, state.n_measured = within & (within - 1), state.n_measured + 1
 
@@ -321,13 +312,12 @@ def _widen(
 @inlined
 def _measure(
     nearby: NearRows,
-    matrix: FeatureMatrix,
     ordered: SortedRows,
     parent: Parent,
     position: int,
     strip: int,
 ) -> None:
-    n_columns = len(parent.features)
+    n_columns = parent.size
     own = onward(ordered.points, point_offset(position, n_columns))
     points = onward(ordered.points, strip * STRIP * n_columns)
     near = load_strip(ordered.start, strip)
@@ -340,8 +330,8 @@ def _measure(
     else:
         for column in parent.columns:
             difference = load_strip(points, column) - own[np.uint64(STRIP * column)]
-            feature = np.uint64(parent.features[np.uint64(column)])
-            terms = term(difference, matrix.z_cap[feature], matrix.z_fill[feature])
+            at = np.uint64(column)
+            terms = term(difference, ordered.terms[at, CAP], ordered.terms[at, FILL])
             if parent.removes:
                 near, largest = _without_largest(near, largest, terms)
             else:

@@ -1,7 +1,8 @@
-"""The kernel for one feature alone, with no groups and no missing values.
+"""The kernel for one feature alone, with no groups and no missing numbers.
 
 In sorted order a row's voters are adjacent, since a term grows with the difference, also as
-rounded. Rows of equal value share them. The arithmetic is the definition's own.
+rounded. Rows of equal value share them. The arithmetic is the definition's own. With categories,
+the voters are those of the row's own if they are enough, and else all rows.
 """
 
 import numpy as np
@@ -17,7 +18,7 @@ from statesearch.evaluators.knn.kernels.row_tree import vectors_for
 from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 
 
-def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Floats:
+def score_alone(columns: Floats, divisors: Floats, caps: Floats, target: Target, k: int) -> Floats:
     """The score of each column."""
     (n_columns, n_rows), width = columns.shape, target.n_classes or 1
     sums, scores = np.zeros((n_columns, LIMBS, WIDTH)), np.empty(n_columns)
@@ -25,7 +26,16 @@ def score_alone(columns: Floats, divisors: Floats, target: Target, k: int) -> Fl
     runs = np.empty(n_rows + 2), np.empty(n_rows + 2, np.uint32)
     by_position, before = np.zeros((3, vectors_for(n_rows) * WIDTH)), np.zeros((n_rows + 2, width))
     _charge_columns(
-        np.ascontiguousarray(columns), orders, divisors, target, k, *runs, by_position, before, sums
+        np.ascontiguousarray(columns),
+        orders,
+        divisors,
+        caps,
+        target,
+        k,
+        *runs,
+        by_position,
+        before,
+        sums,
     )
     read_totals(sums, target, scores)
     return scores
@@ -36,6 +46,7 @@ def _charge_columns(
     columns: Floats,
     orders: Rows,
     divisors: Floats,
+    caps: Floats,
     target: Target,
     k: int,
     levels: Floats,
@@ -50,7 +61,10 @@ def _charge_columns(
         n_runs = _find_runs(columns[f], order, levels, starts)
         _accumulate(order, target, values, before)
         for run in range(1, n_runs + 1):
-            low, high = _voting_runs(levels, starts, n_runs, run, divisor, k)
+            if caps[f] > 0:
+                low, high = _voting_runs(levels, starts, n_runs, run, divisor, k)
+            else:
+                low, high = (run, run) if starts[run + 1] - starts[run] > k else (1, n_runs)
             first, last = starts[low], starts[high + 1]
             for label in range(len(tally)):
                 tally[label] = before[last, label] - before[first, label]
@@ -65,8 +79,8 @@ def _find_runs(column: Floats, order: Rows, levels: Floats, starts: Rows) -> int
     """Number the runs of equal values from 1, between two that are infinitely far."""
     n_runs, previous = 0, -np.inf
     levels[0] = previous
-    for position, row in enumerate(order):
-        level = column[row]
+    for position in range(len(order)):
+        level = column[order[position]]
         following = np.uint64(n_runs + 1)
         levels[following], starts[following] = level, position
         n_runs += level != previous
@@ -78,12 +92,13 @@ def _find_runs(column: Floats, order: Rows, levels: Floats, starts: Rows) -> int
 @inlined
 def _accumulate(order: Rows, target: Target, values: Floats, before: Floats) -> None:
     """For each position, the sum of the earlier rows' values, or the count of each class."""
-    for position, row in enumerate(order):
-        values[position] = target.values[row]
+    for position in range(len(order)):
+        values[position] = target.values[order[position]]
     for label in range(before.shape[1]):
         total = 0.0
-        for position, row in enumerate(order):
-            total += (target.labels[row] == label) * (1.0 if target.n_classes else values[position])
+        for position in range(len(order)):
+            vote = 1.0 if target.n_classes else values[position]
+            total += vote * (target.labels[order[position]] == label)
             before[position + 1, label] = total
 
 

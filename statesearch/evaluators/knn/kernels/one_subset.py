@@ -7,6 +7,9 @@ are measured, eight at once.
 Equal rows vote together or not at all, and those of one class get the same verdict. So k of them
 are enough to find any k-th distance, and one more carries the votes of all the rest. The carrier
 is no query. It and the rest take the verdict of the first.
+
+A box cannot hold a column of many labels tightly. So the tree takes a rare label for missing, which
+is right for all pairs of rows but mates, who share one. A leaf's mates are measured first.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Mask
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
@@ -54,6 +57,7 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 )
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
 from statesearch.evaluators.knn.kernels.row_tree import (
+    CEILING,
     RowTree,
     as_bounds,
     box_offset,
@@ -76,12 +80,19 @@ from statesearch.evaluators.knn.kernels.voting import (
 _EXCLUDED = np.float32(np.inf)
 
 
+class Mates(NamedTuple):
+    """The rows that share each rare label."""
+
+    ring_of: Features  # By feature: its line of `rings`, or -1 if it has few rare labels.
+    rings: NDArray[np.int32]  # By row: the next with its label, in a circle; -1 if that is common.
+
+
 class Layout(NamedTuple):
     """Positions hold the known rows that are kept and then, from a new leaf, any test rows.
 
     Attributes:
         spans: The number of known positions; the first asked position; the end of the asked.
-        weights: By row: for how many it votes.
+        weights: By row: for how many it votes; 0 if it is not kept.
         sums: By row: the sum of their values in the target.
         sources: By row: the row whose verdict it takes.
         positions: By row, if it is kept.
@@ -90,6 +101,7 @@ class Layout(NamedTuple):
 
     tree: RowTree
     coarse: Bytes
+    mates: Mates
     spans: Features
     weights: NDArray[np.int32]
     sums: Floats
@@ -98,7 +110,7 @@ class Layout(NamedTuple):
     verdicts: Floats
 
 
-def new_layout(n_rows: int, size: int) -> Layout:
+def new_layout(n_rows: int, size: int, mates: Mates) -> Layout:
     """Room for any subset up to this size."""
     n_positions = (vectors_for(n_rows) + 1) * WIDTH
     whole = aligned((4 + 8 * vectors_for(size), n_positions), np.int32)
@@ -106,6 +118,7 @@ def new_layout(n_rows: int, size: int) -> Layout:
     return Layout(
         new_row_tree(n_rows, n_positions, size, WIDTH),
         Bytes(words, whole[0], spare),
+        mates,
         np.empty(3, np.int64),
         whole[1],
         floats[0],
@@ -131,17 +144,33 @@ def lay_out(
         find_equal_rows(tree, len(subset), target.labels, layout.sources[:n_known])
     first, end = int(np.int64(0)), _keep_rows(k, n_known, layout)
     layout.spans[0] = end
-    grow_tree(matrix, subset, tree, first, end)
+    has_mates = _hide_rare_labels(subset, layout.mates, tree.values)
+    grow_tree(tree, len(subset), first, end)
     if n_known < n_rows:
         first = n_vectors(end) * WIDTH
         end = first + n_rows - n_known
         for position in range(first, end):
             tree.rows[position] = n_known + position - first
-        grow_tree(matrix, subset, tree, first, end)
+        grow_tree(tree, len(subset), first, end)
     layout.spans[1], layout.spans[2] = first, end
+    for position in range(layout.spans[0]):
+        layout.positions[tree.rows[position]] = position
     for position in range(first, end):
         layout.positions[tree.rows[position]] = position
+    if has_mates:
+        copy_values(matrix, subset, tree)
     round_to_bytes(matrix, subset, tree, n_vectors(end), layout.coarse)
+
+
+@inlined
+def _hide_rare_labels(subset: Features, mates: Mates, values: Singles) -> bool:
+    found, width = False, n_vectors(len(subset)) * WIDTH
+    for column in range(len(subset)):
+        ring = mates.ring_of[subset[column]]
+        for row in range(mates.rings.shape[1] if ring >= 0 else 0):
+            if mates.rings[ring, row] >= 0:
+                values[row * width + column], found = np.nan, True
+    return found
 
 
 @inlined
@@ -157,6 +186,7 @@ def _keep_rows(k: int, n_known: int, layout: Layout) -> int:
             carrier = np.uint32(carriers[first])
             layout.weights[carrier] += 1
             layout.sums[carrier] += layout.sums[row]
+            layout.weights[row] = 0
             continue
         carriers[first], layout.sources[row] = row, first if n_before == k else row
         layout.tree.rows[np.uint64(n_kept)] = row
@@ -171,12 +201,15 @@ class Queries(NamedTuple):
     bounds: Singles  # To each branch; infinite once it is taken.
     listed: Words  # The positions that wait to be measured.
     starts: Words  # The coarse filter's, for the present limits.
+    mates: Words  # Their positions.
+    is_mate: Mask  # By row.
 
 
 def new_queries(n_rows: int, size: int) -> Queries:
     memory = aligned((3 + size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
     listed, starts = memory[:2].ravel().view(np.int32), memory[2].view(np.int32)
-    return Queries(memory[3 : 3 + size], memory[3 + size :].ravel(), listed, starts)
+    mates = np.empty(n_rows, np.int32), np.zeros(n_rows, bool)
+    return Queries(memory[3 : 3 + size], memory[3 + size :].ravel(), listed, starts, *mates)
 
 
 @lean_kernel
@@ -275,12 +308,18 @@ def _search(
 ) -> Any:
     """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
     size, n_known, coarse, listed = len(subset), layout.spans[0], layout.coarse, queries.listed
-    first, walk = _begin_walk(matrix, subset, layout, own_leaf, queries.bounds)
+    first, walk = _begin_walk(size, layout, own_leaf, queries.bounds)
     groups = gather(matrix.groups, load(layout.tree.rows, own_leaf), 1)
     widen, scale = stretch(size), coarse_filter.scale_for(matrix, subset)
     parts = coarse_filter.query_parts(coarse, size, own_leaf)
     kept, kth, leaf = 0, voting.begin(candidates, active), -1
     limit, reach = multiply_add(kth, widen, slack), voting.FAR
+    n_mates = _list_mates(subset, layout, own_leaf, queries)
+    for done in range(0, n_mates, CHUNK):
+        chunk = (onward(queries.mates, done), n_mates - done, False)
+        nearest = _measure(matrix, subset, layout, groups, queries, chunk, candidates, kept)
+        kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
+        limit = multiply_add(kth, widen, slack)
     store(listed, 0, lane_numbers() + first * WIDTH)
     n_listed = min(n_known - first * WIDTH, WIDTH)
     while leaf >= 0 or n_listed > 0:
@@ -293,7 +332,7 @@ def _search(
         if n_listed >= CHUNK or leaf < 0:
             done = 0
             while n_listed - done >= CHUNK or (leaf < 0 and not done):
-                chunk = (onward(listed, done), n_listed - done)
+                chunk = (onward(listed, done), n_listed - done, n_mates > 0)
                 nearest = _measure(matrix, subset, layout, groups, queries, chunk, candidates, kept)
                 kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
                 limit, done = multiply_add(kth, widen, slack), done + CHUNK
@@ -304,26 +343,42 @@ def _search(
         if leaf >= 0:
             store(onward(listed, n_listed), 0, positions)
             n_listed += count_bits(passing)
-        leaf, walk = _next_leaf(matrix, subset, layout, own_leaf, queries.bounds, reach, walk)
+        leaf, walk = _next_leaf(size, layout, own_leaf, queries.bounds, reach, walk)
+    for position in queries.mates[:n_mates]:
+        queries.is_mate[layout.tree.rows[position]] = False
     return kept, kth
 
 
 @inlined
-def _begin_walk(
-    matrix: FeatureMatrix, subset: Features, layout: Layout, own_leaf: int, bounds: Singles
-) -> Any:
+def _list_mates(subset: Features, layout: Layout, leaf: int, queries: Queries) -> int:
+    """List and mark the known rows that share a rare label with one of the leaf's."""
+    n_mates, rings = 0, layout.mates.rings
+    for feature in subset:
+        ring = layout.mates.ring_of[feature]
+        for lane in range(WIDTH if ring >= 0 else 0):
+            own = np.int32(layout.tree.rows[leaf * WIDTH + lane])
+            row = rings[ring, own]
+            while row >= 0 and row != own:
+                is_known = layout.weights[row] and layout.positions[row] < layout.spans[0]
+                if is_known and not queries.is_mate[row]:
+                    queries.mates[n_mates], queries.is_mate[row] = layout.positions[row], True
+                    n_mates += 1
+                row = rings[ring, row]
+    return n_mates
+
+
+@inlined
+def _begin_walk(size: int, layout: Layout, own_leaf: int, bounds: Singles) -> Any:
     """Bound the branches. Gives the first leaf, and the walk: a branch, and its leaves' bounds."""
     tree, n_leaves = layout.tree, n_vectors(layout.spans[0])
-    n_branches, own = n_vectors(n_leaves), onward(tree.boxes, box_offset(own_leaf, len(subset)))
+    n_branches, own = n_vectors(n_leaves), onward(tree.boxes, box_offset(own_leaf, size))
     for vector in range(n_vectors(n_branches)):
-        store(
-            bounds, vector, _bounds_to(matrix, subset, own, tree.branch_boxes, vector, n_branches)
-        )
+        store(bounds, vector, _bounds_to(tree, size, own, tree.branch_boxes, vector, n_branches))
     is_known = own_leaf < n_leaves
     branch = own_leaf >> 4 if is_known else max(_nearest_branch(bounds, n_branches, voting.FAR), 0)
     bounds[branch], leaves = (
         _EXCLUDED,
-        _bounds_to(matrix, subset, own, tree.boxes, branch, n_leaves),
+        _bounds_to(tree, size, own, tree.boxes, branch, n_leaves),
     )
     lane = own_leaf & 15 if is_known else lowest_bit(bits(leaves == least(leaves)))
     return branch * WIDTH + lane, (branch, leaves, ~(1 << lane))
@@ -331,13 +386,7 @@ def _begin_walk(
 
 @inlined
 def _next_leaf(
-    matrix: FeatureMatrix,
-    subset: Features,
-    layout: Layout,
-    own_leaf: int,
-    bounds: Singles,
-    reach: Any,
-    walk: Any,
+    size: int, layout: Layout, own_leaf: int, bounds: Singles, reach: Any, walk: Any
 ) -> Any:
     """The next leaf within reach, or -1."""
     branch, leaves, left = walk
@@ -347,8 +396,8 @@ def _next_leaf(
         branch = _nearest_branch(bounds, n_vectors(n_leaves), reach)
         if branch < 0:
             return -1, (branch, leaves, left)
-        own = onward(layout.tree.boxes, box_offset(own_leaf, len(subset)))
-        leaves = _bounds_to(matrix, subset, own, layout.tree.boxes, branch, n_leaves)
+        own = onward(layout.tree.boxes, box_offset(own_leaf, size))
+        leaves = _bounds_to(layout.tree, size, own, layout.tree.boxes, branch, n_leaves)
         bounds[np.uint64(branch)], left = _EXCLUDED, bits(leaves <= reach)
     return branch * WIDTH + lowest_bit(left), (branch, leaves, left & (left - 1))
 
@@ -366,15 +415,17 @@ def _nearest_branch(bounds: Singles, n_branches: int, reach: Any) -> int:
 
 @inlined
 def _bounds_to(
-    matrix: FeatureMatrix, subset: Features, own: Any, all_boxes: Singles, vector: int, n_boxes: int
+    tree: RowTree, size: int, own: Any, all_boxes: Singles, vector: int, n_boxes: int
 ) -> Lanes:
     """The least distances from a leaf's box to sixteen others."""
-    boxes = onward(all_boxes, box_offset(vector * WIDTH, len(subset)))
+    boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
     sums = splat(np.float32(0))
-    for column, feature in enumerate(subset):
+    for column in range(size):
         at = np.uint64(2 * WIDTH * column)
-        sums = sums + gap_term(matrix, feature, onward(boxes, at), own[at], onward(own, at)[16])
-    return as_bounds(sums, len(subset), n_boxes - vector * WIDTH)
+        sums = sums + gap_term(
+            tree.terms[column, CEILING], onward(boxes, at), own[at], onward(own, at)[16]
+        )
+    return as_bounds(sums, size, n_boxes - vector * WIDTH)
 
 
 @inlined
@@ -390,7 +441,7 @@ def _measure(
 ) -> Lanes:
     """Put a chunk of listed positions in the slots from `kept`, and give its least distances."""
     rows, found = onward(candidates.rows, kept), onward(candidates.found, kept * WIDTH)
-    listed, n_listed = chunk
+    listed, n_listed, skips_mates = chunk
     for i in range(CHUNK):
         rows[i] = layout.tree.rows[np.uint32(listed[np.uint64(min(i, n_listed - 1))])]
     values, width = layout.tree.values, n_vectors(len(subset)) * WIDTH
@@ -406,6 +457,9 @@ def _measure(
     )
     for i in range(CHUNK):
         store(found, i, where(groups == matrix.groups[rows[i]], _EXCLUDED, np.float32(0)))
+    for i in range(CHUNK if skips_mates else 0):
+        if queries.is_mate[rows[i]]:
+            store(found, i, splat(_EXCLUDED))
     totals = voting.load_chunk(found)
     for column in range(len(subset)):
         own, feature = load(queries.values, column), np.uint64(subset[column])

@@ -37,6 +37,7 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     stretch,
 )
 
+CAP, FILL, CEILING = range(3)
 _WEIGHT_OF_HOLES = np.float32(4)  # One missing value widens the search of its whole leaf.
 _SAMPLE = 16  # The rows that choose where a node splits.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -52,12 +53,14 @@ class RowTree(NamedTuple):
         boxes: For each branch and feature: its leaves' lowest values, then their highest, of
             those that are present.
         branch_boxes: The same for each 16 branches.
+        terms: For each column of the subset: its cap, its fill, and the most that a gap can cost.
     """
 
     values: Singles
     rows: Rows
     boxes: Singles
     branch_boxes: Singles
+    terms: Singles
     spare: Singles  # Three rows' worth of values.
     keys: Features  # Scratch space for splitting, or a hash table.
     leaf: int  # How many rows make one.
@@ -74,6 +77,7 @@ def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree
         memory[first_row:].view(np.uint32),
         memory[first_box:first_branch],
         memory[first_branch:first_row],
+        np.empty((size, 3), np.float32),
         memory[: 3 * width],
         np.empty(max(1 << (3 * n_positions // 2).bit_length(), WIDTH), np.int64),
         leaf,
@@ -89,8 +93,16 @@ n_vectors = inlined(vectors_for)
 
 @lean_kernel
 def copy_values(matrix: FeatureMatrix, features: Features, tree: RowTree) -> None:
-    """Fill in the tree's `values`."""
+    """Fill in the tree's `values` and `terms`."""
     n_rows, width = len(matrix.X), n_vectors(len(features))
+    for column in range(len(features)):
+        feature = features[column]
+        tree.terms[column, CAP], tree.terms[column, FILL] = (
+            matrix.z_cap[feature],
+            matrix.z_fill[feature],
+        )
+        # A missing value or another category costs `fill`, however wide the gap.
+        tree.terms[column, CEILING] = np.inf if matrix.plain[feature] else matrix.z_fill[feature]
     for vector in range(width):
         some = features[vector * WIDTH : (vector + 1) * WIDTH]
         for lane, feature in enumerate(some):
@@ -135,9 +147,7 @@ def find_equal_rows(tree: RowTree, size: int, labels: NDArray[np.int32], firsts:
 
 
 @lean_kernel
-def grow_tree(
-    matrix: FeatureMatrix, features: Features, tree: RowTree, first: Any, last: int
-) -> None:
+def grow_tree(tree: RowTree, size: int, first: Any, last: int) -> None:
     """Put the rows at these positions in order, and box their leaves. `first` starts a leaf.
 
     Only a tree from position 0 has branches. Pass `first` as an int64: numba would compile this
@@ -149,24 +159,24 @@ def grow_tree(
     while at < last:
         end = ends[at // leaf]
         if end - at > leaf:
-            middle = at + _split(matrix, features, tree, tree.rows[at:end], leaf)
+            middle = at + _split(tree, size, tree.rows[at:end], leaf)
             ends[at // leaf], ends[middle // leaf] = middle, end
             continue
         for position in range(end, at + leaf):
             tree.rows[position] = tree.rows[end - 1]
-        _box(tree, len(features), tree.rows[at:end], at // leaf)
+        _box(tree, size, tree.rows[at:end], at // leaf)
         at = end
     if not first:
-        _box_branches(tree, len(features), (last + leaf - 1) // leaf)
+        _box_branches(tree, size, (last + leaf - 1) // leaf)
 
 
 @inlined
-def _split(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows, leaf: int) -> int:
+def _split(tree: RowTree, size: int, rows: Rows, leaf: int) -> int:
     """Cut the widest feature, after whole leaves. Says how many rows are below."""
-    if not len(features):
+    if not size:
         return leaf
-    column, cut = _widest(matrix, features, tree, rows)
-    values, width = onward(tree.values, column), np.uint64(n_vectors(len(features)) * WIDTH)
+    column, cut = _widest(tree, size, rows)
+    values, width = onward(tree.values, column), np.uint64(n_vectors(size) * WIDTH)
     for i, row in enumerate(rows):
         tree.keys[np.uint64(i)] = _key(values[row * width]) | row
     below = _partition(tree.keys, 0, len(rows), _key(cut))
@@ -185,12 +195,12 @@ def _split(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows,
 
 
 @inlined
-def _widest(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows) -> Any:
+def _widest(tree: RowTree, size: int, rows: Rows) -> Any:
     """The column in which a sample of the rows varies most, and where to cut it.
 
     That is at the mean or, if they differ more in which are missing, above all that are present.
     """
-    width = n_vectors(len(features))
+    width = n_vectors(size)
     for vector in range(width):
         origin = load(tree.values, rows[0] * width + vector)
         origin = where(origin == origin, origin, 0)
@@ -206,11 +216,11 @@ def _widest(matrix: FeatureMatrix, features: Features, tree: RowTree, rows: Rows
         store(tree.spare, width + vector, squares * (1 / _SAMPLE) - mean * mean * share)
         store(tree.spare, 2 * width + vector, share * (1 - share))
     widest, most, cut = 0, np.float32(0), tree.spare[0]
-    for column, feature in enumerate(features):
-        own, fill = onward(tree.spare, column), matrix.z_fill[np.uint64(feature)]
+    for column in range(size):
+        own, fill = onward(tree.spare, column), tree.terms[column, FILL]
         variance = own[np.uint64(width * WIDTH)]
         of_holes = own[np.uint64(2 * width * WIDTH)] * fill * _WEIGHT_OF_HOLES
-        if matrix.z_cap[np.uint64(feature)] == 0:  # Codes that differ are all as far apart.
+        if tree.terms[column, CAP] == 0:  # Codes that differ are all as far apart.
             variance = min(variance, fill * np.float32(0.25))
         if max(variance, of_holes) > most:
             widest, most = column, max(variance, of_holes)
@@ -271,12 +281,10 @@ def box_offset(leaf: int, size: int) -> int:
 
 
 @inlined
-def gap_term(matrix: FeatureMatrix, feature: int, boxes: Any, low: Any, high: Any) -> Lanes:
+def gap_term(ceiling: Any, boxes: Any, low: Any, high: Any) -> Lanes:
     """For 16 leaves, the least term between their values of a feature and any in this range."""
     gap = greater(splat(np.float32(0)), greater(load(boxes, 0) - high, low - load(boxes, 1)))
-    # A missing value or another category costs `fill`, however wide the gap. NaN comes to that too.
-    is_plain, fill = matrix.plain[np.uint64(feature)], matrix.z_fill[np.uint64(feature)]
-    return lesser(gap * gap, np.float32(np.inf) if is_plain else fill)
+    return lesser(gap * gap, ceiling)  # NaN comes to the ceiling too.
 
 
 @inlined

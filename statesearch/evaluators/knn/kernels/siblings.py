@@ -130,7 +130,7 @@ def charge_batches(
             if totals.done[p]:
                 continue
             columns = batches.columns[batches.column_ends[p] : batches.column_ends[p + 1]]
-            parent = Parent(batches.features, columns, batches.removes, plain)
+            parent = Parent(len(batches.features), columns, batches.removes, plain)
             is_begun, alive = False, not len(totals.hardness)
             for batch in range(batches.ends[p], batches.ends[p + 1]):
                 allowance = load(batches.allowances, batch)
@@ -140,7 +140,7 @@ def charge_batches(
                 if not bits(active):
                     continue
                 if not is_begun:
-                    near_rows.begin(nearby, matrix, ordered, parent, position)
+                    near_rows.begin(nearby, ordered, parent, position)
                     is_begun = True
 
                 # Describe the lanes. Patterns all draw on the only bundle, the tail.
@@ -162,7 +162,7 @@ def charge_batches(
                 while chunk >= 0:
                     if chunk * CHUNK + CHUNK > nearby.state[0].n_listed:
                         needed = greatest(multiply_add(kth, widen, slack))
-                        end = near_rows.grow(nearby, matrix, ordered, parent, needed)
+                        end = near_rows.grow(nearby, ordered, parent, needed)
                         if patterns is not None:
                             rows = nearby.rows[chunk * CHUNK : end * CHUNK]
                             mix_rows(patterns, bundles, query, rows)
@@ -186,7 +186,17 @@ def charge_batches(
                 if bits(doubt):
                     band = voting.Band(voting.surely_within(kth, widen, slack), limit, doubt)
                     n_doubted, n_needed = voting.list_doubted(candidates, kept, band)
-                    _measure(matrix, candidates, n_doubted, query, parent, bundles, patterns, index)
+                    _measure(
+                        matrix,
+                        candidates,
+                        n_doubted,
+                        query,
+                        batches.features,
+                        parent,
+                        bundles,
+                        patterns,
+                        index,
+                    )
                     # The terms are the definition's, but summed in another order.
                     error = (len(columns) + WIDTH) * 2.0**-51
                     unsure, moved = voting.settle(candidates, n_doubted, n_needed, band, error)
@@ -259,6 +269,7 @@ def _measure(
     candidates: Candidates,
     n_doubted: int,
     query: int,
+    ordered_on: Features,
     parent: Parent,
     bundles: Bundles,
     patterns: Patterns | None,
@@ -273,7 +284,7 @@ def _measure(
         other = int(candidates.rows[candidates.doubted[i]])
         near = largest = 0.0
         for column in parent.columns:
-            part = exact_term(matrix, query, other, parent.features[column])
+            part = exact_term(matrix, query, other, ordered_on[column])
             if parent.removes:
                 part, largest = min(part, largest), max(part, largest)
             near += part

@@ -1,54 +1,79 @@
 """The kernel for adding a feature in which all rows but a few, its exceptions, hold one value.
 
-Rows that are equal on the base form a cell, and all distances between cells are found once. Adding
+Rows that are equal on the base form a cell, and each cell's nearest cells are listed once. Adding
 the feature only moves exceptions away from the other rows. So a cell keeps its voters unless one of
-them is an exception, and only such cells and the exceptions are polled again. Polls are in float64
-and include the query, so they take k + 1 rows. There are no groups.
+them is an exception. Only such cells and the exceptions are polled again, in float64, and
+
+    the child's loss = the base's loss + the sum, over their rows, of (new loss - old loss).
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
-from statesearch.evaluators.jit.vectors import WIDTH, lesser, load, onward, splat, store
+from statesearch.evaluators.jit.vectors import (
+    WIDTH,
+    lane_numbers,
+    load,
+    splat,
+    store,
+    sum_of,
+    where,
+)
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.feature_matrix import FeatureMatrix, Features, term
-from statesearch.evaluators.knn.kernels.loss_sums import charge_verdicts
+from statesearch.evaluators.knn.kernels.feature_matrix import Features, term
+from statesearch.evaluators.knn.kernels.loss_sums import loss_of, score_of
 from statesearch.evaluators.knn.kernels.row_tree import n_vectors, vectors_for
 from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 
-MOST_CELLS = 1 << 12
+
+class Lists(NamedTuple):
+    """List i has the items from `ends[i]` to the next."""
+
+    ends: Features
+    items: Features
 
 
 class Exceptions(NamedTuple):
-    """Feature f's are those from `ends[f]` to the next."""
+    """Those of every feature."""
 
-    ends: Features
-    rows: Features
-    values: Floats
+    rows: Lists
+    values: Floats  # Beside the rows.
     usual: Floats  # By feature: the value of every other row.
+    terms: Floats  # By feature: its divisor, cap and fill.
 
 
 class Cells(NamedTuple):
-    """The rows by position: cell c has those from `ends[c]` to the next.
+    """The rows on the base. A kind is the rows of a cell that must get the same verdict.
+
+    They have one target, and either share a group or are each alone in theirs.
 
     Attributes:
-        distances: Cells by cells, padded to whole vectors.
-        order: For each cell, its distances as ascending keys whose last bits are a cell's number.
+        points: The base by cells, padded to whole vectors.
+        terms: For each feature of the base: its divisor, cap and fill.
+        nearest, distances: For each cell, some that are nearest, in order.
         tallies: Cells by the classes' votes, or the sum of the values; and last, the count.
+        kinds: For each cell, a row of each kind.
+        verdicts: By kind: the numerator and the denominator, on the base.
         error: The most by which a distance differs from the definition's, relative to it.
     """
 
-    ends: Features
-    positions: Features  # By row.
-    numbers: Features  # By row: its cell.
-    target: Target  # By position.
+    points: Floats
+    terms: Floats
+    nearest: Features
     distances: Floats
-    order: Features
     tallies: Floats
+    cell_of: Features  # By row.
+    kind_of: Features
+    group_of: NDArray[np.int32]
+    groups: Lists
+    kinds: Lists
+    sizes: Floats  # By kind.
+    verdicts: Floats
     error: float
 
 
@@ -56,177 +81,265 @@ class Polls(NamedTuple):
     """Scratch space."""
 
     tallies: Floats  # The cells', less the exceptions.
+    sizes: Floats  # The kinds', likewise.
+    slots: Features  # By row: its place among the exceptions, or -1.
+    stamps: Features  # Two by cells: the last child to poll it, and to find an exception in it.
+    points: Floats  # The base and the added feature, by exceptions.
+    found: Floats  # By exceptions: the distances from the query.
     tally: Floats  # The voters'.
-    top: Floats  # The k + 1 smallest distances, ascending.
-    found: Floats  # Two by exceptions: the feature's terms from the query, and whole distances.
-    near: Features  # Two by exceptions: their cells, and those that may vote.
-    reach: Floats  # Two by cells: where its voters on the base end, and its nearest exception.
-    verdicts: Floats  # The base's and the child's, as numerators and denominators by position.
+    top: Floats  # The smallest distances, ascending.
+    charges: Floats  # In four lines: rows' values, their verdicts, and how many times each counts.
 
 
-def new_polls(cells: Cells, k: int) -> Polls:
-    n_rows = len(cells.positions)
+def new_polls(cells: Cells, k: int, most_exceptions: int) -> Polls:
+    width = vectors_for(most_exceptions + 1) * WIDTH
     return Polls(
         cells.tallies.copy(),
+        cells.sizes.copy(),
+        np.full(len(cells.cell_of), -1),
+        np.full((2, len(cells.tallies)), -1),
+        np.zeros((len(cells.points) + 1, width)),
+        np.empty(width),
         np.empty(cells.tallies.shape[1]),
         np.empty(k + 1),
-        np.empty((2, n_rows)),
-        np.empty((2, n_rows), np.int64),
-        np.empty((2, cells.distances.shape[1])),
-        np.zeros((2, 2, vectors_for(n_rows) * WIDTH)),
+        np.zeros((4, 2 * (len(cells.sizes) + width))),
     )
 
 
 @lean_kernel
-def measure_cells(
-    matrix: FeatureMatrix, base: Features, values: Floats, cells: Cells, first: int, last: int
-) -> None:
-    """Fill in some cells' `distances`, and `order` unsorted. `values` are the base by cells."""
-    for cell in range(first, last):
-        distances = cells.distances[cell]
-        for vector in range(len(distances) // WIDTH):
-            total = splat(0.0)
-            for column, f in enumerate(base):
-                scaled = (load(values[column], vector) - values[column, cell]) / matrix.divisor[f]
-                total = total + term(scaled, matrix.cap[f], matrix.fill[f])
-            store(distances, vector, total)
-        distances[cell] = 0  # Even a row with a missing value is its own nearest.
-        for other in range(len(cells.order)):
-            key = np.float64(distances[other]).view(np.int64)
-            cells.order[cell, other] = key & -MOST_CELLS | other
+def measure_cells(points: Floats, terms: Floats, first: int, distances: Floats) -> None:
+    """From the cell `first` on, fill in the distances to all."""
+    for i in range(len(distances)):
+        _measure(points, terms, first + i, points, points.shape[1], distances[i])
+        distances[i, first + i] = 0  # Even a row with a missing value is its own nearest.
 
 
 @lean_kernel
-def charge_features(
-    matrix: FeatureMatrix,
+def poll_base(target: Target, cells: Cells, polls: Polls, reach: Floats, loss: Floats) -> bool:
+    """Fill in `verdicts`, where each cell's voters end, and the loss. Says if no call is close."""
+    is_clear, nobody = True, cells.cell_of[:0]
+    for cell in range(len(reach)):
+        for kind in range(cells.kinds.ends[cell], cells.kinds.ends[cell + 1]):
+            row = cells.kinds.items[kind]
+            limit, close = _poll(target, cells, polls, row, _is_grouped(cells, row), 0.0, nobody)
+            reach[cell], is_clear = max(reach[cell], limit), is_clear and not close
+            verdict = verdict_of_row(target, polls.tally, polls.tally[-1], row)
+            cells.verdicts[kind, 0], cells.verdicts[kind, 1] = verdict
+            _note(polls.charges, kind, target.values[row], verdict, cells.sizes[kind])
+    loss[0], loss[1], loss[2] = _total(target, polls.charges, len(cells.sizes))
+    return is_clear
+
+
+@lean_kernel
+def score_features(
+    target: Target,
     cells: Cells,
+    voted_on: Lists,
+    loss: Floats,
     exceptions: Exceptions,
     features: Features,
     polls: Polls,
-    sums: Floats,
-    unsure: Floats,
+    scores: Floats,
 ) -> None:
-    """Add each feature's losses to `sums`, and 1 to `unsure` for each call that is too close."""
-    n_cells, on_base, on_child = len(cells.order), polls.verdicts[0], polls.verdicts[1]
-    reach, nearest = polls.reach[0], polls.reach[1]
-    for cell in range(n_cells):
-        limit, close = _poll(cells, polls, cell, 0.0, exceptions.rows[:0], np.inf)
-        reach[cell] = np.inf if close else limit
-        _decide(cells.target, polls.tally, cells.ends[cell], cells.ends[cell + 1], on_base)
+    """Fill in the children's scores; NaN where a call is too close.
 
-    for i, f in enumerate(features):
-        own = slice(exceptions.ends[f], exceptions.ends[f + 1])
-        rows, values, usual = exceptions.rows[own], exceptions.values[own], exceptions.usual[f]
-        for vector in range(2 * on_base.shape[1] // WIDTH):
-            store(on_child, vector, load(on_base, vector))
-        for vector in range(n_vectors(n_cells)):
-            store(nearest, vector, splat(np.inf))
-        for j, row in enumerate(rows):
-            polls.near[0, j] = cell = cells.numbers[row]
-            _count(cells, row, -1, polls.tallies[cell])
-            for vector in range(n_vectors(n_cells)):
-                distances = load(cells.distances[cell], vector)
-                store(nearest, vector, lesser(load(nearest, vector), distances))
-
-        least = _find_terms(matrix, f, usual, values, polls.found[0])
-        for cell in range(n_cells):
-            if nearest[cell] <= reach[cell] and polls.tallies[cell, -1]:
-                unsure[i] += _poll(cells, polls, cell, 0.0, rows, nearest[cell] + least)[1]
-                _decide(cells.target, polls.tally, cells.ends[cell], cells.ends[cell + 1], on_child)
-        for j, row in enumerate(rows):
-            if not j or values[j] != values[j - 1]:
-                _find_terms(matrix, f, values[j], values, polls.found[0])
-            polls.found[0, j], position = 0, cells.positions[row]
-            apart = _term(matrix, f, values[j] - usual)
-            unsure[i] += _poll(cells, polls, polls.near[0, j], apart, rows, 0.0)[1]
-            _decide(cells.target, polls.tally, position, position + 1, on_child)
-
-        charge_verdicts(cells.target, cells.target.values, on_child, sums, i)
-        for row in rows:
-            _count(cells, row, 1, polls.tallies[cells.numbers[row]])
-
-
-@inlined
-def _term(matrix: FeatureMatrix, feature: int, difference: float) -> float:
-    scaled = difference / matrix.divisor[feature]
-    square: float = scaled * scaled
-    return square if square <= matrix.cap[feature] else matrix.fill[feature]
-
-
-@inlined
-def _find_terms(matrix: FeatureMatrix, feature: int, own: float, values: Floats, terms: Any) -> Any:
-    """Fill in the terms between one value and these, and give the least."""
-    least = np.inf
-    for j, value in enumerate(values):
-        terms[j] = _term(matrix, feature, own - value)
-        least = min(least, terms[j])
-    return least
-
-
-@inlined
-def _count(cells: Cells, row: int, sign: int, tally: Floats) -> None:
-    target, position = cells.target, np.uint64(cells.positions[np.uint64(row)])
-    tally[np.uint32(target.labels[position])] += sign * (
-        1.0 if target.n_classes else target.values[position]
-    )
-    tally[-1] += sign
-
-
-@inlined
-def _poll(cells: Cells, polls: Polls, cell: int, apart: float, rows: Features, least: float) -> Any:
-    """Fill in `tally` for a query in this cell. Gives the voters' limit, and if a call is close.
-
-    The query's term is `apart` from the usual value, and in `found` for the exceptions, which are
-    `rows`. None of those is nearer than `least`.
+    `voted_on` lists, for each cell, those that it votes on under the base, whose loss is `loss`.
     """
-    top, tally, order = polls.top, polls.tally, cells.order[cell]
+    for i, f in enumerate(features):
+        own = slice(exceptions.rows.ends[f], exceptions.rows.ends[f + 1])
+        rows, values, terms = (
+            exceptions.rows.items[own],
+            exceptions.values[own],
+            exceptions.terms[f],
+        )
+        usual, least, n_noted, close = exceptions.usual[f], np.inf, np.int64(0), False
+        for j, row in enumerate(rows):
+            _count(target, row, -1, polls.tallies[cells.cell_of[row]])
+            polls.sizes[cells.kind_of[row]] -= 1
+            polls.slots[row], polls.points[-1, j] = j, values[j]
+            least = min(least, _term(terms, values[j] - usual))
+            for column in range(len(cells.points)):
+                polls.points[column, j] = cells.points[column, cells.cell_of[row]]
+
+        for j, row in enumerate(rows):
+            cell = cells.cell_of[row]
+            _measure_exceptions(cells, polls, cell, terms, values[j], len(rows))
+            close |= _poll(target, cells, polls, row, True, _term(terms, values[j] - usual), rows)[
+                1
+            ]
+            n_noted = _note_change(target, cells, polls, row, 1.0, n_noted)
+            if polls.stamps[1, cell] == i:
+                continue
+            polls.stamps[1, cell] = i
+            for other in voted_on.items[voted_on.ends[cell] : voted_on.ends[cell + 1]]:
+                if polls.stamps[0, other] != i:
+                    polls.stamps[0, other] = i
+                    added = terms, usual, least
+                    n_noted, unsure = _poll_again(target, cells, polls, other, rows, added, n_noted)
+                    close |= unsure
+
+        high, middle, low = _total(target, polls.charges, n_noted)
+        rest = (loss[1] + middle) + (loss[2] + low)
+        scores[i] = np.nan if close else score_of(loss[0] + high, rest, target)
+        for row in rows:
+            _count(target, row, 1, polls.tallies[cells.cell_of[row]])
+            polls.sizes[cells.kind_of[row]] += 1
+            polls.slots[row] = -1
+
+
+@inlined
+def _poll_again(
+    target: Target, cells: Cells, polls: Polls, cell: int, rows: Features, added: Any, n_noted: Any
+) -> Any:
+    """Note the changes for a cell's rows that hold the usual value, and say if a call is close."""
+    terms, usual, least = added
+    close = is_shared = False
+    for kind in range(cells.kinds.ends[cell], cells.kinds.ends[cell + 1]):
+        row = cells.kinds.items[kind]
+        if not polls.sizes[kind]:
+            continue
+        grouped = _is_grouped(cells, row)
+        if grouped or not is_shared:
+            limit, unsure = _poll(target, cells, polls, row, grouped, 0.0, rows[:0])
+            if least <= limit:  # Else no exception is near enough.
+                _measure_exceptions(cells, polls, cell, terms, usual, len(rows))
+                unsure = _poll(target, cells, polls, row, grouped, 0.0, rows)[1]
+            close, is_shared = close or unsure, not grouped
+        n_noted = _note_change(target, cells, polls, row, polls.sizes[kind], n_noted)
+    return n_noted, close
+
+
+@inlined
+def _poll(
+    target: Target, cells: Cells, polls: Polls, row: int, alone: bool, apart: float, rows: Features
+) -> Any:
+    """Fill in `tally` with a row and its voters. Gives their limit, and whether a call is close.
+
+    The row's term is `apart` from the usual value, and its distances to the exceptions, which are
+    `rows`, are in `found`. Unless it is polled `alone`, the tally serves any ungrouped row of its
+    cell, since the row is simply counted as one of k + 1.
+    """
+    tally, cell, last = polls.tally, cells.cell_of[row], len(polls.tally) - 1
+    top, nearest, distances = polls.top[int(alone) :], cells.nearest[cell], cells.distances[cell]
+    if alone:
+        _count_group(target, cells, polls, row, -1)
     n_top = 0
-    for key in order:
-        count = int(polls.tallies[np.uint64(key & MOST_CELLS - 1), len(tally) - 1])
+    for i in range(len(nearest)):
+        count = int(polls.tallies[np.uint64(nearest[i]), last])
         for rank in range(n_top, min(n_top + count, len(top))):
-            top[np.uint64(rank)] = _distance(key) + apart
+            top[np.uint64(rank)] = distances[i] + apart
         n_top += count
         if n_top >= len(top):
             break
     for rank in range(n_top, len(top)):
         top[rank] = np.inf
+    for j in range(len(rows)):
+        rank = len(top) - 1
+        if polls.found[j] < top[rank]:
+            while rank and polls.found[j] < top[np.uint64(rank - 1)]:
+                top[np.uint64(rank)], rank = top[np.uint64(rank - 1)], rank - 1
+            top[np.uint64(rank)] = polls.found[j]
 
-    widest, n_near = TIE * (1 + 2 * cells.error), 0
-    limit, distances = top[-1] * widest, cells.distances[cell]
-    for j in range(len(rows) if least <= limit else 0):
-        distance = distances[np.uint64(polls.near[0, j])] + polls.found[0, j]
-        if distance <= limit:
-            polls.near[1, np.uint64(n_near)], polls.found[1, np.uint64(n_near)] = rows[j], distance
-            n_near, rank = n_near + 1, len(top) - 1
-            if distance < top[-1]:
-                while rank and distance < onward(top, rank - 1)[0]:
-                    onward(top, rank)[0], rank = onward(top, rank - 1)[0], rank - 1
-                onward(top, rank)[0] = distance
-                limit = top[-1] * widest
-
-    surely, farthest = top[-1] * (TIE * (1 - 2 * cells.error)), 0.0
+    limit, farthest = top[-1] * (TIE * (1 + 2 * cells.error)), 0.0
     for label in range(len(tally)):
         tally[label] = 0
-    for key in order:
-        if _distance(key) + apart > limit:
+    for i in range(len(nearest)):
+        if distances[i] + apart > limit:
             break
-        farthest = _distance(key) + apart
+        farthest = distances[i] + apart
         for label in range(len(tally)):
-            tally[label] += polls.tallies[np.uint64(key & MOST_CELLS - 1), label]
-    for j in range(n_near):
-        if polls.found[1, j] <= limit:
-            farthest = max(farthest, polls.found[1, j])
-            _count(cells, polls.near[1, j], 1, tally)
-    return limit, farthest > surely
+            tally[label] += polls.tallies[np.uint64(nearest[i]), label]
+    for j in range(len(rows)):
+        if polls.found[j] <= limit:
+            farthest = max(farthest, polls.found[j])
+            _count(target, rows[j], 1, tally)
+    if alone:
+        _count_group(target, cells, polls, row, 1)
+        _count(target, row, 1, tally)
+    is_cut_short = len(nearest) < len(cells.nearest) and distances[-1] + apart <= limit
+    return limit, is_cut_short or farthest > top[-1] * (TIE * (1 - 2 * cells.error))
 
 
 @inlined
-def _distance(key: int) -> Any:
-    return np.int64(key & -MOST_CELLS).view(np.float64)
+def _is_grouped(cells: Cells, row: int) -> bool:
+    group = cells.group_of[row]
+    return bool(cells.groups.ends[group + 1] - cells.groups.ends[group] > 1)
 
 
 @inlined
-def _decide(target: Target, tally: Floats, first: int, last: int, verdicts: Floats) -> None:
-    for position in range(np.uint64(first), np.uint64(last)):
-        verdict = verdict_of_row(target, tally, tally[-1], position)
-        verdicts[0, position], verdicts[1, position] = verdict
+def _count_group(target: Target, cells: Cells, polls: Polls, row: int, sign: int) -> None:
+    """Take a row's group out of the poll or, with the sign 1, put it back in the tallies."""
+    group = cells.group_of[row]
+    for other in cells.groups.items[cells.groups.ends[group] : cells.groups.ends[group + 1]]:
+        if polls.slots[other] < 0:
+            _count(target, other, sign, polls.tallies[cells.cell_of[other]])
+        else:
+            polls.found[polls.slots[other]] = np.inf
+
+
+@inlined
+def _count(target: Target, row: int, sign: int, tally: Floats) -> None:
+    tally[target.labels[row]] += sign * (1.0 if target.n_classes else target.values[row])
+    tally[-1] += sign
+
+
+@inlined
+def _term(terms: Floats, difference: float) -> Any:
+    square = (difference / terms[0]) * (difference / terms[0])
+    return square if square <= terms[1] else terms[2]
+
+
+@inlined
+def _measure(points: Floats, terms: Floats, cell: int, others: Floats, n: int, out: Floats) -> None:
+    """The distances on the base from a cell to the first n of the others."""
+    for vector in range(n_vectors(n)):
+        total = splat(0.0)
+        for column in range(len(points)):
+            scaled = (load(others[column], vector) - points[column, cell]) / terms[column, 0]
+            total = total + term(scaled, terms[column, 1], terms[column, 2])
+        store(out, vector, total)
+
+
+@inlined
+def _measure_exceptions(
+    cells: Cells, polls: Polls, cell: int, terms: Floats, own: float, n: int
+) -> None:
+    _measure(cells.points, cells.terms, cell, polls.points, n, polls.found)
+    for vector in range(n_vectors(n)):
+        scaled = (load(polls.points[-1], vector) - own) / terms[0]
+        store(polls.found, vector, load(polls.found, vector) + term(scaled, terms[1], terms[2]))
+
+
+@inlined
+def _note_change(
+    target: Target, cells: Cells, polls: Polls, row: int, count: float, n_noted: Any
+) -> Any:
+    """Note that so many rows of this one's kind now have the verdict of `tally`."""
+    kind, value = cells.kind_of[row], target.values[row]
+    old = cells.verdicts[kind, 0], cells.verdicts[kind, 1]
+    new = verdict_of_row(target, polls.tally, polls.tally[-1], row)
+    if new[0] == old[0] and new[1] == old[1]:
+        return n_noted
+    _note(polls.charges, n_noted, value, old, -count)
+    _note(polls.charges, n_noted + 1, value, new, count)
+    return n_noted + 2
+
+
+@inlined
+def _note(charges: Floats, at: int, value: float, verdict: Any, count: float) -> None:
+    charges[0, at], charges[3, at] = value, count
+    charges[1, at], charges[2, at] = verdict
+
+
+@inlined
+def _total(target: Target, charges: Floats, n_noted: Any) -> Any:
+    """The limbs of the noted losses. Their multiples and their sums are exact."""
+    high = middle = low = splat(0.0)
+    for vector in range(n_vectors(n_noted)):
+        values, counts = load(charges[0], vector), load(charges[3], vector)
+        loss = loss_of(target, values, load(charges[1], vector), load(charges[2], vector))
+        used = lane_numbers() < n_noted - vector * WIDTH
+        high = where(used, high + loss[0] * counts, high)
+        middle = where(used, middle + loss[1] * counts, middle)
+        low = where(used, low + loss[2] * counts, low)
+    return sum_of(high), sum_of(middle), sum_of(low)

@@ -17,19 +17,24 @@ from statesearch.evaluators.knn.kernels.siblings import (
     charge_batches,
     new_totals,
 )
-from statesearch.evaluators.knn.routes.sparse_children import score_sparse
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
 from statesearch.machine.cores import pieces, share
 
-FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 21  # With fewer, they save less than they take to load.
+FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 23  # With fewer, they save less than they take to load.
 ROWS_WORTH_A_TREE = 256  # A child's own tree costs a query as much as so many batches of a row...
 _DEARER_BY_FEATURE = 1.5  # ...times this for each feature of the parent.
+CROWD_WORTH_COUNTING = 64  # The size of the average row's.
 IDLE_VECTORS_WORTH_A_COPY = 512
 CACHED_VECTORS = 1 << 14  # The vectors that a task reads should stay in the cache...
 FEWEST_BUNDLES = 32  # ...but each task finds the parent's distances again.
 _CELLS_SORTED_AT_ONCE = 1 << 16
 _NO_HARDNESS = np.empty(0)
+
+
+def is_large(space: Workspace, features: Features) -> bool:
+    """Whether adding these features is enough work for shortcuts to pay."""
+    return space.n_rows * space.n_rows * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
 
 
 def score_children(space: Workspace, base: Features, features: Features, removes: bool) -> Floats:
@@ -38,18 +43,15 @@ def score_children(space: Workspace, base: Features, features: Features, removes
     Each way of scoring takes the children that suit it, and leaves NaN for the next.
     """
     scores = np.full(len(features), np.nan)
-    shortcuts = not removes and space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
+    shortcuts = not removes and is_large(space, features)
     if shortcuts and not len(base):
         sortable = space.sortable[features]
         scores[sortable] = _by_sorting(space, features[sortable])
-    elif shortcuts and space.has_sparse and (space.matrix.exact_to[base] >= 0).all():
-        sparse = space.sparse[features]
-        scores[sparse] = score_sparse(space, base, features[sparse])
 
     # The parent's distance rules out few rows if it or the added feature leaves many unplaced.
     rows_worth_a_tree = ROWS_WORTH_A_TREE * _DEARER_BY_FEATURE ** min(len(base), 40)
     unplaced = np.maximum(space.n_unplaced[features], space.n_unplaced[base].max(initial=0))
-    if len(base) == 1:
+    if len(base) == 1:  # The nearest row in a plane is about the sqrt(n)-th nearest on a line.
         unplaced = unplaced + 25 * space.n_rows**0.5
     if (together := np.isnan(scores) & (unplaced <= WIDTH * rows_worth_a_tree)).any():
         siblings = _Siblings(space, base, features[together], removes)
@@ -73,7 +75,9 @@ def _by_sorting(space: Workspace, features: Features) -> Floats:
         step = _CELLS_SORTED_AT_ONCE // space.n_rows + 1
         for first in range(some.start, some.stop, step):
             own = features[at := slice(first, min(first + step, some.stop))]
-            scores[at] = score_alone(matrix.X.T[own], matrix.divisor[own], target, k)
+            scores[at] = score_alone(
+                matrix.X.T[own], matrix.divisor[own], matrix.cap[own], target, k
+            )
 
     cycles = space.n_rows * len(features) * (60 + 4 * (k + target.n_classes))
     share(work, pieces(len(features), cycles))
@@ -108,7 +112,7 @@ class _Siblings:
         if not space.matrix.may_crowd[self._base].all():
             return 0.0
         rows, ends = find_crowds(space.matrix, self._base)
-        n_batches = np.full(len(rows), n_bundles)
+        n_batches, sizes = np.full(len(rows), n_bundles), np.diff(ends)
 
         def work(span: slice) -> None:
             arrays = (space.matrix, space.target, space.prepared.k, rows, ends, self._bundles)
@@ -116,13 +120,12 @@ class _Siblings:
             first = self._first_bundle + span.start
             count_equals(*arrays, first, *scratch, sums[span], self._counted[span])
 
-        if len(rows):
+        if sizes @ sizes > CROWD_WORTH_COUNTING * space.n_rows:
             self._counted = np.zeros((n_bundles, space.n_rows), np.uint16)
             cycles = len(rows) * n_bundles * (300 + 10 * space.target.n_classes)
             share(work, pieces(n_bundles, cycles))
             wanted = np.packbits(self._allowances() > 0, axis=1, bitorder="little").view("<u2")
             n_batches = np.count_nonzero(wanted & ~self._counted, axis=0)[rows]
-        sizes = np.diff(ends)
         return float(n_batches @ np.repeat(sizes, sizes) / (space.n_rows * len(self._lanes)))
 
     def scores(self) -> Floats:

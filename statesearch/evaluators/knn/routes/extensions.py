@@ -42,11 +42,11 @@ from statesearch.evaluators.knn.routes.workspace import Workspace
 from statesearch.machine.cores import LONGEST_CALL, cores_allowed, pieces, share
 from statesearch.machine.deadline import checkpoint
 
-MOST_AT_ONCE = 1 << 20
-BATCHES_A_TASK = 2048  # Each task raises the floors, and refreshes the order of rows, for the next.
+MOST_AT_ONCE = 1 << 22
+BATCHES_A_TASK = 4096  # Each task raises the floors, and refreshes the order of rows, for the next.
 MOST_ROWS_TO_SIFT = 2048  # With more, a bundle has too few parents to repay measuring every row.
 MOST_CLOSE_CALLS = 0.1  # With a larger share of ties, the sieve's bound is too weak to pay.
-_ROWS_A_SIFTING = 32
+_ROWS_TO_TRY_THE_SIEVE = 32
 
 
 def best_extensions(
@@ -180,8 +180,8 @@ class _Extensions:
         arrays = (space.matrix, space.target, ordered, self._bundles, patterns, parents)
         sieve = new_sieve(space.n_rows, len(self._all_features))
         queries = np.argsort(-space.kept(_hardness))
-        for start in range(0, space.n_rows, _ROWS_A_SIFTING):
-            some = queries[start : start + _ROWS_A_SIFTING]
+        step = int(LONGEST_CALL / ((last - first) * space.n_rows)) + 1
+        for some in np.split(queries, range(_ROWS_TO_TRY_THE_SIEVE, space.n_rows, step)):
             share_close = sift_parents(*arrays, some, space.kept(_hardness), sieve)
             if share_close > MOST_CLOSE_CALLS or parents.done.all():
                 break

@@ -94,10 +94,10 @@ def find_votes(space: Workspace, subset: Features) -> Votes:
 def find_first_votes(prepared: PreparedData, subset: Subset) -> Votes:
     """The same under `ties=first`."""
     features = list(subset)
-    columns = np.ascontiguousarray(prepared.X[:, features].T)
+    columns = np.ascontiguousarray(prepared.columns(features).T)
     terms = (prepared.divisor[features], prepared.cap[features], prepared.fill[features])
     given = (columns, *terms, prepared.groups, prepared.n_known)
-    nearest = np.empty((len(prepared.X) - prepared.first_asked, prepared.k), np.intp)
+    nearest = np.empty((prepared.n_rows - prepared.first_asked, prepared.k), np.intp)
 
     def work(rows: slice) -> None:
         find_nearest(*given, prepared.first_asked + rows.start, nearest[rows])
@@ -110,13 +110,13 @@ def _by_rows(space: Workspace, subset: Features, tallies: Floats) -> Layout:
     """Poll one subset, with the rows shared out."""
     # Under accuracy, a poll is final before each class's share is known.
     target = space.target._replace(brier=True) if len(tallies) else space.target
-    layout = new_layout(space.n_rows, len(subset))
+    layout = new_layout(space.n_rows, len(subset), space.mates)
     lay_out(space.matrix, target, space.prepared.k, space.prepared.n_known, subset, layout)
     n_known, first, end = layout.spans.tolist()
 
     def work(some: slice) -> None:
         leaves = first // WIDTH + some.start, first // WIDTH + some.stop
-        scratch = new_queries(n_known, len(subset)), space.scratch.candidates
+        scratch = new_queries(space.n_rows, len(subset)), space.scratch.candidates
         poll_leaves(space.matrix, target, subset, layout, leaves, *scratch, tallies)
 
     cycles = _cycles(space, end - first, n_known, len(subset))
@@ -125,7 +125,7 @@ def _by_rows(space: Workspace, subset: Features, tallies: Floats) -> Layout:
 
 
 def _room(space: Workspace, size: int) -> tuple[Layout, Queries]:
-    return new_layout(space.n_rows, size), new_queries(space.n_rows, size)
+    return new_layout(space.n_rows, size, space.mates), new_queries(space.n_rows, size)
 
 
 def _cycles(space: Workspace, n_asked: int, n_known: int, size: int) -> float:
@@ -146,11 +146,18 @@ def score_many(space: Workspace, subsets: Sequence[Subset]) -> Floats:
     return score_subsets(space, features, ends)
 
 
+def is_first(space: Workspace) -> bool:
+    """Whether the calling thread could keep a chain, but has yet to ask for a subset."""
+    cursor = space.kept(_Cursor)
+    was_new, cursor.is_new = cursor.is_new, False
+    return was_new and space.n_rows <= MOST_ROWS
+
+
 class _Cursor:
     """The last subset that a thread was asked for, as bits."""
 
     def __init__(self, *_: object) -> None:
-        self.last = 0
+        self.last, self.is_new = 0, True
 
 
 def _put_in_order(subsets: Sequence[Subset], cursor: _Cursor) -> tuple[list[int], list[int]]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from statesearch.arrays import Mask
 from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_matrix import (
@@ -18,15 +17,14 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 )
 from statesearch.evaluators.knn.kernels.kept_distances import Columns, columns_of
 from statesearch.evaluators.knn.kernels.near_rows import NearRows, SortedRows, Sorter, new_near_rows
-from statesearch.evaluators.knn.kernels.sparse_features import Exceptions
+from statesearch.evaluators.knn.kernels.one_subset import Mates
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
 
 T = TypeVar("T")
 
-FEWEST_ROWS_FOR_SPARSE = 400
-SPARSE_SHARE = 0.1  # Of a typical feature's rows, the exceptions. One feature may have twice that.
+MOST_MATES = 64  # A label with more rows is common.
+FEWEST_RARE_ROWS = 2048  # With fewer, a column's rare labels cost little.
 _MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
-_MOST_EXCEPTIONS = 1024  # They take time in their number squared.
 
 
 class Scratch(NamedTuple):
@@ -42,32 +40,21 @@ class Workspace:
         self.target = prepared.target
         self.matrix = matrix_of(prepared)
         self.n_rows, self.n_features = prepared.X.shape
-        self.sparse = _find_sparse(prepared) & (not self.matrix.has_groups)
-        self.has_sparse = bool(self.sparse.any())
-        statistics, categorical = prepared.statistics, prepared.cap == 0
-        # The rows that are as far from all others: those with a missing number, or a rare label.
-        many_labels = categorical & (statistics.high > self.n_rows / 64)
-        self.n_unplaced = np.where(many_labels, self.n_rows, statistics.n_missing)
+        self.mates = _find_mates(prepared)
+        # The rows that a missing number or a rare label puts equally far from nearly all others.
+        self.n_unplaced = np.where(
+            self.mates.ring_of >= 0, self.n_rows, prepared.statistics.n_missing
+        )
         fits = self.n_rows * self.target.n_classes <= _MOST_RUNNING_COUNTS
-        varies = np.isfinite(prepared.divisor)
-        self.sortable = self.matrix.plain & varies & (fits and not self.matrix.has_groups)
+        is_whole = (prepared.statistics.n_missing == 0) & np.isfinite(prepared.divisor)
+        self.sortable = is_whole & (fits and not self.matrix.has_groups)
         self.positions = np.arange(self.n_rows)
         self.bundles = all_bundles(self.matrix)
-        self.exceptions = self._find_exceptions() if self.has_sparse else None
         self._per_thread = threading.local()
 
     @functools.cached_property
     def columns(self) -> Columns:
         return columns_of(self.matrix, self.target)
-
-    def _find_exceptions(self) -> Exceptions:
-        """Those of the sparse features, each feature's in the order of their values."""
-        X, usual = self.matrix.X, self.prepared.statistics.median
-        rows, features = np.nonzero((usual != X) & self.sparse)
-        order = np.lexsort((X[rows, features], features))
-        rows, features = rows[order], features[order]
-        ends = np.searchsorted(features, np.arange(self.n_features + 1))
-        return Exceptions(ends, rows, X[rows, features], np.ascontiguousarray(usual))
 
     def kept(self, make: "Callable[[Workspace, int], T]", size: int = 0) -> T:
         """Scratch space for subsets up to this size, made once for the calling thread."""
@@ -88,9 +75,9 @@ class Workspace:
 
 
 def _new_scratch(space: Workspace, _: int) -> Scratch:
-    # Each of a parent's batches may pad the list of rows with a chunk.
+    # Each of a parent's batches may pad the list of rows with a chunk. Mates are listed twice.
     most_batches = max(len(space.matrix.z), MOST_BUNDLES_OF_PATTERNS)
-    n_slots = space.n_rows + CHUNK * most_batches + 2 * STRIP
+    n_slots = space.n_rows * (1 + bool(len(space.mates.rings))) + CHUNK * most_batches + 2 * STRIP
     return Scratch(
         new_candidates(n_slots, space.prepared.k, space.target.n_classes),
         new_near_rows(space.n_rows, n_slots),
@@ -101,9 +88,17 @@ def _new_sorter(space: Workspace, size: int) -> Sorter:
     return Sorter(space.matrix, size)
 
 
-def _find_sparse(prepared: PreparedData) -> Mask:
-    """The features that `sparse_features` scores faster. It pays only where most are sparse."""
-    counts, n_rows = prepared.statistics.n_exceptions, len(prepared.X)
-    most_are = 2 * np.count_nonzero(counts <= SPARSE_SHARE * n_rows) > len(counts)
-    pays = most_are and n_rows >= FEWEST_ROWS_FOR_SPARSE
-    return (counts <= min(2 * SPARSE_SHARE * n_rows, _MOST_EXCEPTIONS)) & pays
+def _find_mates(prepared: PreparedData) -> Mates:
+    ring_of = np.full(len(prepared.cap), -1)
+    rings: list[Any] = []
+    may_be_many = (prepared.statistics.high + 2) * MOST_MATES >= FEWEST_RARE_ROWS
+    for feature in np.flatnonzero((prepared.cap == 0) & may_be_many):
+        order = np.argsort(labels := prepared.X[:, feature])
+        _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+        if sizes[sizes <= MOST_MATES].sum() >= FEWEST_RARE_ROWS:
+            following, ring = np.roll(order, -1), np.empty(len(order), np.int32)
+            following[starts + sizes - 1] = order[starts]
+            ring[order] = np.where(np.repeat(sizes <= MOST_MATES, sizes), following, -1)
+            ring_of[feature] = len(rings)
+            rings.append(ring)
+    return Mates(ring_of, np.array(rings, np.int32).reshape(-1, prepared.n_rows))
