@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
 from statesearch import testing
-from tests.testing.faulty import BindsTo, Fits, Greedy, Sum
+from tests.testing.faulty import BindsTo, ByCorrelation, Fits, Greedy, Sum
 
 
 class Tabu:
@@ -102,6 +102,40 @@ class ShortlistsByAFunction:
         state = search.evaluate(search.start)
         while children := search.expand(state, ss.Add(), shortlist=len, keep=2):
             state = children[0]
+
+
+class ByThreshold:
+    """It scores nothing but the features that the table shows to be relevant."""
+
+    def run(self, search):
+        X, y = search.data.X, search.data.y
+        own = [list({*search.columns([i])} - {*search.columns([])}) for i in search.full]
+        strengths = np.array([abs(np.corrcoef(X[:, at].sum(axis=1), y)[0, 1]) for at in own])
+        return search.evaluate(np.flatnonzero(strengths > 0.3))
+
+
+class BySubsearches:
+    """It keeps what the real target gives, unless a shuffled one gives as much."""
+
+    def run(self, search):
+        shuffled = search.data.with_target(search.rng.permutation(search.data.y))
+        null = search.subsearch("forward", data=shuffled)
+        real = search.subsearch("forward", data=search.data.take_rows(np.arange(60)))
+        search.report(null=len(null.subset), n_scored=len(search.history))
+        return search.subsearch("sbs", start=real.subset) if real.score > null.score else null
+
+
+@pytest.mark.parametrize("strategy", [ByCorrelation, ByThreshold, BySubsearches])
+def test_a_strategy_that_follows_the_table_passes(strategy):
+    outcomes = testing.check_strategy(strategy(), examples=3)
+    passed = {each.name for each in outcomes if each.status == "passed"}
+    assert {
+        "resumes",
+        "every-feature",
+        "prefers-higher",
+        "ignores-excluded",
+        "keeps-nothing",
+    } <= passed
 
 
 @pytest.mark.parametrize("strategy", [Tabu, CoinFlips, Roulette, OfOneSize, CatchesErrors])
