@@ -269,10 +269,7 @@ def _steps(cells: list[str]) -> list[float]:
 def trim(table: Table, options: ReadOptions) -> Table:
     table = _without_empty_columns(table)
     if table.n_rows:
-        table = _without_repeated_headers(
-            table if options.every_row else _without_empty_rows(table)
-        )
-        table = _without_headings_and_notes(table, options)
+        table = _without_headings_and_notes(_without_blanks_and_headers(table, options), options)
     if not table.n_rows:
         raise DataError(f"{table.name} has no rows of data")
     names, namesakes = complete_names(list(map(clean_name, table.names)))
@@ -285,28 +282,27 @@ def _without_empty_columns(table: Table) -> Table:
     """Those that have no name either."""
     columns = enumerate(zip(table.names, table.columns, strict=True))
     return table.take_columns(
-        [i for i, (name, cells) in columns if name.strip() or not _blank(cells).all()]
+        [i for i, (name, cells) in columns if name.strip() or not _holds(cells).all()]
     )
 
 
-def _without_empty_rows(table: Table) -> Table:
-    empty = np.ones(table.n_rows, bool)
-    for cells in table.columns:
-        empty &= _blank(cells)
-        if not empty.any():
-            return table
-    return table.take_rows(np.flatnonzero(~empty))
-
-
-def _without_repeated_headers(table: Table) -> Table:
+def _without_blanks_and_headers(table: Table, options: ReadOptions) -> Table:
+    """Empty rows, and the repeats of the header in files that were joined."""
+    dropped = _rows_like(table, [""] * len(table.names)) & (not options.every_row)
     # A row of numbers may equal the header by chance.
-    repeated = np.full(table.n_rows, not all(map(resembles_number, filter(None, table.names))))
-    for name, cells in zip(table.names, table.columns, strict=True):
-        repeated &= is_text(cells) and _holds(cells, name.strip(SPACES))
-        if not repeated.any():
-            return table
-    notice = f"skipped {count_of(int(repeated.sum()), 'repeat')} of the header"
-    return table.take_rows(np.flatnonzero(~repeated)).noting(notice, "skipped")
+    has_words = not all(map(resembles_number, filter(None, table.names)))
+    if has_words and (repeats := _rows_like(table, table.names)).any():
+        notice = f"skipped {count_of(int(repeats.sum()), 'repeat')} of the header"
+        table, dropped = table.noting(notice, "skipped"), dropped | repeats
+    return table.take_rows(np.flatnonzero(~dropped)) if dropped.any() else table
+
+
+def _rows_like(table: Table, texts: Sequence[str]) -> Mask:
+    found = np.ones(table.n_rows, bool)
+    for text, cells in zip(texts, table.columns, strict=True):
+        if not (found := found & _holds(cells, text.strip(SPACES))).any():
+            break
+    return found
 
 
 def _without_headings_and_notes(table: Table, options: ReadOptions) -> Table:
@@ -321,14 +317,13 @@ def _without_headings_and_notes(table: Table, options: ReadOptions) -> Table:
 
 def _spell_row(table: Table, row: int) -> str:
     """Its first cell that holds anything."""
-    return next(quoted(c[row]) for c in table.columns if not _blank(c[row : row + 1])[0])
+    return next(quoted(c[row]) for c in table.columns if not _holds(c[row : row + 1])[0])
 
 
-def _blank(cells: Cells) -> Mask:
-    return _holds(cells, "") if is_text(cells) else np.asarray(pc.is_null(cells))
-
-
-def _holds(cells: Cells, text: str) -> Mask:
+def _holds(cells: Cells, text: str = "") -> Mask:
+    """Which cells hold this text, or by default nothing."""
+    if not is_text(cells):
+        return np.asarray(pc.and_(pc.is_null(cells), not text))
     return np.asarray(pc.equal(pc.utf8_trim(pc.fill_null(cells, ""), SPACES), text))
 
 
@@ -371,7 +366,7 @@ def _is_labelled_note(table: Table, row: int, guessing: bool) -> bool:
         return False
 
     def gaps() -> Iterator[bool]:
-        return (_blank(cells[row : row + 1])[0] for cells in table.columns[1:])
+        return (_holds(cells[row : row + 1])[0] for cells in table.columns[1:])
 
     remark = guessing and len(table.columns) > 2 and all(gaps())
     # Among a few labels that repeat, "average" is one more.

@@ -36,14 +36,6 @@ def check_shape(name: str, rows: int, columns: int, stored: int | None = None) -
         _check_memory(name, cells * _MEMORY_PER_CELL + columns * _MEMORY_PER_COLUMN)
 
 
-def check_cells(name: str, cells: int) -> None:
-    """Refuse a file that is still being unpacked, by an estimate of its cells so far."""
-    if cells > MAX_CELLS:
-        raise DataError(
-            f"{name} holds more than the limit of {MAX_CELLS:,} cells; use a sample of its rows"
-        )
-
-
 def line_too_long(name: str, line: int) -> DataError:
     return DataError(
         f"{name}, line {line}: the line is longer than the limit of {MAX_LINE_BYTES / 1e6:g} MB; "

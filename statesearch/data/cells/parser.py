@@ -181,7 +181,9 @@ class TextParser:
         values = point if lead >= 0 else comma
         words = present & np.isnan(values)
         if lead == 0 and not words.any() and (unsure := present & (point != comma)).any():
-            mark = self._table_decimal or (self._earlier and self._earlier._table_decimal)
+            # The columns that can be read in only one way settle it, if they agree.
+            marks = self._marks if len(self._marks) == 1 else (self._earlier or self)._marks
+            mark = min(marks) if len(marks) == 1 else None
             if mark is None and (
                 self._semicolons or numbers.has(bare, ",") or numbers.seems_grouped(bare)
             ):
@@ -225,11 +227,6 @@ class TextParser:
     @functools.cached_property
     def _earlier(self) -> "TextParser | None":
         return TextParser(self.precedent(), self.options) if self.precedent else None
-
-    @property
-    def _table_decimal(self) -> str | None:
-        """The decimal mark, if the columns that can be read in only one way agree on it."""
-        return min(self._marks) if len(self._marks) == 1 else None
 
     @functools.cached_property
     def _marks(self) -> set[str]:

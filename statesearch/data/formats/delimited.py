@@ -103,10 +103,9 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
     if delimiter not in (None, " "):
         return dialect
     # Spaces are in most text, so they separate cells only where nothing else does as well.
-    options = (
-        [] if delimiter else [dialect, *(Dialect(m, quote, escape) for m in marks if m != " ")]
-    )
-    options += [Dialect(" ", quote, escape, aligned) for aligned in (True, False)]
+    options = [dialect, *(Dialect(mark, quote, escape) for mark in marks if mark != " ")]
+    spaced = [Dialect(" ", quote, escape, aligned) for aligned in (True, False)]
+    options = spaced if delimiter else options + spaced
     lines = lines[: gap + min(_MOST_LINES, 5 + _MOST_CHARACTERS * 10 // (len(lines[-1]) + 1))]
     return max(dict.fromkeys(options), key=lambda option: option.count_regular(lines, gap))
 

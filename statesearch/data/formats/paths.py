@@ -180,15 +180,15 @@ def _unpack(stream: IO[bytes], name: str) -> bytes:
         if size < _CHUNK:
             return content
         # A large file is measured before it is kept, so that one past a limit costs no memory.
-        cells = 0
+        lines = width = 0
         if _binary_format(content) is None:
-            cells = max(content.count(mark) for mark in (b",", b";", b"\t", b"\n"))
-            if b"\n" not in content and b"\r" not in content:
+            if not (lines := max(content.count(b"\n"), content.count(b"\r"))):
                 raise limits.line_too_long(name, 1)
+            width = max(map(content.count, b",;\t")) // lines + 1
         while chunk := stream.read(_CHUNK >> 4):
             size += len(chunk)
             limits.check_bytes(name, size)
-            limits.check_cells(name, cells * size // _CHUNK)
+            limits.check_shape(f"the start of {name}", lines * size // _CHUNK, width)
         stream.seek(0)
         return stream.read(size)
 

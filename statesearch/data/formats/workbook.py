@@ -1,7 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
 import contextlib
-import functools
 import io
 import re
 import zipfile
@@ -62,15 +61,11 @@ def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collec
     with contextlib.suppress(MergedCellsNotSupported):
         _spread_merged(rows, sheet, layout.start)
     body = rows[layout.start :]
+    columns = ([None if row[at] == "" else row[at] for row in body] for at in range(layout.width))
     table = Table(
         name=name,
         names=layout.names or [""] * layout.width,
-        columns=[
-            as_arrow(
-                as_cells([None if row[position] == "" else row[position] for row in body], name)
-            )
-            for position in range(layout.width)
-        ],
+        columns=[as_arrow(as_cells(cells, name)) for cells in columns],
         source=Source(format="workbook", sheet=sheet.name, header=layout.names is not None),
         lines=numbers[layout.start :],
         notices=notices + layout.notices,
@@ -90,7 +85,6 @@ def _spread_merged(rows: list[list[Any]], sheet: Any, start: int) -> None:
 def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, tuple[Notice, ...]]:
     sheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
     titles = [about.name for about in sheets]
-    open_sheet = functools.partial(_open_sheet, book)
     if wanted is not None:
         by_key = {str(position): title for position, title in enumerate(titles)}
         by_key |= {title.casefold(): title for title in titles}
@@ -98,9 +92,9 @@ def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, 
             raise OptionError(
                 f"no sheet {quoted(wanted)} in {name}; {suggest(str(wanted), titles)}"
             )
-        return open_sheet(by_key[str(wanted).casefold()]), ()
+        return _open_sheet(book, by_key[str(wanted).casefold()]), ()
     visible = [about.name for about in sheets if about.visible == SheetVisibleEnum.Visible]
-    used = [sheet for sheet in map(open_sheet, visible) if sheet.start is not None]
+    used = [sheet for title in visible if (sheet := _open_sheet(book, title)).start is not None]
     if not used:
         raise DataError(f"{name} is empty: none of its visible sheets holds a cell")
     # Cover sheets and legends come first more often than the data does.

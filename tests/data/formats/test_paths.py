@@ -206,7 +206,7 @@ def test_a_missing_file_names_its_nearest_neighbour(save):
     ("unit", "limit", "message"),
     [
         (b"0,0,0,1\n", {"MAX_BYTES": 20 * 10**6}, r"limit of 0\.02 GB"),
-        (b"0,0,0,1\n", {"MAX_CELLS": 10**7}, "limit of 10,000,000 cells"),
+        (b"0,0,0,1\n", {"MAX_CELLS": 10**7}, "10,000,000 stored values"),
         (b"\0" * 8, {}, "line is longer"),
     ],
 )
