@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import attrs
 
-from statesearch.auto.procedure import Auto, is_auto
+from statesearch.auto.procedure import AUTO, Auto, is_auto
 from statesearch.core.scorers import Scorer, traits_of
 from statesearch.core.subset import Subset, refuse_mask
 from statesearch.data.load import load
@@ -20,7 +20,13 @@ from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
 from statesearch.errors import OptionError, OptionTypeError
 from statesearch.keywords import ProcedureKeywords, SearchKeywords, check_count
 from statesearch.machine.cores import on_cores
-from statesearch.procedure import DEFAULT_EVALUATOR, DEFAULT_STRATEGY, BaseProcedure, Procedure
+from statesearch.procedure import (
+    DEFAULT_EVALUATOR,
+    DEFAULT_STRATEGY,
+    BaseProcedure,
+    Procedure,
+    with_scoring,
+)
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 
 _KEYWORDS_OF_LOAD = inspect.signature(load).parameters.keys()
@@ -43,7 +49,8 @@ def select(
         evaluator: A spec such as `"knn:k=3"`, an evaluator, or a scikit-learn estimator.
         keywords: Constraints, budgets and resources: the fields of `Settings`. Also `preselect`,
             an evaluator that scores each feature alone, and `keep`, how many of the best it leaves
-            for the search.
+            for the search. And `scoring`, any scikit-learn scoring or scorer, which steers the
+            default, or becomes the evaluator's own.
 
     Raises:
         Interrupted: On Ctrl-C. It is a `KeyboardInterrupt` whose `result` is the best so far.
@@ -63,7 +70,10 @@ def make_procedure(
     if strategy is None and evaluator is None:
         return Auto(**fields)
     strategy = DEFAULT_STRATEGY if strategy is None else strategy
-    evaluator = DEFAULT_EVALUATOR if evaluator is None else evaluator
+    if evaluator is None:
+        evaluator = DEFAULT_EVALUATOR if fields["scoring"] is None else AUTO
+    if not is_auto(evaluator):
+        evaluator = with_scoring(evaluator, fields["scoring"])
     if not (is_auto(strategy) or is_auto(evaluator)):
         return Procedure(strategy, evaluator, **fields)
     return Auto(
@@ -74,13 +84,13 @@ def make_procedure(
 
 
 def procedure_fields(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The `settings`, `preselect` and `keep` that a caller's keywords spell."""
+    """The `settings`, `preselect`, `keep` and `scoring` that a caller's keywords spell."""
     if misplaced := sorted(keywords.keys() & _KEYWORDS_OF_LOAD):
         name = misplaced[0]
         raise OptionTypeError(f"{name} is a keyword of load: pass load(source, {name}=...) as data")
     rest = dict(keywords)
-    narrowing = {name: rest.pop(name, None) for name in ("preselect", "keep")}
-    return {"settings": Settings.from_keywords(rest), **narrowing}
+    own = {name: rest.pop(name, None) for name in ("preselect", "keep", "scoring")}
+    return {"settings": Settings.from_keywords(rest), **own}
 
 
 def maximize(

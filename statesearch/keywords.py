@@ -39,10 +39,11 @@ class SearchKeywords(TypedDict, total=False):
 
 
 class ProcedureKeywords(SearchKeywords, total=False):
-    """What a search on a table takes besides: the fields of `Procedure` that narrow it first."""
+    """What a search on a table takes besides: the fields of `Procedure` beside its settings."""
 
     preselect: object
     keep: int | None
+    scoring: str | Callable[..., float] | None
 
 
 def check_count(name: str, value: object) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,8 +27,14 @@ from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Position, Settings
-from statesearch.errors import NoAnswerError, OptionError, OutOfTimeError, StateSearchError
-from statesearch.evaluators.protocols import Evaluator
+from statesearch.errors import (
+    NoAnswerError,
+    OptionError,
+    OptionTypeError,
+    OutOfTimeError,
+    StateSearchError,
+)
+from statesearch.evaluators.protocols import Evaluator, Learner
 from statesearch.keywords import check_count
 from statesearch.machine.cores import on_cores
 from statesearch.machine.deadline import deadline, uninterrupted
@@ -54,12 +60,15 @@ class BaseProcedure(abc.ABC):
     settings: Settings = attrs.field(factory=Settings)
     preselect: Evaluator | None = attrs.field(default=None, converter=_evaluator_or_none)
     keep: int | None = None
+    scoring: Any = None
 
     def __attrs_post_init__(self) -> None:
         if (self.preselect is None) != (self.keep is None):
             raise OptionError("preselect and keep go together: an evaluator, and how many it keeps")
         if self.keep is not None:
             check_count("keep", self.keep)
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise OptionTypeError(f"scoring must be one name or scorer, not {self.scoring!r}")
 
     def run(self, data: Any) -> Result:
         """Select features of a `Dataset`, or of anything that `load` takes."""
@@ -82,7 +91,9 @@ class BaseProcedure(abc.ABC):
         """Whose code it runs."""
         plugins = (getattr(self, name, None) for name in ("strategy", "evaluator", "preselect"))
         settings = self.settings
-        return maker_of(*plugins, settings.accept, settings.feasible, settings.callback)
+        return maker_of(
+            *plugins, self.scoring, settings.accept, settings.feasible, settings.callback
+        )
 
     def on_worker(self, n_jobs: int | None) -> Self:
         """The procedure as `spread` has it run: with None, as it is."""
@@ -115,22 +126,13 @@ class BaseProcedure(abc.ABC):
         """What predicts held-out rows with this result's features, if it is a learner."""
         return self.behind(result).evaluator
 
-    def rivals(self, data: Dataset) -> Sequence[Evaluator]:
-        """The learners whose best score is that of all features; by default, the selection's."""
-        return ()
-
     def thin(self, data: Dataset, rows: Ints) -> Ints:
-        """Those of these rows that the procedure would use; by default, all."""
+        """Those of a fold's rows that the procedure has time for; by default, all."""
         return rows
 
-    def rows_searched(self, data: Dataset) -> Dataset:
-        """The table as a search sees it."""
-        rows = self.thin(data, np.arange(data.n_rows))
-        return data if len(rows) == data.n_rows else data.take_rows(rows)
-
-    def held_out_metric(self, data: Dataset) -> str | None:
-        """The metric on held-out rows; by default, the learner's own."""
-        return None
+    def rows_searched(self, data: Dataset, result: Result) -> Dataset:
+        """The table as the search behind this result saw it."""
+        return data
 
     def changing(self, **settings: Any) -> Self:
         """The same procedure with these settings."""
@@ -170,6 +172,8 @@ class BaseProcedure(abc.ABC):
         described = self.settings.describe()
         if self.keep is not None:
             described |= {"preselect": spec_of("evaluator", self.preselect), "keep": int(self.keep)}
+        if self.scoring is not None:
+            described["scoring"] = getattr(self.scoring, "__name__", str(self.scoring))
         return described
 
     def feature_map(self, names: Iterable[str]) -> FeatureMap:
@@ -307,6 +311,21 @@ class Procedure(BaseProcedure):
             maker=maker,
             upgraded=functools.partial(upgraded, data=data, evaluator=self.evaluator),
         )
+
+
+def with_scoring(given: Any, scoring: Any) -> Evaluator:
+    """The evaluator, under the call's `scoring`. A filter has none, and is left as it is."""
+    evaluator = make_evaluator(given)
+    if scoring is None or not isinstance(evaluator, Learner):
+        return evaluator
+    spec = spec_of("evaluator", evaluator)
+    fields = attrs.fields_dict(type(evaluator)) if attrs.has(type(evaluator)) else {}
+    if (field := fields.get("scoring") or fields.get("metric")) is None:
+        raise OptionError(f"{spec} has no option scoring; leave it out, or name no evaluator")
+    if (own := getattr(evaluator, field.name)) not in (field.default, scoring):
+        raise OptionError(f"{spec} has the scoring {own}, but scoring={scoring} is given; drop one")
+    changed: Evaluator = attrs.evolve(evaluator, **{field.alias: scoring})  # type: ignore[misc]
+    return changed
 
 
 def reading_of(data: Dataset) -> Reading:

@@ -18,6 +18,8 @@ def tried(ruling: Ruling) -> list[dict[str, Any]]:
             "strategy": each.result.strategy,
             "evaluator": each.result.evaluator,
             "size": each.result.size,
+            "rows": each.result.reading and each.result.reading.n_rows,
+            "metric": each.result.metric,
             "score": 1 - each.loss,
             "won": each is ruling.candidates[0],
         }
@@ -25,10 +27,11 @@ def tried(ruling: Ruling) -> list[dict[str, Any]]:
     ]
 
 
-def explain(ruling: Ruling, n_sampled: int | None) -> str:
+def explain(ruling: Ruling, n_rows: int) -> str:
     """What was tried, what won and by how much, and the specs that repeat the search."""
     result = ruling.candidates[0].result
-    sample = "" if n_sampled is None else f", on a sample of {n_sampled:,} rows"
+    n_searched = tried(ruling)[0]["rows"]
+    sample = f", on a sample of {n_searched:,} rows" if n_searched < n_rows else ""
     sentences = [f"{_verdict(ruling)}{sample}."]
     short = [state for size, state in result.by_size.items() if size <= _SHORT_LIST]
     if result.size > _LONG_LIST and short and not ruling.is_noise:
@@ -46,9 +49,13 @@ def _verdict(ruling: Ruling) -> str:
     if ruling.is_noise:
         tried = " and ".join(_describe(each, label) for each in others or [winner])
         return f"Nothing was found, so the answer is as small as it can be: auto tried {tried}"
+    own_label = f"{score_label(ruling.candidates[-1].result.metric)} "
     text = f"auto chose {_describe(winner, label)}"
     if not others:
-        return f"{text}; {ruling.remark}" if ruling.remark else text
+        return text
+    if others[0].result.metric != winner.result.metric:
+        sources = " and ".join(_describe(each, own_label) for each in others)
+        return f"{text} among the features of {sources}"
     text += f" over {' and '.join(map(_describe, others))}"
     return f"{text}, in a near tie" if min(each.loss for each in others) < winner.loss else text
 

@@ -1,27 +1,28 @@
 """The procedure that chooses its own strategy and evaluator."""
 
 import time
-from collections.abc import Sequence
 
 import attrs
-import numpy as np
 
 from statesearch.arrays import Ints
 from statesearch.auto import account, contest
-from statesearch.auto.learners import Learners, suits_additive
-from statesearch.auto.searches import Searches
+from statesearch.auto.candidates import SAMPLE, eliminate_by_scoring
+from statesearch.auto.learners import smooth_scoring
+from statesearch.auto.searches import Searches, sample_rows
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
+from statesearch.evaluators.blend import Blend
+from statesearch.evaluators.blend.criterion import Criterion
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.machine.deadline import TimeIsUp
 from statesearch.procedure import BaseProcedure, Procedure, reading_of
-from statesearch.resampling.folds import sample
-from statesearch.specs import identity_of, make_evaluator
+from statesearch.resampling.metrics import FORMS
+from statesearch.specs import identity_of
 
 AUTO = "auto"
-MOST_ROWS = 10_000
+_ROWS_A_SECOND = 2000  # About what one core assesses.
 
 
 def is_auto(given: object) -> bool:
@@ -44,9 +45,11 @@ class Auto(BaseProcedure):
         began = time.monotonic()
         if whole.given is not None and self.evaluator is None:
             whole.given.check_usable()
-        rows, dropped = self.rows_searched(whole), self.dropped(whole)
+        if self.evaluator is None:
+            Criterion(self.scoring, whole)  # Refuses one that does not suit, before any search.
+        dropped = self.dropped(whole)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
-        searches = Searches(rows, settings)
+        searches = Searches(whole, settings)
         try:
             # Each search has a sibling file. The journal itself marks them as this table's.
             with self.holding_journal(whole):
@@ -61,10 +64,10 @@ class Auto(BaseProcedure):
                 return attrs.evolve(best, stopped="max_seconds", settings=self.describe())
             raise Interrupted(attrs.evolve(best, stopped="interrupted")) from None
         result = ruling.candidates[0].result
-        is_whole = rows is whole and not dropped
+        is_whole = account.tried(ruling)[0]["rows"] == whole.n_rows and not dropped
         return attrs.evolve(
             result,
-            chosen_by=account.explain(ruling, None if rows is whole else rows.n_rows),
+            chosen_by=account.explain(ruling, whole.n_rows),
             tried=account.tried(ruling),
             optimal=result.optimal and is_whole,
             covered=result.covered and is_whole,
@@ -74,22 +77,21 @@ class Auto(BaseProcedure):
         )
 
     def thin(self, data: Dataset, rows: Ints) -> Ints:
-        """A sample of many rows, unless the evaluator is named. A rare class keeps its rows."""
-        if self.evaluator is not None or len(rows) <= MOST_ROWS:
+        """Under a time limit, no more rows than can be assessed within it."""
+        if self.evaluator is not None or self.settings.max_seconds is None:
             return rows
-        parts = [rows if data.weights is None else rows[data.weights[rows] > 0]]
-        if data.metric == "balanced_accuracy":
-            parts = [parts[0][data.y[parts[0]] == code] for code in range(len(data.classes))]
-        drawn: list[Ints] = []
-        for done, part in enumerate(sorted(parts, key=len)):
-            room = (MOST_ROWS - sum(map(len, drawn))) // (len(parts) - done)
-            drawn.append(sample(part, room, self.settings.seed))
-        return np.sort(np.concatenate(drawn))
+        most = max(SAMPLE, _ROWS_A_SECOND * self.settings.max_seconds)
+        return sample_rows(data, rows, int(min(most, len(rows))), self.settings.seed)
+
+    def rows_searched(self, data: Dataset, result: Result) -> Dataset:
+        n_rows = result.tried[0]["rows"] if result.tried else SAMPLE
+        return Searches(data, self.settings).on_sample(n_rows).data
 
     def behind(self, result: Result) -> Procedure:
+        is_blend = result.evaluator.startswith("blend")  # No spec can spell a scorer.
         return Procedure(
             self.strategy or result.strategy,
-            result.evaluator if self.evaluator is None else self.evaluator,
+            self.evaluator or (self._blend if is_blend else result.evaluator),
             settings=attrs.evolve(self.settings, journal=None),
             preselect=self.preselect,
             keep=self.keep,
@@ -99,22 +101,30 @@ class Auto(BaseProcedure):
     def identity(self) -> str:
         return AUTO if self.evaluator is None else f"{AUTO} {identity_of(self.evaluator)}"
 
-    def rivals(self, data: Dataset) -> Sequence[Evaluator]:
-        if self.evaluator is not None:
-            return ()
-        learners = Learners.of(data, self.settings.seed, smooth=True)
-        specs = [learners.trees, learners.heavy_ridge]
-        if suits_additive(data, range(data.n_features)):
-            specs += [learners.ridge, learners.additive]
-        return list(map(make_evaluator, specs))
+    def learner_for(self, result: Result) -> Evaluator:
+        return self._blend if self.evaluator is None else self.evaluator
 
-    def held_out_metric(self, data: Dataset) -> str | None:
-        return data.metric if self.evaluator is None else None
+    @property
+    def _blend(self) -> Blend:
+        return Blend(scoring=self.scoring, seed=self.settings.seed % 2**32)
 
     def _contest(self, searches: Searches) -> contest.Ruling:
-        is_open = self.strategy is None and self.evaluator is None
+        data, is_open = searches.data, self.strategy is None and self.evaluator is None
         # Under `feasible`, no subset may be scored outside a search.
         if is_open and not contest.speaks_of_scores(searches) and self.settings.feasible is None:
-            return contest.choose_everything(searches)
-        pairs = contest.pairs_to_compare(searches, self.strategy, self.evaluator)
+            ruling = contest.choose_everything(searches)
+            if self.scoring is None or ruling.is_noise or searches.is_over:
+                return ruling
+            searches = searches.on_sample(max(each["rows"] for each in account.tried(ruling)))
+            steered = eliminate_by_scoring(searches, self._blend, ruling.candidates)
+            return ruling if steered is None else contest.Ruling([steered, *ruling.candidates])
+        if self.evaluator is None:
+            searches = searches.on_sample(SAMPLE)
+        if self.evaluator is None and self.scoring not in (None, *FORMS):
+            pairs = [(self.strategy or "rfe:step=0.25,memory=0.5", self._blend)]
+        else:
+            usual = data.metric if contest.speaks_of_scores(searches) else smooth_scoring(data)
+            pairs = contest.pairs_to_compare(
+                searches, self.strategy, self.evaluator, self.scoring or usual
+            )
         return contest.compare_as_they_are(searches, pairs)

@@ -1,30 +1,32 @@
-"""Running `auto`'s ordinary searches on one table, under one clock."""
+"""Running `auto`'s ordinary searches on one table, or on samples of its rows."""
 
-from collections.abc import Collection
-from typing import Any
+import copy
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
-from statesearch.auto.learners import count_columns
-from statesearch.auto.optimism import Shape
+from statesearch.arrays import Ints
+from statesearch.auto.learners import Learners, smooth_scoring
+from statesearch.auto.losses import Shape
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
 from statesearch.engine.space.constraints import build_space
-from statesearch.engine.space.settings import Settings
+from statesearch.engine.space.settings import Position, Settings
 from statesearch.errors import DataError, NoAnswerError, OptionError, StateSearchError
 from statesearch.evaluators.models import ask
+from statesearch.machine.cores import in_turn, share
 from statesearch.machine.deadline import seconds_left
 from statesearch.procedure import Procedure
-from statesearch.resampling.folds import sample
+from statesearch.resampling.folds import Split, sample
 from statesearch.resampling.metrics import FORMS, make_metric
 from statesearch.resampling.outer_folds import outer_splits
 from statesearch.specs import make_evaluator
 
 INNER_FOLDS = 3
-_FEWEST_ROWS_TO_SAMPLE = 1000
 # After these, the user wants no further search.
 _FINAL = ("callback", "target_score")
 
@@ -48,101 +50,136 @@ class _OnceBound(Procedure):
 
 
 class Searches:
-    """Each search gets the user's settings, and a share of the time that is left.
+    """Each search gets the user's settings, and a part of the time that is left.
 
     Attributes:
         usable: All the features that are not excluded.
-        finished: The results so far, of searches on all the rows.
+        sizes: Those that an answer may have.
+        finished: The results so far, of searches outside the inner folds.
         refusals: Why searches gave no answer.
     """
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
-        self.data, self.settings = data, settings
-        space = build_space(data.feature_names, settings)
-        fixed = space.feature_map.required_size
-        self.sizes = range(space.min_size + fixed, space.max_size + fixed + 1)
-        self.n_fixed = fixed
-        self.usable = space.feature_map.usable
-        self.shape = Shape.of(data, space.n_features + fixed)
         self.finished: list[Result] = []
         self.refusals: list[StateSearchError] = []
-        self._is_over = False
+        self._prepare(data, settings)
+
+    def _prepare(self, data: Dataset, settings: Settings) -> None:
+        self.data, self.settings = data, settings
+        space = build_space(data.feature_names, settings)
+        self.n_fixed = fixed = space.feature_map.required_size
+        self.sizes = range(space.min_size + fixed, space.max_size + fixed + 1)
+        self.usable, self._feature_map = space.feature_map.usable, space.feature_map
+        self.shape = Shape.of(data, space.n_features + fixed)
+        self.learners = Learners.of(data, settings.seed, smooth_scoring(data))
         self._objectives: dict[str, Objective] = {}
         self._losses: dict[tuple[str, Subset], float] = {}
+
+    def on_sample(self, n_rows: int) -> Self:
+        """The same on at most so many of the rows."""
+        if n_rows >= self.data.n_rows:
+            return self
+        rows = sample_rows(self.data, np.arange(self.data.n_rows), n_rows, self.settings.seed)
+        other = copy.copy(self)
+        other._prepare(self.data.take_rows(rows), self.settings)
+        return other
+
+    def among(self, kept: Subset) -> Self:
+        """The same among these features and their groups. The choice is still one among all."""
+        units = (unit for unit in self._feature_map.units if not any(at in kept for at in unit))
+        excluded = (*self.settings.excluded, *(Position(at) for unit in units for at in unit))
+        other = copy.copy(self)
+        try:
+            other._prepare(self.data, attrs.evolve(self.settings, excluded=excluded))
+        except OptionError:  # The bounds, or the start, need more.
+            return self
+        other.shape = self.shape
+        return other
+
+    def count(self, subset: Subset) -> int:
+        """The size of an answer that holds these features."""
+        return self.n_fixed + sum(any(at in subset for at in it) for it in self._feature_map.units)
 
     @property
     def is_over(self) -> bool:
         """Whether the time is up, or the user has stopped a search."""
-        return self._is_over or self._seconds_left == 0
+        return any(each.stopped in _FINAL for each in self.finished) or not seconds_left()
 
-    def run(self, strategy: Any, evaluator: Any, *, share: float = 1.0) -> Result | None:
+    def each(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        """Do the tasks at once, unless they divide the time or call the user's code."""
+        settings = self.settings
+        is_plain = not (settings.callback or settings.accept) and settings.max_seconds is None
+        return (share if is_plain else in_turn)(work, tasks)
+
+    def run(self, strategy: Any, evaluator: Any, *, part: float = 1.0) -> Result | None:
         """The result; None if the search finds nothing within bounds, or refuses the problem."""
         try:
-            result = self._search(strategy, evaluator, self.data, share)
+            result = self._search(strategy, evaluator, self.data, part)
         except (NoAnswerError, OptionError) as error:
             self.refusals.append(error)
             return None
-        self._is_over |= result.stopped in _FINAL
         self.finished.append(result)
         return result
 
-    def loss(self, evaluator: str, subset: Subset) -> float:
-        """The loss of one subset, outside any search."""
+    def scorer(self, evaluator: str) -> Any:
+        """The evaluator, bound. A search with it comes after all else that is asked of it."""
         if evaluator not in self._objectives:
             self._objectives[evaluator] = Procedure(evaluator=evaluator).objective(self.data)
+        return self._objectives[evaluator].scorer
+
+    def loss(self, evaluator: str, subset: Subset) -> float:
+        """The loss of one subset, outside any search."""
         if (evaluator, subset) not in self._losses:
-            self._losses[evaluator, subset] = 1 - self._objectives[evaluator].scorer(subset)
+            self._losses[evaluator, subset] = 1 - self.scorer(evaluator)(subset) if subset else 1
         return self._losses[evaluator, subset]
 
-    def least_loss(self, evaluator: str) -> float:
-        """How low the loss on all features could be, judged on a sample if the table is large."""
-        n_rows = self.data.n_rows
-        if not _FEWEST_ROWS_TO_SAMPLE <= n_rows <= 4 * count_columns(self.data, self.usable):
-            return 0
-        part = self.data.take_rows(sample(np.arange(n_rows), n_rows // 4, self.settings.seed))
-        try:
-            loss = 1 - make_evaluator(evaluator).bind(part)(self.usable)
-        except DataError:  # The sample lacks a class, or has one group.
-            return 0
-        return self.shape.after_more_rows(loss, 4)
-
     def own_losses(self, result: Result) -> dict[int, float]:
-        """For each size within bounds, 1 less the search's best score."""
-        return {n: 1 - state.score for n, state in result.by_size.items() if n in self.sizes}
+        """For each size within bounds but 0, 1 less the search's best score."""
+        return {n: 1 - it.score for n, it in result.by_size.items() if n and n in self.sizes}
 
     def nested_losses(self, result: Result, sizes: Collection[int]) -> dict[int, float]:
         """The same, on rows held out from repeats of the search; empty if none can be made."""
-        evaluator = make_evaluator(result.evaluator)
-        said: dict[int, list[Any]] = {size: [] for size in sizes}
+        evaluator: Any = make_evaluator(result.evaluator)
+
+        def repeat(split: Split) -> list[Any]:
+            train, test = map(self.data.take_rows, split)
+            if self.is_over or not make_metric(result.metric, train).is_defined:
+                raise NoAnswerError("the inner folds cannot be searched")
+            found = self._search(result.strategy, evaluator, train, 1 / INNER_FOLDS).by_size
+            nearest = (min(found, key=lambda other: abs(other - size)) for size in sizes)
+            models = (evaluator.fit(train, found[size].subset) for size in nearest)
+            return [ask(model, test, FORMS[result.metric]) for model in models]
+
         try:
             splits = outer_splits(self.data, INNER_FOLDS, self.settings.seed).splits
-            for done, split in enumerate(splits):
-                train, test = map(self.data.take_rows, split)
-                if self.is_over or not make_metric(result.metric, train).is_defined:
-                    return {}
-                share = 1 / (len(splits) - done)
-                found = self._search(result.strategy, evaluator, train, share).by_size
-                for size in sizes:
-                    subset = found[min(found, key=lambda other: abs(other - size))].subset
-                    model = evaluator.fit(train, subset)  # type: ignore[attr-defined]
-                    said[size].append(ask(model, test, FORMS[result.metric]))
+            said = map(np.concatenate, zip(*self.each(repeat, splits), strict=True))
         except (DataError, NoAnswerError):
             return {}
         metric = make_metric(result.metric, self.data, splits, pooled=True)
         if not metric.is_defined:
             return {}
-        return {size: 1 - float(metric.score(np.concatenate(said[size]))) for size in sizes}
+        return {size: 1 - float(metric.score(it)) for size, it in zip(sizes, said, strict=True)}
 
-    @property
-    def _seconds_left(self) -> float | None:
-        return None if self.settings.max_seconds is None else seconds_left()
-
-    def _search(self, strategy: Any, evaluator: Any, rows: Dataset, share: float) -> Result:
-        left = self._seconds_left
-        settings = attrs.evolve(self.settings, max_seconds=left and left * share)
+    def _search(self, strategy: Any, evaluator: Any, rows: Dataset, part: float) -> Result:
+        settings = self.settings
+        if settings.max_seconds is not None:
+            settings = attrs.evolve(settings, max_seconds=part * seconds_left())
         if rows is self.data:
             bound = self._objectives.pop(evaluator, None) if isinstance(evaluator, str) else None
         else:
             bound, settings = None, attrs.evolve(settings, callback=None)
         procedure = _OnceBound(strategy, evaluator, bound, settings=settings)
         return procedure.aside(rows, "auto", "auto").search(rows)
+
+
+def sample_rows(data: Dataset, rows: Ints, most: int, seed: int) -> Ints:
+    """At most so many of the rows that have weight. A rare class keeps its rows."""
+    if len(rows) <= most:
+        return rows
+    parts = [rows if data.weights is None else rows[data.weights[rows] > 0]]
+    if data.metric == "balanced_accuracy":
+        parts = [parts[0][data.y[parts[0]] == code] for code in range(len(data.classes))]
+    drawn: list[Ints] = []
+    for done, part in enumerate(sorted(parts, key=len)):
+        drawn.append(sample(part, (most - sum(map(len, drawn))) // (len(parts) - done), seed))
+    return np.sort(np.concatenate(drawn))

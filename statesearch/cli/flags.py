@@ -88,6 +88,11 @@ def _search_flags() -> dict[str, Any]:
     flags["keep"] = _flag(
         int | None, "How many of the best features --preselect leaves for the search.", _SEARCH
     )
+    flags["scoring"] = _flag(
+        str | None,
+        "Any scikit-learn scoring, such as roc_auc or f1, to choose and test by.",
+        _SEARCH,
+    )
     flags["progress"] = _flag(bool, "Show progress.", _SEARCH, True, negative="--no-progress")
     flags["backend"] = _flag(
         str, "The workers: processes, threads, or a Dask scheduler's address.", _SEARCH, "processes"

@@ -26,9 +26,9 @@ def check_prediction(source: str | None, path: str | None) -> None:
 
 
 def write_predictions(model: FinalModel, source: str, path: str) -> None:
-    """One column, named as the target, with a row for each of the new table's."""
-    said = model.predict(source).tolist()
+    """A row for each of the new table's: its identifiers, prediction and probabilities."""
+    columns = model.predictions(source)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        rows = ([each] for each in [model.target, *said])
+        rows = [columns, *zip(*columns.values(), strict=True)]
         write_csv(file, rows, _DELIMITERS[Path(path).suffix.lower()])
-    notice(f"wrote {count_of(len(said), 'prediction')} by {model.learner} to {path}")
+    notice(f"wrote {count_of(len(rows) - 1, 'prediction')} by {model.learner} to {path}")

@@ -62,7 +62,7 @@ def select(
         save: Write the whole result as JSON, which `Result.load` reads.
         output: Write the table with only the chosen features: .csv, .tsv, .xlsx, .parquet or .arff.
         predict: A new table to predict, which needs only the chosen columns.
-        predictions: Write its predictions here: .csv or .tsv.
+        predictions: Write its identifiers, predictions and probabilities here: .csv or .tsv.
     """
     journal = search.journal if search else None
     check_destinations(
@@ -84,7 +84,7 @@ def select(
     api.make_procedure(strategy, evaluator, {})  # Refuses a bad spec before the table is read.
     dataset = read_table(data, table)
     procedure = api.make_procedure(strategy, evaluator, search_keywords(search, dataset))
-    learner = None if judge is None else make_judge(judge, dataset)
+    learner = None if judge is None else make_judge(judge, dataset, procedure.scoring)
     if output:
         from statesearch.data.writing import check_output, write_selection
 
@@ -110,10 +110,14 @@ def select(
         else:
             print_result(result)
 
-    def write_predicted(result: Result, path: str) -> None:
+    def write_predicted(result: Result, assessment: Assessment | None, path: str) -> None:
         if predict and result.stopped != "interrupted":
-            final = final_learner(procedure, learner, result, dataset)
-            write_predictions(FinalModel(final, dataset, result.subset), predict, path)
+            final = final_learner(procedure, learner, result)
+            with procedure.resources():
+                model = (
+                    assessment.model if assessment else FinalModel(final, dataset, result.subset)
+                )
+            write_predictions(model, predict, path)
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
         shown = str(command.without_folders())
@@ -122,7 +126,7 @@ def select(
             (graph, result.write_graph),
             (output, lambda path: write_selection(dataset, result.indices, path)),
             (report, partial(write_report, assessment or result, command=shown)),
-            (predictions, partial(write_predicted, result)),
+            (predictions, partial(write_predicted, result, assessment)),
         ]
         outputs.deliver(partial(show, result, assessment), writers)
 

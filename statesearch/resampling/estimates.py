@@ -8,6 +8,7 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 
 ROUNDING = 1e-12
+WIDENING = 1.2
 
 
 @attrs.frozen(eq=False)
@@ -36,9 +37,44 @@ class Estimate:
         """Whether the score is over two standard errors above `level`; more, on few units."""
         if self.error is None or self.n_units < 2:
             return False
+        return self.score - level > self._errors * max(self.error, least_error) + ROUNDING
+
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of a difference, or of a score of which nothing more is known."""
+        return self.score - self._reach, self.score + self._reach
+
+    def interval_below(self, best: float) -> tuple[float, float]:
+        """That of a score which is `best` less a mean loss. It is even in the loss's logarithm."""
+        loss = best - self.score
+        if loss <= ROUNDING or math.isinf(self._reach):
+            return self.score - self._reach, best
+        factor = math.exp(min(self._reach / loss, 100))
+        return best - loss * factor, best - loss / factor
+
+    def interval_of_share(self) -> tuple[float, float]:
+        """That of a score from 0 to 1, which has width even at the ends (Wilson 1927).
+
+        It counts as a share of as many rows as would give its error; at an end, of the units.
+        """
+        if math.isinf(self._reach):
+            return 0.0, 1.0
+        spread = self.score * (1 - self.score)
+        pull = self._reach**2 / spread if spread > ROUNDING else 0  # z^2 / n
+        pull = max(pull, 2 / self.n_units)
+        middle, half = self.score + pull / 2, math.sqrt(pull * spread + pull**2 / 4)
+        return max((middle - half) / (1 + pull), 0.0), min((middle + half) / (1 + pull), 1.0)
+
+    @property
+    def _errors(self) -> float:
+        """Student's t at the normal's 2."""
         freedom = self.n_units - 1
-        width = 2 + 2.5 / freedom + 3 / freedom**2  # Student's t, at the normal's 2.
-        return self.score - level > width * max(self.error, least_error) + ROUNDING
+        return 2 + 2.5 / freedom + 3 / freedom**2
+
+    @property
+    def _reach(self) -> float:
+        if self.error is None or self.n_units < 2:
+            return math.inf
+        return WIDENING * self._errors * self.error
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The difference on the same rows, whose error is often far below that of either."""

@@ -7,9 +7,10 @@ from collections import Counter
 from typing import Any
 
 import attrs
+import numpy as np
 
 from statesearch.analysis.assess import stability
-from statesearch.analysis.assess.judges import Judges
+from statesearch.analysis.assess.leaks.stricter_folds import Collapse
 from statesearch.analysis.assess.leaks.verdict import Leak
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.reasons import Reason, find_reasons, unit_labels
@@ -18,15 +19,18 @@ from statesearch.analysis.assess.searches import Fold
 from statesearch.analysis.assess.sizes import SizeCurve, SizeScore, find_sizes
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
+from statesearch.evaluators.blend import Blend
 from statesearch.notices import Notice
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import printable, score_label
-from statesearch.output.waiting import waiting
+from statesearch.output.waiting import showing, waiting
 from statesearch.procedure import Procedure
+from statesearch.specs import spec_of
 
 _VERDICTS: dict[Finding, str] = {
     "no_better_than_baseline": "The selection does not beat the baseline by a clear margin, "
     "so do not rely on these features.",
+    "doubtful": "The score may be owed to rows that depend on each other.",
     "beats_baseline": "The selection beats the baseline.",
     "worse": "All features together do better than the selection.",
     "slightly_worse": "All features together do better than the selection, though the gap "
@@ -52,8 +56,8 @@ class Assessment:
     folds: list[Fold]
     notices: list[Notice]
     _leak: Leak | None
+    _collapse: Collapse | None
     _board: Scoreboard
-    _judges: Judges
     _tested: list[Result | None]  # The search behind each split that was scored.
     _procedure: Procedure
     _searched: Dataset
@@ -71,30 +75,50 @@ class Assessment:
         return self._board.selection.estimate.error
 
     @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval for the final model's score on new rows."""
+        return self._board.held_out.interval(self._board.selection.estimate)
+
+    @property
+    def auc(self) -> float | None:
+        """The held-out ROC AUC, if the target has classes and the learner ranks the rows."""
+        return self._board.auc and self._board.auc.score
+
+    @property
     def all_features(self) -> float:
-        """The held-out score of all but the excluded features; NaN if they have none."""
+        """The same learner's score with all but the excluded features; NaN if it has none."""
         everything = self._board.all_features
         return math.nan if everything is None else everything.estimate.score
 
     @property
+    def difference(self) -> tuple[float, float]:
+        """The 95% interval for the selection's score less that of all features; or two NaN."""
+        difference = self._board.difference
+        return (math.nan, math.nan) if difference is None else difference.interval()
+
+    @property
     def baseline(self) -> float:
-        """The held-out score of predicting the commonest class or the mean."""
+        """The score of the commonest class or the mean; or of the last known value, if higher."""
         return self._board.baseline_score
 
     @property
+    def last_value(self) -> float | None:
+        """For a number under time order, the score of predicting the last known value."""
+        return self._board.last_value and self._board.last_value.estimate.score
+
+    @property
     def learner(self) -> str:
-        """The spec of what predicted the held-out rows; several, if the folds chose differently."""
-        return " or ".join(self.learners)
+        """The spec of what predicted the held-out rows."""
+        return spec_of("evaluator", self._board.learner)
 
     @property
     def learners(self) -> list[str]:
-        """The same, as a list."""
-        return self._judges.specs
+        return [self.learner]
 
     @property
     def all_features_learner(self) -> str | None:
-        """The spec of what predicted them from all features."""
-        return self._board.rival
+        """The same, if all features have a score."""
+        return self._board.all_features and self.learner
 
     @property
     def metric(self) -> str:
@@ -125,19 +149,23 @@ class Assessment:
     def finding(self) -> Finding:
         """How the selection compares. A lead counts if it is over two standard errors."""
         finding = self._board.finding
-        if self.keeps_everything and finding != "no_better_than_baseline":
-            return "as_good"
-        return finding
+        if finding == "no_better_than_baseline":
+            return finding
+        if self._collapse:
+            return "doubtful"
+        return "as_good" if self.keeps_everything and self._board.has_signal else finding
 
     @property
     def doubts(self) -> list[Notice]:
         """Sentences on why a good score may mislead, such as a column that fixes the target."""
-        return [] if self._leak is None else [self._leak.describe(self.metric)]
+        found = [self._collapse.doubt] if self._collapse and self.finding == "doubtful" else []
+        return found + ([self._leak.describe(self.metric)] if self._leak else [])
 
     @property
     def suspects(self) -> list[str]:
         """The features that the doubts name."""
-        return [] if self._leak is None else self._leak.names
+        causes = [self._collapse if self.finding == "doubtful" else None, self._leak]
+        return list(dict.fromkeys(name for each in causes if each for name in each.names))
 
     @property
     def keeps_everything(self) -> bool:
@@ -147,18 +175,38 @@ class Assessment:
     @property
     def verdict(self) -> str:
         """The finding in words, then the doubts, and a warning if a rare class is mostly missed."""
-        sentence = _VERDICTS[self.finding]
+        return " ".join([self.comparison, *self.doubts])
+
+    @property
+    def comparison(self) -> str:
+        """The verdict without the doubts."""
+        board, label = self._board, score_label(self.metric)
+        if not self.result.subset:
+            return "No feature was chosen, since none was shown to help."
         if self.finding == "no_better_than_baseline":
-            if self._board.beats_baseline:
-                is_constant = self._board.selection.predictions[0].said is not None
-                guess = "the best constant guess" if is_constant else "guessing at random"
-                return sentence.replace("the baseline", guess)
-            return sentence
+            if board.has_signal or (board.by_blend and board.by_blend.has_signal):
+                return (
+                    "The selection beats the mean, but not the last known value by a clear margin, "
+                    "so it is no gain to a forecast of the next step."
+                )
+            return _VERDICTS[self.finding]
+        if self.finding == "doubtful":
+            return _VERDICTS[self.finding]
+        if not board.has_signal and (other := board.by_blend):
+            score = other.auc or other.selection.estimate
+            name = "AUC" if other.auc else score_label(other.selection.predictions[0].metric)
+            return (
+                f"These features beat the baseline with the default's learners ({name} "
+                f"{score.score:.3f}), but not with {self.learner}; name another learner."
+            )
+        sentence = _VERDICTS[self.finding]
         if self.keeps_everything:
             sentence = "The search kept every feature, and together they beat the baseline."
+        if not board.beats_constant:
+            sentence += f" Its lead over the baseline shows in the AUC, not in {label}."
         if self.misses_rare_class:
             sentence += " It misses most rows of a rare class."
-        return " ".join([sentence, *self.doubts])
+        return sentence
 
     @property
     def misses_rare_class(self) -> bool:
@@ -193,9 +241,28 @@ class Assessment:
         return self._sizes.points
 
     @property
-    def sufficient_size(self) -> int | None:
-        """The smallest size whose held-out score is within one standard error of the best."""
+    def sufficient_size(self) -> int:
+        """The smallest size whose held-out score is within one paired error of the best."""
         return self._sizes.sufficient
+
+    @property
+    def recommended_size(self) -> int | None:
+        """The sufficient size, if it is not the answer's and its own figures support it.
+
+        `result.by_size` holds its features. Their own score must be about the answer's, as the
+        folds' were, or else the search on all rows did not find what the folds' searches did.
+        """
+        size, result = self.sufficient_size, self.result
+        if size == result.size or size not in result.by_size or self.doubts:
+            return None
+        if self.finding in ("no_better_than_baseline", "doubtful") or not self._board.has_signal:
+            return None
+        gaps = [
+            it.score - it.by_size[size].score for it in self._tested if it and size in it.by_size
+        ]
+        own = result.score - result.by_size[size].score
+        is_like_the_folds = own <= max(gaps, default=-math.inf) + (self.error or 0)
+        return size if is_like_the_folds and len(gaps) == len(self._tested) else None
 
     @functools.cached_property
     def reasons(self) -> list[Reason]:
@@ -206,7 +273,16 @@ class Assessment:
     def model(self) -> FinalModel:
         """The learner, fitted on all rows and the chosen features when first asked for."""
         with waiting("fitting the model", shown=self._procedure.settings.progress):
-            return FinalModel(self._judges.final, self.data, self.result.subset)
+            board = self._board
+            with self._procedure.resources():
+                model = FinalModel(board.learner, self.data, self.result.subset)
+            outer, made = board.held_out.outer, board.selection.predictions
+            # A test table's rows stay out of the model.
+            if isinstance(board.learner, Blend) and board.auc and outer.unseen is outer.known:
+                chances = np.concatenate([np.asarray(each.ranking) for each in made])
+                rows = outer.unseen.take_features(()).take_rows(board.held_out.rows)
+                model.fitted = model.fitted.recalibrated(chances, rows)
+            return model
 
     def explain_trust(self) -> list[str]:
         """Sentences on how far the folds agree, and on how many features are enough."""
@@ -219,25 +295,28 @@ class Assessment:
         if len(self.by_size) > 1 and self.finding != "no_better_than_baseline":
             tried = " tried" if self._sizes.smaller_untried else ""
             lines.append(
-                f"Smallest size{tried} within one standard error of the best held-out score: "
+                f"Smallest size{tried} within one paired error of the best held-out score: "
                 f"{self.sufficient_size}."
             )
         return lines
 
     def summary(self) -> dict[str, Any]:
         """Everything but the search on all rows, as strict JSON values."""
-        scores = ("score", "error", "all_features", "baseline")
+        scores = ("score", "error", "auc", "all_features", "baseline", "last_value")
         facts = ("metric", "learner", "tested_on", "finding", "verdict", "recall", "stability")
         return {
             **{name: _known(getattr(self, name)) for name in scores},
             **{name: getattr(self, name) for name in (*facts, "frequencies", "sufficient_size")},
+            "interval": list(map(_known, self.interval)),
+            "difference": list(map(_known, self.difference)),
+            "recommended_size": self.recommended_size,
             "all_features_learner": self.all_features_learner,
             "fold_scores": list(map(_known, self.fold_scores)),
             "fold_features": [
                 fold.result and fold.result.names_of(fold.result.subset) for fold in self.folds
             ],
             "by_size": {
-                str(point.size): {"score": point.score, "error": point.error}
+                str(point.size): attrs.asdict(point, filter=attrs.filters.exclude("size"))
                 for point in self.by_size
             },
             "reasons": [
@@ -261,16 +340,16 @@ class Assessment:
 
     @functools.cached_property
     def _sizes(self) -> SizeCurve:
-        settings, seconds = self._procedure.settings, self._seconds_for_sizes
-        return find_sizes(
-            self._board, self._judges, self._tested, self.result.size, settings, seconds
-        )
+        with showing(self._procedure.settings.progress):
+            return find_sizes(self._board, self._tested, self.result.size, self._seconds_for_sizes)
 
     def _lines(self) -> list[str]:
-        error = "" if self.error is None else f" ± {self.error:.3f}"
+        low, high = self.interval
+        error = "" if self.error is None else f", 95% interval {low:z.3f} to {high:z.3f}"
+        auc = "" if self.auc is None or "auc" in self.metric else f"AUC {self.auc:.3f}, "
         return [
             f"Held-out {score_label(self.metric)} on {self.tested_on}: {self.score:.3f}{error}"
-            f" (all features {self.all_features:.3f}, baseline {self.baseline:.3f}).",
+            f" ({auc}all features {self.all_features:.3f}, baseline {self.baseline:.3f}).",
             self.verdict,
             *(f"Note: {notice}." for notice in self.notices),
         ]

@@ -1,5 +1,6 @@
 """Scoring subsets on the rows that whatever chose them never saw."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,17 +8,19 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.predictions import Prediction, predict_by_model
+from statesearch.analysis.assess.predictions import Prediction, auc_of, predict_by_model
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError
 from statesearch.evaluators.models import Baseline
-from statesearch.machine.deadline import checkpoint
+from statesearch.machine.cores import in_turn, share
+from statesearch.machine.workers import spread
 from statesearch.output.waiting import waiting
 from statesearch.resampling.estimates import Estimate, count_units
 from statesearch.resampling.folds import Split, units_of
 from statesearch.resampling.metrics import Metric, make_metric
 from statesearch.resampling.outer_folds import OuterSplits
+from statesearch.specs import maker_of
 
 # These are taken over all held-out rows at once, and any other as the mean over the folds.
 _POOLED = ("accuracy", "balanced_accuracy", "r2")
@@ -51,7 +54,8 @@ class HeldOut:
 
     Args:
         metric: A built-in metric; by default, that of the first entry's learner.
-        probing: Whether a scoring that is a closed box gets an error from within each split.
+        probing: Whether there is an AUC, and a closed box gets an error from within each split.
+        n_jobs: For a learner that is not built in.
 
     Examples:
         >>> import statesearch as ss
@@ -62,30 +66,47 @@ class HeldOut:
         (True, 5)
     """
 
-    def __init__(self, outer: OuterSplits, metric: str | None = None, probing: bool = True) -> None:
-        self.outer = outer
-        self.metric = metric
+    def __init__(
+        self,
+        outer: OuterSplits,
+        metric: str | None = None,
+        probing: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.outer, self.metric, self.n_jobs = outer, metric, n_jobs
         self._n_blocks = max(_BLOCKS_IN_ALL // len(outer.splits), 2) if probing else 0
-        self._rows = np.concatenate([test for _, test in outer.splits])
+        self.rows = np.concatenate([test for _, test in outer.splits])
         self._metric: Metric | None = None
         self._made: dict[tuple[int, int, Subset], Prediction | str] = {}
         self._learners: dict[int, Any] = {}  # Kept, so that no other object takes one's id.
 
-    def predict(self, rounds: Sequence[Sequence[Entry]], title: str = "predicting") -> None:
-        """Fit each round's entry in each split, with one split's rows in memory at a time."""
-        with waiting(title, total=len(rounds) * len(self.outer.splits)) as wait:
-            for index, (train, test) in enumerate(self.outer.splits):
-                tables = None
-                for entry in (entries[index] for entries in rounds):
-                    if (key := (index, id(entry.learner), entry.subset)) not in self._made:
-                        checkpoint()
-                        tables = tables or (
-                            self.outer.known.take_rows(train),
-                            self.outer.unseen.take_rows(test),
-                        )
-                        self._learners[id(entry.learner)] = entry.learner
-                        self._made[key] = self._predict(entry, *tables)
-                    wait.advance()
+    def predict(
+        self, rounds: Sequence[Sequence[Entry]], title: str = "predicting", *, brief: bool = False
+    ) -> None:
+        """Fit each round's entry in each split. If `brief`, the folds alone give the errors."""
+        new = {
+            (at, id(entry.learner), entry.subset): entry
+            for entries in rounds
+            for at, entry in enumerate(entries)
+            if (at, id(entry.learner), entry.subset) not in self._made
+        }
+        self._learners |= {id(entry.learner): entry.learner for entry in new.values()}
+        keys = {at: [key for key in new if key[0] == at] for at in sorted({key[0] for key in new})}
+        tasks = [(self.outer.splits[at], [new[key] for key in keys[at]]) for at in keys]
+        n_blocks = 0 if brief and len(self.outer.splits) > 1 else self._n_blocks
+        work = functools.partial(_predict_split, self.outer, self.metric, n_blocks)
+        maker = maker_of(*(entry.learner for entry in new.values()))
+        with waiting(title, total=len(tasks)) as wait:
+            found = spread(work, tasks, maker, self.n_jobs, lambda *_: wait.advance())
+        for own, made in zip(keys.values(), found, strict=True):
+            self._made.update(zip(own, made, strict=True))
+        made = [each for each in self._made.values() if isinstance(each, Prediction)]
+        self.metric = made[0].metric if made else self.metric
+        if any(each.said is not None for each in made):
+            # A learner need not take the empty subset, since the baseline is the same for all.
+            for key in (key for key in new if not key[2] and isinstance(self._made[key], str)):
+                train, test = _tables(self.outer, self.outer.splits[key[0]])
+                self._made[key] = predict_by_model(Baseline.fit(train), test, self.metric, n_blocks)
 
     def score(self, entries: Sequence[Entry]) -> HeldOutScore:
         """The score of one entry for each split.
@@ -125,11 +146,37 @@ class HeldOut:
         data = self.outer.unseen
         if not data.classes:
             return {}
-        y = data.y[self._rows]
-        weights = np.ones(len(y)) if data.weights is None else data.weights[self._rows]
+        y = data.y[self.rows]
+        weights = np.ones(len(y)) if data.weights is None else data.weights[self.rows]
         credit = np.concatenate([np.asarray(each.credit) for each in found.predictions])
         earned, sizes = np.bincount(y, credit * weights), np.bincount(y, weights)
         return {data.classes[c]: float(earned[c] / sizes[c]) for c in np.flatnonzero(sizes)}
+
+    def auc(self, found: HeldOutScore) -> Estimate | None:
+        """The area under the ROC curve, if the learner ranks the rows."""
+        rankings = [each.ranking for each in found.predictions if each.ranking is not None]
+        if len(rankings) < len(found.predictions):
+            return None
+        metric = make_metric(auc_of(self.outer.unseen), self.outer.unseen, self.outer.splits)
+        return metric.estimate(np.concatenate(rankings)) if metric.is_defined else None
+
+    def interval(self, estimate: Estimate) -> tuple[float, float]:
+        """The 95% interval of a score, in the shape that its scale calls for."""
+        name, score = str(self.metric), estimate.score
+        if name == "r2" or "d2_" in name or name == "explained_variance":
+            return estimate.interval_below(1.0)
+        if name.startswith("neg_") and score <= 0:
+            return estimate.interval_below(0.0)
+        is_share = self.outer.unseen.classes and name != "custom score" and 0 <= score <= 1
+        return estimate.interval_of_share() if is_share else estimate.interval()
+
+    def difference(self, first: HeldOutScore, second: HeldOutScore) -> Estimate:
+        """The first score less the second, paired row by row or else fold by fold."""
+        pair = [first.predictions, second.predictions]
+        if len({len(each.without_block) > 0 for each in (pair[0][0], pair[1][0])}) == 1:
+            return first.estimate - second.estimate
+        brief = [[attrs.evolve(it, without_block=np.empty(0)) for it in each] for each in pair]
+        return self._jackknife(brief[0]) - self._jackknife(brief[1])
 
     def beats_guessing(self, found: HeldOutScore) -> bool:
         """Whether the score is clearly above what needs no features, given the test rows' classes.
@@ -158,21 +205,6 @@ class HeldOut:
         self.predict([entries])
         return [self._made[at, id(each.learner), each.subset] for at, each in enumerate(entries)]
 
-    def _predict(self, entry: Entry, train: Dataset, test: Dataset) -> Prediction | str:
-        learner, subset = entry
-        try:
-            made = predict_by_model(learner.fit(train, subset), test, self.metric, self._n_blocks)
-        except Exception as error:  # An estimator has its own ways of refusing rows.
-            if subset or self._is_closed_box():
-                return str(error)
-            return predict_by_model(Baseline.fit(train), test, self.metric, 0)
-        self.metric = made.metric
-        return made
-
-    def _is_closed_box(self) -> bool:
-        made = (each for each in self._made.values() if isinstance(each, Prediction))
-        return all(each.said is None for each in made)
-
     def _estimate(self, predictions: list[Prediction]) -> Estimate:
         name = predictions[0].metric
         if any(each.said is None for each in predictions):
@@ -199,6 +231,30 @@ class HeldOut:
                 spread = without[blocks].mean() - without[blocks]
                 influence[at, blocks] += spread * (1 - 1 / len(without))
         data, (fold, _) = self.outer.unseen, np.indices(influence.shape)
-        n_units = count_units(data.y[self._rows], units_of(data)[self._rows], len(data.classes))
+        n_units = count_units(data.y[self.rows], units_of(data)[self.rows], len(data.classes))
         groupings = (fold.ravel(), np.arange(fold.size))
         return Estimate(mean, influence.ravel() / known.sum(), groupings, min(n_units, fold.size))
+
+
+def _tables(outer: OuterSplits, split: Split) -> tuple[Dataset, Dataset]:
+    return outer.known.take_rows(split.train), outer.unseen.take_rows(split.test)
+
+
+def _predict_split(
+    outer: OuterSplits,
+    metric: str | None,
+    n_blocks: int,
+    task: tuple[Split, list[Entry]],
+    n_jobs: int | None,
+) -> list[Prediction | str]:
+    """What each entry makes of one split, or why it cannot."""
+    (train, test), entries = _tables(outer, task[0]), task[1]
+
+    def predict(entry: Entry) -> Prediction | str:
+        try:
+            return predict_by_model(entry.learner.fit(train, entry.subset), test, metric, n_blocks)
+        except Exception as error:  # An estimator has its own ways of refusing rows.
+            return str(error)
+
+    is_built_in = maker_of(*(entry.learner for entry in entries)) == "built-in"
+    return (share if is_built_in else in_turn)(predict, entries)

@@ -1,5 +1,6 @@
 """What one learner, with one subset, makes of one split's test rows."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
+from statesearch.errors import OptionError
 from statesearch.evaluators.models import ask, metric_of
 from statesearch.resampling.folds import dealt, units_of
 from statesearch.resampling.metrics import FORMS
@@ -25,6 +27,7 @@ class Prediction:
         score: The closed box's score on all the rows.
         without_block: Its score with each block of rows left out: a jackknife.
         shuffled: Its scores with the target shuffled among the rows.
+        ranking: What gives the AUC, if the model ranks the rows and was asked to.
     """
 
     metric: str
@@ -33,16 +36,27 @@ class Prediction:
     score: float = math.nan
     without_block: Floats = attrs.Factory(lambda: np.empty(0))
     shuffled: Floats = attrs.Factory(lambda: np.empty(0))
+    ranking: Floats | None = None
 
 
 def predict_by_model(model: Any, test: Dataset, metric: str | None, n_blocks: int) -> Prediction:
-    """Under this metric, or else the model's own. A closed box is probed `n_blocks` times."""
-    metric = metric or metric_of(model, test)
-    credit = ask(model, test, "credit") if test.classes else None
-    if metric not in FORMS or has_unfamiliar_target(test):
-        return _probe(Prediction(metric, credit), model.score, test, n_blocks)
+    """Under this metric, or else the model's own.
+
+    With `n_blocks`, the rows are also ranked, and a closed box is probed so many times.
+    """
+    metric, is_unfamiliar = metric or metric_of(model, test), has_unfamiliar_target(test)
+    made = Prediction(metric, ask(model, test, "credit") if test.classes else None)
+    if n_blocks and test.classes and not is_unfamiliar:
+        with contextlib.suppress(OptionError):  # It gives only labels.
+            made = attrs.evolve(made, ranking=ask(model, test, FORMS[auc_of(test)]))
+    if metric not in FORMS or is_unfamiliar:
+        return _probe(made, model.score, test, n_blocks)
     form = FORMS[metric]
-    return Prediction(metric, credit, credit if form == "credit" else ask(model, test, form))
+    return attrs.evolve(made, said=made.credit if form == "credit" else ask(model, test, form))
+
+
+def auc_of(data: Dataset) -> str:
+    return "roc_auc" if len(data.classes) == 2 else "roc_auc_ovr"
 
 
 def has_unfamiliar_target(data: Dataset) -> bool:

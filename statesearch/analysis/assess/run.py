@@ -1,5 +1,6 @@
 """`assess`: the whole procedure again, on rows from which others are held out."""
 
+import contextlib
 import numbers
 from collections.abc import Iterator
 from typing import Any, Unpack
@@ -7,10 +8,12 @@ from typing import Any, Unpack
 import attrs
 
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.analysis.assess.judges import Judges, make_judge
+from statesearch.analysis.assess.held_out import Entry, HeldOut
+from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
+from statesearch.analysis.assess.leaks.stricter_folds import Collapse, find_collapse
 from statesearch.analysis.assess.leaks.verdict import find_leak
-from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard
+from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard, half_of_the_time
 from statesearch.analysis.assess.searches import Fold, search_folds
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
@@ -22,6 +25,8 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
 from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
+from statesearch.evaluators.blend import Blend
+from statesearch.evaluators.trees import ExtraTrees
 from statesearch.keywords import ProcedureKeywords
 from statesearch.machine.deadline import NO_TIME, deadline, seconds_left
 from statesearch.notices import Notice
@@ -33,6 +38,7 @@ from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, sorting_feature
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
 
 DEFAULT_FOLDS = 5
+_LEFT_BY_A_LAG = 0.15  # At least this share of the last known value's loss.
 
 
 def assess(
@@ -58,7 +64,7 @@ def assess(
         test: A table with the same columns, on which the scores are then taken. The folds only
             show the stability, and may be 0.
         judge: The learner that predicts the held-out rows: a spec, a learner or a scikit-learn
-            estimator. By default it is the evaluator, or k-NN if that cannot predict.
+            estimator. By default it is the evaluator, or `blend` under `auto` and filters.
         keywords: As for `select`. `max_seconds` covers the whole call, and `max_evaluations` each
             search. A journal gets a sibling file for each fold.
 
@@ -106,7 +112,15 @@ def assess_with(
             nested = _NestedRun(procedure, data, folds, test, judge)
             searched = search_folds(procedure, data, nested.splits, keep)
             assert result is not None
-            return nested.assess(result, searched)
+            collapse = nested.find_collapse(result)
+            has_time = seconds_left() > len(searched) * result.seconds
+            if collapse and collapse.is_plain and isinstance(folds, numbers.Integral) and has_time:
+                stricter = procedure.aside(collapse.data, "stricter", "stricter folds")
+                nested = _NestedRun(stricter, collapse.data, folds, test, judge)
+                nested.notices += (it for it in collapse.data.notices if it not in data.notices)
+                searched = search_folds(stricter, collapse.data, nested.splits, keep)
+                collapse = None
+            return nested.assess(result, searched, collapse)
     except KeyboardInterrupt:
         if result is None:
             raise
@@ -133,8 +147,9 @@ class _NestedRun:
         self._procedure, self._data, self._has_table = procedure, data, test is not None
         self._settings = settings = procedure.settings
         self._usable = procedure.usable(data.feature_names)
-        self._judge = None if judge is None else make_judge(judge, data)
+        self._judge = None if judge is None else make_judge(judge, data, procedure.scoring)
         self.splits: list[Split] = []
+        self.notices: list[Notice] = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
             outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
             self._outer = _thinned(outer, procedure)
@@ -142,64 +157,66 @@ class _NestedRun:
         if test is not None:
             self._outer = split_by_table(data, test, self._usable)
 
-    def assess(self, result: Result, folds: list[Fold]) -> Assessment:
+    def find_collapse(self, result: Result) -> Collapse | None:
+        """Whether the answer's score is owed to rows that depend on each other."""
+        if self._has_table:
+            return None
+        learner, metric = final_learner(self._procedure, self._judge, result), None
+        if isinstance(learner, Blend):  # The forest is quicker, and the first to tell rows apart.
+            learner, metric = ExtraTrees(), self._data.metric
+        with contextlib.suppress(OutOfTimeError), half_of_the_time():
+            return find_collapse(self._data, result.subset, learner, metric, self._settings.seed)
+        return None
+
+    def assess(self, result: Result, folds: list[Fold], collapse: Collapse | None) -> Assessment:
         results = [fold.result for fold in folds]
         if self._has_table:
             results = [result]
         if not any(results):
             raise HeldOutError(f"no fold could be searched: {folds[0].failure}")
-        judges = Judges.of(self._procedure, self._judge, self._outer, result, results)
+        learner = final_learner(self._procedure, self._judge, result)
         is_feasible = self._settings.feasible or (lambda subset: True)
         everything = self._usable if is_feasible(self._usable) else None
-        board = self._board(judges, _answers(results), everything)
-        if everything is None:
-            text = "all features have no score: feasible rejects them"
-            board.notices.append(Notice(text, "all_features"))
+        held_out = HeldOut(self._outer, n_jobs=self._settings.n_jobs)
+        board = fill_scoreboard(held_out, learner, _answers(results), everything)
 
         def refit(suspects: Subset) -> float | None:
-            if not is_feasible(self._usable - suspects):
-                return None
-            others = [self._usable - suspects] * len(results)
-            try:
-                return self._board(judges, others).selection.estimate.score
-            except (HeldOutError, OutOfTimeError):
-                return None
+            others = self._usable - suspects
+            with contextlib.suppress(HeldOutError, OutOfTimeError):
+                return _score(board, [others] * len(results)) if is_feasible(others) else None
+            return None
 
-        leak = find_leak(
-            board,
-            result.subset,
-            self._usable,
-            lambda suspects: self._select_without(suspects, result),
-            refit,
-        )
+        def reselect(suspects: Subset) -> float | None:
+            answers = self._select_without(suspects, result)
+            return None if answers is None else _score(board, answers)
+
+        leak = None
+        if not _is_owed_to_lags(board):
+            leak = find_leak(board, result.subset, self._usable, reselect, refit)
         half = seconds_left(to_cut_off=True) / 2
         return Assessment(
             data=self._data,
             result=result,
             folds=folds,
             notices=[
+                *self.notices,
                 *self._outer.notices,
                 *board.notices,
                 *self._fold_notices(folds, board),
                 *self._sorting_notices(result),
             ],
             leak=leak,
+            collapse=collapse,
             board=board,
-            judges=judges,
             tested=results,
             procedure=self._procedure.behind(result),
-            searched=self._procedure.rows_searched(self._data),
+            searched=self._procedure.rows_searched(self._data, result),
             seconds_for_sizes=half,
             seconds_for_reasons=half,
         )
 
-    def _board(
-        self, judges: Judges, answers: list[Subset], usable: Subset | None = None
-    ) -> Scoreboard:
-        return fill_scoreboard(self._outer, judges, answers, usable, self._settings.seed)
-
-    def _select_without(self, suspects: Subset, result: Result) -> float | None:
-        """The held-out score of the procedure without these features, if there is time for it."""
+    def _select_without(self, suspects: Subset, result: Result) -> list[Subset] | None:
+        """Each split's answer without these features, if there is time for them."""
         splits, settings = self._outer.splits, self._settings
         if seconds_left() < len(splits) * result.seconds:
             return None
@@ -209,10 +226,7 @@ class _NestedRun:
         with waiting("without the possible leak"):
             folds = search_folds(without, self._data, splits)
         results = [fold.result for fold in folds]
-        if not any(results):
-            return None
-        judges = Judges.of(without, self._judge, self._outer, result, results)
-        return self._board(judges, _answers(results)).selection.estimate.score
+        return _answers(results) if any(results) else None
 
     def _sorting_notices(self, result: Result) -> Iterator[Notice]:
         cv = getattr(self._procedure.behind(result).evaluator, "cv", LEAVE_ONE_OUT)
@@ -233,13 +247,26 @@ class _NestedRun:
 
 
 def _thinned(outer: OuterSplits, procedure: BaseProcedure) -> OuterSplits:
-    """A procedure that searches a sample of the rows is assessed on samples too."""
+    """A procedure that has no time for all the rows is assessed on samples."""
     splits = [Split(*(procedure.thin(outer.known, rows) for rows in each)) for each in outer.splits]
     if all(len(new.train) == len(old.train) for new, old in zip(splits, outer.splits, strict=True)):
         return outer
     most = max(len(split.train) for split in splits)
-    text = f"each fold learns from a sample of at most {most:,} rows, and tests on at most as many"
+    text = f"to keep within max_seconds, each fold learns from a sample of {most:,} rows"
     return attrs.evolve(outer, splits=splits, notices=[*outer.notices, Notice(text, "sampled")])
+
+
+def _score(board: Scoreboard, answers: list[Subset]) -> float:
+    return board.held_out.score([Entry(board.learner, each) for each in answers]).estimate.score
+
+
+def _is_owed_to_lags(board: Scoreboard) -> bool:
+    """A column that fixes the target little better than the last known value does is a lag."""
+    if board.last_value is None:
+        return False
+    score, last = board.selection.estimate.score, board.last_value.estimate.score
+    best = 1.0 if score > 0 else 0.0
+    return best - score > _LEFT_BY_A_LAG * (best - last)
 
 
 def _answers(results: list[Result | None]) -> list[Subset]:

@@ -1,41 +1,59 @@
 """How the selection stands against the baseline and against all features."""
 
 import contextlib
+import functools
+import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
-from statesearch.analysis.assess.held_out import HeldOut, HeldOutScore
-from statesearch.analysis.assess.judges import Judges
+from statesearch.analysis.assess.held_out import Entry, HeldOut, HeldOutScore
+from statesearch.analysis.assess.last_value import LastValue
+from statesearch.analysis.assess.predictions import has_unfamiliar_target
 from statesearch.core.subset import Subset
 from statesearch.errors import HeldOutError, OutOfTimeError
+from statesearch.evaluators.blend import Blend
 from statesearch.machine.deadline import deadline, seconds_left
 from statesearch.notices import Notice
-from statesearch.resampling.estimates import ROUNDING
-from statesearch.resampling.outer_folds import OuterSplits
+from statesearch.resampling.estimates import ROUNDING, Estimate
 
 Finding = Literal[
-    "no_better_than_baseline", "beats_baseline", "worse", "slightly_worse", "as_good", "better"
+    "no_better_than_baseline",
+    "doubtful",
+    "beats_baseline",
+    "worse",
+    "slightly_worse",
+    "as_good",
+    "better",
 ]
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Scoreboard:
-    """The three held-out scores, on the same rows.
+    """One learner's held-out scores, on the same rows.
 
     Attributes:
-        baseline: None if the learner has none for this target.
-        all_features: None if no learner can use them all.
-        rival: The spec of the learner behind `all_features`.
+        constant: The score of no features; None if the learner has none for this target.
+        last_value: That of the last known value, for a number under time order.
+        all_features: None if the learner cannot use them all.
+        by_blend: The default's learners with the selection, if this learner showed nothing.
     """
 
     held_out: HeldOut
+    learner: Any
     selection: HeldOutScore
-    baseline: HeldOutScore | None
-    all_features: HeldOutScore | None
-    rival: str | None
-    notices: list[Notice]
+    constant: HeldOutScore | None
+    last_value: HeldOutScore | None = None
+    all_features: HeldOutScore | None = None
+    by_blend: "Scoreboard | None" = None
+    notices: list[Notice] = attrs.Factory(list)
+
+    @property
+    def baseline(self) -> HeldOutScore | None:
+        """The better of those that need no features."""
+        known = [each for each in (self.constant, self.last_value) if each is not None]
+        return max(known, key=lambda each: each.estimate.score, default=None)
 
     @property
     def baseline_score(self) -> float:
@@ -43,79 +61,96 @@ class Scoreboard:
             return self.held_out.by_chance(self.selection)[0]
         return self.baseline.estimate.score
 
+    @functools.cached_property
+    def auc(self) -> Estimate | None:
+        return self.held_out.auc(self.selection)
+
+    @functools.cached_property
+    def difference(self) -> Estimate | None:
+        """The selection less all features."""
+        return self.all_features and self.held_out.difference(self.selection, self.all_features)
+
+    def leads(self, other: HeldOutScore | None) -> bool:
+        """Whether the selection's score is clearly above the other, if there is one."""
+        return other is None or self.held_out.difference(self.selection, other).exceeds(0)
+
     @property
-    def beats_baseline(self) -> bool:
-        if self.baseline is None:
-            return self.held_out.beats_guessing(self.selection)
-        return (self.selection.estimate - self.baseline.estimate).exceeds(0)
+    def beats_constant(self) -> bool:
+        # Holding rows out can make the constant worse than a guess, and so easy to beat.
+        return self.leads(self.constant) and self.held_out.beats_guessing(self.selection)
+
+    @property
+    def has_signal(self) -> bool:
+        """For classes the AUC decides, since a count of errors may not move at any threshold."""
+        return self.beats_constant if self.auc is None else self.auc.exceeds(0.5)
 
     @property
     def finding(self) -> Finding:
-        # Holding rows out can make the baseline worse than a guess, and so easy to beat.
-        if not (self.beats_baseline and self.held_out.beats_guessing(self.selection)):
-            return "no_better_than_baseline"
-        if self.all_features is None:
+        if not self.has_signal and self.by_blend and self.by_blend.finding == "beats_baseline":
             return "beats_baseline"
-        chosen, everything = self.selection.estimate, self.all_features.estimate
-        gap = everything.score - chosen.score
-        looks_level = round(everything.score, 3) == round(chosen.score, 3)  # As they are shown.
+        if not (self.has_signal and self.leads(self.last_value)):
+            return "no_better_than_baseline"
+        if self.difference is None:
+            return "beats_baseline"
+        (low, high), chosen = self.difference.interval(), self.selection.estimate
+        gap = -self.difference.score
+        looks_level = round(chosen.score + gap, 3) == round(chosen.score, 3)  # As they are shown.
         if gap > ROUNDING and not (looks_level and gap < (chosen.error or 0)):
-            return "worse" if (everything - chosen).exceeds(0) else "slightly_worse"
-        return "better" if (chosen - everything).exceeds(0) else "as_good"
+            return "worse" if high < 0 else "slightly_worse"
+        return "better" if low > ROUNDING else "as_good"
 
 
-def fill_scoreboard(
-    outer: OuterSplits,
-    judges: Judges,
-    answers: Sequence[Subset],
-    usable: Subset | None,
-    seed: int,
-) -> Scoreboard:
-    """Score each split's answer, and all features unless `usable` is None."""
-    held_out = HeldOut(outer.sampled(judges.most_rows, seed), judges.metric)
-    board = _compare(held_out, judges, answers, usable)
-    if judges.most_rows < outer.most_rows:
-        text = f"the held-out scores are from samples of {judges.most_rows:,} training rows"
-        board.notices.append(Notice(f"{text}; for more, name a judge", "sampled"))
-    return board
-
-
-def _compare(
-    held_out: HeldOut,
-    judges: Judges,
-    answers: Sequence[Subset],
-    usable: Subset | None,
-) -> Scoreboard:
-    chosen, nothing = judges.entries(answers), judges.entries([Subset()] * len(answers))
-    rivals = {} if usable is None else judges.with_all(usable)
-
+def score_answers(held_out: HeldOut, learner: Any, answers: Sequence[Subset]) -> Scoreboard:
+    """Score each split's answer, and the baselines."""
+    chosen = [Entry(learner, answer) for answer in answers]
+    nothing = [Entry(learner, Subset())] * len(answers)
     held_out.predict([chosen, nothing], "predicting the held-out rows")
     try:
         selection = held_out.score(chosen)
     except HeldOutError as error:
         raise HeldOutError(f"the held-out rows cannot be predicted: {error}") from error
-    baseline = None
+    constant = last_value = None
     with contextlib.suppress(HeldOutError):
-        baseline = held_out.score(nothing)
+        constant = held_out.score(nothing)
+    unseen = held_out.outer.unseen
+    if unseen.time is not None and not unseen.classes and not has_unfamiliar_target(unseen):
+        last = LastValue(getattr(learner, "scoring", None) or held_out.metric)
+        with contextlib.suppress(HeldOutError):
+            last_value = held_out.score([Entry(last, Subset([0]))] * len(answers))
+    return Scoreboard(held_out, learner, selection, constant, last_value)
 
-    scores, why = {}, None
-    for spec, entries in rivals.items():
-        try:
-            # They may take only half of what is left, since the selection matters more.
-            with deadline(seconds_left(to_cut_off=True) / 2, firm=True):
-                held_out.predict([entries], f"all features, by {spec}")
-            scores[spec] = held_out.score(entries)
-        except (HeldOutError, OutOfTimeError) as error:
-            why = str(error)
-    if not scores:
-        notices = [Notice(f"all features have no score: {why}", "all_features")] if why else []
-        return Scoreboard(held_out, selection, baseline, None, None, notices)
-    rival = max(scores, key=lambda spec: scores[spec].estimate.score)
-    refusals, notices = scores[rival].failures, []
-    if any(answers[at] and at not in selection.failures for at in refusals):
+
+def fill_scoreboard(
+    held_out: HeldOut, learner: Any, answers: Sequence[Subset], usable: Subset | None
+) -> Scoreboard:
+    """The same, with all features unless `usable` is None, and with a second learner if need be."""
+    everything = [Entry(learner, usable or Subset())] * len(answers)
+    if usable and math.isinf(seconds_left()):  # All at once keeps more cores busy.
+        rounds = [everything, [Entry(learner, answer) for answer in answers]]
+        held_out.predict(rounds, "predicting the held-out rows")
+    board = score_answers(held_out, learner, answers)
+    if not (board.has_signal or isinstance(learner, Blend)):
+        with contextlib.suppress(HeldOutError, OutOfTimeError), half_of_the_time():
+            if not has_unfamiliar_target(held_out.outer.known):
+                by_blend = score_answers(HeldOut(held_out.outer), Blend(), answers)
+                board = attrs.evolve(board, by_blend=by_blend)
+    try:
+        if not usable:
+            raise HeldOutError("feasible rejects them")
+        with half_of_the_time():
+            board = attrs.evolve(board, all_features=(found := held_out.score(everything)))
+    except (HeldOutError, OutOfTimeError) as error:
+        board.notices.append(Notice(f"all features have no score: {error}", "all_features"))
+        return board
+    if any(answers[at] and at not in board.selection.failures for at in found.failures):
         text = (
-            f"all features count as the baseline in {len(refusals)} of {len(answers)} folds: "
-            f"{refusals[min(refusals)]}"
+            f"all features count as the baseline in {len(found.failures)} of {len(answers)} folds: "
+            f"{found.failures[min(found.failures)]}"
         )
-        notices.append(Notice(text, "all_features"))
-    return Scoreboard(held_out, selection, baseline, scores[rival], rival, notices)
+        board.notices.append(Notice(text, "all_features"))
+    return board
+
+
+def half_of_the_time() -> contextlib.AbstractContextManager[None]:
+    """For work that matters less than the selection's own score."""
+    return deadline(seconds_left(to_cut_off=True) / 2, firm=True)

@@ -8,34 +8,45 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.held_out import Entry, HeldOut
-from statesearch.analysis.assess.judges import Judges
+from statesearch.analysis.assess.held_out import Entry, HeldOutScore
 from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Result
-from statesearch.engine.space.settings import Settings
 from statesearch.errors import HeldOutError, OutOfTimeError
+from statesearch.evaluators.blend import Blend
 from statesearch.machine.cores import on_cores
 from statesearch.machine.deadline import deadline
-from statesearch.output.waiting import showing
 from statesearch.resampling.estimates import ROUNDING
 from statesearch.specs import maker_of
 
-_MOST_IN_FULL = 64
-_THINNED_TO = 24
+# Of the sizes beside the answer's. Each is a fit in every fold, and a blend is many fits.
+_MOST, _MOST_OF_A_BLEND, _FEWEST = 64, 6, 3
+_MOST_ROWS_IN_ALL = 500_000
 # Sizes far above the answer's cost the most and tell the least: all features have a score already.
 _TIMES_WANTED, _NEVER_TOO_LARGE = 3, 300
 _AT_A_TIME = 4
-_MOST_ROWS = 20_000
 
 
 @attrs.frozen
 class SizeScore:
-    """The held-out score, and its standard error, of the searches' best subsets of one size."""
+    """The held-out score of the searches' best subsets of one size; for the answer's, its own.
+
+    Attributes:
+        error: The score's standard error.
+        shortfall: How far it is below the best size's score.
+        shortfall_error: The standard error of that, which is paired row by row.
+    """
 
     size: int
     score: float
     error: float | None
+    shortfall: float = 0.0
+    shortfall_error: float | None = None
+
+    @property
+    def is_good(self) -> bool:
+        """Whether it is within one paired standard error of the best."""
+        return self.shortfall <= (self.shortfall_error or 0) + ROUNDING
 
 
 @attrs.frozen
@@ -46,78 +57,71 @@ class SizeCurve:
     untried: list[int]
 
     @property
-    def sufficient(self) -> int | None:
-        """The smallest size whose score is within one standard error of the best."""
-        if not self.points:
-            return None
-        best = max(self.points, key=lambda point: point.score)
-        floor = best.score - (best.error or 0) - ROUNDING
-        return next(point.size for point in self.points if point.score >= floor)
+    def sufficient(self) -> int:
+        return next(point.size for point in self.points if point.is_good)
 
     @property
     def smaller_untried(self) -> list[int]:
-        """The sizes that might still do."""
-        enough = self.sufficient or 0
-        return [size for size in self.untried if size < enough]
+        """The sizes that might still do, between the last that is too small and the sufficient."""
+        too_small = max((it.size for it in self.points if it.size < self.sufficient), default=0)
+        return [size for size in self.untried if too_small < size < self.sufficient]
 
 
 def find_sizes(
-    board: Scoreboard,
-    judges: Judges,
-    results: Sequence[Result | None],
-    wanted: int,
-    settings: Settings,
-    seconds: float,
+    board: Scoreboard, results: Sequence[Result | None], wanted: int, seconds: float
 ) -> SizeCurve:
-    """Every size; of many, `wanted` and a few more, and then those below the sufficient one.
-
-    A search that did not grow so far takes part with its largest subset.
-    """
-    leaders = [{} if result is None else result.by_size for result in results]
+    """As many sizes as are affordable. A search that did not grow so far gives its largest."""
+    held_out, leaders = board.held_out, [{} if it is None else it.by_size for it in results]
     searched = [each for each in leaders if each]
-    smallest = max(min(each) for each in searched)
+    smallest = max((min(each) for each in searched), default=0)
     reached = Counter(size for each in searched for size in each if size >= smallest)
     common = sorted(size for size, count in reached.items() if 2 * count >= len(searched))
-    outer = board.held_out.outer.sampled(_MOST_ROWS, settings.seed)
-    held_out = HeldOut(outer, board.held_out.metric, probing=len(results) == 1)
-    points: dict[int, SizeScore] = {}
+    found: dict[int, HeldOutScore] = {wanted: board.selection}
 
     def entries(size: int) -> list[Entry]:
         nearest = [each and each[max(at for at in each if at <= size)] for each in leaders]
-        return judges.entries([state.subset if state else Subset() for state in nearest])
+        return [Entry(board.learner, state.subset if state else Subset()) for state in nearest]
 
     def add(sizes: list[int]) -> None:
         # Each batch copies the folds' rows, so only a time limit is a reason to have several.
-        batch = _MOST_IN_FULL if math.isinf(seconds) else _AT_A_TIME
+        batch = _MOST if math.isinf(seconds) else _AT_A_TIME
         for start in range(0, len(sizes), batch):
             rounds = {size: entries(size) for size in sizes[start : start + batch]}
-            held_out.predict(list(rounds.values()), "each size")
+            held_out.predict(list(rounds.values()), "each size", brief=True)
             for size, each in rounds.items():
                 with contextlib.suppress(HeldOutError):
-                    found = held_out.score(each)
-                    if found.failures.keys() <= board.selection.failures.keys():
-                        points[size] = SizeScore(size, found.estimate.score, found.estimate.error)
+                    score = held_out.score(each)
+                    if score.failures.keys() <= board.selection.failures.keys():
+                        found[size] = score
 
     def curve() -> SizeCurve:
-        tried = [points[size] for size in sorted(points)]
-        return SizeCurve(tried, [size for size in common if size not in points])
+        best = max(found.values(), key=lambda each: each.estimate.score)
+        points = []
+        for size in sorted(found):
+            own, gap = found[size].estimate, held_out.difference(best, found[size])
+            points.append(SizeScore(size, own.score, own.error, gap.score, gap.error))
+        return SizeCurve(points, [size for size in common if size not in found])
 
-    near = [size for size in common if size <= max(_TIMES_WANTED * wanted, _NEVER_TOO_LARGE)]
+    most = _MOST_OF_A_BLEND if isinstance(board.learner, Blend) else _MOST
+    most = min(most, max(_MOST_ROWS_IN_ALL // held_out.outer.most_rows, _FEWEST))
+    largest = (
+        _TIMES_WANTED * wanted if most < _MOST else max(_TIMES_WANTED * wanted, _NEVER_TOO_LARGE)
+    )
+    near = [size for size in common if size <= largest and size != wanted]
     with (
         contextlib.suppress(OutOfTimeError),
-        showing(settings.progress),
-        on_cores(settings.n_jobs, is_built_in=maker_of(*judges.of_splits) == "built-in"),
+        on_cores(held_out.n_jobs, is_built_in=maker_of(board.learner) == "built-in"),
         deadline(seconds, firm=True),
     ):
-        add(sorted({*_thinned(near), *{wanted}.intersection(common)}))
-        add(curve().smaller_untried[:_MOST_IN_FULL])
+        add(_spaced(near, most if len(near) <= most else most - most // 2))
+        if len(near) > most:  # The other half goes where the sufficient size lies.
+            add(_spaced([it for it in curve().smaller_untried if it in near], most // 2))
     return curve()
 
 
-def _thinned(sizes: list[int]) -> list[int]:
-    """Every small size, then ever fewer, up to the largest."""
-    if len(sizes) <= _MOST_IN_FULL:
+def _spaced(sizes: list[int], count: int) -> list[int]:
+    """So many of the sizes, at about even ratios, and at neither end if they are few."""
+    if len(sizes) <= count:
         return sizes
-    dense = _THINNED_TO // 3
-    sparse = np.geomspace(dense + 1, len(sizes), _THINNED_TO - dense).round().astype(int)
-    return sizes[:dense] + [sizes[rank - 1] for rank in sparse.tolist()]
+    ends = np.geomspace(max(sizes[0], 1), sizes[-1], 2 * count + 1)
+    return sorted({sizes[np.abs(np.array(sizes) - aim).argmin()] for aim in ends[1::2]})

@@ -1,5 +1,6 @@
-"""Extremely randomized trees. `plain` states what is computed; `kernels` makes that fast."""
+"""Forests of extremely randomized trees, and boosted trees."""
 
+from statesearch.evaluators.trees.boosted import BoostedTrees
 from statesearch.evaluators.trees.evaluator import ExtraTrees
 
-__all__ = ["ExtraTrees"]
+__all__ = ["BoostedTrees", "ExtraTrees"]

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -73,13 +74,22 @@ class Grower:
             outputs = np.zeros(data.n_rows)
             amounts = np.rint((data.y - self.centre) / self.unit * weights)
         self._targets = [each.astype(np.int32) for each in (outputs, amounts, weights)]
-        self._X = np.empty(data.store.shape, np.float32)
-        for positions, block in data.store.blocks():
-            self._X[:, positions[0] : positions[-1] + 1] = ToSingles.of(block)(block)
+        # A sparse table's columns are made dense only as subsets ask for them.
+        self._store = data.store
+        self._X = None if data.store.is_sparse else self._singles(range(data.n_features))
 
     def rows(self, subset: Subset) -> Rows:
+        if self._X is None:
+            return Rows(self._singles(subset.positions), *self._targets)
         is_whole = len(subset) == self._X.shape[1]
         return Rows(self._X if is_whole else self._X.take(subset.positions, axis=1), *self._targets)
+
+    def _singles(self, positions: Sequence[int]) -> Singles:
+        X, done = np.empty((self._store.shape[0], len(positions)), np.float32), 0
+        for some, block in self._store.blocks(positions):
+            X[:, done : done + len(some)] = ToSingles.of(block)(block)
+            done += len(some)
+        return X
 
     def grow(self, subset: Subset, rows: Rows, trains: Mask) -> Forest:
         """A tree for each row of `trains`, which marks those that it learns from."""

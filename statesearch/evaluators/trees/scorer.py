@@ -12,6 +12,7 @@ from statesearch.errors import DataError
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees.forest import Forest, Rows
 from statesearch.evaluators.trees.growing import Grower, code_for, mean_of_trees
+from statesearch.evaluators.validation import baseline_score, in_form
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import make_folds
 from statesearch.resampling.metrics import make_metric
@@ -52,6 +53,7 @@ class OutOfBag:
         # read and replaced whole, so threads can at worst grow a forest twice.
         self._last: _Scored | None = None
         self.traits = Traits(scoring, weighted=True)
+        self.empty_score = baseline_score(data, self._metric)
 
     def __call__(self, subset: Subset) -> float:
         return float(self._metric.score(self._scored(subset).said))
@@ -78,16 +80,10 @@ class OutOfBag:
             forest = self._grower.grow(subset, rows, self._trains)
             n_outputs = self._grower.n_outputs
             means = mean_of_trees(forest, rows.X, self._asked, n_outputs, self._code)
-            said = self._in_form(means[self._metric.rows])
+            means = means[self._metric.rows] * self._grower.unit + self._grower.centre
+            said = in_form(means, self._metric)
             self._last = last = _Scored(subset, rows, forest, said)
         return last
-
-    def _in_form(self, means: Floats) -> Floats:
-        if self._metric.form == "numbers":
-            return means[:, 0] * self._grower.unit + self._grower.centre
-        if self._metric.form == "credit":
-            return np.asarray(means.argmax(axis=1) == self._metric.y, np.float64)
-        return means[:, 1] if self._metric.form == "ranking" else means
 
 
 def _bags(

@@ -1,7 +1,7 @@
-"""How much a search's own score flatters it, and which size to take.
+"""The loss to expect of a search's answer on new rows, and which size to take.
 
-A loss here is 1 less the score, so 0 is perfect and 1 is the baseline. Both allowances were fitted
-to the gap between own and nested scores on public tables.
+A loss L is 1 less the score, so 0 is perfect and 1 is the baseline. There are n rows and p
+features, of which a subset has s.
 """
 
 import math
@@ -13,9 +13,7 @@ import numpy as np
 from statesearch.data.codes import evened
 from statesearch.data.dataset import Dataset
 
-PRICE_OF_SIZE = 0.004  # In loss, for each e-fold of features along one search.
-PRICE_BETWEEN_SEARCHES = 0.02  # The same, when answers are compared.
-_CLEAR_LEAD = 10.0  # Twice the log of a likelihood ratio: over three standard errors.
+PRICE = 0.004  # The loss that it is worth to have e times fewer features.
 _CLIFF = 1.5  # How many times higher the loss is above one.
 _MOST_ALIKE = 5  # Rows of one group that count as a single row.
 
@@ -52,32 +50,28 @@ class Shape:
         return (2 * math.log(self.n_features) - 1) / self.n_rows
 
     def error(self, loss: float) -> float:
-        """A rough standard error of a loss."""
+        """A rough standard error of a loss: sqrt(L / n)."""
         return math.sqrt(max(loss, 1e-6) / self.n_rows)
 
     def after_adding(self, loss: float, size: int) -> float:
-        """The loss to expect of features that were each the best to add (the risk inflation)."""
+        """L exp(s (2 ln p - 1) / n): the risk inflation of Foster and George (1994)."""
         return loss * math.exp(min(self.chance_gain * size, 50)) + self._luck(loss, size)
 
     def after_eliminating(self, loss: float, size: int) -> float:
-        """The loss to expect of the features that a forest's importances have left."""
+        """L (p / s)^(1 / 2 sqrt n), which was fitted to the gap from nested scores."""
         inflation = math.exp(self._narrowing(size) / (2 * math.sqrt(self.n_rows)))
         return loss * inflation + self._luck(loss, size)
 
-    def after_more_rows(self, loss: float, times: int) -> float:
-        """The least to expect of a learner that has this loss on a sample, `times` smaller.
-
-        On a wide table, a ridge's signal grows against its noise at most as the rows do.
-        """
-        lowest = min(loss, 1) - self.error(loss) * math.sqrt(times)
-        return 1 / (1 + times * (1 / math.sqrt(max(lowest, 1e-9)) - 1)) ** 2
-
     def beats_baseline(self, loss: float, size: int) -> bool:
-        """Whether even the best of all subsets of this size would hardly do so well by chance."""
+        """Whether -n ln L > 2 ln C(p, s) + 3^2: three errors more than the best by chance gains."""
         size = min(size, self.n_features)
         rest = self.n_features - size
         choices = math.lgamma(size + rest + 1) - math.lgamma(size + 1) - math.lgamma(rest + 1)
-        return -self.n_rows * math.log(max(loss, 1e-12)) > 2 * choices + _CLEAR_LEAD
+        return -self.n_rows * math.log(max(loss, 1e-12)) > 2 * choices + 3**2
+
+    def is_signal(self, held_out_loss: float) -> bool:
+        """Whether L < 1 - 2^2 / n: the predictions' correlation with the target is two errors."""
+        return held_out_loss < 1 - 2**2 / self.n_rows
 
     def _narrowing(self, size: int) -> float:
         return math.log(max(self.n_features / max(size, 1), 1))
@@ -95,7 +89,7 @@ def choose_size(losses: Mapping[int, float], error: float) -> int:
     """
     sizes = sorted(losses)
     logs, values = np.log(sizes), np.array([losses[size] for size in sizes])
-    costs = values + PRICE_OF_SIZE * logs
+    costs = values + PRICE * logs
     before = np.concatenate([[1 if sizes[0] == 1 else -np.inf], values[:-1]])
     is_foot = (before > _CLIFF * values + 4 * error) & (costs <= costs.min() + error / 2)
     if is_foot.any() or len(sizes) == 1:
