@@ -43,27 +43,27 @@ def identity(value: Any) -> str | None:
     return digest.hexdigest()
 
 
-def _parts(value: Any, around: dict[int, int]) -> Iterator[object]:
-    """Plain values that describe this one. `around` numbers the objects that it is a part of."""
+def _parts(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[object]:
+    """Plain values that describe this one. `seen` numbers the objects so far, and keeps them."""
     if type(value) in _PLAIN.__args__:
         if isinstance(value, str) and ".py:" in value:
             raise LookupError("the file that this spec names is read only during the run")
         yield value
-    elif id(value) in around:
-        yield "again", around[id(value)]
+    elif id(value) in seen:
+        yield "again", seen[id(value)][0]
     elif name := _installed_name(value):
         yield name
     elif type(value) is np.ndarray and not value.dtype.hasobject:
         yield value.dtype, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    elif type(value) in (set, frozenset):
+        yield sorted(repr(list(_parts(each, dict(seen)))) for each in value)
     else:
-        around = around | {id(value): len(around)}
-        if type(value) in (set, frozenset):
-            yield sorted(repr(list(_parts(each, around))) for each in value)
-            return
+        if type(value) is not tuple:  # Whether equal tuples are one object is Python's choice.
+            seen[id(value)] = len(seen), value
         contents = _contents(value)
         yield type(value).__name__, len(contents)
         for each in contents:
-            yield from _parts(each, around)
+            yield from _parts(each, seen)
 
 
 def _contents(value: Any) -> list[Any]:

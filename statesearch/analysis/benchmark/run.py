@@ -189,6 +189,8 @@ def _tasks(
     for name, method in methods.items():
         known = identity([learner, method.definition])
         earlier = identity_in_version_1(learner), identity_in_version_1(method.definition)
+        if learner is None and hasattr(method.definition, "fit"):
+            earlier = None, None  # The default judge of a selector was k-NN.
         for seed, (fold, rows) in itertools.product(seeds, enumerate(digests)):
             key = known and f"{VERSION} {rows} {known} {seed}"
             old_key = None if None in earlier else f"{rows} {earlier[0]} {earlier[1]} {seed}"
