@@ -4,6 +4,7 @@ Two methods that may behave differently must never share one. The reverse only c
 """
 
 import contextlib
+import copyreg
 import dis
 import functools
 import hashlib
@@ -92,7 +93,8 @@ def _contents(value: Any) -> list[Any]:
         return []
     if attrs.has(type(value)) and _installed_name(type(value)):
         return [type(value), attrs.asdict(value, recurse=False)]  # Without what it has cached.
-    if isinstance(reduced := value.__reduce_ex__(2), str):  # A function behind a cache.
+    reduce = copyreg.dispatch_table.get(type(value), lambda it: it.__reduce_ex__(2))
+    if isinstance(reduced := reduce(value), str):  # A function behind a cache.
         return [value.__wrapped__]
     return [list(it) if isinstance(it, Iterator) else it for it in reduced]
 

@@ -8,18 +8,19 @@ import attrs
 import numpy as np
 
 from statesearch.analysis.assess.held_out import Entry, HeldOut
-from statesearch.analysis.assess.judges import judge_of_filters, most_rows_for_filters
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.benchmark.outcome import Outcome
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
-from statesearch.errors import OptionError, OptionTypeError, StateSearchError
+from statesearch.errors import OptionError, OptionTypeError
+from statesearch.evaluators.blend.evaluator import Blend
 from statesearch.evaluators.protocols import Learner
 from statesearch.machine.cores import on_cores
 from statesearch.machine.workers import Maker
-from statesearch.procedure import BaseProcedure
+from statesearch.procedure import BaseProcedure, with_scoring
+from statesearch.resampling.metrics import FORMS
 from statesearch.resampling.outer_folds import OuterSplits
 from statesearch.specs import maker_of, spec_of
 
@@ -109,27 +110,21 @@ def make_method(given: Any, shared: Mapping[str, Any]) -> Method:
 
 
 def run_once(
-    method: Method, outer: OuterSplits, seed: int, judge: Any, n_jobs: int | None
+    method: Method, outer: OuterSplits, seed: int, judge: Any, scoring: Any, n_jobs: int | None
 ) -> Outcome:
     """Choose on the training rows of the one split, and score on its test rows."""
-    try:
-        return _run(method, outer, seed, judge, n_jobs)
-    except Exception as error:  # Whatever one method does, the others still run.
-        is_ours = isinstance(error, StateSearchError)
-        return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")
-
-
-def _run(method: Method, outer: OuterSplits, seed: int, judge: Any, n_jobs: int | None) -> Outcome:
     data, (split,) = outer.known, outer.splits
     train, began = data.take_rows(split.train), time.perf_counter()
     subset, evaluator, result = method.choose(train, seed, n_jobs)
     seconds = time.perf_counter() - began
     learner = evaluator if judge is None else judge
     if not isinstance(learner, Learner):
-        learner = judge_of_filters(train, train.n_rows)
-        outer = outer.sampled(most_rows_for_filters(outer), seed=0)
+        learner = Blend(scoring=scoring)
     # Without one judge, the learners' scorings may differ, and a table needs one for all.
-    held_out = HeldOut(outer, data.metric if judge is None else None, probing=False)
+    metric = scoring or (data.metric if judge is None else None)
+    if scoring is not None and not (isinstance(scoring, str) and scoring in FORMS):
+        learner, metric = with_scoring(learner, scoring), None  # Only its model can compute it.
+    held_out = HeldOut(outer, metric, probing=False)
     with on_cores(n_jobs, is_built_in=maker_of(learner) == "built-in"):
         score = held_out.score_alone(Entry(learner, subset))
     outcome = Outcome(

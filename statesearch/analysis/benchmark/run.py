@@ -53,11 +53,12 @@ class _Task(NamedTuple):
     method: Method
     outer: OuterSplits
     judge: Any
+    scoring: Any
 
     @property
     def maker(self) -> Maker:
         """Whose code the run has: the least trusted of the method's and the judge's."""
-        return max(self.method.maker, maker_of(self.judge), key=get_args(Maker).index)
+        return max(self.method.maker, maker_of(self.judge, self.scoring), key=get_args(Maker).index)
 
 
 def benchmark(
@@ -80,7 +81,7 @@ def benchmark(
         folds: A number, or a scikit-learn splitter. All methods and seeds get the same folds.
         seeds: How many seeds, counting from `seed`; or the seeds themselves.
         judge: The learner that predicts the held-out rows for every method. By default each has
-            its own evaluator, or k-NN if it is a selector or its evaluator cannot predict.
+            its own evaluator, or the default's model if it is a selector or a filter.
         truth: For some or all of the tables, the features that are known to matter. It adds
             `precision` and `recall`.
         folder: Keeps each finished run, so that the same call, or one with more methods, tables or
@@ -101,6 +102,7 @@ def benchmark(
         {it: shared.pop(it, None) for it in ("seed", "n_jobs", "progress")}
     )
     made = {name: make_method(it, shared) for name, it in _named("methods", methods).items()}
+    scoring = shared.get("scoring")
     all_seeds, tasks = list_seeds(seeds, own.seed), dict[Place, _Task]()
     true_features, sources, truth = {}, _named("tables", tables), truth or {}
     _check_truth(truth, list(sources))
@@ -108,7 +110,7 @@ def benchmark(
         for table, source in sources.items():
             try:  # A table that cannot be used is refused before any work.
                 data = load(source)
-                tasks |= _tasks(table, data, made, folds, all_seeds, judge)
+                tasks |= _tasks(table, data, made, folds, all_seeds, judge, scoring)
                 if table in truth:
                     true_features[table] = _names_of(truth[table], data)
             except StateSearchError as error:
@@ -180,22 +182,25 @@ def _tasks(
     folds: Any,
     seeds: list[int],
     judge: Any,
+    scoring: Any,
 ) -> dict[Place, _Task]:
     """Every run on one table."""
     outer = outer_splits(data, folds, _SEED_OF_THE_FOLDS)
-    learner = None if judge is None else make_judge(judge, data)
+    learner = None if judge is None else make_judge(judge, data, scoring)
     singles = [attrs.evolve(outer, splits=[split]) for split in outer.splits]
     tasks, digests = {}, list(map(_identity_of_fold, singles))
     for name, method in methods.items():
-        known = identity([learner, method.definition])
+        known = identity([learner, scoring, method.definition])
         earlier = identity_in_version_1(learner), identity_in_version_1(method.definition)
-        if learner is None and hasattr(method.definition, "fit"):
-            earlier = None, None  # The default judge of a selector was k-NN.
+        if scoring is not None or (learner is None and hasattr(method.definition, "fit")):
+            earlier = None, None  # It had no scoring, and another default judge for a selector.
         for seed, (fold, rows) in itertools.product(seeds, enumerate(digests)):
             key = known and f"{VERSION} {rows} {known} {seed}"
             old_key = None if None in earlier else f"{rows} {earlier[0]} {earlier[1]} {seed}"
             place = Place(table, name, seed, fold)
-            tasks[place] = _Task(place, key, key and old_key, method, singles[fold], learner)
+            tasks[place] = _Task(
+                place, key, key and old_key, method, singles[fold], learner, scoring
+            )
     return tasks
 
 
@@ -226,4 +231,8 @@ def _identity_of_fold(outer: OuterSplits) -> str:
 
 
 def _run(task: _Task, n_jobs: int | None) -> Outcome:
-    return run_once(task.method, task.outer, task.place.seed, task.judge, n_jobs)
+    try:
+        return run_once(task.method, task.outer, task.place.seed, task.judge, task.scoring, n_jobs)
+    except Exception as error:  # Whatever one method does, the others still run.
+        is_ours = isinstance(error, StateSearchError)
+        return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")

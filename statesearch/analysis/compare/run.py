@@ -24,7 +24,7 @@ from statesearch.keywords import ProcedureKeywords
 from statesearch.machine.cores import in_turn, share
 from statesearch.machine.workers import is_on_cluster
 from statesearch.output.waiting import showing, waiting
-from statesearch.procedure import DEFAULT_EVALUATOR, Procedure
+from statesearch.procedure import DEFAULT_EVALUATOR, Procedure, with_scoring
 from statesearch.specs import make_evaluator, make_strategy, maker_of, spec_of
 
 DEFAULT_BUDGET = 10_000
@@ -242,6 +242,7 @@ def _sharing_scores(
         )
     procedures: dict[str, Procedure] = {}
     for label, evaluator in evaluators.items():
+        evaluator = with_scoring(evaluator, base.scoring)
         kind = Procedure if is_timed else _BindingOnce  # A scorer may remember its work.
         own = kind(**attrs.asdict(base, recurse=False) | {"evaluator": evaluator})
         if len(evaluators) > 1:

@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.feature_selection import RFECV, SelectKBest
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -169,6 +169,24 @@ def test_no_mean_mixes_metrics_and_a_table_gives_errors():
     cell = rf"\textbf{{{wine.mean():.3f}}} $\pm$ {wine.std(ddof=1) / 3**0.5:.3f} (2.0)"
     assert f"wine (accuracy) & {cell}" in found.table("latex")
     assert "standard error over folds" in found.table("latex")
+
+
+def cost(estimator, X, y):
+    return -np.mean(np.where(y == np.unique(y)[0], 5, 1) * (estimator.predict(X) != y))
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "f1", cost])
+def test_a_scoring_is_the_held_out_metric_of_every_method(scoring, tmp_path):
+    data = ss.load("breast-cancer").take_rows(np.arange(0, 569, 4)).take_features(range(5))
+    search = {"strategy": "sfs", "evaluator": LogisticRegression(), "max_size": 1}
+    methods = {"search": search, "filter": {"evaluator": "cfs"}, "k": SelectKBest(k=2)}
+    plain = ss.benchmark(data, methods, folds=2, folder=tmp_path)
+    found = ss.benchmark(data, methods, folds=2, folder=tmp_path, scoring=scoring)
+    assert [run.error for run in found.runs.values()] == [None] * 6
+    assert len({run.metric for run in found.runs.values()} - {"accuracy"}) == 1
+    assert (found.means() != plain.means()).all()
+    assessed = ss.assess(data, folds=2, scoring=scoring, **search)
+    assert found.to_frame().score[:2].tolist() == pytest.approx(assessed.fold_scores)
 
 
 def test_a_failed_run_is_a_row_with_its_reason():

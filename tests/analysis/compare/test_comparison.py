@@ -217,3 +217,8 @@ def test_runs_on_several_threads_are_those_on_one():
     arguments = WINE, ["sffs", "genetic", "sfs:shortlist=cfs,keep=3"], ["knn", "cfs", "lda"]
     one, many = (ss.compare(*arguments, seeds=2, n_jobs=n, max_evaluations=60) for n in (1, 4))
     assert one.summary() == many.summary()
+
+
+def test_a_scoring_reaches_every_learner():
+    found = ss.compare("breast-cancer", "sfs", ["ridge", "lda"], scoring="roc_auc", size=1)
+    assert {run.result.metric for run in found.runs} == {"roc_auc"}
