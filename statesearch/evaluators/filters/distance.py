@@ -141,8 +141,8 @@ class Columns:
         if stays_sparse(data, data.n_features):
             encoding = SparseScaled(rows := Rows.of(data), range(data.n_features))
             self.values, self.of_feature = encoding(rows).T.tocsr(), [[] for _ in data.features]
-            for column, feature in enumerate(encoding.owners.tolist()):
-                self.of_feature[feature].append(column)
+            for at, owner in enumerate(encoding.owners.tolist()):
+                self.of_feature[owner].append(at)
             return
         distinct: dict[bytes, int] = {}
         columns = (column for _, block in data.store.blocks() for column in block.T)

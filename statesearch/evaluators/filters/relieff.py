@@ -39,7 +39,7 @@ class ReliefScorer(PrefixScorer):
         at_once = min(_DIFFERENCES_OF_A_TASK // table.cost, _CELLS_AT_ONCE // len(y)) or 1
         tasks = np.split(probes, range(at_once, len(probes), at_once))
         sums = zip(*share(moments, tasks), strict=True)
-        weights, squares = (sum(each).sum(axis=0) / len(probes) for each in sums)
+        weights, squares = (sum(each[1:], each[0]).sum(axis=0) / len(probes) for each in sums)
         self._weights = np.append(np.rint(weights * _ONE) / _ONE, 0.0)  # Padding picks the 0.
         # Near rows are often each other's neighbours, which up to doubles the variance.
         variances = 2 * np.maximum(squares - weights**2, 0) / len(probes)

@@ -327,3 +327,12 @@ def test_a_scorer_sees_the_targets_own_index_and_type():
     y, tree = (X["a"].fillna(2) * 99).astype(np.int16), DecisionTreeRegressor()
     expected = cross_val_score(tree, X, y, scoring=scoring).mean()
     assert ss.scorer((X, y), ss.Wrapper(tree, scoring=scoring))(range(4)) == expected
+
+
+@pytest.mark.parametrize("table", ["floats", "float32", "sparse", "booleans"])
+def test_added_columns_and_another_target_reach_the_estimator(table):
+    new = np.random.default_rng(1).normal(size=(N - 9, 1))
+    data = ss.load(TABLES[table], CODES).take_rows(np.arange(9, N))
+    grown = data.with_columns(new, ["new"]).with_target(2 * new[:, 0])
+    found = ss.select(grown, "sfs", LinearRegression(), size=1)
+    assert (found.features, found.score) == (["new"], pytest.approx(1))

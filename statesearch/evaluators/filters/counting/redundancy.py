@@ -80,7 +80,7 @@ class _PairScorer(PrefixScorer):
 
         self._pairs.reserve(np.unique(np.append(subsets[:, :-1], len(self._table.n_values))))
         sums, totals = np.zeros((subsets.shape[1] + 1, 3), np.int64), np.empty((2, len(subsets)))
-        table = *self._columns, self._scale, _ONE, self._pairs.slots, self._pairs.values
+        table: Any = *self._columns, self._scale, _ONE, self._pairs.slots, self._pairs.values
         place = 0, 0
         while place[0] < len(subsets):
             place = sum_pairs(subsets, *place, MOST_VISITS, sums, totals, *table)
