@@ -14,7 +14,6 @@ import narwhals
 import numpy as np
 import portalocker
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
@@ -327,11 +326,8 @@ def _with_every_column(data: Dataset, n_columns: int) -> tuple[Dataset, list[int
     assert data.given is not None
     positions = data.given.columns.tolist()
     unfit = sorted(set(range(n_columns)).difference(positions))
-    zeros = np.zeros((data.n_rows, 1))
-    widened = (sparse.hstack if data.store.is_sparse else np.hstack)([data.store.matrix, zeros])
-    sources = np.full(n_columns, data.n_features)
-    sources[positions] = np.arange(data.n_features)
-    X = widened.tocsc()[:, sources] if data.store.is_sparse else widened.take(sources, axis=1)
+    X = np.zeros((data.n_rows, n_columns))
+    X[:, positions] = data.X
     by_position = dict(zip(positions, data.features, strict=True))
     by_position |= {at: Feature(each.name) for at, each in zip(unfit, data.left_out, strict=False)}
     features = tuple(by_position[at] for at in range(n_columns))

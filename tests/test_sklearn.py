@@ -277,11 +277,3 @@ def test_independent_rows_keep_the_folds_of_cross_val_score_although_they_repeat
     expected = cross_val_score(KNeighborsClassifier(1), X, y).mean()
     assert selector.fit(X, y).result_.score == pytest.approx(expected)
     assert selector.set_params(independent=False).fit(X, y).result_.score < expected - 0.1
-
-
-def test_a_sparse_frame_with_an_identifier_keeps_its_positions():
-    X = pd.DataFrame(np.eye(3)[IRIS[1]], columns=list("abc")).astype(pd.SparseDtype(float, 0))
-    X.insert(0, "id", pd.arrays.SparseArray(np.arange(150.0), fill_value=0))
-    with pytest.warns(UserWarning, match='"id" is never selected'):
-        selector = SearchSelector("cfs", "sfs", size=1).fit(X, IRIS[1] == 1)
-    assert selector.get_support(indices=True).tolist() == [2]

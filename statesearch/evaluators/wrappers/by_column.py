@@ -28,9 +28,10 @@ _POSITIONS = re.compile(
     r"^transformers$|interaction_c|^(cat|categorical|text|embedding|ignored)_(feature|column)"
 )
 _VALUES = re.compile(
-    r"monoton|feature_(weights|contri|types|name|penalt|use_penalt)|(by|penalty)_feature"
-    r"|^(mc|V|VI|w|length_scale|n_bins|categories|min_categories)$"
+    r"monoton|feature_(weights|contri|types|names?$|penalt|use_penalt)|(by|penalty)_feature"
+    r"|^(mc|length_scale|n_bins|categories|min_categories)$"
 )
+_OF_A_METRIC = tuple(f"metric_params__{key}" for key in ("V", "VI", "w"))
 
 
 class _Matrix(NamedTuple):
@@ -196,7 +197,7 @@ class ByColumn:
 
 def _is_known(name: str) -> bool:
     last = name.rpartition("__")[2]
-    return bool(_POSITIONS.search(last) or _VALUES.search(last))
+    return bool(_POSITIONS.search(last) or _VALUES.search(last)) or name.endswith(_OF_A_METRIC)
 
 
 def _keeps_columns(step: Any) -> bool:

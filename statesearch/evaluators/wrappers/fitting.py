@@ -195,10 +195,8 @@ class OwnFitter(Fitter):
         self, train: Rows, columns: Sequence[int], cap: bool, learn: LearnEncoding, recode: bool
     ) -> EstimatorModel:
         encoding = learn(train, columns)
-        estimator, features = (
-            parameters.fresh(self.estimator),
-            [columns[at] for at in encoding.owners],
-        )
+        estimator = parameters.fresh(self.estimator)
+        features = [columns[at] for at in encoding.owners]
         if followed := self._by_column.parameters(features, guess=cap):
             estimator.set_params(**followed)
         if self._one_job and cores_allowed() < count_cores():

@@ -88,16 +88,18 @@ def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> Discrete
         mark_cuts(ascending, labels, weights, logs, bit(data.n_rows), is_cut)
         return is_cut.cumsum(axis=1, dtype=np.int32)
 
-    def code(features: Ints, values: Floats, labels: Int32s, weights: Int32s) -> Int32s:
-        order = np.argsort(values, axis=1) + values.shape[1] * np.arange(len(values))[:, None]
+    def code(features: Ints, values: Floats, labels: Int32s, weights: Any = None) -> Int32s:
+        order = np.argsort(values, axis=1)
+        order += values.shape[1] * np.arange(len(values))[:, None]
         parts = values.take(order)
         missing = np.isnan(parts)
         if not data.categorical[features[0]]:
-            parts = intervals(parts, labels.take(order), weights.take(order) * ~missing)
+            counts = np.int32(1) if weights is None else weights.take(order)
+            parts = intervals(parts, labels.take(order), counts * ~missing)
         parts[missing] = -1
         ascending = (np.diff(parts, prepend=parts[:, :1]) != 0).cumsum(axis=1, dtype=np.int32)
         n_values[features], codes = ascending[:, -1] + 1, np.empty(values.shape, np.int32)
-        codes.put(order, ascending)
+        codes.reshape(-1)[order] = ascending
         return codes
 
     codes = (_code_sparse if data.store.is_sparse else _code_dense)(data, by_class, y, code)
@@ -109,8 +111,7 @@ def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> Discrete
 def _code_dense(data: Dataset, by_class: Ints, y: Int32s, code: Callable[..., Int32s]) -> Int32s:
     def fill(features: Ints) -> None:
         values = data.columns(features).T.take(by_class, axis=1)
-        labels = np.tile(y, (len(features), 1))
-        codes[features] = code(features, values, labels, np.ones_like(labels))
+        codes[features] = code(features, values, np.tile(y, (len(features), 1)))
 
     codes = np.empty((data.n_features, data.n_rows), np.int32)
     share(fill, _blocks(data, np.full(data.n_features, data.n_rows)))
