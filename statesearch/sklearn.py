@@ -31,6 +31,7 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.space.settings import Position
 from statesearch.errors import DataError, FileError, OptionError
+from statesearch.evaluators.protocols import Learner
 from statesearch.evaluators.wrappers.as_given import take_columns
 from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.parameters import is_routing, requests_weights
@@ -55,8 +56,8 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         evaluator: A scikit-learn estimator, a spec such as `"knn:k=3"`, or an evaluator.
         strategy: A spec such as `"sffs"`, or a strategy. With neither named, both are `"auto"`.
         cv: The folds on which an estimator is scored: a number, a splitter or a list of splits.
-        scoring: A scikit-learn scoring name or scorer. By default accuracy, balanced accuracy
-            or AUC when one class has over three quarters of the rows, or R²; not its `score`.
+        scoring: A scikit-learn scoring name or scorer, for a learner or for `"auto"`. The default
+            is not the estimator's `score`: see `Wrapper`.
         task: Classification or regression. By default the estimator says, or else y's values do.
         categorical: Columns to read as labels, even if they hold numbers.
         include: Columns of a frame to search although they look like identifiers, text or dates.
@@ -249,6 +250,8 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             )
         if isinstance(evaluator, CrossValidated):
             return attrs.evolve(evaluator, **given)
+        if evaluator is None or is_auto(evaluator) or isinstance(evaluator, Learner):
+            given.pop("scoring", None)  # The procedure takes it.
         if given:
             named = "the default" if self.evaluator is None else repr(self.evaluator)
             raise OptionError(

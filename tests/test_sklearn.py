@@ -73,7 +73,7 @@ def test_it_passes_scikit_learns_checks(selector):
 def test_it_takes_every_keyword_of_a_search_with_the_same_default():
     ours = SearchSelector().get_params()
     of_select = {"strategy", "evaluator", "preselect", "keep"}
-    its_own = {"cv", "scoring", "task", "categorical", "include", "independent"}
+    its_own = {"cv", "task", "categorical", "include", "independent"}
     assert ours.keys() == attrs.fields_dict(ss.Settings).keys() | of_select | its_own
     keywords = {name: ours[name] for name in attrs.fields_dict(ss.Settings)}
     assert ss.Settings.from_keywords(keywords) == ss.Settings()
@@ -99,10 +99,9 @@ def test_cv_and_scoring_reach_a_named_estimator_and_are_refused_for_a_filter():
 
 
 @pytest.mark.parametrize("evaluator", [None, "auto"])
-@pytest.mark.parametrize("option", [{"cv": 3}, {"scoring": "f1_macro"}])
-def test_cv_and_scoring_are_refused_when_the_evaluator_is_left_open(evaluator, option):
+def test_cv_is_refused_when_the_evaluator_is_left_open(evaluator):
     with pytest.raises(ss.OptionError, match="can be given with an estimator only"):
-        SearchSelector(evaluator, **option).fit(*IRIS)
+        SearchSelector(evaluator, cv=3).fit(*IRIS)
 
 
 def test_auto_and_named_searches_share_a_folder_and_each_gives_what_select_does(tmp_path):
@@ -277,3 +276,11 @@ def test_independent_rows_keep_the_folds_of_cross_val_score_although_they_repeat
     expected = cross_val_score(KNeighborsClassifier(1), X, y).mean()
     assert selector.fit(X, y).result_.score == pytest.approx(expected)
     assert selector.set_params(independent=False).fit(X, y).result_.score < expected - 0.1
+
+
+@pytest.mark.parametrize("strategy", [None, "sfs"])
+def test_scoring_steers_the_default(strategy):
+    X, y = WINE[0][:, :5], WINE[1] == 1
+    found = SearchSelector(strategy=strategy, scoring="neg_log_loss").fit(X, y).result_
+    assert found.states == ss.select((X, y), strategy, scoring="neg_log_loss").states
+    assert found.states != ss.select((X, y), strategy).states

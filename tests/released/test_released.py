@@ -145,7 +145,7 @@ LONG = make_pipeline(*(StandardScaler(with_mean=False) for _ in range(5)), Gauss
         ("svm:C=2", "svm:C=2,cv=5", "svm:cv=5,C=2"),
         ("cfs", "cfs:untested=none", "cfs:untested=none"),
         ("mrmr", "mrmr:untested=40", "mrmr:untested=40"),
-        (LONG, ss.Wrapper(LONG, cv=5, scoring="balanced_accuracy"), "to resume it"),
+        (LONG, ss.Wrapper(LONG, cv=5, scoring="balanced_accuracy"), "SearchSelector cv=5"),
     ],
 )
 def test_a_journal_of_a_former_default_is_refused_with_what_resumes_it(
