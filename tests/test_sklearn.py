@@ -73,7 +73,7 @@ def test_it_passes_scikit_learns_checks(selector):
 def test_it_takes_every_keyword_of_a_search_with_the_same_default():
     ours = SearchSelector().get_params()
     of_select = {"strategy", "evaluator", "preselect", "keep"}
-    its_own = {"cv", "task", "categorical", "include", "independent"}
+    its_own = {"cv", "scoring", "task", "categorical", "include", "independent"}
     assert ours.keys() == attrs.fields_dict(ss.Settings).keys() | of_select | its_own
     keywords = {name: ours[name] for name in attrs.fields_dict(ss.Settings)}
     assert ss.Settings.from_keywords(keywords) == ss.Settings()
@@ -229,7 +229,7 @@ def test_an_inner_splitter_that_would_leak_is_refused(dependence):
 
 def test_copies_do_not_inflate_the_score_under_a_users_splitter():
     rng = np.random.default_rng(0)
-    X, y = np.repeat(rng.normal(size=(100, 1)), 3, axis=0), np.repeat(rng.integers(2, size=100), 3)
+    X, y = np.repeat(rng.normal(size=(100, 2)), 3, axis=0), np.repeat(rng.integers(2, size=100), 3)
     assert SearchSelector("tree", cv=KFold(5, shuffle=True)).fit(X, y).result_.score < 0.7
 
 

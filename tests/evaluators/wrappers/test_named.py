@@ -23,7 +23,7 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.evaluators.linear import NaiveBayes
 from statesearch.evaluators.wrappers import Pls
 from tests.evaluators.filters.tables import table, tables
-from tests.evaluators.wrappers.default_folds import cross_val_score
+from tests.evaluators.wrappers.default_folds import cross_val_score, default_folds
 
 CLASSIFIERS = ["naive-bayes", "logistic", "lda"]
 FOR_ANY_TARGET = ["tree", "svm", "forest:trees=3", "boosting:trees=8,rate=0.5", "pls", "linear"]
@@ -55,7 +55,8 @@ def test_a_short_name_equals_a_pipeline_that_prepares_the_columns_inside_the_fol
     numbers = make_pipeline(StandardScaler(), SimpleImputer())
     columns = make_column_transformer((numbers, [0, 1]), (OneHotEncoder(), [2]), sparse_threshold=0)
     pipeline = make_pipeline(columns, peer)
-    expected = cross_val_score(pipeline, data.X, data.y, scoring=evaluator.scoring).mean()
+    folds = default_folds(peer, evaluator.seed)
+    expected = cross_val_score(pipeline, data.X, data.y, cv=folds, scoring=evaluator.scoring).mean()
     assert ss.scorer(data, evaluator)([0, 1, 2]) == pytest.approx(expected, rel=1e-6)
 
 
