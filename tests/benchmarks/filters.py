@@ -19,7 +19,6 @@ from tests.benchmarks.folder import DATA
 JAR = Path("/usr/share/java/weka.jar")  # From Debian's package weka.
 TABLES = {"spambase": "spambase.arff", "dna": "dna.tsv.gz"}
 WEKA = {"consistency": ["ConsistencySubsetEval"], "cfs": ["CfsSubsetEval", "-L", "-M"]}
-TARGET = 10
 
 
 def fastest(work, repeats):
@@ -78,15 +77,15 @@ def measure(data, evaluator, path):
     search()
     seconds, result = fastest(search, 5)
     beside = [f"{theirs:.2f} s", f"{theirs / seconds:.0f}x"] if theirs else ["not installed", ""]
-    return [f"{result.n_evaluations:,}", f"{seconds:.3f} s", *beside, f"{TARGET}x"]
+    return [f"{result.n_evaluations:,}", f"{seconds:.3f} s", *beside]
 
 
 def run() -> None:
     if absent := [file for file in TABLES.values() if not (DATA / file).exists()]:
         print(f"skipped: {DATA} lacks {' and '.join(absent)}")
         return
-    print("| Table | Evaluator | Subsets | statesearch | Weka | Ratio | Target |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Table | Evaluator | Subsets | statesearch | Weka | Ratio |")
+    print("|---|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for name, file in TABLES.items():
             data, path = ss.load(DATA / file), Path(folder, f"{name}.arff")

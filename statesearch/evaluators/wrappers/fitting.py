@@ -196,7 +196,7 @@ class OwnFitter(Fitter):
     ) -> EstimatorModel:
         encoding = learn(train, columns)
         estimator = parameters.fresh(self.estimator)
-        features = [columns[at] for at in encoding.owners]
+        features = [columns[at] for at in encoding.owners.tolist()]
         if followed := self._by_column.parameters(features, guess=cap):
             estimator.set_params(**followed)
         if self._one_job and cores_allowed() < count_cores():
