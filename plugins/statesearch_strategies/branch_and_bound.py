@@ -6,6 +6,9 @@ import math
 import attrs
 
 import statesearch as ss
+from statesearch_strategies.steps import walk
+
+_MANY = 10_000
 
 # A state, and those of its features that may still be removed.
 _Branch = tuple[ss.State, ss.Subset]
@@ -33,6 +36,14 @@ class BranchAndBound:
         if search.sweeps_by_bounds:
             search.sweep()
             return
+        n_subsets = sum(
+            math.comb(search.n_features, size)
+            for size in range(search.min_size, search.max_size + 1)
+        )
+        if n_subsets > min(
+            search.evaluations_left, _MANY
+        ):  # If it is cut short, this is the least.
+            walk(search, search.evaluate(()), search.max_size)
         full = search.evaluate(search.full)
         for size in range(search.min_size, search.max_size + 1):
             pending = [(full, full.subset)]

@@ -15,12 +15,37 @@ from statesearch.engine.dispatch.cache import Block
 from statesearch.engine.dispatch.calls import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
-from statesearch.engine.space.batch import Listing
+from statesearch.engine.space.batch import Fan, Listing
 from statesearch.engine.space.space import Space, count_subsets
 
+_UNPROVED = "not proved"
 _MOST_SUBSETS = 1 << 80
 _MOST_LISTED = 256  # A branch this small is quicker scored whole than split again and again.
 _WORK_EXPONENT = 0.32  # To settle a branch opens roughly this power of its count of subsets.
+
+
+def walk_forward(ledger: Ledger) -> None:
+    """Add the best feature again and again, so that a search which is cut short is no worse."""
+    space, cache, base = ledger.space, ledger.dispatcher.cache, tuple[int, ...]()
+    if cache is not None and cache.blocks:
+        survivors = {
+            positions for block in cache.blocks.values() for positions, _ in block.survivors
+        }
+        if len(cache.scores) <= len(survivors):
+            return  # The journal began without a walk, and its blocks serve only their own floors.
+    if space.min_size > 1:
+        n_needed = sum(space.n_features - size for size in range(space.min_size)) + 1
+        if ledger.budget.affordable(n_needed) < n_needed:
+            return
+        first = tuple(range(space.min_size))  # There is then an answer, whenever time runs out.
+        ledger.resolve(Listing([first], [space.key(first)]))
+    while len(base) < space.max_size:
+        key, flips = space.key(base), sorted(set(range(space.n_features)).difference(base))
+        children = Fan(base, True, flips, [key + space.terms[flip] for flip in flips])
+        nodes = ledger.resolve(children, ledger.nodes.get(key, NOWHERE), "add")
+        base = ledger.record.positions(max(nodes, key=ledger.record.scores.__getitem__))
+        if len(base) < space.min_size:  # It would pass for the best of its size.
+            ledger.leaders.by_size.pop(len(base), None)
 
 
 def prove(ledger: Ledger, each_size: bool) -> None:
@@ -28,6 +53,7 @@ def prove(ledger: Ledger, each_size: bool) -> None:
     space, budget = ledger.space, ledger.budget
     total = count_subsets(space.n_features, space.sizes)
     budget.refuse_over(_MOST_SUBSETS, total, "too many even for branch and bound")
+    walk_forward(ledger)
     whole = Branch((), range(space.n_features))
     pending = [(whole, _work(space, whole))]
     while pending:
@@ -37,6 +63,8 @@ def prove(ledger: Ledger, each_size: bool) -> None:
             left = _settle(ledger, branch, floors, each_size)
             pending += [(each, _work(space, each)) for each in reversed(left)]
             budget.planned = budget.spent + int(sum(work for _, work in pending))
+    if _UNPROVED in ledger.extras:
+        budget.stop("finished")
 
 
 def _settle(
@@ -46,7 +74,11 @@ def _settle(
     budget, space = ledger.budget, ledger.space
     if not (most := budget.affordable(sys.maxsize)):
         budget.stop("max_evaluations")
-    survivors, (n_opened, left) = _explore(ledger, branch, floors, most)
+    survivors, (n_opened, left, *is_sure) = _explore(ledger, branch, floors, most)
+    if not all(is_sure):
+        ledger.extras[_UNPROVED] = (
+            "columns are so nearly collinear that rounding may hide a better subset"
+        )
     affordable = sorted(survivors, key=lambda each: -each[1])[:most]
     ledger.settle([each for each in survivors if each in affordable], n_opened)
     if len(survivors) > most:
@@ -70,7 +102,7 @@ def _settle(
 
 
 def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int) -> Block:
-    """From the cache, or from the scorer. `extra` is how many branches opened, and those left."""
+    """From the cache, or from the scorer. `extra` is the rest of what `Explored` holds."""
     feature_map, cache = ledger.space.feature_map, ledger.dispatcher.cache
     base = feature_map.to_user(tuple(branch.fixed))
     free = [feature_map.units[at] for at in branch.free]
@@ -79,14 +111,17 @@ def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int
         return cache.blocks[digest]
     scorer: Any = ledger.dispatcher.objective.scorer
     try:
-        best, left, n_opened, *_ = scorer.explore(
+        best, left, n_opened, *is_sure = scorer.explore(
             from_sorted(base), list(map(from_sorted, free)), floors, most
         )
     except Exception as error:
         subset = spell(base, feature_map.names)
         raise evaluator_error(error, f"{subset}, or in a branch near it") from error
     survivors = [(state.subset.positions, float(state.score)) for state in best]
-    block = Block(survivors, [n_opened, [[list(fixed), list(rest)] for fixed, rest in left]])
+    block = Block(
+        survivors,
+        [n_opened, [[list(fixed), list(rest)] for fixed, rest in left], *map(bool, is_sure)],
+    )
     if cache is not None and n_opened < most:  # A larger budget would have gone further.
         cache.add_block(digest, *block)
     return block

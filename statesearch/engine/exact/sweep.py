@@ -1,15 +1,18 @@
 """Covering every subset within bounds. A large space is swept in flat memory."""
 
+import collections
 import contextlib
+import functools
 import hashlib
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.cache import Scored
 from statesearch.engine.dispatch.calls import evaluator_error, spell
-from statesearch.engine.exact.proof import prove
+from statesearch.engine.exact.proof import prove, walk_forward
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
 from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Listing
@@ -51,17 +54,27 @@ def sweep(ledger: Ledger, *, each_size: bool) -> None:
         prove(ledger, each_size)
         ledger.finish_proof(each_size)
     elif prunable and total > MOST_RECORDED_IF_PRUNABLE:
+        forecasts, budget.forecasts = budget.forecasts, False  # The walk has a pace of its own.
         budget.plan(total, recorded=False)
+        walk_forward(ledger)
+        budget.forecasts = forecasts
+        budget.plan(total - budget.spent, recorded=False)
         _Pruning(ledger, each_size).run()
         ledger.finish_proof(each_size)
     elif min(total, budget.max_evaluations) > MOST_RECORDED:
         budget.plan(total, recorded=False)
+        walk_forward(ledger)
         for batch in _feasible_listings(ledger):
             new = [i for i, key in enumerate(batch.keys) if key not in ledger.nodes]
             ledger.score(batch.take(new), NOWHERE, "add", keep_all=False)
         ledger.finish_proof(True)
     else:
         budget.plan(total, recorded=True)
+        if (
+            total > min(budget.max_evaluations, MOST_RECORDED_IF_PRUNABLE)
+            or budget.max_seconds < math.inf
+        ):
+            walk_forward(ledger)
         for batch in _feasible_listings(ledger):
             ledger.resolve(batch, operator="add")
         ledger.proved_optimal = True
@@ -141,6 +154,14 @@ class _Pruning:
         sizes = space.counts_to_add(0, space.n_features)
         counted_before = [each for each in recorded if len(each) in sizes]
         spent = budget.spent
+
+        @functools.cache
+        def counted(n_free: int) -> collections.Counter[Positions]:
+            """By the base of their block."""
+            return collections.Counter(
+                tuple(i for i in each if i >= n_free) for each in counted_before
+            )
+
         pending: list[tuple[Positions, int]] = [((), space.n_features)]
         while pending:
             base, n_free = pending.pop()
@@ -150,9 +171,7 @@ class _Pruning:
             limit = min(largest, max(spent, _FIRST_BLOCK))
             n_new = count_subsets(n_free, counts, cap=limit)
             if n_new <= limit:
-                n_new -= sum(
-                    tuple(i for i in each if i >= n_free) == base for each in counted_before
-                )
+                n_new -= counted(n_free)[base]
             if n_new <= min(limit, budget.max_evaluations - spent):
                 spent += n_new
                 yield _Block(base, n_free, counts, n_new)

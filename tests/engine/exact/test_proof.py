@@ -13,7 +13,7 @@ from statesearch.core.scorers import Branch, Explored
 from tests.engine.exact.test_sweep import CONSTRAINTS, every_space_large
 from tests.landscapes import Landscape, seeds, trace
 
-LIMITS = [*CONSTRAINTS, {"max_evaluations": 25}]
+LIMITS = [*CONSTRAINTS, {"max_evaluations": 50}]
 
 
 class Splitting(Landscape):

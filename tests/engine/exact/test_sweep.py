@@ -64,10 +64,12 @@ def test_a_large_sweep_gives_the_answer_of_a_recorded_one(
         swept = ss.maximize(kind(8, seed), 8, f"exhaustive:each_size={each_size}", **keywords)
 
     assert (swept.indices, swept.score) == (recorded.indices, recorded.score)
-    assert (swept.n_evaluations, swept.optimal) == (recorded.n_evaluations, recorded.optimal)
+    on_the_way = {state for state in swept.states if state.size < bounds[1]}
+    assert swept.n_evaluations - len(on_the_way) == recorded.n_evaluations
+    assert swept.optimal == recorded.optimal
     assert swept.by_size.items() <= recorded.by_size.items()
     assert swept.by_size == recorded.by_size or not each_size
-    assert set(swept.states) <= set(recorded.states)
+    assert set(swept.states) - on_the_way <= set(recorded.states)
     assert swept.n_abandoned + len(swept.states) == swept.n_evaluations
 
 
@@ -107,8 +109,22 @@ def test_states_scored_before_a_sweep_are_counted_once(kind):
 def test_a_pruned_search_finds_its_first_answers_early():
     data = ss.load("breast-cancer").take_features(range(18))
     result = ss.select(data, "exhaustive", target_score=0.9)
-    assert result.curve[0][0] <= 16
+    assert result.curve[0][0] <= 18
     assert (result.stopped, result.n_evaluations <= 128) == ("target_score", True)
+
+
+def blocks_in(journal):
+    return [line for line in journal.read_text().splitlines() if '"block"' in line]
+
+
+def test_a_journal_that_began_without_a_greedy_walk_resumes_without_one(tmp_path):
+    journal, again = tmp_path / "journal", Pruning(9, 0)
+    with every_space_large():
+        with mock.patch.object(sweep, "walk_forward"):
+            first = ss.maximize(Pruning(9, 0), 9, "exhaustive", journal=journal)
+        assert ss.maximize(again, 9, "exhaustive", journal=journal).states == first.states
+    assert blocks_in(journal)
+    assert again.n_blocks == 0
 
 
 @pytest.mark.parametrize("each_size", [False, True])
@@ -118,7 +134,7 @@ def test_blocks_on_workers_leave_the_record_and_the_journal_of_one(each_size, bu
         journal = tmp_path / str(n_jobs)
         keywords = {"n_jobs": n_jobs, "journal": journal, "max_evaluations": budget}
         result = ss.maximize(Pruning(9, 2), 9, f"exhaustive:each_size={each_size}", **keywords)
-        return trace(result), result.n_evaluations, journal.read_bytes()
+        return trace(result), result.n_evaluations, blocks_in(journal)
 
     with every_space_large(), joblib.parallel_config(backend="threading"):
         assert search(3) == search(1)
