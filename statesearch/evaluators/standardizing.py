@@ -1,14 +1,13 @@
 """Numbers as z-scores, whatever their size, gaps and weights."""
 
-import attrs
+from typing import NamedTuple
+
 import numpy as np
 
 from statesearch.arrays import Floats, Mask
-from statesearch.machine.cores import fixed_pieces, share
 
 
-@attrs.frozen(eq=False)
-class Scale:
+class Scale(NamedTuple):
     """Each column's weighted mean and standard deviation, over its known values.
 
     Attributes:
@@ -30,44 +29,37 @@ def standardize(
 ) -> tuple[Floats, Scale]:
     """The z-scores of rows by columns, transposed to columns by rows, and their scale.
 
-    Missing values stay NaN, and rows of no weight shape nothing.
+    There may be a weight for each row, or for each value. Missing values stay NaN, and those of no
+    weight shape nothing.
     """
-    shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
+    shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum(axis=0)
+    each = np.broadcast_to(shares.T, X.shape[::-1])
     scores = np.empty(X.shape[::-1]) if out is None else out
-    centre, spread = np.empty((2, len(scores)))
-    has_gaps = np.zeros(len(scores), dtype=bool)
-
-    def fill(at: slice) -> None:
-        _fill(X[:, at], shares, scores[at], Scale(centre[at], spread[at], has_gaps[at]))
-
-    share(fill, fixed_pieces(len(scores), 10 * X.size, shortest=8))  # Eight fill a line of cache.
-    return scores, Scale(centre, spread, has_gaps)
-
-
-def _fill(X: Floats, shares: Floats, scores: Floats, scale: Scale) -> None:
-    centre, spread, has_gaps = scale.centre, scale.spread, scale.has_gaps
     with np.errstate(all="ignore"):
-        centre[:] = shares @ X
+        centre = shares @ X if shares.ndim == 1 else np.vecdot(each, X.T)
         for start in range(0, len(X), 1024):  # A strip at a time stays in the cache.
             scores[:, start : start + 1024] = (X[start : start + 1024] - centre).T
-        spread[:] = np.sqrt(np.einsum("ij,ij,j->i", scores, scores, shares))
+        spread = np.sqrt(np.einsum("ij,ij,ij->i", scores, scores, each))
         scores *= 1 / spread[:, None]
-        is_plain = (1e-100 + 1e-8 * np.abs(centre) < spread) & (spread < 1e100)
-    if not is_plain.all():
-        odd = _careful_scale(X[:, ~is_plain], shares)
-        centre[~is_plain], spread[~is_plain], has_gaps[~is_plain] = attrs.astuple(odd)
-        scores[~is_plain] = odd(X[:, ~is_plain]).T
+        is_odd = ~((1e-100 + 1e-8 * np.abs(centre) < spread) & (spread < 1e100))
+    has_gaps = np.zeros(len(centre), dtype=bool)
+    if is_odd.any():
+        odd = _careful_scale(X[:, is_odd], each[is_odd].T)
+        centre[is_odd], spread[is_odd], has_gaps[is_odd] = odd
+        scores[is_odd] = odd(X[:, is_odd]).T
+    return scores, Scale(centre, spread, has_gaps)
 
 
 def _careful_scale(X: Floats, shares: Floats) -> Scale:
     """For columns that have gaps, are constant or nearly so, or whose squares leave the floats."""
     has_gaps = np.asarray(np.isnan(X).any(axis=0))
-    X, shares = X[shares > 0], shares[shares > 0]
+    X = np.where(shares > 0, X, np.nan)
     low, high = np.fmin.reduce(X), np.fmax.reduce(X)
     exponent = np.frexp(np.fmax(high, -low))[1]  # A power of two changes no digit.
     known = ~np.isnan(X)
-    X, total = np.where(known, np.ldexp(X, -exponent), 0), np.maximum(shares @ known, 1e-300)
-    mean = shares @ X / total
-    spread = np.ldexp(np.sqrt(shares @ (known * (X - mean) ** 2) / total), exponent)
+    X, shares = np.where(known, np.ldexp(X, -exponent), 0), shares * known
+    total = np.maximum(shares.sum(axis=0), 1e-300)
+    mean = (shares * X).sum(axis=0) / total
+    spread = np.ldexp(np.sqrt((shares * (X - mean) ** 2).sum(axis=0) / total), exponent)
     varies = (low < high) & (spread > 1e-307)
     return Scale(np.ldexp(mean, exponent), np.where(varies, spread, np.inf), has_gaps)

@@ -36,7 +36,6 @@ _MOST_FOLDS = 3000
 class FastLearner(Prepared):
     """A learner with a scorer and a model of its own, for the metrics that `resampling` knows."""
 
-    _counts_rows: ClassVar[bool] = False
     _is_in_sklearn: ClassVar[bool] = True
 
     def bind(self, data: Dataset) -> Scorer:
@@ -55,7 +54,7 @@ class FastLearner(Prepared):
 
     def _metric(self, data: Dataset) -> str | None:
         self._check(data)
-        name = self.scoring or data.metric
+        name = self.scoring_for(data) or data.metric
         if not isinstance(name, str) or name not in FORMS:
             return None
         check_metric(name, data)
@@ -68,13 +67,6 @@ class FastLearner(Prepared):
 
     def _check(self, data: Dataset) -> None:
         """Refuse a target that the learner cannot predict."""
-
-    def _weighed(self, data: Dataset) -> Dataset:
-        """Mere shares are scaled up for a learner that takes weights for numbers of rows."""
-        if data.weights is None or not self._counts_rows:
-            return data
-        mean = data.weights[data.weights > 0].mean()
-        return attrs.evolve(data, weights=data.weights / mean) if mean < 1 else data
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         """None where the plain estimator serves as well."""
@@ -100,7 +92,8 @@ class _LeastSquares(FastLearner):
         raise NotImplementedError
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
-        recipe, is_loo = self._recipe(data), isinstance(splits, LeaveOneOut)
+        recipe = attrs.evolve(self._recipe(data), is_sparse=data.store.is_sparse)
+        is_loo = isinstance(splits, LeaveOneOut)
         if name == "r2" and (span := np.ptp(data.y)) and not 1e-100 < span < 1e100:
             data = attrs.evolve(data, y=data.y / span)  # Its squares would leave the floats.
         if isinstance(splits, LeaveOneOut):
@@ -172,11 +165,13 @@ class Additive(Ridge):
 class Lda(_LeastSquares):
     """Linear discriminant analysis, cross-validated."""
 
-    _counts_rows: ClassVar[bool] = True
     _is_in_sklearn: ClassVar[bool] = False
 
     def _check(self, data: Dataset) -> None:
         need_classes("lda", data)
+
+    def _needs_ranking(self, data: Dataset) -> bool:
+        return True
 
     def _recipe(self, data: Dataset) -> Recipe:
         return Recipe(alpha=1e-9, discriminant=True)
@@ -186,11 +181,13 @@ class Lda(_LeastSquares):
 class NaiveBayes(FastLearner):
     """Naive Bayes, cross-validated: Gaussian for numbers, and counts for categories."""
 
-    _counts_rows: ClassVar[bool] = True
     _is_in_sklearn: ClassVar[bool] = False
 
     def _check(self, data: Dataset) -> None:
         need_classes("naive-bayes", data)
+
+    def _needs_ranking(self, data: Dataset) -> bool:
+        return True
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         is_by_row = isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows

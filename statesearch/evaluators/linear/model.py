@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
+from statesearch.evaluators.linear.columns.blocks import Blocks
+from statesearch.evaluators.linear.columns.forms import block_products, run_of
 from statesearch.evaluators.linear.least_squares.regression import (
     Recipe,
     Regression,
@@ -35,8 +36,8 @@ class Function:
     intercept: Floats
     effects: Mapping[int, Floats] = attrs.Factory(dict)
 
-    def __call__(self, table: Floats, labels: Mapping[int, Ints]) -> Floats:
-        outputs = self.slopes @ table[self.columns] + self.intercept[:, None]
+    def __call__(self, table: Any, labels: Mapping[int, Ints]) -> Floats:
+        outputs: Floats = self.slopes @ table[run_of(self.columns)] + self.intercept[:, None]
         for feature, effects in self.effects.items():
             outputs += effects[:, labels[feature]]
         return outputs
@@ -50,14 +51,15 @@ class Function:
 
     def importances(self, blocks: Blocks, features: Ints, weights: Floats | None) -> Floats:
         """The variance of each feature's part of the outputs: for a z-score, its slope squared."""
-        slopes = np.zeros((len(blocks.table), len(self.slopes)))
+        slopes = np.zeros((len(blocks.origin), len(self.slopes)))
         slopes[self.columns] = self.slopes.T
         shares = np.ones(blocks.table.shape[1]) if weights is None else weights
         shares, found = shares / shares.sum(), np.zeros(len(features))
-        for at, columns in blocks.by_width(features):
-            values = blocks.table[columns]
-            values -= (values @ shares)[..., None]
-            spread = (values * shares) @ values.mT
+        means = blocks.table @ shares
+        most = len(blocks.origin) if blocks.is_sparse else (1 << 20) // len(shares)
+        for at, columns in blocks.pieces(features, len(features), most):
+            (spread,) = block_products(blocks.table, columns, shares, [slice(0, None)])
+            spread -= means[columns, None] * means[columns][:, None]
             found[at] = (slopes[columns] * (spread @ slopes[columns])).sum(axis=(1, 2))
         for feature, effects in self.effects.items():
             parts = effects[:, blocks.labels[feature]]
@@ -71,7 +73,9 @@ def function_of(fit: Regression, columns: Ints, recipe: Recipe, sizes: Floats) -
     return function.then(*to_logits(fit.scatter, sizes)) if recipe.discriminant else function
 
 
-def regress(blocks: Blocks, features: Ints, data: Dataset, recipe: Recipe) -> Regression:
+def regress(
+    blocks: Blocks, features: Ints, data: Dataset, recipe: Recipe, *, directly: bool = False
+) -> Regression:
     """The regression on all the rows."""
     columns, alpha = blocks.columns(features), float(recipe.penalty(class_sizes(data)))
     labels = {
@@ -80,7 +84,7 @@ def regress(blocks: Blocks, features: Ints, data: Dataset, recipe: Recipe) -> Re
     }
     penalty, weights = np.full(len(columns), alpha), recipe.weights(data)
     values = blocks.table[run_of(columns)]
-    return Regression(values, targets_of(data), weights, penalty, labels, alpha)
+    return Regression(values, targets_of(data), weights, penalty, labels, alpha, directly)
 
 
 def fit_function(data: Dataset, subset: Sequence[int], recipe: Recipe) -> tuple[Blocks, Function]:
@@ -92,7 +96,7 @@ def fit_function(data: Dataset, subset: Sequence[int], recipe: Recipe) -> tuple[
 
 def _without_rows(blocks: Blocks) -> Blocks:
     blocks = copy.copy(blocks)
-    blocks.table, blocks.labels = np.empty((len(blocks.table), 0)), {}
+    blocks.table, blocks.labels = None, {}
     return blocks
 
 
@@ -130,7 +134,7 @@ class LinearModel:
 
     def _in_own_units(self) -> tuple[dict[str, Floats], Floats]:
         function = self._shown()
-        slopes = np.zeros((len(self._blocks.table), len(function.slopes)))
+        slopes = np.zeros((len(self._blocks.origin), len(function.slopes)))
         slopes[function.columns] = function.slopes.T
         effects = {feature: each.T[:-1] for feature, each in function.effects.items()}
         named, shift = self._blocks.in_own_units(slopes, effects)

@@ -4,7 +4,7 @@ Evidence is a feature's log-likelihood of each class, given a row's value.
 Arrays have the classes on their last axis but one. The last holds folds, or rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Levels
-from statesearch.evaluators.linear.columns.strata import Strata
+from statesearch.evaluators.linear.columns.blocks import levels_of, part_of
+from statesearch.evaluators.linear.columns.forms import Reader, dense, less, stacked
+from statesearch.evaluators.linear.columns.strata import Merger, Strata
 from statesearch.evaluators.linear.scorer import (
     CELLS,
     IMPOSSIBLE,
@@ -21,9 +22,11 @@ from statesearch.evaluators.linear.scorer import (
     OutputScorer,
     classes_of,
     probabilities_of,
+    share_out,
     snapped,
 )
-from statesearch.evaluators.standardizing import standardize
+from statesearch.evaluators.standardizing import Scale, standardize
+from statesearch.machine.cores import share
 from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.folds import LeaveOneOut, Split
 from statesearch.resampling.metrics import make_metric
@@ -40,15 +43,16 @@ class Spread(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Spread":
-        """For each of columns by rows."""
-        gaps = np.isnan(values)
-        if has_gaps := gaps.any():
-            values = np.where(gaps, 0, values)
-        count = ~gaps @ weights if has_gaps else np.full(len(values), weights.sum())
-        mean = _ratio(values @ weights, count)
-        squares = (values - mean[:, None]) ** 2
-        return cls(count, mean, (squares * ~gaps if has_gaps else squares) @ weights)
+    def of(cls, values: Floats, weights: Floats, cells: Ints, shape: tuple[int, int]) -> "Spread":
+        """For each cell of an array of this shape, given each value's cell."""
+        gaps, cells, size = np.isnan(values), cells.ravel(), shape[0] * shape[1]
+        weights, values = (weights * ~gaps).ravel(), np.where(gaps, 0, values).ravel()
+        count, sums = np.array(
+            [np.bincount(cells, each, size) for each in (weights, weights * values)]
+        )
+        mean = _ratio(sums, count)
+        squares = np.bincount(cells, weights * (values - mean[cells]) ** 2, size)
+        return cls(*np.reshape([count, mean, squares], (3, *shape)))
 
     def pooled(self, times: Floats | float = 1.0) -> "Spread":
         """Of all the parts on the last axis but one, each taken so many times."""
@@ -62,9 +66,9 @@ class Spread(NamedTuple):
         """Less each row in turn, whose weight in each class is given."""
         gap = np.nan_to_num(values - self.mean)
         weights = weights * ~np.isnan(values)
-        count = _less(self.weight, weights)
+        count = less(self.weight, weights)
         pull = _ratio(weights * gap, count)
-        return Spread(count, self.mean - pull, _less(self.squares, pull * gap * self.weight))
+        return Spread(count, self.mean - pull, less(self.squares, pull * gap * self.weight))
 
 
 class Gaussians(NamedTuple):
@@ -103,44 +107,78 @@ class Likelihoods:
 
     Attributes:
         priors: Classes by folds, as logarithms.
-        values: Features by rows, in the strata's order: z-scores, or levels.
     """
 
-    def __init__(self, data: Dataset, features: Sequence[int], strata: Strata) -> None:
-        """The strata must be made by class."""
-        self._features = np.array(features, dtype=np.intp)
-        X, weights = data.columns(features)[strata.order], strata.weigh(np.ones(data.n_rows))
-        self._is_categorical = data.categorical[self._features]
-        self.values, self._scale = standardize(X, strata.weights)
-        self._levels = {
-            at: Levels.of(data, self._features[at])
-            for at in np.flatnonzero(self._is_categorical).tolist()
-        }
+    def __init__(
+        self, data: Dataset, features: Ints, strata: Strata, reader: Reader, out: Floats | None
+    ) -> None:
+        """The strata must be made by class. `out` gets every row's `encode`d values."""
+        count, n_strata, weights = (
+            len(features),
+            len(strata.slices),
+            strata.weigh(np.ones(data.n_rows)),
+        )
+        self._is_categorical, self._levels = data.categorical[features], levels_of(data, features)
         self._sizes = strata.class_sizes.T
         self.priors = _log_sizes(self._sizes)
         member = np.arange(len(data.classes))[:, None] == strata.classes
-        self._own = member[:, strata.codes] * weights
+        self._own, times = member[:, strata.codes] * weights, member * strata.training[:, None]
+        self._scale = Scale(np.zeros(count), np.ones(count), np.zeros(count, dtype=bool))
+        self._spread = np.empty((3, count, *self._sizes.shape))
+        self._gaussians = np.empty(self._spread.shape)
+        self._counts: dict[int, Floats] = {}
+        self._log_shares: dict[int, Floats] = {}
 
-        self._spread = _by_class_and_fold(self.values, weights, strata, member)
-        self._gaussians = np.array(Gaussians.of(self._spread))
+        def learn(some: Ints) -> None:
+            piece = reader.read(some)
+            values, scale = standardize(piece.values, piece.weights)
+            self._scale.centre[some], self._scale.spread[some] = scale.centre, scale.spread
+            codes = np.broadcast_to(
+                strata.codes if piece.rows is None else strata.codes[piece.rows.T], values.shape
+            )
+            each = np.broadcast_to(
+                weights if piece.weights is None else piece.weights.T, values.shape
+            )
+            cells = codes + n_strata * np.arange(len(some))[:, None]
+            by_stratum = Spread.of(values, each, cells, (len(some), n_strata))
+            self._spread[:, some] = spread = _by_class_and_fold(by_stratum, strata, member)
+            self._gaussians[:, some] = Gaussians.of(spread)
+            for at in np.flatnonzero(self._is_categorical[some]):
+                levels = self._levels[feature := int(some[at])]
+                values[at], width = levels(piece.values[:, at]), len(levels) + 1
+                found = np.bincount(
+                    codes[at] * width + values[at].astype(np.intp), each[at], n_strata * width
+                )
+                self._counts[feature] = counts = times @ found.reshape(n_strata, width)
+                n_seen = counts.any(axis=1, keepdims=True).sum(axis=2, keepdims=True)
+                self._log_shares[feature] = _log_shares(counts, self._sizes.T[..., None], n_seen)
+            if out is not None:
+                out[some] = values
 
-        self._counts, self._log_shares = {}, {}
-        times = member * strata.training[:, None]
-        for at, levels in self._levels.items():
-            self.values[at] = codes = levels(X[:, at])
-            shape = len(strata.slices), len(levels) + 1
-            cells = np.bincount(strata.codes * shape[1] + codes, weights, shape[0] * shape[1])
-            self._counts[at] = counts = times @ cells.reshape(shape)
-            n_seen = counts.any(axis=1, keepdims=True).sum(axis=2, keepdims=True)
-            self._log_shares[at] = _log_shares(counts, self._sizes.T[..., None], n_seen)
+        share(learn, reader.pieces(np.arange(count)))
 
-    def encode(self, data: Dataset) -> Floats:
-        """The `values` of other rows."""
-        X = data.columns(self._features)
-        values = self._scale(X).T
-        for at, levels in self._levels.items():
-            values[at] = levels(X[:, at])
+    def encode(self, features: Ints, X: Floats) -> Floats:
+        """Rows by features, as features by rows of z-scores or levels."""
+        values = part_of(self._scale, features)(X).T
+        for at in np.flatnonzero(self._is_categorical[features]):
+            values[at] = self._levels[features[at]](X[:, at])
         return values
+
+    def sparse_evidence(self, reader: Reader, fold: int) -> tuple[Floats, Any]:
+        """Features by outputs: the evidence of a 0. And a sparse table of what rows add to it."""
+        n_outputs = len(_contrasts(self.priors))
+        usual = np.empty((len(self._is_categorical), n_outputs))
+
+        def find(some: Ints) -> Any:
+            piece = reader.read(some)
+            found = _contrasts(self.evidence(some, self.encode(some, piece.values), fold))
+            owners = np.arange(len(some)).repeat(n_outputs)
+            origin, rest = piece.as_sparse(found.reshape(len(owners), -1), owners, reader.n_rows)
+            usual[some] = origin.reshape(len(some), n_outputs)
+            return rest
+
+        pieces = reader.pieces(np.arange(len(usual)))
+        return usual, stacked(share(find, pieces), [_rows_of(some, n_outputs) for some in pieces])
 
     def evidence(self, features: Ints, values: Floats, fold: int) -> Floats:
         """Features by classes by rows."""
@@ -149,26 +187,24 @@ class Likelihoods:
             found[at] = self._log_shares[features[at]][fold].take(values[at].astype(np.intp), 1)
         return found
 
-    def left_out_evidence(self, features: Ints) -> Floats:
+    def left_out_evidence(self, features: Ints, values: Floats) -> Floats:
         """The same for the rows of the only fold, each as if it were not in training."""
-        values = self.values[features, None]
-        spread = Spread(*(each[features] for each in self._spread))
+        values, spread = values[:, None], Spread(*self._spread[:, features])
         found = Gaussians.of(spread.without(values, self._own))(values)
         for at in np.flatnonzero(self._is_categorical[features]):
             counts = self._counts[features[at]][0]
-            others = _less(counts[:, values[at, 0].astype(np.intp)], self._own)
+            others = less(counts[:, values[at, 0].astype(np.intp)], self._own)
             found[at] = _log_shares(others, self._sizes - self._own, counts.any(axis=0).sum())
         return found
 
     def left_out_priors(self) -> Floats:
-        return _log_sizes(_less(self._sizes, self._own))
+        return _log_sizes(less(self._sizes, self._own))
 
 
-def _by_class_and_fold(values: Floats, weights: Floats, strata: Strata, member: Mask) -> Spread:
+def _by_class_and_fold(spreads: Spread, strata: Strata, member: Mask) -> Spread:
     """`member` is classes by strata."""
-    parts = [Spread.of(values[:, rows], weights[rows]) for rows in strata.slices]
-    by_stratum = np.array(parts).transpose(1, 2, 0)[..., None]
-    found = np.empty((3, len(values), len(member), len(strata.training)))
+    by_stratum = np.array(spreads)[..., None]
+    found = np.empty((3, len(spreads.mean), len(member), len(strata.training)))
     step = max(_MOST_CELLS // by_stratum.size, 1)
     for code, inside in enumerate(member):
         spread = Spread(*by_stratum[:, :, inside])
@@ -176,6 +212,11 @@ def _by_class_and_fold(values: Floats, weights: Floats, strata: Strata, member: 
             folds = slice(start, start + step)
             found[:, :, code : code + 1, folds] = spread.pooled(strata.training.T[inside, folds])
     return Spread(*found)
+
+
+def _rows_of(features: Ints, n_outputs: int) -> Ints:
+    """Where these features are in a table of sparse evidence."""
+    return np.ravel(features[:, None] * n_outputs + np.arange(n_outputs))
 
 
 def _log_shares(counts: Floats, sizes: Floats, n_seen: Ints) -> Floats:
@@ -186,12 +227,6 @@ def _log_shares(counts: Floats, sizes: Floats, n_seen: Ints) -> Floats:
 
 def _log_sizes(sizes: Floats) -> Floats:
     return np.log(sizes, out=np.full(sizes.shape, IMPOSSIBLE), where=sizes > 0)
-
-
-def _less(whole: Floats, part: Floats) -> Floats:
-    """The difference, or 0 where only rounding is left."""
-    rest = whole - part
-    return np.asarray(rest * (rest > 1e-13 * whole))
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:
@@ -209,41 +244,82 @@ class NaiveBayesScorer(OutputScorer):
             name, data, splits if self._is_by_row else strata.splits, pooled=is_loo
         )
         super().__init__(data, Judge(metric, logits=True, saturates=True))
-        self._likelihoods = likelihoods = Likelihoods(data, range(data.n_features), strata)
-        self._tests, self._places = strata.tests, np.argsort(strata.order)[metric.rows]
+        every, is_sparse = np.arange(data.n_features), data.store.is_sparse
+        self._strata, self._can_merge = strata, is_sparse and not is_loo
+        self._reader = Reader(data.store, every, strata.order, strata.weights, strata.slices)
+        self._values = None if is_sparse else np.empty((data.n_features, data.n_rows))
+        self._likelihoods = likelihoods = Likelihoods(
+            data, every, strata, self._reader, self._values
+        )
+        self._places = np.argsort(strata.order)[metric.rows]
         if self._is_by_row:
             self._priors = _contrasts(likelihoods.left_out_priors()[:, self._places])
         else:
             self._priors = _contrasts(likelihoods.priors[:, metric.fold])
         self._step = max(CELLS // self._priors.size, 1)
-        n_kept = min(data.n_features, _MOST_KEPT_CELLS // self._priors.size)
+        n_kept = 0 if is_sparse else min(data.n_features, _MOST_KEPT_CELLS // self._priors.size)
         # Threads that race to find a feature's evidence write the same values.
         self._kept = np.empty((n_kept, *self._priors.shape))
         self._is_kept = np.zeros(n_kept, dtype=bool)
+        if self._can_merge:
+            usual, rests = [], []
+            for fold, rows in enumerate(strata.tests):
+                of_zero, rest = likelihoods.sparse_evidence(self._reader, fold)
+                usual.append(of_zero)
+                rests.append(rest[:, rows].T)
+            self._usual, self._rest = np.stack(usual, axis=2), stacked(rests).T.tocsr()
 
     def _outputs(self, features: Ints) -> Floats:
-        return sum(
-            (self._evidence(some).sum(axis=0) for some in self._cut(features)), self._priors + 0
+        if not self._can_merge:
+            parts = (self._evidence(some).sum(axis=0) for some in self._cut(features))
+            return sum(parts, self._priors + 0)
+        m = len(self._priors)
+        usual = self._usual[features].sum(axis=0)[:, self._judge.metric.fold]
+        return np.asarray(
+            self._priors
+            + usual
+            + np.tile(np.eye(m), len(features)) @ self._rest[_rows_of(features, m)]
         )
 
     def _importances(self, features: Ints) -> Floats:
         """How far the feature alone moves the held-out probabilities toward the true class."""
-        y, rows = self._judge.metric.y, self._judge.metric.rows
-        weights = None if self._data.weights is None else self._data.weights[rows]
 
-        def credit(logits: Floats) -> Floats:
+        def credit(judge: Judge, weights: Floats | None, logits: Floats) -> Floats:
+            y, rows = judge.metric.y, judge.metric.rows
             own = probabilities_of(logits, logits=True)[..., y, np.arange(len(y))]
-            return np.asarray(np.average(own, axis=-1, weights=weights))
+            return np.asarray(np.average(own, -1, None if weights is None else weights[rows]))
 
-        alone = [credit(self._priors + self._evidence(some)) for some in self._cut(features)]
-        return np.concatenate([np.zeros(0), *alone]) - credit(self._priors)
+        alone = self._for_children(features[:0], features, credit)
+        return alone - credit(self._judge, self._data.weights, self._priors)
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
-        parent = self._outputs(base)
-        for at in self._cut(np.arange(len(features))):
-            children = self._evidence(features[at])
-            children += parent
-            scores[at] = self._judge.score(children)
+        scores[:] = self._for_children(base, features, lambda judge, _, logits: judge.score(logits))
+
+    def _for_children(
+        self, base: Ints, features: Ints, find: Callable[[Judge, Floats | None, Floats], Floats]
+    ) -> Floats:
+        """What `find` makes of each child's logits, given their rows' judge and weights."""
+        parent, found, order = (
+            self._outputs(base),
+            np.empty(len(features)),
+            np.arange(len(features)),
+        )
+        merger = Merger(self._data, self._strata, base) if self._can_merge else None
+
+        def of(at: Ints) -> None:
+            if merger:
+                few = merger(features[at])
+                logits = self._stored_evidence(features[at], few.places)
+                logits += parent[:, few.places]
+                found[at] = find(self._judge.on(few.data, few.splits), few.data.weights, logits)
+            else:
+                logits = self._evidence(features[at])
+                logits += parent
+                found[at] = find(self._judge, self._data.weights, logits)
+
+        pieces = self._cut(merger.by_count(features), 32) if merger else self._cut(order)
+        share_out(of, pieces, 10 * len(features) * parent.size)
+        return found
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         self._score_without(self._outputs(np.setdiff1d(base, features)), features, scores)
@@ -260,8 +336,16 @@ class NaiveBayesScorer(OutputScorer):
             children += rest
             scores[:] = self._judge.score(children)
 
-    def _cut(self, items: Ints) -> list[Ints]:
-        return [items[start : start + self._step] for start in range(0, len(items), self._step)]
+    def _cut(self, items: Ints, times: int = 1) -> list[Ints]:
+        return np.split(items, range(step := times * self._step, len(items), step))[: len(items)]
+
+    def _stored_evidence(self, features: Ints, places: Ints | slice) -> Floats:
+        """`_evidence` in a sparse table, for some of the metric's rows."""
+        found = self._usual[features].take(self._judge.metric.fold[places], axis=2)
+        found += dense(self._rest[_rows_of(features, found.shape[1])][:, places]).reshape(
+            found.shape
+        )
+        return np.asarray(found)
 
     def _evidence(self, features: Ints) -> Floats:
         """Features by outputs by the metric's rows. That of the first features is kept."""
@@ -274,13 +358,19 @@ class NaiveBayesScorer(OutputScorer):
         return self._kept.take(features, axis=0)
 
     def _find_evidence(self, features: Ints) -> Floats:
+        if self._can_merge:
+            return self._stored_evidence(features, slice(None))
         likelihoods = self._likelihoods
+        if self._values is None:
+            values = likelihoods.encode(features, self._reader.whole(features))
+        else:
+            values = self._values[features]
         if self._is_by_row:
-            return _contrasts(likelihoods.left_out_evidence(features)).take(self._places, axis=-1)
-        values = likelihoods.values[features]
+            found = likelihoods.left_out_evidence(features, values)
+            return _contrasts(found).take(self._places, axis=-1)
         by_fold = [
             _contrasts(likelihoods.evidence(features, values[:, rows], fold))
-            for fold, rows in enumerate(self._tests)
+            for fold, rows in enumerate(self._strata.tests)
         ]
         return np.concatenate(by_fold, axis=-1)
 
@@ -289,7 +379,9 @@ class NaiveBayesModel:
     """Naive Bayes, fitted on all the rows of a subset's features."""
 
     def __init__(self, data: Dataset, subset: Sequence[int], metric: str) -> None:
-        self._likelihoods, self.metric = Likelihoods(data, subset, _whole(data)), metric
+        self._features, self.metric, strata = np.array(subset), metric, _whole(data)
+        reader = Reader(data.store, self._features, strata.order, strata.weights, strata.slices)
+        self._likelihoods = Likelihoods(data, self._features, strata, reader, None)
 
     def predict(self, data: Dataset) -> NDArray[Any]:
         return classes_of(self._logits(data), logits=True)
@@ -298,10 +390,18 @@ class NaiveBayesModel:
         return probabilities_of(snapped(self._logits(data)), logits=True).T
 
     def _logits(self, data: Dataset) -> Floats:
-        logits = _contrasts(self._likelihoods.priors)
-        for at, values in enumerate(self._likelihoods.encode(data)):
-            evidence = self._likelihoods.evidence(np.array([at]), values[None], 0)
-            logits = logits + _contrasts(evidence[0])
+        likelihoods, reader = self._likelihoods, Reader(data.store, self._features)
+        logits = _contrasts(likelihoods.priors)
+        if data.store.is_sparse:
+            usual, rest = likelihoods.sparse_evidence(reader, 0)
+            return np.asarray(
+                logits
+                + usual.sum(axis=0)[:, None]
+                + np.tile(np.eye(len(logits)), len(usual)) @ rest
+            )
+        for some in reader.pieces(np.arange(len(self._features))):
+            for at, values in zip(some, likelihoods.encode(some, reader.whole(some)), strict=True):
+                logits = logits + _contrasts(likelihoods.evidence(at[None], values[None], 0)[0])
         return logits
 
 

@@ -17,8 +17,9 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.machine.cores import pieces, share
 from statesearch.machine.deadline import checkpoint
+from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import undefined_on_every_fold
-from statesearch.resampling.metrics import Metric
+from statesearch.resampling.metrics import Metric, make_metric
 
 TOLERANCE = 1e-6
 IMPOSSIBLE = -1e30  # The logit of a class that training lacks.
@@ -56,11 +57,11 @@ def balancing(sizes: Floats) -> Floats:
     return np.asarray(even / np.where(sizes > 0, sizes, even))
 
 
-def classes_of(outputs: Floats, *, logits: bool) -> Ints:
+def classes_of(outputs: Floats, *, logits: bool, tie: float = _TIE) -> Ints:
     """Each row's predicted class."""
     if outputs.shape[-2] == 1:
-        return (outputs[..., 0, :] > _threshold(logits)).astype(np.intp)
-    return np.asarray((outputs - _handicaps(outputs)).argmax(axis=-2))
+        return (outputs[..., 0, :] > _threshold(logits) + tie).astype(np.intp)
+    return np.asarray((outputs - _handicaps(outputs, tie)).argmax(axis=-2))
 
 
 def probabilities_of(outputs: Floats, *, logits: bool) -> Floats:
@@ -85,18 +86,25 @@ class Judge:
         logits: Whether the outputs are logits.
         saturates: Whether two classes are ranked by their probabilities, which tie at 0 and 1.
         unit: The size of an ordinary score.
+        tie: Outputs this close count as equal.
     """
 
     metric: Metric
     logits: bool = False
     saturates: bool = False
     unit: float = 1.0
+    tie: float = _TIE
+
+    def on(self, data: Dataset, splits: Sequence[Split]) -> "Judge":
+        """The same for other rows."""
+        return attrs.evolve(self, metric=make_metric(self.metric.name, data, splits))
 
     def said(self, outputs: Floats) -> Floats:
         """The outputs in the form that the metric takes."""
         form = self.metric.form
         if form == "credit":
-            return np.asarray(classes_of(outputs, logits=self.logits) == self.metric.y, np.float64)
+            classes = classes_of(outputs, logits=self.logits, tie=self.tie)
+            return np.asarray(classes == self.metric.y, np.float64)
         if form == "numbers":
             return outputs[..., 0, :]
         if self.metric.name.startswith("roc_auc"):
@@ -120,14 +128,14 @@ class Judge:
         """`metric.losses(said(outputs))`, in fewer passes over the rows."""
         y, is_many = self.metric.y, outputs.shape[-2] > 1
         if is_many and self.metric.form == "credit":
-            outputs -= _handicaps(outputs)
+            outputs -= _handicaps(outputs, self.tie)
             own = outputs.reshape(len(outputs), -1).take(y * len(y) + np.arange(len(y)), axis=1)
             return np.asarray(own < outputs.max(axis=-2), dtype=np.float64)
         if is_many or self.metric.form == "numbers":
             return self.metric.losses(self.said(outputs))
         outputs = outputs[..., 0, :]
         if self.metric.form == "credit":
-            np.not_equal(outputs > _threshold(self.logits), y == 1, out=outputs)
+            np.not_equal(outputs > _threshold(self.logits) + self.tie, y == 1, out=outputs)
             return outputs
         if self.logits:
             outputs *= 1.0 - 2 * y
@@ -145,11 +153,11 @@ class Judge:
 
 
 def _threshold(logits: bool) -> float:
-    return _TIE if logits else 0.5 + _TIE
+    return 0.0 if logits else 0.5
 
 
-def _handicaps(outputs: Floats) -> Floats:
-    return np.asarray(_TIE * np.arange(outputs.shape[-2])[:, None])
+def _handicaps(outputs: Floats, tie: float) -> Floats:
+    return np.asarray(tie * np.arange(outputs.shape[-2])[:, None])
 
 
 class OutputScorer:
@@ -169,6 +177,11 @@ class OutputScorer:
 
     def __call__(self, subset: Subset) -> float:
         return float(self._score_each([positions(subset)])[0])
+
+    @property
+    def empty_score(self) -> float:
+        """That of the model with no feature."""
+        return self(Subset())
 
     def score_many(self, subsets: Sequence[Subset]) -> Floats:
         return self._score_each([positions(subset) for subset in subsets])

@@ -31,7 +31,7 @@ def mixed(seed=0, n=48, classes=0, rows="plain"):
     cuts = np.quantile(amount, np.linspace(0, 1, classes + 1)[1:-1] ** 0.7)
     given = {}
     if "weights" in rows:
-        given["weights"] = rng.choice([0, 0.5, 1, 2, 3], n, p=[0.05, 0.2, 0.35, 0.2, 0.2])
+        given["weights"] = rng.choice([0.0, 1, 2, 4, 6], n, p=[0.05, 0.2, 0.35, 0.2, 0.2])
     if "groups" in rows:
         given["row_groups"] = np.unique(rng.integers(n // 3, size=n), return_inverse=True)[1]
     if "sites" in rows:

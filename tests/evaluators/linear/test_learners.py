@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import statesearch as ss
 from statesearch import Subset
 from statesearch.evaluators.linear import Additive, Lda, Linear, NaiveBayes, Ridge
+from statesearch.evaluators.linear.logistic import Logistic
 from statesearch.evaluators.wrappers.named import Prepared
 from tests.evaluators.linear import plain
 from tests.evaluators.linear.tables import mixed, table
@@ -35,7 +36,7 @@ EVERY = Subset(range(10))
     ],
 )
 def test_a_score_is_that_of_cross_val_score(name, spec, peer):
-    data, learner = ss.load(name), ss.make_evaluator(spec)
+    data, learner = ss.load(name), attrs.evolve(ss.make_evaluator(spec), cv=5)
     pipeline = make_pipeline(StandardScaler(), peer)
     expected = cross_val_score(pipeline, data.X[:, :5], data.y, scoring=learner.scoring).mean()
     assert ss.scorer(data, learner)(range(5)) == pytest.approx(expected, abs=1e-8)
@@ -149,11 +150,23 @@ def test_the_default_learners_load_no_heavy_package():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("kind", [Linear, Lda, NaiveBayes])
-def test_weights_that_add_up_to_one_count_as_rows_do(kind):
-    data, learner = mixed(0, 60, 2), kind(scoring="d2_brier_score")
-    shares = attrs.evolve(data, weights=np.full(60, 1 / 60))
-    assert learner.bind(shares)(EVERY) == pytest.approx(learner.bind(data)(EVERY), abs=1e-5)
+@pytest.mark.parametrize("kind", [*LEARNERS, Logistic])
+@pytest.mark.parametrize("scoring", ["d2_brier_score", "f1"])
+def test_the_unit_of_the_weights_does_not_matter(kind, scoring):
+    data, learner, rng = mixed(0, 60, 2), kind(scoring=scoring, cv=2), np.random.default_rng(0)
+    for weights in np.ones(60), rng.integers(4, size=60), rng.random(60):
+        tables = (attrs.evolve(data, weights=weights * unit) for unit in (1.0, 1e-9, 1 / 60, 1e7))
+        scores = [learner.bind(each)(EVERY) for each in tables]
+        assert scores == pytest.approx([scores[0]] * 4, abs=1e-8)
+
+
+@pytest.mark.parametrize("kind", [*LEARNERS, Logistic])
+@pytest.mark.parametrize("cv", [3, "loo"])
+def test_the_empty_subset_scores_as_a_constant_column_does(kind, cv):
+    data = mixed(0, 60, 3 if kind is not Ridge else 0, "weights")
+    learner = kind(cv=cv, scoring="d2_brier_score" if data.classes else "r2")
+    expected = plain.score(learner, data, Subset([8]))
+    assert learner.bind(data).empty_score == pytest.approx(expected, abs=1e-7)
 
 
 def test_a_second_column_of_very_many_labels_keeps_its_commonest():

@@ -1,6 +1,5 @@
 """`rss`, `aic` and `bic`, from the share of the misfit that a subset leaves, and its rank."""
 
-import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -13,21 +12,30 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Branch, Details, Explored, Scorer, Traits
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.data.dataset import Dataset
+from statesearch.data.dataset import Dataset, Feature
 from statesearch.evaluators.linear.best_subset.quadratic import Matrices, QuadraticScorer, Terms
 from statesearch.evaluators.linear.columns.blocks import Blocks
+from statesearch.evaluators.linear.columns.forms import (
+    block_products,
+    dense,
+    indicators,
+    is_sparse,
+    stacked,
+)
 from statesearch.evaluators.linear.learners import Linear
 from statesearch.evaluators.linear.logistic import Logistic
-from statesearch.evaluators.linear.logistic.evaluator import Design, batches, fit_folds
+from statesearch.evaluators.linear.logistic.fitting import Design, Regressions
 from statesearch.evaluators.linear.logistic.likelihood import log_odds, probabilities
 from statesearch.evaluators.linear.scorer import TOLERANCE, rounded
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.standardizing import standardize
+from statesearch.machine.cores import in_turn, share
 
 Name = Literal["rss", "aic", "bic"]
 RIDGE_A_ROW = 1e-11  # Gives separable classes and collinear columns one finite solution.
 _MOST_TO_BOUND = 100  # In coefficients. Beyond that, a bound costs more than many small fits.
 _FITS_A_SECOND = 2048
+_LEAST_SINGULAR = 1e-13  # Columns of length 1 that leave less differ by rounding alone.
 _NO_PARENT = Subset()
 
 
@@ -36,7 +44,7 @@ class Criterion:
     """The misfit is the residual sum of squares, or for classes the deviance.
 
     Attributes:
-        n_rows: Those that have weight.
+        n_rows: Those that have weight, or the sum of their counts.
         n_classes: 0 for a numeric target.
         null_deviance: -2 times the log likelihood without features.
     """
@@ -109,24 +117,63 @@ def details_of(
     )
 
 
-class LeastSquaresScorer(QuadraticScorer):
-    """The value is R². Each row counts, and the weights average 1.
+class _UnitColumns:
+    """A table's columns: centred, weighted, and of length 1 or 0. Sparse ones are made at hand."""
 
-    A subset with a feature of too many labels for indicators is fitted apart, by sparse LSMR.
+    def __init__(self, table: Any, roots: Floats) -> None:
+        self._table, self._roots, self.shape = table, roots, table.shape
+        self._means = table @ roots**2
+        # A column that is not constant is a z-score, or else two values well apart.
+        whole = [slice(0, None)]
+        squares = block_products(
+            table, np.arange(len(self._means))[:, None], roots**2, whole
+        ).ravel()
+        self.varies = squares - self._means**2 > 1e-13 * squares
+        self._scales = 1 / np.sqrt(np.where(self.varies, squares - self._means**2, np.inf))
+        if not is_sparse(table):
+            table -= self._means[:, None]
+            table *= self._scales[:, None]
+            table *= roots
+
+    def __getitem__(self, columns: Ints | slice) -> Floats:
+        if not is_sparse(self._table):
+            return np.asarray(self._table[columns])
+        columns = np.arange(self.shape[0])[columns]
+        values = dense(self._table[columns.ravel()]).reshape(*columns.shape, self.shape[1])
+        return np.asarray(
+            (values - self._means[columns, None]) * self._scales[columns, None] * self._roots
+        )
+
+    def __matmul__(self, centred: Floats) -> Floats:
+        if is_sparse(self._table):
+            return np.asarray(self._table @ (centred * self._roots) * self._scales)
+        return np.asarray(self._table @ centred)
+
+
+class LeastSquaresScorer(QuadraticScorer):
+    """The value is R². Each row has weight.
+
+    A feature of too many labels for indicators is taken out of the other columns, by sparse LSMR.
     """
 
     perfect = 1e-10
+    _rotation: Floats | None = None
 
     def __init__(self, data: Dataset, name: Name) -> None:
-        blocks, n = Blocks(data), data.n_rows
+        blocks, n = Blocks(data), _count_rows(data)
         weights = np.ones(n) if data.weights is None else data.weights
         self._data, self._labels, self._roots = data, blocks.labels, np.sqrt(weights / n)
-        self._columns = self._normalize(blocks.table, weights)
+        self.most_rank, self.apart = data.n_rows - 1, frozenset(blocks.labels)
+        self._columns = _UnitColumns(blocks.table, self._roots)
         target, scale = standardize(np.asarray(data.y, np.float64)[:, None], data.weights)
         self._target = target[0] * self._roots
         # The intercept stands in for one indicator, and a constant column has no degree of freedom.
-        varies = np.count_nonzero(self._columns, axis=1) > 0
+        varies = self._columns.varies.copy()
         varies[blocks.starts[blocks.widths > 1]] = False
+        # A number far from 0 has lost digits in being stored, so less of it can be its own.
+        self._precisions, numbers = np.ones(len(varies)), blocks.numeric
+        offsets = np.abs(blocks.scale.centre / blocks.scale.spread)[numbers]
+        self._precisions[blocks.starts[numbers]] = 1 / np.hypot(1, offsets.clip(max=1e8))
         spans = map(range, blocks.starts, blocks.starts + blocks.widths)
         vectors = (self._columns @ self._target)[None, :, None]
         super().__init__(
@@ -135,20 +182,15 @@ class LeastSquaresScorer(QuadraticScorer):
             [[column for column in span if varies[column]] for span in spans],
         )
         log_spread = math.log(scale.spread[0]) if target.any() else 0.0
-        deviance = n * (math.log(2 * math.pi) + 2 * log_spread + 1) - np.log(weights).sum()
+        deviance = n * (math.log(2 * math.pi) + 2 * log_spread + 1)
+        if not _are_counts(weights):  # They are then the inverses of the rows' variances.
+            deviance -= np.log(weights).sum()
         self.criterion = Criterion(name, n, 0, float(deviance))
-        self.widths = np.array(list(map(len, self.of_feature)))
+        self.widths = np.array(list(map(len, self.of_feature)), np.intp)
         for feature in blocks.labels:
             self.widths[feature] = len(blocks.levels[feature]) - 1
         self.traits = self.criterion.traits(data.n_features, int(self.widths.sum()))
-
-    def _normalize(self, columns: Floats, weights: Floats) -> Floats:
-        """In place: centred, weighted, and of length 1 or 0."""
-        is_constant = np.ptp(columns, axis=1) == 0
-        columns -= (columns @ weights / len(weights))[:, None]
-        columns *= self._roots
-        columns /= np.where(is_constant, np.inf, np.sqrt(np.vecdot(columns, columns)))[:, None]
-        return columns
+        self.empty_score = float(self.scores(np.zeros(1), np.zeros(1, np.intp))[0])
 
     def scores(self, values: Floats, ranks: Ints) -> Floats:
         return self.criterion.scores(1 - values, ranks)
@@ -164,95 +206,131 @@ class LeastSquaresScorer(QuadraticScorer):
         n_rows = self.criterion.n_rows
         return np.exp(self.criterion.price * np.minimum(ranks, n_rows) / n_rows)
 
-    def measure(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
-        values, ranks = super().measure(subsets)
-        for at in np.flatnonzero(self._label_freedom(subsets)).tolist():
-            residuals = self._residuals(subsets[at])
-            values[at] = self._target @ self._target - max(residuals @ residuals, self.perfect)
-        return np.maximum(values, 0), ranks + self._label_freedom(subsets)
+    def measure_exactly(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
+        """By singular values, from the rows themselves."""
+        left, ranks = np.empty(len(subsets)), np.empty(len(subsets), np.intp)
+        is_labelled = np.array([not self.apart.isdisjoint(each) for each in subsets])
+        for at in np.flatnonzero(is_labelled).tolist():
+            residuals, ranks[at] = self._residuals(subsets[at])
+            left[at] = residuals @ residuals
+        others = np.flatnonzero(~is_labelled)
+        lists = [self.columns(subsets[at]) for at in others.tolist()]
+        n_all = len(self._precisions)
+        for some, columns in self._batches(lists, min(n_all, self._data.n_rows)):
+            # The shape alone decides, so that a subset gets the same digits by every route.
+            if n_all <= max(64, 8 * columns.shape[1]) and n_all < self._data.n_rows:
+                values, target = self._rotated()[columns], self._rotated()[-1]
+            else:
+                values, target = self._stored(columns), self._target
+            basis = _basis(values, _LEAST_SINGULAR)
+            left[others[some]] = target @ target - np.square(basis @ target).sum(axis=1)
+            ranks[others[some]] = basis.any(axis=2).sum(axis=1)
+        return (1 - left.clip(self.perfect, 1)) * self._target.any(), ranks
 
-    def score_added(self, base: Subset, features: Ints) -> Floats:
-        children = [base | {feature} for feature in features.tolist()] if self._labels else []
-        return self._mend(super().score_added(base, features), children)
-
-    def score_removed(self, base: Subset, features: Ints) -> Floats:
-        children = [base - {feature} for feature in features.tolist()] if self._labels else []
-        return self._mend(super().score_removed(base, features), children)
-
-    @property
-    def can_explore(self) -> bool:
-        return super().can_explore and not self._labels
+    def in_own_basis(self, subset: Subset) -> Floats | None:
+        """Rows by columns that span the subset's, if those are too nearly collinear to be used."""
+        columns = np.array([self.columns(subset)], np.intp)
+        if not self.apart.isdisjoint(subset) or self._is_sure(subset, self.factor(columns)[1]):
+            return None
+        basis = _basis(self._stored(columns[0]), _LEAST_SINGULAR)
+        return np.asarray(basis[basis.any(axis=1)] / self._roots).T
 
     def details(self, subset: Subset) -> Details:
         """Each row's squared residual, and what the score would lose without each feature."""
-        target, residuals = self._target / self._roots, self._residuals(subset) / self._roots
+        target, residuals = self._target / self._roots, self._residuals(subset)[0] / self._roots
         spread = np.sqrt(np.cov(self._data.y, aweights=self._data.weights, ddof=0))
         details = details_of(self, self.criterion, subset, residuals**2, target**2, self._roots**2)
         return attrs.evolve(details, losses=(residuals * spread) ** 2)
 
-    def ranks(self, subsets: Sequence[Subset]) -> Ints:
-        """The subsets' degrees of freedom."""
-        if self.can_explore and not self.nullity:
-            return np.array([self.widths[list(subset)].sum() for subset in subsets], np.intp)
-        return super().measure(subsets)[1] + self._label_freedom(subsets)
+    def _stored(self, columns: Ints) -> Floats:
+        """The columns, each scaled so that its rounding errors are about those of a float."""
+        return self._columns[columns] * self._precisions[columns, None]
 
-    @functools.cached_property
-    def nullity(self) -> int:
-        """How many of all the columns add nothing to the others."""
-        everything = Subset(range(len(self.widths)))
-        return len(self.columns(everything)) - int(super().measure([everything])[1][0])
+    def _rotated(self) -> Floats:
+        """Every `_stored` column and then the target, in a basis that leaves few rows."""
+        if self._rotation is None:  # Threads that race to make it make the same.
+            values = np.vstack([self._stored(np.arange(len(self._precisions))), self._target])
+            self._rotation = np.transpose(np.linalg.qr(values.T, "r"))
+        return self._rotation
 
-    def _label_freedom(self, subsets: Sequence[Subset]) -> Ints:
-        """The degrees of freedom of each subset's features of many labels."""
-        if not self._labels:
-            return np.zeros(len(subsets), np.intp)
-        return np.array(
-            [self.widths[list(self._labels.keys() & each)].sum() for each in subsets], np.intp
-        )
+    def _residuals(self, subset: Subset) -> tuple[Floats, int]:
+        """And the subset's rank."""
+        values = np.vstack([self._stored(np.array(self.columns(subset), np.intp)), self._target])
+        least, rank = _LEAST_SINGULAR, 0
+        if labels := [self._labels[each] for each in subset if each in self.apart]:
+            values, least, rank = _without(labels, values, self._roots), 1e-9, _rank_of(labels)
+        basis, target = _basis(values[:-1], least), values[-1]
+        return target - basis @ target @ basis, rank + int(basis.any(axis=1).sum())
 
-    def _mend(self, scores: Floats, subsets: list[Subset]) -> Floats:
-        apart = np.flatnonzero(self._label_freedom(subsets))
-        scores[apart] = self.score_many([subsets[at] for at in apart])
-        return scores
 
-    def _residuals(self, subset: Subset) -> Floats:
-        columns = self.columns(subset)
-        basis = self.factor(np.array([columns], np.intp))[0][0, 0] @ self._columns[columns]
-        if not (labelled := sorted(self._labels.keys() & subset)):
-            return np.asarray(self._target - basis @ self._target @ basis)
-        from scipy import sparse
-        from scipy.sparse.linalg import lsmr
+def _basis(columns: Floats, least: float) -> Floats:
+    """Orthonormal rows for each singular value above `least`, and zeros for the others."""
+    _, singular, basis = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(basis * (singular > least)[..., None])
 
-        parts = [sparse.csr_array(basis.T)]
-        for labels in map(self._labels.__getitem__, labelled):
-            entries = self._roots / np.sqrt(np.bincount(labels, self._roots**2))[labels]
-            parts.append(sparse.csr_array((entries, (np.arange(len(labels)), labels))))
-        design = sparse.hstack(parts)
-        slopes = lsmr(design, self._target, atol=1e-12, btol=1e-12, maxiter=10_000)[0]
-        return np.asarray(self._target - design @ slopes)
+
+def _without(labels: list[Ints], columns: Floats, roots: Floats) -> Floats:
+    """What a fit on the indicators of these labels leaves of each column."""
+    from scipy.sparse.linalg import lsmr
+
+    parts = [indicators(each, np.arange(each.max() + 1), each.max() + 1) for each in labels]
+    design = stacked(parts)
+    design = (design * roots * (1 / np.sqrt(design @ roots**2))[:, None]).tocsr().T
+    limits = {"atol": 1e-13, "btol": 1e-13, "maxiter": 10_000}
+    return np.array(
+        in_turn(lambda each: each - design @ lsmr(design, each, **limits)[0], list(columns))
+    )
+
+
+def _rank_of(labels: list[Ints]) -> int:
+    """That of the labels' indicators, beside an intercept.
+
+    Two features lose one for each connected set of their levels (Abowd, Creecy and Kramarz 2002).
+    Each further one is held against those before it singly, which may leave its rank too high.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    def n_sets(ours: Ints, theirs: Ints) -> int:
+        theirs = theirs + ours.max() + 1
+        links = coo_array((np.ones(len(ours)), (ours, theirs)), (theirs.max() + 1,) * 2)
+        return int(connected_components(links, directed=False)[0])
+
+    labels = sorted(labels, key=np.max, reverse=True)
+    return sum(
+        int(ours.max()) + 1 - max((n_sets(ours, theirs) for theirs in labels[:at]), default=1)
+        for at, ours in enumerate(labels)
+    )
 
 
 class DevianceScorer:
-    """Each row counts, and the weights average 1."""
+    """For classes, from the likelihood of a logistic regression. Each row has weight."""
 
     def __init__(self, data: Dataset, name: Name) -> None:
-        self._design = Design(data, RIDGE_A_ROW * data.n_rows)
+        self._data, n = data, _count_rows(data)
+        self._design = Design(data, RIDGE_A_ROW * n)
         self._squares = LeastSquaresScorer(data, name)  # It knows a subset's rank.
-        self._weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        self._weights = np.ones(n) if data.weights is None else data.weights
         sizes = np.bincount(data.y, self._weights)
-        self._null = -np.log(sizes[data.y] / data.n_rows)
+        self._null = -np.log(sizes[data.y] / n)
         deviance = 2 * float(self._weights @ self._null)
-        self._criterion = Criterion(name, data.n_rows, int(np.count_nonzero(sizes)), deviance)
+        self._criterion = Criterion(name, n, int(np.count_nonzero(sizes)), deviance)
         n_columns = int(self._squares.widths.sum())
         traits = self._criterion.traits(data.n_features, n_columns)
         self.traits = attrs.evolve(traits, block=_FITS_A_SECOND)
         self.can_explore = n_columns * (self._criterion.n_classes - 1) <= _MOST_TO_BOUND
+        # How many of all the columns add nothing to the others, and whether any come near that.
+        self._nullity, self._is_plain, every = n_columns, False, Subset(range(data.n_features))
+        if self.can_explore and not self._squares.apart:
+            self._nullity -= int(self._squares.measure([every])[1][0])
+            self._is_plain = self._squares.in_own_basis(every) is None
+        self.empty_score = float(self._criterion.scores(np.ones(1), np.zeros(1, np.intp))[0])
 
     def __call__(self, subset: Subset) -> float:
         return float(self.score_many([subset])[0])
 
     def score_many(self, subsets: Sequence[Subset], parent: Subset = _NO_PARENT) -> Floats:
-        return self._criterion.scores(self._shares(subsets, parent), self._squares.ranks(subsets))
+        return self._criterion.scores(self._shares(subsets, parent), self._ranks(subsets))
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         return self.score_many([base | {feature} for feature in features.tolist()], base)
@@ -262,8 +340,7 @@ class DevianceScorer:
 
     def details(self, subset: Subset) -> Details:
         """Each row's log loss, and what the score would lose without each feature."""
-        picks = np.array([self._design.picks(subset)])
-        (fits,) = fit_folds(self._design, picks, _NO_PARENT, [0])
+        fits = self._fit_alone(subset)
         train, rows = fits.fold.train, np.arange(len(self._null))
         chances = probabilities(log_odds(train.columns, fits.places, fits.solutions)[0])
         losses = -np.log(chances[train.y[rows], rows])
@@ -293,7 +370,7 @@ class DevianceScorer:
 
     def _bounds(self, share: float, fixed: int, widths: list[int]) -> Floats:
         """For each count of some features, the most that it scores if it leaves this share."""
-        ranks = np.maximum(np.cumsum([fixed, *sorted(widths)]) - self._squares.nullity, 0)
+        ranks = np.maximum(np.cumsum([fixed, *sorted(widths)]) - self._nullity, 0)
         return self._criterion.scores(np.full(len(ranks), share - 1e-8), ranks)
 
     def _best(
@@ -306,12 +383,36 @@ class DevianceScorer:
         }
         return [state for count, state in sorted(best.items()) if state.score >= floors[count]]
 
+    def _ranks(self, subsets: Sequence[Subset]) -> Ints:
+        if self._nullity:
+            return self._squares.measure(subsets)[1]
+        return np.array([self._squares.widths[list(each)].sum() for each in subsets], np.intp)
+
+    def _fit_alone(self, subset: Subset) -> Regressions:
+        """Nearly collinear columns are fitted in a basis, or the ridge would flatten them."""
+        design = self._design
+        if (X := self._squares.in_own_basis(subset)) is not None:
+            features = tuple(Feature(str(at)) for at in range(X.shape[1]))
+            data = attrs.evolve(self._data, X=X, features=features, given=None)
+            design = Design(data, RIDGE_A_ROW * self._criterion.n_rows, n_fits=1)
+            subset = Subset(range(len(features)))
+        return next(design.fit(np.array([design.picks(subset)])))
+
     def _shares(self, subsets: Sequence[Subset], parent: Subset) -> Floats:
         """Of the deviance without features, with the ridge's part, so that no feature raises it."""
         losses = np.empty(len(subsets))
-        for at, picks in batches(self._design, subsets):
-            (fits,) = fit_folds(self._design, picks, parent, [0])
-            losses[at] = fits.losses
+        start = self._design.parent(
+            parent, to_shrink=any(len(each) < len(parent) for each in subsets)
+        )
+
+        def fit(batch: tuple[Ints, Ints]) -> None:
+            losses[batch[0]] = next(self._design.fit(batch[1], start)).losses
+
+        share(fit, self._design.batches(subsets))
+        if not self._is_plain:
+            for at in np.flatnonzero(self._squares.measure_quickly(subsets)[2]).tolist():
+                if self._squares.apart.isdisjoint(subsets[at]):
+                    losses[at] = self._fit_alone(subsets[at]).losses[0]
         null = self._criterion.null_deviance
         return np.clip(2 * losses / null, 0, 1) if null else np.ones(len(subsets))
 
@@ -335,12 +436,22 @@ class _InSample:
 
 
 def _counted(data: Dataset) -> Dataset:
-    """The rows that have weight. The weights average 1, so that their unit does not matter."""
+    """The rows that have weight. Weights that are not counts average 1, so their unit is lost."""
     if data.weights is None:
         return data
     rows = np.flatnonzero(data.weights)
-    weights = data.weights[rows]
-    return attrs.evolve(data.take_rows(rows), weights=weights / weights.mean())
+    weights = data.weights[rows].astype(np.float64)
+    return attrs.evolve(
+        data.take_rows(rows), weights=weights if _are_counts(weights) else weights / weights.mean()
+    )
+
+
+def _are_counts(weights: Floats) -> bool:
+    return bool((weights % 1 == 0).all() and weights.sum() < 2**53)
+
+
+def _count_rows(data: Dataset) -> int:
+    return data.n_rows if data.weights is None else round(data.weights.sum())
 
 
 @attrs.frozen

@@ -59,6 +59,7 @@ class Problem(NamedTuple):
         starts: Each feature's first column, and then the number of columns.
         form_weights, determinant_weights, takes_roots: The value's terms, for each matrix.
         least_pivot: A column with no more variance of its own adds nothing.
+        doubtful: Between these, that variance is more than rounding, but too little to trust.
         prices: For each rank, the factor in a loss.
         fewest: For each count, the fewest columns that so many free features have.
         nullity: The most columns in any subset that add nothing to its rank.
@@ -72,6 +73,7 @@ class Problem(NamedTuple):
     determinant_weights: Floats
     takes_roots: bool
     least_pivot: float
+    doubtful: tuple[float, float]
     prices: Floats
     fewest: Ints
     nullity: int
@@ -100,12 +102,14 @@ class Path(NamedTuple):
     n_columns: Ints
     ranks: Ints
     marks: Mask  # Room to spell out one subset.
+    met_doubt: Mask  # One flag.
 
     @classmethod
     def of(cls, n: int) -> "Path":
         order, frames = np.zeros((n + 1, n + 1), np.intp), np.zeros((n + 1, 4), np.intp)
         fixed, n_columns, ranks = np.zeros((3, n + 2), np.intp)
-        return cls(order, np.zeros(order.shape), frames, fixed, n_columns, ranks, np.zeros(n, bool))
+        marks = np.zeros(n, bool), np.zeros(1, bool)
+        return cls(order, np.zeros(order.shape), frames, fixed, n_columns, ranks, *marks)
 
 
 @lean_kernel
@@ -272,6 +276,13 @@ def _try_each(
             rank = _take(problem, fits, level, feature, False)
             loss = _loss(problem, fits, level + width, -1)
             work += width * (level + width) * (width // WIDTH + 2)
+        for step in range(width):
+            if (
+                problem.doubtful[0]
+                < fits.diagonals[0, level + step, column + step]
+                < problem.doubtful[1]
+            ):
+                path.met_doubt[0] = True
         loss = max(loss, problem.perfect) * problem.prices[path.ranks[size] + rank]
         to_reach = leaders.losses[size + 1]
         if loss <= to_reach + _TIE:

@@ -6,6 +6,7 @@ roots, and of the logarithms of those determinants. Adding a column never lowers
 """
 
 import abc
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats, Ints
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.core.scorers import Branch, Explored
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
@@ -25,6 +26,8 @@ MOST_COLUMNS = 2000  # In one subset, since a factorisation costs their cube.
 LEAST_PIVOT = 1e-11  # A column adds nothing once less than this share of its variance is its own.
 _MOST_ENTRIES = 1 << 23
 _RIDGE = 1e-9  # Gives collinear columns an inverse, for bounds only.
+# Inflations that leave a value ten digits, and the six that a proof promises.
+_MOST_INFLATION, _MOST_IN_A_PROOF = 1e6, 1e10
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -39,14 +42,14 @@ class Matrices:
     """
 
     def __init__(
-        self, groups: Sequence[Floats], mixing: Floats, vectors: Floats, ridges: Floats
+        self, groups: Sequence[Any], mixing: Floats, vectors: Floats, ridges: Floats
     ) -> None:
         self._groups, self._mixing = groups, mixing
         self.vectors, self.ridges = vectors, ridges
         self._whole: Floats | None = None
         self.room = len(mixing) * sum(group.shape[1] for group in groups)  # For a column.
         if len(mixing) * len(self.ridges) ** 2 <= _MOST_ENTRIES:
-            self._whole = self._mix([group @ group.T for group in self._groups])
+            self._whole = self._mix([(every := group[:]) @ every.T for group in self._groups])
             self._groups, self.room = [], 0
 
     def between(self, a: Ints, b: Ints) -> Floats:
@@ -74,18 +77,23 @@ class Terms:
 
 
 class Fit(NamedTuple):
-    """Of some subsets. Forms are matrices by subsets by vectors."""
+    """Of some subsets. Forms are matrices by subsets by vectors.
+
+    An inflation is the trace of the first matrix's inverse. Rounding errors grow by about that.
+    """
 
     forms: Floats
     log_determinants: Floats
     ranks: Ints
+    inflations: Floats
 
     @classmethod
     def of(cls, factor: Floats, vectors: Floats) -> "Fit":
         pivots = factor.diagonal(axis1=-2, axis2=-1)
         logs = -2 * np.log(np.where(pivots > 0, pivots, 1.0)).sum(axis=-1)
         ranks = np.count_nonzero(pivots[0], axis=-1)
-        return cls(np.square(factor @ vectors).sum(axis=-2), logs, ranks)
+        inflations = np.einsum("sij,sij->s", factor[0], factor[0])
+        return cls(np.square(factor @ vectors).sum(axis=-2), logs, ranks, inflations)
 
 
 class QuadraticScorer(abc.ABC):
@@ -93,9 +101,14 @@ class QuadraticScorer(abc.ABC):
 
     Attributes:
         perfect: The value is at most 1 less this.
+        most_rank: That of the rows, if the scorer can `measure_exactly`. It is then asked wherever
+            the matrices, which square the columns' condition, would lose too many digits.
+        apart: Features that only that can measure.
     """
 
     perfect = -math.inf
+    most_rank: int | None = None
+    apart: frozenset[int] = frozenset()
 
     def __init__(self, matrices: Matrices, terms: Terms, of_feature: list[list[int]]) -> None:
         """`of_feature` lists each feature's columns. Features may share them."""
@@ -120,11 +133,32 @@ class QuadraticScorer(abc.ABC):
 
     def measure(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
         """The subsets' values and ranks."""
+        values, ranks, is_unsure = self.measure_quickly(subsets)
+        if self.most_rank is not None and len(at := np.flatnonzero(is_unsure)):
+            values[at], ranks[at] = self.measure_exactly([subsets[each] for each in at.tolist()])
+        return values, ranks
+
+    def measure_quickly(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints, Mask]:
+        """The same from the matrices, and where that is not to be trusted."""
         values, ranks = np.empty(len(subsets)), np.empty(len(subsets), np.intp)
+        is_unsure = np.array([not self.apart.isdisjoint(each) for each in subsets], dtype=bool)
         for at, columns in self._batches([self.columns(subset) for subset in subsets]):
             fit = self.factor(columns)[1]
             values[at], ranks[at] = self.values(fit), fit.ranks
-        return values, ranks
+            is_unsure[at] |= (fit.ranks < columns.shape[1]) | (fit.inflations > _MOST_INFLATION)
+        return values, ranks, is_unsure
+
+    def measure_exactly(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
+        raise NotImplementedError
+
+    def _is_sure(self, subset: Subset, fit: Fit, most: float = _MOST_INFLATION) -> bool:
+        """Whether the fit kept its digits, and left out only columns that truly add nothing."""
+        if self.most_rank is None:
+            return True
+        if fit.inflations[0] > most or not self.apart.isdisjoint(subset):
+            return False
+        is_full = fit.ranks[0] == len(self.columns(subset))
+        return bool(is_full or fit.ranks[0] == self.measure_exactly([subset])[1][0])
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         """By the part of each candidate that the base does not explain."""
@@ -135,6 +169,7 @@ class QuadraticScorer(abc.ABC):
         blocks = [self.of_feature[feature] for feature in features.tolist()]
         blocks = [[each for each in block if each not in inside] for block in blocks]
         scores = np.empty(len(features))
+        is_unsure = np.isin(features, list(self.apart)) | (not self._is_sure(base, parent))
         for at, new in self._batches(blocks, len(kept)):
             shared = self.matrices.between(new, old) @ factor.mT
             own = self.matrices.among(new)
@@ -142,6 +177,12 @@ class QuadraticScorer(abc.ABC):
             gain = Fit.of(rest, self.matrices.vectors[:, new] - shared @ solved)
             fit = Fit(*map(np.add, parent, gain))
             scores[at] = self.scores(self.values(fit), fit.ranks)
+            if self.most_rank is not None:
+                inflations = fit.inflations + np.square(rest @ shared @ factor).sum(axis=(0, 2, 3))
+                is_unsure[at] |= (gain.ranks < new.shape[1]) | (inflations > _MOST_INFLATION)
+        scores[is_unsure] = self.score_many(
+            [base | {each} for each in features[is_unsure].tolist()]
+        )
         return scores
 
     def score_removed(self, base: Subset, features: Ints) -> Floats:
@@ -153,8 +194,9 @@ class QuadraticScorer(abc.ABC):
         slopes = inverse @ self.matrices.vectors[:, old[0]]
         is_redundant = factor[0, 0].diagonal() == 0
         recipes = inverse[0] @ self.matrices.between(old[0], old[0, is_redundant])[0]
+        noise = 100 * _EPSILON * parent.inflations[0] if self.most_rank is not None else 1e-9
         uses = np.bincount([each for feature in base for each in self.of_feature[feature]] or [0])
-        is_needed = ~is_redundant & (np.abs(recipes) < 1e-9).all(axis=1) & (uses[old[0]] == 1)
+        is_needed = ~is_redundant & (np.abs(recipes) < noise).all(axis=1) & (uses[old[0]] == 1)
         places = {column: at for at, column in enumerate(kept)}
         blocks = [[places[each] for each in self.of_feature[f]] for f in features.tolist()]
         scores, is_done = np.empty(len(features)), np.zeros(len(features), bool)
@@ -162,17 +204,25 @@ class QuadraticScorer(abc.ABC):
             own = inverse[:, gone[:, :, None], gone[:, None, :]]
             loss = Fit.of(inverse_factor(own), slopes[:, gone])
             logs = parent.log_determinants + loss.log_determinants
-            fit = Fit(parent.forms - loss.forms, logs, parent.ranks - loss.ranks)
+            fit = Fit(parent.forms - loss.forms, logs, parent.ranks - loss.ranks, parent.inflations)
             scores[at] = self.scores(self.values(fit), fit.ranks)
             is_done[at] = is_needed[gone].all(axis=1) & (loss.ranks == gone.shape[1])
             is_done[at] &= (fit.forms >= 0.01 * parent.forms).all(axis=(0, 2))
+        # Columns that span the rows stand in for each other, however little they have of their own.
+        is_done &= self._is_sure(base, parent) and not (
+            is_redundant.any() and parent.ranks[0] == self.most_rank
+        )
         scores[~is_done] = self.score_many([base - {each} for each in features[~is_done].tolist()])
         return scores
 
     @property
     def can_explore(self) -> bool:
         n_columns = sum(map(len, self.of_feature))
-        return n_columns <= MOST_COLUMNS and self.terms.forms.size * n_columns**2 <= _MOST_ENTRIES
+        return (
+            not self.apart
+            and n_columns <= MOST_COLUMNS
+            and self.terms.forms.size * n_columns**2 <= _MOST_ENTRIES
+        )
 
     def explore(
         self, base: Subset, free: Sequence[Subset], floors: Mapping[int, float], most: int
@@ -180,7 +230,7 @@ class QuadraticScorer(abc.ABC):
         from statesearch.evaluators.linear.best_subset import leaps
 
         blocks = [self.columns(each) for each in (base, *free)]
-        problem, fits, bounds = self._prepare(blocks)
+        problem, fits, bounds, is_sure = self._prepare(blocks, base | itertools.chain(*free))
         losses = np.full(max(floors) + 2, -math.inf)
         for count, floor in floors.items():
             loss = self.loss_at(floor)
@@ -188,9 +238,8 @@ class QuadraticScorer(abc.ABC):
         members = np.zeros((len(losses), len(blocks)), bool)
         leaders = leaps.Leaders(losses, members, np.empty(len(losses)))
         left = np.zeros((len(blocks), len(blocks)), np.int8)
-        n_opened, n_left = leaps.explore(
-            problem, fits, bounds, leaders, leaps.Path.of(len(blocks)), left, most
-        )
+        path = leaps.Path.of(len(blocks))
+        n_opened, n_left = leaps.explore(problem, fits, bounds, leaders, path, left, most)
         members[1, 0] = 0 in floors
         found = [
             base | [each for at in np.flatnonzero(row[1:]).tolist() for each in free[at]]
@@ -202,12 +251,11 @@ class QuadraticScorer(abc.ABC):
             )
             for row in left[:n_left]
         ]
-        return Explored(
-            list(map(State, found, self.score_many(found).tolist())), branches, n_opened
-        )
+        best = list(map(State, found, self.score_many(found).tolist()))
+        return Explored(best, branches, n_opened, is_sure and not path.met_doubt[0])
 
-    def _prepare(self, blocks: list[list[int]]) -> tuple[Any, Any, Any]:
-        """A branch as the kernel takes it: the problem, and its factors for fits and bounds."""
+    def _prepare(self, blocks: list[list[int]], subset: Subset) -> tuple[Any, Any, Any, bool]:
+        """The kernel's problem, its factors for fits and bounds, and whether to trust them."""
         from statesearch.evaluators.linear.best_subset import leaps
 
         matrices, terms = self.matrices, self.terms
@@ -218,6 +266,10 @@ class QuadraticScorer(abc.ABC):
         factor = inverse_factor(whole, floor=LEAST_PIVOT)
         fit = Fit.of(factor[:, None], vectors[:, None])
         lowest, nullity, slack = 1 - self.values(fit)[0], n - int(fit.ranks[0]), 0.0
+        # Columns that span the rows say nothing of small subsets, so the kernel watches those.
+        spans_rows = self.most_rank is not None and fit.ranks[0] >= self.most_rank
+        is_sure = spans_rows or self._is_sure(subset, fit, _MOST_IN_A_PROOF)
+        noise = 10 * _EPSILON * (1 if spans_rows else fit.inflations[0])
         if nullity:
             # A ridge takes its product with the squared slopes from a form.
             slack = 100 * _RIDGE * np.square(factor.mT @ factor @ vectors).sum()
@@ -244,7 +296,8 @@ class QuadraticScorer(abc.ABC):
             form_weights=terms.forms.ravel(),
             determinant_weights=terms.determinants.repeat(n_vectors) / n_vectors,
             takes_roots=terms.takes_roots,
-            least_pivot=LEAST_PIVOT,
+            least_pivot=LEAST_PIVOT if is_sure else 100 * LEAST_PIVOT,
+            doubtful=(float(noise), 0.0 if self.most_rank is None else 10 / _MOST_IN_A_PROOF),
             prices=self.prices(np.arange(n + 1)),
             fewest=np.cumsum([0, *sorted(widths[1:])]),
             nullity=nullity,
@@ -254,7 +307,7 @@ class QuadraticScorer(abc.ABC):
         )
         forms, logs = fit.forms[:, 0], fit.log_determinants[:, 0]
         fits = factor_of(whole, vectors, 0 * forms, 0 * logs, 1.0)
-        return problem, fits, factor_of(inverse, inverse @ vectors, forms, logs, -1.0)
+        return problem, fits, factor_of(inverse, inverse @ vectors, forms, logs, -1.0), is_sure
 
     def columns(self, subset: Subset) -> list[int]:
         return sorted({each for feature in subset for each in self.of_feature[feature]})

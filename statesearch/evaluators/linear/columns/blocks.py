@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.standardizing import standardize
-from statesearch.machine.cores import fixed_pieces, share
+from statesearch.data.store import DenseStore, SparseStore
+from statesearch.evaluators.linear.columns.forms import Piece, Reader, run_of, stacked
+from statesearch.evaluators.standardizing import Scale, standardize
+from statesearch.machine.cores import share
 from statesearch.machine.deadline import checkpoint
+
+Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 # Beyond this, indicators would take memory out of proportion to the table.
 MOST_INDICATORS = 100
@@ -33,10 +38,9 @@ class Levels:
     lookup: Ints
 
     @classmethod
-    def of(cls, data: Dataset, feature: int) -> "Levels":
-        missing = len(data.features[feature].categories)
-        codes = np.fmin(data.columns([feature])[:, 0], missing).astype(np.intp)
-        seen = np.flatnonzero(np.bincount(codes, data.weights))
+    def of(cls, column: Floats, weights: Floats | None, missing: int) -> "Levels":
+        """`missing` is the number of categories."""
+        seen = np.flatnonzero(np.bincount(np.fmin(column, missing).astype(np.intp), weights))
         lookup = np.full(missing + 2, len(seen))
         lookup[seen] = np.arange(len(seen))
         return cls(seen, lookup)
@@ -44,14 +48,34 @@ class Levels:
     def __len__(self) -> int:
         return len(self.seen)
 
+    @property
+    def width(self) -> int:
+        """How many columns the feature has in `Blocks`."""
+        return 1 if len(self) == 2 else len(self) * (len(self) <= MOST_INDICATORS)
+
     def __call__(self, column: Floats) -> Ints:
         missing = len(self.lookup) - 2
         codes = np.where(column >= missing, missing + 1, np.fmin(column, missing))
         return self.lookup[codes.astype(np.intp)]
 
 
-@attrs.frozen(eq=False)
-class Ramps:
+def levels_of(data: Dataset, positions: Ints) -> dict[int, Levels]:
+    """Those of the categorical ones among these features, which are counted from 0."""
+    if not len(chosen := np.flatnonzero(data.categorical[positions])):
+        return {}
+    reader, found = Reader(data.store, positions, weights=data.weights), {}
+    for some in reader.pieces(chosen):
+        checkpoint()
+        values, weights, rows = reader.read(some)
+        for column, at in enumerate(some.tolist()):
+            own = weights if weights is None or rows is None else weights[:, column]
+            found[at] = Levels.of(
+                values[:, column], own, len(data.features[positions[at]].categories)
+            )
+    return dict(sorted(found.items()))
+
+
+class Ramps(NamedTuple):
     """What lets the effects of some z-scores bend: ramps between their quantiles.
 
     Attributes:
@@ -67,16 +91,7 @@ class Ramps:
     has_gaps: Mask  # Such a number also has an indicator of its gaps.
 
     @classmethod
-    def of(cls, scores: Floats, weights: Floats | None, n_knots: int) -> "Ramps":
-        # A hair less, so that rounding cannot carry a whole number of rows on to the next.
-        inner = np.linspace(0, 1, n_knots + 1).clip(_TAIL, 1 - _TAIL) - 1e-12
-        shares = np.concatenate([[0], inner, [1]])
-        quantiles, has_gaps = np.empty((len(scores), len(shares))), np.empty(len(scores), bool)
-
-        def rank(some: slice) -> None:
-            quantiles[some], has_gaps[some] = _quantiles(scores[some], weights, shares)
-
-        share(rank, fixed_pieces(len(scores), 40 * scores.size))
+    def of(cls, quantiles: Floats, has_gaps: Mask) -> "Ramps":
         knots, bounds = quantiles[:, 2:-1], quantiles[:, [1, -2]]
         is_rare = bounds[:, 0] == bounds[:, 1]  # Its tails are all that such a number has.
         bounds[is_rare] = quantiles[is_rare][:, [0, -1]]
@@ -91,13 +106,6 @@ class Ramps:
 
     def write(self, scores: Floats, table: Floats, starts: Ints) -> None:
         """Put each number and its terms into `table`, from its start on."""
-        pieces = fixed_pieces(len(scores), 10 * scores.size * self.knots.shape[1])
-        share(lambda some: self._take(some)._write(scores[some], table, starts[some]), pieces)
-
-    def _take(self, some: slice) -> "Ramps":
-        return Ramps(*(each[some] for each in attrs.astuple(self, recurse=False)))
-
-    def _write(self, scores: Floats, table: Floats, starts: Ints) -> None:
         gaps = np.isnan(scores)
         table[(starts + self.counts)[self.has_gaps]] = gaps[self.has_gaps]
         scores[gaps] = 0
@@ -117,8 +125,11 @@ class Ramps:
         return [*names, "=?"] if self.has_gaps[number] else names
 
 
-def _quantiles(scores: Floats, weights: Floats | None, shares: Floats) -> tuple[Floats, Mask]:
-    """Those of each column's known values, and whether it has others."""
+def _quantiles(scores: Floats, weights: Floats | None, n_knots: int) -> tuple[Floats, Mask]:
+    """Each column's ends, tails and knots among its known values, and whether it has others."""
+    # A hair less, so that rounding cannot carry a whole number of rows on to the next.
+    inner = np.linspace(0, 1, n_knots + 1).clip(_TAIL, 1 - _TAIL) - 1e-12
+    shares = np.concatenate([[0], inner, [1]])
     if weights is None:
         ranked = np.sort(scores)
         has_gaps = np.isnan(ranked[:, -1])
@@ -126,20 +137,18 @@ def _quantiles(scores: Floats, weights: Floats | None, shares: Floats) -> tuple[
         known[has_gaps] -= np.isnan(ranked[has_gaps]).sum(axis=1)
         at = np.maximum(np.ceil(known[:, None] * shares).astype(np.intp) - 1, 0)
     else:
-        scores, weights = scores[:, weights > 0], weights[weights > 0]
-        order = np.argsort(scores)
+        weights = np.broadcast_to(weights.T, scores.shape)
+        has_gaps = np.asarray((np.isnan(scores) & (weights > 0)).any(axis=1))
+        order = np.argsort(scores := np.where(weights > 0, scores, np.nan))
         ranked = np.take_along_axis(scores, order, 1)
-        has_gaps = np.isnan(ranked[:, -1])
-        through = np.cumsum(weights[order] * ~np.isnan(ranked), axis=1)
+        through = np.cumsum(np.take_along_axis(weights, order, 1) * ~np.isnan(ranked), axis=1)
         at = np.column_stack([(through < through[:, -1:] * each).sum(1) for each in shares])
     return np.nan_to_num(np.take_along_axis(ranked, at, 1)), has_gaps
 
 
-def run_of(positions: Ints) -> Ints | slice:
-    """An index of these rows of a table. If they lie in turn, a slice: it copies nothing."""
-    if len(positions) and (np.diff(positions) == 1).all():
-        return slice(positions[0], positions[-1] + 1)
-    return positions
+def part_of(arrays: Arrays, features: Ints) -> Arrays:
+    """A named tuple of arrays by features, for some of the features."""
+    return type(arrays)(*(each[features] for each in arrays))
 
 
 class Blocks:
@@ -150,13 +159,16 @@ class Blocks:
     indicator for each level, or one contrast for two. One with too many levels for indicators has
     no columns, and is in `labels`.
 
+    A sparse table stays sparse: each column is less its `origin`, which is what it has for a value
+    of 0. That moves only the intercept of a fit.
+
     Attributes:
-        table: `spare` rows for the caller's use, and then the columns, one to a row. Blocks of
-            one width lie together.
+        table: The caller's `head`, and then the columns, one to a row. Blocks of one width lie
+            together.
         starts: Each feature's first row in `table`.
         widths: Each feature's number of columns.
         numeric: The features that are numbers.
-        scale: That of `numeric`.
+        scale: Each feature's, if it is a number.
         levels: Those of each categorical feature.
         labels: For each feature without columns, each row's level.
     """
@@ -164,51 +176,46 @@ class Blocks:
     def __init__(
         self,
         data: Dataset,
-        features: Sequence[int] | None = None,
+        features: Sequence[int] | Ints | None = None,
         *,
         knots: int = 0,
-        spare: int = 0,
+        head: Floats | None = None,
         order: Ints | None = None,
+        weights: Floats | None = None,
     ) -> None:
-        """`order` lists the rows in the order wanted."""
+        """`order` lists the rows wanted. Their `weights`, if not the table's, scale the numbers."""
         self.positions = np.arange(data.n_features) if features is None else np.array(features, int)
         self.features = data.features if features is None else [data.features[i] for i in features]
-        X = data.columns(self.positions)
-        weights = data.weights
-        if order is not None:
-            X, weights = X[order], None if weights is None else weights[order]
-        is_categorical = data.categorical[self.positions]
-        self.numeric = np.flatnonzero(~is_categorical)
-        self.levels = {
-            at: Levels.of(data, self.positions[at])
-            for at in np.flatnonzero(is_categorical).tolist()
-        }
-        self.widths = np.ones(len(self.positions), dtype=np.intp)
-        for at, levels in self.levels.items():
-            self.widths[at] = 1 if len(levels) == 2 else len(levels)
-        self.widths[self.widths > MOST_INDICATORS] = 0
-        self._spare, self._ramps = spare, None
-        self.labels = self._labels(X)
-        if not (knots or self.levels):  # The z-scores are the table, so they are made in place.
-            self.starts = spare + self.numeric
-            self.table = np.empty((spare + len(self.numeric), len(X)))
-            scores, self.scale = standardize(X, weights, self.table[spare:])
-            if (gappy := self.scale.has_gaps).any():
-                scores[gappy] = np.nan_to_num(scores[gappy])
-            return
-        scores, self.scale = standardize(X[:, self.numeric] if self.levels else X, weights)
-        if knots:
-            self._ramps = Ramps.of(scores, weights, knots)
-            self.widths[self.numeric] += self._ramps.counts
+        if weights is None and data.weights is not None:
+            weights = data.weights if order is None else data.weights[order]
+        reader, count = Reader(data.store, self.positions, order, weights), len(self.positions)
+        self.numeric = np.flatnonzero(~data.categorical[self.positions])
+        self.levels = levels_of(data, self.positions)
+        self.widths = np.ones(count, dtype=np.intp)
+        self.widths[list(self.levels)] = [levels.width for levels in self.levels.values()]
+        self.scale = Scale(np.zeros(count), np.ones(count), np.zeros(count, dtype=bool))
+        self.is_sparse, self._is_whole = data.store.is_sparse, reader.is_whole
+        self._ramps = self._learn_ramps(reader, knots) if knots else None
+        if self._ramps:
+            self.widths += self._ramps.counts
+        self._n_head = 0 if head is None else len(head)
         by_width = np.argsort(self.widths, kind="stable")
         self.starts = np.empty_like(self.widths)
-        self.starts[by_width] = spare + np.cumsum(self.widths[by_width]) - self.widths[by_width]
-        self.table = self._table(X, scores)
+        self.starts[by_width] = (
+            self._n_head + self.widths[by_width].cumsum() - self.widths[by_width]
+        )
+        self.origin = np.zeros(self._n_head + self.widths.sum())
+        self.table, self.labels = self._encode(reader, head, is_learning=True)
 
-    def encode(self, data: Dataset) -> tuple[Floats, dict[int, Ints]]:
-        """The `table` and `labels` of other rows."""
-        X = data.columns(self.positions)
-        return self._table(X, self.scale(X[:, self.numeric]).T), self._labels(X)
+    def encode(self, data: Dataset, order: Ints | None = None) -> tuple[Any, dict[int, Ints]]:
+        """The `table` and `labels` of other rows, in the same form. Its head holds 1."""
+        store, positions = data.store, self.positions
+        if store.is_sparse != self.is_sparse:
+            store = (SparseStore if self.is_sparse else DenseStore)(store.columns(positions))
+            positions = np.arange(len(positions))
+        reader = Reader(store, positions, order)
+        reader.is_whole = self._is_whole
+        return self._encode(reader, np.ones((self._n_head, reader.n_rows)), is_learning=False)
 
     def columns(self, features: Sequence[int] | Ints) -> Ints:
         """The rows of `table` that hold these features, in turn."""
@@ -248,7 +255,7 @@ class Blocks:
             effects: For each feature in `labels`, a row for each level.
         """
         named: dict[str, Floats] = {}
-        shift = np.zeros(slopes.shape[1])
+        shift = -self.origin @ slopes
         for at, feature in enumerate(self.features):
             own = slopes[self.starts[at] : self.starts[at] + self.widths[at]]
             if at in self.levels:
@@ -256,28 +263,87 @@ class Blocks:
                 own = _CONTRAST[:2, None] * own if len(seen) == 2 else effects.get(at, own)
                 terms = [f"={names[code]}" for code in seen]
             else:
-                number = int(np.searchsorted(self.numeric, at))
-                centre, spread = self.scale.centre[number], self.scale.spread[number]
+                centre, spread = self.scale.centre[at], self.scale.spread[at]
                 own = np.vstack([own[0] / spread, own[1:]])
                 shift -= own[0] * centre
-                terms = ["", *(self._ramps.names(number, centre, spread) if self._ramps else ())]
+                terms = ["", *(self._ramps.names(at, centre, spread) if self._ramps else ())]
             named |= {feature.name + term: each for term, each in zip(terms, own, strict=True)}
         return named, shift
 
-    def _labels(self, X: Floats) -> dict[int, Ints]:
-        return {at: levels(X[:, at]) for at, levels in self.levels.items() if not self.widths[at]}
+    def _learn_ramps(self, reader: Reader, n_knots: int) -> Ramps:
+        quantiles = np.zeros((len(self.widths), n_knots + 3))
+        has_gaps = np.zeros(len(self.widths), dtype=bool)
 
-    def _table(self, X: Floats, scores: Floats) -> Floats:
-        table = np.empty((self._spare + self.widths.sum(), len(X)))
-        if self._ramps:
-            self._ramps.write(scores, table, self.starts[self.numeric])
-        else:
-            table[self.starts[self.numeric]] = np.where(np.isnan(scores), 0, scores)
-        for at, levels in self.levels.items():
-            checkpoint()
-            start, width = self.starts[at], self.widths[at]
-            if len(levels) == 2:
-                table[start] = _CONTRAST[levels(X[:, at])]
+        def learn(features: Ints) -> None:
+            values, weights, _ = reader.read(features)
+            scores, _ = standardize(values, weights)
+            quantiles[features], has_gaps[features] = _quantiles(scores, weights, n_knots)
+
+        share(learn, reader.pieces(self.numeric))
+        return Ramps.of(quantiles, has_gaps)
+
+    def _encode(
+        self, reader: Reader, head: Floats | None, *, is_learning: bool
+    ) -> tuple[Any, dict[int, Ints]]:
+        head = np.zeros((0, reader.n_rows)) if head is None else head
+        table = np.empty((len(head) if self.is_sparse else len(self.origin), reader.n_rows))
+        table[: len(head)] = head
+
+        def encode(features: Ints) -> Any:
+            piece, columns = reader.read(features), self.columns(features)
+            is_in_place = not self.is_sparse and isinstance(run_of(columns), slice)
+            out = (
+                table[run_of(columns)]
+                if is_in_place
+                else np.empty((len(columns), len(piece.values)))
+            )
+            if features[0] in self.levels:
+                self._write_levels(features, piece.values, out)
             else:
-                table[start : start + width] = levels(X[:, at]) == np.arange(width)[:, None]
-        return table
+                self._write_numbers(features, piece, out, is_learning)
+            if self.is_sparse:
+                owners = np.repeat(np.arange(len(features)), self.widths[features])
+                origin, part = piece.as_sparse(out, owners, reader.n_rows)
+                if is_learning:
+                    self.origin[columns] = origin
+                return part
+            if not is_in_place:
+                table[columns] = out
+            return None
+
+        kinds = self.numeric, np.array([at for at in self.levels if self.widths[at]], np.intp)
+        pieces = [
+            some for kind in kinds for some in reader.pieces(kind[self.starts[kind].argsort()])
+        ]
+        parts = share(encode, pieces)
+        labels = {
+            at: levels(reader.whole(np.array([at]))[:, 0])
+            for at, levels in self.levels.items()
+            if not levels.width
+        }
+        if self.is_sparse:
+            return stacked(
+                [head, *parts], [np.arange(len(head)), *map(self.columns, pieces)]
+            ), labels
+        return table, labels
+
+    def _write_numbers(self, features: Ints, piece: Piece, out: Floats, is_learning: bool) -> None:
+        scores = np.empty(piece.values.shape[::-1]) if self._ramps else out
+        if is_learning:
+            _, scale = standardize(piece.values, piece.weights, scores)
+            for whole, part in zip(self.scale, scale, strict=True):
+                whole[features] = part
+        else:
+            with np.errstate(over="ignore"):
+                part_of(self.scale, features)(piece.values).T.clip(-1e150, 1e150, out=scores)
+        if self._ramps:
+            widths = self.widths[features]
+            part_of(self._ramps, features).write(scores, out, widths.cumsum() - widths)
+        elif not is_learning or scale.has_gaps.any():
+            np.copyto(out, 0, where=np.isnan(out))
+
+    def _write_levels(self, features: Ints, values: Floats, out: Floats) -> None:
+        blocks = np.split(out, self.widths[features].cumsum()[:-1])
+        for at, column, block in zip(features.tolist(), values.T, blocks, strict=True):
+            codes, is_pair = self.levels[at](column), len(self.levels[at]) == 2
+            block[:] = _CONTRAST[codes] if is_pair else codes == np.arange(len(block))[:, None]

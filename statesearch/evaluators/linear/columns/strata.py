@@ -6,12 +6,15 @@ subtracted, so a wild value in a test row cannot spoil the sums of the training 
 
 import itertools
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
+from statesearch.evaluators.linear.columns.forms import is_sparse
+from statesearch.evaluators.linear.scorer import share_out
 from statesearch.resampling.folds import Split
 
 
@@ -62,26 +65,25 @@ class Strata:
             )
         self.class_sizes: Floats = self.training @ cells
 
-    def weigh(self, columns: Floats, rows: slice = slice(None)) -> Floats:
+    def weigh(self, columns: Any, rows: slice = slice(None)) -> Any:
         """The columns times the rows' weights."""
         return columns if self.weights is None else columns * self.weights[rows]
 
     def row_weights(self, by_stratum: Floats) -> Floats:
         """The rows' weights times their strata's."""
-        return self.weigh(by_stratum[self.codes])
+        return np.asarray(self.weigh(by_stratum[self.codes]))
 
-    def sums(self, columns: Floats, others: Floats | None = None) -> Floats:
-        """Strata by columns: the weighted sums of the columns, or of their products with others."""
-        found = np.empty((len(self.slices), len(columns)))
-        weights = np.ones(columns.shape[1]) if self.weights is None else self.weights
-        for sums, rows in zip(found, self.slices, strict=True):
-            if others is None:
-                np.matmul(columns[:, rows], weights[rows], out=sums)
-            elif self.weights is None:
-                np.einsum("cr,cr->c", columns[:, rows], others[:, rows], out=sums)
-            else:
-                np.einsum("cr,cr,r->c", columns[:, rows], others[:, rows], weights[rows], out=sums)
-        return found
+    def sums(self, table: Any, *, squared: bool = False) -> Floats:
+        """Strata by columns: the weighted sums of the columns, or of their squares."""
+        weights = self.weigh(np.ones(table.shape[1]))
+
+        def of(rows: slice) -> Any:
+            part = table[:, rows]
+            if squared and not is_sparse(part):  # Without a copy.
+                return np.einsum("cr,cr,r->c", part, part, weights[rows])
+            return (part**2 if squared else part) @ weights[rows]
+
+        return np.array(share_out(of, self.slices, 3 * table.size))
 
     def _rows(self, times: Ints) -> Ints | slice:
         """A slice where that will do, since it copies nothing."""
@@ -89,6 +91,72 @@ class Strata:
         if times.sum() == len(taken) == taken[-1] + 1 - taken[0]:
             return slice(self.slices[taken[0]].start, self.slices[taken[-1]].stop)
         return np.repeat(np.arange(len(self.codes)), times[self.codes])
+
+
+class Merged(NamedTuple):
+    """A few weighted rows that stand for all.
+
+    Attributes:
+        data: Those rows, without their features.
+        splits: Its splits.
+        rows: Where its rows are in the table.
+        tests: Each fold's test rows, in the strata's order.
+        places: Where those are among all the folds' test rows.
+    """
+
+    data: Dataset
+    splits: list[Split]
+    rows: Ints
+    tests: list[Ints]
+    places: Ints
+
+
+class Merger:
+    """Merges the rows of a sparse table of classes that some children of a base cannot tell apart.
+
+    Those are the rows of one stratum and class, equal in the base, where no child has a value. A
+    child then costs its own values and the base's, and not the table's rows.
+    """
+
+    def __init__(self, data: Dataset, strata: Strata, base: Ints) -> None:
+        self._data, self._strata = data, strata
+        self._kinds = _refined(strata.codes, data.y[strata.order])
+        for _, values in data.store.blocks(base):
+            for column in values[strata.order].T:
+                self._kinds = _refined(self._kinds, renumber(column))
+        self._ranks = np.argsort(strata.order)
+        self._tests = [np.arange(data.n_rows)[rows] for rows in strata.tests]
+
+    def by_count(self, features: Ints) -> Ints:
+        """An order of the features in which neighbours have about as many values."""
+        return np.argsort(np.diff(self._data.store.matrix.indptr)[features], kind="stable")
+
+    def __call__(self, features: Ints) -> Merged:
+        data, strata, n = self._data, self._strata, self._data.n_rows
+        kinds, own = self._kinds.copy(), self._ranks[data.store.matrix[:, features].indices]
+        kinds[own] = n + own
+        stand_ins = np.empty(2 * n, dtype=np.intp)
+        stand_ins[kinds] = np.arange(n)
+        weights = np.bincount(stand_ins[kinds], strata.weights, n).astype(np.float64)
+        kept = np.flatnonzero(stand_ins[kinds] == np.arange(n))
+        rows, every = strata.order[kept], np.arange(len(kept))
+        times = (
+            side[:, strata.codes[kept]].astype(np.intp)
+            for side in (strata.training, strata.testing)
+        )
+        splits = [Split(*map(every.repeat, sides)) for sides in zip(*times, strict=True)]
+        tests = [kept[split.test] for split in splits]
+        firsts = itertools.accumulate(map(len, self._tests), initial=0)
+        places = map(np.add, firsts, map(np.searchsorted, self._tests, tests))
+        few = Dataset(
+            X=np.zeros((len(rows), 0)),
+            y=data.y[rows],
+            features=(),
+            classes=data.classes,
+            weights=weights[kept],
+            copies=None,
+        )
+        return Merged(few, splits, rows, tests, np.concatenate(list(places)))
 
 
 def _refined(codes: Ints, *keys: Ints) -> Ints:

@@ -5,13 +5,15 @@ rows' Gram matrices then give the scores, and otherwise the rows themselves do.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import run_of
+from statesearch.evaluators.linear.columns.forms import dense, run_of
+from statesearch.evaluators.linear.columns.strata import Merger
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
 from statesearch.evaluators.linear.least_squares.moments import ForwardErrors, Moments
 from statesearch.evaluators.linear.least_squares.regression import (
@@ -55,7 +57,7 @@ class KFoldScorer(OutputScorer):
             return np.asarray(self._refitted(features, np.zeros((1, 0), dtype=np.intp), 1)[0])
         columns, gram, slopes = self._fit_each([features])
         slopes = self._as_outputs(gram, slopes)
-        return np.asarray(self._predict(slopes, self._tested(columns))[0])
+        return np.asarray(_predict(slopes, self._tested(columns))[0])
 
     def _importances(self, features: Ints) -> Floats:
         blocks, function = fit_function(self._data, features.tolist(), self._recipe)
@@ -71,7 +73,7 @@ class KFoldScorer(OutputScorer):
         while batch:
             size = self._blocks.widths[subsets[batch[-1]]].sum() + 1
             count = 4 * CELLS // (self._n * size**2)
-            if len(self._moments.table) > _COLUMNS_OF_A_BATCH:
+            if self._moments.n_columns > _COLUMNS_OF_A_BATCH:
                 count = min(count, _COLUMNS_OF_A_BATCH // (8 * size))
             some, batch = batch[-max(count, 1) :], batch[: -max(count, 1)]
             checkpoint()
@@ -99,14 +101,16 @@ class KFoldScorer(OutputScorer):
         """A block is fitted to what the parent's basis leaves, as in `ForwardErrors`."""
         n, m, moments = self._n, self._m, self._moments
         columns = np.append(moments.head, self._blocks.columns(base))
-        rows = moments.rows(base)[:n]
-        gram, tested = rows.take(columns, axis=2), self._tested(columns)
-        factor, fitted = self._factor(columns, gram)
-        scores = np.empty(len(features))
+        by_block = moments.rows(base)
 
-        def score(piece: tuple[Ints, Ints, Floats]) -> None:
-            at, blocks, within = piece
-            across = rows[:, :, run_of(blocks.ravel())]
+        def rows(others: Ints | slice) -> Floats:
+            return np.concatenate([each[:n, :, others] for each in by_block], axis=1)
+
+        gram, tested = rows(columns), self._tested(columns)
+        factor, fitted = self._factor(columns, gram)
+
+        def slopes_of(blocks: Ints) -> Floats:
+            across, within = rows(run_of(blocks.ravel())), moments.within(blocks)[:n]
             overlaps = multiply(factor, across[:, m:])
             gains = across[:, :m] - multiply(fitted, overlaps)
             overlaps, gains, with_targets = (
@@ -120,17 +124,35 @@ class KFoldScorer(OutputScorer):
             rest = fitted[:, None] - multiply(own, overlaps.mT)
             slopes = (rest.reshape(n, -1, rest.shape[3]) @ factor).reshape(rest.shape)
             sums = np.broadcast_to(gram[:, None, :m, m:], slopes.shape), with_targets
-            both = self._as_outputs(
+            return self._as_outputs(
                 gram, np.concatenate([slopes, own], axis=3), np.concatenate(sums, axis=3)
             )
-            scores[at] = self._score_rows(both, tested, blocks)
 
-        n_cells = m * len(self._judge.metric.y)
-        most = min(4 * CELLS // (n * m * len(columns)), 16 * CELLS // n_cells + 8)
-        pieces = [
-            (at, blocks, moments.within(blocks)[:n])
-            for at, blocks in self._blocks.pieces(features, most, 8 * most)
-        ]
+        n_cells, order = m * len(self._judge.metric.y), np.arange(len(features))
+        most, merger = 16 * CELLS // n_cells + 8, None
+        if self._blocks.is_sparse and moments.by_fold and self._data.classes:
+            merger = Merger(self._data, moments.strata, base)
+            most, order = 4 * most, merger.by_count(features)
+        most = min(most, 4 * CELLS // (n * m * len(columns)))
+        pieces = self._blocks.pieces(
+            features[order], most, most if self._blocks.is_sparse else 8 * most
+        )
+        for blocks in {blocks.shape[1]: blocks for _, blocks in pieces}.values():
+            moments.within(blocks)  # Found once, and not by every thread.
+        scores = np.empty(len(features))
+
+        def score(piece: tuple[Ints, Ints]) -> None:
+            at, blocks = order[piece[0]], piece[1]
+            judge, tests, shared = self._judge, moments.strata.tests, tested
+            if merger:
+                few = merger(features[at])
+                judge, tests = judge.on(few.data, few.splits), list(few.tests)
+                shared = np.split(
+                    pooled[:, few.places], np.cumsum([len(each) for each in few.tests[:-1]]), axis=1
+                )
+            scores[at] = self._score_rows(slopes_of(blocks), shared, judge, blocks, tests)
+
+        pooled = np.hstack(tested) if merger else np.zeros(0)
         share_out(score, pieces, len(features) * n_cells * (8 + len(columns) / 4))
         return scores
 
@@ -193,8 +215,9 @@ class KFoldScorer(OutputScorer):
     def _score(self, columns: Ints, gram: Floats, slopes: Floats) -> Floats:
         """Slopes are folds by subsets by outputs by `columns`, less those of the targets."""
         if self._fold_shares is None:
-            none = np.zeros((slopes.shape[1], 0), dtype=np.intp)
-            return self._score_rows(self._as_outputs(gram, slopes), self._tested(columns), none)
+            return self._score_rows(
+                self._as_outputs(gram, slopes), self._tested(columns), self._judge
+            )
         # A fit's squared error is [y, y] - 2 slopes' [X, y] + slopes' [X, X] slopes.
         gram, slopes = gram[self._n :], slopes[:, :, 0]
         rest = slopes @ gram[:, 1:, 1:] - 2 * gram[:, :1, 1:]
@@ -221,28 +244,34 @@ class KFoldScorer(OutputScorer):
     def _tested(self, columns: Ints) -> list[Floats]:
         """Each fold's test rows of the columns, less those of the targets."""
         tests = enumerate(self._moments.strata.tests)
-        return [self._moments.values(columns[self._m :], rows, fold) for fold, rows in tests]
+        return [dense(self._moments.values(columns[self._m :], rows, fold)) for fold, rows in tests]
 
-    def _score_rows(self, slopes: Floats, tested: list[Floats], blocks: Ints) -> Floats:
-        """A few subsets at a time, whose outputs stay in the cache."""
-        step = max(CELLS // (self._m * len(self._judge.metric.y)), 8 // self._m, 1)
-        pieces = (slice(start, start + step) for start in range(0, len(blocks), step))
-        outputs = (self._predict(slopes[:, some], tested, blocks[some]) for some in pieces)
-        return np.concatenate([self._judge.score(each) for each in outputs])
+    def _score_rows(
+        self,
+        slopes: Floats,
+        tested: list[Floats],
+        judge: Judge,
+        blocks: Ints | None = None,
+        tests: Sequence[Ints | slice] = (),
+    ) -> Floats:
+        """A few subsets at a time, whose outputs stay in the cache. Each may have its own block."""
+        step = max(CELLS // (self._m * len(judge.metric.y)), 8 // self._m, 1)
 
-    def _predict(self, slopes: Floats, tested: list[Floats], blocks: Ints | None = None) -> Floats:
-        """Subsets by outputs by the metric's rows. The last slopes are each one's own block's."""
-        ends, k = np.cumsum([each.shape[1] for each in tested]).tolist(), len(tested[0])
-        outputs = np.empty((*slopes.shape[1:3], ends[-1]))
-        flat, moments = outputs.reshape(-1, ends[-1]), self._moments
-        own = run_of(blocks.ravel()) if blocks is not None and blocks.size else None
-        for fold, part in enumerate(map(slice, [0, *ends], ends)):
-            np.matmul(slopes[fold, ..., :k].reshape(-1, k), tested[fold], out=flat[:, part])
-            if own is not None:
-                values = moments.values(own, moments.strata.tests[fold], fold)
-                values = values.reshape(len(outputs), -1, values.shape[1])
-                outputs[..., part] += multiply(slopes[fold, ..., k:], values)
-        return outputs
+        def values(some: slice) -> list[Floats]:
+            columns = slice(0) if blocks is None else run_of(blocks[some].ravel())
+            found = (self._moments.values(columns, rows, fold) for fold, rows in enumerate(tests))
+            return [
+                dense(each).reshape(-1, slopes.shape[3] - len(tested[0]), each.shape[1])
+                for each in found
+            ]
+
+        at_once = values(slice(None)) if self._blocks.is_sparse else None  # Each call is dear.
+        scores = np.empty(slopes.shape[1])
+        for start in range(0, len(scores), step):
+            some = slice(start, start + step)
+            own = values(some) if at_once is None else [each[some] for each in at_once]
+            scores[some] = judge.score(_predict(slopes[:, some], tested, own))
+        return scores
 
     def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
         if self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
@@ -267,7 +296,7 @@ class KFoldScorer(OutputScorer):
         labels = {each: found for each, found in self._blocks.labels.items() if each in base}
         weights = moments.strata.row_weights(moments.training[fold])
         train = np.flatnonzero(weights)
-        targets = moments.values(fitted_columns, train, fold)
+        targets = dense(moments.values(fitted_columns, train, fold))
         fit = Regression(
             moments.values(columns, train, fold),
             targets,
@@ -285,7 +314,7 @@ class KFoldScorer(OutputScorer):
         penalty = moments.penalty[fold, blocks, None] * np.eye(blocks.shape[1])
         factor = inverse_factor(penalty + sign * left @ targets[m:].reshape(left.shape).mT)
         gains = factor @ (left @ targets[:m].T)
-        errors = moments.values(fitted_columns[m:], test, fold) - fitted[m:]
+        errors = dense(moments.values(fitted_columns[m:], test, fold)) - fitted[m:]
         errors = errors.reshape(*blocks.shape, fitted.shape[1])
         outputs = fitted[:m] + moments.level + sign * gains.mT @ factor @ errors
         if self._recipe.discriminant:
@@ -293,3 +322,15 @@ class KFoldScorer(OutputScorer):
             matrix, offset = to_logits(scatter, moments.sizes[fold])
             outputs = matrix @ outputs + offset[..., None]
         return np.asarray(outputs)
+
+
+def _predict(slopes: Floats, tested: list[Floats], own: Sequence[Floats] = ()) -> Floats:
+    """Subsets by outputs by the test rows, fold after fold. The last slopes are those of `own`."""
+    ends, k = np.cumsum([each.shape[1] for each in tested]).tolist(), len(tested[0])
+    outputs = np.empty((*slopes.shape[1:3], ends[-1]))
+    flat = outputs.reshape(-1, ends[-1])
+    for fold, part in enumerate(map(slice, [0, *ends], ends)):
+        np.matmul(slopes[fold, ..., :k].reshape(-1, k), tested[fold], out=flat[:, part])
+        if own:
+            outputs[..., part] += multiply(slopes[fold, ..., k:], own[fold])
+    return outputs

@@ -5,12 +5,15 @@ directions that are orthogonal to its parent's columns, so it costs a few passes
 (Pahikkala, Airola and Salakoski 2010).
 """
 
+from typing import Any
+
 import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
+from statesearch.evaluators.linear.columns.blocks import Blocks
+from statesearch.evaluators.linear.columns.forms import dense, run_of
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
 from statesearch.evaluators.linear.least_squares.regression import (
     Recipe,
@@ -82,7 +85,6 @@ class LeaveOneOutScorer(OutputScorer):
         self._weights, self._targets = recipe.weights(data), targets_of(data)
         self._roots = roots_of(self._weights)
         self._is_weighted = recipe.balanced or data.weights is not None
-        self._table = self._blocks.table * self._roots if self._is_weighted else self._blocks.table
         self._is_by_row = bool((judge.metric.fold == judge.metric.rows).all())
         self._groups = [units[:, None]] if self._is_by_row else _by_size(units)
         self._widest = recipe.most_columns(data.n_rows - 1)
@@ -110,7 +112,7 @@ class LeaveOneOutScorer(OutputScorer):
     def _regression(self, features: Ints) -> Regression:
         """The latest is kept, since elimination asks for a subset's score and then its details."""
         if (latest := self._latest) is None or latest[0] != features.tobytes():
-            fit = regress(self._blocks, features, self._data, self._recipe)
+            fit = regress(self._blocks, features, self._data, self._recipe, directly=True)
             self._latest = latest = features.tobytes(), fit
         return latest[1]
 
@@ -121,17 +123,26 @@ class LeaveOneOutScorer(OutputScorer):
         parent, remainders = self._walk_to(base, features)
         found = np.full(self._data.n_features, np.nan)
 
-        def score(rest: _Remainder) -> None:
+        # The first step may be of every feature, and the next of a pool. A remainder is dense.
+        keeps = bool(parent.features) and not self._blocks.is_sparse
+
+        def score(piece: _Remainder | tuple[Ints, Ints]) -> _Remainder | None:
+            rest = (
+                piece
+                if isinstance(piece, _Remainder)
+                else self._remainder(features[piece[0]], piece[1])
+            )
             width = rest.gram.shape[1]
             if len(parent.basis) - 1 + width <= self._widest:
                 rest.catch_up(parent.basis)
                 left = rest.left.reshape(len(rest.gram), width, -1)
                 change = multiply(inverse_factor(rest.gram, rest.sizes), left)
                 found[rest.features] = self._score_changes(parent, change, 1)
+            return rest if keeps else None
 
-        share_out(score, remainders, self._cycles(features))
-        if parent.features:  # The first step may be of every feature, and the next of a pool.
-            self._cursor.walk = parent, remainders
+        pieces: list[Any] = remainders or self._blocks.pieces(features, *self._bounds)
+        kept = share_out(score, pieces, self._cycles(features))
+        self._cursor.walk = parent, kept if keeps else []
         scores[:] = found[features]
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
@@ -162,9 +173,18 @@ class LeaveOneOutScorer(OutputScorer):
         most = min((1 << 22) // self._targets.size, 1024)
         for at, blocks in self._blocks.pieces(features, most, most):
             checkpoint()
-            left = fit.residuals_of(self._blocks.table[blocks.ravel()]).reshape(*blocks.shape, -1)
-            gram = self._alpha * np.eye(blocks.shape[1]) + sign * left @ self._table[blocks].mT
+            left = fit.residuals_of(dense(self._blocks.table[blocks.ravel()])).reshape(
+                *blocks.shape, -1
+            )
+            gram = (
+                self._alpha * np.eye(blocks.shape[1])
+                + sign * left @ self._columns(blocks.ravel()).reshape(left.shape).mT
+            )
             scores[at] = self._score_changes(parent, multiply(inverse_factor(gram), left), sign)
+
+    def _columns(self, columns: Ints) -> Floats:
+        values = dense(self._blocks.table[run_of(columns)])
+        return values * self._roots if self._is_weighted else values
 
     def _cycles(self, features: Ints) -> float:
         return 10.0 * self._targets.size * float(self._blocks.widths[features].sum())
@@ -183,20 +203,18 @@ class LeaveOneOutScorer(OutputScorer):
         # The last step's remainders serve again, unless they lack a feature or are mostly idle.
         features = features[self._blocks.widths[features] > 0]
         held = np.concatenate([features[:0], *(rest.features for rest in remainders)])
-        if len(held) > 2 * len(features) or not np.isin(features, held).all():
-            pieces = self._blocks.pieces(features, *self._bounds)
-            remainders = [self._remainder(features[at], blocks) for at, blocks in pieces]
-        return parent, remainders
+        can_serve = len(held) <= 2 * len(features) and np.isin(features, held).all()
+        return parent, remainders if can_serve else []
 
     def _remainder(self, features: Ints, blocks: Ints) -> _Remainder:
-        columns = self._table[run_of(blocks.ravel())]
+        columns = self._columns(blocks.ravel())
         values = columns.reshape(*blocks.shape, -1)
         gram = values @ values.mT + self._alpha * np.eye(blocks.shape[1])
         return _Remainder(features, columns, columns, gram, gram.diagonal(axis1=1, axis2=2).copy())
 
     def _extended(self, parent: _Parent, features: Ints) -> tuple[_Parent, Floats]:
         """The fit with more features, and the inverse factor of what they add."""
-        columns = self._table[self._blocks.columns(features)]
+        columns = self._columns(self._blocks.columns(features))
         shared = columns @ parent.basis.T
         gram = columns @ columns.T + self._alpha * np.eye(len(columns))
         factor = inverse_factor(gram - shared @ shared.T, gram.diagonal())

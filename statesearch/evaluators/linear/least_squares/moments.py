@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.blocks import Blocks, run_of
+from statesearch.evaluators.linear.columns.blocks import Blocks
+from statesearch.evaluators.linear.columns.forms import (
+    block_products,
+    dense,
+    is_sparse,
+    replaced,
+    run_of,
+)
 from statesearch.evaluators.linear.columns.strata import Strata
 from statesearch.evaluators.linear.factoring import inverse_factor, multiply
 from statesearch.evaluators.linear.least_squares.regression import Recipe, class_sizes
@@ -40,14 +47,15 @@ class Moments:
         self, data: Dataset, splits: Sequence[Split], recipe: Recipe, *, by_fold: bool
     ) -> None:
         """With `by_fold`, a fold's training rows scale the numbers and weigh the classes."""
+        self.by_fold = by_fold
         self.strata = strata = Strata(data, splits, by_class=recipe.balanced)
         targets = targets_of(data)[:, strata.order]
         self.head = np.arange(len(targets) + 1)
         self.level = 0.0 if data.classes else float(_middle(targets)[0, 0])
         order = None if strata.is_in_order else strata.order
-        self.blocks = Blocks(data, knots=recipe.knots, spare=len(self.head), order=order)
-        self.table = table = self.blocks.table
-        table[self.head[:-1]], table[self.head[-1]] = targets - self.level, 1
+        head = np.vstack([targets - self.level, np.ones(data.n_rows)])
+        self.blocks = Blocks(data, knots=recipe.knots, head=head, order=order)
+        self.table, self.n_columns = self.blocks.table, len(self.blocks.origin)
 
         self.sizes = strata.class_sizes
         shaping = self.sizes if by_fold else np.tile(class_sizes(data), (len(splits), 1))
@@ -62,17 +70,17 @@ class Moments:
             numbers = numbers[:0]
         self._prepare(data, numbers)
         self._anchor()
+        widths, first = np.unique(self.blocks.widths, return_index=True)
+        self._firsts = dict(zip(widths.tolist(), self.blocks.starts[first], strict=True))
         # A value depends on its key alone, so threads that race to make one make the same.
         self._kept: dict[Any, Floats] = {}
 
-    def rows(self, features: Ints, *, with_head: bool = True) -> Floats:
-        """The products of the head's and these features' columns with every column."""
+    def rows(self, features: Ints, *, with_head: bool = True) -> list[Floats]:
+        """The products of the head's and each of these features' columns with every column."""
         blocks = [self.head] * with_head + [self.blocks.columns([each]) for each in features]
-        columns = np.concatenate(blocks)
-        if self._has_whole(columns, _FEW_COLUMNS):
-            return self._whole().take(columns, axis=1)
-        found = [self._keep(each[0], self._products, each, slice(None)) for each in blocks]
-        return np.concatenate(found, axis=1)
+        if self._has_whole(columns := np.concatenate(blocks), _FEW_COLUMNS):
+            return [self._whole().take(columns, axis=1)]
+        return [self._keep(each[0], self._products, each, slice(None)) for each in blocks]
 
     def gram(self, columns: Ints) -> Floats:
         """The products of these columns with each other."""
@@ -84,16 +92,18 @@ class Moments:
         """The products within each of some blocks, given as a matrix of their columns."""
         if (width := blocks.shape[1]) == 1:
             return np.asarray(self._squares.take(blocks, axis=1)[..., None])
-        first = self.blocks.starts[self.blocks.widths == width][0]
         every = self._keep(("within", width), self._within, width)
-        return np.asarray(every.take((blocks[:, 0] - first) // width, axis=1))
+        return np.asarray(every.take((blocks[:, 0] - self._firsts[width]) // width, axis=1))
 
-    def values(self, columns: Ints | slice, rows: Ints | slice, fold: int) -> Floats:
+    def values(self, columns: Ints | slice, rows: Ints | slice, fold: int) -> Any:
         """Some of the table, with its gaps filled as in a fold."""
         values = _part(self.table, columns, rows)
         if len(self._gaps) and len(gappy := np.flatnonzero(self._gap_of[columns] >= 0)):
-            values, gaps = values.copy(), self._gap_of[columns][gappy]
-            values[gappy] += self._fills[fold, gaps, None] * _part(self._gaps, gaps, rows)
+            gaps = self._gap_of[columns][gappy]
+            filled = dense(values[gappy]) + self._fills[fold, gaps, None] * _part(
+                self._gaps, gaps, rows
+            )
+            values = replaced(values, gappy, filled)
         return values
 
     def _keep(self, key: Any, make: Callable[..., Floats], *arguments: Any) -> Floats:
@@ -106,45 +116,45 @@ class Moments:
 
     def _has_whole(self, columns: Ints, few: int) -> bool:
         """Whether to find all the products at once: in a narrow table, or for a large subset."""
-        n_all = len(self.table)
+        n_all = self.n_columns
         is_wanted = n_all <= few or n_all <= 8 * len(columns)
         return is_wanted and len(self._sides) * n_all**2 <= _MOST_KEPT_CELLS
 
     def _whole(self) -> Floats:
-        return self._keep("whole", self._products, np.arange(len(self.table)), slice(None))
+        return self._keep("whole", self._products, np.arange(self.n_columns), slice(None))
 
     def _within(self, width: int) -> Floats:
         def of(blocks: Ints) -> Floats:
-            values = self.table[run_of(blocks.ravel())].reshape(*blocks.shape, -1)
-            weighted = self.strata.weigh(values)
-            parts = [weighted[..., rows] @ values[..., rows].mT for rows in self.strata.slices]
+            parts = block_products(self.table, blocks, self.strata.weights, self.strata.slices)
             anchors = self._anchors[:, blocks, None]
             return np.asarray(np.tensordot(self._sides, parts, 1) + anchors * anchors.mT)
 
         features = np.flatnonzero(self.blocks.widths == width)
-        some = self.blocks.pieces(features, len(features), (1 << 21) // self.table.shape[1])
+        some = self.blocks.pieces(
+            features, len(features), (self.n_columns << 20) // self.table.size
+        )
         return np.concatenate(share(of, [blocks for _, blocks in some]), axis=1)
 
     def _prepare(self, data: Dataset, numbers: Ints) -> None:
         """Find each fold's means and variances, and from those its fills and penalties."""
         table, strata, blocks = self.table, self.strata, self.blocks
-        has_gaps = blocks.scale.has_gaps[: len(numbers)]
-        gaps = np.isnan(data.columns(blocks.numeric[: len(numbers)][has_gaps]).T[:, strata.order])
-        self._gaps, self._gap_of = gaps.astype(np.float64), np.full(len(table), -1)
-        gappy = numbers[has_gaps]
+        has_gaps = np.flatnonzero(blocks.scale.has_gaps & bool(len(numbers)))
+        gaps, gappy = np.isnan(data.columns(has_gaps).T[:, strata.order]), blocks.starts[has_gaps]
+        self._gaps, self._gap_of = gaps.astype(np.float64), np.full(self.n_columns, -1)
         self._gap_of[gappy] = np.arange(len(gappy))
-        # One wild value drags the mean far from the rest, whose sums would then lose their digits.
-        sample = _sample(table).copy()
-        sample[gappy] = np.where(_sample(gaps), np.nan, sample[gappy])
-        middle = _middle(sample)
-        is_far = (_middle(np.abs(sample - middle)) < 0.01 * np.abs(middle))[:, 0]
-        is_far[self.head] = False
-        table[is_far] -= middle[is_far]
-        table[gappy] *= ~gaps
+        if not blocks.is_sparse:
+            # One wild value drags the mean far from the rest, whose sums would lose their digits.
+            sample = _sample(table).copy()
+            sample[gappy] = np.where(_sample(gaps), np.nan, sample[gappy])
+            middle = _middle(sample)
+            is_far = (_middle(np.abs(sample - middle)) < 0.01 * np.abs(middle))[:, 0]
+            is_far[self.head] = False
+            table[is_far] -= middle[is_far]
+            table[gappy] *= ~gaps
 
-        sums, squares = strata.sums(table), strata.sums(table, table)
+        sums, squares = strata.sums(table), strata.sums(table, squared=True)
         absent = strata.sums(self._gaps)
-        counts = np.repeat(strata.training @ sums[:, self.head[-1:]], len(table), axis=1)
+        counts = np.repeat(strata.training @ sums[:, self.head[-1:]], self.n_columns, axis=1)
         counts[:, gappy] = strata.training @ strata.sums(1 - self._gaps)
         counts[counts == 0] = 1
         means, mean_squares = strata.training @ sums / counts, strata.training @ squares / counts
@@ -152,7 +162,7 @@ class Moments:
         self._fills = np.tile(means[:, gappy], (2, 1))
         self._squares = self._sides @ squares
         self._squares[:, gappy] += self._sides @ absent * self._fills**2
-        self.penalty = np.repeat(self.alphas[:, None], len(table), axis=1)
+        self.penalty = np.repeat(self.alphas[:, None], self.n_columns, axis=1)
         self.penalty[:, numbers] *= variances[:, numbers]
         self.penalty[variances <= 1e-13 * mean_squares] = _OUT_OF_THE_FIT
         self.penalty[:, self.head] = 0
@@ -163,8 +173,8 @@ class Moments:
         Indicators add up to the constant, so the penalty alone makes that sum 0. The fit stays the
         same, and its Gram matrix is no longer nearly singular.
         """
-        self._owners = np.arange(len(self.table))
-        self._anchors = np.zeros((len(self._sides), len(self.table)))
+        self._owners = np.arange(self.n_columns)
+        self._anchors = np.zeros((len(self._sides), self.n_columns))
         n_folds = len(self.penalty)
         roots = np.sqrt(self._squares[:n_folds, self.head[-1:]])
         for feature in self.blocks.levels:
@@ -194,7 +204,7 @@ class Moments:
         sides = [self._gap_of[each] for each in (left, right)]
         gappy_left, gappy_right = (np.flatnonzero(each >= 0) for each in sides)
         gaps_left, gaps_right = (each[each >= 0] for each in sides)
-        values = np.vstack([values, self._gaps[gaps_left]])
+        values = np.vstack([dense(values), self._gaps[gaps_left]])
         found = self._plain_products(values, others)
         absent = self._gaps if isinstance(right, slice) else self._gaps[gaps_right]
         fills = self._fills[:, gaps_right]
@@ -202,10 +212,11 @@ class Moments:
         found[:, gappy_left] += found[:, len(left) :] * self._fills[:, gaps_left, None]
         return found[:, : len(left)]
 
-    def _plain_products(self, left: Floats, right: Floats) -> Floats:
+    def _plain_products(self, left: Any, right: Any) -> Floats:
         """Strip by strip of a stratum's rows, in an order that the shape alone settles."""
-        cells = len(left) * len(right)
-        length = max(int(LONGEST_CALL) // (cells // 8 + len(right) + 1), 256)
+        cells, n_rows = left.shape[0] * right.shape[0], right.shape[1]
+        cycles = right.size * (1 + left.size / n_rows / 8) / n_rows  # For a row.
+        length = max(int(LONGEST_CALL / (cycles + 1)), 256)
         strips = [
             (stratum, slice(first, min(first + length, rows.stop)))
             for stratum, rows in enumerate(self.strata.slices)
@@ -213,15 +224,15 @@ class Moments:
         ]
 
         def product(rows: slice) -> Floats:
-            return np.ravel(self.strata.weigh(left[:, rows], rows) @ right[:, rows].T)
+            return dense(self.strata.weigh(left[:, rows], rows) @ right[:, rows].T).ravel()
 
         found: Any = 0
         for first in range(0, len(strips), step := max(_MOST_KEPT_CELLS // (4 * cells + 1), 1)):
             checkpoint()
             strata, some = zip(*strips[first : first + step], strict=True)
-            cycles = sum(rows.stop - rows.start for rows in some) * (cells / 8 + len(right))
-            found = found + self._sides[:, strata] @ np.array(share_out(product, some, cycles))
-        return np.reshape(found, (len(self._sides), len(left), len(right)))
+            parts = share_out(product, some, cycles * sum(rows.stop - rows.start for rows in some))
+            found = found + self._sides[:, strata] @ np.array(parts)
+        return np.reshape(found, (len(self._sides), left.shape[0], right.shape[0]))
 
 
 def _sample(columns: NDArray[Any]) -> NDArray[Any]:
@@ -235,7 +246,9 @@ def _middle(columns: Floats) -> Floats:
     return np.asarray(np.nan_to_num(np.take_along_axis(ranked, n_known[:, None] // 2, axis=1)))
 
 
-def _part(table: Floats, columns: Ints | slice, rows: Ints | slice) -> Floats:
+def _part(table: Any, columns: Ints | slice, rows: Ints | slice) -> Any:
+    if is_sparse(table):
+        return table[columns][:, rows]
     if isinstance(columns, slice) or isinstance(rows, slice):
         return table[columns, rows]
     return table[columns[:, None], rows]
@@ -259,12 +272,12 @@ class ForwardErrors:
         self._moments, self._n = moments, (n := len(moments.penalty))
         self.features = frozenset(base.tolist())
         every = np.arange(len(moments.blocks.widths))
-        self._blocks = moments.blocks.pieces(every, len(every), len(moments.table))
+        self._blocks = moments.blocks.pieces(every, len(every), moments.n_columns)
         self._grams = [moments.within(columns) for _, columns in self._blocks]
         for (_, columns), gram in zip(self._blocks, self._grams, strict=True):
             gram[:n] += moments.penalty[:, columns, None] * np.eye(columns.shape[1])
         self._sizes = [gram[:n].diagonal(axis1=2, axis2=3).copy() for gram in self._grams]
-        rows = moments.rows(base)
+        rows = np.concatenate(moments.rows(base), axis=1)
         self._with_target = rows[:, : _TARGET + 1].copy()
         # The products of Q with every column, in room that grows, and [Q, Q].
         self._basis, self._overlaps = rows[:, :0], np.empty((n, 0, 0))
@@ -273,7 +286,7 @@ class ForwardErrors:
     def move_to(self, base: Ints) -> None:
         """The base must hold all of `features`."""
         if len(new := np.setdiff1d(base, list(self.features))):
-            rows = self._moments.rows(new, with_head=False)
+            rows = np.concatenate(self._moments.rows(new, with_head=False), axis=1)
             self._choose(self._moments.blocks.columns(new), rows)
             self.features = frozenset(base.tolist())
 

@@ -8,16 +8,24 @@ Tibshirani and Buja 1994). So a discriminant is updated as a regression is.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError
+from statesearch.evaluators.linear.columns.forms import dense, indicators, is_sparse, stacked
 from statesearch.evaluators.linear.factoring import REDUNDANT, inverse_factor
 from statesearch.evaluators.linear.scorer import IMPOSSIBLE, balancing
+from statesearch.machine.deadline import checkpoint
 
 MOST_LEVELS = 500
+_MOST_SPARSE_COLUMNS = 500  # In a Gram matrix, which is dense.
+# The cells that a direct solution from sparse columns takes: where it is the quicker, and at most.
+_FEW_CELLS, _MOST_CELLS = 1 << 20, 1 << 26
+_MOST_ITERATIONS = 5000
 
 
 @attrs.frozen(kw_only=True)
@@ -29,12 +37,14 @@ class Recipe:
         knots: As `Blocks` takes them.
         balanced: Whether the classes count alike in the fit.
         discriminant: Whether the fitted indicators are turned into a discriminant's logits.
+        is_sparse: Whether the table is.
     """
 
     alpha: float
     knots: int = 0
     balanced: bool = False
     discriminant: bool = False
+    is_sparse: bool = False
 
     def penalty(self, sizes: Floats) -> Floats:
         """What is added to a column's sum of squares, given the sizes of the classes."""
@@ -53,14 +63,17 @@ class Recipe:
 
     def most_columns(self, n_rows: int) -> int:
         """Up to how many columns their Gram matrix is the accurate and quick way to a fit."""
-        return max(n_rows - 1, 500) if self.is_penalised else 3 * n_rows // 4
+        most = max(n_rows - 1, 500) if self.is_penalised else 3 * n_rows // 4
+        return min(most, _MOST_SPARSE_COLUMNS) if self.is_sparse else most
 
     def takes_children(self, widths: Ints, n_rows: int, sign: int) -> bool:
         """Whether a fit from the rows gives accurate children that add (1) or remove (-1) a block.
 
         Without a penalty it does not, near as many columns as rows. With fewer columns than rows,
-        a removal loses its digits.
+        a removal loses its digits. Iteration leaves too few for either.
         """
+        if self.is_sparse and min(widths.sum(), n_rows) * n_rows > _FEW_CELLS:
+            return False
         is_wide = widths.sum() - widths.max() >= (1 if self.is_penalised else 1.5) * n_rows
         is_narrow = self.is_penalised or widths.sum() < n_rows / 4
         return bool(is_wide or (sign > 0 and is_narrow))
@@ -85,6 +98,8 @@ class Regression:
     feature with the most labels are never made: its levels' means are taken out of the rest.
     Any other feature in `labels` has indicators for its 500 commonest levels.
 
+    Many sparse columns are solved by iteration, which gives no `residuals_of` or `complements`.
+
     Attributes:
         slopes: Outputs by columns.
         intercept: One for each output.
@@ -95,37 +110,51 @@ class Regression:
 
     def __init__(
         self,
-        columns: Floats,
+        columns: Any,
         targets: Floats,
         weights: Floats,
         penalty: Floats,
         labels: Mapping[int, tuple[Ints, int]],
         label_penalty: float,
+        directly: bool = False,
     ) -> None:
         """`labels` holds each row's level, and the number of levels, for some more features."""
-        n_own, self._roots = len(columns), roots_of(weights)
+        n_own, n_rows, self._roots = len(penalty), len(weights), roots_of(weights)
         by_size = sorted(labels, key=lambda feature: labels[feature][1])
         spelled = {each: _commonest(*labels[each], weights) for each in by_size[:-1]}
         absorbed = by_size[-1] if labels else None
-        if absorbed is not None and n_own + sum(map(len, spelled.values())) >= len(weights):
+        n_columns = n_own + sum(map(len, spelled.values()))
+        n_cells = min(n_columns, n_rows) * n_rows if is_sparse(columns) else 0
+        if directly and n_cells > _MOST_CELLS:
+            raise DataError(
+                f"cv=loo would make {n_columns:,} sparse columns of {n_rows:,} rows dense; "
+                "give a number of folds"
+            )
+        is_iterated = n_cells > _FEW_CELLS and n_columns > 16 and not directly
+        if absorbed is not None and (n_columns >= n_rows or is_iterated):
             spelled[absorbed], absorbed = np.arange(labels[absorbed][1]), None
         if spelled:
-            indicators = [labels[each][0] == levels[:, None] for each, levels in spelled.items()]
-            columns = np.vstack([columns, *indicators])
-            penalty = np.append(penalty, np.full(len(columns) - n_own, label_penalty))
+            more = [
+                indicators(labels[each][0], kept, labels[each][1]) for each, kept in spelled.items()
+            ]
+            columns = (
+                stacked([columns, *more]) if n_cells else np.vstack([columns, *map(dense, more)])
+            )
+            penalty = np.append(penalty, np.full(columns.shape[0] - n_own, label_penalty))
         shares = weights / weights.sum()
         centres, level = columns @ shares, targets @ shares
         Y = targets - level[:, None]
         self.effects: dict[int, Floats] = {}
         self._absorbed: tuple[Ints, Floats] | None = None
-        self._is_dual = absorbed is None and len(columns) >= len(weights)
-        if self._is_dual:
-            scaled = (columns - centres[:, None]) / np.sqrt(penalty)[:, None]
-            pulls = self._solve_dual(scaled.T @ scaled, Y)
+        self._is_dual = absorbed is None and len(penalty) >= n_rows
+        if is_iterated:
+            slopes = self._iterate(columns, centres, Y, penalty)
+        elif self._is_dual:
+            pulls = self._solve_dual(_inner_products(columns, shares, penalty), Y)
             slopes = (pulls @ columns.T - np.outer(pulls.sum(axis=1), centres)) / penalty
         else:
-            X = np.ones((1 + len(columns), len(weights)))
-            np.subtract(columns, centres[:, None], out=X[1:])
+            X = np.ones((1 + len(penalty), n_rows))
+            np.subtract(dense(columns), centres[:, None], out=X[1:])
             penalty = np.append(0, penalty)
             if absorbed is None:
                 slopes = self._solve(X, Y, np.diag(penalty), 0)
@@ -135,6 +164,8 @@ class Regression:
             level, slopes = level + slopes[:, 0], slopes[:, 1:]
         self.slopes, self.intercept = slopes[:, :n_own], level - slopes @ centres
         self.scatter = (Y * self._roots) @ self.residuals.T
+        if is_iterated:  # The same, in a form in which an error of the slopes counts squared.
+            self.scatter = self.residuals @ self.residuals.T + slopes * penalty @ slopes.T
         for feature, levels in spelled.items():
             self.effects[feature] = np.zeros((len(slopes), labels[feature][1] + 1))
             self.effects[feature][:, levels] = slopes[:, n_own : n_own + len(levels)]
@@ -191,6 +222,28 @@ class Regression:
         self._absorbed = codes, self._roots / np.sqrt(sizes)[codes]
         return slopes, y - slopes @ x
 
+    def _iterate(self, columns: Any, centres: Floats, Y: Floats, penalty: Floats) -> Floats:
+        """The slopes by LSMR (Fong and Saunders 2011), with the centring done on the vectors."""
+        from scipy.sparse.linalg import LinearOperator, lsmr
+
+        roots, scales, by_row = self._roots, 1 / np.sqrt(penalty), columns.T
+
+        def fitted(scaled: Floats) -> Floats:
+            checkpoint()
+            slopes = scaled * scales
+            return np.asarray(roots * (by_row @ slopes - centres @ slopes))
+
+        def pulls(residuals: Floats) -> Floats:
+            return np.asarray(
+                scales * (columns @ (roots * residuals) - centres * (roots @ residuals))
+            )
+
+        design = LinearOperator(by_row.shape, fitted, pulls, dtype=np.float64)
+        limits = {"atol": 1e-11, "btol": 1e-11, "conlim": 0, "maxiter": _MOST_ITERATIONS}
+        found = np.array([lsmr(design, roots * y, damp=1, **limits)[0] for y in Y])
+        self.residuals = Y * roots - np.array([fitted(each) for each in found])
+        return np.asarray(found * scales)
+
     def _solve_dual(self, kernel: Floats, Y: Floats) -> Floats:
         """Each row's weighted residual, from the rows' inner products."""
         kernel *= self._roots
@@ -202,6 +255,18 @@ class Regression:
         self._factor, self._constant = inverse_factor(kernel), constant[None] / np.sqrt(1 + lift)
         self.residuals = (Y * self._roots) @ self._factor.T @ self._factor
         return self.residuals * self._roots
+
+
+def _inner_products(columns: Any, shares: Floats, penalty: Floats) -> Floats:
+    """Rows by rows: the products of the columns, less their means, over their penalties."""
+    if not is_sparse(columns):
+        columns = columns - (columns @ shares)[:, None]
+    scaled = columns * (1 / np.sqrt(penalty))[:, None]
+    products = dense(scaled.T @ scaled)
+    if is_sparse(columns):
+        products -= shares @ products
+        products -= (products @ shares)[:, None]
+    return products
 
 
 def _commonest(codes: Ints, n_levels: int, weights: Floats) -> Ints:

@@ -37,3 +37,11 @@ def awkward(kind, seed, n_classes=0, n_features=9):
     if n_classes:
         y = np.argsort(np.argsort(y)) * n_classes // n
     return table(X, y, categorical)
+
+
+def powers(degree, n_classes=0):
+    """t, t², and so on, of which the later are all but sums of the earlier; and a noisy curve."""
+    rng = np.random.default_rng(0)
+    t = rng.random(200)
+    y = np.sin(6 * t) + rng.normal(0, 2 if n_classes else 0.5, 200)
+    return table(t[:, None] ** np.arange(1, degree + 1), y > 0 if n_classes else y)

@@ -11,7 +11,7 @@ import statesearch as ss
 from statesearch.evaluators.linear.best_subset import Aic, Bic, Rss
 from tests.evaluators.filters import plain
 from tests.evaluators.filters.tables import KINDS, subsets_of, table, tables
-from tests.evaluators.linear.best_subset.tables import awkward
+from tests.evaluators.linear.best_subset.tables import awkward, powers
 
 
 def design(data, subset):
@@ -94,13 +94,70 @@ def test_routes_agree_on_spectra(shared):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])
-def test_a_weight_counts_as_repeated_rows_in_any_unit(n_classes):
-    data = awkward("categories", 1, n_classes)
-    weights = np.random.default_rng(0).integers(4, size=80)
-    repeated = data.take_rows(np.repeat(np.arange(80), weights))
-    small, large = (scores(attrs.evolve(data, weights=weights * u), [2, 4]) for u in (0.01, 500.0))
-    assert small[0] == pytest.approx(scores(repeated, [2, 4])[0])
+def test_whole_weights_count_rows_and_the_unit_of_others_does_not_matter(n_classes):
+    data, rng = awkward("categories", 1, n_classes), np.random.default_rng(0)
+    counts, shares = 10 * rng.integers(4, size=80), rng.random(80)
+    repeated = data.take_rows(np.repeat(np.arange(80), counts))
+    assert scores(attrs.evolve(data, weights=counts), [2, 4]) == pytest.approx(
+        scores(repeated, [2, 4])
+    )
+    small, large = (scores(attrs.evolve(data, weights=shares * u), [2, 4]) for u in (1e-9, 500.0))
     assert small == pytest.approx(large)
+
+
+def test_other_weights_are_precisions_as_in_r():
+    data, weights = awkward("plain", 0), np.random.default_rng(0).random(80)
+    roots = np.sqrt(weights)
+    (rss,) = np.linalg.lstsq(design(data, [2, 5]) * roots[:, None], data.y * roots)[1]
+    deviance = 80 * (math.log(2 * math.pi * rss / 80) + 1) - np.log(weights).sum()  # Of logLik.lm.
+    assert ss.scorer(attrs.evolve(data, weights=weights), "aic")([2, 5]) == pytest.approx(
+        -deviance - 8
+    )
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+@pytest.mark.parametrize("counties_a_state", [2, 12])
+def test_nested_categories_add_no_degree_of_freedom(n_classes, counties_a_state):
+    rng = np.random.default_rng(0)
+    county, y = rng.permutation(np.arange(2400) % 240), rng.normal(size=2400)
+    X = np.column_stack([county, county // counties_a_state, np.sin(county), rng.normal(size=2400)])
+    score = Aic().bind(table(X, y > 0 if n_classes else y, [0, 1]))
+    alone = score(ss.Subset([0, 3]))
+    assert score(ss.Subset(range(4))) == pytest.approx(alone)
+    assert score.score_added(ss.Subset([0, 3]), np.array([1, 2])) == pytest.approx([alone] * 2)
+    assert score.score_added(ss.Subset([1, 2, 3]), np.array([0])) == pytest.approx([alone])
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_powers_score_as_the_orthogonal_polynomials_that_they_span(n_classes):
+    data = powers(18, n_classes)
+    legendre = table(np.polynomial.legendre.legvander(2 * data.X[:, 0] - 1, 18)[:, 1:], data.y)
+    for name in "rss", "aic":
+        score, expected = ss.make_evaluator(name).bind(data), ss.scorer(legendre, name)
+        for degree in 6, 10, 15:
+            subset = ss.Subset(range(degree))
+            routes = [
+                score(subset),
+                *score.score_added(subset - {3}, np.array([3])),
+                *score.score_removed(subset | {degree}, np.array([degree])),
+            ]
+            assert routes == pytest.approx([expected(subset)] * 3, rel=1e-5)
+
+
+def test_a_difference_of_two_times_adds_nothing_to_them():
+    rng = np.random.default_rng(0)
+    start, length = 1.7e9 + 1e7 * rng.random(200), 1e3 * rng.random(200)
+    score = ss.scorer(
+        table(np.column_stack([start, start + length, length]), rng.normal(size=200)), "aic"
+    )
+    assert score([0, 1, 2]) == pytest.approx(score([0, 2])) == score([0, 1])
+
+
+def test_the_empty_subset_has_the_score_of_the_intercept_alone():
+    for n_classes in 0, 3:
+        data = awkward("constants", 0, n_classes)
+        found = [each.bind(data).empty_score for each in (Rss(), Aic(), Bic())]
+        assert found == pytest.approx(plain_scores(data, [0]), abs=1e-6)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])

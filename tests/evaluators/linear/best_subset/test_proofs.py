@@ -5,7 +5,7 @@ import pytest
 import statesearch as ss
 from statesearch.engine.exact import sweep
 from tests.evaluators.filters.tables import table
-from tests.evaluators.linear.best_subset.tables import OPTIMA, awkward, quadratic_diabetes
+from tests.evaluators.linear.best_subset.tables import OPTIMA, awkward, powers, quadratic_diabetes
 
 KINDS = ["plain", "categories", "copies", "constants", "perfect", "wide"]
 DISTANCES = [f"distance:measure={each}" for each in ("scatter", "mahalanobis", "bhattacharyya")]
@@ -122,3 +122,51 @@ def test_a_space_too_large_to_prove_is_refused_unless_it_has_a_budget():
     with pytest.raises(ss.SearchError, match="even for branch and bound"):
         ss.select(data, "exhaustive", "rss")
     assert ss.select(data, "exhaustive", "rss", max_seconds=0.01).stopped == "max_seconds"
+
+
+def test_nothing_is_called_optimal_where_rounding_may_hide_a_better_subset(tmp_path):
+    data = powers(18)
+    for _ in range(2):  # The second time, from the journal.
+        result = ss.select(data, "exhaustive", "rss", journal=tmp_path / "journal")
+        assert (result.stopped, result.optimal, result.covered) == ("finished", False, False)
+        assert "nearly collinear" in result.extras["not proved"]
+    X = np.polynomial.legendre.legvander(2 * data.X[:, 0] - 1, 18)
+    most = 1 - np.linalg.lstsq(X, data.y)[1][0] / (200 * data.y.var())
+    assert result.score == pytest.approx(most, abs=0.005)
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-6])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(30, 90), (200, 90)])
+def test_a_target_in_the_gap_between_two_columns_is_found_or_not_proved(gap, n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n_rows, n_columns)), rng.normal(size=n_rows)
+    X[:, 70] = X[:, 40] + gap * (y + rng.normal(0, 0.1, n_rows))
+    result = ss.select(table(X, y), "exhaustive", "rss", size=3)
+    assert result.optimal or gap < 1e-3
+    assert {40, 70} < set(result.indices) or not result.optimal
+
+
+@pytest.mark.parametrize("kind", ["copies", "constants", "categories"])
+def test_columns_that_are_plainly_redundant_leave_the_proof_standing(kind):
+    assert ss.select(awkward(kind, 0, n_features=20), "exhaustive", "bic").optimal
+
+
+@pytest.mark.parametrize(
+    ("strategy", "evaluator", "n_features"),
+    [
+        ("branch-and-bound", "rss", 200),
+        ("exhaustive", "bic", 200),
+        ("exhaustive", "ridge", 12),
+        ("exhaustive", "ridge", 60),
+        ("branch-and-bound", "consistency", 25),
+    ],
+)
+def test_an_unfinished_search_is_no_worse_than_greedy(strategy, evaluator, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(200, n_features))
+    y = X[:, -10::2].sum(axis=1) + rng.normal(0, 0.3, 200)
+    data = table(X, y > 2.5 if evaluator == "consistency" else y)
+    greedy = ss.select(data, "sfs", evaluator, size=5)
+    cut = ss.select(data, strategy, evaluator, size=5, max_evaluations=greedy.n_evaluations + 5)
+    assert cut.stopped == "max_evaluations"
+    assert cut.score >= greedy.score

@@ -100,7 +100,7 @@ def test_columns_that_are_zero_for_long_stretches_score_as_scikit_learns(n_class
 @pytest.mark.parametrize("role", ["weights", "row_groups"])
 def test_weights_and_groups_are_honoured(role):
     values = np.random.default_rng(0).integers(9, size=240)
-    data = attrs.evolve(mixed(3), **{role: values / 4 if role == "weights" else values})
+    data = attrs.evolve(mixed(3), **{role: values * 1.0 if role == "weights" else values})
     evaluator = Logistic(scoring="neg_log_loss", cv=3)
     score = evaluator.bind(data)
     assert_routes_agree(score, ss.Subset([1, 2]), 6, lambda s: reference_score(data, s, evaluator))
