@@ -8,8 +8,14 @@ from hypothesis import strategies as st
 import statesearch as ss
 from statesearch import registry
 
-BUILT_IN = [p.name for p in registry.installed("strategy") if p.package == "statesearch"]
+NEED_A_TABLE = ("boruta", "stability")
+BUILT_IN = [
+    each.name
+    for each in registry.installed("strategy")
+    if each.package == "statesearch" and each.name not in NEED_A_TABLE
+]
 VARIANTS = [
+    "bayesian:batch=3,steps=20",
     "sfs:take=2",
     "sbs:take=3,sample=4",
     "gsfs:step=3,sample=5",

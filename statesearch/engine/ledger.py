@@ -42,7 +42,6 @@ class Ledger:
         extras: What the strategy has reported.
         label: The strategy's spec.
         rng: The strategy's source of randomness.
-        stops_once_covered: Whether even a sampler has no more to do once every subset is scored.
         proved_optimal: Whether the best state is known to be the best of all within bounds.
     """
 
@@ -64,7 +63,6 @@ class Ledger:
         self._watches_best = settings.watches_best
         self._idle = 0
         self.rng = np.random.default_rng(settings.seed)
-        self.stops_once_covered = False
         self._unused_rng = self.rng.bit_generator.state
         self._is_sampling = False
 
@@ -208,8 +206,6 @@ class Ledger:
         allowance = max(_IDLE_ALLOWANCE_OF_A_SAMPLER, self.budget.planned or 0)
         if not self._is_sampling or self._idle > allowance:
             self.budget.stop("finished" if self.has_covered_space() else "stalled")
-        if self.stops_once_covered and self.has_covered_space():
-            self.budget.stop("finished")
 
     def has_covered_space(self) -> bool:
         """Whether every subset of a size within bounds is in the record."""

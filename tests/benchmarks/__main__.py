@@ -21,6 +21,8 @@ PARTS = {
     "gaps": ("gaps", "run"),
     "overfitting": ("overfitting", "run"),
     "slow-estimator": ("slow_estimator", "run"),
+    "few-evaluations": ("few_evaluations", "run"),
+    "boruta": ("boruta", "run"),
     "verdicts": ("assess", "run_verdicts"),
     "time-limit": ("assess", "run_time_limit"),
     "dependence": ("dependence", "run"),

@@ -7,7 +7,7 @@ import pytest
 
 import statesearch as ss
 from tests.engine.test_search import Doing
-from tests.landscapes import Landscape, trace
+from tests.landscapes import BUILT_IN, Landscape, trace
 
 
 class Counted:
@@ -207,10 +207,7 @@ def test_a_tree_search_has_a_tree_whose_inner_nodes_cost_nothing(tmp_path):
         assert sum("score" in facts for facts in graph.nodes.values()) == result.n_evaluations == 3
 
 
-STRATEGIES = [plugin.name for plugin in ss.registry.installed("strategy")]
-
-
-@pytest.mark.parametrize("strategy", sorted({*STRATEGIES} - {"boruta", "stability"}))
+@pytest.mark.parametrize("strategy", BUILT_IN)
 def test_with_min_size_0_the_empty_subset_can_be_any_strategys_answer(strategy):
     def f(subset):
         return 0 if strategy == "branch-and-bound" else -len(subset)
