@@ -239,7 +239,7 @@ class Dataset:
         if taken := [each.name for each in new if each.name in own]:
             raise DataError(f'{self.name} already has a column "{taken[0]}"; choose another name')
         return self._part(
-            store=self.store.beside(added),
+            store=self.store.joined(added, axis=1),
             features=self.features + new,
             origin=self.origin.without_cells(),
             given=self.given and self.given.with_columns(added, [each.name for each in new]),

@@ -138,17 +138,14 @@ def keep_given(
 
     values = X if isinstance(X, np.ndarray) else X.data
     if (is_infinite := np.isinf(values)).any():
-        if values is X:
-            row, feature = np.nonzero(is_infinite)
-        else:
-            row, feature = (each[is_infinite] for each in X.tocoo().coords)
+        row, feature = (abs(X) == np.inf).nonzero()
         obstacles["X"] = (
             f'row {rows[row[0]]}, column "{names[feature[0]]}": the value is infinite; replace it, '
             "make it missing, or give an estimator of your own that takes infinite values",
             hashlib.sha256(values.tobytes()).digest(),
         )
         signs = np.zeros(shape, dtype=np.int8)  # Its pages take no memory until they are written.
-        signs[rows[row], np.array(columns)[feature]] = np.sign(values[is_infinite])
+        signs[rows[row], np.array(columns)[feature]] = np.sign(X[row, feature])
         values[is_infinite] = np.nan
 
     if what := _unfamiliar_kind(target):
@@ -181,10 +178,6 @@ def keep_given(
 
 def _widened(table: Any, added: Store, names: Sequence[str]) -> Any:
     """A new frame, array or sparse matrix of the table's own kind."""
-    if hasattr(table, "tocsr"):
-        import scipy.sparse
-
-        return type(table)(scipy.sparse.hstack([table, SparseStore(added.matrix).matrix]))
     if hasattr(table, "iloc"):
         import pandas as pd
 
@@ -198,11 +191,10 @@ def _widened(table: Any, added: Store, names: Sequence[str]) -> Any:
         frame = narwhals.from_native(table)
         new = narwhals.from_numpy(added.dense, names, backend=frame.implementation)
         return narwhals.concat([frame, new], how="horizontal").to_native()
-    cells = np.asarray(table)
-    kind = (
-        cells.dtype if cells.dtype.kind == "f" else float if cells.dtype.kind in "iub" else object
-    )
-    return np.hstack([cells.astype(kind), added.dense.astype(kind)])
+    kind = {"f": table.dtype, "i": float, "u": float, "b": float}.get(table.dtype.kind, object)
+    if hasattr(table, "tocsr"):
+        return type(table)(SparseStore(table).joined(added, axis=1).matrix, dtype=kind)
+    return np.hstack([np.asarray(table, kind), added.dense.astype(kind)])
 
 
 def _unfamiliar_kind(target: Any) -> str | None:

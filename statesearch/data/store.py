@@ -67,17 +67,21 @@ class Store(abc.ABC):
     def take_rows(self, rows: NDArray[Any]) -> "Store":
         return type(self)(self.matrix[rows])
 
-    @abc.abstractmethod
     def take_columns(self, positions: Iterable[int]) -> "Store":
-        """A store of these columns."""
+        if self.is_sparse:
+            return SparseStore(self.matrix[:, np.fromiter(positions, np.intp)])
+        return DenseStore(self.columns(positions))
 
-    @abc.abstractmethod
-    def beside(self, other: "Store") -> "Store":
-        """A store of this kind, with the other's columns after its own."""
+    def joined(self, other: "Store", axis: int) -> "Store":
+        """A store of this kind, with the other's rows (axis 0) or columns (1) after its own."""
+        if not self.is_sparse:
+            return DenseStore(np.concatenate([self.matrix, other.dense], axis))
+        from scipy.sparse import hstack, vstack
 
-    @abc.abstractmethod
-    def above(self, other: "Store") -> "Store":
-        """A store of this kind, with the other's rows after its own."""
+        return SparseStore((vstack, hstack)[axis]([self.matrix, SparseStore(other.matrix).matrix]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.matrix,)  # Pickling forgets that an array is read-only.
 
 
 class DenseStore(Store):
@@ -93,18 +97,6 @@ class DenseStore(Store):
         kept = np.fromiter(positions, np.intp)
         is_all = len(kept) == self.shape[1] and (kept == np.arange(len(kept))).all()
         return self.dense if is_all else self.dense.take(kept, axis=1)
-
-    def take_columns(self, positions: Iterable[int]) -> Store:
-        return DenseStore(self.columns(positions))
-
-    def beside(self, other: Store) -> Store:
-        return DenseStore(np.hstack([self.matrix, other.dense]))
-
-    def above(self, other: Store) -> Store:
-        return DenseStore(np.vstack([self.matrix, other.dense]))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return DenseStore, (self.matrix,)  # Pickling forgets that an array is read-only.
 
 
 class SparseStore(Store):
@@ -128,19 +120,3 @@ class SparseStore(Store):
     def columns(self, positions: Iterable[int]) -> Floats:
         values: Floats = self.matrix[:, np.fromiter(positions, np.intp)].toarray(order="C")
         return values
-
-    def take_columns(self, positions: Iterable[int]) -> Store:
-        return SparseStore(self.matrix[:, np.fromiter(positions, np.intp)])
-
-    def beside(self, other: Store) -> Store:
-        import scipy.sparse
-
-        return SparseStore(scipy.sparse.hstack([self.matrix, SparseStore(other.matrix).matrix]))
-
-    def above(self, other: Store) -> Store:
-        import scipy.sparse
-
-        return SparseStore(scipy.sparse.vstack([self.matrix, SparseStore(other.matrix).matrix]))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SparseStore, (self.matrix,)

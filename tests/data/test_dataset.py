@@ -165,3 +165,12 @@ def test_a_sparse_table_takes_memory_by_its_stored_values():
     tracemalloc.stop()
     assert data.copies.tolist() == (np.arange(4000) % 3000).tolist()
     assert peak < 4000 * 20_000  # An eighth of the dense form
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_infinite_values_are_kept_for_the_users_estimator(container):
+    values = np.array([[0, 1, np.inf], [-np.inf, 0, 2], [1, 0, 0], [2, np.inf, 0]])
+    data = load(container(values), target=[0, 1, 0, 1]).with_columns(np.ones(4), "c")
+    assert np.array_equal(data.given.infinite[:, :3], np.sign(values) * np.isinf(values))
+    assert np.array_equal(np.isnan(data.X[:, :3]), np.isinf(values))
+    assert 'row 0, column "x2"' in data.given.obstacle

@@ -83,9 +83,7 @@ def differences(first: NDArray[Any], second: NDArray[Any]) -> Floats:
 
 
 def count_equal_pairs(values: NDArray[Any]) -> int:
-    ordered = np.sort(values)
-    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-    sizes = edges[1:] - edges[:-1]
+    sizes = np.unique(values, return_counts=True)[1]
     return int(sizes @ (sizes - 1)) // 2
 
 

@@ -97,7 +97,7 @@ def are_copies_of(test: Dataset, known: Dataset, usable: Subset) -> Mask:
     """For each row of `test`, whether it is a copy of one of the `known` rows."""
     copies, columns, n_known = None, list(usable), known.n_rows
     if not known.independent:
-        both = known.store.take_columns(columns).above(test.store.take_columns(columns))
+        both = known.store.take_columns(columns).joined(test.store.take_columns(columns), axis=0)
         y = np.concatenate([known.y, test.y])
         copies = find_copies(both, ~known.categorical[columns], y, first_new=n_known)
     if copies is None:

@@ -72,7 +72,8 @@ def find_near(
     if (radius := _radius_of_copies(points[patch], y[patch], may_probe[patch], gap)) is None:
         return None
     codes = _link(points, radius)
-    return codes if groups.could_be_subjects(codes, y) else None
+    is_crowd = 10 * np.bincount(codes).max() > len(codes)  # Such as the small values of a column
+    return codes if groups.could_be_subjects(codes, y) and not is_crowd else None
 
 
 def patches(points: Points, most: int, seed: int = 0) -> Iterator[Ints]:

@@ -162,3 +162,9 @@ def test_labels_that_nearly_fix_a_number_are_named_though_other_columns_do_as_we
     noisy = {f"x{at}": x + rng.normal(size=240) / 2.5 for at, x in enumerate(traits)}
     columns = {"mouse": [f"M{at}" for at in mouse], **noisy, "y": y + rng.normal(size=240) / 10}
     assert ss.assess(columns, "sfs", "ridge", judge="knn:k=3").suspects == ["mouse"]
+
+
+def test_a_code_of_many_classes_is_named_though_the_other_columns_predict_them_too():
+    y = np.arange(100) % 10
+    X = 3 * np.eye(10)[y] + np.random.default_rng(0).normal(size=(100, 10))
+    assert ss.assess(with_column(table(X, y), y * 7 % 10), "sfs", "knn").suspects == ["x10"]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.analysis.assess.leaks.row_order import inspect_order
-from statesearch.arrays import Floats, Ints
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.codes import first_rows, renumber
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence import groups, near_rows
@@ -61,12 +61,34 @@ def suspect_groupings(data: Dataset, features: Iterable[int] | None = None) -> I
     is_settled = data.independent or data.row_groups is not None or data.time is not None
     if is_settled or not data.n_features or not np.ptp(data.y):
         return
-    y = data.y if data.classes else renumber(data.y).astype(np.float64)  # Ranks have no outliers.
+    y = ranked_target(data)
     yield from _copies(data, _equal_in_most(data, y), "but for a few columns")
     yield from _values_of_a_column(data, y)
     yield from _adjacent_rows(data, y, features)
     yield from _copies(data, _near(data, y), "but for some noise")
     yield from _clusters(data, y)
+
+
+def in_order_of(
+    data: Dataset, columns: Iterable[int], y: NDArray[Any]
+) -> Iterator[tuple[Ints, Floats, Mask]]:
+    """Sort the rows by each of a block of columns, in which missing is a value of its own.
+
+    Yields:
+        The block's positions. Then, by columns and steps from one row to the next: how alike the
+        two targets are (1 if equal, 0 if as any two are), and whether the column's value changes.
+    """
+    among_all = groups.mean_difference(y) or 1
+    for positions, values in data.store.blocks(columns):
+        order = np.argsort(values.T, axis=1)
+        ordered = np.nan_to_num(np.take_along_axis(values.T, order, axis=1), nan=np.inf)
+        likeness = 1 - groups.differences(y[order[:, 1:]], y[order[:, :-1]]) / among_all
+        yield positions, likeness, ordered[:, 1:] > ordered[:, :-1]
+
+
+def ranked_target(data: Dataset) -> NDArray[Any]:
+    """The classes, or else the numbers' ranks, which have no outliers."""
+    return data.y if data.classes else renumber(data.y).astype(np.float64)
 
 
 def _copies(data: Dataset, found: Ints | None, how: str) -> Iterator[Grouping]:
@@ -147,14 +169,10 @@ def _values_of_a_column(data: Dataset, y: NDArray[Any]) -> Iterator[Grouping]:
 
 def _columns_of_subjects(data: Dataset, y: NDArray[Any]) -> list[int]:
     """The two columns whose equal values share a target that their adjacent values do not."""
-    n_filled = data.store.count_nonzero()
-    among_all = groups.mean_difference(y) or 1
     gains: dict[int, float] = {}
-    for positions, values in data.store.blocks(np.flatnonzero(2 * n_filled > data.n_rows)):
-        order = np.argsort(values.T, axis=1)
-        ordered, targets = np.take_along_axis(values.T, order, axis=1), y[order]
-        likeness = 1 - groups.differences(targets[:, 1:], targets[:, :-1]) / among_all
-        is_equal, is_next = ordered[:, 1:] == ordered[:, :-1], ordered[:, 1:] > ordered[:, :-1]
+    filled = np.flatnonzero(2 * data.store.count_nonzero() > data.n_rows)
+    for positions, likeness, is_next in in_order_of(data, filled, y):
+        is_equal = ~is_next
         n_equal, n_next = is_equal.sum(axis=1), is_next.sum(axis=1)
         within = (likeness * is_equal).sum(axis=1) / np.maximum(n_equal, 1)
         across = (likeness * is_next).sum(axis=1) / np.maximum(n_next, 1)

@@ -4,7 +4,7 @@ Such folds also make an honest model extrapolate. So they are tried only where t
 shows a dependence, which sorting does not explain; and the score must then collapse.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -31,47 +31,20 @@ _MOST_ROWS = 4000
 _FEWEST_UNITS = 40
 
 
-@attrs.frozen(eq=False)
-class Collapse:
-    """A subset's scores in ordinary folds and in stricter ones, on the same rows."""
+class Collapse(NamedTuple):
+    """A subset's score has fallen under stricter folds.
 
-    grouping: Grouping
-    metric: str
-    usual: float
-    strict: float
+    Attributes:
+        is_plain: Whether those folds should give the score. If not, the table cannot tell.
+        data: The table to assess if so, with a notice that says why.
+        doubt: Both scores, and the keywords that say which of them holds.
+        names: The features that tie the rows, if any.
+    """
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether the stricter folds should give the score. If not, the table cannot tell."""
-        return self.grouping.is_plain
-
-    @property
-    def names(self) -> list[str]:
-        """The features that tie the rows, if any."""
-        return list(self.grouping.names)
-
-    @property
-    def data(self) -> Dataset:
-        """The table to assess if the cause is plain, with a notice that says why."""
-        data = self.grouping.data
-        kind = next(it for it in ("time", "row_groups", "copies") if getattr(data, it) is not None)
-        return noting(data, f"{self._evidence}, so the folds do that", kind)
-
-    @property
-    def doubt(self) -> Notice:
-        """Both scores, and the keywords that say which of them holds."""
-        text = (
-            f"The rows may depend on each other: {self._evidence}. If new rows will be strangers "
-            f"to these, {self.grouping.advice}; if not, set {setting('independent', True)}."
-        )
-        return Notice(text, "dependent_rows")
-
-    @property
-    def _evidence(self) -> str:
-        return (
-            f"{self.grouping.cause}, and holding out {self.grouping.held_out} takes the chosen "
-            f"features' {score_label(self.metric)} from {self.usual:z.3f} to {self.strict:z.3f}"
-        )
+    is_plain: bool
+    data: Dataset
+    doubt: Notice
+    names: list[str]
 
 
 def find_collapse(
@@ -118,7 +91,19 @@ def _compare(
     if not (lead.exceeds(0) and high.score - low.score > COLLAPSE * lead.score):
         return None
     added = np.bincount(units[measure.rows], measure.losses(by_strict) - measure.losses(by_usual))
-    return Collapse(grouping, name, high.score, low.score) if _are_mostly_positive(added) else None
+    if not _are_mostly_positive(added):
+        return None
+    evidence = (
+        f"{grouping.cause}, and holding out {grouping.held_out} takes the chosen features' "
+        f"{score_label(name)} from {high.score:z.3f} to {low.score:z.3f}"
+    )
+    doubt = (
+        f"The rows may depend on each other: {evidence}. If new rows will be strangers to these, "
+        f"{grouping.advice}; if not, set {setting('independent', True)}."
+    )
+    kind = next(it for it in ("time", "row_groups", "copies") if getattr(strict, it) is not None)
+    noted = noting(grouping.data, f"{evidence}, so the folds do that", kind)
+    return Collapse(grouping.is_plain, noted, Notice(doubt, "dependent_rows"), [*grouping.names])
 
 
 def _whole_units(units: Ints, seed: int) -> Ints:

@@ -1,20 +1,20 @@
 """Whether a good held-out score is owed to a column that gives the target away."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.predictions import has_unfamiliar_target
+from statesearch.analysis.assess.leaks.groupings import in_order_of, ranked_target
 from statesearch.analysis.assess.scoreboard import Scoreboard
-from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
+from statesearch.data.codes import representatives
+from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError, OptionError, SearchError
-from statesearch.machine.deadline import checkpoint
 from statesearch.notices import Notice
 from statesearch.output.text import first_few, score_label
-from statesearch.resampling.outer_folds import OuterSplits
+from statesearch.resampling.folds import units_of
 
 # Shares of the loss of guessing at random. Below the first, a column is named whatever the others
 # can do; below the second, only if they cannot do much.
@@ -22,7 +22,6 @@ _FIXES = 0.04
 _NEARLY_FIXES = 0.15
 _SQUARED_LOSS_SCALE = 4  # So that those are an R^2 of 0.99 and of about 0.96.
 _MOST_ROWS = 2000
-_MOST_SPLITS = 10
 # Where the other columns keep this share of the lead over the baseline, the table is just easy.
 _KEPT_BY_AN_EASY_TABLE = 1 / 3
 _MANY_LABELS = 10
@@ -64,21 +63,20 @@ def find_leak(
     """
     if board.finding == "no_better_than_baseline":
         return None
-    outer = board.held_out.outer
-    screen = _Screen(outer)
-    if not (chosen := screen.suspects(answer)):
+    data = board.held_out.outer.known
+    if not (chosen := _suspects(data, answer)):
         return None
     # Without one giveaway, a search would only find the next.
-    rest = screen.suspects(usable - answer)
+    rest = _suspects(data, usable - answer)
     suspects = Subset([*chosen, *(at for at, left in rest.items() if left <= _FIXES)])
     # Where most columns fix the target, that alone is no sign of a leak.
     are_many = len(suspects) > max(1, len(usable) / 2)
     # Many labels may be the subjects' names, which the other columns would only tell apart too.
-    has_labels = any(len(outer.known.features[at].categories) > _MANY_LABELS for at in chosen)
+    has_labels = any(len(data.features[at].categories) > _MANY_LABELS for at in chosen)
     is_certain = has_labels or (min(chosen.values()) <= _FIXES and not are_many)
     if not is_certain and (suspects == usable or _is_easy(board, refit(suspects))):
         return None
-    names = [outer.known.feature_names[at] for at in suspects]
+    names = [data.feature_names[at] for at in suspects]
     if suspects == usable:
         return Leak(names, board.baseline_score, "no feature is left, and the baseline's")
     leak = None
@@ -94,66 +92,23 @@ def _is_easy(board: Scoreboard, without: float | None) -> bool:
     return without is not None and without - floor >= _KEPT_BY_AN_EASY_TABLE * (score - floor)
 
 
-class _Screen:
-    """Predicts each held-out row from the training row that is nearest in one column."""
+def _suspects(data: Dataset, features: Subset) -> dict[int, float]:
+    """The features that leave under `_NEARLY_FIXES` of the loss of guessing, and what they leave.
 
-    def __init__(self, outer: OuterSplits) -> None:
-        self._outer = outer.sampled(_MOST_ROWS, seed=0)
-        known, unseen = outer.known, outer.unseen
-        self._has_classes = bool(known.classes)
-        self._splits, self._by_chance = [], 0.0
-        step = -(-len(outer.splits) // _MOST_SPLITS) if outer.most_rows > _MOST_ROWS else 1
-        for train, test in self._outer.splits[::step]:
-            taught, truth = known.y[train], unseen.y[test]
-            if self._has_classes:
-                shares = np.bincount(taught, minlength=len(unseen.classes)) / len(taught)
-                guessing = 1 - shares[truth]
-            else:
-                # Ranks, since the few largest values of a skewed target have no near neighbours.
-                order = np.sort(taught)
-                taught, truth = (np.searchsorted(order, y) / len(order) for y in (taught, truth))
-                guessing = (truth - taught.mean()) ** 2 + taught.var()
-            self._splits.append((train, test, taught, truth, guessing))
-            self._by_chance += float(guessing.sum())
-
-    def suspects(self, features: Iterable[int]) -> dict[int, float]:
-        """Those that leave under `_NEARLY_FIXES` of the loss of guessing, with what they leave."""
-        if not self._by_chance or has_unfamiliar_target(self._outer.known):
-            return {}
-        # The rows in which a column is zero all get one prediction, which suits few of them.
-        known = self._outer.known
-        n_unlike = known.n_rows - np.unique(known.y, return_counts=True)[1].max()
-        is_filled = 2 * known.store.count_nonzero() >= n_unlike
-        features = (at for at in features if is_filled[at])
-        return {at: left for at in features if (left := self._loss_left(at)) <= _NEARLY_FIXES}
-
-    def _loss_left(self, feature: int) -> float:
-        checkpoint()
-        known, unseen = self._outer.known, self._outer.unseen
-        of_known, of_unseen = (data.columns([feature])[:, 0] for data in (known, unseen))
-        left = 0.0
-        for train, test, taught, truth, guessing in self._splits:
-            seen, asked = _filled(of_known[train]), _filled(of_unseen[test])
-            order = np.argsort(seen, kind="stable")
-            seen, taught = seen[order], taught[order]
-            above = np.searchsorted(seen, asked).clip(max=len(seen) - 1)
-            below = (above - 1).clip(min=0)
-            nearest = np.where(asked - seen[below] < seen[above] - asked, below, above)
-            # Spread over the rows of one value, so that no single odd row speaks for it.
-            first, last = (np.searchsorted(seen, seen[nearest], side) for side in ("left", "right"))
-            said = taught[first + np.arange(len(asked)) * 7919 % (last - first)]
-            if self._has_classes:
-                losses = said != truth
-            else:
-                losses = _SQUARED_LOSS_SCALE * (said - truth) ** 2
-            if known.categorical[feature]:
-                losses = np.where(seen[nearest] == asked, losses, guessing)
-            left += losses.sum() / self._by_chance
-            if left > _NEARLY_FIXES:
-                break
-        return left
-
-
-def _filled(column: Floats) -> Floats:
-    """Missing becomes a value of its own, since a gap can give the target away too."""
-    return np.where(np.isnan(column), np.finfo(np.float64).max / 4, column)
+    Each row is predicted from an equal one, or else from the one before it in the feature's order.
+    A group gives one row.
+    """
+    rows = np.random.RandomState(0).permutation(representatives(units_of(data)))[:_MOST_ROWS]
+    y = ranked_target(part := data.take_rows(rows))
+    counts = np.unique(y, return_counts=True)[1]
+    # The rows in which a column is zero all get one prediction, which suits few of them.
+    is_filled = 2 * part.store.count_nonzero() >= len(y) - counts.max()
+    asked = [at for at in features if is_filled[at]] if len(counts) > 1 else []
+    found: dict[int, float] = {}
+    for positions, likeness, is_next in in_order_of(part, asked, y):
+        likeness[is_next & data.categorical[positions, None]] = 0  # Labels have no order.
+        has_equal_next = is_next[:, :-1] & ~is_next[:, 1:]
+        likeness[:, :-1][has_equal_next] = likeness[:, 1:][has_equal_next]
+        left = (1 - likeness.mean(axis=1)) * (1 if data.classes else _SQUARED_LOSS_SCALE)
+        found |= zip(positions.tolist(), left.tolist(), strict=True)
+    return {at: left for at, left in found.items() if left <= _NEARLY_FIXES}

@@ -50,6 +50,12 @@ def test_an_assessment_under_stricter_folds_resumes(tmp_path):
     assert again.score == first.score < 0.5
 
 
+def test_copies_in_a_single_column_are_held_out_together():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 1)).repeat(3, axis=0), rng.integers(2, size=100).repeat(3)
+    assert ss.assess((X, y), "sfs", "tree").score < 0.65
+
+
 def test_a_bootstrap_sample_is_not_scored_on_its_own_rows():
     rng = np.random.default_rng(0)
     data = ss.load(rng.normal(size=(200, 4)), target=rng.integers(2, size=200))

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -26,6 +28,10 @@ def collapse_of(data, learner=TREES):
     return find_collapse(data, ss.Subset(range(min(data.n_features, 10))), learner, None, 0)
 
 
+def scores_in(found):
+    return list(map(float, re.findall(r"-?\d+\.\d{3}", found.doubt)))
+
+
 def made(make, seed=0):
     return table(*make(np.random.default_rng(seed)))
 
@@ -44,8 +50,9 @@ def made(make, seed=0):
 )
 def test_a_score_that_rests_on_dependent_rows_collapses(name, held_out, is_plain):
     found = collapse_of(made(DEPENDENT[name]))
-    assert (found.grouping.held_out, found.is_plain) == (held_out, is_plain)
-    assert found.usual > found.strict + 0.15
+    assert (f"holding out {held_out}" in found.doubt, found.is_plain) == (True, is_plain)
+    usual, strict = scores_in(found)
+    assert usual > strict + 0.15
 
 
 @pytest.mark.parametrize("name", HARD)
@@ -91,7 +98,7 @@ def test_a_tall_table_is_tested_on_a_sample_of_whole_subjects():
     subject = rng.permutation(30_000) % 10_000
     X = np.hstack([rng.normal(size=(10_000, 7))[subject], rng.normal(size=(30_000, 2))])
     found = collapse_of(table(X, rng.integers(2, size=10_000)[subject]))
-    assert found.strict < 0.6 < found.usual
+    assert scores_in(found)[0] > 0.6 > scores_in(found)[1]
     assert share_kept_together(found.data.outer_groups, subject) == 1
 
 
