@@ -16,7 +16,7 @@ from statesearch.data.messages import listed
 from statesearch.errors import HeldOutError, OptionError, OptionTypeError
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
-from statesearch.resampling.folds import Split, dealt, forward, sample, splits_of, units_of
+from statesearch.resampling.folds import Split, dealt, forward, splits_of, units_of
 from statesearch.resampling.given_folds import ask_splitter, shared
 
 _TRAIN_TO_TEST = 4
@@ -41,19 +41,8 @@ class OuterSplits:
 
     @property
     def most_rows(self) -> int:
-        """The least that `sampled` can be given without dropping a row."""
+        """A split's cost: its most training rows, or four times its test rows if that is more."""
         return max(max(len(train), _TRAIN_TO_TEST * len(test)) for train, test in self.splits)
-
-    def sampled(self, most_rows: int, seed: int) -> "OuterSplits":
-        """At most this many training rows in each split, and a quarter as many test rows."""
-        if most_rows >= self.most_rows:
-            return self
-        n_tested = most_rows // _TRAIN_TO_TEST
-        splits = [
-            Split(sample(train, most_rows, seed), sample(test, n_tested, seed))
-            for train, test in self.splits
-        ]
-        return attrs.evolve(self, splits=splits)
 
 
 def outer_splits(data: Dataset, folds: Any, seed: int) -> OuterSplits:
