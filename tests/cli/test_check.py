@@ -23,7 +23,7 @@ def idea(command):
 
 @pytest.mark.parametrize(
     ("spec", "kind"),
-    [("branch-and-bound", "strategy"), ("knn:k=3", "evaluator"), ("swap:n=2", "operator")],
+    [("branch-and-bound", "strategy"), ("lda:cv=3", "evaluator"), ("swap:n=2", "operator")],
 )
 def test_an_installed_plugin_of_any_kind_passes(command, spec, kind):
     found = command("check", spec, "--examples", "3", "--json")

@@ -130,6 +130,13 @@ class WalksPlateaus:
             state = moves[0]
 
 
+class WalksPlateausFromARandomStart:
+    def run(self, search):
+        state = search.evaluate([search.rng.integers(search.n_features)])
+        while (moves := search.expand(state, ss.Swap())) and moves[0].score >= state.score:
+            state = moves[0]
+
+
 class StartsTheBestAtZero:
     def run(self, search):
         state, best = search.evaluate(search.start), 0

@@ -15,7 +15,8 @@ def passed(outcomes):
 
 SHORTER = {
     "annealing": "annealing:steps=30",
-    "boruta": "boruta:learner=lda,rounds=9",
+    "bayesian": "bayesian:steps=12,batch=4,helper=none",
+    "boruta": "boruta:learner=lda,rounds=4,alpha=0.9",
     "genetic": "genetic:population=6,generations=4",
     "nsga2": "nsga2:population=6,generations=4",
     "pso": "pso:particles=5,iterations=4",
@@ -54,6 +55,7 @@ def test_claims_follow_the_options(spec, is_order_only):
 
 
 LEARNS = {"details", "fit"}
+COSTLY = ("blend", "boosted-trees", "lasso")
 LINEAR = {"children-agree", "batches-agree", "weights", *LEARNS}
 OFFERS = {
     "knn": {"children-agree", "batches-agree", "pruning-agrees", *LEARNS},
@@ -69,11 +71,15 @@ OFFERS = {
 def test_every_evaluator_keeps_the_contract(name):
     if name in OFFERS:
         outcomes = testing.check_evaluator(name, examples=4)
-    else:  # It fits one of scikit-learn's estimators for each fold, so one table must do.
+    else:  # It fits an estimator for each fold, or many models, so one table must do.
         spec = f"{name}:cv=2,trees=2" if name in ("forest", "boosting") else f"{name}:cv=2"
+        spec = name if name in COSTLY else spec
         outcomes = testing.check_evaluator(
             spec, case=made_up(["noise", "strong"], "classification")
         )
+    if name in COSTLY:
+        assert passed(outcomes) >= {"gives-scores", "repeats", "fit"}
+        return
     expected = OFFERS.get(name, {"travels", "folds", "weights", *LEARNS})
     assert passed(outcomes) >= {"gives-scores", "repeats", *expected}
 

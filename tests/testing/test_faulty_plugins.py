@@ -25,6 +25,7 @@ STRATEGIES = [
     (faulty.RetriesForEver, "budget", "except Exception"),
     (faulty.CrossesOver, "one-feature", "search.rng.integers(1, search.n_features)"),
     (faulty.WalksPlateaus, "ties", "strictly higher"),
+    (faulty.WalksPlateausFromARandomStart, "ties", "in circles"),
     (faulty.StartsTheBestAtZero, "negative-scores", "-math.inf"),
     (faulty.SpinsARouletteWheel, "negative-scores", "ranks or differences"),
     (faulty.IgnoresMaxSize, "tight-bounds", "test for an empty sequence"),

@@ -242,9 +242,9 @@ def _sharing_scores(
         )
     procedures: dict[str, Procedure] = {}
     for label, evaluator in evaluators.items():
-        evaluator = with_scoring(evaluator, base.scoring)
         kind = Procedure if is_timed else _BindingOnce  # A scorer may remember its work.
-        own = kind(**attrs.asdict(base, recurse=False) | {"evaluator": evaluator})
+        fields: dict[str, Any] = {"evaluator": with_scoring(evaluator, base.scoring)}
+        own = kind(**attrs.asdict(base, recurse=False) | fields)
         if len(evaluators) > 1:
             # A journal holds one evaluator's scores, and cannot tell apart two that read alike.
             n_alike = sum(each.identity == own.identity for each in procedures.values())

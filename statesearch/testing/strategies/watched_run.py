@@ -122,6 +122,7 @@ class _Spy:
     _n_idle: int = 0
     _stop: Stop | None = None
     _search: Any = None
+    _progress: Any = None
 
     def run(self, search: Search) -> State | None:
         run, returned, before = self._run, None, global_generators.states()
@@ -171,6 +172,12 @@ class _Spy:
         try:
             if self._run.n_requests == self._stop_at:
                 raise Stop("max_evaluations")
+            if self._run.n_requests % _PATIENT_REQUESTS == 0:
+                # The engine takes any strategy that has ever drawn at random for a sampler.
+                progress = len(self._run.scored), self._search.rng.bit_generator.state
+                if progress == self._progress:
+                    raise Stop("stalled")
+                self._progress = progress
             if keywords.get("shortlist") is not None:
                 keywords["shortlist"] = self.helper(keywords["shortlist"])
             return method(*args, **keywords)
