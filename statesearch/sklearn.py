@@ -1,4 +1,4 @@
-"""The search as a scikit-learn feature selector, for pipelines and grid searches."""
+"""The search and `relevance` as scikit-learn feature selectors, for pipelines and grid searches."""
 
 import contextlib
 import hashlib
@@ -22,6 +22,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from statesearch.analysis.relevance import relevance
 from statesearch.api import make_procedure
 from statesearch.auto.procedure import is_auto
 from statesearch.data.dataset import Dataset, Feature, Task
@@ -29,7 +30,7 @@ from statesearch.data.given import is_unfamiliar
 from statesearch.data.load import load
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.engine.space.settings import Position
+from statesearch.engine.space.settings import Position, feature_keys
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.evaluators.protocols import Learner
 from statesearch.evaluators.wrappers.as_given import take_columns
@@ -42,12 +43,101 @@ from statesearch.output.waiting import showing
 from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure
 from statesearch.specs import make_evaluator
 
-__all__ = ["SearchSelector"]
+__all__ = ["RelevanceSelector", "SearchSelector"]
 
 _SECONDS_BETWEEN_TRIES = 0.05
 
 
-class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    """Reads X as `load` does, and keeps the columns of `support_`."""
+
+    # As with scikit-learn's group splitters: these should never pass it by unnoticed.
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
+
+    @property
+    def _estimator(self) -> Any:
+        return None
+
+    @property
+    def _is_unsupervised(self) -> bool:
+        estimator = self._estimator
+        if not isinstance(estimator, BaseEstimator) or task_of(estimator):
+            return False
+        return not get_tags(estimator).target_tags.required
+
+    def transform(self, X: Any) -> Any:
+        """The chosen columns. Where `set_output` asks for a frame, they keep their types."""
+        if not hasattr(X, "columns"):
+            return super().transform(X)
+        check_is_fitted(self)
+        # Before any conversion: the other columns may share no type with these.
+        validate_data(self, X, skip_check_array=True, reset=False)
+        kept = take_columns(X, self.get_support(indices=True))
+        own = getattr(self, "_sklearn_output_config", {})
+        wanted = own.get("transform", get_config()["transform_output"])
+        if wanted == "default":
+            return np.asarray(kept)
+        frame = narwhals.from_native(kept)
+        return frame.to_pandas() if wanted == "pandas" else frame.to_polars()
+
+    def _load(self, X: Any, y: Any, **rows: Any) -> tuple[Dataset, list[int]]:
+        """The table, with a feature for each of X's columns; and those that may not be chosen."""
+        if y is None and not self._is_unsupervised:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        is_frame = hasattr(X, "columns")
+        names = getattr(X, "column_names", X.columns) if is_frame else ()
+        if len(set(names)) < len(names):
+            load(X, target=y)  # Names the repeated column, which scikit-learn's own error does not.
+        X = validate_data(
+            self,
+            X,
+            skip_check_array=is_frame,
+            accept_sparse=True,
+            dtype=None,
+            ensure_all_finite=False,
+            ensure_min_samples=2,
+        )
+        if y is None:  # A target that is handed on unread, and that the estimator ignores.
+            y = np.arange(2 * X.shape[0]).reshape(-1, 2)
+        data = load(
+            X,
+            target=y,
+            task=None if is_unfamiliar(y) else self.task or task_of(self._estimator),
+            categorical=self.categorical,
+            include=self.include,
+            independent=self.independent,
+            match_case=True,  # As the pipeline's other steps do.
+            **rows,
+        )
+        self._saw_nan = bool(np.isnan(data.store.matrix.max()))
+        if data.n_features == self.n_features_in_:
+            return data, []
+        for column in data.left_out:
+            if column.name in getattr(self, "feature_names_in_", [column.name]):
+                advice = f'to search it, give include=["{column.name}"]'
+                message = f'column "{column.name}" is never selected ({column.reason}): {advice}'
+                warnings.warn(message, stacklevel=3)
+        return _with_every_column(data, self.n_features_in_)
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "support_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = not self._is_unsupervised
+        tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.allow_nan = getattr(self, "_saw_nan", False) or _takes_nan(self._estimator)
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class SearchSelector(_Selector):
     """Keeps the columns that `statesearch.select` chooses.
 
     The keywords that are not listed here are those of `select`. Positions are those of X's columns.
@@ -75,9 +165,6 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         >>> SearchSelector("knn", "sfs", size=3).fit(X, y).get_support(indices=True).tolist()
         [6, 9, 12]
     """
-
-    # As with scikit-learn's group splitters: these should never pass it by unnoticed.
-    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
 
     def __init__(
         self,
@@ -158,7 +245,6 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         procedure = make_procedure(self.strategy, evaluator, keywords)  # Refuses bad ones early.
         with showing(procedure.settings.progress):
             data, unfit = self._load(X, y, row_groups=groups, time=time, weights=weights)
-        self._saw_nan = bool(np.isnan(data.store.matrix.max()))
         excluded = (*procedure.settings.excluded, *map(Position, unfit))
         keywords |= {"excluded": excluded, "journal": self._journal(data, evaluator, procedure)}
         with _taking_turns(keywords["journal"]):
@@ -169,21 +255,6 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                     self._keep(interrupt.result)
                 raise
         return self
-
-    def transform(self, X: Any) -> Any:
-        """The chosen columns. Where `set_output` asks for a frame, they keep their types."""
-        if not hasattr(X, "columns"):
-            return super().transform(X)
-        check_is_fitted(self)
-        # Before any conversion: the other columns may share no type with these.
-        validate_data(self, X, skip_check_array=True, reset=False)
-        kept = take_columns(X, self.get_support(indices=True))
-        own = getattr(self, "_sklearn_output_config", {})
-        wanted = own.get("transform", get_config()["transform_output"])
-        if wanted == "default":
-            return np.asarray(kept)
-        frame = narwhals.from_native(kept)
-        return frame.to_pandas() if wanted == "pandas" else frame.to_polars()
 
     def get_metadata_routing(self) -> Any:
         """Its own requests, and those of its estimator's `fit`."""
@@ -200,13 +271,6 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             return self.evaluator.estimator
         is_bare = hasattr(self.evaluator, "fit") and not hasattr(self.evaluator, "bind")
         return self.evaluator if is_bare else None
-
-    @property
-    def _is_unsupervised(self) -> bool:
-        estimator = self._estimator
-        if not isinstance(estimator, BaseEstimator) or task_of(estimator):
-            return False
-        return not get_tags(estimator).target_tags.required
 
     def _routed(self, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The weights and the other keywords; under routing, those that the estimator requests."""
@@ -260,58 +324,64 @@ class SearchSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             )
         return evaluator
 
-    def _load(self, X: Any, y: Any, **rows: Any) -> tuple[Dataset, list[int]]:
-        """The table, with a feature for each of X's columns; and those that may not be chosen."""
-        if y is None and not self._is_unsupervised:
-            raise DataError("SearchSelector requires y to be passed, but the target y is None")
-        is_frame = hasattr(X, "columns")
-        names = getattr(X, "column_names", X.columns) if is_frame else ()
-        if len(set(names)) < len(names):
-            load(X, target=y)  # Names the repeated column, which scikit-learn's own error does not.
-        X = validate_data(
-            self,
-            X,
-            skip_check_array=is_frame,
-            accept_sparse=True,
-            dtype=None,
-            ensure_all_finite=False,
-            ensure_min_samples=2,
+
+class RelevanceSelector(_Selector):
+    """Keeps the required and the strong columns, and the likeliest of each group of substitutes.
+
+    The other keywords are those of `statesearch.relevance` and of `SearchSelector`.
+
+    Args:
+        weak: Also keep the rest of each group, and the weak columns: all that are relevant.
+
+    Attributes:
+        relevance_: What `relevance` found.
+        support_: For each column, whether it is kept. On noise, none is.
+    """
+
+    def __init__(
+        self,
+        fdr: float = 0.1,
+        *,
+        weak: bool = False,
+        required: Any = None,
+        excluded: Any = None,
+        task: Task | None = None,
+        categorical: Any = None,
+        include: Any = None,
+        independent: bool = False,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fdr = fdr
+        self.weak = weak
+        self.required = required
+        self.excluded = excluded
+        self.task = task
+        self.categorical = categorical
+        self.include = include
+        self.independent = independent
+        self.seed = seed
+        self.n_jobs = n_jobs
+
+    def fit(
+        self, X: Any, y: Any = None, groups: Any = None, time: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Rows of one of the `groups`, or near in `time`, are taken to depend on each other."""
+        data, unfit = self._load(X, y, row_groups=groups, time=time, weights=sample_weight)
+        excluded = () if self.excluded is None else feature_keys(self.excluded)
+        self.relevance_ = found = relevance(
+            data,
+            fdr=self.fdr,
+            required=self.required,
+            excluded=(*excluded, *map(Position, unfit)),
+            seed=self.seed,
+            n_jobs=self.n_jobs,
         )
-        if y is None:  # A target that is handed on unread, and that the estimator ignores.
-            y = np.arange(2 * X.shape[0]).reshape(-1, 2)
-        data = load(
-            X,
-            target=y,
-            task=None if is_unfamiliar(y) else self.task or task_of(self._estimator),
-            categorical=self.categorical,
-            include=self.include,
-            independent=self.independent,
-            match_case=True,  # As the pipeline's other steps do.
-            **rows,
-        )
-        if data.n_features == self.n_features_in_:
-            return data, []
-        for column in data.left_out:
-            if column.name in getattr(self, "feature_names_in_", [column.name]):
-                advice = f'to search it, give include=["{column.name}"]'
-                message = f'column "{column.name}" is never selected ({column.reason}): {advice}'
-                warnings.warn(message, stacklevel=3)
-        return _with_every_column(data, self.n_features_in_)
-
-    def _get_support_mask(self) -> NDArray[np.bool_]:
-        check_is_fitted(self)
-        return self.support_
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "support_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = not self._is_unsupervised
-        tags.input_tags.sparse = tags.input_tags.string = True
-        tags.input_tags.allow_nan = getattr(self, "_saw_nan", False) or _takes_nan(self._estimator)
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        kept = {*found.required, *found.strong, *(group[0] for group in found.groups)}
+        if self.weak:
+            kept.update(found.weak, *found.groups)
+        self.support_ = np.array([name in kept for name in data.feature_names])
+        return self
 
 
 def _takes_nan(evaluator: Any) -> bool:

@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import statesearch as ss
 from statesearch.evaluators.wrappers import Wrapper
-from statesearch.sklearn import SearchSelector
+from statesearch.sklearn import RelevanceSelector, SearchSelector
 
 WINE = load_wine(return_X_y=True)
 IRIS = load_iris(return_X_y=True)
@@ -284,3 +284,18 @@ def test_scoring_steers_the_default(strategy):
     found = SearchSelector(strategy=strategy, scoring="neg_log_loss").fit(X, y).result_
     assert found.states == ss.select((X, y), strategy, scoring="neg_log_loss").states
     assert found.states != ss.select((X, y), strategy).states
+
+
+def test_the_relevance_selector_keeps_what_is_needed_or_all_that_is_relevant():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 7))
+    X[:, 2], X[:, 3] = -X[:, 1], X[:, 0] + rng.normal(size=300)
+    y = X[:, 0] + X[:, 1] + rng.normal(size=300)
+    needed = RelevanceSelector(required=[6]).fit(X, y).get_support(indices=True).tolist()
+    assert needed in ([0, 1, 6], [0, 2, 6])
+    assert np.array_equal(RelevanceSelector(weak=True).fit_transform(X, y), X[:, :4])
+
+
+@pytest.mark.filterwarnings("ignore:No features were selected")
+def test_the_relevance_selector_passes_scikit_learns_checks():
+    assert sum(check["status"] == "passed" for check in check_estimator(RelevanceSelector())) > 30

@@ -1,34 +1,82 @@
 """`statesearch relevance`."""
 
-from statesearch.analysis import relevance as analysis
-from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
-from statesearch.cli.inputs import read_table
-from statesearch.cli.terminal import notice, print_json, print_table
+from functools import partial
 
-_UNDECIDED = "what it changes may be chance"
+from statesearch.analysis import relevance as analysis
+from statesearch.cli import outputs
+from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
+from statesearch.cli.inputs import check_destinations, feature_list, read_table
+from statesearch.cli.terminal import notice, print_json, print_table, say
+from statesearch.output.text import first_few
+from statesearch.report.relevance_plot import plot_relevance
+
+_MOST_SHOWN = 20
 
 
 def relevance(
     data: DataArgument,
     /,
     *,
+    fdr: float = 0.1,
+    required: list[str] | None = None,
+    excluded: list[str] | None = None,
     exact: bool | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    max_seconds: float | None = None,
+    progress: bool = True,
     json: JsonFlag = False,
+    plot: str | None = None,
     table: TableFlags | None = None,
 ) -> None:
-    """Tell which features of a small discrete table are strongly, weakly or not relevant.
+    """Tell which features are needed, with the share of false discoveries held.
 
     Args:
-        exact: Take the table as the whole distribution, even if it looks like a sample.
+        fdr: The share of false ones to allow, on average, among the strong features and the groups.
+        required: Covariates, by name or position: a,b. The question is what the others add.
+        excluded: Features to treat as if the table lacked them.
+        exact: Take a small discrete table as the whole distribution, however it looks.
+        seed: The seed of the random walk.
+        n_jobs: The cores to use. By default, all.
+        max_seconds: Answer after this many seconds, whether or not the walk has converged.
+        progress: Show progress.
+        plot: Draw the probabilities: .png, .svg or .pdf.
     """
-    found = analysis.relevance(read_table(data, table), exact=bool(exact))
-    if not found.exact:
+    check_destinations([data], plot=plot)
+    outputs.check_picture("plot", plot)
+    dataset = read_table(data, table)
+    found = analysis.relevance(
+        dataset,
+        fdr=fdr,
+        required=feature_list(required or (), dataset.feature_names),
+        excluded=feature_list(excluded or (), dataset.feature_names),
+        exact=exact,
+        seed=seed,
+        n_jobs=n_jobs,
+        max_seconds=max_seconds,
+        progress=progress,
+    )
+    if found.witnesses and not found.exact:
         notice("the rows look like a sample, so differences that may be chance decide nothing")
-    if json:
-        print_json(found.summary())
+    for text in found.notices:
+        notice(text)
+    show = partial(print_json, found.summary()) if json else partial(_print, found)
+    outputs.deliver(show, [(plot, partial(outputs.write_picture, plot_relevance, found))])
+
+
+def _print(found: analysis.Relevance) -> None:
+    if found.exact:
+        kinds = ((n, k) for k in ("strong", "weak", "irrelevant") for n in getattr(found, k))
+        rows = [(n, kind, found.explain(n) if n in found.witnesses else "") for n, kind in kinds]
+        print_table(["feature", "relevance", "witness"], rows)
         return
-    rows = [(name, "strong", found.explain(name)) for name in found.strong]
-    rows += [(name, "weak", found.explain(name)) for name in found.weak]
-    rows += [(name, "undecided", _UNDECIDED) for name in found.undecided]
-    rows += [(name, "irrelevant", "") for name in found.irrelevant]
-    print_table(["feature", "relevance", "witness"], rows)
+    if rows := [(name, kind, f"{chance:.2f}") for name, kind, chance in found.ranking(_MOST_SHOWN)]:
+        print_table(["feature", "relevance", ">probability"], rows)
+        say()
+    if found.strong or found.groups:
+        say(f"On average, at most {found.fdr:.0%} of the strong features and groups are false.")
+    else:
+        say(f"No feature is shown to be needed, at a false discovery rate of {found.fdr:g}.")
+    if len(found.weak) > _MOST_SHOWN:
+        say(f"{len(found.weak) - _MOST_SHOWN:,} more are weak; --json lists them.")
+    say(f"undecided: {first_few(found.undecided, 10) or 'none'}")

@@ -5,6 +5,7 @@ from statesearch.report.graph_plot import plot_graph
 from statesearch.report.optima_plot import plot_local_optima
 from statesearch.report.page import write_report
 from statesearch.report.plots import plot_front, plot_progress, plot_sizes, plot_stability
+from statesearch.report.relevance_plot import plot_relevance
 
 __all__ = [
     "plot_front",
@@ -13,6 +14,7 @@ __all__ = [
     "plot_mean_progress",
     "plot_progress",
     "plot_ranks",
+    "plot_relevance",
     "plot_score_and_size",
     "plot_sizes",
     "plot_stability",

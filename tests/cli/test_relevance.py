@@ -22,7 +22,15 @@ def test_a_sample_is_called_one_unless_it_is_declared_exact(command):
     assert command("relevance", "corral", "--exact", "--json")["undecided"] == []
 
 
-def test_a_continuous_table_is_refused_with_the_reason(command):
-    out, err = command("relevance", "wine", status=2)
-    assert not out
-    assert '"alcohol" has 126 different values' in err
+def test_any_table_gets_probabilities_and_a_plot(command):
+    out, _ = command("relevance", "diabetes", "--required", "sex", "--plot", "found.svg")
+    assert out.splitlines()[0].split() == ["feature", "relevance", "probability"]
+    assert ["bmi", "strong", "1.00"] in [line.split() for line in out.splitlines()]
+    assert "sex" not in out
+    assert "bmi" in Path("found.svg").read_text()
+    printed = command("relevance", "diabetes", "--fdr", "0.01", "--excluded", "bmi", "--json")
+    assert (printed["fdr"], len(printed["probabilities"])) == (0.01, 9)
+
+
+def test_a_rate_in_percent_is_refused(command):
+    assert "between 0 and 1" in command("relevance", "wine", "--fdr", "10", status=2).err

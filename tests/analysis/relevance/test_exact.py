@@ -104,17 +104,42 @@ def test_a_missing_value_is_a_value():
     assert found.explain("x0") == "x0=missing moves P(target=0) from 0.333 to 1"
 
 
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_a_designed_experiment_with_noise_is_a_sample(repeats):
+    rng = np.random.default_rng(0)
+    X = np.tile(every_row(7), (repeats, 1))
+    found = ss.relevance(table(X, X[:, 0] ^ (rng.random(len(X)) < 0.15)))
+    assert (found.exact, found.strong, found.irrelevant) == (False, ["x0"], [])
+    assert found.explain("x0").startswith("x0=")
+
+
+def test_a_truth_table_that_needs_every_feature_is_exact():
+    found = ss.relevance(table(every_row(8), every_row(8).sum(axis=1) % 2))
+    assert found.exact
+    assert found.probabilities == {f"x{i}": 1 for i in range(8)}
+
+
+def test_required_and_excluded_features_change_what_is_needed():
+    x1, x2, x3 = every_row(3).T
+    data = table(np.column_stack([x1, x2, x3, 1 - x2]), x1 ^ x2)
+    assert kinds(ss.relevance(data, required="x1")) == (["x0"], [], ["x2", "x3"], [])
+    assert kinds(ss.relevance(data, excluded="x1")) == (["x0", "x3"], [], ["x2"], [])
+
+
+def test_weights_are_the_rows_probabilities():
+    X, y = np.repeat(every_row(2), 2, axis=0), np.arange(8) % 2
+    weights = np.where(X[:, 0] == y, 0.7, 0.3) * np.where(X[:, 1], 0.1, 0.3)
+    assert kinds(ss.relevance(table(X, y, weights=weights))) == (["x0"], [], ["x1"], [])
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ("iris", "discrete columns"),
-        ("digits", "64 features, too many"),
-        (ss.load("monk-1").take_rows(np.arange(0, 432, 5)), "too few rows.*87 of the 432"),
-        (table(np.random.default_rng(0).random((12, 2)), np.arange(12) % 2), "too few rows"),
-        (table(np.random.default_rng(0).integers(2, size=(8, 10)), np.arange(8) % 2), "too few"),
+        ("iris", "35 different values"),
+        ("digits", "64 features"),
         (table(every_row(15), every_row(15)[:, 0]), "too many features"),
     ],
 )
-def test_where_it_would_mean_nothing_it_does_not_guess(data, message):
+def test_a_table_that_cannot_be_counted_is_not_taken_as_exact(data, message):
     with pytest.raises(ss.DataError, match=message):
-        ss.relevance(data)
+        ss.relevance(data, exact=True)
