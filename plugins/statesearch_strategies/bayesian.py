@@ -12,10 +12,11 @@ import statesearch as ss
 from statesearch_strategies.gaussian_process import Floats, GaussianProcess
 from statesearch_strategies.random_moves import random_subset
 
-_STEPS = 100
+_STEPS_A_FEATURE, _MOST_STEPS = 5, 100
 _FOUNDERS, _SIZES_OF_FOUNDERS = 8, 64
 _MOST_STATES = 256  # The model's time grows with the cube of their number.
 _STARTS, _CLIMBS, _MOVES = 2, 3, 100
+_MOST_LEARNING_STEPS = 4  # There is one for each new score.
 _DRAWS = 200  # Random subsets in a row that are known or out of bounds, before it gives up.
 
 
@@ -28,7 +29,7 @@ class Bayesian:
     """
 
     steps: int | None = ss.option(
-        None, "Subsets to score. By default as many as max_evaluations, or else 100.", at_least=1
+        None, "Subsets to score. By default max_evaluations, or 5 a feature, up to 100.", at_least=1
     )
     batch: int = ss.option(1, "Subsets asked for at once.", at_least=1)
     helper: str | Any = ss.option(
@@ -38,16 +39,22 @@ class Bayesian:
     claims = ("reaches-bounds", "takes-feasible")
 
     def run(self, search: ss.Search) -> None:
-        steps = self.steps or (_STEPS if search.evaluations_left == math.inf else math.inf)
+        steps = self.steps or search.evaluations_left
+        if steps == math.inf:
+            steps = min(_STEPS_A_FEATURE * search.n_features, _MOST_STEPS)
         guess = self._guess(search)
         model, recalled = GaussianProcess(guess), search.recall()
         known = {state.subset: state for state in recalled}
         proposals = _founders(search, guess, recalled, max(_FOUNDERS, self.batch))
         while proposals := proposals[: int(min(steps - len(search.history), len(proposals)))]:
             search.evaluate_many(proposals)
+            if search.covered:
+                return
             n_before = len(known)
             known |= {state.subset: state for state in search.history}
-            proposals = self._propose(search, model, known, min(len(known) - n_before + 1, 5) - 1)
+            proposals = self._propose(
+                search, model, known, min(len(known) - n_before, _MOST_LEARNING_STEPS)
+            )
 
     def _guess(self, search: ss.Search) -> Floats:
         """How much each feature matters to the helper: its importance, or else its score alone."""
@@ -150,7 +157,7 @@ def _moves(search: ss.Search, mask: Floats, weights: Floats) -> Floats:
     rng, inside, outside = search.rng, np.flatnonzero(mask), np.flatnonzero(mask == 0)
     favoured = outside[np.argsort(rng.exponential(1 / weights[outside]))[:_MOVES]]
     first = np.concatenate([rng.permutation(inside)[:_MOVES], favoured])
-    n_swaps = _MOVES if len(inside) and len(outside) else 0
+    n_swaps = min(_MOVES, len(inside) * len(outside))
     moves = np.tile(mask, (len(first) + n_swaps, 1))
     moves[np.arange(len(first)), first] = 1 - mask[first]
     if n_swaps:

@@ -12,7 +12,14 @@ from statesearch.resampling.metrics import make_metric
 from tests.benchmarks.folder import DATA
 
 TABLES = {"spambase.arff": None, "dna.tsv.gz": "target", "ames.csv": "SalePrice"}
-SEARCHES = ["sfs", "sfs:shortlist=ridge,keep=5", "sfs:shortlist=ridge,race", "rfe:step=0.1"]
+SEARCHES = [
+    "sfs",
+    "sfs:shortlist=ridge,keep=5",
+    "rfe:step=0.1",
+    "rfe:step=0.25",
+    "bayesian:steps=20",
+    "bayesian:steps=50",
+]
 MAX_SIZE, TRAINING_ROWS = 10, 1000
 BOOSTER = {
     "n_estimators": 10,
