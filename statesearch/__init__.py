@@ -37,8 +37,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.columns.target import NoTargetError
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.load import load
-from statesearch.data.options import ReadOptions
-from statesearch.data.origin import Origin
+from statesearch.data.origin import Origin, ReadOptions
 from statesearch.data.schema import Schema
 from statesearch.data.table import Source
 from statesearch.engine.dispatch.cache import ScoreCache
