@@ -29,7 +29,8 @@ def eliminate_with_trees(searches: Searches) -> list[Candidate]:
     shape, learners = searches.shape, searches.learners
     kept = max(round(WIDE * (WIDE / shape.n_rows) ** 2), WIDE)
     first = f",first={kept}" if kept < 0.75 * len(searches.usable) else ""
-    result = searches.run(f"rfe:step=0.25,memory=0.5{first}", learners.trees, part=0.5)
+    step = 0.25 if shape.n_features > FEW else 0.2  # Of few, it must skip hardly any size.
+    result = searches.run(f"rfe:step={step},memory=0.5{first}", learners.trees, part=0.5)
     if result is None or not (own := searches.own_losses(result)):
         return []
     of_ridge = {
@@ -123,7 +124,7 @@ def eliminate_with_lasso(searches: Searches, to_beat: float = 1.0) -> list[Candi
     size = searches.count(Subset(np.array(searches.usable.positions)[importances > 0]))
     size = min(max(size, searches.sizes[0], searches.n_fixed + 1), searches.sizes[-1])
     free = size - searches.n_fixed
-    result = searches.run(f"rfe:step=0.75,first={max(free, 1)},answer={free}", lasso, part=0.5)
+    result = searches.run(f"rfe:step=0.9,first={max(free, 1)},answer={free}", lasso, part=0.5)
     return [] if result is None else [Candidate(result, max(loss, 1 - result.score))]
 
 

@@ -49,7 +49,7 @@ def choose_everything(whole: Searches) -> Ruling:
         return trees + candidates.add_with_least_squares(searches, *trees or [None])
 
     def on_more_rows() -> tuple[Searches, Candidate] | None:
-        is_worth = whole.data.n_rows >= _FEWEST_BOOSTED and suits_boosting(whole.data)
+        is_worth = whole.shape.n_rows >= _FEWEST_BOOSTED and suits_boosting(whole.data)
         return candidates.eliminate_with_boosting(whole) if is_worth and not whole.is_over else None
 
     of_sample, boosted = whole.each(lambda work: work(), [on_the_sample, on_more_rows])
@@ -95,7 +95,7 @@ def _is_convincing(searches: Searches, candidate: Candidate) -> bool:
 
 def _settle_by_boosting(searches: Searches, boosted: Candidate, others: list[Candidate]) -> Ruling:
     """The same learner on the same rows tells answers apart far better than their own losses."""
-    found = [boosted]
+    found = []
     for each in others:
         if searches.is_over:
             found.append(each)
@@ -104,6 +104,7 @@ def _settle_by_boosting(searches: Searches, boosted: Candidate, others: list[Can
         found.append(
             Candidate(each.result, searches.shape.after_eliminating(loss, each.result.size))
         )
+    found.append(boosted)  # Last, since in a tie a quicker learner serves better.
     return Ruling(sorted(found, key=lambda it: it.loss + PRICE * math.log(it.result.size or 1)))
 
 

@@ -30,14 +30,12 @@ class Learners:
         for_few = options(data.n_features)
         for_all = options(count_columns(data, range(data.n_features)))
         seeded = f"scoring={scoring},seed={seed % 2**32}"
-        # A penalty counts against the sum of the weights, whose unit should not matter.
-        unit = 1.0 if data.weights is None else float(data.weights.mean() or 1)
         return cls(
             trees=f"extra-trees:{seeded}",
             boosted=f"boosted-trees:{seeded}",
-            ridge=f"ridge:{for_few},alpha={unit:g}",
-            heavy_ridge=f"ridge:{for_all},alpha={data.n_features * unit:g}",
-            additive=f"additive:{for_few},alpha={ADDITIVE_PENALTY * unit:g}",
+            ridge=f"ridge:{for_few},alpha=1",
+            heavy_ridge=f"ridge:{for_all},alpha={data.n_features:g}",
+            additive=f"additive:{for_few},alpha={ADDITIVE_PENALTY:g}",
             lasso=f"lasso:{seeded}",
             knn=f"knn:k={max(round(math.sqrt(data.n_rows) / 3), 1)},metric={scoring}",
         )

@@ -73,6 +73,7 @@ class Auto(BaseProcedure):
             covered=result.covered and is_whole,
             settings=self.describe(),
             reading=reading_of(whole),
+            n_helper_evaluations=result.n_helper_evaluations + searches.count_work(result),
             seconds=time.monotonic() - began,
         )
 

@@ -62,6 +62,7 @@ class Searches:
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self.finished: list[Result] = []
         self.refusals: list[StateSearchError] = []
+        self._work: list[int] = []
         self._prepare(data, settings)
 
     def _prepare(self, data: Dataset, settings: Settings) -> None:
@@ -100,6 +101,10 @@ class Searches:
         """The size of an answer that holds these features."""
         return self.n_fixed + sum(any(at in subset for at in it) for it in self._feature_map.units)
 
+    def count_work(self, answer: Result) -> int:
+        """The evaluations of all searches and fits, but those of the answer's own search."""
+        return sum(self._work) - answer.n_evaluations
+
     @property
     def is_over(self) -> bool:
         """Whether the time is up, or the user has stopped a search."""
@@ -130,6 +135,7 @@ class Searches:
     def loss(self, evaluator: str, subset: Subset) -> float:
         """The loss of one subset, outside any search."""
         if (evaluator, subset) not in self._losses:
+            self._work.append(1)
             self._losses[evaluator, subset] = 1 - self.scorer(evaluator)(subset) if subset else 1
         return self._losses[evaluator, subset]
 
@@ -169,7 +175,9 @@ class Searches:
         else:
             bound, settings = None, attrs.evolve(settings, callback=None)
         procedure = _OnceBound(strategy, evaluator, bound, settings=settings)
-        return procedure.aside(rows, "auto", "auto").search(rows)
+        result = procedure.aside(rows, "auto", "auto").search(rows)
+        self._work.append(result.n_evaluations)
+        return result
 
 
 def sample_rows(data: Dataset, rows: Ints, most: int, seed: int) -> Ints:

@@ -1,8 +1,8 @@
 """The evaluator `lasso`, for tables of very many columns that are mostly zeros.
 
 It minimizes  mean(w (y - b - X beta)^2) / 2 + penalty sum(scale |beta|)  by accelerated proximal
-steps (Beck and Teboulle 2009). A column's scale is the spread of its values other than 0, so a rare
-word is not blown up as a z-score would be. Classes are fitted as indicators.
+steps (Beck and Teboulle 2009). A column's scale is the spread of its values other than 0, over its
+inverse document frequency: a z-score would blow up a rare word. Classes are fitted as indicators.
 
 The folds and all the rows are solved at once, as columns of one matrix of slopes, along a path of
 falling penalties. scikit-learn's solver takes longer over 100,000 columns for each single fit.
@@ -201,7 +201,8 @@ def _path(X: Any, Y: Floats, weights: Floats) -> Iterator[_Solution]:
     means, stored = whole @ X, whole @ (X != 0)
     variances = (whole @ X.power(2) - means**2).clip(0)
     variances[variances <= 1e-12 * means**2] = np.inf  # A constant column never enters.
-    scales = np.sqrt(variances / stored.clip(1e-300))
+    stored = stored.clip(1e-300, 1)
+    scales = np.sqrt(variances / stored) / (1 - np.log(stored))
 
     def fitted(part: Any, slopes: Floats) -> tuple[Floats, Floats, Floats]:
         """The intercepts, the outputs, and the weighted residuals as a matrix."""
@@ -217,7 +218,8 @@ def _path(X: Any, Y: Floats, weights: Floats) -> Iterator[_Solution]:
         spreads = np.sqrt(variances[kept])
         yield _Solution(kept, slopes.reshape(-1, *shape[1:]), intercepts, outputs, spreads)
         pulls = np.abs(X.T @ residuals).max(axis=1) / scales
-        penalty = _FALL * (pulls.max() if penalty is None else penalty)
+        fall = _FALL if len(kept) < X.shape[1] else _FALL**4  # No column is left to come in.
+        penalty = fall * (pulls.max() if penalty is None else penalty)
         # Only the columns that are in, or that the residuals pull in, take part.
         new = np.setdiff1d(np.flatnonzero(pulls > penalty), kept, assume_unique=True)
         kept, slopes = (

@@ -18,10 +18,10 @@ from statesearch.resampling.metrics import Metric, make_metric
 Validate = Callable[[Subset, Sequence[Split]], tuple[Floats, Floats]]
 
 _FOLDS = 5
-_ENOUGH_ROWS = 1500  # More would tune a learner no better.
+ENOUGH_ROWS = 1000  # More would tune a learner no better.
 
 
-def validation_splits(data: Dataset, seed: int) -> list[Split]:
+def validation_splits(data: Dataset, seed: int, enough: float = ENOUGH_ROWS) -> list[Split]:
     """As many of five folds as hold out enough rows. Under time order, the latest."""
     splits = [] if data.time is None else forward(data.time, data.row_groups, _FOLDS, seed)
     splits = splits[::-1][: _FOLDS // 2 + 1]  # The earlier ones learn from too little.
@@ -34,7 +34,7 @@ def validation_splits(data: Dataset, seed: int) -> list[Split]:
     # A rare class tells as much as four times its rows would, if the classes were even.
     worth = min(4 * (1 - np.bincount(data.y).max() / data.n_rows), 1) if data.classes else 1
     held_out = worth * np.cumsum([len(test) for _, test in splits])
-    return splits[: np.searchsorted(held_out, _ENOUGH_ROWS) + 1]
+    return splits[: np.searchsorted(held_out, enough) + 1]
 
 
 def fit_folds(

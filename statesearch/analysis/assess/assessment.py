@@ -7,19 +7,17 @@ from collections import Counter
 from typing import Any
 
 import attrs
-import numpy as np
 
 from statesearch.analysis.assess import stability
 from statesearch.analysis.assess.leaks.stricter_folds import Collapse
 from statesearch.analysis.assess.leaks.verdict import Leak
-from statesearch.analysis.assess.model import FinalModel
+from statesearch.analysis.assess.model import FinalModel, fit_final
 from statesearch.analysis.assess.reasons import Reason, find_reasons, unit_labels
 from statesearch.analysis.assess.scoreboard import Finding, Scoreboard
 from statesearch.analysis.assess.searches import Fold
 from statesearch.analysis.assess.sizes import SizeCurve, SizeScore, find_sizes
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
-from statesearch.evaluators.blend import Blend
 from statesearch.notices import Notice
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import printable, score_label
@@ -272,17 +270,9 @@ class Assessment:
     @functools.cached_property
     def model(self) -> FinalModel:
         """The learner, fitted on all rows and the chosen features when first asked for."""
-        with waiting("fitting the model", shown=self._procedure.settings.progress):
-            board = self._board
-            with self._procedure.resources():
-                model = FinalModel(board.learner, self.data, self.result.subset)
-            outer, made = board.held_out.outer, board.selection.predictions
-            # A test table's rows stay out of the model.
-            if isinstance(board.learner, Blend) and board.auc and outer.unseen is outer.known:
-                chances = np.concatenate([np.asarray(each.ranking) for each in made])
-                rows = outer.unseen.take_features(()).take_rows(board.held_out.rows)
-                model.fitted = model.fitted.recalibrated(chances, rows)
-            return model
+        shown = self._procedure.settings.progress
+        with waiting("fitting the model", shown=shown), self._procedure.resources():
+            return fit_final(self._board, self.data, self.result.subset)
 
     def explain_trust(self) -> list[str]:
         """Sentences on how far the folds agree, and on how many features are enough."""

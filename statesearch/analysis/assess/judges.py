@@ -29,11 +29,3 @@ def final_learner(procedure: BaseProcedure, judge: Any, result: Result) -> Any:
     if isinstance(learner, Learner):
         return learner
     return Blend(scoring=procedure.scoring, seed=procedure.settings.seed % 2**32)
-
-
-def judge_of_filters(data: Dataset, fewest_rows: int) -> Any:
-    return Blend()
-
-
-def most_rows_for_filters(outer: Any) -> int:
-    return int(outer.most_rows)

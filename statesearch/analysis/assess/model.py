@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
@@ -129,6 +130,16 @@ class FinalModel:
         for text in changes:
             logging.getLogger("statesearch").warning("%s", text)
         return rows
+
+
+def fit_final(board: Scoreboard, data: Dataset, subset: Subset) -> FinalModel:
+    """A blend's probabilities are also checked against the folds, but never a test table."""
+    model, outer = FinalModel(board.learner, data, subset), board.held_out.outer
+    if isinstance(model.fitted, BlendedModel) and board.auc and outer.unseen is outer.known:
+        chances = np.concatenate([np.asarray(it.ranking) for it in board.selection.predictions])
+        rows = outer.unseen.take_features(()).take_rows(board.held_out.rows)
+        model.fitted = model.fitted.recalibrated(chances, rows)
+    return model
 
 
 def _as_table(given: Any) -> Any:

@@ -2,12 +2,12 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from statesearch.arrays import Floats
 from statesearch.core.operators import Add, Remove
 from statesearch.core.subset import Subset
 from statesearch.data.codes import renumber
@@ -19,7 +19,8 @@ from statesearch.engine.space.constraints import FeatureNames
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import EvaluatorError, NoAnswerError, ScoreError
-from statesearch.evaluators.standardizing import standardize
+from statesearch.evaluators.blend import Blend
+from statesearch.evaluators.trees import BoostedTrees
 from statesearch.machine.deadline import deadline
 from statesearch.output.waiting import waiting
 from statesearch.procedure import Procedure
@@ -105,7 +106,8 @@ def find_reasons(
 
 def _budget(data: Dataset, result: Result, procedure: Procedure) -> int:
     """How many subsets the drops may take. The swaps may take half as many."""
-    if procedure.settings.max_evaluations is not None:
+    is_slow = isinstance(procedure.evaluator, Blend | BoostedTrees)
+    if is_slow or procedure.settings.max_evaluations is not None:
         return max(result.n_evaluations, _AFFORDABLE)
     if data.n_rows <= _MOST_ROWS_FOR_PASSES and procedure.objective(data).score_added:
         return 2 * max(result.n_evaluations, _AFFORDABLE_IN_PASSES)
@@ -167,36 +169,39 @@ class _Probe:
         length = min(max(self.budget // (4 * len(chosen)), _FEWEST), _MOST_CANDIDATES)
         if len(others) <= length:
             return dict.fromkeys(chosen, others)
-        sample = self._data.X[:: -(-self._data.n_rows // _ROWS_FOR_LIKENESS)]
-        columns = _unit_columns(sample)
+        rows = np.arange(0, self._data.n_rows, -(-self._data.n_rows // _ROWS_FOR_LIKENESS))
+        likeness = _likeness(self._data.take_rows(rows))
         members = np.array([at for other in others for at in units[other]])
         starts = np.cumsum([0] + [len(units[other]) for other in others[:-1]])
         shortlists = {}
         for unit in chosen:
-            alike = np.max([self._likeness(sample, columns, at) for at in units[unit]], axis=0)
+            alike = np.max(list(map(likeness, units[unit])), axis=0)
             ranked = np.argsort(-np.maximum.reduceat(alike[members], starts), kind="stable")
             shortlists[unit] = [others[at] for at in ranked[:length]]
         return shortlists
-
-    def _likeness(
-        self, sample: NDArray[np.float64], columns: NDArray[np.float64], position: int
-    ) -> NDArray[np.float64]:
-        """The share of each column's variance that the feature explains."""
-        if not self._data.categorical[position]:
-            return np.square(columns[:, position] @ columns)
-        codes = renumber(sample[:, position])
-        sums = np.zeros((codes.max() + 1, columns.shape[1]))
-        np.add.at(sums, codes, columns)
-        return np.asarray((sums**2 / np.bincount(codes)[:, None]).sum(axis=0))
 
 
 def _loss(before: float, after: float) -> float:
     return 0.0 if before == after else before - after  # Both may be infinite.
 
 
-def _unit_columns(X: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Centred columns of length 1, or of zeros if constant. A missing value is the mean."""
-    scores, scale = standardize(X)
-    scores[scale.has_gaps] = np.nan_to_num(scores[scale.has_gaps])
-    scores /= np.sqrt(np.vecdot(scores, scores)).clip(1)[:, None]
-    return scores.T
+def _likeness(data: Dataset) -> Callable[[int], Floats]:
+    """From a feature to the share of each column's variance that it explains."""
+    X = data.store.matrix.copy()
+    if data.store.is_sparse:
+        X.data = np.nan_to_num(X.data)
+    else:
+        X = np.nan_to_num(X - np.nansum(X, axis=0) / np.isfinite(X).sum(axis=0).clip(1))
+    spreads = ((X * X).sum(axis=0) - X.sum(axis=0) ** 2 / data.n_rows).clip(1e-300)
+
+    def explained(position: int) -> Floats:
+        own = data.columns([position])
+        if data.categorical[position]:
+            own = renumber(own[:, 0])[:, None] == np.arange(len(np.unique(own)))
+        else:
+            own = X[:, [position]].toarray() if data.store.is_sparse else X[:, [position]]
+        own = own - own.mean(axis=0)
+        own /= np.linalg.norm(own, axis=0).clip(1e-300)
+        return np.asarray(np.square(own.T @ X).sum(axis=0) / spreads)
+
+    return explained

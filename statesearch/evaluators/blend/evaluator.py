@@ -18,12 +18,12 @@ from statesearch.evaluators.blend.members import Member, learners_for, validate
 from statesearch.evaluators.blend.model import BlendedModel, margins_of
 from statesearch.evaluators.blend.stacking import Stack
 from statesearch.evaluators.models import Baseline
-from statesearch.evaluators.validation import validation_splits
+from statesearch.evaluators.validation import ENOUGH_ROWS, validation_splits
 from statesearch.machine.cores import share
 from statesearch.options import option
 from statesearch.resampling.folds import Split
 
-_MOST_SHUFFLED = 16  # Features.
+_MOST_SHUFFLED, _MANY = 16, 200  # Features.
 
 
 @attrs.frozen(kw_only=True)
@@ -71,12 +71,12 @@ class _Tuned(NamedTuple):
 
 
 def _tune(whole: Dataset, subset: Subset, criterion: Criterion, seed: int) -> _Tuned:
-    weights = None if whole.weights is None else whole.weights / whole.weights.mean()
-    data = attrs.evolve(whole.take_features(subset), weights=weights, given=None)
+    data = whole.take_features(subset)
     members: list[Member] = []
     rows, splits = data, []
     with contextlib.suppress(DataError):  # With no rows to hold out, it is the baseline.
-        splits = validation_splits(data, seed)
+        # Each fit of many features is dear, so they get fewer folds.
+        splits = validation_splits(data, seed, ENOUGH_ROWS / (1 + 2 * (len(subset) > _MANY)))
         learners = learners_for(data, seed) if subset else []
         members = share(lambda named: validate(*named, data, splits), learners)
         rows = data.take_rows(np.concatenate([test for _, test in splits]))

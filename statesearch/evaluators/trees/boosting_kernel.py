@@ -31,11 +31,11 @@ class Problem(NamedTuple):
 
     Attributes:
         bins: Features by rows.
-        cells: Row after row, the places of its bins in a histogram. Each feature's commonest bin
+        cells: Row after row, the places of its bins in a histogram. Each feature's usual bin
             is left out, so that zeros cost nothing.
         starts: Where each row's cells start.
         offsets: Where each feature's bins start in a histogram.
-        commonest: The place of each feature's commonest bin.
+        usual: The place of each feature's usual bin.
         fewest: The fewest rows in a leaf, as far as H tells.
     """
 
@@ -43,13 +43,31 @@ class Problem(NamedTuple):
     cells: Numbers
     starts: Ints
     offsets: Numbers
-    commonest: Numbers
+    usual: Numbers
     y: Floats
     weights: Floats
     is_binary: bool
     rate: float
     penalty: float
     fewest: float
+
+
+def binned(X: NDArray[np.float32], edges: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Features by rows: how many of the feature's 128 edges lie below the value."""
+    bins = np.empty(X.shape[::-1], np.uint8)
+    _bisect(X, edges, bins)
+    return bins
+
+
+@lean_kernel
+def _bisect(X: NDArray[np.float32], edges: NDArray[np.float32], bins: NDArray[np.uint8]) -> None:
+    """Without a branch, which makes it ten times as fast as `searchsorted`."""
+    for row in range(len(X)):
+        for feature in range(len(bins)):
+            below = 0
+            for step in (64, 32, 16, 8, 4, 2, 1):
+                below += step * (edges[feature, np.uint64(below + step - 1)] < X[row, feature])
+            bins[feature, row] = below
 
 
 @lean_kernel
@@ -143,10 +161,10 @@ def _find_test(problem: Problem, node: Floats, histogram: Pairs, tried: NDArray[
         if not tried[feature]:
             continue
         start, stop = problem.offsets[feature], problem.offsets[feature + 1]
-        histogram[problem.commonest[feature]], rest, first = 0, whole, 0j
+        histogram[problem.usual[feature]], rest, first = 0, whole, 0j
         for place in _span(start, stop):
             rest -= histogram[place]
-        histogram[problem.commonest[feature]] = rest
+        histogram[problem.usual[feature]] = rest
         for place in _span(start, stop - 1):
             first += histogram[place]
             second = whole - first

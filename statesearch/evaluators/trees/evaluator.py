@@ -15,7 +15,7 @@ from statesearch.errors import OptionError, suggest
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.trees.forest import MOST_ROWS, Forest
-from statesearch.evaluators.trees.growing import Grower, ToSingles, code_for, mean_of_trees
+from statesearch.evaluators.trees.growing import Grower, ToSingles, mean_of_all, strips_of
 from statesearch.evaluators.trees.scorer import OutOfBag
 from statesearch.options import option
 from statesearch.resampling.metrics import FORMS, check_metric
@@ -99,9 +99,7 @@ class _Part:
         return cls(forest, n_trees, grower.n_outputs, scale, grower.centre, grower.unit)
 
     def __call__(self, X: Floats) -> Floats:
-        asked = np.ones((self.n_trees, len(X)), bool)
-        code = code_for(asked, X.shape[1])
-        means = mean_of_trees(self.forest, self.scale(X), asked, self.n_outputs, code)
+        means = mean_of_all(self.forest, self.n_trees, self.scale(X), self.n_outputs)
         return means * self.unit + self.centre
 
 
@@ -118,5 +116,5 @@ class TreesModel:
         return means.argmax(axis=1) if data.classes else means[:, 0]
 
     def predict_proba(self, data: Dataset) -> Floats:
-        parts = np.array_split(data.columns(self._subset), data.n_rows // MOST_ROWS + 1)
+        parts = strips_of(data, self._subset)
         return np.concatenate([np.mean([each(X) for each in self._parts], axis=0) for X in parts])

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -17,6 +17,7 @@ from statesearch.evaluators.jit.switch import use_kernels
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees import plain
 from statesearch.evaluators.trees.forest import Forest, Plan, Rows, Singles
+from statesearch.machine.deadline import checkpoint
 
 _KERNELS = "statesearch.evaluators.trees.kernels"
 _PLAIN_SECONDS_A_ROW = 1.2e-6  # In one tree.
@@ -113,6 +114,19 @@ def mean_of_trees(forest: Forest, X: Singles, asked: Mask, n_outputs: int, code:
     code.add_predictions(forest, X, asked, sums)
     sums /= asked.sum(axis=0, dtype=np.int32).clip(1)[:, None]
     return sums
+
+
+def mean_of_all(forest: Forest, n_trees: int, X: Singles, n_outputs: int) -> Floats:
+    asked = np.ones((n_trees, len(X)), bool)
+    return mean_of_trees(forest, X, asked, n_outputs, code_for(asked, X.shape[1]))
+
+
+def strips_of(data: Dataset, subset: Subset) -> Iterator[Floats]:
+    """The subset's columns, dense, a few thousand rows at a time."""
+    store = data.store.take_columns(subset)
+    for first in range(0, data.n_rows, rules.MOST_ROWS // 2):
+        checkpoint()
+        yield type(store)(store.matrix[first : first + rules.MOST_ROWS // 2]).dense
 
 
 def code_for(pairs: Mask, n_features: int) -> Any:
