@@ -29,9 +29,11 @@ Runs = dict[Place, Outcome]
 
 def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
     """The critical-difference diagram: mean ranks, and bars over methods that the tests join."""
-    ranks, is_tested = found.ranks(), found.is_tested
+    ranks = found.ranks()
     if not ranks:
         raise OptionError("no run of this benchmark has a score, so there are no ranks to plot")
+    n_tables = int((~np.isnan(found.means())).any(axis=1).sum())
+    is_tested = len(ranks) > 1 and n_tables >= found.n_tables_needed
     cliques = found.cliques() if is_tested else []
     n_methods, n_left = len(ranks), (len(ranks) + 1) // 2
     top = 0.9 + 0.45 * len(cliques)
@@ -62,7 +64,6 @@ def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
     ax.xaxis.tick_top()
     ax.spines[["left", "bottom"]].set_visible(False)
     ax.spines["top"].set(visible=True, bounds=(1, n_methods))
-    n_tables = int((~np.isnan(found.means())).any(axis=1).sum())
     ax.set_title(f"mean rank over {count_of(n_tables, 'table')}", fontsize=10)
     if is_tested:
         overall = found.friedman()

@@ -12,7 +12,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypedDict, TypeVar
 
 import attrs
 import hypothesis
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parents[1]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
-EXAMPLES = 20
+_EXAMPLES = 20
 _MOST_SHRINKS = 60
 _IF_IT_HANGS = "give that loop a way out, and never write a bare `except:`."
 _IF_ALL_ARE_REFUSED = "if it is meant for special problems only, pass one of them as `case`."
@@ -54,11 +54,9 @@ class UnderTest:
     """Hands out unused copies of a plugin, and writes the code that checks it."""
 
     kind: ClassVar[registry.Kind]
+    timeout = math.inf
 
-    def __init__(self, given: Any, timeout: float | None) -> None:
-        if timeout is not None and not timeout > 0:
-            raise OptionError(f"timeout must be above 0, not {timeout}")
-        self._timeout = timeout or math.inf
+    def __init__(self, given: Any) -> None:
         self._given = given
         self.plugin = make_evaluator(given) if self.kind == "evaluator" else make(self.kind, given)
 
@@ -75,11 +73,11 @@ class UnderTest:
 
     def call(self, work: Callable[[], T]) -> T:
         """Use the plugin. The user's timeout is looked at in checkpoints, and at the end."""
-        logger, deadline = logging.getLogger("statesearch"), time.monotonic() + self._timeout
+        logger, deadline = logging.getLogger("statesearch"), time.monotonic() + self.timeout
 
         def check_time() -> None:
             if time.monotonic() > deadline:
-                raise Hung(f"It took longer than timeout={self._timeout:g} allows")
+                raise Hung(f"It took longer than timeout={self.timeout:g} allows")
 
         level = logger.level
         logger.setLevel(logging.ERROR)  # Notices about a made-up problem would only be noise.
@@ -339,22 +337,38 @@ class _Attempts:
         attempt()
 
 
+class CheckKeywords(TypedDict, total=False):
+    only: str | Iterable[str] | None
+    examples: int | None
+    timeout: float | None
+    case: Any
+
+
 def checks_of(
     tested: UnderTest,
     clauses: Sequence[Clause],
-    only: str | Iterable[str] | None,
-    examples: int,
-    case: Any,
+    *,
+    only: str | Iterable[str] | None = None,
+    examples: int | None = None,
+    timeout: float | None = None,
+    case: Any = None,
 ) -> list[Check]:
     """The clauses that `only` names, or all, as checks of the plugin."""
-    if examples < 1:
+    if examples is not None and examples < 1:
         raise OptionError(f"examples must be at least 1, not {examples}")
+    if timeout is not None and not timeout > 0:
+        raise OptionError(f"timeout must be above 0, not {timeout}")
+    tested.timeout = timeout or math.inf
     names = [clause.name for clause in clauses]
     wanted = names if only is None else [only] if isinstance(only, str) else list(only)
     for name in wanted:
         if name not in names:
             raise OptionError(f'{tested.label} has no check "{name}"; {suggest(name, names)}')
-    return [Check(clause, tested, examples, case) for clause in clauses if clause.name in wanted]
+    return [
+        Check(clause, tested, examples or _EXAMPLES, case)
+        for clause in clauses
+        if clause.name in wanted
+    ]
 
 
 def run_checks(checks: Iterable[Check]) -> Iterator[CheckResult]:

@@ -3,16 +3,16 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from hypothesis import strategies as st
 
 from statesearch.core.subset import Subset
 from statesearch.testing import global_generators
 from statesearch.testing.checks import (
-    EXAMPLES,
     Broken,
     Check,
+    CheckKeywords,
     CheckResult,
     Clause,
     UnderTest,
@@ -129,40 +129,16 @@ _CLAUSES = (
 )
 
 
-def operator_checks(
-    operator: Any,
-    *,
-    only: str | Iterable[str] | None = None,
-    examples: int = EXAMPLES,
-    timeout: float | None = None,
-    case: Parent | None = None,
-) -> list[Check]:
+def operator_checks(operator: Any, **keywords: Unpack[CheckKeywords]) -> list[Check]:
     """The checks of `check_operator` one by one, as parameters for pytest."""
-    return checks_of(_OperatorUnderTest(operator, timeout), _CLAUSES, only, examples, case)
+    return checks_of(_OperatorUnderTest(operator), _CLAUSES, **keywords)
 
 
-def check_operator(
-    operator: Any,
-    *,
-    only: str | Iterable[str] | None = None,
-    examples: int = EXAMPLES,
-    timeout: float | None = None,
-    case: Parent | None = None,
-) -> list[CheckResult]:
-    """Check that an operator always gives the same subsets of the space.
+def check_operator(operator: Any, **keywords: Unpack[CheckKeywords]) -> list[CheckResult]:
+    """Check that an operator, its class or its spec always gives the same subsets of the space.
 
-    Args:
-        operator: An operator, its class or its spec.
-        only: The names of the checks to make; by default all.
-        examples: Random parents for each check, after its fixed hard ones.
-        timeout: Seconds that one case may take; by default any.
-        case: Try this alone: a parent's positions, and the number of features.
-
-    Raises:
-        AssertionError: For each check that fails, it says what went wrong and what to change, and
-            gives code that reproduces it.
+    The keywords are those of `check_strategy`. A `case` is a parent's positions, and the number of
+    features.
     """
     __tracebackhide__ = True
-    return assert_passes(
-        operator_checks(operator, only=only, examples=examples, timeout=timeout, case=case)
-    )
+    return assert_passes(operator_checks(operator, **keywords))

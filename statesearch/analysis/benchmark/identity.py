@@ -76,19 +76,13 @@ def _contents(value: Any) -> list[Any]:
         return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
     if isinstance(value, types.FunctionType):
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
-        code, scope = value.__code__, value.__globals__
-        is_installed = _is_installed(sys.modules.get(value.__globals__.get("__name__", "")))
-        named = {} if is_installed else _named_in(scope | _imports(code), _names(code))
-        return [code, value.__defaults__, value.__kwdefaults__, captured, vars(value), named]
+        held = [value.__defaults__, value.__kwdefaults__, captured, vars(value)]
+        return [value.__code__, held, _named_by(value)]
     if isinstance(value, type):
         own = {name: it for name, it in vars(value).items() if not _GENERATED.fullmatch(name)}
         return [value.__qualname__, value.__bases__, own]
-    if isinstance(value, staticmethod | classmethod):
-        return [value.__func__]
-    if isinstance(value, property):
-        return [value.fget]
-    if isinstance(value, functools.cached_property):
-        return [value.func]
+    if isinstance(value, staticmethod | classmethod | property | functools.cached_property):
+        return [getattr(value, name, None) for name in ("__func__", "fget", "func")]
     if isinstance(value, types.MemberDescriptorType):
         return []
     if attrs.has(type(value)) and _installed_name(type(value)):
@@ -99,20 +93,17 @@ def _contents(value: Any) -> list[Any]:
     return [list(it) if isinstance(it, Iterator) else it for it in reduced]
 
 
-def _nested(code: types.CodeType) -> list[types.CodeType]:
-    inner = (it for it in code.co_consts if isinstance(it, types.CodeType))
-    return [code, *(part for each in inner for part in _nested(each))]
-
-
-def _names(code: types.CodeType) -> list[str]:
-    return [name for each in _nested(code) for name in each.co_names]
-
-
-def _imports(code: types.CodeType) -> dict[str, Any]:
-    """The modules that a function imports as it runs."""
-    steps = (step for each in _nested(code) for step in dis.get_instructions(each))
-    names = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
-    return {name: importlib.import_module(name) for name in names}
+def _named_by(function: types.FunctionType) -> dict[str, Any]:
+    """What one of the user's functions takes from its module, or imports as it runs."""
+    if _is_installed(sys.modules.get(function.__globals__.get("__name__", ""))):
+        return {}
+    codes = [function.__code__]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    imports = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+    scope = function.__globals__ | {name: importlib.import_module(name) for name in imports}
+    return _named_in(scope, [name for code in codes for name in code.co_names])
 
 
 def _named_in(scope: dict[str, Any], names: list[str]) -> dict[str, Any]:
@@ -154,13 +145,11 @@ def _is_installed(module: Any) -> bool:
 
 
 def identity_in_version_1(value: Any) -> str | None:
-    """What 0.2 knew a procedure, selector or judge by, if that still names one and the same method.
+    """What 0.2 knew a procedure or a plugin by, if that still names one and the same method.
 
-    It knew functions by their names alone. And the default inner folds, `auto` and the filters have
-    changed since, which leaves the built-in searches with k-NN, and selectors of plain options.
+    It knew functions by their names alone. And the default inner folds, `auto`, the filters and the
+    schedule of `annealing` have changed since, which leaves the other built-in searches with k-NN.
     """
-    from statesearch.evaluators.wrappers.description import describe
-
     if value is None:
         return ""
     if type(value) is Procedure:
@@ -170,11 +159,7 @@ def identity_in_version_1(value: Any) -> str | None:
             return None
         return f"Procedure {[value.describe(), *parts]}"
     package = type(value).__module__.partition(".")[0]
-    if package == "sklearn":
-        described = describe(value)
-        functions = [it for it in value.get_params().values() if callable(it)]
-        is_plain = not any(getattr(it, "__name__", "") in described for it in functions)
-        return f"{described} []" if is_plain else None
     is_strategy = package == _OURS[1] and getattr(value, "shortlist", None) is None
+    is_strategy &= type(value).__name__ != "Annealing"
     is_knn = package == _OURS[0] and spec_of("evaluator", value).partition(":")[0] == "knn"
     return f"{identity_of(value)} []" if is_strategy or is_knn else None

@@ -1,36 +1,22 @@
-"""What competes in a benchmark, a procedure or a scikit-learn selector, and one run of it."""
+"""What competes in a benchmark: a procedure, or a scikit-learn selector."""
 
-import time
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
-from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
-from statesearch.analysis.benchmark.outcome import Outcome
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.errors import OptionError, OptionTypeError
-from statesearch.evaluators.blend.evaluator import Blend
-from statesearch.evaluators.protocols import Learner
-from statesearch.machine.cores import on_cores
 from statesearch.machine.workers import Maker
-from statesearch.procedure import BaseProcedure, with_scoring
-from statesearch.resampling.metrics import FORMS
-from statesearch.resampling.outer_folds import OuterSplits
-from statesearch.specs import maker_of, spec_of
+from statesearch.procedure import BaseProcedure
 
-
-class Choice(NamedTuple):
-    """The features that a method chose, and its evaluator and search if it has any."""
-
-    subset: Subset
-    evaluator: Any
-    result: Result | None
+# The features that a method chose, and its learner and search if it has any.
+Choice = tuple[Subset, Any, Result | None]
 
 
 @attrs.frozen
@@ -41,17 +27,12 @@ class Searching:
         procedure = self.procedure.changing(seed=self.procedure.settings.seed + seed)
         procedure = procedure.on_worker(n_jobs)
         result = procedure.run(train)
-        return Choice(result.subset, procedure.learner_for(result), result)
+        return result.subset, procedure.learner_for(result), result
 
     @property
     def maker(self) -> Maker:
         # On threads, runs would take time from one another, and so change their answers.
         return self.procedure.maker if self.procedure.settings.max_seconds is None else "other"
-
-    @property
-    def definition(self) -> Any:
-        """All that its runs depend on."""
-        return self.procedure.changing(n_jobs=None)
 
 
 @attrs.frozen
@@ -76,12 +57,7 @@ class Selecting:
             X = SimpleImputer(strategy="median", keep_empty_features=True).fit_transform(X)
         weights = {} if train.weights is None else {"sample_weight": train.weights}
         selector.fit(X, train.y, **weights)
-        subset = Subset(encoding.owners[_kept(selector, X.shape[1])].tolist())
-        return Choice(subset, None, None)
-
-    @property
-    def definition(self) -> Any:
-        return self.selector
+        return Subset(encoding.owners[_kept(selector, X.shape[1])].tolist()), None, None
 
 
 Method = Searching | Selecting
@@ -107,45 +83,6 @@ def make_method(given: Any, shared: Mapping[str, Any]) -> Method:
         raise OptionError("a benchmark resumes from its folder; give folder in place of journal")
     refuse_bound_scorers(getattr(given, "strategy", None))
     return Searching(given.changing(progress=False))
-
-
-def run_once(
-    method: Method, outer: OuterSplits, seed: int, judge: Any, scoring: Any, n_jobs: int | None
-) -> Outcome:
-    """Choose on the training rows of the one split, and score on its test rows."""
-    data, (split,) = outer.known, outer.splits
-    train, began = data.take_rows(split.train), time.perf_counter()
-    subset, evaluator, result = method.choose(train, seed, n_jobs)
-    seconds = time.perf_counter() - began
-    learner = evaluator if judge is None else judge
-    if not isinstance(learner, Learner):
-        learner = Blend(scoring=scoring)
-    # Without one judge, the learners' scorings may differ, and a table needs one for all.
-    metric = scoring or (data.metric if judge is None else None)
-    if scoring is not None and not (isinstance(scoring, str) and scoring in FORMS):
-        learner, metric = with_scoring(learner, scoring), None  # Only its model can compute it.
-    held_out = HeldOut(outer, metric, probing=False)
-    with on_cores(n_jobs, is_built_in=maker_of(learner) == "built-in"):
-        score = held_out.score_alone(Entry(learner, subset))
-    outcome = Outcome(
-        score=score,
-        size=len(subset),
-        seconds=seconds,
-        metric=held_out.metric,
-        judge=spec_of("evaluator", learner),
-        features=tuple(data.feature_names[position] for position in subset),
-    )
-    if result is None:
-        return outcome
-    return attrs.evolve(
-        outcome,
-        own_score=result.score,
-        own_metric=result.metric,
-        n_evaluations=result.n_evaluations,
-        n_helper_evaluations=result.n_helper_evaluations,
-        stopped=result.stopped,
-        curve=result.curve,
-    )
 
 
 def _last_step_selects(estimator: Any) -> bool:

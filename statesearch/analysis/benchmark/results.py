@@ -3,31 +3,29 @@
 import functools
 import html
 import io
-import json
+import itertools
 import math
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
 
-from statesearch.analysis.benchmark import markup, significance
-from statesearch.analysis.benchmark.markup import Cell
+from statesearch.analysis.benchmark import significance
 from statesearch.analysis.benchmark.outcome import Outcome, Place
 from statesearch.analysis.benchmark.significance import FEWEST_TABLES, LEVEL, Friedman, PairTest
+from statesearch.analysis.runs import Runs, unless_nan
 from statesearch.arrays import Floats
-from statesearch.errors import OptionError, import_extra, suggest
+from statesearch.errors import OptionError, suggest
 from statesearch.output.csv_writer import write_csv
 from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import count_of, first_few, printable, score_label
 from statesearch.output.text_table import aligned, filled_columns
-
-if TYPE_CHECKING:
-    import pandas
 
 # The figures of a run, each with the format of its mean.
 FIGURES = {
@@ -43,12 +41,26 @@ FIGURES = {
 }
 TABLE_FORMATS = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
 _HEADINGS = {"n_evaluations": "subsets", "n_helper_evaluations": "by helpers"}
-_PLUS_MINUS = "\N{PLUS-MINUS SIGN}"
 _TEXTS = ("metric", "own_metric", "judge", "stopped", "features", "error")
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "²": "$^2$",
+    # After a row's end, these would be read as its options.
+    "[": "{[}",
+    "*": "{*}",
+}
+
+Cell = dict[Place, Outcome]  # The runs of one method on one table.
 
 
 @attrs.frozen(repr=False, eq=False, slots=False)
-class Benchmark:
+class Benchmark(Runs):
     """Methods on tables, with each seed and in each outer fold.
 
     A method's score on a table is the mean over its runs there. If one of those failed, it has no
@@ -78,16 +90,7 @@ class Benchmark:
         """
         if figure not in FIGURES:
             raise OptionError(f'no figure "{figure}"; {suggest(figure, FIGURES)}')
-        return self._by_cell(functools.partial(_mean, figure))
-
-    def errors(self, figure: str = "score") -> Floats:
-        """Tables by methods: a figure's standard error over the folds, each a mean over the seeds.
-
-        Folds share training rows, so it understates how far the figure varies between samples.
-        """
-        return np.where(
-            np.isnan(self.means(figure)), math.nan, self._by_cell(functools.partial(_error, figure))
-        )
+        return self._by_cell(_mean, figure)
 
     def ranks(self) -> dict[str, float]:
         """Each method's mean rank over the tables, the best first. 1 is the best."""
@@ -112,15 +115,9 @@ class Benchmark:
         return significance.cliques(list(self.ranks()), differing)
 
     @property
-    def is_tested(self) -> bool:
-        """Whether there are so many tables that the tests could tell two methods apart."""
-        return bool(self._pairs) and len(self._scores) >= self.n_tables_needed
-
-    @property
     def n_tables_needed(self) -> int:
-        """With n tables the least p is 2 / 2^n, and Holm multiplies it by the number of pairs."""
-        n_pairs = max(math.comb(len(self.methods), 2), 1)
-        return math.floor(math.log2(2 * n_pairs / LEVEL)) + 1
+        """With fewer, no two methods can differ: the least p is 2 / 2^n, times Holm's pairs."""
+        return math.floor(math.log2(2 * max(math.comb(len(self.methods), 2), 1) / LEVEL)) + 1
 
     def explain(self) -> list[str]:
         """Sentences on what the tests show, or on why there are none."""
@@ -137,8 +134,7 @@ class Benchmark:
                 f"p = {overall.p_value:.2g}."
             )
         test = "Wilcoxon's test with Holm's correction"
-        if not self.is_tested:
-            needed = self.n_tables_needed
+        if n_tables < (needed := self.n_tables_needed):
             return [*lines, f"Too few tables for {test}: {n_pairs:,} pairs need {needed}."]
         beaten = defaultdict(list)
         for pair in self._differing:
@@ -150,23 +146,12 @@ class Benchmark:
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each run."""
-        known = (at._asdict() | attrs.asdict(it, recurse=False) for at, it in self.runs.items())
-        return [{name: row[name] for name in self._columns} for row in known]
-
-    def to_frame(self) -> "pandas.DataFrame":
-        """A pandas data frame with a row for each run. A failed one has its reason in `error`."""
-        frame = import_extra("pandas", "frames").DataFrame(self.rows(), columns=self._columns)
-        kinds = {figure: "float" for figure in FIGURES if figure in self._columns}
-        return frame.astype(kinds | dict.fromkeys(["size", *_HEADINGS], "Int64"))
-
-    def write_csv(self, path: PathLike) -> None:
-        """Write a row for each run. `features` is a JSON list."""
-        rows = [
-            (row | {"features": json.dumps(row["features"], ensure_ascii=False)}).values()
-            for row in self.rows()
+        absent = () if self._distinct("precision") else ("precision", "recall")
+        names = [name for name in (*FIGURES, *_TEXTS) if name not in absent]
+        return [
+            place._asdict() | {name: getattr(outcome, name) for name in names}
+            for place, outcome in self.runs.items()
         ]
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, [self._columns, *(map(_known, row) for row in rows)])
 
     def table(self, format: str = "markdown", figure: str = "score") -> str:
         """Tables by methods, and the mean ranks, as "markdown", "latex" or "csv".
@@ -178,17 +163,12 @@ class Benchmark:
             raise OptionError(f'no format "{format}"; {suggest(format, TABLE_FORMATS.values())}')
         headings, by_rank = ["table", *self.methods], self.ranks()
         ranks = [by_rank.get(name, math.nan) for name in self.methods]
-        if format == "csv":
-            lines = zip(
-                [*self.tables, "mean rank"], [*self.means(figure).tolist(), ranks], strict=True
-            )
-            text = io.StringIO()
-            write_csv(text, [headings, *([name, *map(_known, line)] for name, line in lines)])
-            return text.getvalue()
-        names, note = self._labels(figure)
-        rows = list(zip(names, self._cells(figure), strict=True))
-        rows.append(("mean rank", [Cell(_spell(it, ".2f"), it == min(ranks)) for it in ranks]))
-        return (markup.markdown if format == "markdown" else markup.latex)(headings, rows, note)
+        if format != "csv":
+            return self._typeset(format, figure, ranks)
+        lines = zip([*self.tables, "mean rank"], [*self.means(figure).tolist(), ranks], strict=True)
+        text = io.StringIO()
+        write_csv(text, [headings, *([name, *map(unless_nan, line)] for name, line in lines)])
+        return text.getvalue()
 
     def write_table(self, path: PathLike, figure: str = "score") -> None:
         """Write `table` as `.md`, `.tex` or `.csv`."""
@@ -199,95 +179,117 @@ class Benchmark:
     def summary(self) -> dict[str, Any]:
         """The ranks, the tests and every run, as strict JSON values. What is unknown is None."""
         overall = self.friedman()
-        values: dict[str, Any] = json_values(
-            {
-                "ranks": self.ranks(),
-                "friedman": overall and overall._asdict(),
-                "pairwise": [pair._asdict() for pair in self._pairs],
-                "explanation": self.explain(),
-                "runs": [{name: _known(it) for name, it in row.items()} for row in self.rows()],
-            }
-        )
-        return values
+        whole = {
+            "ranks": self.ranks(),
+            "friedman": overall and overall._asdict(),
+            "pairwise": [pair._asdict() for pair in self._pairs],
+            "explanation": self.explain(),
+            "runs": [{name: unless_nan(it) for name, it in row.items()} for row in self.rows()],
+        }
+        return dict(json_values(whole))
 
     def __repr__(self) -> str:
-        by_rank = [self.methods.index(name) for name in self.ranks()]
-        columns = {
-            heading: [cells[at] for at in by_rank] for heading, cells in self._overview().items()
-        }
-        judges = list(dict.fromkeys(it.judge for it in self.runs.values() if it.judge))
+        rows, judges = list(map(self._overview, self.ranks())), self._distinct("judge")
+        columns = {heading: [row[heading] for row in rows] for heading in (rows or [{}])[0]}
         counts = f"{count_of(len(self.tables), 'table')} and {count_of(len(self.runs), 'run')}"
         judge = judges[0] if len(judges) == 1 else "each run's own learner"
-        lines = [f"Means over {counts}, judged by {judge}:"]
-        lines += [*aligned(*filled_columns(columns)), ""]
-        with_truth = {at.table: 0 for at, it in self.runs.items() if it.precision is not None}
+        lines = [f"Means over {counts}, judged by {judge}:", *aligned(*filled_columns(columns)), ""]
+        with_truth = [table for table in self.tables if self._distinct("precision", table=table)]
         if 0 < len(with_truth) < len(self.tables):
-            lines.append(f"Precision and recall are those on {first_few(list(with_truth))}.")
-        lines += [*self.explain(), *self._failures()]
+            lines.append(f"Precision and recall are those on {first_few(with_truth)}.")
+        lines += self.explain()
+        for name in self.methods:
+            if errors := self._distinct("error", method=name):
+                tables = [
+                    it for it in self.tables if self._distinct("error", table=it, method=name)
+                ]
+                reason = errors[0].strip().partition("\n")[0]
+                lines.append(f"{name} ranks last on {first_few(tables)}, where it failed: {reason}")
         return "\n".join(map(printable, lines)).rstrip()
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
-    def _overview(self) -> dict[str, list[str]]:
-        """Columns with a cell for each method. No mean is taken over two metrics."""
-        is_scored, ranks = np.asarray(~np.isnan(self.means()).all(axis=1)), self.ranks()
-        # A method that failed somewhere has no mean: that over its other tables would mislead.
-        failed = {
-            at.method
-            for at, it in self.runs.items()
-            if it.error and is_scored[self.tables.index(at.table)]
-        }
+    def _overview(self, method: str) -> dict[str, str]:
+        """A method's means over the tables, by heading. None is taken over two metrics."""
+        scored = [table for table in self.tables if self._distinct("size", table=table)]
+        # Where it failed, a mean over its other tables would mislead.
+        has_failed = any(self._distinct("error", table=it, method=method) for it in scored)
 
-        def column(figure: str, tables: Any = is_scored) -> list[str]:
-            means = zip(self.methods, self.means(figure)[tables].T, strict=True)
-            return [
-                "" if name in failed else _spell(_mean_of(it), FIGURES[figure])
-                for name, it in means
-            ]
+        def mean(figure: str, tables: list[str] = scored) -> str:
+            means = [_mean(self._cells[table, method], figure) for table in tables]
+            return "" if has_failed else _spell(_mean_of(means), FIGURES[figure])
 
-        columns = {
-            "method": self.methods,
-            ">rank": [_spell(ranks.get(name, math.nan), ".2f") for name in self.methods],
-        }
-        metrics = [self._metric_of(table) for table in self.tables]
-        for metric in dict.fromkeys(np.array(metrics)[is_scored]):
-            heading = f">held-out {metric}".strip()
-            columns[heading] = column("score", is_scored & (np.array(metrics) == metric))
-        own = [self._distinct("own_metric", "method", name) for name in self.methods]
-        columns["own score"] = [
-            f"{mean} {score_label(names[0])}" if mean and len(names) == 1 else ""
-            for mean, names in zip(column("own_score"), own, strict=True)
-        ]
-        for figure in list(FIGURES)[2:]:
-            if figure != "n_helper_evaluations" or np.nansum(self.means(figure)):
-                columns[f">{_HEADINGS.get(figure, figure)}"] = column(figure)
-        columns["stopped"] = [
-            ", ".join(self._distinct("stopped", "method", it)) for it in self.methods
-        ]
-        return columns
+        row = {"method": method, ">rank": f"{self.ranks()[method]:.2f}"}
+        for metric in dict.fromkeys(map(self._metric_of, scored)):
+            alike = [table for table in scored if self._metric_of(table) == metric]
+            row[f">held-out {metric}"] = mean("score", alike)
+        own, score = self._distinct("own_metric", method=method), mean("own_score")
+        row["own score"] = f"{score} {score_label(own[0])}" if score and len(own) == 1 else ""
+        row |= {f">{_HEADINGS.get(figure, figure)}": mean(figure) for figure in list(FIGURES)[2:]}
+        if not any(self._distinct("n_helper_evaluations")):
+            del row[">by helpers"]
+        return row | {"stopped": ", ".join(self._distinct("stopped", method=method))}
 
-    def _distinct(self, text: str, part: str, name: str) -> list[str]:
-        """The values of a text of the runs, on the table or of the method that has this name."""
-        found = (getattr(it, text) for at, it in self.runs.items() if getattr(at, part) == name)
-        return list(dict.fromkeys(filter(None, found)))
+    def _typeset(self, format: str, figure: str, ranks: list[float]) -> str:
+        """The table as Markdown, or as a `tabular` that needs no package. Names stay text."""
+
+        def text(words: str, is_bold: bool = False) -> str:
+            if format == "latex":
+                words = printable(words).translate(str.maketrans(_LATEX))
+                return rf"\textbf{{{words}}}" if is_bold else words
+            words = re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", printable(words))
+            return f"**{words}**" if is_bold else words
+
+        means, sizes, form = self.means(figure), self.means("size"), FIGURES[figure]
+        # Stability is a figure of all the folds together.
+        errors = self._by_cell(_error, figure) * (math.nan if figure == "stability" else 1)
+        is_score, places = figure == "score", significance.ranks_by_table(means)
+        metrics = list(filter(None, dict.fromkeys(map(self._metric_of, self.tables))))
+        lines = [[text(heading) for heading in ("table", *self.methods)]]
+        for row, table in enumerate(self.tables):
+            metric = self._metric_of(table) if is_score and metrics[1:] else ""
+            lines.append([text(f"{table} ({metric})" if metric else table)])
+            for at in ((row, column) for column in range(len(self.methods))):
+                cell = text(_spell(means[at], form), is_score and places[at] == places[row].min())
+                cell += "" if math.isnan(errors[at]) else text(f" ± {errors[at]:{form}}")
+                cell += f" ({sizes[at]:,.1f})" if is_score else ""
+                lines[-1].append("failed" if math.isnan(sizes[at]) else cell)
+        lines.append(["mean rank", *(text(_spell(it, ".2f"), it == min(ranks)) for it in ranks)])
+        what = f"held-out {' or '.join(metrics)} (and size)" if is_score else figure
+        note = text(f"Mean {_HEADINGS.get(what, what)} ± standard error over the folds")
+        if format == "markdown":
+            lines.insert(1, ["---", *["--:"] * len(ranks)])
+            below = f"\n{note}\n" if np.isfinite(errors).any() else ""
+            return "".join(f"| {' | '.join(line)} |\n" for line in lines) + below
+        heading, *body, last = (" & ".join(line) + r" \\" for line in lines)
+        begin, rule = rf"\begin{{tabular}}{{l{'r' * len(ranks)}}}", r"\hline"
+        below = rf"\multicolumn{{{len(ranks) + 1}}}{{l}}{{\footnotesize {note}}} \\"
+        parts = [begin, rule, heading, rule, *body, rule, last, rule, below, r"\end{tabular}", ""]
+        return "\n".join(parts)
+
+    def _distinct(
+        self, name: str, table: str | None = None, method: str | None = None
+    ) -> list[Any]:
+        """The known values of one of the runs' attributes, on any table or this one, and so on."""
+        tables, methods = [table] if table else self.tables, [method] if method else self.methods
+        cells = (self._cells[each] for each in itertools.product(tables, methods))
+        found = (getattr(outcome, name) for cell in cells for outcome in cell.values())
+        return [value for value in dict.fromkeys(found) if value is not None]
 
     def _metric_of(self, table: str) -> str:
-        return " or ".join(map(score_label, self._distinct("metric", "table", table)))
+        return " or ".join(map(score_label, self._distinct("metric", table=table)))
 
-    def _by_cell(self, function: Callable[[dict[Place, Outcome]], float]) -> Floats:
-        cells: dict[tuple[str, str], dict[Place, Outcome]] = defaultdict(dict)
-        for place, outcome in self.runs.items():
-            cells[place.table, place.method][place] = outcome
-        return np.array(
-            [[function(cells[it, name]) for name in self.methods] for it in self.tables]
-        )
+    def _by_cell(self, function: Callable[[Cell, str], float], figure: str) -> Floats:
+        rows = [[self._cells[table, name] for name in self.methods] for table in self.tables]
+        return np.array([[function(cell, figure) for cell in row] for row in rows])
 
     @functools.cached_property
-    def _columns(self) -> list[str]:
-        has_truth = any(each.precision is not None for each in self.runs.values())
-        figures = [it for it in FIGURES if has_truth or it not in ("precision", "recall")]
-        return [*Place._fields, *figures, *_TEXTS]
+    def _cells(self) -> dict[tuple[str, str], Cell]:
+        cells: dict[tuple[str, str], Cell] = defaultdict(dict)
+        for place, outcome in self.runs.items():
+            cells[place.table, place.method][place] = outcome
+        return cells
 
     @functools.cached_property
     def _scores(self) -> Floats:
@@ -308,49 +310,6 @@ class Benchmark:
             return []
         return [pair for pair in self._pairs if pair.adjusted_p_value < LEVEL]
 
-    def _labels(self, figure: str) -> tuple[list[str], str]:
-        """The tables' names, with their metrics if those differ; and a note on the cells."""
-        names, metrics = self.tables, [self._metric_of(table) for table in self.tables]
-        what, size = _HEADINGS.get(figure, figure.replace("_", " ")), ""
-        if figure == "score":
-            what, size = f"held-out {max(metrics)}", " (mean size)"
-            if not any(metrics):
-                return names, ""
-            if len(set(metrics) - {""}) > 1:
-                what = "held-out score"
-                names = [
-                    f"{name} ({it})" if it else name
-                    for name, it in zip(names, metrics, strict=True)
-                ]
-        error = "" if figure == "stability" else f" {_PLUS_MINUS} standard error over folds"
-        return names, f"Mean {what}{error}{size}"
-
-    def _cells(self, figure: str) -> list[list[Cell]]:
-        means, errors, sizes = self.means(figure), self.errors(figure), self.means("size")
-        ranks, form = significance.ranks_by_table(means), FIGURES[figure]
-
-        def cell(at: tuple[int, int]) -> Cell:
-            if math.isnan(sizes[at]):
-                return Cell("failed")
-            has_error = figure != "stability" and not math.isnan(errors[at])
-            error = f" {_PLUS_MINUS} {errors[at]:{form}}" if has_error else ""
-            if figure != "score":
-                return Cell(_spell(means[at], form), False, error)
-            is_best = ranks[at] == ranks[at[0]].min()
-            return Cell(_spell(means[at]), is_best, f"{error} ({sizes[at]:,.1f})")
-
-        return [[cell((row, at)) for at in range(means.shape[1])] for row in range(len(means))]
-
-    def _failures(self) -> list[str]:
-        lines = []
-        for name in self.methods:
-            failed = [at for at, it in self.runs.items() if at.method == name and it.error]
-            if failed:
-                tables = first_few(list(dict.fromkeys(place.table for place in failed)))
-                reason = str(self.runs[failed[0]].error).strip().partition("\n")[0]
-                lines.append(f"{name} ranks last on {tables}, where it failed: {reason}")
-        return lines
-
 
 def table_format(path: PathLike) -> str:
     """The format that a file's name asks for."""
@@ -359,30 +318,24 @@ def table_format(path: PathLike) -> str:
     return TABLE_FORMATS[suffix]
 
 
-def _mean(figure: str, runs: Mapping[Place, Outcome]) -> float:
-    if any(outcome.error for outcome in runs.values()):
-        return math.nan
-    return _mean_of(np.array([getattr(outcome, figure) for outcome in runs.values()], dtype=float))
+def _mean(runs: Cell, figure: str) -> float:
+    has_failed = any(outcome.error for outcome in runs.values())
+    return math.nan if has_failed else _mean_of([getattr(it, figure) for it in runs.values()])
 
 
-def _error(figure: str, runs: Mapping[Place, Outcome]) -> float:
-    folds = [
-        _mean(figure, {at: it for at, it in runs.items() if at.fold == fold})
-        for fold in sorted({place.fold for place in runs})
-    ]
-    known = [mean for mean in folds if math.isfinite(mean)]
+def _error(runs: Cell, figure: str) -> float:
+    """Over the folds, each a mean over the seeds."""
+    folds = sorted({place.fold for place in runs})
+    means = [_mean({at: it for at, it in runs.items() if at.fold == n}, figure) for n in folds]
+    known = list(filter(math.isfinite, means))
     return statistics.stdev(known) / math.sqrt(len(known)) if len(known) > 1 else math.nan
 
 
-def _mean_of(values: Floats) -> float:
-    """NaN, such as the score of a fold whose rows allow none, does not count."""
-    known = values[~np.isnan(values)].tolist()
+def _mean_of(values: list[Any]) -> float:
+    """What is unknown, such as the score of a fold whose rows allow none, does not count."""
+    known = [value for value in values if unless_nan(value) is not None]
     return sum(known) / len(known) if known else math.nan
 
 
-def _spell(value: float, form: str = FIGURES["score"]) -> str:
+def _spell(value: float, form: str) -> str:
     return "" if math.isnan(value) else format(value, form)
-
-
-def _known(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value

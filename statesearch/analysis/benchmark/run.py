@@ -4,20 +4,23 @@ import functools
 import hashlib
 import itertools
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Unpack, get_args
+from typing import Any, Unpack, get_args
 
 import attrs
+import numpy as np
 
+from statesearch.analysis.assess.held_out import Entry, HeldOut
 from statesearch.analysis.assess.judges import make_judge
 from statesearch.analysis.assess.run import DEFAULT_FOLDS
 from statesearch.analysis.assess.stability import stability_index
 from statesearch.analysis.benchmark.identity import identity, identity_in_version_1
-from statesearch.analysis.benchmark.methods import Method, make_method, run_once
+from statesearch.analysis.benchmark.methods import Method, make_method
 from statesearch.analysis.benchmark.outcome import VERSION, Folder, Outcome, Place
 from statesearch.analysis.benchmark.results import Benchmark
-from statesearch.analysis.compare.run import list_seeds
+from statesearch.analysis.runs import list_seeds
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.progress import advice_for
@@ -25,15 +28,27 @@ from statesearch.engine.run import Interrupted
 from statesearch.engine.space.constraints import FeatureNames
 from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError, suggest
+from statesearch.evaluators.blend.evaluator import Blend
+from statesearch.evaluators.protocols import Learner
 from statesearch.keywords import ProcedureKeywords
 from statesearch.machine.cores import on_cores
 from statesearch.machine.workers import Maker, spread
 from statesearch.output.files import PathLike
 from statesearch.output.waiting import waiting
+from statesearch.procedure import with_scoring
+from statesearch.resampling.metrics import FORMS
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits
-from statesearch.specs import maker_of
+from statesearch.specs import maker_of, spec_of
 
 _SEED_OF_THE_FOLDS = 0  # So they are those of `assess` under its default seed.
+_OF_A_SEARCH = (
+    "own_score",
+    "own_metric",
+    "n_evaluations",
+    "n_helper_evaluations",
+    "stopped",
+    "curve",
+)
 
 
 class BenchmarkInterrupted(Interrupted):
@@ -44,21 +59,71 @@ class BenchmarkInterrupted(Interrupted):
         self.benchmark = benchmark
 
 
-class _Task(NamedTuple):
-    """A run. Its key holds all that the outcome depends on; None if that cannot be told."""
+@attrs.frozen
+class _Task:
+    """One run, on the single split of `outer`. `truth` holds the true features, if known."""
 
     place: Place
-    key: str | None
-    key_in_version_1: str | None
     method: Method
     outer: OuterSplits
     judge: Any
     scoring: Any
+    truth: set[str] | None
 
     @property
     def maker(self) -> Maker:
         """Whose code the run has: the least trusted of the method's and the judge's."""
         return max(self.method.maker, maker_of(self.judge, self.scoring), key=get_args(Maker).index)
+
+    def keys(self) -> list[str]:
+        """What a folder may know it by, today's key first; none if its method has no identity."""
+        data, (split,), seed = self.outer.known, self.outer.splits, self.place.seed
+        rows = hashlib.sha256(
+            f"{data.fingerprint} {data.feature_names} {len(split.train)}".encode()
+        )
+        rows.update(np.concatenate(split).astype("<i8").tobytes())
+        if not (known := identity([self.method, self.judge, self.scoring])):
+            return []
+        keys = [f"{VERSION} {rows.hexdigest()} {known} {seed}"]
+        procedure = getattr(self.method, "procedure", self.method)
+        judge, method = identity_in_version_1(self.judge), identity_in_version_1(procedure)
+        if method and judge is not None and self.scoring is None:
+            keys.append(f"{rows.hexdigest()} {judge} {method} {seed}")
+        return keys
+
+    def attempt(self, n_jobs: int | None) -> Outcome:
+        try:
+            return self._run(n_jobs)
+        except Exception as error:  # Whatever one method does, the others still run.
+            is_ours = isinstance(error, StateSearchError)
+            return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")
+
+    def _run(self, n_jobs: int | None) -> Outcome:
+        data, scoring = self.outer.known, self.scoring
+        train, began = data.take_rows(self.outer.splits[0].train), time.perf_counter()
+        subset, learner, result = self.method.choose(train, self.place.seed, n_jobs)
+        seconds, learner = (
+            time.perf_counter() - began,
+            learner if self.judge is None else self.judge,
+        )
+        if not isinstance(learner, Learner):
+            learner = Blend(scoring=scoring)
+        # Without one judge, the learners' scorings may differ, and a table needs one for all.
+        metric = scoring or (data.metric if self.judge is None else None)
+        if scoring is not None and not (isinstance(scoring, str) and scoring in FORMS):
+            learner, metric = with_scoring(learner, scoring), None  # Only its model computes it.
+        held_out = HeldOut(self.outer, metric, probing=False)
+        with on_cores(n_jobs, is_built_in=maker_of(learner) == "built-in"):
+            score = held_out.score_alone(Entry(learner, subset))
+        return Outcome(
+            score=score,
+            size=len(subset),
+            seconds=seconds,
+            metric=held_out.metric,
+            judge=spec_of("evaluator", learner),
+            features=tuple(data.feature_names[position] for position in subset),
+            **{name: getattr(result, name.removeprefix("own_")) for name in _OF_A_SEARCH if result},
+        )
 
 
 def benchmark(
@@ -102,50 +167,58 @@ def benchmark(
         {it: shared.pop(it, None) for it in ("seed", "n_jobs", "progress")}
     )
     made = {name: make_method(it, shared) for name, it in _named("methods", methods).items()}
-    scoring = shared.get("scoring")
-    all_seeds, tasks = list_seeds(seeds, own.seed), dict[Place, _Task]()
-    true_features, sources, truth = {}, _named("tables", tables), truth or {}
-    _check_truth(truth, list(sources))
+    sources, truth, scoring = _named("tables", tables), truth or {}, shared.get("scoring")
+    if not isinstance(truth, Mapping):
+        raise OptionTypeError('truth maps a table to its true features, as in {"wine": ["hue"]}')
+    for table in truth.keys() - sources.keys():
+        raise OptionError(f'truth names no table "{table}"; {suggest(str(table), sources)}')
+    all_seeds, tasks = list_seeds(seeds, own.seed), []
     with waiting("making the folds", shown=own.progress):
         for table, source in sources.items():
             try:  # A table that cannot be used is refused before any work.
                 data = load(source)
-                tasks |= _tasks(table, data, made, folds, all_seeds, judge, scoring)
-                if table in truth:
-                    true_features[table] = _names_of(truth[table], data)
+                outer = outer_splits(data, folds, _SEED_OF_THE_FOLDS)
+                learner = None if judge is None else make_judge(judge, data, scoring)
+                true = _names_of(truth[table], data) if table in truth else None
             except StateSearchError as error:
                 error.args = (f'the table "{table}": {error}',)
                 raise
-    stored = None if folder is None else Folder(folder)
-    outcomes = {
-        place: outcome
-        for place, task in tasks.items()
-        for key in (task.key_in_version_1, task.key)
-        if stored and key and (outcome := stored.read(key))
-    }
-    missing = [task for place, task in tasks.items() if place not in outcomes]
+            singles = [attrs.evolve(outer, splits=[split]) for split in outer.splits]
+            for name, seed, (fold, single) in itertools.product(
+                made, all_seeds, enumerate(singles)
+            ):
+                place = Place(table, name, seed, fold)
+                tasks.append(_Task(place, made[name], single, learner, scoring, true))
+    return _run_all(tasks, folder, own, advice_for(shared.get("max_seconds")))
+
+
+def _run_all(tasks: list[_Task], path: PathLike | None, own: Settings, advice: str) -> Benchmark:
+    folder = None if path is None else Folder(path)
+    # Before any run, which may change what its method's code names.
+    keys = {task.place: task.keys() for task in tasks if folder}
+    stored = ((place, folder.read(key)) for place in keys for key in keys[place] if folder)
+    outcomes = {place: outcome for place, outcome in stored if outcome}
+    missing = [task for task in tasks if task.place not in outcomes]
 
     def keep(some: list[_Task], index: int, outcome: Outcome) -> None:
-        task = some[index]
-        outcomes[task.place] = outcome
-        if stored and task.key and not outcome.error:  # A failure's cause may be gone next time.
-            stored.write(task.key, task.place, outcome)
+        outcomes[place := some[index].place] = outcome
+        if folder and keys[place] and not outcome.error:  # A failure's cause may pass.
+            folder.write(keys[place][0], place, outcome)
         wait.advance()
 
     try:
-        advice = advice_for(shared.get("max_seconds"))
         with (
             waiting("runs", shown=own.progress, total=len(missing), advice=advice) as wait,
             on_cores(own.n_jobs, is_built_in=False),
         ):
             for maker in get_args(Maker):
                 if some := [task for task in missing if task.maker == maker]:
-                    spread(_run, some, maker, own.n_jobs, functools.partial(keep, some))
+                    spread(_Task.attempt, some, maker, own.n_jobs, functools.partial(keep, some))
     except KeyboardInterrupt:
-        unfinished = {place.table for place in tasks if place not in outcomes}
-        done = {place: outcomes[place] for place in tasks if place.table not in unfinished}
-        raise BenchmarkInterrupted(_gathered(done, tasks, true_features)) from None
-    return _gathered({place: outcomes[place] for place in tasks}, tasks, true_features)
+        unfinished = {task.place.table for task in missing if task.place not in outcomes}
+        done = [task for task in tasks if task.place.table not in unfinished]
+        raise BenchmarkInterrupted(_gathered(done, outcomes)) from None
+    return _gathered(tasks, outcomes)
 
 
 def _named(what: str, given: Any) -> dict[str, Any]:
@@ -162,77 +235,23 @@ def _named(what: str, given: Any) -> dict[str, Any]:
     return {str(name): value for name, value in given.items()}
 
 
-def _check_truth(truth: Any, tables: list[str]) -> None:
-    if not isinstance(truth, Mapping):
-        raise OptionTypeError('truth maps a table to its true features, as in {"wine": ["hue"]}')
-    for table in truth:
-        if table not in tables:
-            raise OptionError(f'truth names no table "{table}"; {suggest(str(table), tables)}')
-
-
 def _names_of(features: Iterable[FeatureKey], data: Dataset) -> set[str]:
     known = FeatureNames(data.feature_names)
     return {known.names[known.position(key, "truth")] for key in feature_keys(features)}
 
 
-def _tasks(
-    table: str,
-    data: Dataset,
-    methods: Mapping[str, Method],
-    folds: Any,
-    seeds: list[int],
-    judge: Any,
-    scoring: Any,
-) -> dict[Place, _Task]:
-    """Every run on one table."""
-    outer = outer_splits(data, folds, _SEED_OF_THE_FOLDS)
-    learner = None if judge is None else make_judge(judge, data, scoring)
-    singles = [attrs.evolve(outer, splits=[split]) for split in outer.splits]
-    tasks, digests = {}, list(map(_identity_of_fold, singles))
-    for name, method in methods.items():
-        known = identity([learner, scoring, method.definition])
-        earlier = identity_in_version_1(learner), identity_in_version_1(method.definition)
-        if scoring is not None or (learner is None and hasattr(method.definition, "fit")):
-            earlier = None, None  # It had no scoring, and another default judge for a selector.
-        for seed, (fold, rows) in itertools.product(seeds, enumerate(digests)):
-            key = known and f"{VERSION} {rows} {known} {seed}"
-            old_key = None if None in earlier else f"{rows} {earlier[0]} {earlier[1]} {seed}"
-            place = Place(table, name, seed, fold)
-            tasks[place] = _Task(
-                place, key, key and old_key, method, singles[fold], learner, scoring
-            )
-    return tasks
-
-
-def _gathered(
-    outcomes: dict[Place, Outcome], tasks: Mapping[Place, _Task], truth: Mapping[str, set[str]]
-) -> Benchmark:
-    """The runs, with the figures that take the other folds, or the truth."""
-    done, chosen = {at: it for at, it in outcomes.items() if not it.error}, defaultdict(list)
-    for place, outcome in done.items():
-        chosen[place._replace(fold=0)].append(outcome.features)
-    for place, outcome in done.items():
-        index = stability_index(chosen[place._replace(fold=0)], tasks[place].outer.known.n_features)
-        figures: dict[str, Any] = {"stability": index}
-        if (true := truth.get(place.table)) is not None:
-            n_right = len(true.intersection(outcome.features))
+def _gathered(tasks: list[_Task], outcomes: dict[Place, Outcome]) -> Benchmark:
+    """The runs in order, with the figures that take the other folds, or the truth."""
+    runs, chosen = {task.place: outcomes[task.place] for task in tasks}, defaultdict(list)
+    done = [task for task in tasks if not runs[task.place].error]
+    for task in done:
+        chosen[task.place._replace(fold=0)].append(runs[task.place].features)
+    for task in done:
+        outcome, alike = runs[task.place], chosen[task.place._replace(fold=0)]
+        figures: dict[str, Any] = {"stability": stability_index(alike, task.outer.known.n_features)}
+        if task.truth is not None:
+            n_right = len(task.truth.intersection(outcome.features))
             figures["precision"] = n_right / outcome.size if outcome.size else 1.0
-            figures["recall"] = n_right / len(true) if true else None
-        outcomes[place] = attrs.evolve(outcome, **figures)
-    return Benchmark(outcomes)
-
-
-def _identity_of_fold(outer: OuterSplits) -> str:
-    data, (split,) = outer.known, outer.splits
-    digest = hashlib.sha256(f"{data.fingerprint} {data.feature_names} {len(split.train)}".encode())
-    for rows in split:
-        digest.update(rows.astype("<i8").tobytes())
-    return digest.hexdigest()
-
-
-def _run(task: _Task, n_jobs: int | None) -> Outcome:
-    try:
-        return run_once(task.method, task.outer, task.place.seed, task.judge, task.scoring, n_jobs)
-    except Exception as error:  # Whatever one method does, the others still run.
-        is_ours = isinstance(error, StateSearchError)
-        return Outcome(error=str(error) if is_ours else f"{type(error).__name__}: {error}")
+            figures["recall"] = n_right / len(task.truth) if task.truth else None
+        runs[task.place] = attrs.evolve(outcome, **figures)
+    return Benchmark(runs)

@@ -1,38 +1,19 @@
 """What `compare` found: every run, and the strategies' standings."""
 
-import json
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
+from statesearch.analysis.runs import Runs
 from statesearch.core.arithmetic import subtract
 from statesearch.engine.result.result import Result
-from statesearch.errors import import_extra
-from statesearch.output.csv_writer import write_csv
-from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import printable, score_label
 from statesearch.output.text_table import aligned, filled_columns
 
-if TYPE_CHECKING:
-    import pandas
-
-_COLUMNS = (
-    "strategy",
-    "evaluator",
-    "seed",
-    "score",
-    "gap",
-    "size",
-    "n_evaluations",
-    "n_helper_evaluations",
-    "stopped",
-    "optimal",
-    "features",
-    "error",
-)
+_OF_A_RESULT = ("size", "n_evaluations", "n_helper_evaluations", "stopped", "optimal", "features")
 
 
 @attrs.frozen
@@ -79,7 +60,7 @@ class Standing:
 
 
 @attrs.frozen(repr=False, eq=False)
-class Comparison:
+class Comparison(Runs):
     """Strategies, evaluators and seeds on one data set, under one budget.
 
     Attributes:
@@ -116,27 +97,13 @@ class Comparison:
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each run. One without a result has None for what it lacks."""
-        rows = []
-        for run in self.runs:
-            known = attrs.asdict(run, recurse=False) | {"gap": self.gap(run)}
-            for name in {*_COLUMNS} - known.keys():
-                known[name] = run.result and getattr(run.result, name)
-            rows.append({name: known[name] for name in _COLUMNS})
-        return rows
-
-    def to_frame(self) -> "pandas.DataFrame":
-        """A pandas data frame with a row for each run."""
-        frame = import_extra("pandas", "frames").DataFrame(self.rows(), columns=_COLUMNS)
-        counts = dict.fromkeys(["size", "n_evaluations", "n_helper_evaluations"], "Int64")
-        return frame.astype({"score": float, "gap": float, "optimal": "boolean", **counts})
-
-    def write_csv(self, path: PathLike) -> None:
-        """Write a row for each run. `features` is a JSON list."""
-        rows = self.rows()
-        for row in rows:
-            row["features"] = row["features"] and json.dumps(row["features"], ensure_ascii=False)
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, [_COLUMNS, *(row.values() for row in rows)])
+        return [
+            {"strategy": run.strategy, "evaluator": run.evaluator, "seed": run.seed}
+            | {"score": run.result and run.result.score, "gap": self.gap(run)}
+            | {name: run.result and getattr(run.result, name) for name in _OF_A_RESULT}
+            | {"error": run.error}
+            for run in self.runs
+        ]
 
     def summary(self) -> dict[str, Any]:
         """The standings, and every run with its curve, as strict JSON values."""

@@ -1,7 +1,6 @@
 """Running strategies against one another on one data set."""
 
 import itertools
-import numbers
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
@@ -10,6 +9,7 @@ import attrs
 
 from statesearch import registry
 from statesearch.analysis.compare.comparison import Comparison, Run
+from statesearch.analysis.runs import list_seeds
 from statesearch.api import procedure_fields
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
@@ -204,16 +204,6 @@ def _labelled(kind: registry.Kind, given: Any) -> dict[str, Any]:
     if not labelled:
         raise OptionError(f"there is no {kind} to compare; name at least one")
     return labelled
-
-
-def list_seeds(given: int | Iterable[int], first: int) -> list[int]:
-    """The seeds themselves, or so many counting from the first."""
-    if isinstance(given, numbers.Integral):
-        given = range(first, first + int(given))
-    listed = list(dict.fromkeys(given)) if isinstance(given, Iterable) else []
-    if not listed or not all(isinstance(seed, numbers.Integral) and seed >= 0 for seed in listed):
-        raise OptionError("seeds must be a count of at least 1, or a list of whole numbers from 0")
-    return list(map(int, listed))
 
 
 @attrs.frozen

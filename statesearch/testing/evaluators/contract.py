@@ -1,8 +1,8 @@
 """The contract of an evaluator."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack, get_args
 
 import attrs
 import numpy as np
@@ -12,9 +12,9 @@ from statesearch.data.dataset import Dataset, Task
 from statesearch.errors import PluginError, StateSearchError
 from statesearch.testing import global_generators
 from statesearch.testing.checks import (
-    EXAMPLES,
     Broken,
     Check,
+    CheckKeywords,
     CheckResult,
     Clause,
     Excused,
@@ -255,40 +255,16 @@ _CLAUSES = (
 )
 
 
-def evaluator_checks(
-    evaluator: Any,
-    *,
-    only: str | Iterable[str] | None = None,
-    examples: int = EXAMPLES,
-    timeout: float | None = None,
-    case: Dataset | None = None,
-) -> list[Check]:
+def evaluator_checks(evaluator: Any, **keywords: Unpack[CheckKeywords]) -> list[Check]:
     """The checks of `check_evaluator` one by one, as parameters for pytest."""
-    return checks_of(_EvaluatorUnderTest(evaluator, timeout), _CLAUSES, only, examples, case)
+    return checks_of(_EvaluatorUnderTest(evaluator), _CLAUSES, **keywords)
 
 
-def check_evaluator(
-    evaluator: Any,
-    *,
-    only: str | Iterable[str] | None = None,
-    examples: int = EXAMPLES,
-    timeout: float | None = None,
-    case: Dataset | None = None,
-) -> list[CheckResult]:
+def check_evaluator(evaluator: Any, **keywords: Unpack[CheckKeywords]) -> list[CheckResult]:
     """Check that an evaluator agrees with itself by every route, and that all it offers is sound.
 
-    Args:
-        evaluator: An evaluator, its class or its spec, or a scikit-learn estimator.
-        only: The names of the checks to make; by default all.
-        examples: Random data sets for each check, after its fixed hard ones.
-        timeout: Seconds that one case may take; by default any.
-        case: Try this data set alone, on a few subsets of its first twelve features.
-
-    Raises:
-        AssertionError: For each check that fails, it says what went wrong and what to change, and
-            gives code that reproduces it.
+    It may be an evaluator, its class or its spec, or a scikit-learn estimator. The keywords are
+    those of `check_strategy`. A `case` is a data set, of which the first twelve features are tried.
     """
     __tracebackhide__ = True
-    return assert_passes(
-        evaluator_checks(evaluator, only=only, examples=examples, timeout=timeout, case=case)
-    )
+    return assert_passes(evaluator_checks(evaluator, **keywords))

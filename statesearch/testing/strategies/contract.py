@@ -2,16 +2,16 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
 import numpy as np
 
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.testing.checks import (
-    EXAMPLES,
     Broken,
     Check,
+    CheckKeywords,
     CheckResult,
     Clause,
     Excused,
@@ -431,28 +431,16 @@ _CLAUSES = (
 
 
 def strategy_checks(
-    strategy: Any,
-    *,
-    claims: str | Iterable[str] = (),
-    only: str | Iterable[str] | None = None,
-    examples: int = EXAMPLES,
-    timeout: float | None = None,
-    case: Case | None = None,
+    strategy: Any, *, claims: str | Iterable[str] = (), **keywords: Unpack[CheckKeywords]
 ) -> list[Check]:
     """The checks of `check_strategy` one by one, as parameters for pytest."""
-    tested = StrategyUnderTest(strategy, timeout)
+    tested = StrategyUnderTest(strategy)
     clauses = [*_CLAUSES, *clauses_of_claims(tested.plugin, claims)]
-    return checks_of(tested, clauses, only, examples, case)
+    return checks_of(tested, clauses, **keywords)
 
 
 def check_strategy(
-    strategy: Any,
-    *,
-    claims: str | Iterable[str] = (),
-    only: str | Iterable[str] | None = None,
-    examples: int = EXAMPLES,
-    timeout: float | None = None,
-    case: Case | None = None,
+    strategy: Any, *, claims: str | Iterable[str] = (), **keywords: Unpack[CheckKeywords]
 ) -> list[CheckResult]:
     """Check that a strategy keeps the contract, and whatever more it claims.
 
@@ -460,10 +448,9 @@ def check_strategy(
         strategy: A strategy, its class or its spec.
         claims: Claims to check, besides those in the strategy's attribute `claims`: any of
             `CLAIMS`.
-        only: The names of the checks to make; by default all.
-        examples: Random cases for each check, after its fixed hard ones.
-        timeout: Seconds that one case may take; by default any.
-        case: Try this case alone.
+        keywords: `only` names the checks to make. `examples` is the number of random cases for
+            each, after its fixed hard ones; by default 20. `timeout` is the seconds that one case
+            may take; by default any. `case` is a case to try alone.
 
     Raises:
         AssertionError: For each check that fails, it says what went wrong and what to change, and
@@ -474,8 +461,4 @@ def check_strategy(
         'passed'
     """
     __tracebackhide__ = True
-    return assert_passes(
-        strategy_checks(
-            strategy, claims=claims, only=only, examples=examples, timeout=timeout, case=case
-        )
-    )
+    return assert_passes(strategy_checks(strategy, claims=claims, **keywords))

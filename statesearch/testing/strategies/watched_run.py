@@ -229,8 +229,8 @@ class StrategyUnderTest(UnderTest):
 
     kind = "strategy"
 
-    def __init__(self, given: Any, timeout: float | None) -> None:
-        super().__init__(given, timeout)
+    def __init__(self, given: Any) -> None:
+        super().__init__(given)
         self.reads_data, self.first_memory = False, self.memory()
 
     def memory(self) -> str | None:

@@ -176,6 +176,7 @@ def test_a_folder_of_version_1_is_served(released):
     "method",
     [
         ss.Procedure("sfs", "lda"),
+        ss.Procedure("annealing", "knn"),
         ss.Procedure("sfs", RidgeClassifier()),
         ss.Procedure("sfs:shortlist=lda", "knn"),
         ss.Procedure("sfs", "knn", preselect="lda", keep=2),

@@ -168,7 +168,7 @@ def test_no_mean_mixes_metrics_and_a_table_gives_errors():
     )
     cell = rf"\textbf{{{wine.mean():.3f}}} $\pm$ {wine.std(ddof=1) / 3**0.5:.3f} (2.0)"
     assert f"wine (accuracy) & {cell}" in found.table("latex")
-    assert "standard error over folds" in found.table("latex")
+    assert "standard error over the folds" in found.table("latex")
 
 
 def cost(estimator, X, y):
