@@ -49,7 +49,8 @@ def choose_everything(whole: Searches) -> Ruling:
         return trees + candidates.add_with_least_squares(searches, *trees or [None])
 
     def on_more_rows() -> tuple[Searches, Candidate] | None:
-        is_worth = whole.shape.n_rows >= _FEWEST_BOOSTED and suits_boosting(whole.data)
+        n_rows = max(whole.shape.n_rows, whole.data.n_rows / 4)  # However rare a class is.
+        is_worth = n_rows >= _FEWEST_BOOSTED and suits_boosting(whole.data)
         return candidates.eliminate_with_boosting(whole) if is_worth and not whole.is_over else None
 
     of_sample, boosted = whole.each(lambda work: work(), [on_the_sample, on_more_rows])
@@ -70,9 +71,10 @@ def choose_everything(whole: Searches) -> Ruling:
 
 
 def _trees_do_better(whole: Searches, lasso: Candidate) -> bool:
-    """On the lasso's own answer, where both have the same head start."""
-    searches, result = whole.on_sample(SAMPLE), lasso.result
-    return not whole.is_over and searches.loss(searches.learners.trees, result.subset) < lasso.loss
+    """Whether a forest gets more from a few of the lasso's features than that gets from all."""
+    searches, states = whole.on_sample(SAMPLE), lasso.result.by_size
+    few = states[max((size for size in states if 0 < size <= 3 * FEW), default=min(states))].subset
+    return not whole.is_over and searches.loss(searches.learners.trees, few) < lasso.loss
 
 
 def _price(searches: Searches, candidate: Candidate) -> float:

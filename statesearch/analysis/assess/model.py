@@ -12,9 +12,9 @@ from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.data.description import summarize
 from statesearch.data.load import load_like
 from statesearch.data.messages import listed, quoted
-from statesearch.data.summary import summarize
 from statesearch.data.table import as_arrow
 from statesearch.errors import OptionError
 from statesearch.evaluators.blend.model import BlendedModel

@@ -44,7 +44,7 @@ class Blend:
     def fit(self, data: Dataset, subset: Subset) -> BlendedModel:
         """The learners that have weight, fitted again on all the rows."""
         tuned = _tune(data, subset, Criterion(self.scoring, data), self.seed)
-        models = share(lambda member: member.refit(), tuned.members)
+        models = share(lambda member: member.fits.refit(), tuned.members)
         return attrs.evolve(tuned.model, models=models)
 
     def range_on(self, data: Dataset) -> tuple[float, float]:
@@ -131,7 +131,7 @@ class _BlendScorer:
             np.hstack(
                 [
                     np.split(margins_of(*pair), len(subset))
-                    for pair in zip(each.models, tests, strict=True)
+                    for pair in zip(each.fits.models, tests, strict=True)
                 ]
             )
             for each in members

@@ -1,6 +1,6 @@
 """Which learners a table can afford, and what each of them says of held-out rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import attrs
@@ -15,7 +15,8 @@ from statesearch.evaluators.linear import Additive, Ridge
 from statesearch.evaluators.linear.columns.blocks import MOST_INDICATORS
 from statesearch.evaluators.linear.least_squares.regression import MOST_LEVELS
 from statesearch.evaluators.trees import BoostedTrees, ExtraTrees
-from statesearch.evaluators.validation import fit_folds
+from statesearch.evaluators.validation import CrossFit
+from statesearch.machine.cores import share
 from statesearch.machine.deadline import seconds_left
 from statesearch.resampling.folds import Split
 
@@ -29,13 +30,12 @@ _MOST_CLASSES_BOOSTED = 10  # Each takes a booster of its own.
 
 
 class Member(NamedTuple):
-    """A learner, its model of each split, their margins, and how to fit it on all the rows."""
+    """A learner, its fits, and their margins on the held-out rows."""
 
     name: str
     learner: Any
-    models: list[Any]
+    fits: CrossFit
     margins: Floats
-    refit: Callable[[], Any]
 
 
 def learners_for(data: Dataset, seed: int) -> list[tuple[str, Any]]:
@@ -60,25 +60,16 @@ def learners_for(data: Dataset, seed: int) -> list[tuple[str, Any]]:
 def validate(name: str, learner: Any, data: Dataset, splits: list[Split]) -> Member:
     """Fit the learner on each split. The lasso and boosting also tune themselves there."""
     everything = Subset(range(data.n_features))
-    if isinstance(learner, Lasso):
-        (*models, whole), _ = learner.fit_all(data, everything, splits)
-        tests = [data.take_rows(test) for _, test in splits]
-    elif isinstance(learner, BoostedTrees):
-        models, tests = fit_folds(learner.fit_until, data, splits)
+    if isinstance(learner, Lasso | BoostedTrees):
+        fits = learner.cross_fit(data, everything, splits)
     else:
         quick = learner
         if isinstance(learner, ExtraTrees):  # Few rows make a noisy score; more trees steady it.
             quick = attrs.evolve(learner, trees=int(np.clip(16_000 / data.n_rows, 12, 32)))
-        models, tests = fit_folds(lambda train, _, all_: quick.fit(train, all_), data, splits)
-
-    def refit() -> Any:
-        if isinstance(learner, BoostedTrees):
-            return learner.refit(data, everything, models)
-        return whole if isinstance(learner, Lasso) else learner.fit(data, everything)
-
-    return Member(
-        name, learner, models, np.concatenate(list(map(margins_of, models, tests))), refit
-    )
+        models = share(lambda split: quick.fit(data.take_rows(split.train), everything), splits)
+        fits = CrossFit(models, lambda: learner.fit(data, everything))
+    tests = (data.take_rows(test) for _, test in splits)
+    return Member(name, learner, fits, np.concatenate(list(map(margins_of, fits.models, tests))))
 
 
 def count_columns(data: Dataset, features: Iterable[int], *, with_ramps: bool = False) -> int:

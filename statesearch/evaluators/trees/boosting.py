@@ -1,7 +1,7 @@
-"""Boosted trees for one output: a number, or the log odds of one class."""
+"""The evaluator `boosted-trees`: gradient boosting that stops by itself."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -11,9 +11,12 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.trees.forest import MOST_ROWS, Forest, Singles
-from statesearch.evaluators.trees.growing import ToSingles, mean_of_all, strips_of
-from statesearch.machine.cores import LONGEST_CALL
+from statesearch.evaluators.trees.model import Encoding, Ensemble, TreesModel, strips_of
+from statesearch.evaluators.validation import CrossFit, SelfValidating
+from statesearch.machine.cores import LONGEST_CALL, share
 from statesearch.machine.deadline import checkpoint
+from statesearch.options import option
+from statesearch.resampling.folds import Split
 
 Bins = NDArray[np.uint8]
 
@@ -27,125 +30,110 @@ _PATIENCE = 2.0  # It ends once so many rounds, times the rate, have gained noth
 _CYCLES_A_CELL = 10
 
 
-@attrs.frozen(eq=False)
-class Encoding:
-    """Takes a subset's columns to float32. A category counts as its mean target.
+@attrs.frozen(kw_only=True)
+class BoostedTrees(SelfValidating):
+    """Gradient boosting that stops when held-out rows no longer gain. It gives importances.
 
-    Attributes:
-        means: For each categorical column, by code; the last two are for unseen and missing.
+    Of more than two classes, each is boosted against the rest.
+    Source: Friedman 2001; Ke et al. 2017.
     """
 
-    subset: Subset
-    means: dict[int, Floats]
-    scale: ToSingles
+    rate: float = option(0.1, "The learning rate.", at_least=1e-3, at_most=1)
 
-    @classmethod
-    def of(cls, data: Dataset, subset: Subset, y: Floats, weights: Floats) -> "Encoding":
-        means, centred = {}, weights * (y - np.average(y, weights=weights))
-        for at in np.flatnonzero(data.categorical.take(subset.positions)).tolist():
-            column = data.columns([subset.positions[at]])[:, 0]
-            n_codes = int(np.fmax.reduce(column, initial=0)) + 1
-            codes = np.fmin(column, n_codes + 1).astype(np.intp)
-            sizes, sums = (np.bincount(codes, each, n_codes + 2) for each in (weights, centred))
-            means[at] = (sizes >= FEWEST) * sums / (sizes + FEWEST)
-        return cls(subset, means, ToSingles.of(next(strips_of(data, subset))))
+    def cross_fit(self, data: Dataset, subset: Subset, splits: Sequence[Split]) -> CrossFit:
+        """All the rows get as many trees as the splits have on average."""
+        n_classes, weights = len(data.classes), self.weights_of(data)
+        codes = range(n_classes == 2, n_classes)
+        targets = [1.0 * (data.y == code) for code in codes] or [data.y]
 
-    def __call__(self, data: Dataset) -> Iterator[Singles]:
-        for X in strips_of(data, self.subset):
-            singles = self.scale(X)
-            for at, means in self.means.items():
-                codes = np.fmin(X[:, at].clip(max=len(means) - 2), len(means) - 1)
-                singles[:, at] = means[codes.astype(np.intp)]
-            yield singles
+        def fit(split: Split, steps: Sequence[int]) -> TreesModel:
+            def grow(at: int) -> Ensemble:
+                return self._boost(data, subset, targets[at], weights, split, steps[at])
 
+            parts = share(grow, range(len(targets)))
+            return TreesModel(subset, parts, self.metric_of(data), has_log_odds=bool(n_classes))
 
-@attrs.frozen(eq=False)
-class Booster:
-    """Predicts `start` plus `unit` times the sum of its trees.
+        def refit() -> TreesModel:
+            counts = np.mean([[each.n_trees for each in it.parts] for it in models], axis=0)
+            whole = Split(np.arange(data.n_rows), np.empty(0, np.intp))
+            return fit(whole, np.ceil(counts / _STEP).astype(int).tolist())
 
-    Attributes:
-        gains: For each feature, the merit that its tests have gained, for each row.
-    """
+        def importances() -> Floats:
+            forests = [each.forest for model in models for each in model.parts]
+            gains = [
+                np.bincount(it.features, it.gains * (it.children > 0), len(subset))
+                for it in forests
+            ]
+            return np.asarray(np.mean(gains, axis=0) / data.n_rows)
 
-    encoding: Encoding
-    forest: Forest
-    n_trees: int
-    start: float
-    unit: float
-    gains: Floats
+        models = share(lambda split: fit(split, [_MOST_STEPS] * len(targets)), splits)
+        return CrossFit(models, refit, importances)
 
-    def __call__(self, data: Dataset) -> Floats:
-        means = [mean_of_all(self.forest, self.n_trees, X, 1) for X in self.encoding(data)]
-        return self.start + self.unit * self.n_trees * np.concatenate(means)[:, 0]
+    def _boost(
+        self, data: Dataset, subset: Subset, y: Floats, weights: Floats, split: Split, steps: int
+    ) -> Ensemble:
+        """So many steps on the training rows; or fewer, if there are test rows to say so."""
+        from statesearch.evaluators.trees import boosting_kernel as kernel
 
+        n_rows, is_binary, rows = len(split.train), bool(data.classes), np.concatenate(split)
+        y, weights = y[rows], weights[rows] / (weights[split.train].mean() or 1)
+        centre, unit = float(weights[:n_rows] @ y[:n_rows]) / n_rows, 1.0
+        if is_binary:
+            start = centre = math.log((centre * n_rows + 0.5) / ((1 - centre) * n_rows + 0.5))
+        else:
+            unit = float(np.abs(y[:n_rows] - centre).max()) or 1.0
+            start, y = 0.0, (y - centre) / unit
+        data, everything = data.take_features(subset).take_rows(rows), Subset(range(len(subset)))
+        sample = data.take_rows(np.arange(0, n_rows, n_rows // MOST_ROWS + 1)).columns(everything)
+        means = _category_means(data, y[:n_rows], weights[:n_rows])
+        encoding = attrs.evolve(Encoding.of(sample), means=means)
+        edges = _edges(encoding(sample))
+        bins = np.hstack([kernel.binned(encoding(X), edges) for X in strips_of(data, everything)])
+        targets, settings = (y[:n_rows], weights[:n_rows]), (self.rate, PENALTY, float(FEWEST))
+        problem = kernel.Problem(bins, *_layout(bins[:, :n_rows]), *targets, is_binary, *settings)
 
-def grow_booster(
-    train: Dataset, subset: Subset, code: int | None, rate: float, seed: int, until: Dataset | int
-) -> Booster:
-    """Trees for the class of this code, or else the number: so many, or while those rows gain."""
-    from statesearch.evaluators.trees import boosting_kernel as kernel
-
-    n_rows, is_binary = train.n_rows, code is not None
-    y, weights = _targets(train, code)
-    start, unit = float(np.average(y, weights=weights)), 1.0
-    if not is_binary:
-        unit = float(np.abs(y - start).max()) or 1.0
-        y = (y - start) / unit
-    encoding = Encoding.of(train, subset, y, weights)
-    edges = _edges(encoding, train)
-    tables = [train, until] if isinstance(until, Dataset) else [train]
-    bins = np.hstack([kernel.binned(X, edges) for table in tables for X in encoding(table)])
-    if is_binary:
-        share = (start * n_rows + 0.5) / (n_rows + 1)
-        start = math.log(share / (1 - share))
-    if isinstance(until, Dataset):
-        truth, counts = _targets(until, code)
-    layout = _layout(bins[:, :n_rows])
-    problem = kernel.Problem(bins, *layout, y, weights, is_binary, rate, PENALTY, float(FEWEST))
-
-    n_leaves = int(np.clip(math.sqrt(n_rows) / 8, 4, 128))
-    outputs = np.full(bins.shape[1], start if is_binary else 0.0)
-    histograms = np.empty((n_leaves, problem.offsets[-1]), complex)
-    scratch = np.empty(n_rows, complex), histograms, np.empty(2 * len(outputs) + 1, np.uint32)
-    at_once = int(LONGEST_CALL / (_CYCLES_A_CELL * (len(problem.cells) + 10 * n_rows))) + 1
-    random, steps, losses = np.random.RandomState(seed), [], list[float]()
-    for _ in range(_MOST_STEPS if isinstance(until, Dataset) else math.ceil(until / _STEP)):
-        steps.append(trees := np.zeros((_STEP, 2 * n_leaves - 1, kernel.N_COLUMNS)))
-        tried = random.random_sample((_STEP, 2 * n_leaves + len(subset))) < SHARE_TRIED
-        tried |= len(subset) < 4
-        for some in (slice(first, first + at_once) for first in range(0, _STEP, at_once)):
-            checkpoint()
-            kernel.boost(problem, tried[some], trees[some], outputs, *scratch)
-        if isinstance(until, Dataset):
-            said = outputs[n_rows:]
-            if is_binary:
-                losses.append(counts @ (np.logaddexp(0, said) - truth * said))
-            else:
-                losses.append(counts @ (said - (truth - start) / unit) ** 2)
-            if (len(losses) - 1 - np.argmin(losses)) * _STEP * rate >= _PATIENCE:
+        n_leaves, outputs = int(np.clip(math.sqrt(n_rows) / 8, 4, 128)), np.full(len(rows), start)
+        histograms = np.empty((n_leaves, problem.offsets[-1]), complex)
+        scratch = np.empty(n_rows, complex), histograms, np.empty(2 * len(rows) + 1, np.uint32)
+        at_once = int(LONGEST_CALL / (_CYCLES_A_CELL * (len(problem.cells) + 10 * n_rows))) + 1
+        random, grown, losses = np.random.RandomState(self.seed), [], []
+        for step in range(steps):
+            grown.append(trees := np.zeros((_STEP, 2 * n_leaves - 1, kernel.N_COLUMNS)))
+            tried = random.random_sample((_STEP, 2 * n_leaves + len(subset))) < SHARE_TRIED
+            tried |= len(subset) < 4
+            for some in (slice(first, first + at_once) for first in range(0, _STEP, at_once)):
+                checkpoint()
+                kernel.boost(problem, tried[some], trees[some], outputs, *scratch)
+            said, truth = outputs[n_rows:], y[n_rows:]
+            misses = np.logaddexp(0, said) - truth * said if is_binary else (said - truth) ** 2
+            losses.append(weights[n_rows:] @ misses if len(misses) else -step)
+            if (step - np.argmin(losses)) * _STEP * self.rate >= _PATIENCE:
                 break
-    trees = np.concatenate(steps[: np.argmin(losses) + 1] if losses else steps)
-    lasts = trees[..., [kernel.FEATURE, kernel.LAST_BIN]].astype(np.intp)
-    trees[..., kernel.LAST_BIN] = edges[lasts[..., 0], lasts[..., 1]]
-    forest = _as_forest(trees[..., : kernel.GAIN + 1])
-    gains = np.bincount(forest.features, forest.gains * (forest.children > 0), len(subset))
-    return Booster(encoding, forest, len(trees), start, unit, gains / n_rows)
+        trees = np.concatenate(grown[: np.argmin(losses) + 1])
+        lasts = trees[..., [kernel.FEATURE, kernel.LAST_BIN]].astype(np.intp)
+        trees[..., kernel.LAST_BIN] = edges[lasts[..., 0], lasts[..., 1]]
+        forest = _as_forest(trees[..., : kernel.GAIN + 1])
+        return Ensemble(encoding, forest, len(trees), 1, centre, unit * len(trees))
 
 
-def _targets(data: Dataset, code: int | None) -> tuple[Floats, Floats]:
-    """The targets, and weights whose mean is 1."""
-    is_even = data.weights is None or not data.weights.any()
-    weights = np.ones(data.n_rows) if is_even else np.asarray(data.weights)
-    return np.array(data.y if code is None else data.y == code, float), weights / weights.mean()
+def _category_means(data: Dataset, y: Floats, weights: Floats) -> dict[int, Floats]:
+    """A category counts as the shrunk mean of its targets, which are those of the first rows."""
+    means, centred = {}, weights * (y - weights @ y / len(y))
+    for at in np.flatnonzero(data.categorical).tolist():
+        column = data.columns([at])[: len(y), 0]
+        n_codes = int(np.fmax.reduce(column, initial=0)) + 1
+        codes = np.fmin(column, n_codes + 1).astype(np.intp)
+        sizes, sums = (np.bincount(codes, each, n_codes + 2) for each in (weights, centred))
+        means[at] = (sizes >= FEWEST) * sums / (sizes + FEWEST)
+    return means
 
 
-def _edges(encoding: Encoding, data: Dataset) -> Singles:
+def _edges(sample: Singles) -> Singles:
     """Features by the highest value of each bin: distinct quantiles, and then infinity.
 
     Many features get fewer bins, so that a histogram stays in the cache.
     """
-    some = data.take_rows(np.arange(0, data.n_rows, data.n_rows // MOST_ROWS + 1))
-    X = np.ascontiguousarray(np.vstack(list(encoding(some))).T)
+    X = sample.T.copy()
     X.sort()
     n_bins = int(np.clip(_PLACES // len(X), BINS // 4, BINS))
     edges = np.full((len(X), BINS), np.inf, np.float32)

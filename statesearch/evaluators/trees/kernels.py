@@ -1,4 +1,9 @@
-"""The functions of `plain` as kernels, which try a window's columns in the lanes of one vector."""
+"""Growing and walking trees. tests/evaluators/trees/plain.py is the same in plain NumPy.
+
+A node draws a window of columns and a pivot among its rows. Each column offers one test: whether a
+value equals the pivot's (a category, or the node's highest number) or else is at most the pivot's.
+The test that most lowers the squared error splits the node. A window is the lanes of one vector.
+"""
 
 from typing import Any, NamedTuple
 
@@ -42,6 +47,7 @@ class _Scratch(NamedTuple):
 
 
 def grow(rows: Rows, wide: Singles, plan: Plan) -> Forest:
+    """`wide` holds the rows' `plan.columns`."""
     n_trees, forest = len(plan.trains), rules.empty_forest(plan)
     # Each task fills a stretch of the forest that has room for all that its trees could grow.
     starts = np.append(0, plan.trains.sum(axis=1, dtype=np.int32).cumsum()).tolist()
@@ -211,12 +217,16 @@ def _partition(forest: Forest, X: Singles, node: int, own: Whole, spare: Whole) 
     return n_passed
 
 
-def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
+def mean_of_trees(forest: Forest, X: Singles, asked: Mask, n_outputs: int) -> Floats:
+    """For each row and output, the mean over the trees that are asked about the row."""
+    sums = np.zeros((len(X), n_outputs))
+
     def work(some: slice) -> None:
         scratch = np.empty((3, some.stop - some.start + 1), np.uint32)
         _add_predictions(forest, X, asked, (some.start, some.stop), sums, *scratch)
 
     share(work, pieces(len(X), _CYCLES_A_PREDICTION * int(np.count_nonzero(asked))))
+    return np.asarray(sums / asked.sum(axis=0, dtype=np.int32).clip(1)[:, None])
 
 
 @lean_kernel
@@ -238,9 +248,11 @@ def _add_predictions(
                 sums[members[at], np.uint32(forest.outputs[entry])] += forest.values[entry]
 
 
-def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
-    scratch = np.empty((5, len(rows.X) + 1), np.uint32)
+def cost_of_detours(forest: Forest, rows: Rows, asked: Mask) -> Floats:
+    """For each feature, what the rows lose if one of its tests is answered by chance."""
+    costs, scratch = np.zeros(rows.X.shape[1]), np.empty((5, len(rows.X) + 1), np.uint32)
     _add_detours(forest, rows, asked, costs, np.empty(len(rows.X)), *scratch)
+    return costs
 
 
 @lean_kernel

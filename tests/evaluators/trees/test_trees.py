@@ -10,8 +10,9 @@ from sklearn.model_selection import RepeatedKFold, cross_val_score
 
 import statesearch as ss
 from statesearch import testing
-from statesearch.evaluators.trees import ExtraTrees, growing
+from statesearch.evaluators.trees import ExtraTrees, kernels
 from statesearch.machine.cores import share, using_cores
+from tests.evaluators.trees import plain
 
 
 def everything(data):
@@ -19,12 +20,11 @@ def everything(data):
 
 
 def by_each_route(work):
-    found = []
-    for kernels in (False, True):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(growing, "use_kernels", lambda *_, kernels=kernels: kernels)
-            found.append(work())
-    return found
+    tuned = work()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("grow", "mean_of_trees", "cost_of_detours"):
+            patch.setattr(kernels, name, getattr(plain, name))
+        return work(), tuned
 
 
 def assert_routes_agree(data, evaluator):
@@ -33,8 +33,8 @@ def assert_routes_agree(data, evaluator):
         said = evaluator.fit(data, subset).predict_proba(data)
         return scorer(subset), scorer.details(subset).importances.tolist(), said.tolist()
 
-    plain, tuned = by_each_route(work)
-    assert plain == tuned
+    defined, tuned = by_each_route(work)
+    assert defined == tuned
 
 
 @given(testing.datasets(), st.integers(0, 3), st.booleans())
@@ -146,8 +146,7 @@ def test_a_model_s_size_does_not_grow_with_the_classes():
 
 
 @pytest.mark.parametrize(("shape", "task"), [((900, 700), "regression"), ((9000, 9), None)])
-def test_threads_grow_the_same_trees(monkeypatch, shape, task):
-    monkeypatch.setattr(growing, "use_kernels", lambda *_: True)
+def test_threads_grow_the_same_trees(shape, task):
     X = np.random.default_rng(0).poisson(0.3, shape).astype(float)
     data = ss.load(X, target=(X[:, 0] + X[:, 1] ** 2).clip(0, 3), task=task, independent=True)
 

@@ -1,16 +1,11 @@
-"""The definition of the trees in plain NumPy, one level of all the trees at a time.
-
-A node draws a window of columns and a pivot among its rows. Each column offers one test: whether a
-value equals the pivot's (a category, or the node's highest number) or else is at most the pivot's.
-The test that most lowers the squared error splits the node.
-"""
+"""The definition of the trees in plain NumPy, one level of all the trees at a time."""
 
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from statesearch.arrays import Floats, Ints, Mask
+from statesearch.arrays import Floats, Ints
 from statesearch.evaluators.trees import forest as rules
 from statesearch.evaluators.trees.forest import Forest, Plan, Rows, Singles
 
@@ -113,14 +108,15 @@ def _try_window(
     forest.lows[level], forest.highs[level] = lows[better, lanes], highs[better, lanes]
 
 
-def add_predictions(forest: Forest, X: Singles, asked: Mask, sums: Floats) -> None:
-    """Add to each row's sums the leaves that it reaches, in the trees that are asked about it."""
+def mean_of_trees(forest, X, asked, n_outputs):
+    sums = np.zeros((len(X), n_outputs))
     trees, members = np.nonzero(asked)
     np.add.at(sums, members, _means(forest, sums.shape[1])[_leaves(forest, X, trees, members)])
+    return sums / asked.sum(axis=0).clip(1)[:, None]
 
 
-def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
-    """Add to each feature's cost what the rows lose if one of its tests is answered by chance."""
+def cost_of_detours(forest, rows, asked):
+    costs = np.zeros(rows.X.shape[1])
     nodes, members = np.nonzero(asked)
     means = _means(forest, rows.outputs.max() + 1)
     own = _losses(means, rows, _leaves(forest, rows.X, nodes, members), members)
@@ -136,6 +132,7 @@ def add_detours(forest: Forest, rows: Rows, asked: Mask, costs: Floats) -> None:
         lost = _losses(means, rows, _leaves(forest, rows.X, others, members), members) - own[pairs]
         lost *= forest.weights[others] / forest.weights[parents]
         costs += np.bincount(forest.features[parents], np.rint(lost * rules.RESOLUTION), len(costs))
+    return costs
 
 
 def _losses(means: Floats, rows: Rows, leaves: Ints, members: Ints) -> Floats:
