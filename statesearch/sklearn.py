@@ -51,6 +51,8 @@ _SECONDS_BETWEEN_TRIES = 0.05
 class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Reads X as `load` does, and keeps the columns of `support_`."""
 
+    support_: NDArray[np.bool_]
+
     # As with scikit-learn's group splitters: these should never pass it by unnoticed.
     __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
 

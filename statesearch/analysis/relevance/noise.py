@@ -62,34 +62,35 @@ class Problem:
     ) -> Floats:
         """For each prepared column z, how many times too large its chi-square (z'r)^2 may be.
 
-        The variance of z'r is the largest of what the weights imply and of the sandwich estimates,
-        by rows and by clusters. Its skewness s moves a threshold t to t (1 + s t / 6) (Cornish and
-        Fisher), which keeps a rare value in a few rows of a rare class from being a discovery.
+        The variance of z'r is taken as the largest of several estimates. Its skewness s moves a
+        threshold t to t (1 + s t / 6) (Cornish and Fisher), which keeps a rare value in a few rows
+        of a rare class from being a discovery.
+
+        Args:
+            additive: The residuals of a fit without products.
+            strata: Codes of rows that may be alike in their noise.
         """
         residuals, squares = self.residuals, columns * columns
         cubes, fourths = squares * columns, np.einsum("ij,ij->i", squares, squares)
         slopes, scatter = columns @ residuals.T, (residuals**2).mean(axis=0)
-        # sum(z^2 (r - slope z)^2), so that a column's own effect is not taken for noise.
-        own = (slopes**2 * fourths[:, None] - 2 * slopes * (cubes @ residuals.T)).mean(axis=1)
+        # Two of the estimates leave out what chance would add, which would only cost power.
+        levels = np.bincount(strata, scatter) / np.bincount(strata, self.weights)
+        levels = (levels - 2.5 * np.sqrt(2 / np.bincount(strata))).clip(1)
         by_chance = 1.5 * np.sqrt(fourths) * min(scatter.std(), 2)
-        variance = np.maximum(squares @ self.weights, squares @ scatter + own - by_chance)
-        by_stratum = np.bincount(strata, scatter) / np.bincount(strata, self.weights)
-        by_stratum -= 2.5 * np.sqrt(2 / np.bincount(strata))
-        by_stratum = by_stratum.clip(1)
-        variance = np.maximum(variance, squares @ (by_stratum[strata] * self.weights))
+        # The sandwich, sum(z^2 (r - slope z)^2), does not take a column's own effect for noise.
+        own = (slopes**2 * fourths[:, None] - 2 * slopes * (cubes @ residuals.T)).mean(axis=1)
+        estimates = [squares @ (levels[strata] * self.weights), squares @ scatter + own - by_chance]
         # A product can live in a few noisy rows and fit them, so there its effect does count.
         scatter, is_product = (additive**2).sum(axis=0), [len(term) > 1 for term in terms]
-        variance = np.maximum(variance, squares @ scatter / (scatter.mean() or 1) * is_product)
+        estimates.append(squares @ scatter / (scatter.mean() or 1) * is_product)
         for sums in self.clusters:
             lengths, pairs = squares @ sums, zip(residuals, slopes.T, strict=True)
             scores = [(columns * r) @ sums - slope[:, None] * lengths for r, slope in pairs]
-            variance = np.maximum(variance, np.var(scores, axis=2, ddof=1).mean(0) * sums.shape[1])
-        variance, roots = variance.clip(1e-9), np.sqrt(self.weights)
-        skewness = np.outer(
-            cubes @ roots**3 / variance**1.5, ((residuals / roots) ** 3).mean(axis=1)
-        )
-        worst = (skewness * np.sign(columns @ self.outputs.T)).max(axis=1).clip(0)
-        return np.asarray(variance * (1 + worst * _THRESHOLD / 6) ** 2)
+            estimates.append(np.var(scores, axis=2, ddof=1).mean(axis=0) * sums.shape[1])
+        variance, roots = np.max(estimates, axis=0).clip(1e-9), np.sqrt(self.weights)
+        thirds = np.outer(cubes @ roots**3, ((residuals / roots) ** 3).mean(axis=1))
+        skewness = (thirds * np.sign(columns @ self.outputs.T)).max(axis=1).clip(0) / variance**1.5
+        return np.asarray(variance * (1 + skewness * _THRESHOLD / 6) ** 2)
 
 
 class Noise:
@@ -112,45 +113,45 @@ class Noise:
         """The problem near the fit of these columns. The first covariate is constant."""
         data, pilot = self._data, np.vstack([covariates, terms])
         roots = np.sqrt(self._weights)
-        fit = _fitter(pilot, lambda columns: columns * roots)
         if data.classes or len(np.unique(data.y)) == 2:
             outputs, precision = _linearized(pilot, data.y, self._weights)
-            roots = np.sqrt(self._weights * precision)
-            fit = _fitter(pilot, lambda columns: columns * roots)
+            roots = roots * np.sqrt(precision)
         else:
-            outputs = _robust(fit, data.y, is_first=len(pilot) == 1)
-        given = outputs - _fitter(covariates, lambda columns: columns * roots)(outputs)
-        whiten = self._whitener(roots, outputs - fit(outputs), given)
-        if data.time is not None or self._groups:
-            # Least squares lets false terms soak up the dependence, so this looks at it again.
-            for _ in range(2):
-                whiten = self._whitener(roots, outputs - _fitter(pilot, whiten)(outputs), given)
-            fit = _fitter(pilot, whiten)
-        unexplained = outputs - fit(outputs)
+            outputs = _robust(pilot, data.y, roots)
+        weigh: Linear = functools.partial(_weighted, roots)
+        whiten, given = weigh, outputs - _fitter(covariates, weigh)(outputs)
+        # Least squares lets false terms soak up the dependence, so this looks at it again.
+        for _ in range(3 if data.time is not None or self._groups else 0):
+            whiten = self._whitener(weigh, outputs - _fitter(pilot, whiten)(outputs), given)
+        unexplained = outputs - _fitter(pilot, whiten)(outputs)
         outputs, residuals, fixed = whiten(outputs), whiten(unexplained), basis(whiten(covariates))
         outputs = outputs - outputs @ fixed.T @ fixed
         variances, axes = np.linalg.eigh(residuals @ residuals.T / data.n_rows)
         least = (1e-3 if len(outputs) > 1 else 1e-10) * outputs.var() + 1e-20
         mix = (axes / np.sqrt(variances.clip(least))).T
-        scaled = (mix @ each for each in (outputs, residuals, unexplained * roots**2))
-        return Problem(*scaled, whiten, fixed, self._weights, self._clusters)
+        outputs, residuals, unexplained = (
+            mix @ outputs,
+            mix @ residuals,
+            mix @ unexplained * roots**2,
+        )
+        return Problem(
+            outputs, residuals, unexplained, whiten, fixed, self._weights, self._clusters
+        )
 
-    def _whitener(self, roots: Floats, residuals: Floats, given: Floats) -> Linear:
+    def _whitener(self, weigh: Linear, residuals: Floats, given: Floats) -> Linear:
         """Generalized least squares: an autoregression, the weights, and an effect of each group.
 
         The groups' variance comes from what is `given`, the target before any term is fitted,
         since a few false terms can mimic a few groups.
         """
-        data, steps = self._data, []
+        data, steps = self._data, [weigh]
 
         def whiten(columns: Any) -> Any:
             return functools.reduce(lambda done, step: step(done), steps, columns)
 
         if data.time is not None:
             series = np.zeros(data.n_rows, np.intp) if data.row_groups is None else data.row_groups
-            steps.append(_autoregression(residuals, series))
-        if np.ptp(roots):
-            steps.append(lambda columns: columns * roots.astype(columns.dtype))
+            steps.insert(0, _autoregression(residuals, series))
         for codes in self._groups:
             ones = whiten(np.ones((1, data.n_rows)))[0]
             steps.append(_group_effects(codes, ones, whiten(residuals), whiten(given)))
@@ -181,16 +182,21 @@ def _fitter(columns: Floats, whiten: Linear) -> Linear:
     return lambda outputs: whiten(outputs) @ white.T @ mix.T @ mix @ columns
 
 
+def _weighted(roots: Floats, columns: Any) -> Any:
+    return columns * roots.astype(columns.dtype)
+
+
 def _normal_scores(values: Floats) -> Floats:
     return np.asarray(scipy.special.ndtri(mid_ranks(values)[0] / values.shape[1]))
 
 
-def _robust(fit: Linear, y: Floats, *, is_first: bool) -> Floats:
+def _robust(pilot: Floats, y: Floats, roots: Floats) -> Floats:
     """Huber's pseudo-observations of y, its logarithm or its normal scores: what fits best."""
     y = y[None] / np.abs(y).max()
     scores = _normal_scores(y)
-    if is_first:
+    if len(pilot) == 1:
         return scores
+    fit = _fitter(pilot, functools.partial(_weighted, roots))
     scales = np.concatenate([y, scores, *([np.log(y)] if y.min() > 0 else [])])
     fitted = fit(np.clip(scales, *np.quantile(scales, [0.02, 0.98], axis=1, keepdims=True)))
     for _ in range(_HUBER_STEPS):
@@ -208,13 +214,15 @@ def _linearized(pilot: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floa
     """Contrasts of the classes, with the bend of the pilot's logistic fit taken out.
 
     Other features would be needed to mimic that bend. With logits e and probabilities p, the
-    classes' indicators y become H e + (y - p), where H is the mean of dp/de.
+    classes' indicators y become H e + (y - p) / w, where H is the mean of dp/de. The rows' weights
+    w are returned too. They follow p (1 - p) as in Newton's method, but have a floor: without one,
+    the quadratic would be true only close to the pilot.
     """
     classes = (y == np.unique(y)[:, None]).astype(float)
     centred = pilot[1:] - pilot[1:].mean(axis=1, keepdims=True)
     centred = np.vstack([pilot[0], centred / centred.std(axis=1, keepdims=True).clip(1e-300)])
     # The ridge is stiffer for a column that lives in a few rows, as it could separate them.
-    ridge = np.r_[1e-3, 0.25 * (np.square(centred[1:]) ** 2).mean(axis=1)]
+    ridge = np.r_[1e-3, 0.25 * (np.square(centred[1:]) ** 2).mean(axis=1).clip(1)]
     # In these coordinates the loss is nearly round.
     mix = np.linalg.inv(np.linalg.cholesky((centred * weights) @ centred.T / 10 + np.diag(ridge)))
     columns, penalty = mix @ centred, (mix * ridge) @ mix.T

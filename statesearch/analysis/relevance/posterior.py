@@ -11,6 +11,7 @@ from statesearch.analysis.relevance.terms import Shapes, Term
 from statesearch.analysis.relevance.walk import Model, walk
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
+from statesearch.errors import DataError
 from statesearch.machine.cores import fixed_pieces, share
 from statesearch.machine.deadline import seconds_left
 
@@ -24,7 +25,7 @@ _MOST_LOOKS = 8
 _MOST_CYCLES = 1e10
 _GOOD_ERROR = 0.06
 _LEAST_SCALE = 60.0  # A lower g would let the walk explain noise by many unseen effects.
-_ALIKE = 0.3
+_ALIKE = 0.3  # The correlation with a needed feature that makes another weak.
 _TERM_COST = 10.0  # About the chi-square that a term must gain to enter.
 
 
@@ -46,6 +47,9 @@ class Posterior:
         self._is_given = np.isin(shapes.owners, required)
         self._covariates = np.vstack([ones, shapes.values[self._is_given & shapes.is_plain]])
         self._pilot: list[Term] = []
+        self._sure: Ints = free[:0]
+        if self._is_given.all():
+            raise DataError(f"{data.name} has no feature that varies, so there is none to judge")
 
     def settle(self) -> None:
         random = np.random.default_rng(0)
@@ -55,8 +59,9 @@ class Posterior:
                 break
             visited = walk(self._model, self._slots(len(self._pilot)), _PILOT_SWEEPS, random)
             visited = visited[len(visited) // 3 :]
-            shares = np.bincount(visited[visited >= 0], minlength=len(self._terms)) / len(visited)
+            self._sure = self.features[self._held(visited).mean(axis=0) > 0.95]
             # The state that is most like the others. An empty slot finds the appended 0.
+            shares = np.bincount(visited[visited >= 0], minlength=len(self._terms)) / len(visited)
             typical = visited[np.argmax(np.append(shares - 0.3, 0)[visited].sum(axis=1))]
             pilot = [self._terms[term] for term in typical[typical >= 0]]
             n_new = len(self._features_of(pilot) - self._features_of(self._pilot))
@@ -74,8 +79,13 @@ class Posterior:
         """
         randoms = np.random.default_rng(seed).spawn(_N_CHAINS)
         chains = [self._slots(at % 2 * len(self._pilot))[None] for at in range(_N_CHAINS)]
-        n_slots, owners = chains[0].size, np.pad(self._model.owners, ((0, 1), (0, 0)))
-        cycles = _N_CHAINS * n_slots * len(self._terms) * (20 + n_slots / 8)
+        n_slots = chains[0].size
+        cycles = (
+            _N_CHAINS
+            * n_slots
+            * len(self._terms)
+            * (20 + n_slots / 8 + len(self._model.gram) - len(self._terms))
+        )
         n_sweeps = int(np.clip(_MOST_CYCLES // cycles, _SWEEPS // 4, _SWEEPS))
 
         def go_on(at: int) -> Ints:
@@ -84,17 +94,14 @@ class Posterior:
         for look in range(1, _MOST_LOOKS + 1):
             chains = share(go_on, range(_N_CHAINS))
             length = min(map(len, chains))
-            visited = np.array([chain[length // 6 : length] for chain in chains])
-            held = np.zeros((*visited.shape[:2], len(self.features) + 1), bool)
-            np.put_along_axis(held, owners[visited].reshape(*held.shape[:2], -1), True, axis=2)
-            spread = held[..., 1:].mean(axis=1).std(axis=0, ddof=1).max(initial=0)
-            error = float(spread) / math.sqrt(_N_CHAINS)
+            held = np.array([self._held(chain[length // 6 : length]) for chain in chains])
+            error = float(held.mean(axis=1).std(axis=0, ddof=1).max()) / math.sqrt(_N_CHAINS)
             is_spent = look * n_sweeps * cycles >= _MOST_CYCLES or not seconds_left()
             if error <= _GOOD_ERROR or is_spent:
                 break
-        return np.concatenate(held[..., 1:]), error
+        return np.concatenate(held), error if length > n_sweeps else 1.0
 
-    def p_values(self, sure: Ints) -> Floats:
+    def p_values(self) -> Floats:
         """For each feature, the chance that noise would give any shape or pair as much evidence.
 
         Only the required features are given. Bonferroni's correction is weighted by the prior.
@@ -110,7 +117,9 @@ class Posterior:
         terms = [*((shape,) for shape in best.tolist()), *pairs]
         df = max(self._data.n_rows - len(problem.fixed), 1)
 
-        proxied = problem.prepared(shapes.values[shapes.is_plain & np.isin(shapes.owners, sure)])
+        proxied = problem.prepared(
+            shapes.values[shapes.is_plain & np.isin(shapes.owners, self._sure)]
+        )
 
         def chances(some: slice) -> Floats:
             columns = problem.prepared(shapes.columns(terms[some]))
@@ -172,6 +181,7 @@ class Posterior:
         log_odds -= (inflation / usual - 1).clip(0) * hurdle
         parts = fixed_pieces(len(columns), columns.size * len(columns) / 8, 64)
         gram = np.vstack(share(lambda some: columns[some] @ columns.T, parts))
+        log_odds[gram.diagonal()[: len(terms)] == 0] = -np.inf
         df = max(n_rows - len(problem.fixed), 0) / usual
         self._model = Model(gram, df, log_odds, owners, np.r_[0, np.cumsum(entry[:-1])], scales)
 
@@ -202,6 +212,13 @@ class Posterior:
         parts = fixed_pieces(len(values), values.size * (10 + len(against) / 8))
         scores = np.concatenate(share(gains, parts)) / 2 + np.log(self.shapes.odds)
         return np.argsort(-scores, kind="stable")
+
+    def _held(self, visited: Ints) -> Mask:
+        """For each state, which of the `features` it holds."""
+        owners = np.pad(self._model.owners, ((0, 1), (0, 0)))[visited].reshape(len(visited), -1)
+        held = np.zeros((len(visited), len(self.features) + 1), bool)
+        np.put_along_axis(held, owners, True, axis=1)
+        return held[:, 1:]
 
     def _features_of(self, terms: list[Term]) -> set[int]:
         return set().union(*map(self.shapes.features, terms)).difference(self._required.tolist())

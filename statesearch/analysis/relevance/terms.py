@@ -92,7 +92,8 @@ class Shapes:
         triples, the best of the order below, which for pairs are the first shapes of `ranked`.
         """
         plain = ranked[self.is_plain[ranked]][: _MOST_CELLS // residuals.shape[1]].tolist()
-        factors, found = self.values[plain], [(shape,) for shape in plain]
+        found: list[Term] = [(shape,) for shape in plain]
+        factors = self.values[plain]
         squares, scatter = factors**2, _scatter(residuals).astype(np.float32)
 
         def best_factors(stems: list[Term]) -> list[tuple[float, Term]]:
@@ -166,7 +167,7 @@ def _levels(column: Floats, position: int, most: int) -> _Block:
 
 def _shapes_of_numbers(columns: Floats, positions: Ints, n_curves: Ints) -> Iterator[_Block]:
     missing = np.isnan(columns)
-    has_gaps = missing.any(axis=1)
+    has_gaps = np.asarray(missing.any(axis=1))
     yield _block(_filled(_from_0_to_1(columns), missing), positions, 1.0)
     yield _block(missing[has_gaps], positions[has_gaps], 0.5)
     own = np.flatnonzero(n_curves)

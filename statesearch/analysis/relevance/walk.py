@@ -130,8 +130,8 @@ def _weigh(model: Model, fit: _Fit, g: float, slots: Ints, slot: int) -> None:
     for term in range(n_terms):
         count = n_in
         for at in range(model.owners.shape[1]):
-            feature = np.uint64(model.owners[term, at])
-            count += (feature > 0) & (uses[feature] == 0)
+            owner = np.uint64(model.owners[term, at])  # Unsigned indices need no wrapping.
+            count += (owner > 0) & (uses[owner] == 0)
         row[term] += model.log_odds[term] + model.sizes[np.uint64(count)] - model.sizes[n_in]
     for term in slots:
         if term >= 0:
@@ -223,7 +223,7 @@ def _log(x: float) -> float:
     u = (m - 1) / (m + 1)
     v = u * u
     series = 1 + v * (1 / 3 + v * (1 / 5 + v * (1 / 7 + v * (1 / 9 + v * (1 / 11)))))
-    return np.int32(exponent) * math.log(2) + 2 * u * series  # type: ignore[no-any-return]
+    return np.int32(exponent) * math.log(2) + 2 * u * series
 
 
 @inlined

@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 import pytest
 import scipy.sparse
-from sklearn.datasets import make_classification
 
 import statesearch as ss
 from tests.analysis.relevance.designs import NOISE, WITH_EFFECTS, chained, judged
@@ -58,10 +57,13 @@ def test_pure_interactions_are_seen(rng, order):
     assert ss.relevance(table(X, y.astype(int))).strong == [f"x{at}" for at in range(order)]
 
 
-def test_the_relevant_features_of_guyons_design_are_found():
-    shape = {"n_informative": 5, "n_redundant": 15, "n_clusters_per_class": 16, "shuffle": False}
-    X, y = make_classification(2000, 200, class_sep=2, random_state=0, **shape)
-    found = ss.relevance(table(X, y, independent=True))
+def test_the_relevant_features_of_a_design_like_madelons_are_found(rng):
+    """The corners of a cube get classes at random, and 15 more features are mixed from its 5."""
+    corners = rng.integers(32, size=2000)
+    cube = 2 * (corners[:, None] >> np.arange(5) & 1) + 0.5 * rng.normal(size=(2000, 5))
+    X = rng.normal(size=(2000, 200)) / 10
+    X[:, :20] += cube @ np.hstack([np.eye(5), rng.uniform(-1, 1, (5, 15))])
+    found = ss.relevance(table(X, rng.permutation(32)[corners] % 2))
     named = {*found.strong, *found.weak, *itertools.chain(*found.groups)}
     relevant = {f"x{at}" for at in range(20)}
     assert len(named & relevant) >= 19
@@ -157,3 +159,19 @@ def test_bad_keywords_are_refused(keywords, message):
 def test_a_handful_of_rows_is_refused(rng):
     with pytest.raises(ss.DataError, match="too few rows"):
         ss.relevance(table(rng.normal(size=(5, 3)), rng.normal(size=5)))
+
+
+def test_a_column_of_subjects_that_was_not_declared_is_pointed_out(rng):
+    mice = rng.permutation(np.repeat(np.arange(40), 12))
+    X = np.column_stack([mice, rng.normal(size=(40, 20))[mice] + rng.normal(size=(480, 20))])
+    found = ss.relevance(table(X, rng.permutation(40)[mice] % 2))
+    assert 'row_groups="x0"' in found.notices[0]
+
+
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csc_array])
+def test_a_subject_with_one_target_is_one_observation(rng, store):
+    subjects = rng.permutation(np.repeat(np.arange(60), 8))
+    X = rng.normal(size=(60, 30))[subjects] + rng.normal(size=(480, 30))
+    y = (np.bincount(subjects, X[:, 3]) / 8 + 0.5 * rng.normal(size=60))[subjects]
+    data = attrs.evolve(table(X, y, row_groups=subjects), X=store(X))
+    assert ss.relevance(data).strong == ["x3"]
