@@ -153,7 +153,7 @@ class PreparedData:
     @property
     def is_plain(self) -> Mask:
         """For each feature, whether its term is always the square of the scaled difference."""
-        return np.logical_and(self.cap > 0, self.statistics.n_missing == 0)
+        return np.asarray((self.cap > 0) & (self.statistics.n_missing == 0))
 
     def columns(self, features: Sequence[int] | NDArray[np.integer]) -> Floats:
         """Rows by these features, as an array."""

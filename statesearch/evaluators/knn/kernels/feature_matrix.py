@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from statesearch.arrays import Floats
-from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import WIDTH, Lanes, load, multiply_add, splat, store, where
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.machine.cores import pieces, share
@@ -31,6 +31,7 @@ Rows = NDArray[np.uint32]
 
 SLACK = np.float32(2.0**-28)
 UNDERFLOW = np.float32(2.0**-100)
+_CELLS_AT_ONCE = 1 << 17
 _LARGEST_EXPONENT = 40  # Squares of float32 values, and their sums, stay far from overflow.
 LONGEST_TAIL = 8
 MOST_BUNDLES_OF_PATTERNS = (1 << LONGEST_TAIL) // WIDTH
@@ -88,8 +89,16 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
     z = aligned((-(-n_features // WIDTH), n_rows, WIDTH), np.float32)
     X = np.ascontiguousarray(prepared.X).view()
     X.flags.writeable = False  # As a store's is. Another kind would compile again.
-    tasks = pieces(n_rows, 8 * z.size)
-    share(lambda rows: _scale(X[rows], centre, divisor, shrink, rows.start, z), tasks)
+    lanes = _padded(np.arange(n_features)).ravel()
+
+    def scale(rows: slice) -> None:
+        for first in range(rows.start, rows.stop, step := _CELLS_AT_ONCE // n_features + 1):
+            some = slice(first, min(first + step, rows.stop))
+            scaled = ((X[some] - centre) / divisor * shrink).astype(np.float32)
+            scaled[:, constant] = 0
+            z[:, some] = scaled.take(lanes, axis=1).reshape(-1, len(z), WIDTH).swapaxes(0, 1)
+
+    share(scale, pieces(n_rows, 10 * z.size))
     return FeatureMatrix(
         X,
         prepared.divisor,
@@ -111,18 +120,6 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An empty array in which no vector straddles two cache lines."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
-
-
-@lean_kernel
-def _scale(
-    X: Floats, centre: Floats, divisor: Floats, shrink: float, first: int, z: Singles
-) -> None:
-    for bundle in range(len(z)):
-        for row in range(len(X)):
-            for lane in range(WIDTH):
-                f = min(bundle * WIDTH + lane, X.shape[1] - 1)
-                scaled = (X[row, f] - centre[f]) / divisor[f] * shrink
-                z[bundle, first + row, lane] = scaled if divisor[f] < np.inf else 0
 
 
 @inlined

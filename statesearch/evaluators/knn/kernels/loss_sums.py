@@ -7,19 +7,19 @@ equal in exact arithmetic therefore give the same float.
 
 from typing import Any
 
+import numpy as np
+
 from statesearch.arrays import Floats
-from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
     fused,
     load,
     store,
-    sum_of,
     where,
 )
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.feature_matrix import Features
 
 LIMBS = 3
 
@@ -66,26 +66,10 @@ def charge_verdicts(
         charge(sums, at, loss, count > 0)
 
 
-@lean_kernel
-def read_scores(sums: Floats, lanes: Features, target: Target, scores: Floats) -> None:
-    """Fill in the scores of these lanes, counted through all of `sums`."""
-    for i, lane in enumerate(lanes):
-        high, middle, low = sums[lane // WIDTH, :, lane % WIDTH]
-        scores[i] = score_of(high, middle + low, target)
-
-
-@lean_kernel
-def read_totals(sums: Floats, target: Target, scores: Floats) -> None:
-    """Fill in the score of each of `sums`, whose lanes are different rows."""
-    for i in range(len(sums)):
-        high, middle = sum_of(load(sums[i], 0)), sum_of(load(sums[i], 1))
-        scores[i] = score_of(high, middle + sum_of(load(sums[i], 2)), target)
-
-
-@inlined
-def score_of(high: float, rest: float, target: Target) -> float:
-    """From a sum's first limb and the sum of its others."""
+def scores_of(limbs: Floats, target: Target) -> Floats:
+    """The score of each line of limbs."""
+    high, rest = limbs[:, 0], limbs[:, 1] + limbs[:, 2]
     if target.brier or not target.n_classes:
         return 1 - (high + rest) / target.null_loss
-    share = ((target.unit - high) - rest) / target.unit
-    return share if share > 1e-16 else 0.0  # Less than any row's credit is rounding.
+    shares = ((target.unit - high) - rest) / target.unit
+    return np.where(shares <= 1e-16, 0.0, shares)  # Less than any row's credit is rounding.

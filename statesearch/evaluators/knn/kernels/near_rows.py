@@ -22,6 +22,7 @@ from statesearch.evaluators.jit.vectors import (
     bits,
     gather,
     greater,
+    lane_numbers,
     least,
     lesser,
     load,
@@ -59,13 +60,15 @@ from statesearch.evaluators.knn.kernels.row_tree import (
 )
 from statesearch.evaluators.knn.kernels.voting import CHUNK, FAR
 
-FEW_STRIPS = 4  # So few are measured sooner than they are put in a tree and bounded.
+FEW_STRIPS = 64  # With so few, a tree saves too little to repay compiling and growing it.
 _STATE = np.dtype(
     [
         ("position", np.int64),  # The query's.
         ("n_opened", np.int64),
         ("n_measured", np.int64),
         ("n_listed", np.int64),
+        ("n_guesses", np.int64),  # At the first radius.
+        ("guess", np.float32),
         ("radius", np.float32),  # Every row this near is listed.
         ("step", np.float32),  # To the next radius.
     ],
@@ -178,27 +181,15 @@ def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
 
 @inlined
 def begin(nearby: NearRows, ordered: SortedRows, parent: Parent, position: int) -> None:
-    """Start on the query at this position, and choose the first radius: about a dozen rows'."""
+    """Start on the query at this position. Its own strip will be measured first."""
     state = nearby.state[0]
-    state.position, state.radius = position, -1
-    state.n_listed = state.n_opened = state.n_measured = 0
+    state.position, state.radius, state.guess = position, -1, -FAR
+    state.n_listed = state.n_opened = state.n_measured = state.n_guesses = 0
     n_branches = n_vectors(len(ordered.rows) // STRIP)
     for vector in range(n_vectors(n_branches)):
         bounds = _bounds_to(ordered, parent, position, ordered.branch_boxes, vector, n_branches)
         store(nearby.branch_bounds, vector, bounds)
-    _open(nearby, ordered, parent, position // STRIP // WIDTH)
-    nearby.bounds[position // STRIP] = -np.inf
-    nearest, radius = splat(FAR), -FAR
-    for _ in range(2):  # The query's own strip says which others may hold nearer rows.
-        n_before = state.n_measured
-        _widen(nearby, ordered, parent, radius)
-        for index in range(n_before, state.n_measured):
-            nearest = lesser(nearest, _least_of_strip(nearby.near_at, nearby.measured[index]))
-        radius = sum_of(nearest) * np.float32(1 / WIDTH)
-    if radius > FAR / np.float32(2 * WIDTH):  # Some lanes saw no row that may vote.
-        radius = least(nearest)
-    nearby.reach[0] = radius
-    state.step = (radius - least(nearest)) * np.float32(0.5)
+    nearby.branch_bounds[position // STRIP // WIDTH] = -np.inf
 
 
 @inlined
@@ -210,11 +201,14 @@ def grow(nearby: NearRows, ordered: SortedRows, parent: Parent, needed: float) -
     while n_listed // CHUNK == n_chunks:
         inner, n_inner = state.radius, n_listed
         if inner < 0:
-            outer = nearby.reach[0]
+            outer = state.guess
         else:
             outer = inner + (state.step if state.step else needed * np.float32(1 / 256))
             outer = outer if inner < outer < needed else max(needed, inner)
         _widen(nearby, ordered, parent, outer)
+        if state.n_guesses < 2:  # The query's own strip says which others may hold nearer rows.
+            _guess_radius(nearby)
+            continue
         size = _pick(nearby, ordered, n_listed, inner, outer)
         n_listed = n_real = n_listed + size
         if outer >= needed:
@@ -248,9 +242,17 @@ def _pick(nearby: NearRows, ordered: SortedRows, first: int, inner: float, outer
 
 
 @inlined
-def _least_of_strip(values: Singles, strip: int) -> Lanes:
-    first = lesser(load(values, 4 * strip), load(values, 4 * strip + 1))
-    return lesser(first, lesser(load(values, 4 * strip + 2), load(values, 4 * strip + 3)))
+def _guess_radius(nearby: NearRows) -> None:
+    """One that holds about a dozen of the rows measured so far."""
+    state, nearest = nearby.state[0], splat(FAR)
+    for index in range(state.n_measured):
+        for part in range(STRIP // WIDTH):
+            nearest = lesser(nearest, load(nearby.near_at, 4 * nearby.measured[index] + part))
+    radius = sum_of(nearest) * np.float32(1 / WIDTH)
+    if radius > FAR / np.float32(2 * WIDTH):  # Some lanes saw no row that may vote.
+        radius = least(nearest)
+    state.guess, state.step = radius, (radius - least(nearest)) * np.float32(0.5)
+    state.n_guesses += 1
 
 
 @inlined
@@ -282,7 +284,8 @@ def _open(nearby: NearRows, ordered: SortedRows, parent: Parent, branch: int) ->
     """Bound a branch's strips."""
     state, n_all = nearby.state[0], len(ordered.rows) // STRIP
     bounds = _bounds_to(ordered, parent, state.position, ordered.boxes, branch, n_all)
-    store(nearby.bounds, branch, bounds)
+    is_own = lane_numbers() == state.position // STRIP - branch * WIDTH
+    store(nearby.bounds, branch, where(is_own, -np.inf, bounds))
     nearby.branch_bounds[np.uint64(branch)] = np.inf
     nearby.opened[np.uint64(state.n_opened)], state.n_opened = branch, state.n_opened + 1
 

@@ -13,7 +13,7 @@ from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.feature_matrix import Rows
-from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge_verdicts, read_totals
+from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, charge_verdicts, scores_of
 from statesearch.evaluators.knn.kernels.row_tree import vectors_for
 from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 
@@ -21,7 +21,7 @@ from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 def score_alone(columns: Floats, divisors: Floats, caps: Floats, target: Target, k: int) -> Floats:
     """The score of each column."""
     (n_columns, n_rows), width = columns.shape, target.n_classes or 1
-    sums, scores = np.zeros((n_columns, LIMBS, WIDTH)), np.empty(n_columns)
+    sums = np.zeros((n_columns, LIMBS, WIDTH))
     orders = columns.argsort().astype(np.uint32)
     runs = np.empty(n_rows + 2), np.empty(n_rows + 2, np.uint32)
     by_position, before = np.zeros((3, vectors_for(n_rows) * WIDTH)), np.zeros((n_rows + 2, width))
@@ -37,8 +37,7 @@ def score_alone(columns: Floats, divisors: Floats, caps: Floats, target: Target,
         before,
         sums,
     )
-    read_totals(sums, target, scores)
-    return scores
+    return scores_of(sums.sum(axis=2), target)
 
 
 @lean_kernel

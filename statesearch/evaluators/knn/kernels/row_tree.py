@@ -105,8 +105,8 @@ def copy_values(matrix: FeatureMatrix, features: Features, tree: RowTree) -> Non
         tree.terms[column, CEILING] = np.inf if matrix.plain[feature] else matrix.z_fill[feature]
     for vector in range(width):
         some = features[vector * WIDTH : (vector + 1) * WIDTH]
-        for lane, feature in enumerate(some):
-            tree.keys[lane] = (feature >> 4) * n_rows * WIDTH + (feature & 15)
+        for lane in range(len(some)):
+            tree.keys[lane] = (some[lane] >> 4) * n_rows * WIDTH + (some[lane] & 15)
         for row in range(n_rows):
             z = onward(matrix.z, row * WIDTH)
             own = onward(tree.values, (row * width + vector) * WIDTH)

@@ -26,7 +26,7 @@ from statesearch.evaluators.jit.vectors import (
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.feature_matrix import Features, term
-from statesearch.evaluators.knn.kernels.loss_sums import loss_of, score_of
+from statesearch.evaluators.knn.kernels.loss_sums import loss_of
 from statesearch.evaluators.knn.kernels.row_tree import n_vectors, vectors_for
 from statesearch.evaluators.knn.kernels.voting import verdict_of_row
 
@@ -131,19 +131,18 @@ def poll_base(target: Target, cells: Cells, polls: Polls, reach: Floats, loss: F
 
 
 @lean_kernel
-def score_features(
+def charge_features(
     target: Target,
     cells: Cells,
     voted_on: Lists,
-    loss: Floats,
     exceptions: Exceptions,
     features: Features,
     polls: Polls,
-    scores: Floats,
+    changes: Floats,
 ) -> None:
-    """Fill in the children's scores; NaN where a call is too close.
+    """Fill in the limbs of each child's loss less the base's; NaN where a call is too close.
 
-    `voted_on` lists, for each cell, those that it votes on under the base, whose loss is `loss`.
+    `voted_on` lists, for each cell, those that it votes on under the base.
     """
     for i, f in enumerate(features):
         own = slice(exceptions.rows.ends[f], exceptions.rows.ends[f + 1])
@@ -179,8 +178,7 @@ def score_features(
                     close |= unsure
 
         high, middle, low = _total(target, polls.charges, n_noted)
-        rest = (loss[1] + middle) + (loss[2] + low)
-        scores[i] = np.nan if close else score_of(loss[0] + high, rest, target)
+        changes[i, 0], changes[i, 1], changes[i, 2] = np.nan if close else high, middle, low
         for row in rows:
             _count(target, row, 1, polls.tallies[cells.cell_of[row]])
             polls.sizes[cells.kind_of[row]] += 1

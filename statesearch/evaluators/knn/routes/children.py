@@ -8,7 +8,7 @@ from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.equal_rows import count_equals, find_crowds
 from statesearch.evaluators.knn.kernels.feature_matrix import Bundles, Features, bundles_of
-from statesearch.evaluators.knn.kernels.loss_sums import read_scores
+from statesearch.evaluators.knn.kernels.loss_sums import scores_of
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
 from statesearch.evaluators.knn.kernels.siblings import (
     NONE_COUNTED,
@@ -34,7 +34,7 @@ _NO_HARDNESS = np.empty(0)
 
 def is_large(space: Workspace, features: Features) -> bool:
     """Whether adding these features is enough work for shortcuts to pay."""
-    return space.n_rows * space.n_rows * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
+    return space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
 
 
 def score_children(space: Workspace, base: Features, features: Features, removes: bool) -> Floats:
@@ -149,11 +149,11 @@ class _Siblings:
         step = max(FEWEST_BUNDLES, CACHED_VECTORS // space.n_rows)
         spans = [slice(first, first + step) for first in range(0, n_bundles, step)]
         tasks = list(itertools.product(spans, pieces(space.n_rows, cycles / len(spans))))
-        sums, unsure, scores = self._totals.sums, self._totals.unsure, np.empty(len(self._lanes))
+        sums, unsure = self._totals.sums, self._totals.unsure
         for (span, _), part in zip(tasks, share(work, tasks), strict=True):
             sums[span] += part.sums
             unsure[span] += part.unsure
-        read_scores(sums, self._lanes, space.target, scores)
+        scores = scores_of(sums[self._lanes // WIDTH, :, self._lanes % WIDTH], space.target)
         scores[unsure.take(self._lanes) > 0] = np.nan
         return scores
 

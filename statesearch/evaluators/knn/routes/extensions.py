@@ -28,7 +28,7 @@ from statesearch.evaluators.knn.kernels.loss_bounds import (
     new_sieve,
     sift_parents,
 )
-from statesearch.evaluators.knn.kernels.loss_sums import read_scores
+from statesearch.evaluators.knn.kernels.loss_sums import scores_of
 from statesearch.evaluators.knn.kernels.near_rows import SortedRows, Sorter
 from statesearch.evaluators.knn.kernels.siblings import (
     NONE_COUNTED,
@@ -211,8 +211,7 @@ class _Extensions:
     ) -> None:
         batch, lane = np.nonzero(totals.sums[:, 0] <= batches.allowances)
         unsure = totals.unsure[batch, lane] > 0
-        scores = np.empty(len(batch))
-        read_scores(totals.sums, batch * WIDTH + lane, self._space.target, scores)
+        scores = scores_of(totals.sums[batch, :, lane], self._space.target)
         for i in np.flatnonzero(unsure):
             self._score_alone(self._subset(first_batch + batch[[i]], lane[[i]]))
         for count in np.unique(counts[batch, lane][~unsure]).tolist():

@@ -8,15 +8,16 @@ from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
+from statesearch.evaluators.knn.kernels.loss_sums import scores_of
 from statesearch.evaluators.knn.kernels.row_tree import vectors_for
 from statesearch.evaluators.knn.kernels.sparse_features import (
     Cells,
     Exceptions,
     Lists,
+    charge_features,
     measure_cells,
     new_polls,
     poll_base,
-    score_features,
 )
 from statesearch.machine.cores import pieces, share
 
@@ -56,26 +57,26 @@ class SparseChildren:
 
     def _scores(self, cells: Cells, features: Features) -> Floats:
         target, k, exceptions = self._prepared.target, self._prepared.k, self._exceptions
-        scores, reach, loss = (
-            np.full(len(features), np.nan),
+        reach, loss, changes = (
             np.zeros(len(cells.nearest)),
             np.empty(3),
+            np.empty((len(features), 3)),
         )
         if not poll_base(target, cells, new_polls(cells, k, 0), reach, loss):
-            return scores
+            return np.full(len(features), np.nan)
         polled, place = np.nonzero(cells.distances <= reach[:, None])
         voted_on = _lists(cells.nearest[polled, place], polled, len(reach))
         sizes = np.diff(exceptions.rows.ends)[features]
 
         def work(some: slice) -> None:
             polls = new_polls(cells, k, sizes[some].max())
-            score_features(
-                target, cells, voted_on, loss, exceptions, features[some], polls, scores[some]
+            charge_features(
+                target, cells, voted_on, exceptions, features[some], polls, changes[some]
             )
 
         each = 50 * len(cells.sizes) + sizes * (sizes * (8 + len(cells.points)) + 200 * k)
         share(work, pieces(len(features), each.sum()))
-        return scores
+        return scores_of(loss + changes, target)
 
     def _cells(self, base: Features, n_children: int) -> Cells | None:
         """None if there are so many, or the groups are so large, that the kernel would not pay."""

@@ -18,7 +18,7 @@ from statesearch.evaluators.knn.kernels.kept_distances import (
     new_distances,
     score_chain,
 )
-from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, read_totals
+from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, scores_of
 from statesearch.evaluators.knn.kernels.one_subset import (
     Layout,
     Queries,
@@ -58,7 +58,7 @@ def score_subsets(space: Workspace, features: Features, ends: Features) -> Float
     """The score of each subset `features[ends[i] : ends[i + 1]]`, which is ascending."""
     n_subsets, largest = len(ends) - 1, max((ends[1:] - ends[:-1]).tolist())
     each = _cycles(space, space.n_rows, space.n_rows, largest)
-    sums, scores = np.zeros((n_subsets, LIMBS, WIDTH)), np.empty(n_subsets)
+    sums = np.zeros((n_subsets, LIMBS, WIDTH))
 
     def work(some: slice) -> None:
         layout, queries = space.kept(_room, largest)
@@ -73,8 +73,7 @@ def score_subsets(space: Workspace, features: Features, ends: Features) -> Float
         share(by_rows, range(n_subsets))
     else:
         share(work, pieces(n_subsets, each * n_subsets))
-    read_totals(sums, space.target, scores)
-    return scores
+    return scores_of(sums.sum(axis=2), space.target)
 
 
 def find_votes(space: Workspace, subset: Features) -> Votes:
@@ -177,7 +176,7 @@ def _put_in_order(subsets: Sequence[Subset], cursor: _Cursor) -> tuple[list[int]
 
 def _in_turn(space: Workspace, subsets: list[Subset], changes: list[int]) -> Floats:
     n_rows, (features, ends) = space.n_rows, _flatten(subsets)
-    sums, scores = np.zeros((len(subsets), LIMBS, WIDTH)), np.empty(len(subsets))
+    sums = np.zeros((len(subsets), LIMBS, WIDTH))
     most_listed = 4 * (space.prepared.k + 1) * n_rows + _MOST_LISTED_PAIRS * n_rows**2 / WIDTH
     given = space.matrix, space.target, space.columns, features
 
@@ -191,7 +190,7 @@ def _in_turn(space: Workspace, subsets: list[Subset], changes: list[int]) -> Flo
     n_tasks = len(pieces(len(subsets), n_rows**2 * costs[-1] / (2 * WIDTH)))
     cuts = {bisect.bisect(costs, costs[-1] * task // n_tasks) for task in range(n_tasks + 1)}
     left = share(work, [slice(*at) for at in itertools.pairwise(sorted(cuts))])
-    read_totals(sums, space.target, scores)
+    scores = scores_of(sums.sum(axis=2), space.target)
     if tied := list(itertools.chain.from_iterable(left)):
         scores[tied] = score_subsets(space, *_flatten([subsets[i] for i in tied]))
     return scores

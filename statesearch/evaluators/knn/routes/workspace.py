@@ -39,7 +39,7 @@ class Workspace:
         self.prepared = prepared
         self.target = prepared.target
         self.matrix = matrix_of(prepared)
-        self.n_rows, self.n_features = prepared.X.shape
+        self.n_rows, self.n_features = prepared.n_rows, len(prepared.cap)
         self.mates = _find_mates(prepared)
         # The rows that a missing number or a rare label puts equally far from nearly all others.
         self.n_unplaced = np.where(
