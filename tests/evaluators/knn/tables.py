@@ -129,7 +129,6 @@ SWITCHES = [
     (extensions, "BATCHES_A_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),
     (extensions, "MOST_ROWS_TO_SIFT", 0),
-    (extensions, "MOST_CLOSE_CALLS", 1),
     (subsets, "CYCLES_WORTH_SHARING_ROWS", 0),
     (cores, "LONGEST_CALL", 1e5),
 ]

@@ -26,8 +26,7 @@ class Twin:
         self._keeps = self._n_pairs * prepared.X.shape[1] <= _MOST_TERMS_KEPT
         self._kept: dict[tuple[int, int], Floats] = {}
         step = max(1, _PAIRS_AT_ONCE // prepared.n_known)
-        starts = range(prepared.first_asked, prepared.n_rows, step)
-        self._blocks = [slice(first, first + step) for first in starts]
+        self._blocks = range(prepared.first_asked, prepared.n_rows, step)  # Their first rows.
 
     def __call__(self, subset: Iterable[int]) -> float:
         return self._prepared.target.score(self.votes(subset))
@@ -38,7 +37,7 @@ class Twin:
     def votes(self, subset: Iterable[int]) -> Votes:
         """The votes on each asked row."""
         features = sorted(subset)
-        parts = in_turn(lambda rows: self._poll(self._distances(rows, features)), self._blocks)
+        parts = in_turn(lambda first: self._poll(self._distances(first, features)), self._blocks)
         return Votes.joined(parts)
 
     def seconds(self, size: float) -> float:
@@ -47,16 +46,17 @@ class Twin:
         choosing = 40 if prepared.ties == "first" else 2.5 if prepared.k == 1 else 5
         return 1e-4 + 1e-9 * self._n_pairs * (size * each_term + choosing)
 
-    def _distances(self, rows: slice, features: list[int]) -> Floats:
-        """The squared distances from these rows to the known ones; infinite within a group."""
+    def _distances(self, first: int, features: list[int]) -> Floats:
+        """The squared distances from a block to the known rows; infinite within a group."""
         groups, known = self._prepared.groups, slice(self._prepared.n_known)
+        rows = slice(first, first + self._blocks.step)
         distances = np.where(groups[rows, None] == groups[known], np.inf, 0.0)
         for feature in features:
-            if (terms := self._kept.get((rows.start, feature))) is None:
+            if (terms := self._kept.get((first, feature))) is None:
                 column = self._prepared.columns([feature]).ravel()
                 terms = self._terms(column[rows, None] - column[known], feature)
                 if self._keeps:
-                    self._kept[rows.start, feature] = terms
+                    self._kept[first, feature] = terms
             distances += terms
         return distances
 
@@ -106,8 +106,9 @@ class Products(Twin):
         n_terms = np.diff(X.indptr).max() if prepared.is_sparse else len(features)
         error = (n_terms + len(others) + 16) * 2.0**-48
 
-        def poll(rows: slice) -> Votes:
-            distances = Z[rows] @ known + self._distances(rows, others)
+        def poll(first: int) -> Votes:
+            rows = slice(first, first + self._blocks.step)
+            distances = Z[rows] @ known + self._distances(first, others)
             distances += norms[: prepared.n_known]
             distances += (own := norms[rows, None])
             limit = self._kth(np.maximum(distances, 0, out=distances)) * TIE
@@ -119,9 +120,9 @@ class Products(Twin):
             doubted = np.flatnonzero(is_close.any(axis=1))
             asked, voters = np.nonzero(is_near[doubted])
             distances[doubted], asked = np.inf, doubted[asked]
-            for first in range(0, len(asked), _PAIRS_MEASURED_AT_ONCE):
-                a, b = (each[first : first + _PAIRS_MEASURED_AT_ONCE] for each in (asked, voters))
-                distances[a, b] = self._sums(X[rows.start + a] - X[b], features)
+            for at in range(0, len(asked), _PAIRS_MEASURED_AT_ONCE):
+                a, b = (each[at : at + _PAIRS_MEASURED_AT_ONCE] for each in (asked, voters))
+                distances[a, b] = self._sums(X[first + a] - X[b], features)
             return self._poll(distances)
 
         tasks = pieces(len(self._blocks), self._n_pairs * (20 + n_terms / 8 + 6 * len(others)))

@@ -56,6 +56,9 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 from statesearch.evaluators.knn.kernels.near_rows import SortedRows, n_strips, point_offset
 from statesearch.evaluators.knn.kernels.voting import FAR
 
+_MOST_CLOSE = 0.1  # With a larger share of ties, the bound is too weak to pay.
+_ROWS_TO_JUDGE_BY = 32
+
 
 class Parents(NamedTuple):
     """Some of a `Covering`'s parents with their batches, and each lane's allowance."""
@@ -104,19 +107,15 @@ def sift_parents(
     queries: Features,
     hardness: Floats,
     sieve: Sieve,
-) -> float:
-    """Charge these query rows, and give the share of tries that were too close to call.
+) -> bool:
+    """Charge these query rows, and say whether more would be worth it.
 
     `ordered` has the rows in the table's own order.
     """
     align_stack()
     widen, n_tried, n_close = stretch(len(parents.features) + WIDTH), 0, 0
     first_tail = len(parents.features) - patterns.weights.shape[1]
-    n_alive = 1
-    for query in queries:
-        if not n_alive:
-            break
-        n_alive = 0
+    for n_done, query in enumerate(queries):
         _find_terms(matrix, ordered, parents, first_tail, query, sieve)
         _find_losses(target, query, sieve.losses)
         slack, lost, n_before = ordered.slack[query], splat(np.float32(0)), n_tried
@@ -146,10 +145,10 @@ def sift_parents(
                 store(parents.left, batch, left)
                 alive |= bits(left >= 0)
             parents.done[s] = not alive
-            n_alive += alive != 0
-        if n_tried > n_before:
-            hardness[query] = (hardness[query] + sum_of(lost) / (n_tried - n_before)) / 2
-    return n_close / max(n_tried, 1)
+        if n_tried == n_before or (n_done >= _ROWS_TO_JUDGE_BY and n_close > _MOST_CLOSE * n_tried):
+            return False
+        hardness[query] = (hardness[query] + sum_of(lost) / (n_tried - n_before)) / 2
+    return True
 
 
 @inlined

@@ -3,11 +3,10 @@
 import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.core.state import State
@@ -24,6 +23,7 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 )
 from statesearch.evaluators.knn.kernels.loss_bounds import (
     Parents,
+    Sieve,
     in_singles,
     new_sieve,
     sift_parents,
@@ -33,7 +33,6 @@ from statesearch.evaluators.knn.kernels.near_rows import SortedRows, Sorter
 from statesearch.evaluators.knn.kernels.siblings import (
     NONE_COUNTED,
     Batches,
-    Totals,
     charge_batches,
     new_totals,
 )
@@ -43,10 +42,8 @@ from statesearch.machine.cores import LONGEST_CALL, cores_allowed, pieces, share
 from statesearch.machine.deadline import checkpoint
 
 MOST_AT_ONCE = 1 << 22
-BATCHES_A_TASK = 4096  # Each task raises the floors, and refreshes the order of rows, for the next.
+BATCHES_A_TASK = 2048  # Each task raises the floors, and refreshes the order of rows, for the next.
 MOST_ROWS_TO_SIFT = 2048  # With more, a bundle has too few parents to repay measuring every row.
-MOST_CLOSE_CALLS = 0.1  # With a larger share of ties, the sieve's bound is too weak to pay.
-_ROWS_TO_TRY_THE_SIEVE = 32
 
 
 def best_extensions(
@@ -68,8 +65,13 @@ def best_extensions(
         if n_subsets > MOST_AT_ONCE and max(own_floors) > 1:
             pending += [((*fixed, rest[-1]), rest[:-1]), (fixed, rest[:-1])]
             continue
-        arrays = np.array(fixed, np.int64), np.array(rest, np.int64)
-        for state in _Extensions(space, *arrays, own_floors).contenders():
+        found = []
+        if own_floors.pop(0, None) is not None:
+            found.append(_scored_alone(space, Subset(fixed)))
+        if own_floors:
+            arrays = np.array(fixed, np.int64), np.array(rest, np.int64)
+            found += _Extensions(space, *arrays, own_floors).contenders()
+        for state in found:
             count = len(state.subset) - len(base)
             if state.score >= floors[count]:
                 best[count] = max(state, best.get(count, state))
@@ -77,94 +79,77 @@ def best_extensions(
 
 
 class _Extensions:
-    """Few enough extensions to plan at once."""
+    """Few enough extensions to plan at once. Tasks share the floors, which only ever rise."""
 
     def __init__(
-        self,
-        space: Workspace,
-        base: Features,
-        free: Features,
-        floors: dict[int, float],
+        self, space: Workspace, base: Features, free: Features, floors: Mapping[int, float]
     ) -> None:
         self._space, self._base, self._free = space, base, free
-        self._floors = floors
-        self._found: list[State] = []
-
-    def contenders(self) -> list[State]:
-        """Some states, among them the best of each count that reaches its floor."""
-        space, floors = self._space, self._floors
-        if 0 in floors:
-            self._score_alone(Subset(self._base))
-        counts = tuple(sorted(floors.keys() - {0}))
-        if not counts:
-            return self._found
-        self._cover = cover = _covering_of(len(self._free), counts)
-        self._features = np.concatenate([self._free[: cover.n_head], self._base])
+        self._cover = cover = _covering_of(len(free), tuple(sorted(floors)))
+        self._floors = np.array([floors.get(count, np.inf) for count in range(max(floors) + 1)])
+        self._features = np.concatenate([free[: cover.n_head], base])
         self._ordered = Sorter(space.matrix, len(self._features)).sort(self._features)
-        tail = self._free if cover.weights is None else self._free[cover.n_head :]
+        tail = free if cover.weights is None else free[cover.n_head :]
         self._bundles = bundles_of(space.matrix, tail)
-        self._all_features, self._whole_ordered = np.concatenate([self._features, tail]), None
+        self._all_features, self._in_own_order = np.concatenate([self._features, tail]), None
         if (
             cover.weights is not None
             and space.prepared.k == 1
             and space.n_rows <= MOST_ROWS_TO_SIFT
         ):
-            self._whole_ordered = Sorter(space.matrix, len(self._all_features)).sort(
-                self._all_features, moves=False
-            )
+            sorter = Sorter(space.matrix, len(self._all_features))
+            self._in_own_order = sorter.sort(self._all_features, moves=False)
 
+    def contenders(self) -> Iterator[State]:
+        """Some states, among them the best of each count that reaches its floor."""
+        space, cover = self._space, self._cover
         n_batches = len(cover.bundles)
         cycles = n_batches * space.n_rows * (space.n_rows + 250)
-        shares = min(len(pieces(n_batches, cycles)), cores_allowed())
-        cuts = np.linspace(0, n_batches, max(-(-n_batches // BATCHES_A_TASK), shares) + 1)
+        n_threads = min(len(pieces(n_batches, cycles)), cores_allowed())
+        cuts = np.linspace(0, n_batches, max(-(-n_batches // BATCHES_A_TASK), n_threads) + 1)
         parents = np.unique(np.searchsorted(cover.batch_ends, cuts)).tolist()
-        share(self._run, list(itertools.pairwise(parents)))
-        return self._found
+        found = [each for each in share(self._run, list(itertools.pairwise(parents))) if each]
+        if not found:
+            return
+        lanes, scores = map(np.concatenate, zip(*found, strict=True))
+        counts = cover.counts.take(lanes)
+        for lane in lanes[np.isnan(scores)]:
+            yield _scored_alone(space, self._subset(lane[None]))
+        for count in np.unique(counts[scores >= self._floors[counts]]).tolist():
+            score = np.nanmax(scores[counts == count])
+            yield State(self._subset(lanes[(counts == count) & (scores == score)]), float(score))
 
-    def _run(self, parents: tuple[int, int]) -> None:
-        space, cover = self._space, self._cover
-        first, last = parents
-        first_batch, last_batch = cover.batch_ends[first], cover.batch_ends[last]
-        counts = cover.counts[first_batch:last_batch]
+    def _run(self, parents: tuple[int, int]) -> tuple[Features, Floats] | None:
+        """The lanes of these parents that are not abandoned, and their scores; NaN if unsure."""
+        space, cover, (first, last) = self._space, self._cover, parents
+        ends, hardness = cover.batch_ends[first : last + 1], space.kept(_hardness)
+        counts = cover.counts[ends[0] : ends[-1]]
         patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
-        abandoned = np.zeros(counts.shape, bool)
-        if self._whole_ordered is not None and patterns is not None:
-            abandoned = self._sift(first, last, self._whole_ordered, patterns)
-            if abandoned.all():
-                return
-        batches = Batches(
-            self._features,
-            False,
-            *self._columns(first, last),
-            cover.batch_ends[first : last + 1] - first_batch,
-            cover.bundles[first_batch:last_batch],
-            self._allowances()[counts * ~abandoned],
-            NONE_COUNTED,
-        )
-        totals = new_totals(last - first, len(counts), space.kept(_hardness))
-        arrays = (
-            space.matrix,
-            space.target,
-            self._ordered,
-            self._bundles,
-            patterns,
-            batches,
-            totals,
-        )
-        positions = np.argsort(-space.kept(_hardness)[self._ordered.rows[: space.n_rows]])
+        if self._in_own_order is not None and patterns is not None:
+            counts = counts * (self._sift(first, last, self._in_own_order, patterns) >= 0)
+            if not counts.any():
+                return None
+        kept = np.flatnonzero(counts.any(axis=1))
+        counts, kept = counts[kept], kept + ends[0]
+        lanes = kept.searchsorted(ends), cover.bundles[kept], self._allowances()[counts]
+        batches = Batches(self._features, False, *self._columns(first, last), *lanes, NONE_COUNTED)
+        totals = new_totals(last - first, len(kept), hardness)
+        given = space.matrix, space.target, self._ordered, self._bundles, patterns
+        positions = np.argsort(-hardness[self._ordered.rows[: space.n_rows]])
         while len(positions) and not totals.done.all():
             n_batches = np.diff(batches.ends)[~totals.done].sum()
             n_rows = int(LONGEST_CALL / (n_batches * space.n_rows * (1 + space.prepared.k))) + 1
-            charge_batches(*arrays, positions[:n_rows], *space.scratch)
+            charge_batches(*given, batches, totals, positions[:n_rows], *space.scratch)
             positions = positions[n_rows:]
             checkpoint()
-        if not totals.done.all():
-            self._collect(batches, totals, counts, first_batch)
+        batch, lane = np.nonzero(totals.sums[:, 0] <= batches.allowances)
+        scores = scores_of(totals.sums[batch, :, lane], space.target)
+        scores[totals.unsure[batch, lane] > 0] = np.nan
+        np.fmax.at(self._floors, counts[batch, lane], scores)
+        return kept[batch] * WIDTH + lane, scores
 
-    def _sift(
-        self, first: int, last: int, ordered: SortedRows, patterns: Patterns
-    ) -> NDArray[np.bool_]:
-        """The lanes of these parents that the sieve shows cannot reach their floor."""
+    def _sift(self, first: int, last: int, ordered: SortedRows, patterns: Patterns) -> Singles:
+        """What the sieve leaves of the allowances of these parents' lanes."""
         space, cover = self._space, self._cover
         batches = slice(cover.batch_ends[first], cover.batch_ends[last])
         parents = Parents(
@@ -174,19 +159,18 @@ class _Extensions:
             cover.member_ends[first : last + 1],
             cover.batch_ends[first : last + 1] - batches.start,
             cover.bundles[batches],
-            in_singles(self._allowances(), space.n_rows)[cover.counts[batches]],
+            in_singles(self._allowances(), space.n_rows).take(cover.counts[batches]),
             np.zeros(last - first, bool),
         )
-        arrays = (space.matrix, space.target, ordered, self._bundles, patterns, parents)
-        sieve = new_sieve(space.n_rows, len(self._all_features))
-        queries = np.argsort(-space.kept(_hardness))
-        step = int(LONGEST_CALL / ((last - first) * space.n_rows)) + 1
-        for some in np.split(queries, range(_ROWS_TO_TRY_THE_SIEVE, space.n_rows, step)):
-            share_close = sift_parents(*arrays, some, space.kept(_hardness), sieve)
-            if share_close > MOST_CLOSE_CALLS or parents.done.all():
+        given = space.matrix, space.target, ordered, self._bundles, patterns, parents
+        sieve, hardness = space.kept(_sieve, len(self._all_features)), space.kept(_hardness)
+        sieve = sieve._replace(terms=sieve.terms[: len(self._all_features)])
+        queries, step = np.argsort(-hardness), int(LONGEST_CALL / (last - first) / space.n_rows) + 1
+        for start in range(0, space.n_rows, step):
+            if not sift_parents(*given, queries[start : start + step], hardness, sieve):
                 break
             checkpoint()
-        return parents.left < 0
+        return parents.left
 
     def _columns(self, first: int, last: int) -> tuple[Features, Features]:
         """Each parent's members, then the base."""
@@ -199,35 +183,21 @@ class _Extensions:
 
     def _allowances(self) -> Floats:
         """For each count, a loss that no subset which reaches the floor has in its first limb."""
-        target, allowances = self._space.target, np.full(len(self._free) + 1, -1.0)
-        for count, floor in list(self._floors.items()):
-            if count:
-                loss = (1 - floor + 1e-12 * max(1, min(abs(floor), 1e300))) * target.null_loss
-                allowances[count] = loss + 2 * self._space.n_rows * target.grid
-        return allowances
+        target, floors = self._space.target, self._floors.copy()
+        losses = (1 - floors + 1e-12 * np.abs(floors).clip(1, 1e300)) * target.null_loss
+        return np.maximum(losses + 2 * self._space.n_rows * target.grid, -1)
 
-    def _collect(
-        self, batches: Batches, totals: Totals, counts: Features, first_batch: int
-    ) -> None:
-        batch, lane = np.nonzero(totals.sums[:, 0] <= batches.allowances)
-        unsure = totals.unsure[batch, lane] > 0
-        scores = scores_of(totals.sums[batch, :, lane], self._space.target)
-        for i in np.flatnonzero(unsure):
-            self._score_alone(self._subset(first_batch + batch[[i]], lane[[i]]))
-        for count in np.unique(counts[batch, lane][~unsure]).tolist():
-            rivals = (counts[batch, lane] == count) & ~unsure
-            score = float(scores[rivals].max())
-            tied = rivals & (scores == score)
-            self._found.append(State(self._subset(first_batch + batch[tied], lane[tied]), score))
-            self._floors[count] = max(self._floors[count], score)
+    def _subset(self, lanes: Features) -> Subset:
+        return Subset([*self._base, *self._free[self._cover.first_choice(*divmod(lanes, WIDTH))]])
 
-    def _subset(self, batches: Features, lanes: Features) -> Subset:
-        return Subset([*self._base, *self._free[self._cover.first_choice(batches, lanes)]])
 
-    def _score_alone(self, subset: Subset) -> None:
-        features, ends = np.array(subset.positions), np.array([0, len(subset)])
-        (score,) = score_subsets(self._space, features, ends)
-        self._found.append(State(subset, float(score)))
+def _scored_alone(space: Workspace, subset: Subset) -> State:
+    (score,) = score_subsets(space, np.array(subset.positions), np.array([0, len(subset)]))
+    return State(subset, float(score))
+
+
+def _sieve(space: Workspace, size: int) -> Sieve:
+    return new_sieve(space.n_rows, size)
 
 
 def _hardness(space: Workspace, _: int) -> Floats:
@@ -308,7 +278,7 @@ def _with_patterns(n_head: int, n_tail: int, sizes: list[int], counts: tuple[int
     parents = [_combinations(n_head, size) for size in sizes]
     bundles, lane_counts, n_batches = [], [], []
     for size, each in zip(sizes, parents, strict=True):
-        totals = size + np.bitwise_count(codes).astype(np.int64)
+        totals = size + np.bitwise_count(codes).astype(np.int32)
         totals *= np.isin(totals, counts) & (codes >> n_tail == 0)
         used = np.flatnonzero(totals.any(axis=1))
         bundles.append(np.tile(used, len(each)))

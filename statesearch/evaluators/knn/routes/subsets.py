@@ -31,7 +31,7 @@ from statesearch.evaluators.knn.kernels.one_subset import (
 )
 from statesearch.evaluators.knn.kernels.row_tree import vectors_for
 from statesearch.evaluators.knn.routes.workspace import Workspace
-from statesearch.machine.cores import pieces, share
+from statesearch.machine.cores import cores_allowed, pieces, share, using_cores
 
 CYCLES_WORTH_SHARING_ROWS = 1e7
 _NO_TALLIES = np.empty((0, 2, WIDTH))
@@ -66,7 +66,8 @@ def score_subsets(space: Workspace, features: Features, ends: Features) -> Float
         score_each(space.matrix, space.target, *subsets, layout, *scratch, _NO_TALLIES, sums[some])
 
     def by_rows(i: int) -> None:
-        layout = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_TALLIES)
+        with using_cores(1 if n_subsets >= cores_allowed() else None):  # So its tasks are long.
+            layout = _by_rows(space, features[ends[i] : ends[i + 1]], _NO_TALLIES)
         charge_rows(space.target, layout, sums[i])
 
     if each > CYCLES_WORTH_SHARING_ROWS:
