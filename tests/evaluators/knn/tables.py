@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.evaluators.knn import Knn, scorer
+from statesearch.evaluators.knn.kernels import near_rows
 from statesearch.evaluators.knn.routes import (
     children,
     extensions,
@@ -128,8 +129,8 @@ SWITCHES = [
     (extensions, "MOST_AT_ONCE", 300),
     (extensions, "BATCHES_A_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),
-    (extensions, "MOST_ROWS_TO_SIFT", 0),
     (subsets, "CYCLES_WORTH_SHARING_ROWS", 0),
+    (near_rows, "FEW_STRIPS", 0),
     (cores, "LONGEST_CALL", 1e5),
 ]
 

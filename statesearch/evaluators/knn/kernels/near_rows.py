@@ -96,42 +96,37 @@ class SortedRows(NamedTuple):
     boxes: Singles
     branch_boxes: Singles
     terms: Singles
+    has_boxes: bool
 
 
 def n_strips(n_rows: int) -> int:
     return -(-n_rows // STRIP)
 
 
-class Sorter:
-    """Room to sort the rows on up to `size` features. Each use overwrites the one before."""
-
-    def __init__(self, matrix: FeatureMatrix, size: int) -> None:
-        n_rows, n_positions = len(matrix.X), n_strips(len(matrix.X)) * STRIP
-        self._matrix, self._unsorted = matrix, np.minimum(np.arange(n_positions), n_rows - 1)
-        self._tree = tree = new_row_tree(n_rows, n_positions, size, STRIP)
-        memory = aligned((3 + size, n_positions), np.float32)
-        by_position = memory[3:], memory[0], memory[1], tree.rows, memory[2].view(np.int32)
-        self._ordered = SortedRows(*by_position, tree.boxes, tree.branch_boxes, tree.terms)
-
-    def sort(self, features: Features, *, moves: bool = True) -> SortedRows:
-        """All the rows. Unless it `moves` them, they keep their order and have no boxes."""
-        matrix, tree, n_rows = self._matrix, self._tree, len(self._matrix.X)
-        tree.rows[:] = self._unsorted
-        copy_values(matrix, features, tree)
-        if moves and len(tree.rows) > FEW_STRIPS * STRIP:
-            grow_tree(tree, len(features), 0, n_rows)
-        _lay_out(matrix.groups, len(features), tree.values, self._ordered)
-        return self._ordered
+def sort_rows(matrix: FeatureMatrix, features: Features) -> SortedRows:
+    n_rows, size = len(matrix.X), len(features)
+    n_positions = n_strips(n_rows) * STRIP
+    tree = new_row_tree(n_rows, n_positions, size, STRIP)
+    tree.rows[:] = np.minimum(np.arange(n_positions), n_rows - 1)
+    copy_values(matrix, features, tree)
+    if has_boxes := n_positions > FEW_STRIPS * STRIP:
+        grow_tree(tree, size, 0, n_rows)
+    memory = aligned((3 + size, n_positions), np.float32)
+    by_position = memory[3:], memory[0], memory[1], tree.rows, memory[2].view(np.int32)
+    ordered = SortedRows(*by_position, tree.boxes, tree.branch_boxes, tree.terms, has_boxes)
+    _lay_out(matrix.groups, tree.values, ordered)
+    return ordered
 
 
 @inlined
-def point_offset(position: int, n_features: int) -> int:
+def _point_offset(position: int, n_features: int) -> int:
     """Where in `points` a position's values start. They lie `STRIP` apart."""
     return position // STRIP * STRIP * n_features + position % STRIP
 
 
 @lean_kernel
-def _lay_out(groups: NDArray[np.int32], size: int, values: Singles, ordered: SortedRows) -> None:
+def _lay_out(groups: NDArray[np.int32], values: Singles, ordered: SortedRows) -> None:
+    size = len(ordered.terms)
     for position in range(len(ordered.rows)):
         ordered.start[position] = 0 if position < len(groups) else np.inf
         ordered.groups[position] = groups[ordered.rows[position]]
@@ -163,8 +158,7 @@ class NearRows(NamedTuple):
 class Parent(NamedTuple):
     """The features that all lanes share, among those that the sorted rows were laid out on."""
 
-    size: int  # How many those are.
-    columns: Features  # Which of them.
+    columns: Features  # Which of those.
     removes: bool
     plain: bool  # Whether all the features are.
 
@@ -265,11 +259,11 @@ def _bounds_to(
     n_boxes: int,
 ) -> Lanes:
     """The nearness of sixteen boxes."""
-    size = parent.size
-    own = onward(ordered.points, point_offset(position, size))
+    size = len(ordered.terms)
+    own = onward(ordered.points, _point_offset(position, size))
     boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
     sums = largest = splat(np.float32(0))
-    has_boxes = n_boxes > 1 and len(ordered.rows) > FEW_STRIPS * STRIP
+    has_boxes = n_boxes > 1 and ordered.has_boxes
     for column in parent.columns if has_boxes else parent.columns[:0]:
         value, ceiling = own[np.uint64(STRIP * column)], ordered.terms[np.uint64(column), CEILING]
         terms = gap_term(ceiling, onward(boxes, 2 * WIDTH * column), value, value)
@@ -320,8 +314,8 @@ def _measure(
     position: int,
     strip: int,
 ) -> None:
-    n_columns = parent.size
-    own = onward(ordered.points, point_offset(position, n_columns))
+    n_columns = len(ordered.terms)
+    own = onward(ordered.points, _point_offset(position, n_columns))
     points = onward(ordered.points, strip * STRIP * n_columns)
     near = load_strip(ordered.start, strip)
     largest = where(near < 0, near, 0)

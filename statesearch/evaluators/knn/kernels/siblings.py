@@ -130,7 +130,7 @@ def charge_batches(
             if totals.done[p]:
                 continue
             columns = batches.columns[batches.column_ends[p] : batches.column_ends[p + 1]]
-            parent = Parent(len(batches.features), columns, batches.removes, plain)
+            parent = Parent(columns, batches.removes, plain)
             is_begun, alive = False, not len(totals.hardness)
             for batch in range(batches.ends[p], batches.ends[p + 1]):
                 allowance = load(batches.allowances, batch)

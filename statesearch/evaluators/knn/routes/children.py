@@ -9,6 +9,7 @@ from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.equal_rows import count_equals, find_crowds
 from statesearch.evaluators.knn.kernels.feature_matrix import Bundles, Features, bundles_of
 from statesearch.evaluators.knn.kernels.loss_sums import scores_of
+from statesearch.evaluators.knn.kernels.near_rows import sort_rows
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
 from statesearch.evaluators.knn.kernels.siblings import (
     NONE_COUNTED,
@@ -131,7 +132,7 @@ class _Siblings:
     def scores(self) -> Floats:
         """NaN where a call was too close for this kernel."""
         space, base, n_bundles = self._space, self._base, self._n_bundles
-        arrays = space.matrix, space.target, space.sorted_rows(base), self._bundles, None
+        arrays = space.matrix, space.target, sort_rows(space.matrix, base), self._bundles, None
         parent = base, self._removes, np.arange(len(base)), np.array([0, len(base)])
         allowances = self._allowances()
 

@@ -15,21 +15,13 @@ from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.feature_matrix import (
     LONGEST_TAIL,
     Features,
-    Patterns,
     Singles,
     aligned,
     bundles_of,
     new_patterns,
 )
-from statesearch.evaluators.knn.kernels.loss_bounds import (
-    Parents,
-    Sieve,
-    in_singles,
-    new_sieve,
-    sift_parents,
-)
 from statesearch.evaluators.knn.kernels.loss_sums import scores_of
-from statesearch.evaluators.knn.kernels.near_rows import SortedRows, Sorter
+from statesearch.evaluators.knn.kernels.near_rows import sort_rows
 from statesearch.evaluators.knn.kernels.siblings import (
     NONE_COUNTED,
     Batches,
@@ -43,7 +35,6 @@ from statesearch.machine.deadline import checkpoint
 
 MOST_AT_ONCE = 1 << 22
 BATCHES_A_TASK = 2048  # Each task raises the floors, and refreshes the order of rows, for the next.
-MOST_ROWS_TO_SIFT = 2048  # With more, a bundle has too few parents to repay measuring every row.
 
 
 def best_extensions(
@@ -88,17 +79,9 @@ class _Extensions:
         self._cover = cover = _covering_of(len(free), tuple(sorted(floors)))
         self._floors = np.array([floors.get(count, np.inf) for count in range(max(floors) + 1)])
         self._features = np.concatenate([free[: cover.n_head], base])
-        self._ordered = Sorter(space.matrix, len(self._features)).sort(self._features)
+        self._ordered = sort_rows(space.matrix, self._features)
         tail = free if cover.weights is None else free[cover.n_head :]
         self._bundles = bundles_of(space.matrix, tail)
-        self._all_features, self._in_own_order = np.concatenate([self._features, tail]), None
-        if (
-            cover.weights is not None
-            and space.prepared.k == 1
-            and space.n_rows <= MOST_ROWS_TO_SIFT
-        ):
-            sorter = Sorter(space.matrix, len(self._all_features))
-            self._in_own_order = sorter.sort(self._all_features, moves=False)
 
     def contenders(self) -> Iterator[State]:
         """Some states, among them the best of each count that reaches its floor."""
@@ -108,9 +91,7 @@ class _Extensions:
         n_threads = min(len(pieces(n_batches, cycles)), cores_allowed())
         cuts = np.linspace(0, n_batches, max(-(-n_batches // BATCHES_A_TASK), n_threads) + 1)
         parents = np.unique(np.searchsorted(cover.batch_ends, cuts)).tolist()
-        found = [each for each in share(self._run, list(itertools.pairwise(parents))) if each]
-        if not found:
-            return
+        found = share(self._run, list(itertools.pairwise(parents)))
         lanes, scores = map(np.concatenate, zip(*found, strict=True))
         counts = cover.counts.take(lanes)
         for lane in lanes[np.isnan(scores)]:
@@ -119,21 +100,15 @@ class _Extensions:
             score = np.nanmax(scores[counts == count])
             yield State(self._subset(lanes[(counts == count) & (scores == score)]), float(score))
 
-    def _run(self, parents: tuple[int, int]) -> tuple[Features, Floats] | None:
+    def _run(self, parents: tuple[int, int]) -> tuple[Features, Floats]:
         """The lanes of these parents that are not abandoned, and their scores; NaN if unsure."""
         space, cover, (first, last) = self._space, self._cover, parents
         ends, hardness = cover.batch_ends[first : last + 1], space.kept(_hardness)
         counts = cover.counts[ends[0] : ends[-1]]
         patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
-        if self._in_own_order is not None and patterns is not None:
-            counts = counts * (self._sift(first, last, self._in_own_order, patterns) >= 0)
-            if not counts.any():
-                return None
-        kept = np.flatnonzero(counts.any(axis=1))
-        counts, kept = counts[kept], kept + ends[0]
-        lanes = kept.searchsorted(ends), cover.bundles[kept], self._allowances()[counts]
+        lanes = ends - ends[0], cover.bundles[ends[0] : ends[-1]], self._allowances()[counts]
         batches = Batches(self._features, False, *self._columns(first, last), *lanes, NONE_COUNTED)
-        totals = new_totals(last - first, len(kept), hardness)
+        totals = new_totals(last - first, len(counts), hardness)
         given = space.matrix, space.target, self._ordered, self._bundles, patterns
         positions = np.argsort(-hardness[self._ordered.rows[: space.n_rows]])
         while len(positions) and not totals.done.all():
@@ -146,31 +121,7 @@ class _Extensions:
         scores = scores_of(totals.sums[batch, :, lane], space.target)
         scores[totals.unsure[batch, lane] > 0] = np.nan
         np.fmax.at(self._floors, counts[batch, lane], scores)
-        return kept[batch] * WIDTH + lane, scores
-
-    def _sift(self, first: int, last: int, ordered: SortedRows, patterns: Patterns) -> Singles:
-        """What the sieve leaves of the allowances of these parents' lanes."""
-        space, cover = self._space, self._cover
-        batches = slice(cover.batch_ends[first], cover.batch_ends[last])
-        parents = Parents(
-            self._all_features,
-            cover.n_head,
-            cover.members,
-            cover.member_ends[first : last + 1],
-            cover.batch_ends[first : last + 1] - batches.start,
-            cover.bundles[batches],
-            in_singles(self._allowances(), space.n_rows).take(cover.counts[batches]),
-            np.zeros(last - first, bool),
-        )
-        given = space.matrix, space.target, ordered, self._bundles, patterns, parents
-        sieve, hardness = space.kept(_sieve, len(self._all_features)), space.kept(_hardness)
-        sieve = sieve._replace(terms=sieve.terms[: len(self._all_features)])
-        queries, step = np.argsort(-hardness), int(LONGEST_CALL / (last - first) / space.n_rows) + 1
-        for start in range(0, space.n_rows, step):
-            if not sift_parents(*given, queries[start : start + step], hardness, sieve):
-                break
-            checkpoint()
-        return parents.left
+        return (ends[0] + batch) * WIDTH + lane, scores
 
     def _columns(self, first: int, last: int) -> tuple[Features, Features]:
         """Each parent's members, then the base."""
@@ -194,10 +145,6 @@ class _Extensions:
 def _scored_alone(space: Workspace, subset: Subset) -> State:
     (score,) = score_subsets(space, np.array(subset.positions), np.array([0, len(subset)]))
     return State(subset, float(score))
-
-
-def _sieve(space: Workspace, size: int) -> Sieve:
-    return new_sieve(space.n_rows, size)
 
 
 def _hardness(space: Workspace, _: int) -> Floats:

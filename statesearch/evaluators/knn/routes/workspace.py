@@ -11,12 +11,11 @@ from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_matrix import (
     MOST_BUNDLES_OF_PATTERNS,
-    Features,
     all_bundles,
     matrix_of,
 )
 from statesearch.evaluators.knn.kernels.kept_distances import Columns, columns_of
-from statesearch.evaluators.knn.kernels.near_rows import NearRows, SortedRows, Sorter, new_near_rows
+from statesearch.evaluators.knn.kernels.near_rows import NearRows, new_near_rows
 from statesearch.evaluators.knn.kernels.one_subset import Mates
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
 
@@ -69,10 +68,6 @@ class Workspace:
         """The calling thread's."""
         return self.kept(_new_scratch)
 
-    def sorted_rows(self, features: Features) -> SortedRows:
-        """The rows on these features, until the calling thread asks again."""
-        return self.kept(_new_sorter, len(features)).sort(features)
-
 
 def _new_scratch(space: Workspace, _: int) -> Scratch:
     # Each of a parent's batches may pad the list of rows with a chunk. Mates are listed twice.
@@ -82,10 +77,6 @@ def _new_scratch(space: Workspace, _: int) -> Scratch:
         new_candidates(n_slots, space.prepared.k, space.target.n_classes),
         new_near_rows(space.n_rows, n_slots),
     )
-
-
-def _new_sorter(space: Workspace, size: int) -> Sorter:
-    return Sorter(space.matrix, size)
 
 
 def _find_mates(prepared: PreparedData) -> Mates:
