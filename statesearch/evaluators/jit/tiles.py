@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
 from statesearch.evaluators.jit.vectors import (
     INDEX,
@@ -71,28 +70,6 @@ def transposed(_: Any, tile: Any) -> Any:
         return result
 
     return instruction(tile, (tile,), emit)
-
-
-@intrinsic
-def can_dot_bytes(_: Any) -> Any:
-    """Whether the CPU has an instruction for `dot_bytes`. This is a constant."""
-    return instruction(types.boolean, (), lambda e: ir.IntType(1)(e.has("avx512vnni")))
-
-
-@intrinsic
-def dot_bytes(_: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
-    """The totals, plus the products of each lane's four bytes. Only where `can_dot_bytes()`."""
-
-    def emit(e: Emitter) -> Any:
-        if not e.has("avx512vnni"):
-            return e.values[0]
-        lines = [
-            [_pick(e, each, each, range(first, first + WIDTH)) for each in e.vectors(totals)]
-            for first in range(0, totals.width, WIDTH)
-        ]
-        return _join(e, [e.call_named("llvm.x86.avx512.vpdpbusd.512", line) for line in lines])
-
-    return instruction(totals, (totals, unsigned, signed), emit)
 
 
 def _folder(halves: Callable[[int], tuple[range, range]]) -> Callable[..., Any]:

@@ -50,7 +50,7 @@ def wander(rng, n_features, n_steps):
 def test_a_chain_of_similar_subsets_equals_the_twin(problem):
     data, knn, rng = problem
     subsets, scorer = list(wander(rng, data.n_features, 24)), knn.bind(data)
-    always = {"FEWEST_ROWS_A_VOTER": 0, "FEWEST_FEATURES": 0, "CHANGES_WORTH_A_PLAIN_FEATURE": 1}
+    always = {"FEWEST_ROWS_A_VOTER": 0, "FEWEST_FEATURES": 0}
     with flipped(rng), mock.patch.multiple(chains, **always, FEWEST_ROWS=0):
         scores = [*scorer.score_many(subsets[:12]), *map(scorer, subsets[12:])]
     assert scores[::6] == list(map(knn.twin(data), subsets[::6]))

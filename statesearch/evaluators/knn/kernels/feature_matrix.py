@@ -47,7 +47,6 @@ class FeatureMatrix(NamedTuple):
         plain: Whether a feature's term is always the squared difference.
         exact_to: Up to this, float32 distances compare as the true ones do: always for categories,
             at 0 if different values stay different, else never. A subset has its features' least.
-        extent: Most of a plain feature's `z` are within this of 0. It is 0 for the others.
         may_crowd: Whether many rows share a value of the feature, and can be told by their `z`.
     """
 
@@ -61,7 +60,6 @@ class FeatureMatrix(NamedTuple):
     z_fill: Singles
     plain: NDArray[np.bool_]
     exact_to: Singles
-    extent: Singles
     may_crowd: NDArray[np.bool_]
     has_groups: bool
 
@@ -80,7 +78,6 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
     distinct = (gap > 2.0**-22 * reach) & (gap * shrink > 2.0**-50) & (z_fill > UNDERFLOW)
     exact_to = np.where(distinct, np.where(categorical, np.inf, 0.0), -1.0)
     exact_to[constant] = np.inf
-    extent = np.minimum(reach, 4 * statistics.deviation / divisor)
     plain = (
         np.where(categorical, statistics.high - statistics.low <= 1, statistics.n_missing == 0)
         | constant
@@ -110,7 +107,6 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
         z_fill.astype(np.float32),
         plain,
         exact_to.astype(np.float32),
-        np.where(plain, extent * shrink, 0.0).astype(np.float32),
         (statistics.crowded > 0) & (exact_to >= 0),
         bool(prepared.groups.max() < n_rows - 1),
     )

@@ -1,8 +1,7 @@
 """The kernel for one subset at a time. Its lanes are sixteen query rows: one leaf of the tree.
 
 It starts at the nearest leaf, and takes the branches nearest first. A branch or a leaf is skipped
-if its box is beyond every lane's limit, and a row if the coarse filter shows that it is. The rest
-are measured, eight at once.
+if its box is beyond every lane's limit. The rows of the rest are measured, eight at once.
 
 Equal rows vote together or not at all, and those of one class get the same verdict. So k of them
 are enough to find any k-th distance, and one more carries the votes of all the rest. The carrier
@@ -25,7 +24,6 @@ from statesearch.evaluators.jit.vectors import (
     align_stack,
     as_floats,
     bits,
-    count_bits,
     gather,
     greatest,
     lane_numbers,
@@ -33,17 +31,14 @@ from statesearch.evaluators.jit.vectors import (
     lesser,
     load,
     lowest_bit,
-    mask_of,
     multiply_add,
     onward,
-    pack,
     splat,
     store,
     where,
 )
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels import coarse_filter, voting
-from statesearch.evaluators.knn.kernels.coarse_filter import Bytes, Words, round_to_bytes
+from statesearch.evaluators.knn.kernels import voting
 from statesearch.evaluators.knn.kernels.feature_matrix import (
     UNDERFLOW,
     FeatureMatrix,
@@ -57,7 +52,9 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 )
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
 from statesearch.evaluators.knn.kernels.row_tree import (
+    CAP,
     CEILING,
+    FILL,
     RowTree,
     as_bounds,
     box_offset,
@@ -91,7 +88,7 @@ class Layout(NamedTuple):
     """Positions hold the known rows that are kept and then, from a new leaf, any test rows.
 
     Attributes:
-        spans: The number of known positions; the first asked position; the end of the asked.
+        spans: The end of the known positions, the start and end of the asked, and the known rows.
         weights: By row: for how many it votes; 0 if it is not kept.
         sums: By row: the sum of their values in the target.
         sources: By row: the row whose verdict it takes.
@@ -100,7 +97,6 @@ class Layout(NamedTuple):
     """
 
     tree: RowTree
-    coarse: Bytes
     mates: Mates
     spans: Features
     weights: NDArray[np.int32]
@@ -113,19 +109,13 @@ class Layout(NamedTuple):
 def new_layout(n_rows: int, size: int, mates: Mates) -> Layout:
     """Room for any subset up to this size."""
     n_positions = (vectors_for(n_rows) + 1) * WIDTH
-    whole = aligned((4 + 8 * vectors_for(size), n_positions), np.int32)
-    floats, (words, spare) = np.empty((3, n_positions)), whole[4:].reshape(2, -1)
-    return Layout(
-        new_row_tree(n_rows, n_positions, size, WIDTH),
-        Bytes(words, whole[0], spare),
-        mates,
-        np.empty(3, np.int64),
-        whole[1],
-        floats[0],
-        whole[2].view(np.uint32),
-        whole[3].view(np.uint32),
-        floats[1:],
+    (weights, sources, positions), floats = (
+        aligned((3, n_positions), np.uint32),
+        np.empty((3, n_positions)),
     )
+    tree, spans = new_row_tree(n_rows, n_positions, size, WIDTH), np.empty(4, np.int64)
+    by_row = weights.view(np.int32), floats[0], sources, positions
+    return Layout(tree, mates, spans, *by_row, floats[1:])
 
 
 @lean_kernel
@@ -143,7 +133,7 @@ def lay_out(
     if merges:
         find_equal_rows(tree, len(subset), target.labels, layout.sources[:n_known])
     first, end = int(np.int64(0)), _keep_rows(k, n_known, layout)
-    layout.spans[0] = end
+    layout.spans[0], layout.spans[3] = end, n_known
     has_mates = _hide_rare_labels(subset, layout.mates, tree.values)
     grow_tree(tree, len(subset), first, end)
     if n_known < n_rows:
@@ -153,13 +143,10 @@ def lay_out(
             tree.rows[position] = n_known + position - first
         grow_tree(tree, len(subset), first, end)
     layout.spans[1], layout.spans[2] = first, end
-    for position in range(layout.spans[0]):
-        layout.positions[tree.rows[position]] = position
     for position in range(first, end):
         layout.positions[tree.rows[position]] = position
     if has_mates:
         copy_values(matrix, subset, tree)
-    round_to_bytes(matrix, subset, tree, n_vectors(end), layout.coarse)
 
 
 @inlined
@@ -177,7 +164,7 @@ def _hide_rare_labels(subset: Features, mates: Mates, values: Singles) -> bool:
 def _keep_rows(k: int, n_known: int, layout: Layout) -> int:
     """List the rows that are kept, and count them. `sources` comes with each row's first equal."""
     n_kept = 0
-    n_seen, carriers = layout.positions, layout.coarse.halves  # Both are filled in later.
+    n_seen, carriers = layout.positions, layout.tree.keys  # Both are free for now.
     for row in range(n_known):
         first = layout.sources[row]
         n_before = 0 if first == row else np.int64(n_seen[first])
@@ -199,17 +186,14 @@ class Queries(NamedTuple):
 
     values: Singles  # Features by lanes.
     bounds: Singles  # To each branch; infinite once it is taken.
-    listed: Words  # The positions that wait to be measured.
-    starts: Words  # The coarse filter's, for the present limits.
-    mates: Words  # Their positions.
+    mates: Rows
     is_mate: Mask  # By row.
 
 
 def new_queries(n_rows: int, size: int) -> Queries:
-    memory = aligned((3 + size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
-    listed, starts = memory[:2].ravel().view(np.int32), memory[2].view(np.int32)
-    mates = np.empty(n_rows, np.int32), np.zeros(n_rows, bool)
-    return Queries(memory[3 : 3 + size], memory[3 + size :].ravel(), listed, starts, *mates)
+    memory = aligned((size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
+    mates = np.empty(n_rows, np.uint32), np.zeros(n_rows, bool)
+    return Queries(memory[:size], memory[size:].ravel(), *mates)
 
 
 @lean_kernel
@@ -307,61 +291,45 @@ def _search(
     candidates: Candidates,
 ) -> Any:
     """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
-    size, n_known, coarse, listed = len(subset), layout.spans[0], layout.coarse, queries.listed
-    first, walk = _begin_walk(size, layout, own_leaf, queries.bounds)
-    groups = gather(matrix.groups, load(layout.tree.rows, own_leaf), 1)
-    widen, scale = stretch(size), coarse_filter.scale_for(matrix, subset)
-    parts = coarse_filter.query_parts(coarse, size, own_leaf)
-    kept, kth, leaf = 0, voting.begin(candidates, active), -1
-    limit, reach = multiply_add(kth, widen, slack), voting.FAR
-    n_mates = _list_mates(subset, layout, own_leaf, queries)
-    for done in range(0, n_mates, CHUNK):
-        chunk = (onward(queries.mates, done), n_mates - done, False)
-        nearest = _measure(matrix, subset, layout, groups, queries, chunk, candidates, kept)
-        kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
-        limit = multiply_add(kth, widen, slack)
-    store(listed, 0, lane_numbers() + first * WIDTH)
-    n_listed = min(n_known - first * WIDTH, WIDTH)
-    while leaf >= 0 or n_listed > 0:
-        positions = lane_numbers() + leaf * WIDTH
-        passing = bits((positions >= 0) & (positions < n_known))
-        if scale and leaf >= 0:
-            passing &= coarse_filter.find_passing(coarse, size, own_leaf, leaf, queries.starts)
-            positions = pack(positions, mask_of(passing))
-        # This leaf joins the list afterwards, so that the branch need not wait for its products.
-        if n_listed >= CHUNK or leaf < 0:
-            done = 0
-            while n_listed - done >= CHUNK or (leaf < 0 and not done):
-                chunk = (onward(listed, done), n_listed - done, n_mates > 0)
-                nearest = _measure(matrix, subset, layout, groups, queries, chunk, candidates, kept)
-                kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
-                limit, done = multiply_add(kth, widen, slack), done + CHUNK
-            store(listed, 0, load(onward(listed, done), 0))
-            n_listed, reach = max(n_listed - done, 0), greatest(limit)
-            if scale:
-                store(queries.starts, 0, coarse_filter.less_reach(parts, limit, scale, size))
-        if leaf >= 0:
-            store(onward(listed, n_listed), 0, positions)
-            n_listed += count_bits(passing)
-        leaf, walk = _next_leaf(size, layout, own_leaf, queries.bounds, reach, walk)
-    for position in queries.mates[:n_mates]:
-        queries.is_mate[layout.tree.rows[position]] = False
+    size, tree, n_known = len(subset), layout.tree, layout.spans[0]
+    groups = gather(matrix.groups, load(tree.rows, own_leaf), 1)
+    kept, kth, widen = np.int64(0), voting.begin(candidates, active), stretch(size)
+    limit, n_mates = multiply_add(kth, widen, slack), _list_mates(subset, layout, own_leaf, queries)
+    leaf, walk = _begin_walk(size, layout, own_leaf, queries.bounds)
+    rows, n_rows, are_mates = onward(queries.mates, 0), n_mates, True
+    while True:
+        for done in range(0, n_rows, CHUNK):
+            chunk = (onward(rows, done), n_rows - done, n_mates > 0 and not are_mates)
+            nearest = _measure(matrix.groups, size, tree, groups, queries, chunk, candidates, kept)
+            kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
+            limit = multiply_add(kth, widen, slack)
+        if not are_mates:
+            leaf, walk = _next_leaf(size, layout, own_leaf, queries.bounds, greatest(limit), walk)
+        if leaf < 0:
+            break
+        rows, n_rows, are_mates = (
+            onward(tree.rows, leaf * WIDTH),
+            min(n_known - leaf * WIDTH, WIDTH),
+            False,
+        )
+    for row in queries.mates[:n_mates]:
+        queries.is_mate[row] = False
     return kept, kth
 
 
 @inlined
 def _list_mates(subset: Features, layout: Layout, leaf: int, queries: Queries) -> int:
     """List and mark the known rows that share a rare label with one of the leaf's."""
-    n_mates, rings = 0, layout.mates.rings
+    n_mates, rings, n_known = 0, layout.mates.rings, layout.spans[3]
     for feature in subset:
         ring = layout.mates.ring_of[feature]
         for lane in range(WIDTH if ring >= 0 else 0):
             own = np.int32(layout.tree.rows[leaf * WIDTH + lane])
             row = rings[ring, own]
             while row >= 0 and row != own:
-                is_known = layout.weights[row] and layout.positions[row] < layout.spans[0]
+                is_known = row < n_known and layout.weights[row]
                 if is_known and not queries.is_mate[row]:
-                    queries.mates[n_mates], queries.is_mate[row] = layout.positions[row], True
+                    queries.mates[n_mates], queries.is_mate[row] = row, True
                     n_mates += 1
                 row = rings[ring, row]
     return n_mates
@@ -430,21 +398,21 @@ def _bounds_to(
 
 @inlined
 def _measure(
-    matrix: FeatureMatrix,
-    subset: Features,
-    layout: Layout,
+    group_of: NDArray[np.int32],
+    size: int,
+    tree: RowTree,
     groups: Lanes,
     queries: Queries,
     chunk: Any,
     candidates: Candidates,
     kept: int,
 ) -> Lanes:
-    """Put a chunk of listed positions in the slots from `kept`, and give its least distances."""
+    """Put a chunk of listed rows in the slots from `kept`, and give its least distances."""
     rows, found = onward(candidates.rows, kept), onward(candidates.found, kept * WIDTH)
     listed, n_listed, skips_mates = chunk
     for i in range(CHUNK):
-        rows[i] = layout.tree.rows[np.uint32(listed[np.uint64(min(i, n_listed - 1))])]
-    values, width = layout.tree.values, n_vectors(len(subset)) * WIDTH
+        rows[i] = listed[np.uint64(min(i, n_listed - 1))]
+    values, width = tree.values, n_vectors(size) * WIDTH
     points = (
         onward(values, rows[0] * width),
         onward(values, rows[1] * width),
@@ -456,15 +424,18 @@ def _measure(
         onward(values, rows[7] * width),
     )
     for i in range(CHUNK):
-        store(found, i, where(groups == matrix.groups[rows[i]], _EXCLUDED, np.float32(0)))
+        store(found, i, where(groups == group_of[rows[i]], _EXCLUDED, np.float32(0)))
     for i in range(CHUNK if skips_mates else 0):
         if queries.is_mate[rows[i]]:
             store(found, i, splat(_EXCLUDED))
     totals = voting.load_chunk(found)
-    for column in range(len(subset)):
-        own, feature = load(queries.values, column), np.uint64(subset[column])
-        cap, fill = matrix.z_cap[feature], matrix.z_fill[feature]
-        if matrix.plain[feature]:
+    for column in range(size):
+        own, cap, fill = (
+            load(queries.values, column),
+            tree.terms[column, CAP],
+            tree.terms[column, FILL],
+        )
+        if tree.terms[column, CEILING] == np.inf:
             totals = _plus_terms(totals, own, points, np.uint64(column), cap, fill, True)
         else:
             totals = _plus_terms(totals, own, points, np.uint64(column), cap, fill, False)

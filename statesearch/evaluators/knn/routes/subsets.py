@@ -41,7 +41,6 @@ FEWEST_ROWS = 256  # With fewer, a subset is as soon scored alone.
 MOST_ROWS = 4096  # Each thread keeps two bytes times their square.
 FEWEST_ROWS_A_VOTER = 4 * WIDTH  # With fewer, most tiles hold a voter.
 FEWEST_FEATURES = 10  # With fewer, a k-d tree skips most pairs.
-CHANGES_WORTH_A_PLAIN_FEATURE = 0.35  # The tree's kernel filters those in bytes.
 _CHANGES_WORTH_A_POLL = 7
 _MOST_LISTED_PAIRS = 1 / 64
 _CHOICES = 48  # Of the next subset in a chain.
@@ -112,7 +111,7 @@ def _by_rows(space: Workspace, subset: Features, tallies: Floats) -> Layout:
     target = space.target._replace(brier=True) if len(tallies) else space.target
     layout = new_layout(space.n_rows, len(subset), space.mates)
     lay_out(space.matrix, target, space.prepared.k, space.prepared.n_known, subset, layout)
-    n_known, first, end = layout.spans.tolist()
+    n_known, first, end, _ = layout.spans.tolist()
 
     def work(some: slice) -> None:
         leaves = first // WIDTH + some.start, first // WIDTH + some.stop
@@ -133,17 +132,14 @@ def _cycles(space: Workspace, n_asked: int, n_known: int, size: int) -> float:
 
 
 def score_many(space: Workspace, subsets: Sequence[Subset]) -> Floats:
-    """As a chain from the calling thread's last subset if few terms change, and else each alone."""
-    features, ends = _flatten(subsets)
+    """As a chain from the calling thread's last subset if they are large, and else each alone."""
     suits = max(FEWEST_ROWS, FEWEST_ROWS_A_VOTER * space.prepared.k) <= space.n_rows <= MOST_ROWS
-    if suits and len(features) >= FEWEST_FEATURES * len(subsets):
+    if suits and sum(map(len, subsets)) >= FEWEST_FEATURES * len(subsets):
         order, changes = _put_in_order(subsets, space.kept(_Cursor))
-        n_plain = np.count_nonzero(space.matrix.plain[features])
-        if sum(changes) <= len(features) - (1 - CHANGES_WORTH_A_PLAIN_FEATURE) * n_plain:
-            scores = np.empty(len(subsets))
-            scores[order] = _in_turn(space, [subsets[i] for i in order], changes)
-            return scores
-    return score_subsets(space, features, ends)
+        scores = np.empty(len(subsets))
+        scores[order] = _in_turn(space, [subsets[i] for i in order], changes)
+        return scores
+    return score_subsets(space, *_flatten(subsets))
 
 
 def is_first(space: Workspace) -> bool:
