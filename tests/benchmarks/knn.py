@@ -7,25 +7,25 @@ route or a table; by default, all but `billion`.
 import collections
 import functools
 import math
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
+import tracemalloc
 from pathlib import Path
 from typing import NamedTuple
 
 import attrs
 import numpy as np
+import scipy.sparse
 from sklearn.datasets import load_digits, make_classification
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import statesearch as ss
-from statesearch.evaluators.jit import vectors as lanes
-from statesearch.evaluators.jit.compiling import lean_kernel
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.kernels.feature_matrix import aligned, plus_term
 from statesearch.machine.cores import count_cores
 from tests.benchmarks.filters import JAR, fastest, write_arff
 from tests.benchmarks.folder import DATA
@@ -36,31 +36,29 @@ class Case(NamedTuple):
     source: str
     strategy: str
     size: int  # Where SFS stops, and where swaps are tried.
-    target: int
-    others: int  # The target for the other variants.
     repeats: int
 
 
 CASES = {
-    "breast-cancer": Case("breast-cancer", "sfs", 10, 200, 50, 30),
-    "madelon": Case("madelon.csv.gz", "sfs", 20, 300, 150, 3),
-    "arcene": Case("arcene.csv.gz", "sfs", 20, 800, 400, 3),
-    "spambase": Case("spambase.arff", "sfs", 15, 50, 25, 3),
-    "dna": Case("dna.tsv.gz", "sfs", 15, 100, 50, 3),
-    "tall": Case("20000x50", "sfs", 10, 40, 20, 1),
-    "sonar": Case("sonar.arff", "sbs", 30, 350, 100, 20),
-    "exhaustive": Case("breast-cancer:24", "exhaustive", 0, 5000, 2500, 1),
+    "breast-cancer": Case("breast-cancer", "sfs", 10, 30),
+    "madelon": Case("madelon.csv.gz", "sfs", 20, 3),
+    "arcene": Case("arcene.csv.gz", "sfs", 20, 3),
+    "spambase": Case("spambase.arff", "sfs", 15, 3),
+    "dna": Case("dna.tsv.gz", "sfs", 15, 3),
+    "tall": Case("20000x50", "sfs", 10, 1),
+    "sonar": Case("sonar.arff", "sbs", 30, 20),
+    "exhaustive": Case("breast-cancer:24", "exhaustive", 0, 1),
 }
-# Other shapes of work: the table, k, the search, and the target against the loop.
+# Other shapes of work: the table, k and the search.
 ROUTES = {
-    "genetic-digits": ("digits", 1, {"strategy": "genetic", "max_evaluations": 2000}, 30),
-    "annealing-digits": ("digits", 1, {"strategy": "annealing", "max_evaluations": 2000}, 30),
-    "genetic-madelon": ("madelon.csv.gz", 1, {"strategy": "genetic", "max_evaluations": 2000}, 30),
-    "ties": ("spambase.arff:13", 1, {"strategy": "exhaustive"}, 150),
-    "taller": ("100000x30:8", 1, {"strategy": "sfs", "max_size": 6}, 60),
-    "large-k": ("madelon.csv.gz", 17, {"strategy": "sfs", "max_size": 20}, 200),
-    "sparse": ("PCMAC.npz", 11, {"strategy": "sfs", "max_size": 25}, 200),
-    "sparse-regression": ("PCMAC.npz:numeric", 11, {"strategy": "sfs", "max_size": 25}, 200),
+    "genetic-digits": ("digits", 1, {"strategy": "genetic", "max_evaluations": 2000}),
+    "annealing-digits": ("digits", 1, {"strategy": "annealing", "max_evaluations": 2000}),
+    "genetic-madelon": ("madelon.csv.gz", 1, {"strategy": "genetic", "max_evaluations": 2000}),
+    "ties": ("spambase.arff:13", 1, {"strategy": "exhaustive"}),
+    "taller": ("100000x30:8", 1, {"strategy": "sfs", "max_size": 6}),
+    "large-k": ("madelon.csv.gz", 17, {"strategy": "sfs", "max_size": 20}),
+    "sparse": ("PCMAC.npz", 11, {"strategy": "sfs", "max_size": 25}),
+    "sparse-regression": ("PCMAC.npz:numeric", 11, {"strategy": "sfs", "max_size": 25}),
 }
 VARIANTS = ("k=1", "k=5", "regression", "swaps")
 HEURISTICS = ("ranking", "sfs", "sbs", "gsfs", "add-remove", "hill-climbing", "best-first")
@@ -175,42 +173,12 @@ def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-@lean_kernel
-def _scan_in_cache(values, n_passes):
-    a = b = c = d = own = lanes.load(values, 0)
-    for _ in range(n_passes):
-        for i in range(0, len(values), 4):
-            a = lanes.lesser(a, plus_term(own, lanes.load(values, i) - own, 0, 0, True))
-            b = lanes.lesser(b, plus_term(own, lanes.load(values, i + 1) - own, 0, 0, True))
-            c = lanes.lesser(c, plus_term(own, lanes.load(values, i + 2) - own, 0, 0, True))
-            d = lanes.lesser(d, plus_term(own, lanes.load(values, i + 3) - own, 0, 0, True))
-        own = own + 1
-    return lanes.least(a + b + c + d)
-
-
-@functools.cache
-def peak():
-    """Row pairs a second on all cores, if a pair takes one term and one minimum, in the cache."""
-    values, n_passes, n_cores = (
-        aligned((256, lanes.WIDTH), np.float32),
-        500_000,
-        count_cores(),
-    )
-    values[...] = np.random.default_rng(0).normal(size=values.shape)
-    with ThreadPoolExecutor(n_cores) as threads:
-        tasks = [values] * n_cores, [n_passes] * n_cores
-        seconds, _ = fastest(lambda: list(threads.map(_scan_in_cache, *tasks)), 4)
-    return n_cores * n_passes * values.size / seconds
-
-
 def ratios(cases, variants):
-    print(f"\nThe peak is {peak() / 1e9:.0f} billion row pairs a second. Skipped pairs count.")
-    pairs = ("Billion pairs/s", "Of the peak")
-    heading("Work", "Variant", "Subsets", "Loop, s", "Ours, s", "Ratio", "Target", *pairs)
+    heading("Work", "Variant", "Subsets", "Loop, s", "Ours, s", "Ratio")
     for name in cases:
         case, exhaustive = CASES[name], CASES[name].strategy == "exhaustive"
         if load(case.source) is None:
-            row(name, f"skipped: {case.source} is absent", *[""] * 7)
+            row(name, f"skipped: {case.source} is absent", *[""] * 4)
             continue
         for variant in variants:
             if exhaustive and variant == "swaps":
@@ -220,25 +188,22 @@ def ratios(cases, variants):
             seconds, result = fastest(work, case.repeats)
             check(data, evaluator, result)
             loop = loop_seconds(data, evaluator.k, result, exhaustive)
-            target = case.target if variant == "k=1" else case.others
-            rate = result.n_evaluations * data.n_rows**2 / seconds
-            times = (f"{loop:,.2f}", f"{seconds:.4g}", f"{loop / seconds:,.0f}x", f"{target:,}x")
-            speed = (f"{rate / 1e9:,.1f}", f"{rate / peak():,.2f}")
-            row(f"{name}, {case.strategy}", variant, f"{result.n_evaluations:,}", *times, *speed)
+            times = (f"{loop:,.2f}", f"{seconds:.4g}", f"{loop / seconds:,.0f}x")
+            row(f"{name}, {case.strategy}", variant, f"{result.n_evaluations:,}", *times)
 
 
 def routes(names=ROUTES):
-    heading("Work", "k", "Subsets", "Loop, s", "Ours, s", "Ratio", "Target")
+    heading("Work", "k", "Subsets", "Loop, s", "Ours, s", "Ratio")
     for name in names:
-        source, k, settings, target = ROUTES[name]
+        source, k, settings = ROUTES[name]
         if (data := load(source)) is None:
-            row(name, f"skipped: {source} is absent", *[""] * 5)
+            row(name, f"skipped: {source} is absent", *[""] * 4)
             continue
         work = functools.partial(ss.select, evaluator=Knn(k=k), **settings)
         seconds, result = fastest(functools.partial(work, data), 3)
         check(data, Knn(k=k), result)
         loop = loop_seconds(data, k, result, exhaustive=False)
-        times = (f"{loop:,.2f}", f"{seconds:.4g}", f"{loop / seconds:,.0f}x", f"{target:,}x")
+        times = (f"{loop:,.2f}", f"{seconds:.4g}", f"{loop / seconds:,.0f}x")
         row(name, k, f"{result.n_evaluations:,}", *times)
 
 
@@ -247,7 +212,7 @@ def peers():
     from sklearn.feature_selection import SequentialFeatureSelector
     from sklearn.model_selection import LeaveOneOut
 
-    data, evaluator, work = search(Case("wine", "sfs", 6, 0, 0, 0), "k=1")
+    data, evaluator, work = search(Case("wine", "sfs", 6, 0), "k=1")
     Z, model, folds = standardized(data), KNeighborsClassifier(1), LeaveOneOut()
     ours, result = fastest(work, 20)
     check(data, evaluator, result)
@@ -276,11 +241,62 @@ def peers():
 
 
 def cores():
-    if load(CASES["madelon"].source):
-        work = search(CASES["madelon"], "k=1")[2]
-        one, two = (fastest(functools.partial(work, n_jobs=n), 4)[0] for n in (1, 2))
-        heading("Work", "One core, s", "Two cores, s", "Ratio", "Target")
-        row("madelon, sfs to 20", f"{one:.3g}", f"{two:.3g}", f"{one / two:.2f}x", "1.7x")
+    heading("Work", "One core, s", f"{count_cores()} cores, s", "Gain", "CPU burnt")
+    for source, settings in [
+        ("100000x30:8", {"strategy": "sfs", "max_size": 6}),
+        ("breast-cancer:25", {"strategy": "exhaustive"}),
+    ]:
+        work = functools.partial(ss.select, load(source), evaluator="knn", **settings)
+        work()
+        runs = []
+        for n_jobs in 1, None:
+            began = time.process_time()
+            seconds, result = fastest(functools.partial(work, n_jobs=n_jobs), 1)
+            runs.append((seconds, time.process_time() - began, (result.indices, result.score)))
+        (one, cpu_of_one, answer), (every, cpu, same) = runs
+        if answer != same:
+            raise AssertionError(f"{answer} on one core, but {same} on all")
+        gains = f"{one / every:.1f}x", f"{cpu / cpu_of_one:.1f}x"
+        row(f"{source}, {settings['strategy']}", f"{one:.3g}", f"{every:.3g}", *gains)
+
+
+def first_run():
+    def seconds(*arguments, cache=""):
+        command, env = [sys.executable, *arguments], os.environ | {"NUMBA_CACHE_DIR": cache}
+        return fastest(
+            lambda: subprocess.run(command, env=env, capture_output=True, check=True), 1
+        )[0]
+
+    unit = min(seconds("-c", "import mlxtend.feature_selection") for _ in range(3))
+    heading("Command", "First run, s", "Second, s", f"Difference, in imports of {unit:.2f} s")
+    for name, flags in ("sonar.arff", "sffs"), ("madelon.csv.gz", "sfs --max-size 20"):
+        if (DATA / name).exists():
+            command = ["-m", "statesearch", "select", DATA / name, "--strategy", *flags.split()]
+            with tempfile.TemporaryDirectory() as cache:
+                first, second = (seconds(*command, cache=cache) for _ in range(2))
+            row(
+                f"{name}, {flags}",
+                f"{first:.1f}",
+                f"{second:.1f}",
+                f"{(first - second) / unit:.1f}",
+            )
+
+
+def sparse():
+    """Each row holds about 40 words, a few of them common."""
+    heading("SFS to 5 on word counts", "Stored", "Seconds", "Peak, MB")
+    for shape in (2000, 10_000), (20_000, 10_000), (2000, 100_000):
+        rng, rows = np.random.default_rng(0), np.repeat(np.arange(shape[0]), 40)
+        words = (shape[1] ** rng.random(len(rows))).astype(int)
+        X = scipy.sparse.csc_array((np.ones(len(rows)), (rows, words)), shape)
+        y = X[:, 20:40].sum(axis=1) + rng.normal(size=shape[0]) > 2.5
+        work = functools.partial(ss.select, ss.load(X, target=y), "sfs", "knn", max_size=5)
+        seconds, _ = fastest(work, 2)
+        tracemalloc.start()
+        work()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        row(f"{shape[0]:,} x {shape[1]:,}", f"{X.nnz:,}", f"{seconds:.2f}", f"{peak / 1e6:.0f}")
 
 
 def run_billion() -> None:
@@ -299,7 +315,13 @@ def run_billion() -> None:
     print(f"\nThe optimum is at positions {', '.join(map(str, optimum.indices))}.")
 
 
-TABLES = {"routes": routes, "peers": peers, "cores": cores}
+TABLES = {
+    "routes": routes,
+    "peers": peers,
+    "cores": cores,
+    "first-run": first_run,
+    "sparse-growth": sparse,
+}
 
 
 def run() -> None:

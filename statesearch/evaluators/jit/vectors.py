@@ -65,27 +65,18 @@ class Emitter:
         return self.builder.bitcast(address, self.context.get_value_type(lanes).as_pointer())
 
     def call(self, name: str, lanes: Vector, operands: list[Any]) -> Any:
-        """Call the form of one of LLVM's intrinsics that suits such a vector."""
-        letter = "f" if isinstance(lanes.dtype, types.Float) else "i"
-        return self.call_named(
-            f"llvm.{name}.v{lanes.width}{letter}{lanes.dtype.bitwidth}", operands
-        )
-
-    def call_named(self, name: str, operands: list[Any]) -> Any:
-        """Call an intrinsic whose result is like its first operand."""
+        """Call the form of one of LLVM's intrinsics that suits such a vector of floats."""
         kind = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return self.builder.call(function, operands)
+        name = f"llvm.{name}.v{lanes.width}f{lanes.dtype.bitwidth}"
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, kind, name), operands
+        )
 
     def prefetch(self, address: Any) -> None:
         address = self.builder.bitcast(address, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
         function = self.builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         self.builder.call(function, [address, INDEX(0), INDEX(3), INDEX(1)])
-
-    def has(self, feature: str) -> bool:
-        """Whether the CPU that is compiled for has this feature."""
-        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
 
     def compare(self, symbol: str, a: Any, b: Any) -> Any:
         whole = isinstance(a.type.element, ir.IntType)
@@ -165,19 +156,6 @@ def align_stack(_: Any) -> Any:
 
 
 @intrinsic
-def pack(_: Any, lanes: Any, mask: Any) -> Any:
-    """The mask's lanes, moved to the front. Only for use on a CPU with AVX-512."""
-
-    def emit(e: Emitter) -> Any:
-        vector, mask = e.values
-        if not e.has("avx512f"):
-            return vector
-        return e.call("x86.avx512.mask.compress", lanes, [vector, vector, mask])
-
-    return instruction(lanes, (lanes, mask), emit)
-
-
-@intrinsic
 def lane_numbers(_: Any) -> Any:
     numbers = ir.VectorType(INDEX, WIDTH)(list(range(WIDTH)))
     return instruction(Vector(types.int32), (), lambda e: numbers)
@@ -196,24 +174,6 @@ def _converter(name: str, dtype: Any) -> Callable[..., Any]:
 # A key is a float32's bits as a whole number. If no value is negative, the order is the same.
 as_keys, as_singles = _converter("bitcast", types.int32), _converter("bitcast", types.float32)
 as_floats = _converter("sitofp", types.float64)  # Of whole numbers.
-truncate = _converter("fptosi", types.int32)  # Of values that an int32 can hold.
-
-
-@intrinsic
-def square_root(_: Any, lanes: Any) -> Any:
-    return instruction(lanes, (lanes,), lambda e: e.call("sqrt", lanes, list(e.values)))
-
-
-@intrinsic
-def store_bytes(_: Any, array: Any, index: Any, whole: Any) -> Any:
-    """Store each lane's lowest byte, as the `index`-th 16 bytes of an array of int32."""
-
-    def emit(e: Emitter) -> None:
-        narrow = e.builder.trunc(e.values[2], ir.VectorType(ir.IntType(8), WIDTH))
-        address = e.vector_address(Vector(types.int32, WIDTH // 4))
-        e.builder.store(narrow, e.builder.bitcast(address, narrow.type.as_pointer()), align=4)
-
-    return instruction(types.none, (array, index, whole), emit)
 
 
 @intrinsic

@@ -45,10 +45,7 @@ class KnnScorer:
     def votes(self, subset: Subset) -> Votes:
         """The votes on each asked row."""
         self._check(subset.positions[-1:])
-        prepared = self._prepared
-        is_few = (
-            prepared.n_rows - prepared.first_asked
-        ) * prepared.n_known <= MOST_PAIRS_FOR_PRODUCTS
+        prepared, is_few = self._prepared, self._prepared.n_pairs <= MOST_PAIRS_FOR_PRODUCTS
         n_by_terms = (~prepared.is_plain[list(subset)]).sum()
         if is_few and not use_kernels(self._twin.seconds(n_by_terms)):
             return Products(prepared).votes(subset)
@@ -75,7 +72,9 @@ class KnnScorer:
 
     @functools.cached_property
     def _routes(self) -> Any:
-        return import_kernels("statesearch.evaluators.knn.routes.tables").routes_of(self._prepared)
+        if self._prepared.ties == "first":
+            return Products(self._prepared)
+        return import_kernels("statesearch.evaluators.knn.routes.rules").Routes(self._prepared)
 
     def _use_kernels(self, n_subsets: int, size: float) -> bool:
         """For these subsets, or for an average step on this table, since more will follow."""
@@ -105,8 +104,7 @@ class VotingScorer(KnnScorer):
         if not len(features):
             return np.empty(0)
         shared, features = np.array(base.positions, np.int64), np.array(features, np.int64)
-        lowest, highest = features.item(features.argmin()), features.item(features.argmax())
-        self._check((lowest, highest, *base.positions[-1:]))
+        self._check((features.min(), features.max(), *base.positions[-1:]))
         in_base = np.zeros(self._prepared.X.shape[1], bool)
         in_base[shared] = True
         # The kernels expect each feature to change something.

@@ -117,8 +117,6 @@ SWITCHES = [
     (children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
     (children, "ROWS_WORTH_A_TREE", 1),
     (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
-    (children, "CACHED_VECTORS", 0),
-    (children, "FEWEST_BUNDLES", 1),
     (children, "CROWD_WORTH_COUNTING", 0),
     (sparse_children, "FEWEST_ROWS", 0),
     (sparse_children, "SPARSE_SHARE", 1),

@@ -14,7 +14,6 @@ from statesearch import State, Subset
 from statesearch.data.dataset import Feature
 from statesearch.evaluators.knn import Knn
 from statesearch.evaluators.knn.routes import (
-    children,
     sparse_children,
 )
 from statesearch.evaluators.knn.routes import subsets as chains
@@ -155,7 +154,7 @@ def test_adding_sparse_features_equals_the_twin(problem):
     data = attrs.evolve(data, X=X)
     base, features = np.split(rng.permutation(data.n_features), [rng.choice([0, 1, 2])])
     with (
-        mock.patch.object(children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
+        flipped(rng),
         mock.patch.multiple(sparse_children, FEWEST_ROWS=0, SPARSE_SHARE=1),
         mock.patch.object(sparse_children, "PAIRS_WORTH_A_ROW", math.inf),
     ):

@@ -22,8 +22,7 @@ class Twin:
 
     def __init__(self, prepared: PreparedData) -> None:
         self._prepared = prepared
-        self._n_pairs = (prepared.n_rows - prepared.first_asked) * prepared.n_known
-        self._keeps = self._n_pairs * prepared.X.shape[1] <= _MOST_TERMS_KEPT
+        self._keeps = prepared.n_pairs * prepared.X.shape[1] <= _MOST_TERMS_KEPT
         self._kept: dict[tuple[int, int], Floats] = {}
         step = max(1, _PAIRS_AT_ONCE // prepared.n_known)
         self._blocks = range(prepared.first_asked, prepared.n_rows, step)  # Their first rows.
@@ -44,7 +43,7 @@ class Twin:
         """About how long a subset of this size takes."""
         prepared, each_term = self._prepared, 0.5 if self._keeps else 2
         choosing = 40 if prepared.ties == "first" else 2.5 if prepared.k == 1 else 5
-        return 1e-4 + 1e-9 * self._n_pairs * (size * each_term + choosing)
+        return 1e-4 + 1e-9 * prepared.n_pairs * (size * each_term + choosing)
 
     def _distances(self, first: int, features: list[int]) -> Floats:
         """The squared distances from a block to the known rows; infinite within a group."""
@@ -125,7 +124,7 @@ class Products(Twin):
                 distances[a, b] = self._sums(X[first + a] - X[b], features)
             return self._poll(distances)
 
-        tasks = pieces(len(self._blocks), self._n_pairs * (20 + n_terms / 8 + 6 * len(others)))
+        tasks = pieces(len(self._blocks), prepared.n_pairs * (20 + n_terms / 8 + 6 * len(others)))
         parts = share(lambda some: in_turn(poll, self._blocks[some]), tasks)
         return Votes.joined(itertools.chain.from_iterable(parts))
 

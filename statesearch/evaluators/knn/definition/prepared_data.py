@@ -147,6 +147,10 @@ class PreparedData:
         return len(self.groups)
 
     @property
+    def n_pairs(self) -> int:
+        return (self.n_rows - self.first_asked) * self.n_known
+
+    @property
     def is_sparse(self) -> bool:
         return not isinstance(self.X, np.ndarray)
 

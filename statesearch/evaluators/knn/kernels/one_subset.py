@@ -293,7 +293,7 @@ def _search(
     """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
     size, tree, n_known = len(subset), layout.tree, layout.spans[0]
     groups = gather(matrix.groups, load(tree.rows, own_leaf), 1)
-    kept, kth, widen = np.int64(0), voting.begin(candidates, active), stretch(size)
+    kept, kth, widen = int(np.int64(0)), voting.begin(candidates, active), stretch(size)
     limit, n_mates = multiply_add(kth, widen, slack), _list_mates(subset, layout, own_leaf, queries)
     leaf, walk = _begin_walk(size, layout, own_leaf, queries.bounds)
     rows, n_rows, are_mates = onward(queries.mates, 0), n_mates, True

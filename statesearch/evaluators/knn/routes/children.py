@@ -1,7 +1,5 @@
 """Scoring the children of one subset, by a rule on the shape of the work."""
 
-import itertools
-
 import numpy as np
 
 from statesearch.arrays import Floats
@@ -27,15 +25,8 @@ ROWS_WORTH_A_TREE = 256  # A child's own tree costs a query as much as so many b
 _DEARER_BY_FEATURE = 1.5  # ...times this for each feature of the parent.
 CROWD_WORTH_COUNTING = 64  # The size of the average row's.
 IDLE_VECTORS_WORTH_A_COPY = 512
-CACHED_VECTORS = 1 << 14  # The vectors that a task reads should stay in the cache...
-FEWEST_BUNDLES = 32  # ...but each task finds the parent's distances again.
-_CELLS_SORTED_AT_ONCE = 1 << 16
+_CELLS_SORTED_AT_ONCE = 1 << 17
 _NO_HARDNESS = np.empty(0)
-
-
-def is_large(space: Workspace, features: Features) -> bool:
-    """Whether adding these features is enough work for shortcuts to pay."""
-    return space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
 
 
 def score_children(space: Workspace, base: Features, features: Features, removes: bool) -> Floats:
@@ -44,9 +35,8 @@ def score_children(space: Workspace, base: Features, features: Features, removes
     Each way of scoring takes the children that suit it, and leaves NaN for the next.
     """
     scores = np.full(len(features), np.nan)
-    shortcuts = not removes and is_large(space, features)
-    if shortcuts and not len(base):
-        sortable = space.sortable[features]
+    shortcuts = not removes and space.n_rows**2 * len(features) >= FEWEST_PAIRS_FOR_SHORTCUTS
+    if shortcuts and not len(base) and (sortable := space.sortable[features]).any():
         scores[sortable] = _by_sorting(space, features[sortable])
 
     # The parent's distance rules out few rows if it or the added feature leaves many unplaced.
@@ -65,24 +55,13 @@ def score_children(space: Workspace, base: Features, features: Features, removes
 
 
 def _by_sorting(space: Workspace, features: Features) -> Floats:
-    matrix, target, k, scores = (
-        space.matrix,
-        space.target,
-        space.prepared.k,
-        np.empty(len(features)),
-    )
+    matrix, target, k = space.matrix, space.target, space.prepared.k
 
-    def work(some: slice) -> None:
-        step = _CELLS_SORTED_AT_ONCE // space.n_rows + 1
-        for first in range(some.start, some.stop, step):
-            own = features[at := slice(first, min(first + step, some.stop))]
-            scores[at] = score_alone(
-                matrix.X.T[own], matrix.divisor[own], matrix.cap[own], target, k
-            )
+    def work(own: Features) -> Floats:
+        return score_alone(matrix.X.T[own], matrix.divisor[own], matrix.cap[own], target, k)
 
-    cycles = space.n_rows * len(features) * (60 + 4 * (k + target.n_classes))
-    share(work, pieces(len(features), cycles))
-    return scores
+    n_tasks = min(len(features), len(features) * space.n_rows // _CELLS_SORTED_AT_ONCE) or 1
+    return np.concatenate(share(work, np.array_split(features, n_tasks)))
 
 
 def _one_by_one(space: Workspace, base: Features, features: Features, removes: bool) -> Floats:
@@ -117,7 +96,7 @@ class _Siblings:
 
         def work(span: slice) -> None:
             arrays = (space.matrix, space.target, space.prepared.k, rows, ends, self._bundles)
-            scratch = (space.scratch.candidates.votes, space.scratch.candidates.rows)
+            scratch = (space.scratch[0].votes, space.scratch[0].rows)
             first = self._first_bundle + span.start
             count_equals(*arrays, first, *scratch, sums[span], self._counted[span])
 
@@ -134,26 +113,20 @@ class _Siblings:
         space, base, n_bundles = self._space, self._base, self._n_bundles
         arrays = space.matrix, space.target, sort_rows(space.matrix, base), self._bundles, None
         parent = base, self._removes, np.arange(len(base)), np.array([0, len(base)])
-        allowances = self._allowances()
+        lanes = np.arange(n_bundles) + self._first_bundle, self._allowances(), self._counted
+        batches = Batches(*parent, np.array([0, n_bundles]), *lanes)
 
-        def work(task: tuple[slice, slice]) -> Totals:
-            span, some = task
-            own = np.arange(n_bundles)[span] + self._first_bundle
-            lanes = own, allowances[span], self._counted[span]
-            batches = Batches(*parent, np.array([0, len(own)]), *lanes)
-            part = new_totals(1, len(own), _NO_HARDNESS)
-            charge_batches(*arrays, batches, part, space.positions[some], *space.scratch)
+        def work(some: slice) -> Totals:
+            part = new_totals(1, n_bundles, _NO_HARDNESS)
+            charge_batches(*arrays, batches, part, np.arange(some.start, some.stop), *space.scratch)
             return part
 
         each_pair = n_bundles * (1 + space.prepared.k**0.75) + len(base) / WIDTH
         cycles = space.n_rows * (space.n_rows * each_pair + 250 * n_bundles + 500)
-        step = max(FEWEST_BUNDLES, CACHED_VECTORS // space.n_rows)
-        spans = [slice(first, first + step) for first in range(0, n_bundles, step)]
-        tasks = list(itertools.product(spans, pieces(space.n_rows, cycles / len(spans))))
         sums, unsure = self._totals.sums, self._totals.unsure
-        for (span, _), part in zip(tasks, share(work, tasks), strict=True):
-            sums[span] += part.sums
-            unsure[span] += part.unsure
+        for part in share(work, pieces(space.n_rows, cycles)):
+            sums += part.sums
+            unsure += part.unsure
         scores = scores_of(sums[self._lanes // WIDTH, :, self._lanes % WIDTH], space.target)
         scores[unsure.take(self._lanes) > 0] = np.nan
         return scores

@@ -106,8 +106,8 @@ class _Extensions:
         ends, hardness = cover.batch_ends[first : last + 1], space.kept(_hardness)
         counts = cover.counts[ends[0] : ends[-1]]
         patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
-        lanes = ends - ends[0], cover.bundles[ends[0] : ends[-1]], self._allowances()[counts]
-        batches = Batches(self._features, False, *self._columns(first, last), *lanes, NONE_COUNTED)
+        parts = *self._columns(first, last), ends - ends[0], cover.bundles[ends[0] : ends[-1]]
+        batches = Batches(self._features, False, *parts, self._allowances()[counts], NONE_COUNTED)
         totals = new_totals(last - first, len(counts), hardness)
         given = space.matrix, space.target, self._ordered, self._bundles, patterns
         positions = np.argsort(-hardness[self._ordered.rows[: space.n_rows]])
@@ -136,7 +136,8 @@ class _Extensions:
         """For each count, a loss that no subset which reaches the floor has in its first limb."""
         target, floors = self._space.target, self._floors.copy()
         losses = (1 - floors + 1e-12 * np.abs(floors).clip(1, 1e300)) * target.null_loss
-        return np.maximum(losses + 2 * self._space.n_rows * target.grid, -1)
+        allowances: Floats = np.maximum(losses + 2 * self._space.n_rows * target.grid, -1)
+        return allowances
 
     def _subset(self, lanes: Features) -> Subset:
         return Subset([*self._base, *self._free[self._cover.first_choice(*divmod(lanes, WIDTH))]])
@@ -225,7 +226,7 @@ def _with_patterns(n_head: int, n_tail: int, sizes: list[int], counts: tuple[int
     parents = [_combinations(n_head, size) for size in sizes]
     bundles, lane_counts, n_batches = [], [], []
     for size, each in zip(sizes, parents, strict=True):
-        totals = size + np.bitwise_count(codes).astype(np.int32)
+        totals = size + np.bitwise_count(codes).astype(np.int64)
         totals *= np.isin(totals, counts) & (codes >> n_tail == 0)
         used = np.flatnonzero(totals.any(axis=1))
         bundles.append(np.tile(used, len(each)))

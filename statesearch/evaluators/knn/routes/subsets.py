@@ -9,10 +9,8 @@ import numpy as np
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.vectors import WIDTH
-from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.definition.target import Votes
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
-from statesearch.evaluators.knn.kernels.first_ties import find_nearest
 from statesearch.evaluators.knn.kernels.kept_distances import (
     Distances,
     new_distances,
@@ -61,7 +59,7 @@ def score_subsets(space: Workspace, features: Features, ends: Features) -> Float
 
     def work(some: slice) -> None:
         layout, queries = space.kept(_room, largest)
-        subsets, scratch = (features, ends[some.start :]), (queries, space.scratch.candidates)
+        subsets, scratch = (features, ends[some.start :]), (queries, space.scratch[0])
         score_each(space.matrix, space.target, *subsets, layout, *scratch, _NO_TALLIES, sums[some])
 
     def by_rows(i: int) -> None:
@@ -90,21 +88,6 @@ def find_votes(space: Workspace, subset: Features) -> Votes:
     return Votes.of_totals(by_row[:, 1:], by_row[:, 0])
 
 
-def find_first_votes(prepared: PreparedData, subset: Subset) -> Votes:
-    """The same under `ties=first`."""
-    features = list(subset)
-    columns = np.ascontiguousarray(prepared.columns(features).T)
-    terms = (prepared.divisor[features], prepared.cap[features], prepared.fill[features])
-    given = (columns, *terms, prepared.groups, prepared.n_known)
-    nearest = np.empty((prepared.n_rows - prepared.first_asked, prepared.k), np.intp)
-
-    def work(rows: slice) -> None:
-        find_nearest(*given, prepared.first_asked + rows.start, nearest[rows])
-
-    share(work, pieces(len(nearest), len(nearest) * prepared.n_known * (len(features) + 2)))
-    return prepared.target.nearest_votes(nearest)
-
-
 def _by_rows(space: Workspace, subset: Features, tallies: Floats) -> Layout:
     """Poll one subset, with the rows shared out."""
     # Under accuracy, a poll is final before each class's share is known.
@@ -115,7 +98,7 @@ def _by_rows(space: Workspace, subset: Features, tallies: Floats) -> Layout:
 
     def work(some: slice) -> None:
         leaves = first // WIDTH + some.start, first // WIDTH + some.stop
-        scratch = new_queries(space.n_rows, len(subset)), space.scratch.candidates
+        scratch = new_queries(space.n_rows, len(subset)), space.scratch[0]
         poll_leaves(space.matrix, target, subset, layout, leaves, *scratch, tallies)
 
     cycles = _cycles(space, end - first, n_known, len(subset))
@@ -132,34 +115,20 @@ def _cycles(space: Workspace, n_asked: int, n_known: int, size: int) -> float:
 
 
 def score_many(space: Workspace, subsets: Sequence[Subset]) -> Floats:
-    """As a chain from the calling thread's last subset if they are large, and else each alone."""
+    """As a chain if they are large, and else each alone."""
     suits = max(FEWEST_ROWS, FEWEST_ROWS_A_VOTER * space.prepared.k) <= space.n_rows <= MOST_ROWS
     if suits and sum(map(len, subsets)) >= FEWEST_FEATURES * len(subsets):
-        order, changes = _put_in_order(subsets, space.kept(_Cursor))
+        order, changes = _put_in_order(subsets)
         scores = np.empty(len(subsets))
         scores[order] = _in_turn(space, [subsets[i] for i in order], changes)
         return scores
     return score_subsets(space, *_flatten(subsets))
 
 
-def is_first(space: Workspace) -> bool:
-    """Whether the calling thread could keep a chain, but has yet to ask for a subset."""
-    cursor = space.kept(_Cursor)
-    was_new, cursor.is_new = cursor.is_new, False
-    return was_new and space.n_rows <= MOST_ROWS
-
-
-class _Cursor:
-    """The last subset that a thread was asked for, as bits."""
-
-    def __init__(self, *_: object) -> None:
-        self.last, self.is_new = 0, True
-
-
-def _put_in_order(subsets: Sequence[Subset], cursor: _Cursor) -> tuple[list[int], list[int]]:
+def _put_in_order(subsets: Sequence[Subset]) -> tuple[list[int], list[int]]:
     """An order in which each subset is like the last, and how many terms each then changes."""
     masks = [sum([1 << feature for feature in each.positions]) for each in subsets]
-    waiting, last = iter(range(len(masks))), cursor.last
+    waiting, last = iter(range(len(masks))), masks[0]
     choices, order, n_changes = list(itertools.islice(waiting, _CHOICES)), [], []
     while choices:
         changes = [(masks[i] ^ last).bit_count() for i in choices]
@@ -167,7 +136,6 @@ def _put_in_order(subsets: Sequence[Subset], cursor: _Cursor) -> tuple[list[int]
         choices += itertools.islice(waiting, 1)
         last = masks[order[-1]]
         n_changes.append(min(fewest, last.bit_count()))
-    cursor.last = last
     return order, n_changes
 
 
@@ -179,7 +147,7 @@ def _in_turn(space: Workspace, subsets: list[Subset], changes: list[int]) -> Flo
 
     def work(some: slice) -> range:
         """Gives the subsets that are left for their ties."""
-        scratch = space.kept(_distances), space.scratch.candidates
+        scratch = space.kept(_distances), space.scratch[0]
         n_done = score_chain(*given, ends[some.start :], *scratch, most_listed, sums[some])
         return range(some.start + n_done, some.stop)
 

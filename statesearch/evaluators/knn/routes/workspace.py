@@ -3,10 +3,11 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from statesearch.arrays import Mask
 from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_matrix import (
@@ -23,12 +24,8 @@ T = TypeVar("T")
 
 MOST_MATES = 64  # A label with more rows is common.
 FEWEST_RARE_ROWS = 2048  # With fewer, a column's rare labels cost little.
+_MOST_ROWS_OF_A_SHORT_TABLE = 4096
 _MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
-
-
-class Scratch(NamedTuple):
-    candidates: Candidates
-    nearby: NearRows
 
 
 class Workspace:
@@ -39,7 +36,7 @@ class Workspace:
         self.target = prepared.target
         self.matrix = matrix_of(prepared)
         self.n_rows, self.n_features = prepared.n_rows, len(prepared.cap)
-        self.mates = _find_mates(prepared)
+        self.mates = _find_mates(prepared, (prepared.cap == 0) & ~self.matrix.plain)
         # The rows that a missing number or a rare label puts equally far from nearly all others.
         self.n_unplaced = np.where(
             self.mates.ring_of >= 0, self.n_rows, prepared.statistics.n_missing
@@ -47,7 +44,6 @@ class Workspace:
         fits = self.n_rows * self.target.n_classes <= _MOST_RUNNING_COUNTS
         is_whole = (prepared.statistics.n_missing == 0) & np.isfinite(prepared.divisor)
         self.sortable = is_whole & (fits and not self.matrix.has_groups)
-        self.positions = np.arange(self.n_rows)
         self.bundles = all_bundles(self.matrix)
         self._per_thread = threading.local()
 
@@ -63,27 +59,30 @@ class Workspace:
             made[make] = room, make(self, room)
         return made[make][1]
 
+    def is_new_to_thread(self) -> bool:
+        """Whether the calling thread asks this for the first time, of a table that is not tall."""
+        was_new, self._per_thread.asked = not hasattr(self._per_thread, "asked"), True
+        return was_new and self.n_rows <= _MOST_ROWS_OF_A_SHORT_TABLE
+
     @property
-    def scratch(self) -> Scratch:
+    def scratch(self) -> tuple[Candidates, NearRows]:
         """The calling thread's."""
         return self.kept(_new_scratch)
 
 
-def _new_scratch(space: Workspace, _: int) -> Scratch:
+def _new_scratch(space: Workspace, _: int) -> tuple[Candidates, NearRows]:
     # Each of a parent's batches may pad the list of rows with a chunk. Mates are listed twice.
     most_batches = max(len(space.matrix.z), MOST_BUNDLES_OF_PATTERNS)
     n_slots = space.n_rows * (1 + bool(len(space.mates.rings))) + CHUNK * most_batches + 2 * STRIP
-    return Scratch(
-        new_candidates(n_slots, space.prepared.k, space.target.n_classes),
-        new_near_rows(space.n_rows, n_slots),
-    )
+    candidates = new_candidates(n_slots, space.prepared.k, space.target.n_classes)
+    return candidates, new_near_rows(space.n_rows, n_slots)
 
 
-def _find_mates(prepared: PreparedData) -> Mates:
+def _find_mates(prepared: PreparedData, has_labels: Mask) -> Mates:
     ring_of = np.full(len(prepared.cap), -1)
     rings: list[Any] = []
     may_be_many = (prepared.statistics.high + 2) * MOST_MATES >= FEWEST_RARE_ROWS
-    for feature in np.flatnonzero((prepared.cap == 0) & may_be_many):
+    for feature in np.flatnonzero(has_labels & may_be_many):
         order = np.argsort(labels := prepared.X[:, feature])
         _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
         if sizes[sizes <= MOST_MATES].sum() >= FEWEST_RARE_ROWS:
