@@ -5,11 +5,12 @@ from typing import Any
 import attrs
 import numpy as np
 
+from statesearch.arrays import Floats, Ints
 from statesearch.data.columns.target import NoTargetError
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.load import load
-from statesearch.data.summary import summarize
+from statesearch.data.store import Store
 
 _SHOWN = ("format", "sheet", "delimiter", "header", "compression", "encoding")
 
@@ -72,3 +73,12 @@ def describe(data: Dataset) -> dict[str, Any]:
         },
         "notices": list(data.notices),
     }
+
+
+def summarize(store: Store) -> tuple[Ints, Floats, Floats]:
+    """For each column, the number of missing values, and the lowest and highest of the others."""
+    matrix = store.matrix
+    missing = (matrix != matrix).sum(axis=0)
+    if store.is_sparse:
+        return missing, matrix.nanmin(axis=0).toarray(), matrix.nanmax(axis=0).toarray()
+    return missing, np.fmin.reduce(matrix), np.fmax.reduce(matrix)

@@ -12,7 +12,7 @@ import numpy as np
 from statesearch.arrays import Floats
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns import row_roles
-from statesearch.data.columns.choices import Choices, split_pair, with_roles
+from statesearch.data.columns.choices import Choices, as_list, split_pair, with_roles
 from statesearch.data.dataset import Dataset, Feature, Task
 from statesearch.data.dependence import groups
 from statesearch.data.dependence.infer import (
@@ -25,10 +25,10 @@ from statesearch.data.examples import is_example, load_example
 from statesearch.data.formats import read_table
 from statesearch.data.formats.in_memory import read_dataset
 from statesearch.data.messages import listed, quoted, setting
-from statesearch.data.options import ReadOptions
+from statesearch.data.origin import ReadOptions
 from statesearch.data.schema import Schema
 from statesearch.data.table import Role, Table
-from statesearch.errors import DataError, OptionError, OptionTypeError
+from statesearch.errors import DataError, OptionError
 from statesearch.notices import Notice
 from statesearch.output.waiting import waiting
 
@@ -102,27 +102,22 @@ def load(
     """
     if task not in (None, "classification", "regression"):
         raise OptionError(f"{setting('task')} must be classification or regression, not {task!r}")
-    options = ReadOptions(
-        sheet=sheet,
-        header=header,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        day_first=day_first,
-        match_case=match_case,
-    )
+    options = ReadOptions(sheet, header, delimiter, decimal, encoding, day_first, match_case)
     source, target = split_pair(source, target)
     source = load_example(source) if is_example(source) else source
     roles: Roles = {"row_groups": row_groups, "time": time, "weights": weights, "target": target}
-    lists = {"numeric": numeric, "categorical": categorical, "include": include, "ignore": ignore}
-    columns = {option: _as_list(option, given) for option, given in lists.items()}
     independent = independent or (isinstance(source, Dataset) and source.independent)
-    choices = Choices(task=task, independent=independent, **columns)
+    choices = Choices(task, independent, *map(as_list, (numeric, categorical, include, ignore)))
     spare: list[SpareColumn] = []
     try:
         if not isinstance(source, Dataset):
             data, spare = _load_table(source, options, roles, choices)
-        elif task or any(columns.values()) or any(each is not None for each in roles.values()):
+        elif (
+            task
+            or choices.wanted
+            or choices.ignore
+            or any(key is not None for key in roles.values())
+        ):
             data = _load_again(source, options, roles, choices)
         elif independent == source.independent:
             return source
@@ -187,14 +182,6 @@ def _names(*keys: Any) -> set[str]:
     return {key for key in keys if isinstance(key, str)}
 
 
-def _as_list(option: str, given: Any) -> list[Any]:
-    if isinstance(given, str | int | np.integer):
-        return [given]
-    if given is not None and not isinstance(given, Iterable):
-        raise OptionTypeError(f"{option} must be columns' names or positions, not {given!r}")
-    return [] if given is None else list(given)
-
-
 def load_like(
     data: Dataset,
     source: Any,
@@ -232,7 +219,7 @@ def load_like(
     unused = set(table.namesakes.values()) - {data.target, *(data.feature_names[i] for i in needed)}
     table.check_names(unused | {column.name for column in data.left_out})
     was_text = data.origin.source.header is not None and data.given is None
-    typed = TypedTable(table, options, data.origin.read_cells, respelling=was_text)
+    typed = TypedTable(table, options, data.origin.table, respelling=was_text)
     schema = attrs.evolve(Schema.of(data), options=options, left_out=())
     new = schema.encode(typed, features=features, labelled=labelled)
     if new.given and not (data.given and data.given.obstacle):

@@ -1,6 +1,5 @@
 """The columns' names, kinds, categories and roles: inferred from one table, applied to any."""
 
-import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -17,17 +16,14 @@ from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.formats import read_table
 from statesearch.data.given import keep_given
 from statesearch.data.messages import nearest, quoted, setting
-from statesearch.data.options import ReadOptions
-from statesearch.data.origin import Origin
-from statesearch.data.store import SparseStore
-from statesearch.data.table import Role, Table
+from statesearch.data.origin import Origin, ReadOptions
+from statesearch.data.store import DenseStore, SparseStore
+from statesearch.data.table import Role, Table, sparse_columns
 from statesearch.errors import DataError, OptionError
 from statesearch.machine.cores import share
 from statesearch.notices import Notice
 
 _ROWS_FOR_THREADS = 20_000
-# Sixteen floats fill two cache lines of the row-major matrix.
-_BATCH_COLUMNS = 16
 
 
 @attrs.frozen(kw_only=True)
@@ -84,7 +80,10 @@ class Schema:
         if name in roles.values():
             raise OptionError(f"{quoted(name)} cannot be the target and have another role too")
         if len(table.names) == 1:
-            raise _no_features(table, name, ())
+            advice = f"; if it is a table, set its {setting('delimiter')}"
+            raise DataError(
+                f"{table.name} has no features{advice if table.source.delimiter else ''}"
+            )
         outcome, typed = target.read(typed, name, choices)
 
         undecided = [each for each in table.names if each != name and each not in taken]
@@ -101,7 +100,11 @@ class Schema:
                 found += [index] if index and index.kind in ("identifier", "dates") else []
         left_out = tuple(sorted(found, key=lambda column: table.positions[column.name]))
         if not features:
-            raise _no_features(table, name, left_out)
+            kinds = ", ".join(f"{quoted(column.name)} ({column.kind})" for column in left_out[:5])
+            raise DataError(
+                f"{table.name} has no features besides the target {quoted(name)}. "
+                f"Left out: {kinds or 'nothing'}; {setting('include')} puts columns back"
+            )
         return cls(
             features=features,
             target=feature_of(name, outcome),
@@ -128,14 +131,16 @@ class Schema:
         y = np.zeros(table.n_rows)
         if labelled:
             name = table.roles.get("target") or self._find(table, name)
-            classes = _read(typed, name, self.target).categories
+            classes = typed.read(name, self.target).categories
             typed = target.labelled_rows(typed, name)
-            y = _read(typed, name, self.target).values
+            y = typed.read(name, self.target).values
             typed.check_finite(name, y)
         y = y.astype(np.intp if classes else np.float64)
 
-        names = [feature.name for feature in self.features]
-        sources = self._sources(table, names, features)
+        names, sources = [each.name for each in self.features], [-1] * len(self.features)
+        for at in range(len(names)) if features is None else features:
+            if names[at] in table.positions or not table.omits_zeros:
+                sources[at] = table.positions[self._find(table, names[at])]
         X, encoded = self._matrix(typed, sources)
         given = None
         if table.in_memory:
@@ -165,20 +170,10 @@ class Schema:
                 keys=table.keys,
                 rows_left_out=table.n_rows - len(y),
                 rows=typed.rows,
-                read_cells=lambda: table,
+                table=table,
             ),
             **by_row,
         )
-
-    def _sources(self, table: Table, names: list[str], needed: Collection[int] | None) -> list[int]:
-        """For each feature, its column's position; -1 if it is not needed, or all zeros."""
-        if needed is None and table.names[: len(names)] == names:
-            return list(range(len(names)))
-        sources = [-1] * len(names)
-        for position in range(len(names)) if needed is None else needed:
-            if names[position] in table.positions or not table.omits_zeros:
-                sources[position] = table.positions[self._find(table, names[position])]
-        return sources
 
     def _find(self, table: Table, name: str) -> str:
         if (found := column_named(table, name)) is None:
@@ -190,131 +185,95 @@ class Schema:
         return found
 
     def _matrix(self, typed: TypedTable, sources: list[int]) -> tuple[Any, tuple[Feature, ...]]:
-        """The features' values, and the features with any labels that are new."""
-        table, features = typed.table, list(self.features)
+        """The values from the columns at `sources`, or none at -1; and the features as found."""
+        table, features, places = typed.table, list(self.features), np.array(sources)
         # What the table's matrix holds in the same terms is copied, and the rest is read.
-        places = np.array(sources, np.intp)
         unread = [
-            position
-            for position, (at, feature) in enumerate(zip(sources, features, strict=True))
-            if at >= 0 and not _is_in_matrix(table, at, feature)
+            at for at, each in enumerate(features) if _needs_reading(table, sources[at], each)
         ]
         places[unread] = -1
-        X = None if self.sparse else _dense_from_matrix(table, places)
+        X: Any = None if self.sparse else _dense_columns(table, places)
+        stored = {}
 
-        def read(positions: list[int]) -> tuple[Any, list[Notice]]:
-            """Runs on any thread, so the notices are returned, to keep their order."""
-            block = np.empty((len(positions), table.n_rows))
-            notices: list[Notice] = []
-            for position, values in zip(positions, block, strict=True):
-                column = _read(typed, name := table.names[sources[position]], features[position])
-                typed.release(name)
-                np.add(column.values, 0.0, out=values)
-                notices += filter(None, [column.notice])
-                if column.categories != features[position].categories:
-                    features[position] = feature_of(features[position].name, column)
-            if X is None:
-                return SparseStore(block.T).matrix, notices
-            first, last = positions[0], positions[-1]
-            X[:, slice(first, last + 1) if last - first < len(positions) else positions] = block.T
-            return None, notices
+        def read(at: int) -> Notice | None:
+            column = typed.read(table.names[sources[at]], features[at])
+            if column.categories != features[at].categories:
+                features[at] = feature_of(features[at].name, column)
+            if self.sparse:
+                stored[at] = (rows := np.flatnonzero(column.values)), column.values[rows]
+            else:
+                np.add(column.values, 0.0, out=X[:, at])
+            return column.notice
 
-        batches = [unread[at : at + _BATCH_COLUMNS] for at in range(0, len(unread), _BATCH_COLUMNS)]
-        blocks = _each(table, read, batches)
-        typed.notices += [notice for _, notices in blocks for notice in notices]
-        if X is not None:
+        typed.notices += filter(None, _each(table, read, unread))
+        if not self.sparse:
             X[:, np.less(sources, 0)] = 0 if table.omits_zeros else np.nan
             return X, tuple(features)
 
         import scipy.sparse
 
-        # Side by side: the columns that were read, the matrix, and zeros as the column -1.
-        places[places >= 0] += len(unread)
-        places[unread] = range(len(unread))
-        rest = [each for each in (table.matrix, (table.n_rows, 1)) if each is not None]
-        parts = [block for block, _ in blocks] + list(map(scipy.sparse.csc_array, rest))
-        return scipy.sparse.hstack(parts, "csc", np.float64)[:, places], tuple(features)
+        X = sparse_columns(stored, (table.n_rows, len(features)))
+        if (places >= 0).any():
+            both = scipy.sparse.hstack([X, scipy.sparse.csc_array(table.matrix)], "csc")
+            X = both[:, np.where(places < 0, range(len(features)), len(features) + places)]
+        return X, tuple(features)
 
 
-def _is_in_matrix(table: Table, at: int, feature: Feature) -> bool:
-    """Whether the table's matrix has this column, with the feature's own numbers or codes."""
+def _needs_reading(table: Table, at: int, feature: Feature) -> bool:
+    """Whether there is a column, and the matrix lacks it or has other codes than the feature."""
     labels = None if feature.kind == "numeric" else feature.categories
-    return table.columns[at] is None and table.labels.get(table.names[at]) == labels
+    return at >= 0 and (
+        table.columns[at] is not None or table.labels.get(table.names[at]) != labels
+    )
 
 
-def _dense_from_matrix(table: Table, places: Ints) -> Floats:
+def _dense_columns(table: Table, places: Ints) -> Floats:
     """These columns of the table's matrix. Those at -1 are left to be filled."""
     if table.is_sparse:
         limits.check_shape(table.name, table.n_rows, len(places))
     if (places < 0).all():
         return np.empty((table.n_rows, len(places)))
-    matrix = table.matrix
-    if len(places) != matrix.shape[1] or ((places >= 0) & (places != range(len(places)))).any():
-        matrix = matrix[:, places]
+    values = (SparseStore if table.is_sparse else DenseStore)(table.matrix).columns(places)
     # Adding zero turns -0.0 into 0.0, which some formats cannot tell apart.
-    values = matrix.toarray() if table.is_sparse else matrix
     return np.asarray(np.add(values, 0.0, dtype=np.float64, order="C"))
 
 
 def _typed(table: Any, options: ReadOptions) -> TypedTable:
-    if isinstance(table, TypedTable):
-        return table
-    return TypedTable(read_table(table, options), options)
-
-
-@functools.lru_cache(maxsize=2)
-def _numeric_features(names: tuple[str, ...]) -> tuple[Feature, ...]:
-    """Remembered, since cross-validation loads many wide arrays with the same columns."""
-    return tuple(map(Feature, names))
-
-
-def _read(typed: TypedTable, name: str, like: Feature) -> Column:
-    return typed.numbers(name) if like.kind == "numeric" else typed.labels(name, like.categories)
+    return (
+        table if isinstance(table, TypedTable) else TypedTable(read_table(table, options), options)
+    )
 
 
 def _screen(
     typed: TypedTable, names: list[str], choices: Choices, outcome: Column
 ) -> tuple[tuple[Feature, ...], list[LeftOut]]:
     """Which of these columns are features, of which kind, and which would spoil the answer."""
-    table, chosen = typed.table, {*choices.categorical, *choices.numeric}
+    table = typed.table
 
     def decide(name: str, first: bool = False) -> Feature | LeftOut:
-        if name in choices.categorical:
-            return feature_of(name, typed.labels(name))
-        column = typed.numbers(name) if name in choices.numeric else typed.infer(name)
-        if table.whole or name in choices.include or name in choices.numeric:
+        if name in choices.categorical or name in choices.numeric:
+            read = typed.numbers if name in choices.numeric else typed.labels
+            return feature_of(name, read(name))
+        if table.columns[table.positions[name]] is None:
+            labels = table.labels.get(name, ())
+            return Feature(name, "categorical" if labels else "numeric", labels)
+        column = typed.infer(name)
+        if table.whole or name in choices.include:
             return feature_of(name, column)  # Dates are then read as numbers.
         return identifiers.screen(table, name, column, outcome, first) or feature_of(name, column)
 
-    decided: list[Feature | LeftOut] = list(_numeric_features(tuple(names)))
-    undecided, leading = [], True
-    for at, name in enumerate(names):
-        if table.columns[table.positions[name]] is None and name not in chosen:
-            leading = False
-            if labels := table.labels.get(name):
-                decided[at] = Feature(name, "categorical", labels)
-        elif leading:  # Identifiers mostly lead a table, so less evidence will do there.
-            decided[at] = decide(name, first=True)
-            leading = isinstance(decided[at], LeftOut)
-        else:
-            undecided.append(at)
-    found = _each(table, decide, [names[at] for at in undecided])
-    for at, column in zip(undecided, found, strict=True):
-        decided[at] = column
+    # Identifiers mostly lead a table, so less evidence will do before the first feature.
+    decided: list[Feature | LeftOut] = []
+    for name in names:
+        decided.append(decide(name, first=True))
+        if isinstance(decided[-1], Feature):
+            break
+    decided += _each(table, decide, names[len(decided) :])
     features = tuple(column for column in decided if isinstance(column, Feature))
     return features, [column for column in decided if isinstance(column, LeftOut)]
 
 
 def _each(table: Table, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
     """On several cores for long columns, on which Arrow and NumPy release the GIL for long."""
-    return share(work, tasks) if table.n_rows >= _ROWS_FOR_THREADS else list(map(work, tasks))
-
-
-def _no_features(table: Table, name: str, left_out: tuple[LeftOut, ...]) -> DataError:
-    start = f"{table.name} has no features besides the target {quoted(name)}"
-    if left_out:
-        kinds = ", ".join(f"{quoted(column.name)} ({column.kind})" for column in left_out[:5])
-        return DataError(f"{start}. Left out: {kinds}; {setting('include')} puts columns back")
-    if table.source.delimiter:
-        return DataError(f"{start}; if it is a table, set its {setting('delimiter')}")
-    return DataError(start)
+    are_long = table.n_rows >= _ROWS_FOR_THREADS and table.matrix is None
+    return share(work, tasks) if are_long else list(map(work, tasks))

@@ -11,18 +11,25 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.data.cells.missing import SPACES
 from statesearch.data.messages import quoted, setting
 from statesearch.errors import DataError
 from statesearch.notices import Notice
 
 # A NumPy array of numbers, truth values or strings; or any Arrow array.
 Cells: TypeAlias = Any
-# Text is read as labels too, but may turn out to be an identifier.
-Declared = Literal["numeric", "categorical", "text", "dates"]
+# Only text is of a kind that its cells have yet to show.
+Kind = Literal["numeric", "categorical", "dates", "nested", "text"]
 Role = Literal["target", "row_groups", "time", "weights"]
 # Names that mark a header, and in this order of precedence the target.
 USUAL_TARGETS = ("class", "target", "label", "y")
+SPACES = " \t\r\n\x0b\x0c\xa0\u2007\u2009\u202f\u200b\u3000\ufeff"
+# How the names of NumPy's and Arrow's types start
+_TYPES: dict[Kind, tuple[str, ...]] = {
+    "text": ("str", "object"),
+    "numeric": ("float", "double", "halffloat", "int", "uint", "decimal"),
+    "categorical": ("bool",),
+    "dates": ("date", "time"),
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -54,17 +61,15 @@ class Table:
     Attributes:
         name: What messages call the table.
         columns: Each column's cells, or None if it is in `matrix`.
+        matrix: An array of numbers or a CSC matrix, which holds columns at their own positions and
+            need not be taken apart. Those with `labels` are codes. No guess leaves one out.
         namesakes: For each column that was renamed because an earlier one has its name, that name.
         declared: The kinds of columns that the source declares.
         labels: For some of those, all their labels, in the order to keep.
         roles: The columns to which the format gives a role.
         added: The last columns, which are never features: values for a role, or a frame's index.
-        target_is_last: Whether the format's custom makes the last column the target.
         whole: Whether every column is a feature, as in an array, where positions must not shift.
-        matrix: An array of numbers or a CSC matrix, which holds columns at their own positions and
-            need not be taken apart. Those with `labels` are codes. No guess leaves one out.
-        omits_zeros: Whether columns that are not named hold zeros.
-        commas: False if it is known that no cell holds a comma.
+        commas: False if nothing in the file suggests a decimal comma.
         given: The object that a table in memory came from.
         given_columns: Its columns as they were, by name, where `columns` may differ.
         keys: Its names for the columns whose names are not text.
@@ -73,18 +78,16 @@ class Table:
     """
 
     name: str
-    names: Sequence[str]
-    columns: Sequence[Cells]
+    names: Sequence[str] = ()
+    columns: Sequence[Cells] = ()
+    matrix: Any = None
     source: Source = Source()
     namesakes: Mapping[str, str] = attrs.field(factory=dict)
-    declared: Mapping[str, Declared] = attrs.field(factory=dict)
+    declared: Mapping[str, Kind] = attrs.field(factory=dict)
     labels: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
     roles: Mapping[Role, str] = attrs.field(factory=dict)
     added: frozenset[str] = frozenset()
-    target_is_last: bool = False
     whole: bool = False
-    matrix: Any = None
-    omits_zeros: bool = False
     commas: bool = True
     given: Any = None
     given_columns: Mapping[str, Any] = attrs.field(factory=dict)
@@ -104,6 +107,11 @@ class Table:
         return hasattr(self.matrix, "toarray")
 
     @property
+    def omits_zeros(self) -> bool:
+        """Whether columns that are not named hold zeros."""
+        return self.source.format == "LIBSVM"
+
+    @property
     def in_memory(self) -> bool:
         return self.given is not None
 
@@ -117,10 +125,27 @@ class Table:
         values = self.matrix[:, [at]].toarray()[:, 0] if self.is_sparse else self.matrix[:, at]
         return decoded(values, self.labels.get(name, ()))
 
-    def place(self, row: int, column: str) -> str:
-        """Where a cell is, for the start of a message."""
-        line = row if self.lines is None else self.lines[row]
-        return f"{self.name}, {self.line_word} {line}, column {quoted(column)}"
+    def place(self, row: int, column: str | None = None) -> str:
+        """Where a row or a cell is, for the start of a message."""
+        line = f"{self.name}, {self.line_word} {row if self.lines is None else self.lines[row]}"
+        return line if column is None else f"{line}, column {quoted(column)}"
+
+    def with_names(self, headings: Sequence[str]) -> "Table":
+        """With these names, and one of its own for each column whose heading is empty or taken."""
+        # pandas and R leave the heading of their row names empty.
+        has_row_names = len(headings) > 1 and not headings[0] and all(headings[1:])
+        taken, names, namesakes = set(headings), {}, {}
+        for position, name in enumerate(headings):
+            if not (given := name) or given in names:
+                name = (
+                    f"{given}.{position}" if given else "row" if has_row_names else f"x{position}"
+                )
+                while name in taken:
+                    name += "_"
+                if given:
+                    namesakes[name] = given
+            names[name] = position
+        return attrs.evolve(self, names=list(names), namesakes=namesakes)
 
     def check_names(self, unused: Collection[str] = ()) -> None:
         """Of two columns of one name, one may be a copy of the target, or the one that is meant."""
@@ -146,29 +171,29 @@ class Table:
             matrix = matrix[:, [at for at in positions if at < matrix.shape[1]]]
         return attrs.evolve(self, names=names, columns=columns, matrix=matrix)
 
-    def with_column(self, name: str, cells: Cells, role: Role | None) -> "Table":
+    def with_column(
+        self, name: str, cells: Cells, role: Role | None, labels: tuple[str, ...] | None = None
+    ) -> "Table":
         """With one more column, whose name gains underscores if another has it."""
         while name in self.names:
             name += "_"
-        names, columns = [*self.names, name], [*self.columns, cells]
-        roles, added = {**self.roles, role: name} if role else self.roles, self.added | {name}
-        return attrs.evolve(self, names=names, columns=columns, roles=roles, added=added)
-
-    def declaring(self, name: str, kind: Declared, labels: tuple[str, ...] = ()) -> "Table":
-        declared = {**self.declared, name: kind}
-        return attrs.evolve(self, declared=declared, labels={**self.labels, name: labels})
+        return attrs.evolve(
+            self,
+            names=[*self.names, name],
+            columns=[*self.columns, cells],
+            declared={**self.declared, name: "categorical"}
+            if labels is not None
+            else self.declared,
+            labels={**self.labels, name: labels or ()},
+            roles={**self.roles, role: name} if role else self.roles,
+            added=self.added | {name},
+        )
 
     def with_source(self, **fields: Any) -> "Table":
         return attrs.evolve(self, source=attrs.evolve(self.source, **fields))
 
     def noting(self, text: str, kind: str) -> "Table":
         return attrs.evolve(self, notices=(*self.notices, Notice(text, kind)))
-
-
-@functools.lru_cache(maxsize=2)
-def unnamed(count: int) -> list[str]:
-    """The names of columns that have none."""
-    return [f"x{position}" for position in range(count)]
 
 
 def is_position(key: str, width: int) -> bool:
@@ -181,23 +206,6 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", name.strip(SPACES)))
 
 
-def complete_names(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """A name of its own for each column, and the table's `namesakes`."""
-    # pandas and R leave the heading of their row names empty.
-    has_row_names = len(names) > 1 and not names[0] and all(names[1:])
-    taken, completed = set(names), {}
-    namesakes: dict[str, str] = {}
-    for position, given in enumerate(names):
-        name = given
-        if not given or given in completed:
-            name = f"{given}.{position}" if given else "row" if has_row_names else f"x{position}"
-            while name in taken:
-                name += "_"
-            namesakes |= {name: given} if given else {}
-        completed[name] = position
-    return list(completed), namesakes
-
-
 def decoded(codes: NDArray[Any], labels: Sequence[str]) -> Cells:
     """Codes as their labels. Numbers, which have none, stay."""
     if not labels:
@@ -206,22 +214,23 @@ def decoded(codes: NDArray[Any], labels: Sequence[str]) -> Cells:
 
 
 def sparse_columns(stored: Mapping[int, tuple[Any, Any]], shape: tuple[int, int]) -> Any:
-    """A CSC matrix from the rows and values of some columns, by ascending position."""
+    """A CSC matrix from the rows and values of some columns, by position."""
     import scipy.sparse
 
-    counts = np.zeros(shape[1] + 1, np.intp)
-    counts[1:][list(stored)] = [len(rows) for rows, _ in stored.values()]
+    columns = np.repeat(np.array(list(stored), int), [len(rows) for rows, _ in stored.values()])
     rows, values = map(np.concatenate, zip(*stored.values(), ([], []), strict=True))
-    return scipy.sparse.csc_array((values, rows.astype(np.intp), counts.cumsum()), shape)
+    return scipy.sparse.csc_array((values, (rows.astype(int), columns)), shape)
 
 
 def as_arrow(cells: Cells) -> Cells:
     import pyarrow as pa
 
-    return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
+    if not isinstance(cells, np.ndarray):
+        return cells
+    return pa.array(cells, pa.string() if cells.dtype == object else None, from_pandas=True)
 
 
-def is_text(cells: Cells) -> bool:
-    if isinstance(cells, np.ndarray):
-        return cells.dtype.kind in "OU"
-    return cells is not None and bool(cells.type == "string")
+def kind_of(cells: Cells) -> Kind:
+    """As far as their type tells."""
+    name = cells.dtype.name if isinstance(cells, np.ndarray) else str(cells.type)
+    return next((kind for kind, starts in _TYPES.items() if name.startswith(starts)), "nested")

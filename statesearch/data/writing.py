@@ -1,6 +1,7 @@
 """Writing the chosen columns of a table, with their values as they were."""
 
 import bz2
+import contextlib
 import gzip
 import io
 import itertools
@@ -14,18 +15,16 @@ from typing import IO, Any
 import attrs
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from statesearch.arrays import Floats
-from statesearch.data.cells.column import are_whole, spelled
-from statesearch.data.cells.missing import AMONG_LABELS
+from statesearch.data.cells.column import MISSING_LABELS, are_whole, spelled
+from statesearch.data.cells.numbers import has
 from statesearch.data.cells.parser import TextParser, are_dates
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.dataset import Dataset
-from statesearch.data.formats.in_memory import cell_text, read_dataset
+from statesearch.data.formats.in_memory import read_dataset
 from statesearch.data.messages import quoted
-from statesearch.data.options import ReadOptions
-from statesearch.data.table import Cells, Source, Table, as_arrow, decoded, is_text
+from statesearch.data.origin import ReadOptions
+from statesearch.data.table import Cells, Source, Table, as_arrow, decoded, kind_of
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.output.csv_writer import write_csv
 from statesearch.output.files import PathLike, replacing
@@ -33,8 +32,7 @@ from statesearch.output.files import PathLike, replacing
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1_048_575, 16_384, 32_767
-_BATCH_CELLS = 500_000
-_ROW_GROUP_CELLS = 5_000_000
+_BATCH_CELLS = 1_000_000
 # The kinds of left-out columns that say which row is which, or have a role
 _WRITTEN_TOO = ("row numbers", "identifier", "row_groups", "time", "weights")
 
@@ -75,41 +73,23 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
     if outside := [position for position in chosen if not 0 <= position < data.n_features]:
         raise OptionError(f"no feature {outside[0]}: {data.name} has {data.n_features:,}, from 0")
     file = Path(os.path.expanduser(path))
-    kind = _format(file)
-    whole = data.origin.table or read_dataset(data)
-    wanted = {data.target, *(data.feature_names[i] for i in chosen)}
-    wanted.update(column.name for column in data.left_out if column.kind in _WRITTEN_TOO)
-    table = whole.take_columns([i for i, name in enumerate(whole.names) if name in wanted])
-    # Features stay in a sparse matrix, and are made dense only a few rows at a time.
-    kept = {f.name for f in data.features if f.categories == table.labels.get(f.name, ())}
-    columns = [
-        None if cells is None and table.is_sparse and name in kept else as_arrow(table.cells(name))
-        for name, cells in zip(table.names, table.columns, strict=True)
-    ]
-    table = attrs.evolve(
-        table, columns=columns, matrix=table.matrix.tocsr() if table.is_sparse else None
-    )
-    parser = TextParser(whole, data.origin.options)
-    if kind in (".xlsx", ".parquet", ".arff"):
-        table = _with_numbers(table, data, parser, keep_codes=kind != ".arff")
-    else:
-        table = _unambiguous(table, data, parser, _delimiter(table, kind))
+    table = _selection(data, chosen, kind := _format(file))
     with replacing(file) as scratch:
         if kind == ".xlsx":
             scratch.write_bytes(_as_workbook(table))
         elif kind == ".parquet":
             _write_parquet(table, scratch)
         else:
-            opener = _OPENERS.get(file.suffix.lower(), open)
             # Excel needs the mark to recognise UTF-8; a file that had none gets none.
-            marked = kind != ".arff" and table.source.encoding not in (None, "ascii", "utf-8")
+            is_marked = kind != ".arff" and table.source.encoding not in (None, "ascii", "utf-8")
+            opener = _OPENERS.get(file.suffix.lower(), open)
             with opener(
-                scratch, "wt", encoding="utf-8-sig" if marked else "utf-8", newline=""
+                scratch, "wt", encoding="utf-8-sig" if is_marked else "utf-8", newline=""
             ) as text:
                 if kind == ".arff":
                     _write_arff(table, text, data)
                 else:
-                    rows = (map(cell_text, row) for row in _rows(table))
+                    rows = (map(spelled, row) for row in _rows(table))
                     write_csv(text, itertools.chain([table.names], rows), _delimiter(table, kind))
 
 
@@ -124,24 +104,69 @@ def _format(file: Path) -> str:
     )
 
 
-def _batches(table: Table, n_cells: int) -> Iterator[list[Cells]]:
-    """Every column, for as many rows at a time as have about so many cells."""
-    step = max(n_cells // len(table.columns), 1)
-    for start in range(0, table.n_rows, step):
-        rows = slice(start, start + step)
-        block = table.matrix[rows].toarray(order="F") if table.is_sparse else np.empty(0)
-        yield [
-            as_arrow(decoded(block[:, at], table.labels.get(name, ())))
-            if cells is None
-            else cells[rows]
-            for at, (name, cells) in enumerate(zip(table.names, table.columns, strict=True))
-        ]
+def _selection(data: Dataset, chosen: list[int], kind: str) -> Table:
+    """The columns to write, with their numbers as this kind of file needs them."""
+    whole = data.origin.table or read_dataset(data)
+    wanted = {data.target, *(data.feature_names[i] for i in chosen)}
+    wanted.update(column.name for column in data.left_out if column.kind in _WRITTEN_TOO)
+    table = whole.take_columns([i for i, name in enumerate(whole.names) if name in wanted])
+    known = [*data.features, *data.role_columns.values()]
+    amounts = {each.name for each in known if each.kind == "numeric"}
+    amounts |= set() if data.classes else {data.target}
+    parser, columns = TextParser(whole, data.origin.options), []
+    for name, cells in zip(table.names, map(as_arrow, table.columns), strict=True):
+        if cells is not None and kind_of(cells) == "text" and not are_dates(cells):
+            # A word in a row that had no target leaves the column as it is.
+            with contextlib.suppress(DataError):
+                if kind in (".xlsx", ".parquet", ".arff"):
+                    cells = _typed(parser, name, cells, name in amounts, keep_codes=kind != ".arff")
+                elif name in amounts:
+                    cells = _unambiguous(parser, name, cells, _delimiter(table, kind))
+        columns.append(cells)
+    return attrs.evolve(table, columns=columns)
+
+
+def _typed(parser: TextParser, name: str, cells: Cells, is_amount: bool, keep_codes: bool) -> Cells:
+    """For formats that have types, text as numbers if it is read so, or holds only integers."""
+    if keep_codes and has(cells, r"^ *(0\d+|-?\d{16,}) *$"):  # Numbers would lose digits.
+        return cells
+    if not is_amount:
+        texts = set(filter(None, cells.unique().to_pylist())) - MISSING_LABELS
+        is_declared = parser.table.in_memory or name in parser.table.declared
+        if is_declared or not all(re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts):
+            return cells
+    values = parser.numbers(name, cells)
+    are_integers = are_whole(values) and not (abs(values) >= 2**53).any()
+    return as_arrow(values).cast(pa.int64() if are_integers else pa.float64())
+
+
+def _unambiguous(parser: TextParser, name: str, cells: Cells, delimiter: str) -> Cells:
+    """Respell numbers like 1.200 if they would be read otherwise without the other columns."""
+    meant = parser.numbers(name, cells)
+    alone = Table(name=name, source=Source(delimiter=delimiter))
+    with contextlib.suppress(DataError):
+        if np.array_equal(meant, TextParser(alone, ReadOptions()).numbers(name, cells), True):
+            return cells
+    texts = map(spelled, meant.tolist())
+    return pa.array([text and re.sub(r"\.\d{3}$", r"\g<0>0", text) for text in texts], pa.string())
+
+
+def _batches(table: Table) -> Iterator[Any]:
+    """Arrow tables of some rows each, so that a sparse table is never dense as a whole."""
+    step = _BATCH_CELLS // len(table.names) + 1
+    for rows in (slice(start, start + step) for start in range(0, table.n_rows, step)):
+        columns = [None if cells is None else cells[rows] for cells in table.columns]
+        block: Any = None if table.matrix is None else table.matrix[rows]
+        part = attrs.evolve(
+            table, columns=columns, matrix=block.toarray() if table.is_sparse else block
+        )
+        yield pa.table([as_arrow(part.cells(name)) for name in part.names], list(part.names))
 
 
 def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
     """Python values, None where missing."""
-    for batch in _batches(table, _BATCH_CELLS):
-        yield from zip(*(cells.to_pylist() for cells in batch), strict=True)
+    for batch in _batches(table):
+        yield from zip(*batch.to_pydict().values(), strict=True)
 
 
 def _delimiter(table: Table, kind: str) -> str:
@@ -151,9 +176,8 @@ def _delimiter(table: Table, kind: str) -> str:
 def _write_parquet(table: Table, path: Path) -> None:
     from pyarrow import parquet
 
-    parts = (pa.table(batch, list(table.names)) for batch in _batches(table, _ROW_GROUP_CELLS))
-    with parquet.ParquetWriter(path, (first := next(parts)).schema) as writer:
-        for part in itertools.chain([first], parts):
+    with parquet.ParquetWriter(path, next(_batches(table)).schema) as writer:
+        for part in _batches(table):
             writer.write_table(part)
 
 
@@ -161,7 +185,7 @@ class _Exact(float):
     """XlsxWriter formats a number with 16 digits, and some floats need 17."""
 
     def __format__(self, _: str) -> str:
-        return spelled(self)
+        return str(spelled(self))
 
 
 def _as_workbook(table: Table) -> bytes:
@@ -182,132 +206,59 @@ def _fill_sheet(book: Any, table: Table) -> None:
     sheet = book.add_worksheet()
     day = book.add_format({"num_format": "yyyy-mm-dd"})
     moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-    for position, name in enumerate(table.names):
-        sheet.write_string(0, position, name)
-    for row, values in enumerate(_rows(table), start=1):
-        for position, value in enumerate(values):
-            if value is None or value == "":
-                continue
+    for row, values in enumerate(itertools.chain([table.names], _rows(table))):
+        for at, value in enumerate(values):
+            is_exact = (
+                np.isfinite(value)
+                if isinstance(value, float)
+                else isinstance(value, int) and abs(value) <= 2**53
+            )
             if isinstance(value, bool):
-                sheet.write_boolean(row, position, value)
-            elif isinstance(value, float | int) and (
-                np.isfinite(value) if isinstance(value, float) else abs(value) <= 2**53
-            ):
-                sheet.write_number(row, position, _Exact(value))
+                sheet.write_boolean(row, at, value)
+            elif is_exact:
+                sheet.write_number(row, at, _Exact(value))
             elif hasattr(value, "year"):
-                sheet.write_datetime(
-                    row, position, value, moment if hasattr(value, "hour") else day
-                )
-            elif len(str(value)) > _EXCEL_TEXT:
-                place = table.place(row - 1, table.names[position])
+                sheet.write_datetime(row, at, value, moment if hasattr(value, "hour") else day)
+            elif len(text := spelled(value) or "") > _EXCEL_TEXT:
+                place = table.place(row - 1, table.names[at])
                 raise DataError(f"{place}: the text is too long for a sheet; write .csv")
-            else:
-                sheet.write_string(row, position, str(value))  # So "=1+1" is no formula.
+            elif text:
+                sheet.write_string(row, at, text)  # So "=1+1" is no formula.
 
 
 def _write_arff(table: Table, text: IO[str], data: Dataset) -> None:
-    known = {feature.name: feature.categories for feature in data.features}
-    known[data.target] = data.classes
+    known = {each.name: each.categories for each in data.features} | {data.target: data.classes}
     typed, columns = TypedTable(table, data.origin.options), list(table.columns)
     text.write(f"@relation {_arff_word(table.name)}\n\n")
-    for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
-        kind = "string"
-        if cells is None:
-            kind = _arff_labels(known[name]) if known[name] else "numeric"
-        elif known.get(name):
+    for at, name in enumerate(table.names):
+        if (labels := known.get(name)) and (
+            columns[at] is not None or labels != table.labels.get(name)
+        ):
             # The header lists each label once, so the rows must use those spellings.
-            labels = typed.labels(name, known[name])
-            columns[position] = as_arrow(decoded(labels.values, labels.categories))
-            kind = _arff_labels(labels.categories)
-        elif pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
-            kind = "numeric"
+            labels = (coded := typed.labels(name, labels)).categories
+            columns[at] = as_arrow(decoded(coded.values, labels))
+        kind = "numeric" if columns[at] is None or kind_of(columns[at]) == "numeric" else "string"
+        kind = "{" + ",".join(map(_arff_word, labels)) + "}" if labels else kind
         text.write(f"@attribute {_arff_word(name)} {kind}\n")
-    table = attrs.evolve(table, columns=columns)
     text.write("\n@data\n")
+    table = attrs.evolve(table, columns=columns)
     if not table.is_sparse:
         text.writelines(",".join(map(_arff_word, row)) + "\n" for row in _rows(table))
         return
-    whole = {at: cells.to_pylist() for at, cells in enumerate(columns) if cells is not None}
-    positions, stored = table.matrix.indices, table.matrix.data
-    for row, (start, end) in enumerate(itertools.pairwise(table.matrix.indptr)):
-        values: dict[int, Any] = {at: cells[row] for at, cells in whole.items()}
-        for at, value in zip(
-            positions[start:end].tolist(), stored[start:end].tolist(), strict=True
-        ):
-            found = table.labels.get(table.names[at])
-            values.setdefault(at, found[int(value)] if found and value == value else value)
+    dense = {at: cells.to_pylist() for at, cells in enumerate(table.columns) if cells is not None}
+    stored = table.matrix.tolil()
+    for row, pairs in enumerate(map(zip, stored.rows, stored.data)):
+        values = {at: decoded(value, table.labels.get(table.names[at], ())) for at, value in pairs}
+        values |= {at: cells[row] for at, cells in dense.items()}
         text.write(
             "{" + ",".join(f"{at} {_arff_word(values[at])}" for at in sorted(values)) + "}\n"
         )
 
 
-def _arff_labels(labels: Iterable[str]) -> str:
-    return "{" + ",".join(map(_arff_word, labels)) + "}"
-
-
 def _arff_word(value: object) -> str:
-    if (text := cell_text(value)) is None:
+    if (text := spelled(value)) is None:
         return "?"
     if re.fullmatch(r"[\w.+-]+", text):
         return text
     escapes = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "\\%"}
     return "'" + text.translate(str.maketrans(escapes)) + "'"
-
-
-def _with_numbers(table: Table, data: Dataset, parser: TextParser, *, keep_codes: bool) -> Table:
-    """For formats that have types: numbers that were read from text become numbers."""
-    amounts, columns = _numeric_columns(data), []
-    for name, cells in zip(table.names, table.columns, strict=True):
-        if is_text(cells):
-            is_amount = name in amounts and not (keep_codes and _has_codes(cells))
-            is_text_by_type = table.in_memory or name in table.declared
-            if is_amount or (not is_text_by_type and _are_plain_integers(cells)):
-                # A word in a row that had no target leaves the column as text.
-                values = _numbers_or_none(parser, name, cells)
-                if values is not None and not are_dates(cells):
-                    integers = are_whole(values) and not (abs(values) >= 2**53).any()
-                    cells = as_arrow(values).cast(pa.int64() if integers else pa.float64())
-        columns.append(cells)
-    return attrs.evolve(table, columns=columns)
-
-
-def _unambiguous(table: Table, data: Dataset, parser: TextParser, delimiter: str) -> Table:
-    """Respell numbers like 1.200 if what settled their meaning is not written with them."""
-    written = attrs.evolve(table, source=Source(delimiter=delimiter), commas=True, declared={})
-    reader, amounts = TextParser(written, ReadOptions()), _numeric_columns(data)
-    columns = list(table.columns)
-    for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
-        if not is_text(cells) or name not in amounts:
-            continue
-        meant, read = (_numbers_or_none(each, name, cells) for each in (parser, reader))
-        if meant is None or are_dates(cells):
-            continue
-        if read is None or not np.array_equal(meant, read, equal_nan=True):
-            texts = (cell_text(value) for value in meant.tolist())
-            padded = [text and re.sub(r"\.\d{3}$", r"\g<0>0", text) for text in texts]
-            columns[position] = pa.array(padded, pa.string())
-    return attrs.evolve(table, columns=columns)
-
-
-def _numeric_columns(data: Dataset) -> set[str]:
-    columns = [*data.features, *data.role_columns.values()]
-    names = {column.name for column in columns if column.kind == "numeric"}
-    return names if data.classes else names | {data.target}
-
-
-def _numbers_or_none(parser: TextParser, name: str, cells: Cells) -> Floats | None:
-    try:
-        return parser.numbers(name, cells)
-    except DataError:
-        return None
-
-
-def _has_codes(cells: Cells) -> bool:
-    """Whether an integer has a leading zero, or more digits than a float holds."""
-    return bool(pc.any(pc.match_substring_regex(cells, r"^ *(0\d+|-?\d{16,}) *$")).as_py())
-
-
-def _are_plain_integers(cells: Cells) -> bool:
-    """Whether they survive as numbers, which 007 and long codes do not."""
-    texts = set(cells.unique().to_pylist()) - AMONG_LABELS
-    return all(not text or re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts)

@@ -4,9 +4,6 @@ import datetime
 import re
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from statesearch.data.messages import setting
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -37,39 +34,16 @@ _DOTTED_DATE = re.compile(
 )
 
 
-class DateError(Exception):
-    """One of the texts cannot be read as a date. `problem` follows the text in a message."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        self.index, self.problem = index, problem
-
-
 def resembles_date(text: str) -> bool:
     return any(map(str.isdigit, text)) and _parts(text) is not None
 
 
-def read_seconds(texts: Sequence[str | None], day_first: bool | None) -> NDArray[np.float64]:
-    """Seconds since 1970, in UTC where a zone is given; NaN for None."""
+def with_colons(texts: Sequence[str | None]) -> Sequence[str | None]:
+    """A column of times like 18.00.20 as 18:00:20. Any other stays."""
     present = list(filter(None, texts))
     if all(map(_DOTTED_TIME.fullmatch, present)) and not all(map(_DOTTED_DATE.fullmatch, present)):
-        texts = [text and text.replace(".", ":") for text in texts]
-    dates = {index: _parts(text) for index, text in enumerate(texts) if text is not None}
-    unsure = [index for index, parts in dates.items() if parts and "first" in parts]
-    if unsure and day_first is None:
-        raise DateError(
-            unsure[0],
-            "may have the day or the month first, and no other date settles it; set "
-            f"{setting('day_first', True)} or {setting('day_first', False)}",
-        )
-    seconds = np.full(len(texts), np.nan)
-    for index, parts in dates.items():
-        if parts is None:
-            raise DateError(index, "is neither a number nor a date; write dates like 2024-03-31")
-        try:
-            seconds[index] = _seconds(parts, bool(day_first))
-        except ValueError as error:
-            raise DateError(index, f"is no date ({error}); correct it") from error
-    return seconds
+        return [text and text.replace(".", ":") for text in texts]
+    return texts
 
 
 def has_day_first(texts: Sequence[str | None]) -> bool | None:
@@ -87,16 +61,23 @@ def _parts(text: str) -> dict[str, str] | None:
     return None
 
 
-def _seconds(parts: dict[str, str], day_first: bool) -> float:
-    year, month, day = (
-        int(parts.get(*pair)) for pair in [("year", 1970), ("month", 1), ("day", 1)]
+def read_seconds(text: str, day_first: bool | None) -> float:
+    """Seconds since 1970, in UTC where a zone is given. An error's message follows the text."""
+    if (parts := _parts(text)) is None:
+        raise ValueError("is neither a number nor a date; write dates like 2024-03-31")
+    year, month, day = map(
+        int, [parts.get("year", 1970), parts.get("month", 1), parts.get("day", 1)]
     )
     if len(parts.get("year", "")) == 2:
         year += 2000 if year < 69 else 1900  # POSIX's rule
     if "first" in parts:
-        month, day = int(parts["first"]), int(parts["next"])
-        if day_first:
-            month, day = day, month
+        if day_first is None:
+            raise ValueError(
+                "may have the day or the month first, and no other date settles it; set "
+                f"{setting('day_first', True)} or {setting('day_first', False)}"
+            )
+        first, second = int(parts["first"]), int(parts["next"])
+        month, day = (second, first) if day_first else (first, second)
     elif "name" in parts:
         month = _MONTHS.index(parts["name"]) + 1
     elif "quarter" in parts:
@@ -106,5 +87,8 @@ def _seconds(parts: dict[str, str], day_first: bool) -> float:
         hour = hour % 12 + 12 * (parts["half"] == "pm")
     zone = 60 * int(parts.get("hours", 0)) + int(parts.get("minutes", 0))
     minutes = 60 * hour + minute + (zone if parts.get("sign") == "-" else -zone)
-    midnight = datetime.datetime(year, month, day, tzinfo=datetime.UTC).timestamp()
+    try:
+        midnight = datetime.datetime(year, month, day, tzinfo=datetime.UTC).timestamp()
+    except ValueError as error:
+        raise ValueError(f"is no date ({error}); correct it") from None
     return midnight + 60 * minutes + float(parts.get("second", "0").replace(",", "."))

@@ -1,22 +1,30 @@
 """What the user has said about the columns, whether by name, by position or with values."""
 
 import numbers
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
 from statesearch.data.dataset import Task
-from statesearch.data.formats.in_memory import as_cells, declared_kind
+from statesearch.data.formats.in_memory import as_cells, is_categorical
 from statesearch.data.given import is_unfamiliar
 from statesearch.data.messages import listed, quoted
-from statesearch.data.table import Cells, Role, Table, clean_name, is_position, is_text
+from statesearch.data.table import Cells, Role, Table, clean_name, is_position, kind_of
 from statesearch.errors import DataError, OptionError, OptionTypeError, suggest
 from statesearch.output.text import count_of
 
 
-@attrs.frozen(kw_only=True)
+def as_list(given: Any) -> list[Any]:
+    if isinstance(given, str | numbers.Integral):
+        return [given]
+    if given is not None and not isinstance(given, Iterable):
+        raise OptionTypeError(f"columns are given by their names or positions, not by {given!r}")
+    return [] if given is None else list(given)
+
+
+@attrs.frozen
 class Choices:
     """The user's choices of kinds and features. `load` explains each."""
 
@@ -34,17 +42,15 @@ class Choices:
 
     def by_name(self, table: Table) -> "Choices":
         """With each column as the table names it, however the user gave it."""
-        found: dict[str, Any] = {}
-        for keyword in ("numeric", "categorical", "include", "ignore"):
-            keys = getattr(self, keyword)
-            found[keyword] = (
-                set(table.names) if "*" in keys else {find_column(table, k) for k in keys}
-            )
-        found["ignore"] |= {later for later, name in table.namesakes.items() if name in self.ignore}
-        table.check_names(found["ignore"])
-        if both := sorted(found["numeric"] & found["categorical"]):
+        numeric, categorical, include, ignore = (
+            set(table.names) if "*" in keys else {find_column(table, key) for key in keys}
+            for keys in (self.numeric, self.categorical, self.include, self.ignore)
+        )
+        ignore |= {later for later, name in table.namesakes.items() if name in self.ignore}
+        table.check_names(ignore)
+        if both := sorted(numeric & categorical):
             raise OptionError(f"{listed(both)} cannot be both numeric and categorical")
-        return attrs.evolve(self, **found)
+        return Choices(self.task, self.independent, numeric, categorical, include, ignore)
 
 
 def split_pair(source: Any, target: Any) -> tuple[Any, Any]:
@@ -57,9 +63,8 @@ def split_pair(source: Any, target: Any) -> tuple[Any, Any]:
 
 def column_named(table: Table, key: object) -> str | None:
     """The column of that name, in any letter case if need be."""
-    for name in (str(key), clean_name(str(key))):
-        if name in table.positions:
-            return name
+    if (name := str(key)) in table.positions or (name := clean_name(name)) in table.positions:
+        return name
     similar = [other for other in table.names if other.casefold() == name.casefold()]
     return similar[0] if len(similar) == 1 else None
 
@@ -108,11 +113,9 @@ def _with_values(table: Table, values: Any, role: Role) -> Table:
     # Left among the features, the target's own column would predict it perfectly.
     if own is not None and str(own) in table.positions and _equal(cells, table.cells(str(own))):
         return attrs.evolve(table, roles={**table.roles, role: str(own)})
-    table = table.with_column(own if own and isinstance(own, str) else role, cells, role)
-    name = table.roles[role]
-    if kind := declared_kind(values) or (is_text(cells) and "text"):
-        table = table.declaring(name, kind)
-    return attrs.evolve(table, given_columns={**table.given_columns, name: values})
+    labels = () if is_categorical(values) or kind_of(cells) == "text" else None
+    table = table.with_column(own if own and isinstance(own, str) else role, cells, role, labels)
+    return attrs.evolve(table, given_columns={**table.given_columns, table.roles[role]: values})
 
 
 def _check_index(table: Table, values: Any, role: Role) -> None:

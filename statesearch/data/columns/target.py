@@ -6,14 +6,14 @@ from collections.abc import Collection
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.data.cells.column import Column, are_whole
+from statesearch.data.cells.column import Column, are_whole, feature_of
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns import identifiers
 from statesearch.data.columns.choices import Choices
 from statesearch.data.dataset import Task
 from statesearch.data.given import is_unfamiliar
 from statesearch.data.messages import listed, quoted, setting
-from statesearch.data.table import USUAL_TARGETS, Table, is_text
+from statesearch.data.table import USUAL_TARGETS, Table, kind_of
 from statesearch.errors import DataError, OptionError
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
@@ -45,7 +45,7 @@ def choose(typed: TypedTable, taken: Collection[str]) -> str:
         typed.notices.append(Notice(f"{text}; {setting('target')} chooses another", "target"))
     if usual:
         return usual[0]
-    if table.target_is_last or len(names) == 1:
+    if table.source.header is False or table.source.format == "ARFF" or len(names) == 1:
         return names[-1]
     likely = _likely(typed, names)
     error = NoTargetError(
@@ -61,7 +61,7 @@ def read(typed: TypedTable, name: str, choices: Choices) -> tuple[Column, TypedT
     table, task = typed.table, choices.task
     if is_unfamiliar(table.given_columns.get(name)):
         return typed.numbers(name), typed
-    declared, has_text = table.declared.get(name), is_text(table.cells(name))
+    declared, has_text = table.declared.get(name), kind_of(table.cells(name)) == "text"
     if task is None and (name in choices.numeric or name in choices.categorical):
         task = "regression" if name in choices.numeric else "classification"
     elif task is None and declared == "numeric":
@@ -74,18 +74,15 @@ def read(typed: TypedTable, name: str, choices: Choices) -> tuple[Column, TypedT
     else:
         column = typed.infer(name)
     if column.kind in ("dates", "nested"):
-        raise DataError(
-            f"the target {quoted(name)} of {table.name} holds "
-            f"{'dates' if column.kind == 'dates' else 'nested values'}; "
-            f"name another in {setting('target')}"
-        )
+        what = "dates" if column.kind == "dates" else "nested values"
+        raise _unfit(table, name, f"holds {what}")
     if column.kind == "numeric":
         typed.check_finite(name, column.values)
         if (task or _infer_task(typed, name, column.values, choices)) == "classification":
             column = typed.code(name, column.values)
     typed.notices += filter(None, [column.notice])
     typed = labelled_rows(typed, name)
-    column = typed.labels(name, column.categories) if column.categories else typed.numbers(name)
+    column = typed.read(name, feature_of(name, column))
     _check_learnable(table, name, column, task)
     sizes = np.bincount(column.values.astype(np.intp)) if column.categories else np.empty(0)
     # Among common classes, one of a single row is mostly a slip, or a file that was cut short.
@@ -101,10 +98,7 @@ def labelled_rows(typed: TypedTable, name: str) -> TypedTable:
     if part.rows is None:
         return part
     if not len(part.rows):
-        raise DataError(
-            f"the target {quoted(name)} of {table.name} has no values; "
-            f"name another in {setting('target')}"
-        )
+        raise _unfit(table, name, "has no values")
     count, first = table.n_rows - len(part.rows), np.sum(part.rows == np.arange(len(part.rows)))
     text = f"left out {count_of(count, 'row')} with no target, first at {table.place(first, name)}"
     if 2 * count > table.n_rows:
@@ -187,17 +181,15 @@ def _roughness(typed: TypedTable, name: str, y: Floats, choices: Choices) -> lis
 
 
 def _check_learnable(table: Table, name: str, column: Column, task: Task | None) -> None:
-    y, classes = column.values, column.categories
+    y, classes, rows = column.values, column.categories, count_of(len(column.values), "row")
     if y.min() == y.max():
         only = f"class, {quoted(classes[int(y[0])])}" if classes else f"value, {y[0]:g}"
-        raise DataError(
-            f"the target {quoted(name)} of {table.name} has only one {only}, in "
-            f"{count_of(len(y), 'row')}, so there is nothing to predict; add rows, or name "
-            f"another in {setting('target')}"
-        )
+        raise _unfit(table, name, f"has only one {only}, in {rows}, so there is nothing to predict")
     if task is None and not table.labels.get(name) and len(classes) > max(10, 0.9 * len(y)):
-        raise DataError(
-            f"the target {quoted(name)} of {table.name} has {len(classes):,} labels in {len(y):,} "
-            f"rows, like an identifier or free text; name another in {setting('target')}, or if "
-            f"they are numbers, set {setting('task', 'regression')}"
-        )
+        problem = f"has {len(classes):,} labels in {rows}, like an identifier or free text"
+        raise _unfit(table, name, f"{problem}; for numbers, set {setting('task', 'regression')}")
+
+
+def _unfit(table: Table, name: str, problem: str) -> DataError:
+    start = f"the target {quoted(name)} of {table.name}"
+    return DataError(f"{start} {problem}; name another in {setting('target')}")

@@ -7,7 +7,7 @@ from typing import Any
 from statesearch.data.dataset import Dataset
 from statesearch.data.examples import is_example, load_example
 from statesearch.data.formats.in_memory import read_dataset, read_object
-from statesearch.data.options import ReadOptions
+from statesearch.data.origin import ReadOptions
 from statesearch.data.table import Table
 from statesearch.errors import DataError
 

@@ -5,7 +5,6 @@ import datetime
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -15,15 +14,7 @@ from statesearch.data import limits
 from statesearch.data.cells.column import ordered
 from statesearch.data.formats.delimited import collect_rows
 from statesearch.data.messages import quoted
-from statesearch.data.table import (
-    Cells,
-    Declared,
-    Source,
-    Table,
-    clean_name,
-    complete_names,
-    sparse_columns,
-)
+from statesearch.data.table import Cells, Kind, Source, Table, clean_name, sparse_columns
 from statesearch.errors import DataError
 from statesearch.output.text import count_of
 
@@ -37,10 +28,11 @@ _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _SPECIAL = re.compile(r"""['"{\s?]|,,|^,|,$""")
 _SPECIAL_IN_PAIRS = re.compile(r"""['"?]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_KINDS: dict[str, Declared] = {
+_KINDS: dict[str, Kind] = {
     **dict.fromkeys(["numeric", "real", "integer"], "numeric"),
-    "string": "text",
+    "string": "categorical",
     "date": "dates",
+    "relational": "nested",
 }
 # Java's SimpleDateFormat, in the terms of strptime
 _DATE_FIELDS = {
@@ -55,56 +47,56 @@ Values = Sequence[str | None]
 
 @attrs.frozen
 class _Attribute:
-    """A relational attribute, whose values are tables, has no kind."""
+    """Only a nominal one has labels."""
 
     name: str
-    kind: Declared | None
+    kind: Kind
     labels: Values = ()
     date_pattern: str = ""
 
+    @property
+    def zero(self) -> str:
+        """What a sparse row omits."""
+        return (self.labels[0] if self.labels else None) or "0"
 
-def is_arff(head: Sequence[str]) -> bool:
+
+def is_arff(head: Sequence[str], name: str) -> bool:
     first = next((line for line in map(str.strip, head) if line and line[0] != "%"), "")
+    if not first:  # The comments outlast the head.
+        return name.lower().endswith((".arff", ".arff.gz"))
     return bool(re.match(r"@(relation|attribute)([ '\"]|\t[^\t]|$)", first, re.I))
 
 
 def read_arff(text: bytes, name: str) -> Table:
     lines = _content(text)
     attributes = _read_header(lines, name)
-    body, weights = [], []
+    numbers, body, weights = [], [], []
     for number, line in lines:
         weight = _WEIGHT.search(line, max(len(line) - 100, 0)) if line[-1] == "}" else None
-        body.append((number, line[: weight.start()] if weight else line))
+        numbers.append(number)
+        body.append(line[: weight.start()] if weight else line)
         weights.append(weight[1] if weight else "1")
-    matrix: Any = None
-    labels: dict[str, tuple[str, ...]] = {}
-    if any(line.startswith("{") for _, line in body):
-        columns, matrix, labels = _read_sparse(body, attributes, name)
-    else:
-        limits.check_shape(name, len(body), len(attributes))
-        rows = ((number, _row(line, len(attributes), name, number)) for number, line in body)
-        columns, _ = collect_rows(rows, len(attributes))
-    names, namesakes = complete_names([attribute.name for attribute in attributes])
     table = Table(
         name=name,
-        names=names,
-        namesakes=namesakes,
-        columns=columns,
         source=Source(format="ARFF"),
-        declared={attribute.name: attribute.kind for attribute in attributes if attribute.kind},
-        labels=labels,
-        matrix=matrix,
-        target_is_last=True,
-        lines=np.array([number for number, _ in body], np.intp),
+        declared={attribute.name: attribute.kind for attribute in attributes},
+        lines=np.array(numbers, np.intp),
         line_word="line",
-    )
+    ).with_names([attribute.name for attribute in attributes])
     table.check_names()  # Declarations go by name.
-    typed = [_as_declared(table, *pair) for pair in zip(attributes, columns, strict=True)]
-    table = attrs.evolve(table, columns=typed)
+    if any(line.startswith("{") for line in body):
+        table = _with_sparse_rows(table, body, attributes)
+    else:
+        limits.check_shape(name, len(body), len(attributes))
+        rows = ((row, _row(table, row, line)) for row, line in enumerate(body))
+        table = attrs.evolve(table, columns=collect_rows(rows, len(attributes))[0])
+    columns = [_as_declared(table, *pair) for pair in zip(attributes, table.columns, strict=True)]
+    table = attrs.evolve(table, columns=columns)
     if set(weights) <= {"1", "1.0"}:
         return table
     table = table.with_column("weights", pa.array(weights), "weights")
-    return attrs.evolve(table.declaring(table.roles["weights"], "numeric"), added=frozenset())
+    declared: dict[str, Kind] = {**table.declared, table.roles["weights"]: "numeric"}
+    return attrs.evolve(table, declared=declared, added=frozenset())
 
 
 def _content(text: bytes) -> Lines:
@@ -132,9 +124,8 @@ def _read_header(lines: Lines, name: str) -> list[_Attribute]:
         elif kind.lower() in _KINDS:
             pattern = _unquoted("".join(rest)) or "yyyy-MM-dd'T'HH:mm:ss"
             attributes.append(_Attribute(column, _KINDS[kind.lower()], date_pattern=pattern))
-        elif kind.lower() == "relational":
-            attributes.append(_Attribute(column, None))
-            next((line for _, line in lines if line.lower().startswith("@end")), None)
+            if kind.lower() == "relational":  # Its values are tables, whose attributes follow.
+                next((line for _, line in lines if line.lower().startswith("@end")), None)
         else:
             raise DataError(
                 f"{name}, line {number}: cannot read the type {quoted(match[2])}; "
@@ -157,88 +148,72 @@ def _fields(text: str) -> Values:
     return list(map(_unquoted, _FIELD.findall(" " + text)))
 
 
-def _row(line: str, width: int, name: str, number: int) -> Values:
-    fields = _fields(line) if _SPECIAL.search(line) else line.split(",")
+def _row(table: Table, row: int, line: str) -> Values:
+    width, fields = len(table.names), _fields(line) if _SPECIAL.search(line) else line.split(",")
     if len(fields) == width or (len(fields) == width + 1 and line.endswith(",")):
         return fields[:width]
     if len(words := _words(line)) == width:
         return words
     raise DataError(
-        f"{name}, line {number}: the row has {count_of(len(fields), 'value')}, but the header "
+        f"{table.place(row)}: the row has {count_of(len(fields), 'value')}, but the header "
         f"declares {count_of(width, 'attribute')}; check its quotes and commas"
     )
 
 
-def _sparse_row(line: str, width: int, name: str, number: int) -> Iterable[tuple[int, str | None]]:
+def _sparse_row(table: Table, row: int, line: str) -> Iterable[tuple[int, str | None]]:
     if not line.startswith("{"):
-        return enumerate(_row(line, width, name, number))
+        return enumerate(_row(table, row, line))
     is_plain = not _SPECIAL_IN_PAIRS.search(line)
     words: Values = line[1:-1].replace(",", " ").split() if is_plain else _words(line[1:-1])
     positions = [word or "" for word in words[::2]]
     if not line.endswith("}") or len(words) % 2 or not all(map(str.isdecimal, positions)):
         raise DataError(
-            f"{name}, line {number}: a sparse row must be pairs of a position and a value, in "
+            f"{table.place(row)}: a sparse row must be pairs of a position and a value, in "
             "braces; check its quotes and commas, and whether the file is cut short"
         )
-    if beyond := [each for each in positions if len(each) > 9 or int(each) >= width]:
-        raise DataError(f"{name}, line {number}: there is no attribute {beyond[0]}")
-    return dict(zip(map(int, positions), words[1::2], strict=True)).items()
+    if beyond := [each for each in positions if len(each) > 9 or int(each) >= len(table.names)]:
+        raise DataError(f"{table.place(row)}: there is no attribute {beyond[0]}")
+    return zip(map(int, positions), words[1::2], strict=True)
 
 
-def _read_sparse(
-    body: list[tuple[int, str]], attributes: list[_Attribute], name: str
-) -> tuple[list[Cells], Any, dict[str, tuple[str, ...]]]:
-    """A `Table`'s columns, matrix and labels. The matrix has the columns that are mostly zero."""
-    rows: list[list[int]] = [[] for _ in attributes]
-    # What a row omits is zero: for a nominal attribute, its first label.
-    texts = [[attribute.labels[0] if attribute.labels else "0"] for attribute in attributes]
-    for row, (number, line) in enumerate(body):
-        for position, value in _sparse_row(line, len(attributes), name, number):
-            rows[position].append(row)
-            texts[position].append(value)
+def _with_sparse_rows(table: Table, body: list[str], attributes: list[_Attribute]) -> Table:
+    """The columns that are mostly zero go into a matrix, and the others become cells."""
+    found: list[dict[int, str | None]] = [{} for _ in attributes]
+    for row, line in enumerate(body):
+        for position, text in _sparse_row(table, row, line):
+            found[position][row] = text
     stored, labels = {}, {}
-    for position, (attribute, given, values) in enumerate(
-        zip(attributes, rows, texts, strict=True)
-    ):
-        if 2 * len(given) >= len(body):
-            continue
-        if attribute.kind == "numeric":
-            with contextlib.suppress(
-                ValueError
-            ):  # Left as text, the word is refused with its line.
-                stored[position] = given, [float(text or "nan") for text in values[1:]]
-        elif attribute.kind == "categorical" and set(values) <= {*attribute.labels, None}:
-            found = ordered({text for text in values if text is not None})
-            if found[:1] == (values[0],):  # Only then is what was omitted the code 0.
-                codes = {None: np.nan} | {label: code for code, label in enumerate(found)}
-                stored[position] = given, [codes[text] for text in values[1:]]
-                labels[attribute.name] = found
-    limits.check_shape(name, len(body), len(attributes), sum(map(len, rows)))
-    limits.check_shape(name, len(body), len(attributes) - len(stored))
-    columns: list[Cells] = [None] * len(attributes)
-    for position in set(range(len(attributes))).difference(stored):
-        choice = np.zeros(len(body), np.int32)
-        choice[rows[position]] = np.arange(1, len(texts[position]))
-        columns[position] = pa.array(texts[position], pa.string()).take(choice)
+    for position, (attribute, texts) in enumerate(zip(attributes, found, strict=True)):
+        if 2 * len(texts) < len(body) and attribute.kind == "numeric":
+            with contextlib.suppress(ValueError):  # As a cell, a word is refused with its line.
+                stored[position] = list(texts), [float(text or "nan") for text in texts.values()]
+        elif 2 * len(texts) < len(body) and attribute.labels:
+            used = ordered({text for text in (attribute.zero, *texts.values()) if text is not None})
+            if used[0] == attribute.zero and set(used) <= set(attribute.labels):
+                codes = {None: np.nan} | {label: code for code, label in enumerate(used)}
+                stored[position] = list(texts), [codes[text] for text in texts.values()]
+                labels[attribute.name] = used
+    limits.check_shape(table.name, len(body), len(attributes), sum(map(len, found)))
+    limits.check_shape(table.name, len(body), len(attributes) - len(stored))
+    columns = [
+        None
+        if at in stored
+        else pa.array([texts.get(row, each.zero) for row in range(len(body))], pa.string())
+        for at, (each, texts) in enumerate(zip(attributes, found, strict=True))
+    ]
     matrix = sparse_columns(stored, (len(body), len(attributes))) if stored else None
-    return columns, matrix, labels
+    return attrs.evolve(table, columns=columns, matrix=matrix, labels=labels)
 
 
 def _as_declared(table: Table, attribute: _Attribute, cells: Cells) -> Cells:
-    if cells is None:
-        return None
-    if attribute.kind is None:
-        return pa.array([[text] for text in cells.to_pylist()])
-    if attribute.kind == "dates":
-        return _dates(cells, attribute.date_pattern)
-    if attribute.kind == "categorical":
+    if attribute.labels and cells is not None:
         allowed = {*attribute.labels, None}
         for label in (label for label in cells.unique().to_pylist() if label not in allowed):
             raise DataError(
                 f"{table.place(cells.index(label).as_py(), attribute.name)}: {quoted(label)} is "
                 "not among the attribute's labels; correct it, or declare it in the header"
             )
-    return cells
+    return _dates(cells, attribute.date_pattern) if attribute.kind == "dates" else cells
 
 
 def _dates(cells: Cells, pattern: str) -> Cells:

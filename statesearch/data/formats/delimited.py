@@ -10,36 +10,34 @@ import io
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
+from statesearch.arrays import Ints
 from statesearch.data import limits
 from statesearch.data.cells.numbers import resembles_number
-from statesearch.data.layout import filled, find_layout, is_comment, trim
+from statesearch.data.layout import filled, find_header, is_comment, trim
 from statesearch.data.messages import quoted, setting
-from statesearch.data.options import ReadOptions
-from statesearch.data.table import Cells, Source, Table, is_text
+from statesearch.data.origin import ReadOptions
+from statesearch.data.table import Cells, Source, Table
 from statesearch.errors import DataError
 from statesearch.machine.cores import share
-from statesearch.notices import Notice
 from statesearch.output.csv_writer import FORMULA_START
 from statesearch.output.text import count_of
 
 _DELIMITERS = ";\t|,"
-_MOST_CHARACTERS = 6000
-_MOST_CELLS = 1000
-_MOST_LINES = 100
-_HEAD_LINES = 1000
 _NO_DELIMITER = "\x1f"
+_HEAD_LINES = 1000
+_LINES_TO_JUDGE = 100
 _BATCH_CELLS = 1_000_000
 # R quotes a row's number, as it is a name, and no other number.
 _ROW_FROM_R = re.compile(r'"\d+"(?:\W"[^"]*")*\W[-\dNTF]')
+
+Rows = Iterator[tuple[int, list[str]]]  # Each after the number of its line
 
 
 @attrs.frozen
@@ -47,123 +45,119 @@ class Dialect:
     """With `aligned`, any run of spaces and tabs is one delimiter."""
 
     delimiter: str
-    quote: str = '"'
-    escape: str | None = None
-    aligned: bool = False
+    quote: str
+    escape: str | None
+    aligned: bool
 
-    def records(self, lines: Iterable[str], *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-        """Each record, after the number of lines that came before it."""
-        if self.aligned:
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    @classmethod
+    def of(cls, text: str, delimiter: str, aligned: bool = False) -> "Dialect":
+        mark = re.escape(delimiter)
+        is_single = '"' not in text and re.search(
+            rf"(?m)(^|{mark}) *'[^'\n]*' *({mark}|\r?$)", text
+        )
+        # A word cannot follow a quote that is closed or doubled.
+        escape = "\\" if re.search(r'\\" ?\w', text) else None
+        return cls(delimiter, "'" if is_single else '"', escape, aligned)
+
+    def records(
+        self, lines: Iterable[str], name: str, first: int = 1, strict: bool = False
+    ) -> Rows:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
         reader = csv.reader(
-            lines,
+            map(self._tidied, lines),
             delimiter=self.delimiter,
             quotechar=self.quote,
             escapechar=self.escape,
             skipinitialspace=self.aligned or self.delimiter != " ",
             strict=strict,
         )
-        before = 0
+        line = first
         try:
             for record in reader:
-                yield before, record
-                before = reader.line_num
+                yield line, record
+                line = first + reader.line_num
         except csv.Error as error:
-            raise QuoteError(before) from error
+            raise DataError(
+                f"{name}, line {line}: a quote is not closed, or text follows it. "
+                "Inside quotes, write a quote twice"
+            ) from error
 
-    def count_regular(self, lines: Sequence[str], start: int) -> int:
-        """How many lines from `start` on lie in records of the commonest width above 1."""
-        records = list(self.records(lines, strict=False))
-        ends = [before for before, _ in records[1:]] + [len(lines)]
-        counts: collections.Counter[int] = collections.Counter()
-        for (before, record), end in zip(records, ends, strict=False):
-            if before >= start and len(record) > 1:
-                counts[len(record)] += end - before
-        return max(counts.values(), default=0)
+    def _tidied(self, line: str) -> str:
+        """Without a comment's stray quote, or the padding that `csv` would take for text."""
+        if line.startswith("# ") and line.count('"') % 2:
+            return line.replace('"', "")
+        if self.aligned:
+            return line.replace("\t", " ").strip() + "\n"
+        if self.delimiter == " " or (quote := self.quote) + " " not in line:
+            return line
+        return re.sub(rf"(?<=[^{quote}]{quote}) +(?=[{re.escape(self.delimiter)}\r\n]|$)", "", line)
 
 
-class QuoteError(Exception):
-    """A record whose quotes do not pair up, after the number of lines that came before it."""
-
-
-def detect_dialect(lines: Sequence[str], delimiter: str | None) -> Dialect:
-    """The dialect of a file's first lines."""
-    import clevercsv
-
+def _detect(lines: Sequence[str], name: str, delimiter: str | None) -> Dialect:
+    """The dialect in which most of the first lines lie in records of one width above 1."""
     # Neither comments nor titles above a gap say anything about the table.
     lines = [line for line in lines if not line.startswith(("#", "%", "//"))] or lines
     gap = next((i for i, line in enumerate(lines[: len(lines) // 2]) if not line.strip()), 0)
-    text = _corner([line for line in lines[gap:] if line.strip()] or [" "])
-    marks = delimiter or [mark for mark in _DELIMITERS if mark in text] or " "
-    found = clevercsv.Detector().detect(text, delimiters=list(marks))
-    quote = "'" if found and found.quotechar == "'" else '"'
-    escape = "\\" if found and found.escapechar == "\\" else None
-    dialect = Dialect(delimiter or (found and found.delimiter.strip(" ")) or ",", quote, escape)
-    if delimiter not in (None, " "):
-        return dialect
-    # Spaces are in most text, so they separate cells only where nothing else does as well.
-    options = [dialect, *(Dialect(mark, quote, escape) for mark in marks if mark != " ")]
-    spaced = [Dialect(" ", quote, escape, aligned) for aligned in (True, False)]
-    options = spaced if delimiter else options + spaced
-    lines = lines[: gap + min(_MOST_LINES, 5 + _MOST_CHARACTERS * 10 // (len(lines[-1]) + 1))]
-    return max(dict.fromkeys(options), key=lambda option: option.count_regular(lines, gap))
+    text = "".join(lines := lines[gap : gap + _LINES_TO_JUDGE])
 
+    def fit(dialect: Dialect) -> tuple[int, bool, int]:
+        starts, records = zip(*dialect.records(lines, name, 0), (len(lines), []), strict=True)
+        covered: collections.Counter[int] = collections.Counter()
+        for record, length in zip(records, np.diff(starts).tolist(), strict=False):
+            covered[len(record)] += length * (len(record) > 1)
+        # In a tie, spaces lose, as they are in most text; then the mark that frees fewer numbers.
+        cells = (cell for record in records for cell in record[:_LINES_TO_JUDGE])
+        numbers = sum(bool(re.fullmatch(r"[-+]?\d+([.,]\d+)?", cell)) for cell in cells)
+        return max(covered.values(), default=0), dialect.delimiter != " ", numbers
 
-def _corner(lines: Sequence[str]) -> str:
-    """The top left of a table: as much as CleverCSV can judge in a moment."""
-    mark = max(_DELIMITERS + " ", key=lines[-1].count)
-    cut = [mark.join(line.split(mark, _MOST_CELLS)[:_MOST_CELLS]) for line in lines[:_MOST_LINES]]
-    kept = cut[: max(5, _MOST_CHARACTERS // len(cut[-1] or " "))]
-    return "\n".join(line.strip(" \r\n") for line in kept)
+    marks = delimiter or [*([mark for mark in _DELIMITERS if mark in text] or ","), " "]
+    spaced = [Dialect.of(text, " ", aligned=True)] * (" " in marks)
+    return max([*spaced, *(Dialect.of(text, mark) for mark in marks)], key=fit)
 
 
 def read_delimited(
     text: bytes, head: list[str], name: str, options: ReadOptions, mentioned: Collection[str]
 ) -> Table:
     """`head` holds the text's first lines."""
-    told = re.fullmatch(r'"?sep=([,;\t|:])"?[,;\t]*\s*', head[0], re.I)  # Excel's hint
-    hint = head[:1] if told else []
-    # One column to predict from has no delimiter, whatever spaces or commas its cells hold.
-    alone = options.every_row and head[0].strip() in mentioned
-    delimiter = _NO_DELIMITER if alone else options.delimiter or (told[1] if told else None)
-    dialect = detect_dialect(head[len(hint) :], delimiter)
-    lines = ["\n"] * len(hint) + [_without_quotes_if_comment(line) for line in head[len(hint) :]]
-    starts, records = zip(*dialect.records(lines, strict=False), strict=True)
-    places = [f"{name}, line {start + 1}" for start in starts]
-    row_names = len(starts) > 1 and bool(_ROW_FROM_R.match(lines[starts[1]]))
-    layout = find_layout(
-        records, places, header=options.header, mentioned=mentioned, row_names=row_names
+    delimiter = options.delimiter
+    if hint := re.fullmatch(r'"?sep=([,;\t|:])"?[,;\t]*\s*', head[0], re.I):  # Excel's
+        delimiter = delimiter or hint[1]
+    if options.every_row and head[0].strip() in mentioned:
+        delimiter = _NO_DELIMITER  # One column to predict from, whatever marks its cells hold
+    lines = ["\n", *head[1:]] if hint else head
+    dialect = _detect(lines, name, delimiter)
+    starts, records = zip(*dialect.records(lines, name), (len(head) + 1, []), strict=True)
+    source = Source(
+        format="aligned text" if dialect.aligned else "delimited text", delimiter=dialect.delimiter
     )
-    skipped = starts[layout.start] if layout.start < len(starts) else len(head)
-    offset = sum(len(line.encode()) for line in head[:skipped])
+    table = Table(name=name, source=source, lines=np.array(starts), line_word="line")
+    row_names = len(starts) > 2 and bool(_ROW_FROM_R.match(head[starts[1] - 1]))
+    table, start = find_header(table, records, options.header, mentioned, row_names)
+
+    skipped = starts[start] - 1
+    offset = len("".join(head[:skipped]).encode())
     text = text.rstrip(b"\r\n") if text.endswith((b"\n\n", b"\n\r\n")) else text
-    n_lines = _count_lines(text, offset)
-    limits.check_shape(name, n_lines, layout.width)
-    names = layout.names or [""] * layout.width
-    notes = list(layout.notices)
-    columns = _regular_columns(text, offset, n_lines, dialect, layout.width, options.every_row)
-    line_numbers = np.arange(n_lines) + skipped + 1
+    limits.check_shape(name, n_lines := _count_lines(text, offset), len(table.names))
+    numbers = np.arange(n_lines) + skipped + 1
+    columns = _regular_columns(text, offset, n_lines, dialect, len(table.names), options.every_row)
     if columns is None:
-        rows = _careful_rows(text, offset, skipped, dialect, layout.width, name, notes)
-        columns, line_numbers = collect_rows(rows, layout.width)
+        notes: list[tuple[int, list[str]]] = []
+        rest = itertools.islice(
+            io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=""), skipped, None
+        )
+        rows = _whole_rows(dialect.records(rest, name, skipped + 1, strict=True), table, notes)
+        columns, numbers = collect_rows(rows, len(table.names))
+        if notes:
+            first = quoted(" ".join(notes[0][1]))
+            table = table.noting(f"skipped the notes below the table, from {first}", "skipped")
+    names = table.names
     if b"'" in text:
         names, columns = _unguarded(pa.array(names)).to_pylist(), list(map(_unguarded, columns))
-    table = Table(
-        name=name,
-        names=names,
-        columns=columns,
-        source=Source(
-            format="aligned text" if dialect.aligned else "delimited text",
-            delimiter=dialect.delimiter,
-            header=layout.names is not None,
-        ),
-        commas=text.find(dialect.quote.encode() if dialect.delimiter == "," else b",", offset) >= 0,
-        lines=line_numbers,
-        line_word="line",
-        notices=tuple(notes),
+    sign = dialect.quote if dialect.delimiter == "," else ","
+    commas = dialect.delimiter == ";" or text.find(sign.encode(), offset) >= 0
+    return trim(
+        attrs.evolve(table, names=names, columns=columns, lines=numbers, commas=commas), options
     )
-    return trim(table, options)
 
 
 def first_lines(text: bytes, name: str) -> list[str]:
@@ -180,7 +174,7 @@ def first_lines(text: bytes, name: str) -> list[str]:
 
 def collect_rows(
     rows: Iterator[tuple[int, Sequence[str | None]]], width: int
-) -> tuple[list[Cells], NDArray[Any]]:
+) -> tuple[list[Cells], Ints]:
     """Numbered rows as columns of text, holding few Python strings at a time."""
     chunks: list[list[Cells]] = [[] for _ in range(width)]
     numbers: list[int] = []
@@ -194,13 +188,7 @@ def collect_rows(
 
 def _unguarded(cells: Cells) -> Cells:
     """Without the apostrophe that keeps a spreadsheet from running text as a formula."""
-    if not is_text(cells):
-        return cells
     return pc.replace_substring_regex(cells, f"^'({FORMULA_START})", r"\1")
-
-
-def _without_quotes_if_comment(line: str) -> str:
-    return line.replace('"', "") if line.startswith("# ") and line.count('"') % 2 else line
 
 
 def _count_lines(text: bytes, offset: int) -> int:
@@ -246,66 +234,38 @@ def _regular_columns(
     return parsed.columns if len(parsed) == n_lines else None
 
 
-def _careful_rows(
-    text: bytes,
-    offset: int,
-    skipped: int,
-    dialect: Dialect,
-    width: int,
-    name: str,
-    notes: list[Notice],
-) -> Iterator[tuple[int, list[str]]]:
-    stream = io.BytesIO(text)
-    stream.seek(offset)
-    lines: Iterable[str] = io.TextIOWrapper(stream, "utf-8", newline="")
-    lines = map(_without_quotes_if_comment, lines)
-    if dialect.delimiter != " " and dialect.quote.encode() + b" " in text:
-        padding = re.compile(
-            rf"(?<=[^{dialect.quote}]{dialect.quote}) +(?=[{re.escape(dialect.delimiter)}\r\n]|$)"
-        )
-        lines = (padding.sub("", line) for line in lines)
-    short: tuple[int, list[str]] | None = None
-    last = skipped + _count_lines(text, offset)
-    after_gap = False
-    try:
-        for before, record in dialect.records(lines, strict=True):
-            line = skipped + before + 1
-            record = record or [""] * (width == 1)  # An empty line is then a row.
-            if len(record) > width and not filled(record[width:]):
-                del record[width:]
-            if is_comment(record, width):
-                continue
-            if len(record) == width and short is None:
-                after_gap = False
-                yield line, record
-            elif not filled(record):
-                after_gap = True
-            elif _could_be_note(record, width, after_gap):
-                short = short or (line, record)
-            else:
-                raise _wrong_width(name, *(short or (line, record)), width, last)
-    except QuoteError as error:
-        raise DataError(
-            f"{name}, line {skipped + error.args[0] + 1}: a quote is not closed, or text follows "
-            "it. Inside quotes, write a quote twice"
-        ) from error
-    if short:
-        first = quoted(" ".join(short[1]))
-        notes.append(Notice(f"skipped the notes below the table, from {first}", "skipped"))
+def _whole_rows(records: Rows, table: Table, notes: list[tuple[int, list[str]]]) -> Rows:
+    """The records of the table's width. Others may only be comments, or `notes` at the end."""
+    width, after_gap = len(table.names), False
+    for line, record in records:
+        record = record or [""] * (width == 1)  # An empty line is then a row.
+        if len(record) > width and not filled(record[width:]):
+            del record[width:]
+        if is_comment(record, width):
+            continue
+        if len(record) == width and not notes:
+            after_gap = False
+            yield line, record
+        elif not filled(record):
+            after_gap = True
+        else:
+            notes.append((line, record))
+            if not _is_note(record, width, after_gap):
+                is_last = len(notes) == 1 and not next(records, None)
+                raise _wrong_width(table.name, *notes[0], width, is_last)
 
 
-def _could_be_note(record: list[str], width: int, after_gap: bool) -> bool:
-    """Whether a record of the wrong width may be ignored, provided that no row follows it."""
+def _is_note(record: list[str], width: int, after_gap: bool) -> bool:
     if len(record) == width or resembles_number(record[0]):
         return False
     return len(record) == 1 or (after_gap and 2 * sum(map(resembles_number, record)) <= len(record))
 
 
-def _wrong_width(name: str, line: int, record: list[str], width: int, last: int) -> DataError:
+def _wrong_width(name: str, line: int, record: list[str], width: int, is_last: bool) -> DataError:
     if len(record) > width:
         cause = f"too many, from {quoted(record[width])} on; quote text that holds the delimiter"
     else:
-        cut = "the file may be cut short, and " if line == last else ""
+        cut = "the file may be cut short, and " if is_last else ""
         cause = f"too few; {cut}a missing value needs an empty cell or NA"
     return DataError(
         f"{name}, line {line}: the row has {count_of(len(record), 'cell')} where the table has "

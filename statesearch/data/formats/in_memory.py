@@ -1,8 +1,9 @@
 """Tables that are in memory already: arrays, sparse matrices, frames, dictionaries, data sets."""
 
-import datetime
+import contextlib
+import itertools
 import numbers
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -10,19 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.data import limits
+from statesearch.data.cells.column import spelled
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
-from statesearch.data.table import (
-    Cells,
-    Declared,
-    Role,
-    Source,
-    Table,
-    complete_names,
-    decoded,
-    sparse_columns,
-    unnamed,
-)
+from statesearch.data.table import Cells, Role, Source, Table, decoded, sparse_columns
 from statesearch.errors import DataError, OptionTypeError
 
 NAME = "data"
@@ -49,29 +41,31 @@ def read_object(source: Any) -> Table:
 
 
 def read_array(array: Any, name: str, format: str) -> Table:
-    if hasattr(array, "tocsc") and array.ndim == 2:
-        return _read_sparse(array, name, format)
     if hasattr(array, "filled"):  # A masked array
         array = array.astype(float if array.dtype.kind in "fiub" else object).filled(np.nan)
-    # Lists go through objects, or one word would turn their numbers into text.
-    try:
-        array = np.asarray(array, dtype=object if isinstance(array, list | tuple) else None)
-    except ValueError as error:
-        raise DataError(f"{name} is no table: its parts differ in shape") from error
-    if array.dtype.names and array.ndim == 1:
-        fields = array.dtype.names
-        table = read_columns(fields, [array[field] for field in fields], format)
-        return attrs.evolve(table, name=name, whole=True)
+    if not (is_sparse := hasattr(array, "tocsc")):
+        array = _as_array(array, name)
+    if (fields := array.dtype.names) and array.ndim == 1:
+        table = read_columns(fields, [array[field] for field in fields], format, name)
+        return attrs.evolve(table, whole=True)
     if array.ndim != 2:
         raise DataError(
             f"{name} has the shape {array.shape}, but a table needs two dimensions: "
             "rows of equal length, with a value for each column"
         )
-    limits.check_shape(name, *array.shape)
-    if array.dtype.kind in "fiub":
-        return _of_matrix(array.view(np.uint8) if array.dtype == bool else array, name, format)
-    table = _of_matrix(array, name, format)
-    return attrs.evolve(table, columns=list(map(as_cells, array.T, table.names)), matrix=None)
+    limits.check_shape(name, array.shape[0], array.shape[1], array.nnz if is_sparse else None)
+    names = [f"x{position}" for position in range(array.shape[1])]
+    table = Table(name=name, names=names, source=Source(format=format, header=False), whole=True)
+    if array.dtype.kind not in "fiub":
+        return attrs.evolve(table, columns=list(map(as_cells, array.T, names)))
+    if is_sparse:
+        import scipy.sparse
+
+        if hasattr(array, "check_format"):
+            array.check_format()  # A damaged file's indices would write outside the array.
+        array = scipy.sparse.csc_array(array, copy=True)
+    matrix = array.astype(np.uint8) if array.dtype == bool else array
+    return attrs.evolve(table, columns=[None] * len(names), matrix=matrix)
 
 
 def read_arrow(frame: Any, name: str, format: str) -> Table:
@@ -84,32 +78,28 @@ def read_arrow(frame: Any, name: str, format: str) -> Table:
 
 
 def read_columns(
-    keys: Sequence[Hashable],
-    columns: Sequence[Any],
-    format: str,
-    name: str = NAME,
-    in_matrix: Container[int] = (),
+    keys: Sequence[Hashable], columns: Sequence[Any], format: str, name: str = NAME
 ) -> Table:
-    names, namesakes = complete_names(list(map(str, keys)))
-    cells: list[Cells] = [
-        None if i in in_matrix else as_cells(each, names[i]) for i, each in enumerate(columns)
-    ]
-    for each, column in zip(names, cells, strict=True):
-        if not in_matrix and len(column) != len(cells[0]):
+    """A column that is None is left to a matrix."""
+    table = Table(name=name, source=Source(format=format)).with_names(list(map(str, keys)))
+    given = {
+        each: values
+        for each, values in zip(table.names, columns, strict=True)
+        if values is not None
+    }
+    cells = {each: as_cells(values, each) for each, values in given.items()}
+    for one, other in itertools.pairwise(cells):
+        if len(cells[one]) != len(cells[other]):
             raise DataError(
-                f"column {quoted(each)} has {len(column):,} values, "
-                f"but {quoted(names[0])} has {len(cells[0]):,}"
+                f"column {quoted(other)} has {len(cells[other]):,} values, "
+                f"but {quoted(one)} has {len(cells[one]):,}"
             )
-    given = dict(zip(names, columns, strict=True))
-    return Table(
-        name=name,
-        names=names,
-        namesakes=namesakes,
-        columns=cells,
-        source=Source(format=format),
-        declared={each: kind for each, values in given.items() if (kind := declared_kind(values))},
+    return attrs.evolve(
+        table,
+        columns=list(map(cells.get, table.names)),
+        declared={each: "categorical" for each, values in given.items() if is_categorical(values)},
         given_columns=given,
-        keys={each: key for each, key in zip(names, keys, strict=True) if each != key},
+        keys={each: key for each, key in zip(table.names, keys, strict=True) if each != key},
     )
 
 
@@ -134,11 +124,8 @@ def read_dataset(data: Dataset) -> Table:
     roles: list[Role] = ["row_groups", "time", "weights"]
     for role in roles:
         if (values := getattr(data, role)) is not None:
-            known = data.role_columns.get(role)
-            categories = known.categories if known else ()
-            table = table.with_column(role, decoded(values, categories), role)
-            if categories:
-                table = table.declaring(table.roles[role], "categorical", categories)
+            found = data.role_columns[role].categories if role in data.role_columns else ()
+            table = table.with_column(role, decoded(values, found), role, found or None)
     return table
 
 
@@ -154,7 +141,7 @@ def as_cells(values: Any, name: str) -> Cells:
     has_own_type = hasattr(values, "dtype") and not isinstance(values.dtype, np.dtype)
     if has_own_type or hasattr(values, "null_count"):
         return _through_arrow(values)
-    values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    values = _as_array(values, name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
@@ -168,78 +155,41 @@ def as_cells(values: Any, name: str) -> Cells:
     return values if values.dtype.kind in "fiubU" else _through_arrow(values)
 
 
-def cell_text(value: object) -> str | None:
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, float | np.floating):
-        return None if value != value else str(value).removesuffix(".0")
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    return str(value.total_seconds() if isinstance(value, datetime.timedelta) else value)
-
-
-def declared_kind(values: Any) -> Declared | None:
+def is_categorical(values: Any) -> bool:
     kind = getattr(values, "dtype", None) or getattr(values, "type", "")
-    if isinstance(kind, np.dtype) or hasattr(kind, "fill_value"):
-        return None
-    return "categorical" if str(kind).lower().startswith(("categor", "enum", "dict")) else None
-
-
-def _of_matrix(matrix: Any, name: str, format: str) -> Table:
-    return Table(
-        name=name,
-        names=unnamed(matrix.shape[1]),
-        columns=[None] * matrix.shape[1],
-        source=Source(format=format, header=False),
-        whole=True,
-        target_is_last=True,
-        matrix=matrix,
+    return not isinstance(kind, np.dtype) and str(kind).lower().startswith(
+        ("categor", "enum", "dict")
     )
 
 
-def _read_sparse(array: Any, name: str, format: str) -> Table:
-    import scipy.sparse
-
-    limits.check_shape(name, array.shape[0], array.shape[1], array.nnz)
-    if array.dtype.kind == "c":
-        raise DataError(f"Complex data not supported: split each column of {name} into two")
-    if hasattr(array, "check_format"):
-        array.check_format()  # A damaged file's indices would write outside the array.
-    matrix = scipy.sparse.csc_array(
-        array, dtype=np.uint8 if array.dtype == bool else None, copy=True
-    )
-    matrix.sum_duplicates()
-    return _of_matrix(matrix, name, format)
+def _as_array(values: Any, name: str) -> NDArray[Any]:
+    try:  # Lists go through objects, or one word would turn their numbers into text.
+        return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    except ValueError as error:
+        raise DataError(f"{name} is no table: its parts differ in shape") from error
 
 
 def _read_pandas(frame: Any) -> Table:
     keys, kinds = frame.columns.tolist(), frame.dtypes.tolist()
-    in_matrix: Container[int]
+    columns: list[Any]
     is_unnamed = keys == list(range(len(keys)))
     # Taking a wide frame apart column by column is slow.
     if keys and isinstance(kinds[0], np.dtype) and kinds[0].kind in "fiu" and len(set(kinds)) == 1:
-        matrix = frame.to_numpy()
-        columns, in_matrix = list(matrix.T), range(len(keys) if is_unnamed else 0)
+        values = frame.to_numpy()
+        matrix, columns = (values, [None] * len(keys)) if is_unnamed else (None, list(values.T))
     else:
-        columns = []
-        stored: dict[int, tuple[Any, Any]] = {}
-        for position, (_, column) in enumerate(frame.items()):
-            if _omits_zeros(kinds[position]):
-                column = column.array
-                stored[position] = column.sp_index.to_int_index().indices, column.sp_values
-            columns.append(column)
-        matrix, in_matrix = stored and sparse_columns(stored, frame.shape), stored
+        columns, stored = [column for _, column in frame.items()], {}
+        for at in (at for at, kind in enumerate(kinds) if _omits_zeros(kind)):
+            values, columns[at] = columns[at].array, None
+            stored[at] = values.sp_index.to_int_index().indices, values.sp_values
+        matrix = sparse_columns(stored, frame.shape) if stored else None
         limits.check_shape(NAME, len(frame), len(keys) - len(stored))
-    table = read_columns(keys, columns, "data frame", in_matrix=in_matrix)
-    table = attrs.evolve(table, matrix=matrix if in_matrix else None)
+    table = attrs.evolve(read_columns(keys, columns, "data frame"), matrix=matrix, whole=is_unnamed)
     for level, name in enumerate(frame.index.names if keys else ()):
         index = frame.index.get_level_values(level)
         if (name is not None or index.dtype.kind == "M") and name not in keys:
             table = table.with_column(str(name or "index"), as_cells(index, "index"), None)
-    if not is_unnamed:
-        return table
-    table = table.with_source(header=False)
-    return attrs.evolve(table, whole=True, target_is_last=True)
+    return table.with_source(header=False) if is_unnamed else table
 
 
 def _omits_zeros(kind: Any) -> bool:
@@ -278,7 +228,7 @@ def _from_objects(values: NDArray[Any]) -> Cells:
 
 
 def _as_texts(values: Any) -> Cells:
-    return np.array(list(map(cell_text, values)), object)
+    return np.array(list(map(spelled, values)), object)
 
 
 def _through_arrow(values: Any) -> Cells:
@@ -295,17 +245,14 @@ def _through_arrow(values: Any) -> Cells:
             return _as_texts(values)
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
-    kind = cells.type
-    is_complete = (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not cells.null_count
-    if is_complete or pa.types.is_floating(kind):
-        return cells.to_numpy(zero_copy_only=False)
-    if pa.types.is_duration(kind):
-        return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
-    if pa.types.is_null(kind):
-        return np.full(len(cells), np.nan)
-    if str(kind).removeprefix("large_").startswith(("string", "binary")):
-        try:
+    kind = str(cells.type).removeprefix("large_")
+    if kind.startswith(("string", "binary")):
+        with contextlib.suppress(pa.ArrowException):  # Bytes that are no text stay.
             return cells.cast(pa.string())
-        except pa.ArrowException:  # Bytes that are no text
-            return cells
-    return cells
+    if kind.startswith("duration"):
+        return np.asarray(cells) / np.timedelta64(1, "s")
+    # NumPy has no missing integer or truth value.
+    is_whole = kind.startswith(("int", "uint", "bool")) and not cells.null_count
+    if is_whole or pa.types.is_floating(cells.type):
+        return np.asarray(cells)
+    return np.full(len(cells), np.nan) if kind == "null" else cells

@@ -10,7 +10,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,24 +18,15 @@ from statesearch.data import limits
 from statesearch.data.examples import EXAMPLES
 from statesearch.data.formats import arff, delimited, typed_files, workbook
 from statesearch.data.messages import listed, nearest, setting
-from statesearch.data.options import ReadOptions
+from statesearch.data.origin import ReadOptions
 from statesearch.data.table import Table
-from statesearch.errors import (
-    DataError,
-    FileError,
-    MissingFileError,
-    OptionError,
-    StateSearchError,
-)
+from statesearch.errors import DataError, FileError, MissingFileError, OptionError, StateSearchError
 
-_CHUNK = 1 << 26
+_CHUNK = limits.MAX_LINE_BYTES + 1
 # A few letters among many numbers do not tell one code page from another, so only one is tried.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
-    "gzip": (rb"\x1f\x8b", gzip.open),
-    "bzip2": (rb"BZh\d1AY", bz2.open),
-    "xz": (rb"\xfd7zXZ", lzma.open),
-}
+_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bzip2": rb"BZh\d1AY", "xz": rb"\xfd7zXZ"}
+_OPENERS: dict[str, Callable[..., Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 _MAGICS = {
     "zip": rb"PK\x03\x04|PK\x05\x06",
     "Excel": rb"\xd0\xcf\x11\xe0",
@@ -73,72 +64,39 @@ _OTHER_KINDS = {
 
 def read_file(source: Any, options: ReadOptions, mentioned: Collection[str]) -> Table:
     """Read a path, an open file, or standard input for "-"."""
-    path = None
-    if isinstance(source, str | os.PathLike) and source != "-":
-        path = Path(os.path.expanduser(source))
+    is_path = isinstance(source, str | os.PathLike) and source != "-"
+    path = Path(os.path.expanduser(source)) if is_path else None
     name = path.name if path else "standard input" if source == "-" else "data"
     if path and os.path.isdir(path):
-        return _read_folder(path, name)
-    raw, status = _read_bytes(source, path, name)
-    stored: dict[str, Any] = {"path": path and path.resolve()}
-    if status:
-        stored |= {"identity": (status.st_dev, status.st_ino), "modified": status.st_mtime_ns}
-    for compression, (magic, opener) in _COMPRESSIONS.items():
-        if re.match(magic, raw):
-            with _damage(name, compression):
-                raw = _unpack(opener(io.BytesIO(raw)), name)
-            stored["compression"] = compression
-    kind = _binary_format(raw)
-    if kind == "zip":
-        with _damage(name, "zip or Excel"):
-            kind, raw = _look_into_zip(raw, name)
-    if options.sheet is not None and kind != "Excel":
-        raise OptionError(f"{setting('sheet')} is for workbooks, and {name} is none")
-    if kind:
-        with _damage(name, kind):
-            if kind == "Excel":
-                return workbook.read_workbook(raw, name, options, mentioned).with_source(**stored)
-            return _BINARY_READERS[kind](raw, name).with_source(**stored)
-    _refuse_other_formats(raw, name)
-    # DOS ends a file with a mark.
-    raw, encoding = _as_utf8(raw.removesuffix(b"\x1a"), name, options.encoding)
-    table = _read_text(raw, name, options, mentioned).with_source(encoding=encoding, **stored)
-    if options.encoding or encoding.startswith("utf") or raw.isascii():
-        return table
-    advice = f"if letters look wrong, set {setting('encoding')}"
-    return table.noting(f"the text is not Unicode and was read as {encoding}; {advice}", "encoding")
+        if not any(file for depth in ("*", "*=*/**/*") for file in path.glob(f"{depth}.p*q*")):
+            raise FileError(f"cannot read {path}: it is a folder, and holds no Parquet files")
+        with _damage(name, "Parquet"):
+            return typed_files.read_parquet(path, name).with_source(path=path.resolve())
+    raw, stored = _read_bytes(source, path, name)
+    if compression := _kind(raw, _COMPRESSIONS):
+        with _damage(name, compression):
+            raw = _read_within_limits(_OPENERS[compression](io.BytesIO(raw)), name)
+    table = _read_content(raw, name, options, mentioned)
+    return table.with_source(path=path and path.resolve(), compression=compression, **stored)
 
 
-def _read_folder(path: Path, name: str) -> Table:
-    shallow = (file for depth in ("*", "*=*/**/*") for file in path.glob(f"{depth}.p*q*"))
-    if not any(shallow):
-        raise FileError(f"cannot read {path}: it is a folder, and holds no Parquet files")
-    with _damage(name, "Parquet"):
-        return typed_files.read_parquet(path, name).with_source(path=path.resolve())
-
-
-def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, os.stat_result | None]:
+def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, dict[str, Any]]:
+    """The content, and what `Source` tells of the file that holds it."""
+    stream: Any = sys.stdin if source == "-" else source
     try:
-        with contextlib.ExitStack() as stack:
-            stream: Any = sys.stdin if source == "-" else source
-            if path is not None:
-                stream = stack.enter_context(path.open("rb"))
-            elif stream is None or stream.isatty():
-                raise DataError(
-                    "nothing is piped into standard input; pipe a table, or name a file"
-                )
-            stream = getattr(stream, "buffer", stream)
-            status = None
+        if path is None and (stream is None or stream.isatty()):
+            raise DataError("nothing is piped into standard input; pipe a table, or name a file")
+        with path.open("rb") if path else contextlib.nullcontext(stream) as file:
+            size, stored = 0, {}
             with contextlib.suppress(io.UnsupportedOperation, AttributeError):
-                status = os.fstat(stream.fileno())
-            limits.check_bytes(name, size := status.st_size if status else 0)
-            if size and path is not None:
-                return stream.read(), status
-            content = io.BytesIO()
-            while chunk := stream.read(_CHUNK >> 4):
-                content.write(chunk.encode() if isinstance(chunk, str) else chunk)
-                limits.check_bytes(name, content.tell())
-            return content.getvalue(), status
+                status = os.fstat(file.fileno())
+                stored = {
+                    "identity": (status.st_dev, status.st_ino),
+                    "modified": status.st_mtime_ns,
+                }
+                limits.check_bytes(name, size := status.st_size)
+            file = getattr(file, "buffer", file)
+            return file.read() if path and size else _read_within_limits(file, name), stored
     except FileNotFoundError:
         raise MissingFileError(_not_found(str(source), path or Path())) from None
     except StateSearchError:
@@ -146,6 +104,21 @@ def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, os.st
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise FileError(f"cannot read {str(path or name)[:200]}: {reason}") from error
+
+
+def _read_within_limits(stream: IO[Any], name: str) -> bytes:
+    """All of a stream of unknown size, which is given up as soon as it passes a limit."""
+    content, lines, width = io.BytesIO(), 0, 0
+    while chunk := stream.read(_CHUNK):
+        content.write(chunk := chunk.encode() if isinstance(chunk, str) else chunk)
+        limits.check_bytes(name, size := content.tell())
+        if size == len(chunk) == _CHUNK and not _kind(chunk, _MAGICS | _COMPRESSIONS):
+            # The start of a long text shows the shape of what follows.
+            if not (lines := max(map(chunk.count, b"\r\n"))):
+                raise limits.line_too_long(name, 1)
+            width = max(map(chunk.count, b",;\t")) // lines + 1
+        limits.check_shape(f"the start of {name}", lines * size // _CHUNK, width)
+    return content.getvalue()
 
 
 def _not_found(source: str, path: Path) -> str:
@@ -173,28 +146,27 @@ def _damage(name: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _unpack(stream: IO[bytes], name: str) -> bytes:
-    with stream:
-        content = stream.read(_CHUNK)
-        size = len(content)
-        if size < _CHUNK:
-            return content
-        # A large file is measured before it is kept, so that one past a limit costs no memory.
-        lines = width = 0
-        if _binary_format(content) is None:
-            if not (lines := max(content.count(b"\n"), content.count(b"\r"))):
-                raise limits.line_too_long(name, 1)
-            width = max(map(content.count, b",;\t")) // lines + 1
-        while chunk := stream.read(_CHUNK >> 4):
-            size += len(chunk)
-            limits.check_bytes(name, size)
-            limits.check_shape(f"the start of {name}", lines * size // _CHUNK, width)
-        stream.seek(0)
-        return stream.read(size)
+def _kind(raw: bytes, starts: Mapping[str, bytes]) -> str | None:
+    head = raw[:1000].removeprefix(codecs.BOM_UTF8)
+    return next((kind for kind, start in starts.items() if re.match(start, head, re.DOTALL)), None)
 
 
-def _binary_format(raw: bytes) -> str | None:
-    return next((kind for kind, magic in _MAGICS.items() if re.match(magic, raw, re.DOTALL)), None)
+def _read_content(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
+    if (kind := _kind(raw, _MAGICS)) == "zip":
+        with _damage(name, "zip or Excel"):
+            kind, raw = _look_into_zip(raw, name)
+    if options.sheet is not None and kind != "Excel":
+        raise OptionError(f"{setting('sheet')} is for workbooks, and {name} is none")
+    if kind:
+        with _damage(name, kind):
+            if kind == "Excel":
+                return workbook.read_workbook(raw, name, options, mentioned)
+            return _BINARY_READERS[kind](raw, name)
+    if name.startswith("~$"):
+        raise DataError(f"{name} is the lock that Excel keeps on an open workbook; name {name[2:]}")
+    if what := _kind(raw, _OTHER_KINDS):
+        raise DataError(f"cannot read {name}: it is {what}. Export the data as CSV")
+    return _read_text(raw, name, options, mentioned)
 
 
 def _look_into_zip(raw: bytes, name: str) -> tuple[str | None, bytes]:
@@ -206,24 +178,11 @@ def _look_into_zip(raw: bytes, name: str) -> tuple[str | None, bytes]:
             return "Excel", raw
         if members and all(member.endswith(".npy") for member in members):
             return ".npz", raw
-        if len(members) != 1:
-            raise DataError(
-                f"{name} is no table but an archive of {listed(members) or 'nothing'}; "
-                "unpack it, and name one file"
-            )
-        content = archive.read(members[0])
-    kind = _binary_format(content)
-    if kind == "zip":
-        raise DataError(f"{name} is an archive of {listed(members)}; unpack it, and name that file")
-    return kind, content
-
-
-def _refuse_other_formats(raw: bytes, name: str) -> None:
-    if name.startswith("~$"):
-        raise DataError(f"{name} is the lock that Excel keeps on an open workbook; name {name[2:]}")
-    for what, start in _OTHER_KINDS.items():
-        if re.match(start, raw[:1000].removeprefix(b"\xef\xbb\xbf")):
-            raise DataError(f"cannot read {name}: it is {what}. Export the data as CSV")
+        if len(members) == 1 and (kind := _kind(raw := archive.read(members[0]), _MAGICS)) != "zip":
+            return kind, raw
+    raise DataError(
+        f"{name} is an archive of {listed(members) or 'nothing'}; unpack it, and name one file"
+    )
 
 
 def _as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
@@ -235,7 +194,7 @@ def _as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     ).get("encoding")
     encoding = found or "utf-8"  # None is named for text with many control characters.
     try:
-        return raw.decode(encoding).encode().removeprefix(codecs.BOM_UTF8), encoding
+        text = raw.decode(encoding)
     except UnicodeError as error:
         if not found:
             raise DataError(
@@ -247,19 +206,29 @@ def _as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
             f"{name}, line {line}: this is not {encoding} text; if the file is whole, "
             f"save it as UTF-8 or set {setting('encoding')}"
         ) from error
+    is_utf8 = encoding in ("ascii", "utf-8")  # A copy of a large file would be held beside it.
+    return (raw if is_utf8 else text.encode()).removeprefix(codecs.BOM_UTF8), encoding
 
 
 def _read_text(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
-    if not raw or raw.isspace():
+    text, encoding = _as_utf8(raw.removesuffix(b"\x1a"), name, options.encoding)  # DOS's end mark
+    if not text or text.isspace():
         raise DataError(f"{name} is empty")
-    if (zero := raw.find(b"\0")) >= 0:
-        line = raw.count(b"\n", 0, zero) + 1
+    if (zero := text.find(b"\0")) >= 0:
+        line = text.count(b"\n", 0, zero) + 1
         raise DataError(
             f"{name}, line {line}: there is a NUL character; it is damaged, or not text"
         )
-    head = delimited.first_lines(raw, name)
-    if arff.is_arff(head) or (name.lower().endswith((".arff", ".arff.gz")) and head[0][0] == "%"):
-        return arff.read_arff(raw, name)
-    if typed_files.is_libsvm(head):
-        return typed_files.read_libsvm(raw, name)
-    return delimited.read_delimited(raw, head, name, options, mentioned)
+    head = delimited.first_lines(text, name)
+    if arff.is_arff(head, name):
+        table = arff.read_arff(text, name)
+    elif typed_files.is_libsvm(head):
+        table = typed_files.read_libsvm(text, name)
+    else:
+        table = delimited.read_delimited(text, head, name, options, mentioned)
+    if not (options.encoding or encoding.startswith("utf") or text.isascii()):
+        advice = f"if letters look wrong, set {setting('encoding')}"
+        table = table.noting(
+            f"the text is not Unicode and was read as {encoding}; {advice}", "encoding"
+        )
+    return table.with_source(encoding=encoding)

@@ -17,17 +17,11 @@ import pyarrow as pa
 from statesearch.data import limits
 from statesearch.data.formats.in_memory import as_cells, read_array, read_arrow
 from statesearch.data.messages import listed, quoted
-from statesearch.data.table import Cells, Table, unnamed
+from statesearch.data.table import Cells, Table
 from statesearch.errors import DataError
 from statesearch.machine.cores import cores_allowed
 
-_PAIRS = [
-    ("x", "y"),
-    ("data", "target"),
-    ("fea", "gnd"),
-    ("features", "labels"),
-    ("arr_0", "arr_1"),
-]
+_PAIRS = {"x": "y", "data": "target", "fea": "gnd", "features": "labels", "arr_0": "arr_1"}
 _LIBSVM_ROW = re.compile(r"[-+.\deE,]+(?:\s+qid:\d+)?(?:\s+\d+:[-+.\w]+)*+")
 
 
@@ -99,15 +93,10 @@ def read_libsvm(text: bytes, name: str) -> Table:
         )
     X, y, queries = parsed
     # Columns are named by the file's own indices, which mostly start at 1.
-    first = 0 if (X.indices == 0).any() else 1
-    limits.check_shape(name, X.shape[0], X.shape[1], X.nnz)
-    table = read_array(X[:, first:], name, "LIBSVM")
-    table = attrs.evolve(table, names=unnamed(X.shape[1])[first:], omits_zeros=True)
-    table = _with_target(table, y)
+    table, first = read_array(X, name, "LIBSVM"), 0 if (X.indices == 0).any() else 1
+    table = _with_target(table.take_columns(range(first, X.shape[1])), y)
     if len(queries) not in (0, len(y)):
-        raise DataError(
-            f"{name}: only {len(queries):,} of {len(y):,} rows have a qid; give each one"
-        )
+        raise DataError(f"{name}: only {len(queries):,} of {len(y):,} rows have a qid; add theirs")
     return table.with_column("qid", queries, "row_groups") if len(set(queries)) > 1 else table
 
 
@@ -115,7 +104,7 @@ def _from_variables(variables: Mapping[str, Any], name: str, format: str) -> Tab
     if len(variables) == 1:
         return read_array(next(iter(variables.values())), name, format)
     keys = {key.lower(): key for key in variables}
-    pair = next(((keys[x], keys[y]) for x, y in _PAIRS if x in keys and y in keys), None)
+    pair = next(((keys[x], keys[y]) for x, y in _PAIRS.items() if x in keys and y in keys), None)
     if pair is None:
         raise DataError(
             f"{name} must hold the features as X and the target as Y, "

@@ -7,25 +7,22 @@ import zipfile
 from collections.abc import Collection
 from typing import Any
 
+import attrs
 import numpy as np
-from python_calamine import (
-    CalamineWorkbook,
-    MergedCellsNotSupported,
-    PasswordError,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+import python_calamine as calamine
 
 from statesearch.data import limits
-from statesearch.data.formats.in_memory import as_cells, cell_text
-from statesearch.data.layout import find_layout, trim
+from statesearch.data.cells.column import spelled
+from statesearch.data.formats.in_memory import as_cells
+from statesearch.data.layout import find_header, trim
 from statesearch.data.messages import listed, quoted, setting
-from statesearch.data.options import ReadOptions
+from statesearch.data.origin import ReadOptions
 from statesearch.data.table import Source, Table, as_arrow
 from statesearch.errors import DataError, OptionError, suggest
-from statesearch.notices import Notice
 
 _HEAD_ROWS = 300
+# Encrypted, a workbook of today is a file of the old kind that holds this one stream.
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
 _EXTENT = re.compile(rb'dimension ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
 
 
@@ -42,35 +39,28 @@ def check_extents(archive: zipfile.ZipFile, name: str) -> None:
 
 def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
     except Exception as error:
-        # Encrypted, a workbook of today is a file of the old kind that holds this one stream.
-        if isinstance(error, PasswordError) or "EncryptedPackage".encode("utf-16-le") in raw:
-            raise DataError(
-                f"{name} is locked: it is protected by a password; save a copy without one"
-            ) from error
+        if isinstance(error, calamine.PasswordError) or _ENCRYPTED in raw:
+            raise DataError(f"{name} is locked by a password; save a copy without one") from error
         raise
-    sheet, notices = _choose_sheet(book, name, options.sheet)
-    if sheet.start is None:
-        raise DataError(f"sheet {quoted(sheet.name)} of {name} is empty")
+    sheet, others = _choose_sheet(book, name, options.sheet)
     rows = sheet.to_python()
     numbers = np.arange(len(rows)) + sheet.start[0] + 1
-    head = [[cell_text(cell) or "" for cell in row] for row in rows[:_HEAD_ROWS]]
-    places = [f"{name}, row {number}" for number in numbers[:_HEAD_ROWS]]
-    layout = find_layout(head, places, header=options.header, mentioned=mentioned)
-    with contextlib.suppress(MergedCellsNotSupported):
-        _spread_merged(rows, sheet, layout.start)
-    body = rows[layout.start :]
-    columns = ([None if row[at] == "" else row[at] for row in body] for at in range(layout.width))
-    table = Table(
-        name=name,
-        names=layout.names or [""] * layout.width,
-        columns=[as_arrow(as_cells(cells, name)) for cells in columns],
-        source=Source(format="workbook", sheet=sheet.name, header=layout.names is not None),
-        lines=numbers[layout.start :],
-        notices=notices + layout.notices,
+    table = Table(name=name, source=Source(format="workbook", sheet=sheet.name), lines=numbers)
+    if others:
+        text = f"read the largest sheet, {quoted(sheet.name)}, and not {listed(others)}"
+        table = table.noting(f"{text}; {setting('sheet')} chooses another", "sheet")
+    head = [[spelled(cell) or "" for cell in row] for row in rows[:_HEAD_ROWS]]
+    table, start = find_header(table, head, options.header, mentioned)
+    with contextlib.suppress(calamine.MergedCellsNotSupported):
+        _spread_merged(rows, sheet, start)
+    cells = (
+        [None if row[at] == "" else row[at] for row in rows[start:]]
+        for at in range(len(table.names))
     )
-    return trim(table, options)
+    columns = [as_arrow(as_cells(each, name)) for each in cells]
+    return trim(attrs.evolve(table, columns=columns, lines=numbers[start:]), options)
 
 
 def _spread_merged(rows: list[list[Any]], sheet: Any, start: int) -> None:
@@ -82,35 +72,31 @@ def _spread_merged(rows: list[list[Any]], sheet: Any, start: int) -> None:
                 row[column] = rows[first][column]
 
 
-def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, tuple[Notice, ...]]:
-    sheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
-    titles = [about.name for about in sheets]
+def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, list[str]]:
+    """A sheet, and the titles of those that it was preferred to."""
+    sheets = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+    titles = [each.name for each in sheets if each.visible == calamine.SheetVisibleEnum.Visible]
     if wanted is not None:
-        by_key = {str(position): title for position, title in enumerate(titles)}
-        by_key |= {title.casefold(): title for title in titles}
+        by_key = {str(position): each.name for position, each in enumerate(sheets)}
+        by_key |= {each.name.casefold(): each.name for each in sheets}
         if str(wanted).casefold() not in by_key:
-            raise OptionError(
-                f"no sheet {quoted(wanted)} in {name}; {suggest(str(wanted), titles)}"
-            )
-        return _open_sheet(book, by_key[str(wanted).casefold()]), ()
-    visible = [about.name for about in sheets if about.visible == SheetVisibleEnum.Visible]
-    used = [sheet for title in visible if (sheet := _open_sheet(book, title)).start is not None]
+            hint = suggest(str(wanted), by_key.values())
+            raise OptionError(f"no sheet {quoted(wanted)} in {name}; {hint}")
+        titles = [by_key[str(wanted).casefold()]]
+    used = [sheet for title in titles if (sheet := _open_sheet(book, title)).start is not None]
     if not used:
-        raise DataError(f"{name} is empty: none of its visible sheets holds a cell")
+        raise DataError(
+            f"{name} is empty: there is no cell in {listed(titles) or 'a visible sheet'}"
+        )
     # Cover sheets and legends come first more often than the data does.
     chosen = max(used, key=lambda sheet: sheet.height * sheet.width)
-    others = [sheet.name for sheet in used if sheet is not chosen]
-    notice = (
-        f"read the largest sheet, {quoted(chosen.name)}, and not {listed(others)}; "
-        f"{setting('sheet')} chooses another"
-    )
-    return chosen, (Notice(notice, "sheet"),) if others else ()
+    return chosen, [sheet.name for sheet in used if sheet is not chosen]
 
 
 def _open_sheet(book: Any, title: str) -> Any:
     try:
         return book.get_sheet_by_name(title, load_merged_cells=True)
-    except MergedCellsNotSupported:  # OpenDocument
+    except calamine.MergedCellsNotSupported:  # OpenDocument
         return book.get_sheet_by_name(title, load_merged_cells=False)
 
 
