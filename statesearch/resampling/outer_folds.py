@@ -10,9 +10,11 @@ import numpy as np
 from statesearch.arrays import Ints
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.data.dependence.equal_rows import Hashes, hash_parts
 from statesearch.data.dependence.infer import are_copies_of
 from statesearch.data.load import load_like
 from statesearch.data.messages import listed
+from statesearch.data.store import DenseStore
 from statesearch.errors import HeldOutError, OptionError, OptionTypeError
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
@@ -77,6 +79,8 @@ def outer_splits(data: Dataset, folds: Any, seed: int) -> OuterSplits:
 def split_by_table(data: Dataset, source: Any, usable: Subset) -> OuterSplits:
     """One split, which learns from `data` and tests on a table with the same columns."""
     test = load_like(data, source)
+    if test.n_rows == data.n_rows and (_sorted_hashes(test) == _sorted_hashes(data)).all():
+        raise OptionError(f"every row of {test.name} is also in {data.name}; test on new rows")
     notices = list(test.notices)
     leaks = {"also in": are_copies_of(test, data, usable)}
     for name, how, rule in (
@@ -102,6 +106,11 @@ def split_by_table(data: Dataset, source: Any, usable: Subset) -> OuterSplits:
     data = attrs.evolve(data, features=test.features, classes=test.classes)
     description = f"{count_of(len(split.test), 'row')} of {test.name}"
     return OuterSplits(data, attrs.evolve(test, metric=data.metric), [split], description, notices)
+
+
+def _sorted_hashes(data: Dataset) -> Hashes:
+    with_target = data.store.joined(DenseStore(data.y[:, None].astype(np.float64)), axis=1)
+    return np.sort(hash_parts(with_target, 1)[0])
 
 
 def _dealt(data: Dataset, n_folds: int, seed: int) -> list[Split]:

@@ -6,7 +6,7 @@ from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 import statesearch as ss
 from statesearch.resampling.inner_folds import make_folds
-from statesearch.resampling.outer_folds import outer_splits
+from statesearch.resampling.outer_folds import outer_splits, split_by_table
 from tests.analysis.tables import signal, table
 
 labels = st.lists(st.integers(0, 4), min_size=2, max_size=60)
@@ -90,3 +90,13 @@ def test_with_time_too_k_nn_never_recognises_a_row_by_its_group(groups):
     data = table(X, y, row_groups=groups, time=np.arange(120.0), copies=None)
     assert ss.scorer(data, "knn")([0, 1, 2]) < 0.75
     assert len(set(zip(groups, data.inner_groups, strict=True))) == len(set(groups))
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_the_training_table_is_no_test_table_even_if_its_rows_repeat_by_chance(independent):
+    rng = np.random.default_rng(0)
+    X, y, order = rng.integers(2, size=(80, 3)), rng.integers(2, size=80), rng.permutation(80)
+    data, usable = ss.load(X, y, independent=independent), ss.Subset(range(3))
+    with pytest.raises(ss.OptionError, match="every row"):
+        split_by_table(data, (X[order], y[order]), usable)
+    assert len(split_by_table(data, (X[order], y), usable).splits[0].test) == 80

@@ -1,6 +1,7 @@
 """Made-up tables: honest ones, and ones whose rows depend on each other."""
 
 import numpy as np
+from sklearn.datasets import make_classification
 
 import statesearch as ss
 
@@ -191,6 +192,11 @@ def _parity(rng):
     return X, X[:, :5].sum(axis=1) % 2
 
 
+def _stacked_clusters(rng):
+    seed = int(rng.integers(1000))
+    return make_classification(1000, 12, n_informative=5, shuffle=False, random_state=seed)
+
+
 def _grid(rng):
     X = np.indices((12, 12, 5)).reshape(3, -1).T
     return X, np.sin(X[:, 0]) * X[:, 1] + X[:, 2] + rng.normal(size=len(X))
@@ -204,5 +210,6 @@ HARD = {
     "cities, sorted": _cities,
     "a chessboard": _chessboard,
     "parity": _parity,
+    "stacked clusters": _stacked_clusters,
     "a full grid": _grid,
 }

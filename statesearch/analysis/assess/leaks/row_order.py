@@ -43,6 +43,10 @@ def inspect_order(data: Dataset, features: Iterable[int] | None) -> tuple[bool, 
     contrasts = np.max([_contrast(ranks, cells, run) for run in runs], axis=0) * ~is_key
     follows = np.isin(columns, asked) & (contrasts[:-1] > _CLEARLY)
     is_measured = (ranks[:-1].max(axis=1) >= MOST_COARSE_VALUES) & ~data.categorical[columns]
+    # Stacked clusters change level where the class does. A series also moves within its long runs.
+    spells = np.append(0, np.cumsum(np.diff(part.y) != 0))
+    if data.classes and 2 * _REACH * spells[-1] < len(spells):
+        is_measured &= np.max([_contrast(ranks, spells, run) for run in runs], 0)[:-1] > _CLEARLY
     # The target is one column, and is only asked once a feature has passed, so less will do.
     return bool(follows.any()), bool((follows & is_measured).any() and contrasts[-1] > _CLEARLY / 2)
 

@@ -98,7 +98,7 @@ def _compare(
         f"{score_label(name)} from {high.score:z.3f} to {low.score:z.3f}"
     )
     doubt = (
-        f"The rows may depend on each other: {evidence}. If new rows will be strangers to these, "
+        f"{evidence[0].upper()}{evidence[1:]}. If new rows will be strangers to these, "
         f"{grouping.advice}; if not, set {setting('independent', True)}."
     )
     kind = next(it for it in ("time", "row_groups", "copies") if getattr(strict, it) is not None)

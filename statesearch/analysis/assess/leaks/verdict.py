@@ -11,6 +11,7 @@ from statesearch.analysis.assess.scoreboard import Scoreboard
 from statesearch.core.subset import Subset
 from statesearch.data.codes import representatives
 from statesearch.data.dataset import Dataset
+from statesearch.data.messages import setting
 from statesearch.errors import HeldOutError, OptionError, SearchError
 from statesearch.notices import Notice
 from statesearch.output.text import first_few, score_label
@@ -49,7 +50,8 @@ class Leak:
         if self.without is not None:
             score = f"held-out {score_label(metric)} is {self.without:z.3f}"
             text += f" Without {them}, {self.whose} {score}."
-        return Notice(text, "leak")
+        advice = f"If new rows will lack {them}, name {them} in {setting('ignore')}."
+        return Notice(f"{text} {advice}", "leak")
 
 
 def find_leak(
