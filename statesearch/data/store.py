@@ -61,7 +61,7 @@ class Store(abc.ABC):
     def count_nonzero(self) -> Ints:
         """For each column, how many of its values are not zero."""
         if self.is_sparse:
-            return np.diff(self.matrix.indptr)
+            return np.asarray(np.diff(self.matrix.indptr))
         return np.asarray(np.count_nonzero(self.matrix, axis=0))
 
     def take_rows(self, rows: NDArray[Any]) -> "Store":
