@@ -1,8 +1,9 @@
 """Bayesian optimization: for when each score is dear."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -31,6 +32,9 @@ class Bayesian:
     steps: int | None = ss.option(
         None, "Subsets to score. By default max_evaluations, or 5 a feature, up to 100.", at_least=1
     )
+    patience: int | None = ss.option(
+        200, "Subsets without a new best before it stops; none for no limit.", at_least=1
+    )
     batch: int = ss.option(1, "Subsets asked for at once.", at_least=1)
     helper: str | Any = ss.option(
         "extra-trees", "With a table, a quick evaluator whose ranking it starts from; or none."
@@ -44,11 +48,13 @@ class Bayesian:
             steps = min(_STEPS_A_FEATURE * search.n_features, _MOST_STEPS)
         guess = self._guess(search)
         model, recalled = GaussianProcess(guess), search.recall()
-        known = {state.subset: state for state in recalled}
+        known, stale = {state.subset: state for state in recalled}, 0
         proposals = _founders(search, guess, recalled, max(_FOUNDERS, self.batch))
         while proposals := proposals[: int(min(steps - len(search.history), len(proposals)))]:
+            best = search.best
             search.evaluate_many(proposals)
-            if search.covered:
+            stale = stale + len(proposals) if search.best == best else 0
+            if search.covered or stale >= (self.patience or math.inf):
                 return
             n_before = len(known)
             known |= {state.subset: state for state in search.history}
@@ -88,13 +94,19 @@ class Bayesian:
         effects = model.effects(masks[scores.argmax()], raw)
         search.report(effects=dict(zip(search.names, effects.tolist(), strict=True)))
 
+        # Idle features hide the gains of others, so each costs a little, by a new draw each time.
+        sizes, believed = masks.sum(axis=1), model.predict(masks)[0]
+        cost = search.rng.exponential() / max(sizes[believed.argmax()], 1)
         # It climbs from the states that the model believes best, so that noise misleads it less.
-        believed = model.predict(masks)[0]
-        order = sorted(range(len(states)), key=lambda at: -believed[at])
-        starts = [at for at in order if search.within_bounds(states[at])][:_STARTS]
+        merits = believed - cost * sizes
+        order = np.argsort(-merits, kind="stable").tolist()
+        starts = list(
+            itertools.islice((i for i in order if search.within_bounds(states[i])), _STARTS)
+        )
+        improvement = functools.partial(_expected_improvement, model, cost, merits.max())
         taken, proposals = set(known), list[ss.Subset]()
         while len(proposals) < self.batch:
-            climbs = (_climb(search, model, masks[at], believed.max(), taken) for at in starts)
+            climbs = (_climb(search, improvement, masks[at], model.weights, taken) for at in starts)
             _, subset = max(itertools.chain(*climbs), key=lambda it: it[0], default=(0, None))
             if subset is None and (subset := next(_new_at_random(search, taken), None)) is None:
                 break
@@ -132,17 +144,29 @@ def _new_at_random(search: ss.Search, taken: set[ss.Subset]) -> Iterator[ss.Subs
             yield subset
 
 
+def _expected_improvement(
+    model: GaussianProcess, cost: float, best: float, masks: Floats
+) -> Floats:
+    """s (z Phi(z) + phi(z)), where z is the expected lead over `best` in deviations s."""
+    mean, deviation = model.predict(masks)
+    z = (mean - cost * masks.sum(axis=1) - best) / deviation
+    below = np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in z.tolist()])
+    gains: Floats = deviation * (z * below + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))
+    return gains
+
+
 def _climb(
-    search: ss.Search, model: GaussianProcess, mask: Floats, best: float, taken: set[ss.Subset]
+    search: ss.Search,
+    improvement: Callable[[Floats], Floats],
+    mask: Floats,
+    weights: Floats,
+    taken: set[ss.Subset],
 ) -> Iterator[tuple[float, ss.Subset]]:
     """New subsets within bounds, each a move from the last, and of higher expected improvement."""
     reached = -math.inf
     for _ in range(_CLIMBS):
-        moves = _moves(search, mask, model.weights)
-        mean, deviation = model.predict(moves)
-        z = (mean - best) / deviation
-        below = np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in z.tolist()])
-        gains = deviation * (z * below + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))
+        moves = _moves(search, mask, weights)
+        gains = improvement(moves)
         ranked = ((at, ss.Subset.from_mask(moves[at] > 0)) for at in np.argsort(-gains))
         fresh = ((at, it) for at, it in ranked if it not in taken and search.within_bounds(it))
         at, subset = next(fresh, (None, None))

@@ -1,5 +1,7 @@
 """Recursive feature elimination."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +30,9 @@ class RFE:
     answer: int | None = ss.option(
         None, "Answer with the subset of this size on the way, and not the best.", at_least=0
     )
+    helper: str | Any = ss.option(
+        None, "An evaluator whose importances serve where the search's own tells none."
+    )
 
     claims = ("order-only", "reaches-bounds")
 
@@ -53,6 +58,8 @@ class RFE:
         self, search: ss.Search, state: ss.State, merits: NDArray[np.float64]
     ) -> list[int]:
         importances = search.details(state).importances
+        if importances is None and self.helper is not None:
+            importances = search.helper(self.helper).details(state).importances
         if importances is None:
             children = search.expand(state, ss.Remove())
             return [feature for child in children for feature in state.subset - child.subset]

@@ -22,6 +22,7 @@ PARTS = {
     "overfitting": ("overfitting", "run"),
     "slow-estimator": ("slow_estimator", "run"),
     "few-evaluations": ("few_evaluations", "run"),
+    "relevance": ("relevance", "run"),
     "boruta": ("boruta", "run"),
     "verdicts": ("assess", "run_verdicts"),
     "time-limit": ("assess", "run_time_limit"),
