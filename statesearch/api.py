@@ -1,6 +1,7 @@
 """The front door: select features of a table, maximize any function, score one subset."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
@@ -29,6 +30,7 @@ from statesearch.procedure import (
 )
 from statesearch.specs import make_evaluator, make_strategy, spec_of
 
+_SMALL_BUDGET = 500
 _KEYWORDS_OF_LOAD = inspect.signature(load).parameters.keys()
 
 
@@ -41,7 +43,8 @@ def select(
     """Search for the best subset of a table's features.
 
     With neither a strategy nor an evaluator, both are chosen from the data, and so is the size.
-    With one of them, the other is `best-first` or `knn`, unless it is given as `"auto"`.
+    A strategy alone gets `knn` for classes and `additive` for numbers. An evaluator alone gets
+    `best-first`, or `rfe` if it is an estimator on over 15 features. `"auto"` tries several.
 
     Args:
         data: A `Dataset`, or anything that `load` takes.
@@ -69,13 +72,14 @@ def make_procedure(
     fields = procedure_fields(keywords)
     if strategy is None and evaluator is None:
         return Auto(**fields)
+    unnamed = "strategy" if strategy is None else "evaluator" if evaluator is None else None
     strategy = DEFAULT_STRATEGY if strategy is None else strategy
     if evaluator is None:
         evaluator = DEFAULT_EVALUATOR if fields["scoring"] is None else AUTO
     if not is_auto(evaluator):
         evaluator = with_scoring(evaluator, fields["scoring"])
     if not (is_auto(strategy) or is_auto(evaluator)):
-        return Procedure(strategy, evaluator, **fields)
+        return Procedure(strategy, evaluator, unnamed=unnamed, **fields)
     return Auto(
         None if is_auto(strategy) else make_strategy(strategy),
         None if is_auto(evaluator) else make_evaluator(evaluator),
@@ -96,7 +100,7 @@ def procedure_fields(keywords: Mapping[str, Any]) -> dict[str, Any]:
 def maximize(
     f: Callable[[Subset], float],
     n_features: int,
-    strategy: str | Strategy = DEFAULT_STRATEGY,
+    strategy: str | Strategy | None = None,
     *,
     feature_names: Sequence[str] | None = None,
     **keywords: Unpack[SearchKeywords],
@@ -107,7 +111,8 @@ def maximize(
         f: From a `Subset`, empty only under `min_size=0`, to a float.
             It is called once for each subset.
         n_features: How many features there are.
-        strategy: A spec, or a strategy.
+        strategy: A spec, or a strategy. By default `best-first`, or `bayesian` if
+            `max_evaluations` is 500 or less.
         feature_names: By default `x0`, `x1` and so on.
         keywords: Constraints, budgets and resources: the fields of `Settings`.
 
@@ -118,10 +123,19 @@ def maximize(
     if not callable(f):
         raise OptionTypeError(f"maximize takes a function of a subset, not {f!r}")
     objective = function_objective(f, n_features, feature_names)
-    settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
+    settings = Settings.from_keywords(keywords)
+    chosen = strategy_for_function(strategy, settings)
     label = spec_of("strategy", chosen)
     with on_cores(settings.n_jobs, is_built_in=False):
         return run_search(objective, chosen, label, settings, settings.describe())
+
+
+def strategy_for_function(given: str | Strategy | None, settings: Settings) -> Strategy:
+    """The one that was given; or else the best for the budget."""
+    if given is None:
+        is_small = (settings.max_evaluations or math.inf) <= _SMALL_BUDGET
+        given = "bayesian" if is_small else DEFAULT_STRATEGY
+    return make_strategy(given)
 
 
 def function_objective(f: Scorer, n_features: int, names: Sequence[str] | None) -> Objective:

@@ -11,7 +11,7 @@ from typing import Any, Self, Unpack
 
 import attrs
 
-from statesearch.api import function_objective
+from statesearch.api import function_objective, strategy_for_function
 from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.budget import Stop
 from statesearch.engine.dispatch.cache import ScoreCache
@@ -24,8 +24,7 @@ from statesearch.engine.space.batch import Batch, Listing, key_terms
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import OptionError, SearchError
 from statesearch.keywords import SearchKeywords
-from statesearch.procedure import DEFAULT_STRATEGY
-from statesearch.specs import make_strategy, spec_of
+from statesearch.specs import spec_of
 
 
 def measured(subset: Subset) -> float:
@@ -41,7 +40,7 @@ class AskTell:
 
     Args:
         n_features: How many features there are.
-        strategy: A spec, or a strategy.
+        strategy: A spec, or a strategy; by default as for `maximize`.
         feature_names: By default `x0`, `x1` and so on.
         keywords: Constraints and budgets, as for `maximize`.
 
@@ -56,13 +55,14 @@ class AskTell:
     def __init__(
         self,
         n_features: int,
-        strategy: str | Strategy = DEFAULT_STRATEGY,
+        strategy: str | Strategy | None = None,
         *,
         feature_names: Sequence[str] | None = None,
         **keywords: Unpack[SearchKeywords],
     ) -> None:
         objective = function_objective(measured, n_features, feature_names)
-        settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
+        settings = Settings.from_keywords(keywords)
+        chosen = strategy_for_function(strategy, settings)
         label, described = spec_of("strategy", chosen), settings.describe()
         self._names = objective.names
         self._search = PausingSearch(objective, label, attrs.evolve(settings, n_jobs=1), described)

@@ -46,6 +46,9 @@ from statesearch.specs import identity_of, make_evaluator, make_strategy, maker_
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"
+_EVALUATOR_FOR_NUMBERS = "additive"  # One neighbour's value is too noisy a prediction.
+# Best-first scores about ten subsets for each feature, and elimination some twenty in all.
+_MOST_FEATURES_FOR_BEST_FIRST, _ELIMINATION = 15, "rfe:step=0.2"
 _ROWS_FOR_A_CHECK = 5000
 
 
@@ -77,9 +80,14 @@ class BaseProcedure(abc.ABC):
             loaded = load(data)
             try:
                 with self.resources(), deadline(seconds):
-                    return self._run(as_journalled(self.prepare(loaded), self.settings.journal))
+                    prepared = as_journalled(self.prepare(loaded), self.settings.journal)
+                    return self.settled(prepared)._run(prepared)
             except OutOfTimeError:
                 raise self.out_of_time(loaded) from None
+
+    def settled(self, data: Dataset) -> Self:
+        """The procedure, with the defaults that depend on the table filled in."""
+        return self
 
     def resources(self) -> contextlib.AbstractContextManager[None]:
         """Around any of its work: the cores that `n_jobs` allows."""
@@ -160,7 +168,7 @@ class BaseProcedure(abc.ABC):
     def check_journal(self, data: Dataset) -> None:
         """Refuse another's journal, before any file is begun beside it."""
         if header_of(journal := self.settings.journal, data):
-            with self.holding_journal(as_journalled(self.prepare(data), journal)):
+            with self.settled(data).holding_journal(as_journalled(self.prepare(data), journal)):
                 pass
 
     def run_on_fold(self, train: Dataset, title: str) -> Result:
@@ -252,9 +260,21 @@ class Procedure(BaseProcedure):
     evaluator: Evaluator = attrs.field(
         factory=lambda: make_evaluator(DEFAULT_EVALUATOR), converter=make_evaluator
     )
+    _unnamed: str | None = attrs.field(default=None, kw_only=True)  # Which of the two, if either.
 
     def _run(self, data: Dataset) -> Result:
         return self.search(data)
+
+    def settled(self, data: Dataset) -> Self:
+        if self._unnamed == "evaluator" and not data.classes:
+            return attrs.evolve(self, evaluator=_EVALUATOR_FOR_NUMBERS, unnamed=None)
+        if self._unnamed != "strategy" or maker_of(self.evaluator) != "wrapper":
+            return self
+        space = build_space(data.feature_names, self.settings)
+        if space.n_features <= _MOST_FEATURES_FOR_BEST_FIRST or space.start or space.feasible:
+            return self
+        helper = "" if data.given and data.given.obstacle else ",helper=extra-trees"
+        return attrs.evolve(self, strategy=_ELIMINATION + helper, unnamed=None)
 
     def search(self, data: Dataset) -> Result:
         """One search of a table that has been prepared."""
@@ -276,7 +296,10 @@ class Procedure(BaseProcedure):
         return attrs.evolve(result, optimal=False, covered=False) if dropped else result
 
     def behind(self, result: Result) -> "Procedure":
-        return self
+        if self._unnamed is None:
+            return self
+        chosen: dict[str, Any] = {self._unnamed: getattr(result, self._unnamed)}
+        return attrs.evolve(self, unnamed=None, **chosen)
 
     @property
     def identity(self) -> str:

@@ -2,7 +2,10 @@ import subprocess
 import sys
 
 import attrs
+import numpy as np
 import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 
 import statesearch as ss
 from statesearch.specs import spec_of
@@ -81,3 +84,32 @@ def test_importing_and_help_load_nothing_heavy():
     assert "statesearch.api" in loaded
     heavy = {"numba", "sklearn", "matplotlib", "scipy", "networkx", "pyarrow", "pandas"}
     assert not heavy & set(loaded)
+
+
+def test_a_strategy_alone_gets_a_learner_that_works_on_a_numeric_target(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 20))
+    table = X, X[:, :3].sum(axis=1) + 1.7 * rng.normal(size=300)
+    for _ in range(2):
+        found = ss.assess(table, "sfs", max_size=5, journal=tmp_path / "journal")
+        assert (found.result.evaluator, found.learner) == ("additive", "additive")
+        assert found.score > 0.4
+    assert ss.select("iris", "sfs").evaluator == "knn"
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression(), KNeighborsRegressor()])
+def test_an_estimator_alone_gets_a_short_search_of_a_wide_table(estimator):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 85))
+    result = ss.select((X, X[:, :3].sum(axis=1) + 0.1 * rng.normal(size=200)), None, estimator)
+    assert {0, 1, 2} <= set(result.indices)
+    assert len(result.states) < 25
+    assert ss.select((X[:, :4], X[:, 0]), None, estimator).strategy == "best-first"
+
+
+def test_a_small_budget_gets_the_strategy_that_makes_the_most_of_it():
+    assert ss.maximize(sum, 30, max_evaluations=20).strategy == "bayesian"
+    assert ss.maximize(sum, 5).strategy == "best-first"
+    with ss.AskTell(30, max_evaluations=20) as search:
+        search.tell(subsets := search.ask(), map(sum, subsets))
+        assert search.result.strategy == "bayesian"

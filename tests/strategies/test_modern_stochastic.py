@@ -107,3 +107,14 @@ def test_infinite_scores_are_no_obstacle(name):
 def test_annealing_cannot_warm_up():
     with pytest.raises(ss.OptionError, match="cold must be at most hot"):
         ss.make_strategy("annealing:hot=0.1,cold=1")
+
+
+def test_annealing_cools_within_a_small_budget():
+    def losses_taken(**budget):
+        result = ss.maximize(lambda it: -abs(len(it) - 10), 60, "annealing:hot=5", **budget)
+        graph = result.graph()
+        return [
+            graph.nodes[node]["score"] for node in range(80, 100) if graph.nodes[node]["expanded"]
+        ]
+
+    assert min(losses_taken(max_evaluations=100)) >= -1 > min(losses_taken(max_evaluations=5000))

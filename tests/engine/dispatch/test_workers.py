@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pytest
 import threadpoolctl
+from sklearn.linear_model import LinearRegression
 
 import statesearch as ss
 from tests.engine.exact.test_sweep import Pruning, every_space_large
@@ -155,3 +156,24 @@ def test_on_each_back_end_workers_see_the_configuration_and_a_share_of_the_cores
         result = ss.maximize(f, 9, "sfs", max_size=2, n_jobs=2)
     assert trace(result) == trace(ss.maximize(sum, 9, "sfs", max_size=2))
     assert joblib.cpu_count() == cores
+
+
+def test_a_lone_subsets_folds_are_fitted_at_once_and_only_once():
+    together, fits = threading.Barrier(3, timeout=30), []
+
+    class Waiting(LinearRegression):
+        def fit(self, X, y):
+            fits.append(len(X))
+            if len(X) < 442 and waits:
+                together.wait()
+            return super().fit(X, y)
+
+    def search(n_jobs):
+        fits.clear()
+        result = ss.select("diabetes", "rfe", ss.Wrapper(Waiting(), cv=3), n_jobs=n_jobs)
+        return trace(result), sum(rows < 442 for rows in fits)
+
+    waits = False
+    alone, waits = search(1), True
+    with joblib.parallel_config(backend="threading"):
+        assert search(4) == alone
