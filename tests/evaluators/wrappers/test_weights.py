@@ -153,3 +153,11 @@ def test_the_unit_of_the_target_changes_no_score(spec):
     expected = ss.scorer((X[:, :1], Y), spec)([0])
     for target in (Y * 1e-12, Y * 1e40, Y + 1e9):
         assert ss.scorer((X[:, :1], target), spec)([0]) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_frequency_table_counts_as_its_rows_however_many_they_are():
+    counts = np.random.default_rng(1).integers(1000, 9000, size=120)
+    model = ss.make_evaluator("ridge:alpha=100").fit(ss.load(X, Y, weights=counts), ss.Subset([0]))
+    scores = StandardScaler().fit_transform(X[:, :1], sample_weight=counts)
+    expected = Ridge(100).fit(scores, Y, counts).predict(scores)
+    assert model.predict(ss.load(X, Y)) == pytest.approx(expected)
