@@ -1,5 +1,7 @@
 """Filters: evaluators that judge a subset from the table alone, with no learner."""
 
+import itertools
+
 import attrs
 import numpy as np
 
@@ -44,8 +46,8 @@ class _DiscreteFilter(_Filter):
     def _table(self, data: Dataset) -> DiscreteTable:
         table = discretize(data, self.cut, self.bins, self.target_bins)
         many = np.flatnonzero(data.categorical & (table.n_values > (self.untested or np.inf)))
-        is_significant = ChiSquare(table).alone
-        return table.without([feature for feature in many.tolist() if not is_significant(feature)])
+        noise = list(itertools.filterfalse(ChiSquare(table).alone, many.tolist()))
+        return table.without(noise) if noise else table
 
 
 @attrs.frozen(kw_only=True)

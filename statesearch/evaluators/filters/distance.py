@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Traits
@@ -39,7 +38,7 @@ class DistanceScorer(QuadraticScorer):
 
     empty_score = 0.0
 
-    def __init__(self, data: Dataset, y: NDArray[np.int32], measure: Measure) -> None:
+    def __init__(self, data: Dataset, y: Ints, measure: Measure) -> None:
         columns = Columns(data)
         matrices, terms = _as_quadratic(measure, columns.values, y)
         super().__init__(matrices, terms, columns.of_feature)
@@ -55,7 +54,7 @@ class DistanceScorer(QuadraticScorer):
         return np.asarray(np.rint(np.maximum(values, 0) / step) * step)
 
 
-def _as_quadratic(measure: Measure, columns: Any, y: NDArray[np.int32]) -> tuple[Matrices, Terms]:
+def _as_quadratic(measure: Measure, columns: Any, y: Ints) -> tuple[Matrices, Terms]:
     """The measure on these standardized columns, which are the rows of `columns`."""
     sizes, own = np.bincount(y), np.eye(y.max() + 1)
     centres = np.column_stack([columns[:, y == label].mean(axis=1) for label in range(len(sizes))])
@@ -187,7 +186,7 @@ class PenalizedSeparation:
 
     description = "the subset whose separation is best once each feature has paid for itself (BIC)"
 
-    def __init__(self, measure: Measure, columns: Columns, y: NDArray[np.int32]) -> None:
+    def __init__(self, measure: Measure, columns: Columns, y: Ints) -> None:
         self._measure, self._columns, self._y = measure, columns, y
         self._shares = np.bincount(y) / len(y)
         self._unlike = float(1 - self._shares @ self._shares) / 2  # Summed over pairs of classes.

@@ -78,12 +78,11 @@ def test_routes_agree_on_large_and_singular_subsets(evaluator):
 
 
 @each_of(COUNTING)
-@given(data=tables(), pause=st.sampled_from([0, 100, 10**9]))
-def test_the_kernels_give_the_same_floats_as_plain_numpy(evaluator, data, pause):
+@given(data=tables())
+def test_the_kernels_give_the_same_floats_as_plain_numpy(evaluator, data):
     subsets, scores = subsets_of(data.n_features), []
     for seconds in (-1, math.inf):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(redundancy, "MOST_VISITS", pause)
             patch.setattr(switch, "MOST_SECONDS_A_STEP", seconds)
             scores.append(evaluator.bind(data).score_many(subsets).tolist())
     assert scores[0] == scores[1]

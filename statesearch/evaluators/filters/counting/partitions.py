@@ -1,94 +1,147 @@
-"""`consistency` and `entropy`: how mixed the classes are in the cells of rows that agree."""
+"""`consistency` and `entropy`: how mixed the classes are in the cells of rows that agree.
 
-from collections.abc import Iterator
+The kernel takes a subset to a row, padded with -1. A row costs it only the features after those
+that it shares with the row before, so each route puts what its subsets share first.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Traits
 from statesearch.core.subset import Subset
 from statesearch.data.codes import representatives
-from statesearch.evaluators.filters.counting.crosstab import cells_of, cross
+from statesearch.evaluators.filters.counting.crosstab import cross
 from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
 from statesearch.evaluators.filters.counting.significance import FewestSignificant
-from statesearch.evaluators.filters.prefixes import Padded, PrefixScorer
 from statesearch.evaluators.jit.switch import use_kernels
-from statesearch.machine.cores import pieces, share
-from statesearch.machine.deadline import checkpoint
+from statesearch.machine.cores import in_turn, pieces, share
+
+_MOST_ENTRIES = 1 << 23
 
 
-class PartitionScorer(PrefixScorer):
+class PartitionScorer:
     """One minus a share of loss. The loss is a whole number, so no route can change it."""
 
     def __init__(self, table: DiscreteTable, criterion: Literal["consistency", "entropy"]) -> None:
-        self._table = table
-        self._by_entropy = criterion == "entropy"
-        self._whole = len(table.y)
-        if self._by_entropy:
-            logs = table.n_log_n
-            self._whole = int(logs[-1] - logs[np.bincount(table.y)].sum()) or 1
-        self.empty_score = float((self._whole - self._losses(np.bincount(table.y))) / self._whole)
+        self._table, self._by_entropy = table, criterion == "entropy"
+        self._by_class, self._varies = np.argsort(table.y, kind="stable"), table.n_values > 1
+        self._n_classes = int(table.y.max()) + 1
+        self._whole = (self._plain_loss([]) or 1) if self._by_entropy else len(table.y)
+        self.empty_score = float(self._scores(self._plain_loss([])))
         metric = "explained entropy" if self._by_entropy else "consistency"
         self.traits = Traits(metric, monotone=True, answer_rule=FewestSignificant(table))
 
-    def score_added(self, base: Subset, features: Ints) -> Floats:
-        """A feature's other codes take rows out of the base's cells, and leave those of code 0."""
-        table = self._table
-        if not table.is_sparse and use_kernels(2e-7 * table.codes.size):
-            return super().score_added(base, features)
-        cells = cells_of(map(table.column, base), len(table.y))
-        counts, (owners, rows, codes) = self._counts(cells, table.y), table.entries
-        losses = np.full(len(table.n_values), self._losses(counts).sum())
-        # Only a cell of several classes can lose less.
-        wanted = (self._losses(counts) > 0)[cells[rows]] & np.isin(owners, features)
-        owners, rows, codes = owners[wanted], rows[wanted], codes[wanted]
-        if len(rows):
-            touched = cross(owners, cells[rows])
-            parts = cross(touched, codes)
-            taken, first = self._counts(touched, table.y[rows]), representatives(touched)
-            before = counts[cells[rows[first]]]
-            np.add.at(losses, owners[first], self._losses(before - taken) - self._losses(before))
-            lost = self._losses(self._counts(parts, table.y[rows]))
-            np.add.at(losses, owners[representatives(parts)], lost)
-        return np.asarray((self._whole - losses[features]) / self._whole)
+    def __call__(self, subset: Subset) -> float:
+        return float(self._score_rows(self._varying(subset)[None])[0])
 
-    def _score(self, subsets: Padded) -> Floats:
+    def score_added(self, base: Subset, features: Ints) -> Floats:
+        scores, varies = np.full(len(features), self(base)), self._varies[features]
+        kept, added = self._varying(base), features[varies]
+        if self._table.is_sparse:
+            scores[varies] = self._scores(self._losses_with_each(kept, added))
+        else:
+            scores[varies] = self._score_rows(_after(kept, added[:, None]))
+        return scores
+
+    def score_removed(self, base: Subset, features: Ints) -> Floats:
+        scores, varies = np.full(len(features), self(base)), self._varies[features]
+        if varies.any():
+            kept, others = self._varying(base - features.tolist()), _all_but_one(int(varies.sum()))
+            scores[varies] = self._score_rows(_after(kept, features[varies][others]))
+        return scores
+
+    def score_many(self, subsets: Sequence[Subset]) -> Floats:
+        scores = np.empty(len(subsets))
+        at_once = max(_MOST_ENTRIES // max(map(len, subsets), default=1), 1)
+        for start in range(0, len(subsets), at_once):
+            rows = _commonest_first(subsets[start : start + at_once], self._varies)
+            order = np.lexsort(rows.T[::-1])
+            scores[start + order] = self._score_rows(rows[order])
+        return scores
+
+    def _varying(self, subset: Subset) -> Ints:
+        """A feature that was not cut splits no cell."""
+        return (features := np.array(subset.positions, np.intp))[self._varies[features]]
+
+    def _scores(self, losses: Any) -> Floats:
+        return np.asarray((self._whole - np.asarray(losses)) / self._whole)
+
+    def _score_rows(self, rows: Ints) -> Floats:
         table = self._table
-        n_steps = subsets.shape[1] + len(subsets) + np.count_nonzero(subsets[1:] != subsets[:-1])
-        seconds = max(n_steps * (5e-5 + 3e-8 * len(table.y)), 2e-7 * table.codes.size)
-        if table.is_sparse or not use_kernels(seconds):
-            return (self._whole - np.fromiter(self._plain_losses(subsets), np.int64)) / self._whole
+        seconds = (rows.size + 3 * len(rows)) * (1e-5 + 1e-8 * len(table.y))
+        if table.is_sparse or not (
+            len(rows) and use_kernels(max(seconds, 2e-7 * table.codes.size))
+        ):
+            return self._scores(in_turn(self._plain_loss, [row[row >= 0] for row in rows]))
         from statesearch.evaluators.filters.counting.kernels import count_losses
 
-        counted = table.codes, table.n_values, table.y, table.n_log_n, self._by_entropy
-        tasks = pieces(len(subsets), 5 * int(n_steps) * len(table.y))
-        losses = np.concatenate(share(lambda some: count_losses(subsets[some], *counted), tasks))
-        return np.asarray((self._whole - losses) / self._whole)
+        counted = table.codes, self._by_class, table.y, table.n_log_n, self._by_entropy
+        n_splits = rows.shape[1] + np.count_nonzero(rows[1:] != rows[:-1])
+        tasks = pieces(len(rows), 10 * int(n_splits) * len(table.y))
+        return self._scores(np.hstack(share(lambda at: count_losses(rows[at], *counted), tasks)))
 
-    def _plain_losses(self, subsets: Padded) -> Iterator[int]:
-        table, stack = self._table, [(-1, np.zeros(len(self._table.y), np.intp))]
-        for row in subsets:
-            features = row[(row >= 0) & (table.n_values[row] > 1)].tolist()
-            for depth, feature in enumerate(features, 1):
-                if depth == len(stack) or stack[depth][0] != feature:
-                    checkpoint()
-                    stack[depth:] = [(feature, cross(stack[depth - 1][1], table.column(feature)))]
-            yield self._losses(self._counts(stack[len(features)][1], table.y)).sum()
+    def _plain_loss(self, features: Any) -> int:
+        return int(self._losses(self._counts(self._table.cells(features), self._table.y)).sum())
 
-    def _counts(self, cells: Ints, y: NDArray[np.int32]) -> Ints:
+    def _losses_with_each(self, base: Ints, features: Ints) -> Ints:
+        """A sparse feature's stored codes take rows out of the base's cells, and leave the rest."""
+        y, cells = self._table.y, self._table.cells(base)
+        counts, (owners, rows, codes) = self._counts(cells, y), self._table.stored(features)
+        losses = np.full(len(features), self._losses(counts).sum())
+        if len(rows):
+            touched = cross(owners, cells[rows])
+            parts, first = cross(touched, codes), representatives(touched)
+            before, taken = counts[cells[rows[first]]], self._counts(touched, y[rows])
+            np.add.at(losses, owners[first], self._losses(before - taken) - self._losses(before))
+            lost = self._losses(self._counts(parts, y[rows]))
+            np.add.at(losses, owners[representatives(parts)], lost)
+        return losses
+
+    def _counts(self, cells: Ints, y: Ints) -> Ints:
         """Cells by classes. By columns, as NumPy is slow to add up short rows."""
-        n_cells, n_classes = cells.max() + 1, int(self._table.y[-1]) + 1
-        return (
-            np.bincount(y * n_cells + cells, minlength=n_cells * n_classes).reshape(-1, n_cells).T
-        )
+        n = cells.max() + 1
+        return np.bincount(y * n + cells, minlength=n * self._n_classes).reshape(-1, n).T
 
     def _losses(self, counts: Ints) -> Any:
         """The entropy left in each cell, or its rows outside its commonest class."""
-        logs, sizes = self._table.n_log_n, counts.sum(axis=-1)
-        return (
-            logs[sizes] - logs[counts].sum(axis=-1)
-            if self._by_entropy
-            else sizes - counts.max(axis=-1)
-        )
+        logs, sizes = self._table.n_log_n, counts.sum(axis=1)
+        if self._by_entropy:
+            return logs[sizes] - logs[counts].sum(axis=1)
+        return sizes - counts.max(axis=1)
+
+
+def _after(shared: Ints, own: Ints) -> Ints:
+    return np.ascontiguousarray(np.hstack([np.tile(shared, (len(own), 1)), own]))
+
+
+def _commonest_first(subsets: Sequence[Subset], wanted: Any) -> Ints:
+    """The subsets' wanted features, with what they share, wherever it lies, at the beginning."""
+    sizes = np.fromiter(map(len, subsets), np.intp)
+    features = np.fromiter(itertools.chain.from_iterable(subsets), np.intp)
+    by_count = np.argsort(-np.bincount(features, wanted[features]), kind="stable")
+    ranks = np.full((len(subsets), sizes.max()), len(by_count), dtype=np.int32)
+    ranks[np.arange(sizes.max()) < sizes[:, None]] = np.argsort(by_count)[features]
+    ranks.sort()
+    return np.append(np.where(wanted[by_count], by_count, -1), -1)[ranks]
+
+
+@functools.lru_cache(maxsize=32)
+def _all_but_one(n: int) -> Any:
+    """Row i is 0 to n - 1 without i, ordered so that all rows take n log n steps, not n squared.
+
+    Each half of the rows starts with the whole of the other half, and so on within it.
+    """
+    rows = np.empty((n, n - 1), dtype=np.int32)
+    spans = [(0, n)]
+    for low, high in spans:
+        if high - low > 1:
+            middle, done = (low + high) // 2, n - (high - low)
+            rows[low:middle, done : done + high - middle] = np.arange(middle, high)
+            rows[middle:high, done : done + middle - low] = np.arange(low, middle)
+            spans += [(low, middle), (middle, high)]
+    return rows

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from statesearch.core.scorers import Tolerance
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.evaluators.filters.counting.crosstab import cells_of, cross
+from statesearch.evaluators.filters.counting.crosstab import cross
 from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
 
 FALSE_ALARMS = 0.05  # The chance that a table of noise has a significant feature.
@@ -71,9 +71,8 @@ class ChiSquare:
     def given(self, feature: int, others: Subset) -> bool:
         table = self._table
         n_subsets = math.comb(len(table.n_values), len(others) + 1)
-        cells = cells_of(map(table.column, others), len(table.y))
         needed = math.log(n_subsets) - math.log(FALSE_ALARMS)
-        return surprise(table.column(feature), table.y, cells) > needed
+        return surprise(table.column(feature), table.y, table.cells(others)) > needed
 
 
 class FewestSignificant:
@@ -104,8 +103,7 @@ class FewestSignificant:
         combinations = math.prod(int(self._table.n_values[feature]) for feature in state.subset)
         if state.score < 1 or combinations > len(self._table.y):
             return False
-        cells = cells_of(map(self._table.column, state.subset), len(self._table.y))
-        return bool(cells.max() + 1 == combinations)
+        return bool(self._table.cells(state.subset).max() + 1 == combinations)
 
     def _count(self, subset: Subset) -> int:
         if subset not in self._counts:
