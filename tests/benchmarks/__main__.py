@@ -17,6 +17,7 @@ PARTS = {
     "exact": ("exact", "run"),
     "reading": ("reading", "run"),
     "growth": ("growth", "run"),
+    "cores": ("cores", "run"),
     "cluster": ("cluster", "run"),
     "gaps": ("gaps", "run"),
     "overfitting": ("overfitting", "run"),

@@ -12,7 +12,6 @@ import time
 
 import distributed
 import joblib
-import numpy as np
 from sklearn.datasets import make_classification
 from threadpoolctl import threadpool_limits
 
@@ -22,14 +21,6 @@ import statesearch as ss
 def exact_search(n_rows, n_jobs, n_features):
     X, y = make_classification(n_rows, n_features, n_informative=8, random_state=0)
     result = ss.select(ss.load(X, target=y), "exhaustive", "knn", n_jobs=n_jobs)
-    return result.optimal, result.n_evaluations, result.by_size, result.indices
-
-
-def best_subsets(n_jobs, n_features):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(500, n_features)) + rng.normal(size=(500, 1))
-    data = ss.load(X, target=X[:, :10].sum(axis=1) + 5 * rng.normal(size=500))
-    result = ss.select(data, "exhaustive", "rss", n_jobs=n_jobs)
     return result.optimal, result.n_evaluations, result.by_size, result.indices
 
 
@@ -43,7 +34,6 @@ def assessment(n_jobs, n_features):
 WORKS = {
     "`exhaustive` with `knn`, 1,500 x 20": (functools.partial(exact_search, 1500), 20, 17),
     "`exhaustive` with `knn`, 500 x 26": (functools.partial(exact_search, 500), 26, 17),
-    "`exhaustive` with `rss`, 500 x 69": (best_subsets, 69, 30),
     "`assess` of `sfs` with `tree`, 2,000 x 12": (assessment, 12, 5),
 }
 
