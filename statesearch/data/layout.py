@@ -16,15 +16,7 @@ from statesearch.data.cells.numbers import resembles_number
 from statesearch.data.cells.parser import TextParser
 from statesearch.data.messages import quoted, setting
 from statesearch.data.origin import ReadOptions
-from statesearch.data.table import (
-    SPACES,
-    USUAL_TARGETS,
-    Cells,
-    Table,
-    clean_name,
-    is_position,
-    kind_of,
-)
+from statesearch.data.table import SPACES, USUAL_TARGETS, Cells, Table, clean_name, kind_of
 from statesearch.errors import DataError
 from statesearch.output.text import count_of
 
@@ -68,9 +60,7 @@ def find_header(
     name lacks the first.
     """
     width = _usual_width(records)
-    fills = {
-        i: fill for i, r in enumerate(records) if not is_comment(r, width) and (fill := filled(r))
-    }
+    fills = {i: filled(r) for i, r in enumerate(records) if filled(r) and not is_comment(r, width)}
     if not fills:
         raise DataError(f"{table.place(0)}: there is no table here, only comments or empty rows")
 
@@ -88,7 +78,11 @@ def find_header(
         )
     if has_header:
         start = top + 1 + any(_RULE.fullmatch("".join(each)) for each in records[top + 1 : top + 2])
-        names = _names(records[top], width, rows_from(start), table.place(top), row_names)
+        if len(names := _names(records[top], width, rows_from(start), row_names)) != width:
+            raise DataError(
+                f"{table.place(top)}: the header has {count_of(len(records[top]), 'name')}, but "
+                f"the rows have {width:,}; name each column, and quote text with the delimiter"
+            )
     else:
         # A sparse record above the first full one is data, unless it is a title.
         top = next(i for i in fills if i == top or _has_values(records[i]))
@@ -142,34 +136,19 @@ def _unmarked(record: Record, width: int) -> list[str]:
     return [re.sub(r"^\s*#+ +(?!of\b)(?=\S)", "", record[0]), *record[1:]]
 
 
-def _names(
-    header: Record, width: int, rows: Sequence[Record], place: str, row_names: bool
-) -> list[str]:
-    names = list(header)
-    if len(names) > width and not filled(names[width:]):
-        return names[:width]
-    if len(names) < width and not any(filled(row[len(names) :]) for row in rows):
-        return names + [""] * (width - len(names))
-    # R's write.table gives its row names no heading.
-    numbered = names[0].strip().lower().endswith("id")
-    if len(names) == width - 1 and (
-        row_names or (not numbered and _are_row_names([row[0] for row in rows]))
-    ):
-        return ["", *names]
-    if len(names) != width:
-        raise DataError(
-            f"{place}: the header has {count_of(len(names), 'name')}, but the rows have "
-            f"{count_of(width, 'cell')}; name each column, and quote text that holds the delimiter"
-        )
-    return names
-
-
-def _are_row_names(cells: list[str]) -> bool:
-    if all(cell.strip().isdecimal() and len(cell) < 12 for cell in cells):
-        # Other integers may be the front halves of numbers that an unquoted comma has split.
-        numbers = list(map(int, cells))
-        return numbers == sorted(set(numbers))
-    return not any(map(resembles_number, cells)) and len(set(cells)) == len(cells)
+def _names(header: Record, width: int, rows: Sequence[Record], row_names: bool) -> list[str]:
+    """With as many names as the rows have cells, if the difference can be explained."""
+    if not any(filled(record[min(width, len(header)) :]) for record in [header, *rows]):
+        return [*header, *[""] * width][:width]
+    # R's write.table gives its row names no heading. They differ, and rise if they are numbers:
+    # others may be the front halves of numbers that an unquoted comma has split.
+    firsts = [row[0].strip() for row in rows]
+    if all(cell.isdecimal() and len(cell) < 12 for cell in firsts):
+        name_rows = firsts == sorted(set(firsts), key=int)
+    else:
+        name_rows = not any(map(resembles_number, firsts)) and len(set(firsts)) == len(firsts)
+    is_named = header[0].strip().lower().endswith("id")
+    return ["", *header] if row_names or (name_rows and not is_named) else [*header]
 
 
 def _ends(record: Record) -> list[str]:
@@ -187,7 +166,8 @@ def _is_value(cell: str) -> bool:
 def _is_header(record: Record, below: Sequence[Record], mentioned: Collection[str]) -> bool | None:
     """Whether a record is unlike the rows below it; None if that cannot be told."""
     # A number that could be a position proves nothing. Any other name needs a header to exist.
-    names = {name.casefold() for name in mentioned if not is_position(name, len(record))}
+    positions = set(map(str, range(-len(record), len(record))))
+    names = {name.casefold() for name in mentioned} - positions
     if 2 * len(names & {cell.strip().casefold() for cell in record}) > min(len(names), len(record)):
         return True
     if not below or len(record) != len(below[0]):

@@ -14,13 +14,7 @@ from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns import row_roles
 from statesearch.data.columns.choices import Choices, as_list, split_pair, with_roles
 from statesearch.data.dataset import Dataset, Feature, Task
-from statesearch.data.dependence import groups
-from statesearch.data.dependence.infer import (
-    SpareColumn,
-    as_independent,
-    infer_dependence,
-    spare_columns,
-)
+from statesearch.data.dependence import groups, infer
 from statesearch.data.examples import is_example, load_example
 from statesearch.data.formats import read_table
 from statesearch.data.formats.in_memory import read_dataset
@@ -108,55 +102,43 @@ def load(
     roles: Roles = {"row_groups": row_groups, "time": time, "weights": weights, "target": target}
     independent = independent or (isinstance(source, Dataset) and source.independent)
     choices = Choices(task, independent, *map(as_list, (numeric, categorical, include, ignore)))
-    spare: list[SpareColumn] = []
     try:
         if not isinstance(source, Dataset):
-            data, spare = _load_table(source, options, roles, choices)
-        elif (
-            task
-            or choices.wanted
-            or choices.ignore
-            or any(key is not None for key in roles.values())
-        ):
-            data = _load_again(source, options, roles, choices)
+            return _load_table(source, options, roles, choices)
+        if task or choices.wanted or choices.ignore or any(k is not None for k in roles.values()):
+            source = _load_again(source, options, roles, choices)
         elif independent == source.independent:
             return source
-        else:
-            data = source
+        return infer.as_independent(source) if independent else infer.infer_dependence(source, [])
     except MemoryError as error:  # A limit on the process can lie below the free memory.
         raise DataError("the table does not fit in memory; use a sample of its rows") from error
-    return as_independent(data) if independent else infer_dependence(data, spare)
 
 
-def _load_table(
-    source: Any, options: ReadOptions, roles: Roles, choices: Choices
-) -> tuple[Dataset, list[SpareColumn]]:
+def _load_table(source: Any, options: ReadOptions, roles: Roles, choices: Choices) -> Dataset:
     keys = [*roles.values(), *choices.wanted, *choices.ignore]
     mentioned = {str(key) for key in keys if isinstance(key, str | int | np.integer)} - {"*"}
-    table = read_table(source, options, mentioned)
-    typed = TypedTable(with_roles(table, roles), options)
+    typed = TypedTable(with_roles(read_table(source, options, mentioned), roles), options)
     schema = Schema.infer(typed, choices)
+    if choices.independent:
+        return schema.encode(typed)
     labelled = typed.where_present(schema.target.name)
-    spare = [] if choices.independent else spare_columns(labelled, schema.left_out, schema.target)
-    return schema.encode(typed), spare
+    spare = infer.spare_columns(labelled, schema.left_out, schema.target)
+    data = schema.encode(typed)
+    del typed, labelled  # Their columns are as large as the data set.
+    return infer.infer_dependence(data, spare)
 
 
 def _load_again(data: Dataset, options: ReadOptions, roles: Roles, choices: Choices) -> Dataset:
     """Give a data set's columns other roles or kinds. What is left unsaid stays as it is."""
-    table, gone = read_dataset(data), {column.name for column in data.left_out}
-    if lost := sorted(gone & _names(roles["target"], *choices.wanted)):
-        raise OptionError(
-            f"{quoted(lost[0])} was left out of this data set; say so when first loading it"
-        )
+    table, left_out = read_dataset(data), {column.name: column for column in data.left_out}
+    for key in (roles["target"], *choices.wanted):
+        if isinstance(key, str) and key in left_out:
+            raise OptionError(f"{quoted(key)} was left out of {data.name}; name it when loading")
     for role, key in roles.items():
-        if _names(key) & gone and (first := data.origin.table):
+        if isinstance(key, str) and key in left_out and (first := data.origin.table):
             cells, rows = first.cells(key), data.origin.rows
             table = table.with_column(key, cells if rows is None else cells.take(rows), role)
-            options = data.origin.options
-            changed = row_roles.left_out(key, role)
-            data = attrs.evolve(
-                data, left_out=tuple(changed if c.name == key else c for c in data.left_out)
-            )
+            options, left_out[key] = data.origin.options, row_roles.left_out(key, role)
     if has_values := not isinstance(roles["target"], str | int | np.integer | None):
         table = table.take_columns([i for i in range(len(table.names)) if i != data.n_features])
     typed = TypedTable(with_roles(table, roles), options)
@@ -164,9 +146,11 @@ def _load_again(data: Dataset, options: ReadOptions, roles: Roles, choices: Choi
 
     # The first table's names for its groups, time and weights are those that a test table has.
     kept = {role: column for role, column in data.role_columns.items() if roles[role] is None}
-    left_out, notices = data.left_out + new.left_out, data.notices + new.notices
     new = attrs.evolve(
-        new, left_out=left_out, role_columns={**new.role_columns, **kept}, notices=notices
+        new,
+        left_out=(*left_out.values(), *new.left_out),
+        role_columns={**new.role_columns, **kept},
+        notices=data.notices + new.notices,
     )
     if has_values or (new.target, new.task) != (data.target, data.task):
         if data.given and data.given.infinite is not None:
@@ -176,10 +160,6 @@ def _load_again(data: Dataset, options: ReadOptions, roles: Roles, choices: Choi
     given = data.given and data.given.take_features(positions)
     copies = groups.join(data.copies, new.copies)
     return attrs.evolve(new, metric=data.metric, origin=data.origin, given=given, copies=copies)
-
-
-def _names(*keys: Any) -> set[str]:
-    return {key for key in keys if isinstance(key, str)}
 
 
 def load_like(
@@ -193,19 +173,8 @@ def load_like(
 ) -> Dataset:
     """Read more rows of a table that has been loaded: a test set, or rows to predict.
 
-    Args:
-        data: The table whose features, kinds, codes and settings the result shares. Categories,
-            classes and row groups that it lacks come after its own.
-        source: Anything that `load` takes. Columns are matched by name, and others are ignored;
-            an array's by position.
-        target: The target's column or values, if no column is named as in `data`.
-        sheet: The sheet of a workbook.
-        features: The positions of the only features that are needed. The others are missing, or
-            in a sparse table zero.
-        labelled: If False, no target is needed, and `y` is 0.
-
-    Raises:
-        DataError: A column is missing, or holds words where `data` has numbers.
+    It has the features, kinds, codes and settings of `data`. `source`, `target` and `sheet` are as
+    in `load`, and the others as in `Schema.encode`; but an array's columns go by position.
     """
     source, target = split_pair(source, target)
     options = attrs.evolve(data.origin.options, sheet=sheet, every_row=not labelled)
@@ -227,7 +196,7 @@ def load_like(
 
     pairs = [(Schema.of(data).target, data.y, Schema.of(new).target, new.y)] if labelled else []
     if new.store.is_sparse:  # Where zeros prevail, the table is not written in another way.
-        needed = needed[2 * np.diff(new.store.matrix.indptr)[needed] >= new.n_rows]
+        needed = needed[2 * new.store.count_nonzero()[needed] >= new.n_rows]
     doubts = [_doubt(data, new, *pair) for pair in pairs]
     for some, known in data.store.blocks(needed):
         for at, before, values in zip(some, known.T, new.columns(some).T, strict=True):

@@ -80,24 +80,19 @@ class Schema:
         if name in roles.values():
             raise OptionError(f"{quoted(name)} cannot be the target and have another role too")
         if len(table.names) == 1:
-            advice = f"; if it is a table, set its {setting('delimiter')}"
-            raise DataError(
-                f"{table.name} has no features{advice if table.source.delimiter else ''}"
-            )
+            advice = f"; is its {setting('delimiter')} another?" if table.source.delimiter else ""
+            raise DataError(f"{table.name} has one column, and so no features{advice}")
         outcome, typed = target.read(typed, name, choices)
 
         undecided = [each for each in table.names if each != name and each not in taken]
         features, found = _screen(typed, undecided, choices, outcome)
-        for each in taken - {name}:
-            role = next((role for role in roles if roles[role] == each), None)
-            if each not in table.added:
-                found.append(
-                    row_roles.left_out(each, role) if role else LeftOut(each, "ignored on request")
-                )
-            elif table.in_memory and not role and each not in choices.ignore:
-                # A frame's index is no feature, but may show how the rows depend on each other.
-                index = identifiers.screen(table, each, typed.infer(each), outcome, first=False)
-                found += [index] if index and index.kind in ("identifier", "dates") else []
+        reasons = {each: LeftOut(each, "ignored on request") for each in choices.ignore}
+        reasons |= {each: row_roles.left_out(each, role) for role, each in roles.items()}
+        found += [reasons[each] for each in taken - {name, *table.added}]
+        # A frame's index is no feature, but may show how the rows depend on each other.
+        for each in table.added.difference(table.roles.values(), choices.ignore):
+            index = identifiers.screen(table, each, typed.infer(each), outcome, first=False)
+            found += [index] if index and index.kind in ("identifier", "dates") else []
         left_out = tuple(sorted(found, key=lambda column: table.positions[column.name]))
         if not features:
             kinds = ", ".join(f"{quoted(column.name)} ({column.kind})" for column in left_out[:5])

@@ -196,11 +196,6 @@ class Table:
         return attrs.evolve(self, notices=(*self.notices, Notice(text, kind)))
 
 
-def is_position(key: str, width: int) -> bool:
-    """Whether this could count a column, from 0 or from the end."""
-    return key.removeprefix("-").isdecimal() and -width <= int(key) < width
-
-
 def clean_name(name: str) -> str:
     """Without outer spaces, and on one line."""
     return unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", name.strip(SPACES)))

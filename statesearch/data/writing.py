@@ -15,7 +15,9 @@ from typing import IO, Any
 import attrs
 import numpy as np
 import pyarrow as pa
+from pyarrow import parquet
 
+from statesearch.data import limits
 from statesearch.data.cells.column import MISSING_LABELS, are_whole, spelled
 from statesearch.data.cells.numbers import has
 from statesearch.data.cells.parser import TextParser, are_dates
@@ -32,6 +34,7 @@ from statesearch.output.files import PathLike, replacing
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".arff")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_TEXT = 1_048_575, 16_384, 32_767
+_LARGEST_EXACT = {int: 2**53, float: np.finfo(float).max}
 _BATCH_CELLS = 1_000_000
 # The kinds of left-out columns that say which row is which, or have a role
 _WRITTEN_TOO = ("row numbers", "identifier", "row_groups", "time", "weights")
@@ -45,13 +48,10 @@ def check_output(data: Dataset, path: PathLike) -> None:
         file.exists() and (file.stat().st_dev, file.stat().st_ino) == data.origin.source.identity
     ):
         raise FileError(f"{path} is the input, which is never overwritten; choose another name")
-    folder = file.resolve().parent
-    if not folder.is_dir():
+    if not (folder := file.resolve().parent).is_dir():
         raise FileError(f"cannot write {path}: there is no folder {file.parent}")
-    if file.exists() and not file.is_file():
-        raise FileError(f"cannot write {path}: it is not an ordinary file")
-    if not os.access(folder, os.W_OK):
-        raise FileError(f"cannot write {path}: the folder is read-only")
+    if not os.access(folder, os.W_OK) or (file.exists() and not file.is_file()):
+        raise FileError(f"cannot write {path}: it is no ordinary file, or its folder is read-only")
     if kind == ".xlsx" and data.n_rows + data.origin.rows_left_out > _EXCEL_ROWS:
         raise DataError(f"a sheet holds {_EXCEL_ROWS:,} rows, too few for {data.name}; write .csv")
 
@@ -78,16 +78,14 @@ def write_selection(data: Dataset, positions: Iterable[int], path: PathLike) -> 
         if kind == ".xlsx":
             scratch.write_bytes(_as_workbook(table))
         elif kind == ".parquet":
-            _write_parquet(table, scratch)
+            parquet.write_table(_dense(table), scratch)
         else:
             # Excel needs the mark to recognise UTF-8; a file that had none gets none.
             is_marked = kind != ".arff" and table.source.encoding not in (None, "ascii", "utf-8")
-            opener = _OPENERS.get(file.suffix.lower(), open)
-            with opener(
-                scratch, "wt", encoding="utf-8-sig" if is_marked else "utf-8", newline=""
-            ) as text:
+            opener, encoding = _OPENERS.get(file.suffix.lower(), open), "utf-8" + "-sig" * is_marked
+            with opener(scratch, "wt", encoding=encoding, newline="") as text:
                 if kind == ".arff":
-                    _write_arff(table, text, data)
+                    text.writelines(_arff_lines(table, data))
                 else:
                     rows = (map(spelled, row) for row in _rows(table))
                     write_csv(text, itertools.chain([table.names], rows), _delimiter(table, kind))
@@ -151,34 +149,20 @@ def _unambiguous(parser: TextParser, name: str, cells: Cells, delimiter: str) ->
     return pa.array([text and re.sub(r"\.\d{3}$", r"\g<0>0", text) for text in texts], pa.string())
 
 
-def _batches(table: Table) -> Iterator[Any]:
-    """Arrow tables of some rows each, so that a sparse table is never dense as a whole."""
-    step = _BATCH_CELLS // len(table.names) + 1
-    for rows in (slice(start, start + step) for start in range(0, table.n_rows, step)):
-        columns = [None if cells is None else cells[rows] for cells in table.columns]
-        block: Any = None if table.matrix is None else table.matrix[rows]
-        part = attrs.evolve(
-            table, columns=columns, matrix=block.toarray() if table.is_sparse else block
-        )
-        yield pa.table([as_arrow(part.cells(name)) for name in part.names], list(part.names))
+def _dense(table: Table) -> Any:
+    """As an Arrow table."""
+    limits.check_shape(f"the selection from {table.name}", table.n_rows, len(table.names))
+    return pa.table([as_arrow(table.cells(name)) for name in table.names], list(table.names))
 
 
 def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
     """Python values, None where missing."""
-    for batch in _batches(table):
+    for batch in _dense(table).to_batches(_BATCH_CELLS // len(table.names) + 1):
         yield from zip(*batch.to_pydict().values(), strict=True)
 
 
 def _delimiter(table: Table, kind: str) -> str:
     return "\t" if kind != ".csv" else ";" if table.source.delimiter == ";" else ","
-
-
-def _write_parquet(table: Table, path: Path) -> None:
-    from pyarrow import parquet
-
-    with parquet.ParquetWriter(path, next(_batches(table)).schema) as writer:
-        for part in _batches(table):
-            writer.write_table(part)
 
 
 class _Exact(float):
@@ -208,14 +192,9 @@ def _fill_sheet(book: Any, table: Table) -> None:
     moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
     for row, values in enumerate(itertools.chain([table.names], _rows(table))):
         for at, value in enumerate(values):
-            is_exact = (
-                np.isfinite(value)
-                if isinstance(value, float)
-                else isinstance(value, int) and abs(value) <= 2**53
-            )
             if isinstance(value, bool):
                 sheet.write_boolean(row, at, value)
-            elif is_exact:
+            elif isinstance(value, float | int) and abs(value) <= _LARGEST_EXACT[type(value)]:
                 sheet.write_number(row, at, _Exact(value))
             elif hasattr(value, "year"):
                 sheet.write_datetime(row, at, value, moment if hasattr(value, "hour") else day)
@@ -226,33 +205,29 @@ def _fill_sheet(book: Any, table: Table) -> None:
                 sheet.write_string(row, at, text)  # So "=1+1" is no formula.
 
 
-def _write_arff(table: Table, text: IO[str], data: Dataset) -> None:
+def _arff_lines(table: Table, data: Dataset) -> Iterator[str]:
     known = {each.name: each.categories for each in data.features} | {data.target: data.classes}
     typed, columns = TypedTable(table, data.origin.options), list(table.columns)
-    text.write(f"@relation {_arff_word(table.name)}\n\n")
+    yield f"@relation {_arff_word(table.name)}\n\n"
     for at, name in enumerate(table.names):
-        if (labels := known.get(name)) and (
-            columns[at] is not None or labels != table.labels.get(name)
-        ):
-            # The header lists each label once, so the rows must use those spellings.
-            labels = (coded := typed.labels(name, labels)).categories
-            columns[at] = as_arrow(decoded(coded.values, labels))
         kind = "numeric" if columns[at] is None or kind_of(columns[at]) == "numeric" else "string"
-        kind = "{" + ",".join(map(_arff_word, labels)) + "}" if labels else kind
-        text.write(f"@attribute {_arff_word(name)} {kind}\n")
-    text.write("\n@data\n")
-    table = attrs.evolve(table, columns=columns)
-    if not table.is_sparse:
-        text.writelines(",".join(map(_arff_word, row)) + "\n" for row in _rows(table))
+        if labels := known.get(name):
+            if columns[at] is not None or labels != table.labels.get(name):
+                # The header lists each label once, so the rows must use those spellings.
+                labels = (coded := typed.labels(name, labels)).categories
+                columns[at] = as_arrow(decoded(coded.values, labels))
+            kind = "{" + ",".join(map(_arff_word, labels)) + "}"
+        yield f"@attribute {_arff_word(name)} {kind}\n"
+    yield "\n@data\n"
+    if not (table := attrs.evolve(table, columns=columns)).is_sparse:
+        yield from (",".join(map(_arff_word, row)) + "\n" for row in _rows(table))
         return
-    dense = {at: cells.to_pylist() for at, cells in enumerate(table.columns) if cells is not None}
+    dense = {at: cells.to_pylist() for at, cells in enumerate(columns) if cells is not None}
     stored = table.matrix.tolil()
     for row, pairs in enumerate(map(zip, stored.rows, stored.data)):
         values = {at: decoded(value, table.labels.get(table.names[at], ())) for at, value in pairs}
         values |= {at: cells[row] for at, cells in dense.items()}
-        text.write(
-            "{" + ",".join(f"{at} {_arff_word(values[at])}" for at in sorted(values)) + "}\n"
-        )
+        yield "{" + ",".join(f"{at} {_arff_word(values[at])}" for at in sorted(values)) + "}\n"
 
 
 def _arff_word(value: object) -> str:

@@ -127,9 +127,7 @@ def _usual_spellings(labels: list[str | None], codes: Ints, known: Sequence[str]
     letters = sum(len(key) == 1 and len(same) > 1 for key, same in spellings.items())
     if genotypes or letters > _MOST_LETTERS_IN_BOTH_CASES:
         return {}
-    return {
-        each: first for first, *rest in spellings.values() for each in rest if each not in known
-    }
+    return {each: same[0] for same in spellings.values() for each in same[1:] if each not in known}
 
 
 def _key(label: str) -> str:

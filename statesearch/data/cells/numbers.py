@@ -76,6 +76,14 @@ def may_group(cells: Cells) -> bool:
     return has(cells, r"[.,]\d") and not has(cells, _DECIMAL_MARK.pattern)
 
 
+def fitting_marks(cells: Cells) -> list[str]:
+    """The decimal marks under which every cell is a number."""
+    if plain := [mark for mark in ".," if read_plain(cells, mark) is not None]:
+        return plain if has(cells, "[.,]") and not may_group(cells) else [".", ","]
+    bare = without_units(cells.unique()).drop_null()
+    return [mark for mark in ".," if not np.isnan(read_marked(bare, mark)).any()]
+
+
 def seems_grouped(cells: Cells) -> bool:
     """Whether 950 stands beside 1.200: no format for decimals pads one and not the other."""
     some = cells[: _PROBE**2]

@@ -85,21 +85,14 @@ class TextParser:
         words, unsure = present & np.isnan(values), present & (point != comma)
         if lead or words.any() or not unsure.any():
             return values, words
-        if self._mark:
-            return comma if self._mark == "," else point, words
         # A lone point is a decimal point, except in the dialect made for the decimal comma.
-        if (
-            self.table.source.delimiter == ";"
-            or numbers.has(bare, ",")
-            or numbers.seems_grouped(bare)
-        ):
-            at = codes[unsure[codes].argmax()]
-            problem = f"may mean {spelled(point[at])} or {spelled(comma[at])}, and nothing in the "
-            problem += (
-                f"table settles it; set {setting('decimal', '.')} or {setting('decimal', ',')}"
-            )
-            raise self._fault(name, texts, codes, at, problem)
-        return point, words
+        in_doubt = self.table.source.delimiter == ";" or numbers.has(bare, ",")
+        if self._mark or not (in_doubt or numbers.seems_grouped(bare)):
+            return comma if self._mark == "," else point, words
+        at = codes[unsure[codes].argmax()]
+        problem = f"may mean {spelled(point[at])} or {spelled(comma[at])}, and nothing in the table"
+        remedy = f"set {setting('decimal', '.')} or {setting('decimal', ',')}"
+        raise self._fault(name, texts, codes, at, f"{problem} settles it; {remedy}")
 
     def _mixed(
         self, name: str, texts: Cells, codes: Ints, values: Floats, words: Mask
@@ -160,16 +153,9 @@ class TextParser:
         """The decimal marks of the columns that can be read in only one way."""
         marks = set()
         for cells in self.table.columns:
-            if cells is None or kind_of(cells) != "text":
-                continue
-            texts = as_arrow(cells)
-            fit = [mark for mark in ".," if numbers.read_plain(texts, mark) is not None]
-            if not fit:
-                bare = numbers.without_units(texts.unique()).drop_null()
-                fit = [mark for mark in ".," if not np.isnan(numbers.read_marked(bare, mark)).any()]
-            elif numbers.may_group(texts) or not numbers.has(texts, r"[.,]"):
-                continue
-            marks.update(fit if len(fit) == 1 else [])
+            if cells is not None and kind_of(cells) == "text":
+                fit = numbers.fitting_marks(as_arrow(cells))
+                marks.update(fit if len(fit) == 1 else [])
         return marks
 
     def _stray_word(self, name: str, texts: Cells, codes: Ints, words: Mask) -> DataError:

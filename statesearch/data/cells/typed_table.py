@@ -50,11 +50,9 @@ class TypedTable:
         if kind == "text":
             self._typed[name] = self._parser.infer(name, as_arrow(cells))
             return self._typed[name]
-        return (
-            self.read(name, Feature(name, kind))
-            if kind in ("numeric", "categorical")
-            else Column(kind)
-        )
+        if kind == "numeric":
+            return self.numbers(name)
+        return self.labels(name) if kind == "categorical" else Column(kind)
 
     def read(self, name: str, like: Feature) -> Column:
         return self.numbers(name) if like.kind == "numeric" else self.labels(name, like.categories)

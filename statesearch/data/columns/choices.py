@@ -11,7 +11,7 @@ from statesearch.data.dataset import Task
 from statesearch.data.formats.in_memory import as_cells, is_categorical
 from statesearch.data.given import is_unfamiliar
 from statesearch.data.messages import listed, quoted
-from statesearch.data.table import Cells, Role, Table, clean_name, is_position, kind_of
+from statesearch.data.table import Cells, Role, Table, clean_name, kind_of
 from statesearch.errors import DataError, OptionError, OptionTypeError, suggest
 from statesearch.output.text import count_of
 
@@ -72,7 +72,8 @@ def column_named(table: Table, key: object) -> str | None:
 def find_column(table: Table, key: object) -> str:
     """A number means the column of that name if there is one, and else a position."""
     text, width = str(key), len(table.names) - len(table.added)
-    if is_position(text, width) and text not in table.positions:
+    is_position = text.removeprefix("-").isdecimal() and -width <= int(text) < width
+    if is_position and text not in table.positions:
         return table.names[int(text) % width]
     if (name := column_named(table, key)) is None:
         raise OptionError(f"no column {quoted(key)} in {table.name}; {suggest(text, table.names)}")

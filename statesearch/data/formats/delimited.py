@@ -52,16 +52,12 @@ class Dialect:
     @classmethod
     def of(cls, text: str, delimiter: str, aligned: bool = False) -> "Dialect":
         mark = re.escape(delimiter)
-        is_single = '"' not in text and re.search(
-            rf"(?m)(^|{mark}) *'[^'\n]*' *({mark}|\r?$)", text
-        )
+        is_single = re.search(rf"(?m)(^|{mark}) *'[^'\n]*' *({mark}|\r?$)", text)
         # A word cannot follow a quote that is closed or doubled.
         escape = "\\" if re.search(r'\\" ?\w', text) else None
-        return cls(delimiter, "'" if is_single else '"', escape, aligned)
+        return cls(delimiter, "'" if is_single and '"' not in text else '"', escape, aligned)
 
-    def records(
-        self, lines: Iterable[str], name: str, first: int = 1, strict: bool = False
-    ) -> Rows:
+    def records(self, lines: Iterable[str], name: str, first: int, strict: bool = False) -> Rows:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
         reader = csv.reader(
             map(self._tidied, lines),
@@ -126,10 +122,9 @@ def read_delimited(
         delimiter = _NO_DELIMITER  # One column to predict from, whatever marks its cells hold
     lines = ["\n", *head[1:]] if hint else head
     dialect = _detect(lines, name, delimiter)
-    starts, records = zip(*dialect.records(lines, name), (len(head) + 1, []), strict=True)
-    source = Source(
-        format="aligned text" if dialect.aligned else "delimited text", delimiter=dialect.delimiter
-    )
+    starts, records = zip(*dialect.records(lines, name, 1), (len(head) + 1, []), strict=True)
+    format = "aligned text" if dialect.aligned else "delimited text"
+    source = Source(format=format, delimiter=dialect.delimiter)
     table = Table(name=name, source=source, lines=np.array(starts), line_word="line")
     row_names = len(starts) > 2 and bool(_ROW_FROM_R.match(head[starts[1] - 1]))
     table, start = find_header(table, records, options.header, mentioned, row_names)
@@ -142,9 +137,7 @@ def read_delimited(
     columns = _regular_columns(text, offset, n_lines, dialect, len(table.names), options.every_row)
     if columns is None:
         notes: list[tuple[int, list[str]]] = []
-        rest = itertools.islice(
-            io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=""), skipped, None
-        )
+        rest = io.TextIOWrapper(io.BytesIO(text[offset:]), "utf-8", newline="")
         rows = _whole_rows(dialect.records(rest, name, skipped + 1, strict=True), table, notes)
         columns, numbers = collect_rows(rows, len(table.names))
         if notes:
@@ -155,9 +148,8 @@ def read_delimited(
         names, columns = _unguarded(pa.array(names)).to_pylist(), list(map(_unguarded, columns))
     sign = dialect.quote if dialect.delimiter == "," else ","
     commas = dialect.delimiter == ";" or text.find(sign.encode(), offset) >= 0
-    return trim(
-        attrs.evolve(table, names=names, columns=columns, lines=numbers, commas=commas), options
-    )
+    table = attrs.evolve(table, names=names, columns=columns, lines=numbers, commas=commas)
+    return trim(table, options)
 
 
 def first_lines(text: bytes, name: str) -> list[str]:

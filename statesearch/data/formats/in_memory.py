@@ -1,7 +1,6 @@
 """Tables that are in memory already: arrays, sparse matrices, frames, dictionaries, data sets."""
 
 import contextlib
-import itertools
 import numbers
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -22,15 +21,14 @@ NAME = "data"
 
 def read_object(source: Any) -> Table:
     if isinstance(source, Mapping):
-        table = read_columns(list(source), list(source.values()), "dictionary")
+        table = read_columns(list(source), list(source.values()), NAME, "dictionary")
     elif hasattr(source, "iloc") and hasattr(source, "columns"):
         table = _read_pandas(source)
-    elif hasattr(type(source), "columns") or hasattr(source, "__arrow_c_stream__"):
-        source, arrow = _collect(source)
-        table = read_arrow(arrow, NAME, "data frame")
-    elif isinstance(source, list | tuple) or any(
-        hasattr(source, method) for method in ("__array__", "toarray")
-    ):
+    elif hasattr(source, "num_rows") and hasattr(source, "schema"):
+        table = read_arrow(source, NAME, "data frame")
+    elif hasattr(type(source), "columns") and hasattr(frame := _collect(source), "to_native"):
+        source, table = frame.to_native(), read_arrow(frame.to_arrow(), NAME, "data frame")
+    elif isinstance(source, list | tuple) or hasattr(source, "__array__") or hasattr(source, "nnz"):
         table = read_array(source, NAME, "array")
     else:
         raise OptionTypeError(
@@ -46,7 +44,7 @@ def read_array(array: Any, name: str, format: str) -> Table:
     if not (is_sparse := hasattr(array, "tocsc")):
         array = _as_array(array, name)
     if (fields := array.dtype.names) and array.ndim == 1:
-        table = read_columns(fields, [array[field] for field in fields], format, name)
+        table = read_columns(fields, [array[field] for field in fields], name, format)
         return attrs.evolve(table, whole=True)
     if array.ndim != 2:
         raise DataError(
@@ -74,30 +72,28 @@ def read_arrow(frame: Any, name: str, format: str) -> Table:
     index = (frame.schema.pandas_metadata or {}).get("index_columns", [])
     names = frame.schema.names
     order = sorted(range(len(names)), key=lambda i: names[i] not in index)
-    return read_columns([names[i] for i in order], [frame.column(i) for i in order], format, name)
+    return read_columns([names[i] for i in order], [frame.column(i) for i in order], name, format)
 
 
-def read_columns(
-    keys: Sequence[Hashable], columns: Sequence[Any], format: str, name: str = NAME
-) -> Table:
-    """A column that is None is left to a matrix."""
+def read_columns(keys: Sequence[Hashable], columns: Sequence[Any], name: str, format: str) -> Table:
     table = Table(name=name, source=Source(format=format)).with_names(list(map(str, keys)))
-    given = {
-        each: values
-        for each, values in zip(table.names, columns, strict=True)
-        if values is not None
-    }
-    cells = {each: as_cells(values, each) for each, values in given.items()}
-    for one, other in itertools.pairwise(cells):
-        if len(cells[one]) != len(cells[other]):
-            raise DataError(
-                f"column {quoted(other)} has {len(cells[other]):,} values, "
-                f"but {quoted(one)} has {len(cells[one]):,}"
-            )
+    given = dict(zip(table.names, columns, strict=True))
+    stored, cells, n_rows = {}, {}, 0
+    for position, (each, values) in enumerate(given.items()):
+        if _omits_zeros(getattr(values, "dtype", None)):
+            values = getattr(values, "array", values)
+            stored[position] = values.sp_index.to_int_index().indices, values.sp_values
+        else:
+            cells[each] = values = as_cells(values, each)
+        if position and len(values) != n_rows:
+            counts = f"{len(values):,} values, but {quoted(keys[0])} has {n_rows:,}"
+            raise DataError(f"column {quoted(each)} has {counts}")
+        n_rows = len(values)
     return attrs.evolve(
         table,
         columns=list(map(cells.get, table.names)),
-        declared={each: "categorical" for each, values in given.items() if is_categorical(values)},
+        matrix=sparse_columns(stored, (n_rows, len(columns))) if stored else None,
+        declared={each: "categorical" for each in cells if is_categorical(given[each])},
         given_columns=given,
         keys={each: key for each, key in zip(table.names, keys, strict=True) if each != key},
     )
@@ -135,11 +131,10 @@ def as_cells(values: Any, name: str) -> Cells:
         values = values.to_arrow()
     if hasattr(values, "toarray"):
         values = values.toarray()
-    if hasattr(getattr(values, "dtype", None), "fill_value"):  # pandas' sparse columns
-        values = np.asarray(values)
-    # pandas' own types have no NumPy twin, but convert to Arrow.
-    has_own_type = hasattr(values, "dtype") and not isinstance(values.dtype, np.dtype)
-    if has_own_type or hasattr(values, "null_count"):
+    # pandas' own types have no NumPy twin, but all save the sparse ones convert to Arrow.
+    kind = getattr(values, "dtype", None)
+    has_twin = isinstance(kind, np.dtype | None) or hasattr(kind, "fill_value")
+    if hasattr(values, "null_count") or not has_twin:
         return _through_arrow(values)
     values = _as_array(values, name)
     if values.ndim == 2 and values.shape[1] == 1:
@@ -157,9 +152,7 @@ def as_cells(values: Any, name: str) -> Cells:
 
 def is_categorical(values: Any) -> bool:
     kind = getattr(values, "dtype", None) or getattr(values, "type", "")
-    return not isinstance(kind, np.dtype) and str(kind).lower().startswith(
-        ("categor", "enum", "dict")
-    )
+    return str(getattr(kind, "name", kind)).lower().startswith(("categor", "enum", "dict"))
 
 
 def _as_array(values: Any, name: str) -> NDArray[Any]:
@@ -171,25 +164,17 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
 
 def _read_pandas(frame: Any) -> Table:
     keys, kinds = frame.columns.tolist(), frame.dtypes.tolist()
-    columns: list[Any]
-    is_unnamed = keys == list(range(len(keys)))
+    limits.check_shape(NAME, len(frame), sum(not _omits_zeros(kind) for kind in kinds))
     # Taking a wide frame apart column by column is slow.
-    if keys and isinstance(kinds[0], np.dtype) and kinds[0].kind in "fiu" and len(set(kinds)) == 1:
-        values = frame.to_numpy()
-        matrix, columns = (values, [None] * len(keys)) if is_unnamed else (None, list(values.T))
-    else:
-        columns, stored = [column for _, column in frame.items()], {}
-        for at in (at for at, kind in enumerate(kinds) if _omits_zeros(kind)):
-            values, columns[at] = columns[at].array, None
-            stored[at] = values.sp_index.to_int_index().indices, values.sp_values
-        matrix = sparse_columns(stored, frame.shape) if stored else None
-        limits.check_shape(NAME, len(frame), len(keys) - len(stored))
-    table = attrs.evolve(read_columns(keys, columns, "data frame"), matrix=matrix, whole=is_unnamed)
+    is_uniform = len(set(kinds)) == 1 and isinstance(kinds[0], np.dtype) and kinds[0].kind in "fiu"
+    columns = list(frame.to_numpy().T) if is_uniform else [column for _, column in frame.items()]
+    table = read_columns(keys, columns, NAME, "data frame")
     for level, name in enumerate(frame.index.names if keys else ()):
         index = frame.index.get_level_values(level)
         if (name is not None or index.dtype.kind == "M") and name not in keys:
             table = table.with_column(str(name or "index"), as_cells(index, "index"), None)
-    return table.with_source(header=False) if is_unnamed else table
+    is_unnamed = keys == list(range(len(keys)))
+    return attrs.evolve(table.with_source(header=False), whole=True) if is_unnamed else table
 
 
 def _omits_zeros(kind: Any) -> bool:
@@ -197,18 +182,12 @@ def _omits_zeros(kind: Any) -> bool:
     return hasattr(kind, "fill_value") and kind.subtype.kind in "fiub" and kind.fill_value in {0}
 
 
-def _collect(frame: Any) -> tuple[Any, Any]:
-    """A frame that is not lazy, and its Arrow table."""
+def _collect(frame: Any) -> Any:
+    """The frame, wrapped, and no longer lazy."""
     import narwhals
 
-    if hasattr(frame, "num_rows") and hasattr(frame, "schema"):
-        return frame, frame
     wrapped = narwhals.from_native(frame, pass_through=True)
-    if isinstance(wrapped, narwhals.LazyFrame):
-        wrapped = wrapped.collect()
-    if not isinstance(wrapped, narwhals.DataFrame):
-        raise OptionTypeError(f"cannot read a table from {type(frame).__name__}; give a data frame")
-    return wrapped.to_native(), wrapped.to_arrow()
+    return wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
 
 
 def _from_objects(values: NDArray[Any]) -> Cells:

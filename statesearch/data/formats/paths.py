@@ -40,8 +40,8 @@ _MAGICS = {
 _BINARY_READERS: dict[str, Callable[[bytes, str], Table]] = {
     "Parquet": typed_files.read_parquet,
     "Arrow": typed_files.read_batches,
-    ".npy": typed_files.read_npy,
-    ".npz": typed_files.read_npz,
+    ".npy": typed_files.read_numpy,
+    ".npz": typed_files.read_numpy,
     "MATLAB": typed_files.read_mat,
 }
 _OTHER_KINDS = {
@@ -87,16 +87,14 @@ def _read_bytes(source: Any, path: Path | None, name: str) -> tuple[bytes, dict[
         if path is None and (stream is None or stream.isatty()):
             raise DataError("nothing is piped into standard input; pipe a table, or name a file")
         with path.open("rb") if path else contextlib.nullcontext(stream) as file:
-            size, stored = 0, {}
+            size, identity, modified = 0, None, None
             with contextlib.suppress(io.UnsupportedOperation, AttributeError):
                 status = os.fstat(file.fileno())
-                stored = {
-                    "identity": (status.st_dev, status.st_ino),
-                    "modified": status.st_mtime_ns,
-                }
                 limits.check_bytes(name, size := status.st_size)
+                identity, modified = (status.st_dev, status.st_ino), status.st_mtime_ns
             file = getattr(file, "buffer", file)
-            return file.read() if path and size else _read_within_limits(file, name), stored
+            raw = file.read() if path and size else _read_within_limits(file, name)
+            return raw, {"identity": identity, "modified": modified}
     except FileNotFoundError:
         raise MissingFileError(_not_found(str(source), path or Path())) from None
     except StateSearchError:
@@ -180,9 +178,7 @@ def _look_into_zip(raw: bytes, name: str) -> tuple[str | None, bytes]:
             return ".npz", raw
         if len(members) == 1 and (kind := _kind(raw := archive.read(members[0]), _MAGICS)) != "zip":
             return kind, raw
-    raise DataError(
-        f"{name} is an archive of {listed(members) or 'nothing'}; unpack it, and name one file"
-    )
+    raise DataError(f"{name} is an archive of {listed(members) or 'nothing'}; unpack the table")
 
 
 def _as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
@@ -196,15 +192,11 @@ def _as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     try:
         text = raw.decode(encoding)
     except UnicodeError as error:
-        if not found:
-            raise DataError(
-                f"{name} is no table: it is neither text nor a format that can be read "
-                "(Excel, Parquet, Arrow, .npy, .npz, .mat); export it as CSV"
-            ) from error
         line = raw[: getattr(error, "start", 0)].count(b"\n") + 1
         raise DataError(
-            f"{name}, line {line}: this is not {encoding} text; if the file is whole, "
-            f"save it as UTF-8 or set {setting('encoding')}"
+            f"{name}, line {line}: this is not {encoding} text; set {setting('encoding')}"
+            if found
+            else f"{name} is no table: it is neither text nor of a known format; export it as CSV"
         ) from error
     is_utf8 = encoding in ("ascii", "utf-8")  # A copy of a large file would be held beside it.
     return (raw if is_utf8 else text.encode()).removeprefix(codecs.BOM_UTF8), encoding
@@ -216,9 +208,7 @@ def _read_text(raw: bytes, name: str, options: ReadOptions, mentioned: Collectio
         raise DataError(f"{name} is empty")
     if (zero := text.find(b"\0")) >= 0:
         line = text.count(b"\n", 0, zero) + 1
-        raise DataError(
-            f"{name}, line {line}: there is a NUL character; it is damaged, or not text"
-        )
+        raise DataError(f"{name}, line {line}: there is a NUL character; it is damaged, or no text")
     head = delimited.first_lines(text, name)
     if arff.is_arff(head, name):
         table = arff.read_arff(text, name)
@@ -227,8 +217,6 @@ def _read_text(raw: bytes, name: str, options: ReadOptions, mentioned: Collectio
     else:
         table = delimited.read_delimited(text, head, name, options, mentioned)
     if not (options.encoding or encoding.startswith("utf") or text.isascii()):
-        advice = f"if letters look wrong, set {setting('encoding')}"
-        table = table.noting(
-            f"the text is not Unicode and was read as {encoding}; {advice}", "encoding"
-        )
+        note = f"the text is not Unicode and was read as {encoding}; if letters look wrong, set"
+        table = table.noting(f"{note} {setting('encoding')}", "encoding")
     return table.with_source(encoding=encoding)

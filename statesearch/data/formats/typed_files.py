@@ -5,7 +5,6 @@ import contextlib
 import io
 import math
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,14 +24,15 @@ _PAIRS = {"x": "y", "data": "target", "fea": "gnd", "features": "labels", "arr_0
 _LIBSVM_ROW = re.compile(r"[-+.\deE,]+(?:\s+qid:\d+)?(?:\s+\d+:[-+.\w]+)*+")
 
 
-def read_npy(raw: bytes, name: str) -> Table:
-    return read_array(_load_npy(raw, name), name, "NumPy")
-
-
-def read_npz(raw: bytes, name: str) -> Table:
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        members = [member for member in archive.namelist() if member.endswith(".npy")]
-        arrays = {member[:-4]: _load_npy(archive.read(member), name) for member in members}
+def read_numpy(raw: bytes, name: str) -> Table:
+    try:
+        stored = np.load(io.BytesIO(raw), allow_pickle=False)
+        arrays = {"X": stored} if isinstance(stored, np.ndarray) else dict(stored)
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        problem = "holds Python objects, and opening those can run code"
+        raise DataError(f"{name} {problem}; save arrays of numbers or strings") from error
     if {"format", "shape", "data"} <= set(arrays):
         from scipy import sparse
 
@@ -59,15 +59,6 @@ def read_mat(raw: bytes, name: str) -> Table:
         worker.shutdown(kill_workers=True)
     variables = {key: value for key, value in stored.items() if not key.startswith("__")}
     return _from_variables(variables, name, "MATLAB")
-
-
-def _load_npy(raw: bytes, name: str) -> Any:
-    if b"'|O'" in raw[: raw.find(b"\n", 12)]:  # The header's name for objects
-        raise DataError(
-            f"{name} holds Python objects, which are never opened because that can run code; "
-            "save arrays of numbers or strings"
-        )
-    return np.load(io.BytesIO(raw), allow_pickle=False)
 
 
 def is_libsvm(head: Sequence[str]) -> bool:
@@ -106,20 +97,15 @@ def _from_variables(variables: Mapping[str, Any], name: str, format: str) -> Tab
     keys = {key.lower(): key for key in variables}
     pair = next(((keys[x], keys[y]) for x, y in _PAIRS.items() if x in keys and y in keys), None)
     if pair is None:
-        raise DataError(
-            f"{name} must hold the features as X and the target as Y, "
-            f"but holds {listed(list(variables)) or 'nothing'}"
-        )
+        found = listed(list(variables)) or "nothing"
+        raise DataError(f"{name} must hold the features as X and the target as Y, but has {found}")
     table, y = read_array(variables[pair[0]], name, format), variables[pair[1]]
     if hasattr(y, "toarray"):
         limits.check_shape(name, math.prod(y.shape), 1)
         y = y.toarray()
-    y = np.squeeze(y)
-    if y.shape != (table.n_rows,):
-        raise DataError(
-            f"{name}: {pair[0]} has {table.n_rows:,} rows, so {pair[1]} needs as many values, "
-            f"but its shape is {y.shape}"
-        )
+    if (y := np.squeeze(y)).shape != (table.n_rows,):
+        rows = f"{pair[0]} has {table.n_rows:,} rows"
+        raise DataError(f"{name}: {rows}, so {pair[1]} needs as many values, not {y.shape}")
     if y.dtype == object:  # MATLAB's cell arrays wrap each label in an array.
         y = [np.squeeze(label).tolist() if np.size(label) else None for label in y]
     return _with_target(table, as_cells(y, pair[1]))

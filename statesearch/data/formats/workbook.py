@@ -23,18 +23,18 @@ from statesearch.errors import DataError, OptionError, suggest
 _HEAD_ROWS = 300
 # Encrypted, a workbook of today is a file of the old kind that holds this one stream.
 _ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
-_EXTENT = re.compile(rb'dimension ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
+_EXTENT = re.compile(r'dimension ref="([A-Z]{1,3}\d+):([A-Z]{1,3}\d+)"')
 
 
 def check_extents(archive: zipfile.ZipFile, name: str) -> None:
     """A sheet is read as a full grid, which one cell in a far corner makes enormous."""
-    for member in archive.namelist():
-        if member.startswith("xl/worksheets/"):
-            with archive.open(member) as sheet:
-                extent = _EXTENT.search(sheet.read(4096))
-            if extent:
-                rows = int(extent[4]) - int(extent[2]) + 1
-                limits.check_shape(name, rows, _column(extent[3]) - _column(extent[1]) + 1)
+    from xlsxwriter.utility import xl_cell_to_rowcol
+
+    for member in (each for each in archive.namelist() if each.startswith("xl/worksheets/")):
+        with archive.open(member) as sheet:
+            if extent := _EXTENT.search(sheet.read(4096).decode("latin-1")):
+                (top, left), (bottom, right) = map(xl_cell_to_rowcol, extent.groups())
+                limits.check_shape(name, bottom - top + 1, right - left + 1)
 
 
 def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collection[str]) -> Table:
@@ -55,11 +55,8 @@ def read_workbook(raw: bytes, name: str, options: ReadOptions, mentioned: Collec
     table, start = find_header(table, head, options.header, mentioned)
     with contextlib.suppress(calamine.MergedCellsNotSupported):
         _spread_merged(rows, sheet, start)
-    cells = (
-        [None if row[at] == "" else row[at] for row in rows[start:]]
-        for at in range(len(table.names))
-    )
-    columns = [as_arrow(as_cells(each, name)) for each in cells]
+    cells = ([None if cell == "" else cell for cell in each] for each in zip(*rows, strict=True))
+    columns = [as_arrow(as_cells(each[start:], name)) for each in cells][: len(table.names)]
     return trim(attrs.evolve(table, columns=columns, lines=numbers[start:]), options)
 
 
@@ -85,9 +82,7 @@ def _choose_sheet(book: Any, name: str, wanted: str | int | None) -> tuple[Any, 
         titles = [by_key[str(wanted).casefold()]]
     used = [sheet for title in titles if (sheet := _open_sheet(book, title)).start is not None]
     if not used:
-        raise DataError(
-            f"{name} is empty: there is no cell in {listed(titles) or 'a visible sheet'}"
-        )
+        raise DataError(f"{name} is empty: no cell is in {listed(titles) or 'a visible sheet'}")
     # Cover sheets and legends come first more often than the data does.
     chosen = max(used, key=lambda sheet: sheet.height * sheet.width)
     return chosen, [sheet.name for sheet in used if sheet is not chosen]
@@ -98,7 +93,3 @@ def _open_sheet(book: Any, title: str) -> Any:
         return book.get_sheet_by_name(title, load_merged_cells=True)
     except calamine.MergedCellsNotSupported:  # OpenDocument
         return book.get_sheet_by_name(title, load_merged_cells=False)
-
-
-def _column(letters: bytes) -> int:
-    return sum(26**power * (letter - 64) for power, letter in enumerate(reversed(letters)))
