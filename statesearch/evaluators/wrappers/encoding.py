@@ -63,12 +63,14 @@ def most_repeats(n_rows: int) -> int:
 def as_counts(weights: Floats) -> Floats:
     """Weights without their unit: the least whole numbers in their ratios, or else of mean 1."""
     positive = weights[weights > 0]
-    ratios = weights / positive.min()
-    multiples = np.arange(1, most_repeats(len(weights)) // ratios.sum() + 1)[:, None] * ratios
-    are_whole = (np.abs(multiples - multiples.round()) < 1e-9).all(axis=1)
-    return np.asarray(
-        multiples[are_whole.argmax()].round() if are_whole.any() else weights / positive.mean()
-    )
+    if not (weights % 1).any() and weights.max() < 2**53:
+        return np.asarray(weights / np.gcd.reduce(weights.astype(np.int64)))
+    # Only a small multiple is tried, or any weights of a few decimals would pass for large counts.
+    for multiple in range(1, 11):
+        counts = multiple * weights / positive.min()
+        if np.abs(counts - counts.round()).max() < 1e-9:
+            return np.asarray(counts.round())
+    return np.asarray(weights / positive.mean())
 
 
 class Encoding:

@@ -66,8 +66,9 @@ class Scoring:
             return y
         return import_extra("pandas", "frames").Series(y, given.index[given.rows[rows.positions]])
 
-    def __call__(self, estimator: Any, X: Any, rows: Rows) -> float:
+    def __call__(self, estimator: Any, X: Any, rows: Any) -> float:
         """scikit-learn's score for the rows, whose columns are X."""
+        rows = Rows.of(rows) if isinstance(rows, Dataset) else rows
         weighted = {} if rows.weights is None else {"sample_weight": rows.weights}
         try:
             # The weights count whether or not the scorer has requested them.

@@ -74,9 +74,8 @@ class PartitionScorer:
     def _score_rows(self, rows: Ints) -> Floats:
         table = self._table
         seconds = (rows.size + 3 * len(rows)) * (1e-5 + 1e-8 * len(table.y))
-        if table.is_sparse or not (
-            len(rows) and use_kernels(max(seconds, 2e-7 * table.codes.size))
-        ):
+        seconds = max(seconds, 2e-7 * table.codes.size)  # A large table has many such steps.
+        if table.is_sparse or not len(rows) or not use_kernels(seconds):
             return self._scores(in_turn(self._plain_loss, [row[row >= 0] for row in rows]))
         from statesearch.evaluators.filters.counting.kernels import count_losses
 
