@@ -36,10 +36,15 @@ def standardize(
     each = np.broadcast_to(shares.T, X.shape[::-1])
     scores = np.empty(X.shape[::-1]) if out is None else out
     with np.errstate(all="ignore"):
-        centre = shares @ X if shares.ndim == 1 else np.vecdot(each, X.T)
         for start in range(0, len(X), 1024):  # A strip at a time stays in the cache.
-            scores[:, start : start + 1024] = (X[start : start + 1024] - centre).T
-        spread = np.sqrt(np.einsum("ij,ij,ij->i", scores, scores, each))
+            scores[:, start : start + 1024] = X[start : start + 1024].T
+        centre = np.vecdot(scores, each)
+        scores -= centre[:, None]
+        spread = np.sqrt(
+            np.vecdot(scores, scores) / len(X)
+            if weights is None
+            else np.einsum("ij,ij,ij->i", scores, scores, each)
+        )
         scores *= 1 / spread[:, None]
         is_odd = ~((1e-100 + 1e-8 * np.abs(centre) < spread) & (spread < 1e100))
     has_gaps = np.zeros(len(centre), dtype=bool)

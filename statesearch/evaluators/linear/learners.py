@@ -42,8 +42,7 @@ class FastLearner(Prepared):
         data = self._weighed(data)
         if (name := self._metric(data)) is None:
             return super().bind(data)
-        scorer = self._scorer(data, name, make_folds(self.cv, data, self.seed))
-        return scorer or super().bind(data)
+        return self._scorer(data, name, make_folds(self.cv, data, self.seed)) or super().bind(data)
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
         """The learner, fitted on all the rows and the subset's features."""
@@ -190,12 +189,11 @@ class NaiveBayes(FastLearner):
         return True
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
-        is_by_row = isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows
-        return (
-            NaiveBayesScorer(data, name, splits)
-            if is_by_row or len(splits) <= _MOST_FOLDS
-            else None
-        )
+        if len(splits) > _MOST_FOLDS and not (
+            isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows
+        ):
+            return None
+        return NaiveBayesScorer(data, name, splits)
 
     def _model(self, data: Dataset, name: str, subset: list[int]) -> Any:
         return NaiveBayesModel(data, subset, name)

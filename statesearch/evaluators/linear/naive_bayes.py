@@ -4,7 +4,7 @@ Evidence is a feature's log-likelihood of each class, given a row's value.
 Arrays have the classes on their last axis but one. The last holds folds, or rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.blocks import levels_of, part_of
-from statesearch.evaluators.linear.columns.forms import Reader, dense, less, stacked
-from statesearch.evaluators.linear.columns.strata import Merger, Strata
+from statesearch.evaluators.linear.columns.forms import Reader, less
+from statesearch.evaluators.linear.columns.strata import Merged, Strata, on_merged_rows
 from statesearch.evaluators.linear.scorer import (
     CELLS,
     IMPOSSIBLE,
@@ -47,9 +47,7 @@ class Spread(NamedTuple):
         """For each cell of an array of this shape, given each value's cell."""
         gaps, cells, size = np.isnan(values), cells.ravel(), shape[0] * shape[1]
         weights, values = (weights * ~gaps).ravel(), np.where(gaps, 0, values).ravel()
-        count, sums = np.array(
-            [np.bincount(cells, each, size) for each in (weights, weights * values)]
-        )
+        count, sums = np.array([np.bincount(cells, w, size) for w in (weights, weights * values)])
         mean = _ratio(sums, count)
         squares = np.bincount(cells, weights * (values - mean[cells]) ** 2, size)
         return cls(*np.reshape([count, mean, squares], (3, *shape)))
@@ -109,15 +107,10 @@ class Likelihoods:
         priors: Classes by folds, as logarithms.
     """
 
-    def __init__(
-        self, data: Dataset, features: Ints, strata: Strata, reader: Reader, out: Floats | None
-    ) -> None:
-        """The strata must be made by class. `out` gets every row's `encode`d values."""
-        count, n_strata, weights = (
-            len(features),
-            len(strata.slices),
-            strata.weigh(np.ones(data.n_rows)),
-        )
+    def __init__(self, data: Dataset, features: Ints, strata: Strata) -> None:
+        """The strata must be made by class."""
+        count, n_strata, weights = len(features), len(strata.slices), strata.row_weights()
+        reader = strata.reader(data, features)
         self._is_categorical, self._levels = data.categorical[features], levels_of(data, features)
         self._sizes = strata.class_sizes.T
         self.priors = _log_sizes(self._sizes)
@@ -133,69 +126,62 @@ class Likelihoods:
             piece = reader.read(some)
             values, scale = standardize(piece.values, piece.weights)
             self._scale.centre[some], self._scale.spread[some] = scale.centre, scale.spread
-            codes = np.broadcast_to(
-                strata.codes if piece.rows is None else strata.codes[piece.rows.T], values.shape
-            )
-            each = np.broadcast_to(
-                weights if piece.weights is None else piece.weights.T, values.shape
-            )
+            codes, each = strata.of_slots(piece)
             cells = codes + n_strata * np.arange(len(some))[:, None]
             by_stratum = Spread.of(values, each, cells, (len(some), n_strata))
             self._spread[:, some] = spread = _by_class_and_fold(by_stratum, strata, member)
             self._gaussians[:, some] = Gaussians.of(spread)
             for at in np.flatnonzero(self._is_categorical[some]):
                 levels = self._levels[feature := int(some[at])]
-                values[at], width = levels(piece.values[:, at]), len(levels) + 1
-                found = np.bincount(
-                    codes[at] * width + values[at].astype(np.intp), each[at], n_strata * width
-                )
-                self._counts[feature] = counts = times @ found.reshape(n_strata, width)
+                shape = n_strata, len(levels) + 1
+                cells = codes[at] * shape[1] + levels(piece.values[:, at])
+                found = np.bincount(cells, each[at], shape[0] * shape[1])
+                self._counts[feature] = counts = times @ found.reshape(shape)
                 n_seen = counts.any(axis=1, keepdims=True).sum(axis=2, keepdims=True)
                 self._log_shares[feature] = _log_shares(counts, self._sizes.T[..., None], n_seen)
-            if out is not None:
-                out[some] = values
 
         share(learn, reader.pieces(np.arange(count)))
 
-    def encode(self, features: Ints, X: Floats) -> Floats:
-        """Rows by features, as features by rows of z-scores or levels."""
-        values = part_of(self._scale, features)(X).T
+    def evidence(self, features: Ints, X: Floats, fold: int) -> Floats:
+        """Features by outputs by rows, given those rows by the features."""
+        gaussians = Gaussians(*self._gaussians[:, features, :, fold : fold + 1])
+        found = gaussians(self._scores(features, X))
         for at in np.flatnonzero(self._is_categorical[features]):
-            values[at] = self._levels[features[at]](X[:, at])
-        return values
+            found[at] = self._log_shares[features[at]][fold].take(
+                self._levels[features[at]](X[:, at]), 1
+            )
+        return _contrasts(found)
 
-    def sparse_evidence(self, reader: Reader, fold: int) -> tuple[Floats, Any]:
-        """Features by outputs: the evidence of a 0. And a sparse table of what rows add to it."""
-        n_outputs = len(_contrasts(self.priors))
-        usual = np.empty((len(self._is_categorical), n_outputs))
-
-        def find(some: Ints) -> Any:
-            piece = reader.read(some)
-            found = _contrasts(self.evidence(some, self.encode(some, piece.values), fold))
-            owners = np.arange(len(some)).repeat(n_outputs)
-            origin, rest = piece.as_sparse(found.reshape(len(owners), -1), owners, reader.n_rows)
-            usual[some] = origin.reshape(len(some), n_outputs)
-            return rest
-
-        pieces = reader.pieces(np.arange(len(usual)))
-        return usual, stacked(share(find, pieces), [_rows_of(some, n_outputs) for some in pieces])
-
-    def evidence(self, features: Ints, values: Floats, fold: int) -> Floats:
-        """Features by classes by rows."""
-        found = Gaussians(*self._gaussians[:, features, :, fold : fold + 1])(values[:, None])
-        for at in np.flatnonzero(self._is_categorical[features]):
-            found[at] = self._log_shares[features[at]][fold].take(values[at].astype(np.intp), 1)
+    def logits(self, reader: Reader, features: Ints, fold: int) -> Floats:
+        """Outputs by the reader's rows."""
+        found = np.tile(_contrasts(self.priors)[:, fold, None], reader.n_rows)
+        for some in reader.pieces(features):
+            checkpoint()
+            values, _, rows = reader.read(some)
+            evidence = self.evidence(some, values, fold)
+            if rows is None:
+                found += evidence.sum(axis=0)
+                continue
+            # Every row gets the evidence of a 0, and a stored value adds the difference.
+            found += evidence[..., :1].sum(axis=0)
+            for output, rest in zip(
+                found, (evidence - evidence[..., :1]).T.swapaxes(0, 1), strict=True
+            ):
+                output += np.bincount(rows.ravel(), rest.ravel(), len(output))
         return found
 
-    def left_out_evidence(self, features: Ints, values: Floats) -> Floats:
-        """The same for the rows of the only fold, each as if it were not in training."""
-        values, spread = values[:, None], Spread(*self._spread[:, features])
+    def left_out_evidence(self, features: Ints, X: Floats) -> Floats:
+        """`evidence` for the rows of the only fold, each as if it were not in training."""
+        values, spread = self._scores(features, X), Spread(*self._spread[:, features])
         found = Gaussians.of(spread.without(values, self._own))(values)
         for at in np.flatnonzero(self._is_categorical[features]):
             counts = self._counts[features[at]][0]
-            others = less(counts[:, values[at, 0].astype(np.intp)], self._own)
+            others = less(counts[:, self._levels[features[at]](X[:, at])], self._own)
             found[at] = _log_shares(others, self._sizes - self._own, counts.any(axis=0).sum())
-        return found
+        return _contrasts(found)
+
+    def _scores(self, features: Ints, X: Floats) -> Floats:
+        return np.ascontiguousarray(part_of(self._scale, features)(X).T)[:, None]
 
     def left_out_priors(self) -> Floats:
         return _log_sizes(less(self._sizes, self._own))
@@ -212,11 +198,6 @@ def _by_class_and_fold(spreads: Spread, strata: Strata, member: Mask) -> Spread:
             folds = slice(start, start + step)
             found[:, :, code : code + 1, folds] = spread.pooled(strata.training.T[inside, folds])
     return Spread(*found)
-
-
-def _rows_of(features: Ints, n_outputs: int) -> Ints:
-    """Where these features are in a table of sparse evidence."""
-    return np.ravel(features[:, None] * n_outputs + np.arange(n_outputs))
 
 
 def _log_shares(counts: Floats, sizes: Floats, n_seen: Ints) -> Floats:
@@ -244,82 +225,69 @@ class NaiveBayesScorer(OutputScorer):
             name, data, splits if self._is_by_row else strata.splits, pooled=is_loo
         )
         super().__init__(data, Judge(metric, logits=True, saturates=True))
-        every, is_sparse = np.arange(data.n_features), data.store.is_sparse
-        self._strata, self._can_merge = strata, is_sparse and not is_loo
-        self._reader = Reader(data.store, every, strata.order, strata.weights, strata.slices)
-        self._values = None if is_sparse else np.empty((data.n_features, data.n_rows))
-        self._likelihoods = likelihoods = Likelihoods(
-            data, every, strata, self._reader, self._values
-        )
+        every, self._strata = np.arange(data.n_features), strata
+        self._reader = strata.reader(data, every)
+        self._likelihoods = likelihoods = Likelihoods(data, every, strata)
+        self._is_sparse = data.store.is_sparse and not is_loo
         self._places = np.argsort(strata.order)[metric.rows]
         if self._is_by_row:
             self._priors = _contrasts(likelihoods.left_out_priors()[:, self._places])
         else:
             self._priors = _contrasts(likelihoods.priors[:, metric.fold])
-        self._step = max(CELLS // self._priors.size, 1)
-        n_kept = 0 if is_sparse else min(data.n_features, _MOST_KEPT_CELLS // self._priors.size)
-        # Threads that race to find a feature's evidence write the same values.
-        self._kept = np.empty((n_kept, *self._priors.shape))
-        self._is_kept = np.zeros(n_kept, dtype=bool)
-        if self._can_merge:
-            usual, rests = [], []
-            for fold, rows in enumerate(strata.tests):
-                of_zero, rest = likelihoods.sparse_evidence(self._reader, fold)
-                usual.append(of_zero)
-                rests.append(rest[:, rows].T)
-            self._usual, self._rest = np.stack(usual, axis=2), stacked(rests).T.tocsr()
+        self._step = max(CELLS // self._priors.size, 8)
+        self._kept: Floats | None = None
+        if data.n_features * self._priors.size <= _MOST_KEPT_CELLS and not data.store.is_sparse:
+            cycles = 30 * data.n_features * self._priors.size
+            self._kept = np.concatenate(share_out(self._evidence, self._cut(every), cycles))
 
     def _outputs(self, features: Ints) -> Floats:
-        if not self._can_merge:
-            parts = (self._evidence(some).sum(axis=0) for some in self._cut(features))
-            return sum(parts, self._priors + 0)
-        m = len(self._priors)
-        usual = self._usual[features].sum(axis=0)[:, self._judge.metric.fold]
-        return np.asarray(
-            self._priors
-            + usual
-            + np.tile(np.eye(m), len(features)) @ self._rest[_rows_of(features, m)]
-        )
+        if not self._is_sparse:
+            return self._with(self._priors + 0, features)
+        tests, logits = enumerate(self._strata.tests), self._likelihoods.logits
+        return np.hstack([logits(self._reader, features, fold)[:, rows] for fold, rows in tests])
 
     def _importances(self, features: Ints) -> Floats:
         """How far the feature alone moves the held-out probabilities toward the true class."""
-
-        def credit(judge: Judge, weights: Floats | None, logits: Floats) -> Floats:
-            y, rows = judge.metric.y, judge.metric.rows
-            own = probabilities_of(logits, logits=True)[..., y, np.arange(len(y))]
-            return np.asarray(np.average(own, -1, None if weights is None else weights[rows]))
-
-        alone = self._for_children(features[:0], features, credit)
-        return alone - credit(self._judge, self._data.weights, self._priors)
+        y, weights = self._judge.metric.y, self._strata.row_weights()[self._places]
+        found = np.zeros(self._data.n_features)
+        for some in self._reader.pieces(features) if self._is_sparse else self._cut(features):
+            if not self._is_sparse:
+                found[some] = _credit(self._priors + self._evidence(some), y, weights)
+                continue
+            codes, each = self._strata.of_slots(piece := self._reader.read(some))
+            for fold, priors in enumerate(_contrasts(self._likelihoods.priors).T):
+                logits = priors[:, None] + self._likelihoods.evidence(some, piece.values, fold)
+                found[some] += _credit(
+                    logits, self._strata.classes[codes], each * self._strata.testing[fold, codes]
+                )
+        return np.asarray((found[features] - _credit(self._priors, y, weights)) / weights.sum())
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
-        scores[:] = self._for_children(base, features, lambda judge, _, logits: judge.score(logits))
+        parent, likelihoods = self._outputs(base), self._likelihoods
 
-    def _for_children(
-        self, base: Ints, features: Ints, find: Callable[[Judge, Floats | None, Floats], Floats]
-    ) -> Floats:
-        """What `find` makes of each child's logits, given their rows' judge and weights."""
-        parent, found, order = (
-            self._outputs(base),
-            np.empty(len(features)),
-            np.arange(len(features)),
-        )
-        merger = Merger(self._data, self._strata, base) if self._can_merge else None
+        def on_few(some: Ints, few: Merged) -> Floats:
+            X, logits = self._data.store.matrix[:, some][few.rows].toarray(), []
+            for fold, (split, rows) in enumerate(zip(few.splits, few.tests, strict=True)):
+                logits.append(
+                    likelihoods.evidence(some, X[split.test], fold) + parents[fold][:, rows]
+                )
+            return few.judge.score(np.dstack(logits))
 
-        def of(at: Ints) -> None:
-            if merger:
-                few = merger(features[at])
-                logits = self._stored_evidence(features[at], few.places)
-                logits += parent[:, few.places]
-                found[at] = find(self._judge.on(few.data, few.splits), few.data.weights, logits)
-            else:
-                logits = self._evidence(features[at])
-                logits += parent
-                found[at] = find(self._judge, self._data.weights, logits)
+        def score(at: Ints) -> None:
+            children = self._evidence(features[at])
+            children += parent
+            scores[at] = self._judge.score(children)
 
-        pieces = self._cut(merger.by_count(features), 32) if merger else self._cut(order)
-        share_out(of, pieces, 10 * len(features) * parent.size)
-        return found
+        if self._is_sparse:
+            parents = [
+                likelihoods.logits(self._reader, base, fold)
+                for fold in range(len(self._strata.tests))
+            ]
+            scores[:] = on_merged_rows(
+                self._data, self._strata, self._judge, base, features, on_few
+            )
+        else:
+            share_out(score, self._cut(np.arange(len(features))), 10 * len(features) * parent.size)
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         self._score_without(self._outputs(np.setdiff1d(base, features)), features, scores)
@@ -329,59 +297,36 @@ class NaiveBayesScorer(OutputScorer):
         if len(features) > min(self._step, 32):
             halves = slice(len(features) // 2), slice(len(features) // 2, None)
             for own, other in (halves, halves[::-1]):
-                parts = (self._evidence(some).sum(axis=0) for some in self._cut(features[other]))
-                self._score_without(sum(parts, rest), features[own], scores[own])
+                self._score_without(self._with(rest, features[other]), features[own], scores[own])
         elif len(features):
             children = np.tensordot(1 - np.eye(len(features)), self._evidence(features), 1)
             children += rest
             scores[:] = self._judge.score(children)
 
-    def _cut(self, items: Ints, times: int = 1) -> list[Ints]:
-        return np.split(items, range(step := times * self._step, len(items), step))[: len(items)]
+    def _with(self, logits: Floats, features: Ints) -> Floats:
+        return sum((self._evidence(some).sum(axis=0) for some in self._cut(features)), logits)
 
-    def _stored_evidence(self, features: Ints, places: Ints | slice) -> Floats:
-        """`_evidence` in a sparse table, for some of the metric's rows."""
-        found = self._usual[features].take(self._judge.metric.fold[places], axis=2)
-        found += dense(self._rest[_rows_of(features, found.shape[1])][:, places]).reshape(
-            found.shape
-        )
-        return np.asarray(found)
+    def _cut(self, items: Ints) -> list[Ints]:
+        return [items[start : start + self._step] for start in range(0, len(items), self._step)]
 
     def _evidence(self, features: Ints) -> Floats:
-        """Features by outputs by the metric's rows. That of the first features is kept."""
+        """Features by outputs by the metric's rows."""
         checkpoint()
-        if features.max() >= len(self._kept):
-            return self._find_evidence(features)
-        if len(new := features[~self._is_kept[features]]):
-            self._kept[new] = self._find_evidence(new)
-            self._is_kept[new] = True
-        return self._kept.take(features, axis=0)
-
-    def _find_evidence(self, features: Ints) -> Floats:
-        if self._can_merge:
-            return self._stored_evidence(features, slice(None))
-        likelihoods = self._likelihoods
-        if self._values is None:
-            values = likelihoods.encode(features, self._reader.whole(features))
-        else:
-            values = self._values[features]
+        if self._kept is not None:
+            return np.asarray(self._kept[features])
+        X, likelihoods = self._reader.whole(features), self._likelihoods
         if self._is_by_row:
-            found = likelihoods.left_out_evidence(features, values)
-            return _contrasts(found).take(self._places, axis=-1)
-        by_fold = [
-            _contrasts(likelihoods.evidence(features, values[:, rows], fold))
-            for fold, rows in enumerate(self._strata.tests)
-        ]
-        return np.concatenate(by_fold, axis=-1)
+            return likelihoods.left_out_evidence(features, X).take(self._places, axis=-1)
+        tests = enumerate(self._strata.tests)
+        return np.dstack([likelihoods.evidence(features, X[rows], fold) for fold, rows in tests])
 
 
 class NaiveBayesModel:
     """Naive Bayes, fitted on all the rows of a subset's features."""
 
     def __init__(self, data: Dataset, subset: Sequence[int], metric: str) -> None:
-        self._features, self.metric, strata = np.array(subset), metric, _whole(data)
-        reader = Reader(data.store, self._features, strata.order, strata.weights, strata.slices)
-        self._likelihoods = Likelihoods(data, self._features, strata, reader, None)
+        self._features, self.metric = np.array(subset), metric
+        self._likelihoods = Likelihoods(data, self._features, _whole(data))
 
     def predict(self, data: Dataset) -> NDArray[Any]:
         return classes_of(self._logits(data), logits=True)
@@ -390,19 +335,16 @@ class NaiveBayesModel:
         return probabilities_of(snapped(self._logits(data)), logits=True).T
 
     def _logits(self, data: Dataset) -> Floats:
-        likelihoods, reader = self._likelihoods, Reader(data.store, self._features)
-        logits = _contrasts(likelihoods.priors)
-        if data.store.is_sparse:
-            usual, rest = likelihoods.sparse_evidence(reader, 0)
-            return np.asarray(
-                logits
-                + usual.sum(axis=0)[:, None]
-                + np.tile(np.eye(len(logits)), len(usual)) @ rest
-            )
-        for some in reader.pieces(np.arange(len(self._features))):
-            for at, values in zip(some, likelihoods.encode(some, reader.whole(some)), strict=True):
-                logits = logits + _contrasts(likelihoods.evidence(at[None], values[None], 0)[0])
-        return logits
+        reader, every = Reader(data.store, self._features), np.arange(len(self._features))
+        return self._likelihoods.logits(reader, every, 0)
+
+
+def _credit(logits: Floats, y: Ints, weights: Floats) -> Floats:
+    """The weighted sum of the probabilities of the true classes."""
+    chances = probabilities_of(logits, logits=True)
+    return np.asarray(
+        sum(np.vecdot(chances[..., code, :], weights * (y == code)) for code in np.unique(y))
+    )
 
 
 def _whole(data: Dataset) -> Strata:

@@ -17,9 +17,8 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.machine.cores import pieces, share
 from statesearch.machine.deadline import checkpoint
-from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import undefined_on_every_fold
-from statesearch.resampling.metrics import Metric, make_metric
+from statesearch.resampling.metrics import Metric
 
 TOLERANCE = 1e-6
 IMPOSSIBLE = -1e30  # The logit of a class that training lacks.
@@ -94,10 +93,6 @@ class Judge:
     saturates: bool = False
     unit: float = 1.0
     tie: float = _TIE
-
-    def on(self, data: Dataset, splits: Sequence[Split]) -> "Judge":
-        """The same for other rows."""
-        return attrs.evolve(self, metric=make_metric(self.metric.name, data, splits))
 
     def said(self, outputs: Floats) -> Floats:
         """The outputs in the form that the metric takes."""

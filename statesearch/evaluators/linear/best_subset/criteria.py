@@ -19,7 +19,7 @@ from statesearch.evaluators.linear.columns.forms import (
     block_products,
     dense,
     indicators,
-    is_sparse,
+    less,
     stacked,
 )
 from statesearch.evaluators.linear.learners import Linear
@@ -118,36 +118,22 @@ def details_of(
 
 
 class _UnitColumns:
-    """A table's columns: centred, weighted, and of length 1 or 0. Sparse ones are made at hand."""
+    """A table's columns, made at hand: centred, weighted, and of length 1 or 0."""
 
     def __init__(self, table: Any, roots: Floats) -> None:
         self._table, self._roots, self.shape = table, roots, table.shape
-        self._means = table @ roots**2
-        # A column that is not constant is a z-score, or else two values well apart.
-        whole = [slice(0, None)]
-        squares = block_products(
-            table, np.arange(len(self._means))[:, None], roots**2, whole
-        ).ravel()
-        self.varies = squares - self._means**2 > 1e-13 * squares
-        self._scales = 1 / np.sqrt(np.where(self.varies, squares - self._means**2, np.inf))
-        if not is_sparse(table):
-            table -= self._means[:, None]
-            table *= self._scales[:, None]
-            table *= roots
+        self._means, self._every = table @ roots**2, np.arange(table.shape[0])
+        squares = block_products(table, self._every[:, None], roots**2, [slice(0, None)]).ravel()
+        variances = less(squares, self._means**2)  # No column is far from 0, but a constant one.
+        self.scales = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
 
     def __getitem__(self, columns: Ints | slice) -> Floats:
-        if not is_sparse(self._table):
-            return np.asarray(self._table[columns])
-        columns = np.arange(self.shape[0])[columns]
+        columns = self._every[columns]
         values = dense(self._table[columns.ravel()]).reshape(*columns.shape, self.shape[1])
-        return np.asarray(
-            (values - self._means[columns, None]) * self._scales[columns, None] * self._roots
-        )
-
-    def __matmul__(self, centred: Floats) -> Floats:
-        if is_sparse(self._table):
-            return np.asarray(self._table @ (centred * self._roots) * self._scales)
-        return np.asarray(self._table @ centred)
+        values -= self._means[columns, None]
+        values *= self.scales[columns, None]
+        values *= self._roots
+        return values
 
 
 class LeastSquaresScorer(QuadraticScorer):
@@ -168,14 +154,16 @@ class LeastSquaresScorer(QuadraticScorer):
         target, scale = standardize(np.asarray(data.y, np.float64)[:, None], data.weights)
         self._target = target[0] * self._roots
         # The intercept stands in for one indicator, and a constant column has no degree of freedom.
-        varies = self._columns.varies.copy()
+        varies = self._columns.scales > 0
         varies[blocks.starts[blocks.widths > 1]] = False
         # A number far from 0 has lost digits in being stored, so less of it can be its own.
         self._precisions, numbers = np.ones(len(varies)), blocks.numeric
         offsets = np.abs(blocks.scale.centre / blocks.scale.spread)[numbers]
         self._precisions[blocks.starts[numbers]] = 1 / np.hypot(1, offsets.clip(max=1e8))
         spans = map(range, blocks.starts, blocks.starts + blocks.widths)
-        vectors = (self._columns @ self._target)[None, :, None]
+        vectors = (blocks.table @ (self._target * self._roots) * self._columns.scales)[
+            None, :, None
+        ]
         super().__init__(
             Matrices([self._columns], np.ones((1, 1)), vectors, np.zeros(len(varies))),
             Terms(np.ones((1, 1)), np.zeros(1)),
@@ -273,8 +261,7 @@ def _without(labels: list[Ints], columns: Floats, roots: Floats) -> Floats:
     """What a fit on the indicators of these labels leaves of each column."""
     from scipy.sparse.linalg import lsmr
 
-    parts = [indicators(each, np.arange(each.max() + 1), each.max() + 1) for each in labels]
-    design = stacked(parts)
+    design = stacked([indicators(each, each.max() + 1) for each in labels])
     design = (design * roots * (1 / np.sqrt(design @ roots**2))[:, None]).tocsr().T
     limits = {"atol": 1e-13, "btol": 1e-13, "maxiter": 10_000}
     return np.array(
@@ -319,18 +306,19 @@ class DevianceScorer:
         traits = self._criterion.traits(data.n_features, n_columns)
         self.traits = attrs.evolve(traits, block=_FITS_A_SECOND)
         self.can_explore = n_columns * (self._criterion.n_classes - 1) <= _MOST_TO_BOUND
-        # How many of all the columns add nothing to the others, and whether any come near that.
-        self._nullity, self._is_plain, every = n_columns, False, Subset(range(data.n_features))
+        # How many of all the columns add nothing to the others.
+        self._nullity, every = n_columns, Subset(range(data.n_features))
         if self.can_explore and not self._squares.apart:
             self._nullity -= int(self._squares.measure([every])[1][0])
-            self._is_plain = self._squares.in_own_basis(every) is None
         self.empty_score = float(self._criterion.scores(np.ones(1), np.zeros(1, np.intp))[0])
 
     def __call__(self, subset: Subset) -> float:
         return float(self.score_many([subset])[0])
 
     def score_many(self, subsets: Sequence[Subset], parent: Subset = _NO_PARENT) -> Floats:
-        return self._criterion.scores(self._shares(subsets, parent), self._ranks(subsets))
+        return self._criterion.scores(
+            self._shares(subsets, parent), self._squares.measure(subsets)[1]
+        )
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         return self.score_many([base | {feature} for feature in features.tolist()], base)
@@ -340,7 +328,8 @@ class DevianceScorer:
 
     def details(self, subset: Subset) -> Details:
         """Each row's log loss, and what the score would lose without each feature."""
-        fits = self._fit_alone(subset)
+        picks = np.array([self._design.picks(subset)])
+        fits = self._fit_in_basis(subset) or next(self._design.fit(picks))
         train, rows = fits.fold.train, np.arange(len(self._null))
         chances = probabilities(log_odds(train.columns, fits.places, fits.solutions)[0])
         losses = -np.log(chances[train.y[rows], rows])
@@ -383,20 +372,14 @@ class DevianceScorer:
         }
         return [state for count, state in sorted(best.items()) if state.score >= floors[count]]
 
-    def _ranks(self, subsets: Sequence[Subset]) -> Ints:
-        if self._nullity:
-            return self._squares.measure(subsets)[1]
-        return np.array([self._squares.widths[list(each)].sum() for each in subsets], np.intp)
-
-    def _fit_alone(self, subset: Subset) -> Regressions:
-        """Nearly collinear columns are fitted in a basis, or the ridge would flatten them."""
-        design = self._design
-        if (X := self._squares.in_own_basis(subset)) is not None:
-            features = tuple(Feature(str(at)) for at in range(X.shape[1]))
-            data = attrs.evolve(self._data, X=X, features=features, given=None)
-            design = Design(data, RIDGE_A_ROW * self._criterion.n_rows, n_fits=1)
-            subset = Subset(range(len(features)))
-        return next(design.fit(np.array([design.picks(subset)])))
+    def _fit_in_basis(self, subset: Subset) -> Regressions | None:
+        """The fit, if the columns are so nearly collinear that the ridge would flatten them."""
+        if (X := self._squares.in_own_basis(subset)) is None:
+            return None
+        features = tuple(Feature(str(at)) for at in range(X.shape[1]))
+        data = attrs.evolve(self._data, X=X, features=features, given=None)
+        design = Design(data, RIDGE_A_ROW * self._criterion.n_rows, n_fits=1)
+        return next(design.fit(np.arange(len(features) + 1)[None]))
 
     def _shares(self, subsets: Sequence[Subset], parent: Subset) -> Floats:
         """Of the deviance without features, with the ridge's part, so that no feature raises it."""
@@ -409,10 +392,9 @@ class DevianceScorer:
             losses[batch[0]] = next(self._design.fit(batch[1], start)).losses
 
         share(fit, self._design.batches(subsets))
-        if not self._is_plain:
-            for at in np.flatnonzero(self._squares.measure_quickly(subsets)[2]).tolist():
-                if self._squares.apart.isdisjoint(subsets[at]):
-                    losses[at] = self._fit_alone(subsets[at]).losses[0]
+        for at in np.flatnonzero(self._squares.measure_quickly(subsets)[2]).tolist():
+            if fits := self._fit_in_basis(subsets[at]):
+                losses[at] = fits.losses[0]
         null = self._criterion.null_deviance
         return np.clip(2 * losses / null, 0, 1) if null else np.ones(len(subsets))
 

@@ -266,23 +266,21 @@ def _try_each(
 ) -> int:
     """Score the first `size` fixed features with each of some free ones. Returns the work."""
     starts, level, work = problem.starts, path.n_columns[size], 0
+    plain = max(problem.least_pivot, problem.doubtful[1])
     for at in range(first, end):
         feature = path.order[depth, at]
         column, width = starts[feature], starts[feature + 1] - starts[feature]
-        if width == 1 and fits.diagonals[0, level, column] > problem.least_pivot:
+        if width == 1 and fits.diagonals[0, level, column] > plain:
             loss, rank = _loss(problem, fits, level, column), 1
             work += 2
         else:
             rank = _take(problem, fits, level, feature, False)
             loss = _loss(problem, fits, level + width, -1)
             work += width * (level + width) * (width // WIDTH + 2)
-        for step in range(width):
-            if (
-                problem.doubtful[0]
-                < fits.diagonals[0, level + step, column + step]
-                < problem.doubtful[1]
-            ):
-                path.met_doubt[0] = True
+            # Past the rank of all the columns, a pivot can only be rounding.
+            for step in range(min(width, starts[-1] - problem.nullity - path.ranks[size])):
+                pivot = fits.diagonals[0, level + step, column + step]
+                path.met_doubt[0] |= problem.doubtful[0] < pivot < problem.doubtful[1]
         loss = max(loss, problem.perfect) * problem.prices[path.ranks[size] + rank]
         to_reach = leaders.losses[size + 1]
         if loss <= to_reach + _TIE:

@@ -10,7 +10,7 @@ import numpy as np
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
 from statesearch.data.store import DenseStore, SparseStore
-from statesearch.evaluators.linear.columns.forms import Piece, Reader, run_of, stacked
+from statesearch.evaluators.linear.columns.forms import Piece, Reader, stacked
 from statesearch.evaluators.standardizing import Scale, standardize
 from statesearch.machine.cores import share
 from statesearch.machine.deadline import checkpoint
@@ -291,41 +291,27 @@ class Blocks:
 
         def encode(features: Ints) -> Any:
             piece, columns = reader.read(features), self.columns(features)
-            is_in_place = not self.is_sparse and isinstance(run_of(columns), slice)
-            out = (
-                table[run_of(columns)]
-                if is_in_place
-                else np.empty((len(columns), len(piece.values)))
-            )
+            out = np.empty((len(columns), len(piece.values)))
             if features[0] in self.levels:
                 self._write_levels(features, piece.values, out)
             else:
                 self._write_numbers(features, piece, out, is_learning)
-            if self.is_sparse:
-                owners = np.repeat(np.arange(len(features)), self.widths[features])
-                origin, part = piece.as_sparse(out, owners, reader.n_rows)
-                if is_learning:
-                    self.origin[columns] = origin
-                return part
-            if not is_in_place:
+            if not self.is_sparse:
                 table[columns] = out
-            return None
+                return None
+            owners = np.repeat(np.arange(len(features)), self.widths[features])
+            origin, part = piece.as_sparse(out, owners, reader.n_rows)
+            if is_learning:
+                self.origin[columns] = origin
+            return part
 
-        kinds = self.numeric, np.array([at for at in self.levels if self.widths[at]], np.intp)
-        pieces = [
-            some for kind in kinds for some in reader.pieces(kind[self.starts[kind].argsort()])
-        ]
-        parts = share(encode, pieces)
-        labels = {
-            at: levels(reader.whole(np.array([at]))[:, 0])
-            for at, levels in self.levels.items()
-            if not levels.width
-        }
+        coded = np.array([at for at in self.levels if self.widths[at]], np.intp)
+        parts = share(encode, pieces := reader.pieces(self.numeric) + reader.pieces(coded))
         if self.is_sparse:
-            return stacked(
-                [head, *parts], [np.arange(len(head)), *map(self.columns, pieces)]
-            ), labels
-        return table, labels
+            table = stacked([head, *parts], [np.arange(len(head)), *map(self.columns, pieces)])
+        labelled = np.flatnonzero(self.widths == 0)
+        columns = zip(labelled.tolist(), reader.whole(labelled).T, strict=True)
+        return table, {at: self.levels[at](column) for at, column in columns}
 
     def _write_numbers(self, features: Ints, piece: Piece, out: Floats, is_learning: bool) -> None:
         scores = np.empty(piece.values.shape[::-1]) if self._ramps else out

@@ -147,21 +147,11 @@ def stacked(parts: Sequence[Any], places: Sequence[Ints] = ()) -> Any:
     return table[np.argsort(np.concatenate(places))] if places else table
 
 
-def replaced(table: Any, places: Ints, rows: Floats) -> Any:
-    """A copy of the table, with these rows in their places."""
-    if is_sparse(table):
-        others = np.setdiff1d(np.arange(table.shape[0]), places)
-        return stacked([table[others], rows], [others, places])
-    table = table.copy()
-    table[places] = rows
-    return table
-
-
-def indicators(labels: Ints, levels: Ints, n_levels: int) -> Any:
-    """A sparse table with a row for each of `levels`. The label `n_levels` is in none."""
+def indicators(labels: Ints, n_levels: int) -> Any:
+    """A sparse table of levels by labels. The label `n_levels`, of an unseen level, is in none."""
     from scipy import sparse
 
-    return sparse.eye_array(n_levels + 1, format="csc")[:, labels].tocsr()[levels]
+    return sparse.eye_array(n_levels, n_levels + 1, format="csc")[:, labels].tocsr()
 
 
 def block_products(

@@ -5,17 +5,22 @@ subtracted, so a wild value in a test row cannot spoil the sums of the training 
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.codes import renumber
+from statesearch.data.codes import renumber, representatives
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.forms import is_sparse
-from statesearch.evaluators.linear.scorer import share_out
+from statesearch.evaluators.linear.columns.forms import Piece, Reader, is_sparse
+from statesearch.evaluators.linear.scorer import Judge, share_out
+from statesearch.machine.cores import share
 from statesearch.resampling.folds import Split
+from statesearch.resampling.metrics import make_metric
+
+_OWN_CELLS, _MOST_CELLS = 1 << 19, 1 << 21
 
 
 class Strata:
@@ -69,13 +74,22 @@ class Strata:
         """The columns times the rows' weights."""
         return columns if self.weights is None else columns * self.weights[rows]
 
-    def row_weights(self, by_stratum: Floats) -> Floats:
-        """The rows' weights times their strata's."""
-        return np.asarray(self.weigh(by_stratum[self.codes]))
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.codes)) if self.weights is None else self.weights
+
+    def reader(self, data: Dataset, features: Ints) -> Reader:
+        return Reader(data.store, features, self.order, self.weights, self.slices)
+
+    def of_slots(self, piece: Piece) -> tuple[Ints, Floats]:
+        """The stratum and the weight of each value that such a reader gave, as columns by slots."""
+        codes = self.codes if piece.rows is None else self.codes[piece.rows.T]
+        weights = self.row_weights() if piece.weights is None else piece.weights.T
+        shape = piece.values.shape[::-1]
+        return np.broadcast_to(codes, shape), np.broadcast_to(weights, shape)
 
     def sums(self, table: Any, *, squared: bool = False) -> Floats:
         """Strata by columns: the weighted sums of the columns, or of their squares."""
-        weights = self.weigh(np.ones(table.shape[1]))
+        weights = self.row_weights()
 
         def of(rows: slice) -> Any:
             part = table[:, rows]
@@ -97,66 +111,60 @@ class Merged(NamedTuple):
     """A few weighted rows that stand for all.
 
     Attributes:
-        data: Those rows, without their features.
-        splits: Its splits.
-        rows: Where its rows are in the table.
-        tests: Each fold's test rows, in the strata's order.
-        places: Where those are among all the folds' test rows.
+        data: Those rows, without features.
+        rows: Where they are in the table.
+        tests: Each split's test rows, in the strata's order.
     """
 
     data: Dataset
     splits: list[Split]
+    judge: Judge
     rows: Ints
     tests: list[Ints]
-    places: Ints
 
 
-class Merger:
-    """Merges the rows of a sparse table of classes that some children of a base cannot tell apart.
+def on_merged_rows(
+    data: Dataset,
+    strata: Strata,
+    judge: Judge,
+    base: Ints,
+    features: Ints,
+    score: Callable[[Ints, Merged], Floats],
+) -> Floats:
+    """Score the children that add a feature in a sparse table of classes, some at a time.
 
-    Those are the rows of one stratum and class, equal in the base, where no child has a value. A
-    child then costs its own values and the base's, and not the table's rows.
+    Rows of one stratum and class that are equal in the base, and in which none of those children
+    has a value, count as one row with all their weight. A child then costs its own values and the
+    base's, and not the table's rows.
     """
+    kinds, matrix = _refined(strata.codes, data.y[strata.order]), data.store.matrix
+    for _, values in data.store.blocks(base):
+        for column in values[strata.order].T:
+            kinds = _refined(kinds, renumber(column))
+    bare, ranks, scores = data.take_features([]), np.argsort(strata.order), np.empty(len(features))
+    times = np.array([strata.training, strata.testing], np.intp).swapaxes(0, 1)
 
-    def __init__(self, data: Dataset, strata: Strata, base: Ints) -> None:
-        self._data, self._strata = data, strata
-        self._kinds = _refined(strata.codes, data.y[strata.order])
-        for _, values in data.store.blocks(base):
-            for column in values[strata.order].T:
-                self._kinds = _refined(self._kinds, renumber(column))
-        self._ranks = np.argsort(strata.order)
-        self._tests = [np.arange(data.n_rows)[rows] for rows in strata.tests]
-
-    def by_count(self, features: Ints) -> Ints:
-        """An order of the features in which neighbours have about as many values."""
-        return np.argsort(np.diff(self._data.store.matrix.indptr)[features], kind="stable")
-
-    def __call__(self, features: Ints) -> Merged:
-        data, strata, n = self._data, self._strata, self._data.n_rows
-        kinds, own = self._kinds.copy(), self._ranks[data.store.matrix[:, features].indices]
-        kinds[own] = n + own
-        stand_ins = np.empty(2 * n, dtype=np.intp)
-        stand_ins[kinds] = np.arange(n)
-        weights = np.bincount(stand_ins[kinds], strata.weights, n).astype(np.float64)
-        kept = np.flatnonzero(stand_ins[kinds] == np.arange(n))
-        rows, every = strata.order[kept], np.arange(len(kept))
-        times = (
-            side[:, strata.codes[kept]].astype(np.intp)
-            for side in (strata.training, strata.testing)
+    def score_some(at: Ints) -> None:
+        codes, own = kinds.copy(), ranks[matrix[:, features[at]].indices]
+        codes[own] = len(codes) + own
+        kept = representatives(codes := renumber(codes))
+        rows, weights = strata.order[kept], np.bincount(codes, strata.row_weights())
+        few = attrs.evolve(bare.take_rows(rows), weights=weights)
+        splits = [
+            Split(*map(np.arange(len(kept)).repeat, fold))
+            for fold in times[..., strata.codes[kept]]
+        ]
+        theirs = attrs.evolve(judge, metric=make_metric(judge.metric.name, few, splits))
+        scores[at] = score(
+            features[at], Merged(few, splits, theirs, rows, [kept[test] for _, test in splits])
         )
-        splits = [Split(*map(every.repeat, sides)) for sides in zip(*times, strict=True)]
-        tests = [kept[split.test] for split in splits]
-        firsts = itertools.accumulate(map(len, self._tests), initial=0)
-        places = map(np.add, firsts, map(np.searchsorted, self._tests, tests))
-        few = Dataset(
-            X=np.zeros((len(rows), 0)),
-            y=data.y[rows],
-            features=(),
-            classes=data.classes,
-            weights=weights[kept],
-            copies=None,
-        )
-        return Merged(few, splits, rows, tests, np.concatenate(list(places)))
+
+    # Together, b children of c values each take b (b c + kinds) cells, and a cost of their own.
+    counts = np.diff(matrix.indptr)[features]
+    order = np.argsort(counts, kind="stable")
+    batches = np.cumsum(np.sqrt((counts[order] + 1) / _OWN_CELLS) + kinds.max() / _MOST_CELLS)
+    share(score_some, np.split(order, np.flatnonzero(np.diff(batches // 1)) + 1)[: len(order)])
+    return scores
 
 
 def _refined(codes: Ints, *keys: Ints) -> Ints:

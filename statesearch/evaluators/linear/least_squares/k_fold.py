@@ -13,7 +13,7 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.forms import dense, run_of
-from statesearch.evaluators.linear.columns.strata import Merger
+from statesearch.evaluators.linear.columns.strata import Merged, on_merged_rows
 from statesearch.evaluators.linear.factoring import inverse_factor, lost_directions, multiply
 from statesearch.evaluators.linear.least_squares.moments import ForwardErrors, Moments
 from statesearch.evaluators.linear.least_squares.regression import (
@@ -34,6 +34,7 @@ from statesearch.evaluators.linear.scorer import (
 from statesearch.machine.deadline import checkpoint
 
 _COLUMNS_OF_A_BATCH = 600
+_NONE = np.zeros((1, 0), dtype=np.intp)  # One block of no columns.
 
 
 class KFoldScorer(OutputScorer):
@@ -54,10 +55,9 @@ class KFoldScorer(OutputScorer):
 
     def _outputs(self, features: Ints) -> Floats:
         if not self._is_updatable(features):
-            return np.asarray(self._refitted(features, np.zeros((1, 0), dtype=np.intp), 1)[0])
+            return np.asarray(self._refitted(features, _NONE, 1)[0])
         columns, gram, slopes = self._fit_each([features])
-        slopes = self._as_outputs(gram, slopes)
-        return np.asarray(_predict(slopes, self._tested(columns))[0])
+        return np.asarray(self._predict(self._as_outputs(gram, slopes), self._tested(columns))[0])
 
     def _importances(self, features: Ints) -> Floats:
         blocks, function = fit_function(self._data, features.tolist(), self._recipe)
@@ -101,16 +101,12 @@ class KFoldScorer(OutputScorer):
         """A block is fitted to what the parent's basis leaves, as in `ForwardErrors`."""
         n, m, moments = self._n, self._m, self._moments
         columns = np.append(moments.head, self._blocks.columns(base))
-        by_block = moments.rows(base)
-
-        def rows(others: Ints | slice) -> Floats:
-            return np.concatenate([each[:n, :, others] for each in by_block], axis=1)
-
-        gram, tested = rows(columns), self._tested(columns)
+        rows = moments.rows(base)[:n]
+        gram, tested = rows.take(columns, axis=2), self._tested(columns)
         factor, fitted = self._factor(columns, gram)
 
-        def slopes_of(blocks: Ints) -> Floats:
-            across, within = rows(run_of(blocks.ravel())), moments.within(blocks)[:n]
+        def slopes_of(blocks: Ints, within: Floats) -> Floats:
+            across = rows[:, :, run_of(blocks.ravel())]
             overlaps = multiply(factor, across[:, m:])
             gains = across[:, :m] - multiply(fitted, overlaps)
             overlaps, gains, with_targets = (
@@ -124,36 +120,27 @@ class KFoldScorer(OutputScorer):
             rest = fitted[:, None] - multiply(own, overlaps.mT)
             slopes = (rest.reshape(n, -1, rest.shape[3]) @ factor).reshape(rest.shape)
             sums = np.broadcast_to(gram[:, None, :m, m:], slopes.shape), with_targets
-            return self._as_outputs(
-                gram, np.concatenate([slopes, own], axis=3), np.concatenate(sums, axis=3)
-            )
+            slopes = np.concatenate([slopes, own], axis=3)
+            return self._as_outputs(gram, slopes, np.concatenate(sums, axis=3))
 
-        n_cells, order = m * len(self._judge.metric.y), np.arange(len(features))
-        most, merger = 16 * CELLS // n_cells + 8, None
+        def on_few(some: Ints, few: Merged) -> Floats:
+            found, shared = np.empty(len(some)), self._tested(columns, few.tests)
+            for at, blocks in self._blocks.by_width(some):
+                slopes = slopes_of(blocks, moments.within(blocks)[:n])
+                found[at] = few.judge.score(self._predict(slopes, shared, blocks, few.tests))
+            return found
+
+        def score(piece: tuple[Ints, Ints, Floats]) -> None:
+            at, blocks, within = piece
+            scores[at] = self._score_rows(slopes_of(blocks, within), tested, blocks)
+
         if self._blocks.is_sparse and moments.by_fold and self._data.classes:
-            merger = Merger(self._data, moments.strata, base)
-            most, order = 4 * most, merger.by_count(features)
-        most = min(most, 4 * CELLS // (n * m * len(columns)))
-        pieces = self._blocks.pieces(
-            features[order], most, most if self._blocks.is_sparse else 8 * most
-        )
-        for blocks in {blocks.shape[1]: blocks for _, blocks in pieces}.values():
-            moments.within(blocks)  # Found once, and not by every thread.
-        scores = np.empty(len(features))
-
-        def score(piece: tuple[Ints, Ints]) -> None:
-            at, blocks = order[piece[0]], piece[1]
-            judge, tests, shared = self._judge, moments.strata.tests, tested
-            if merger:
-                few = merger(features[at])
-                judge, tests = judge.on(few.data, few.splits), list(few.tests)
-                shared = np.split(
-                    pooled[:, few.places], np.cumsum([len(each) for each in few.tests[:-1]]), axis=1
-                )
-            scores[at] = self._score_rows(slopes_of(blocks), shared, judge, blocks, tests)
-
-        pooled = np.hstack(tested) if merger else np.zeros(0)
-        share_out(score, pieces, len(features) * n_cells * (8 + len(columns) / 4))
+            return on_merged_rows(self._data, moments.strata, self._judge, base, features, on_few)
+        n_cells, scores = m * len(self._judge.metric.y), np.empty(len(features))
+        most = min(16 * CELLS // n_cells + 8, 4 * CELLS // (n * m * len(columns)))
+        pieces = self._blocks.pieces(features, most, 8 * most)
+        tasks = [(at, blocks, moments.within(blocks)[:n]) for at, blocks in pieces]
+        share_out(score, tasks, len(features) * n_cells * (8 + len(columns) / 4))
         return scores
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
@@ -215,9 +202,7 @@ class KFoldScorer(OutputScorer):
     def _score(self, columns: Ints, gram: Floats, slopes: Floats) -> Floats:
         """Slopes are folds by subsets by outputs by `columns`, less those of the targets."""
         if self._fold_shares is None:
-            return self._score_rows(
-                self._as_outputs(gram, slopes), self._tested(columns), self._judge
-            )
+            return self._score_rows(self._as_outputs(gram, slopes), self._tested(columns))
         # A fit's squared error is [y, y] - 2 slopes' [X, y] + slopes' [X, X] slopes.
         gram, slopes = gram[self._n :], slopes[:, :, 0]
         rest = slopes @ gram[:, 1:, 1:] - 2 * gram[:, :1, 1:]
@@ -241,37 +226,33 @@ class KFoldScorer(OutputScorer):
         slopes[..., 0] += offset
         return slopes
 
-    def _tested(self, columns: Ints) -> list[Floats]:
+    def _tested(self, columns: Ints, tests: Sequence[Any] = ()) -> list[Floats]:
         """Each fold's test rows of the columns, less those of the targets."""
-        tests = enumerate(self._moments.strata.tests)
-        return [dense(self._moments.values(columns[self._m :], rows, fold)) for fold, rows in tests]
+        folds = enumerate(tests or self._moments.strata.tests)
+        return [dense(self._moments.values(columns[self._m :], rows, fold)) for fold, rows in folds]
 
-    def _score_rows(
-        self,
-        slopes: Floats,
-        tested: list[Floats],
-        judge: Judge,
-        blocks: Ints | None = None,
-        tests: Sequence[Ints | slice] = (),
+    def _score_rows(self, slopes: Floats, tested: list[Floats], blocks: Ints = _NONE) -> Floats:
+        """A few subsets at a time, whose outputs stay in the cache."""
+        step = max(CELLS // (self._m * len(self._judge.metric.y)), 8 // self._m, 1)
+        pieces = (slice(start, start + step) for start in range(0, slopes.shape[1], step))
+        outputs = (self._predict(slopes[:, some], tested, blocks[some]) for some in pieces)
+        return np.concatenate([self._judge.score(each) for each in outputs])
+
+    def _predict(
+        self, slopes: Floats, tested: list[Floats], blocks: Ints = _NONE, tests: Sequence[Any] = ()
     ) -> Floats:
-        """A few subsets at a time, whose outputs stay in the cache. Each may have its own block."""
-        step = max(CELLS // (self._m * len(judge.metric.y)), 8 // self._m, 1)
-
-        def values(some: slice) -> list[Floats]:
-            columns = slice(0) if blocks is None else run_of(blocks[some].ravel())
-            found = (self._moments.values(columns, rows, fold) for fold, rows in enumerate(tests))
-            return [
-                dense(each).reshape(-1, slopes.shape[3] - len(tested[0]), each.shape[1])
-                for each in found
-            ]
-
-        at_once = values(slice(None)) if self._blocks.is_sparse else None  # Each call is dear.
-        scores = np.empty(slopes.shape[1])
-        for start in range(0, len(scores), step):
-            some = slice(start, start + step)
-            own = values(some) if at_once is None else [each[some] for each in at_once]
-            scores[some] = judge.score(_predict(slopes[:, some], tested, own))
-        return scores
+        """Subsets by outputs by the metric's rows. The last slopes are each one's own block's."""
+        ends, k = np.cumsum([each.shape[1] for each in tested]).tolist(), len(tested[0])
+        outputs, own = np.empty((*slopes.shape[1:3], ends[-1])), run_of(blocks.ravel())
+        flat, moments = outputs.reshape(-1, ends[-1]), self._moments
+        for fold, part in enumerate(map(slice, [0, *ends], ends)):
+            np.matmul(slopes[fold, ..., :k].reshape(-1, k), tested[fold], out=flat[:, part])
+            if blocks.size:
+                values = dense(moments.values(own, (tests or moments.strata.tests)[fold], fold))
+                outputs[..., part] += multiply(
+                    slopes[fold, ..., k:], values.reshape(*blocks.shape, -1)
+                )
+        return outputs
 
     def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
         if self._recipe.takes_children(self._blocks.widths[base], self._data.n_rows, sign):
@@ -294,7 +275,7 @@ class KFoldScorer(OutputScorer):
         moments, m, columns = self._moments, self._m, self._blocks.columns(base)
         fitted_columns, test = np.append(moments.head[:m], blocks), moments.strata.tests[fold]
         labels = {each: found for each, found in self._blocks.labels.items() if each in base}
-        weights = moments.strata.row_weights(moments.training[fold])
+        weights = moments.strata.weigh(moments.training[fold, moments.strata.codes])
         train = np.flatnonzero(weights)
         targets = dense(moments.values(fitted_columns, train, fold))
         fit = Regression(
@@ -322,15 +303,3 @@ class KFoldScorer(OutputScorer):
             matrix, offset = to_logits(scatter, moments.sizes[fold])
             outputs = matrix @ outputs + offset[..., None]
         return np.asarray(outputs)
-
-
-def _predict(slopes: Floats, tested: list[Floats], own: Sequence[Floats] = ()) -> Floats:
-    """Subsets by outputs by the test rows, fold after fold. The last slopes are those of `own`."""
-    ends, k = np.cumsum([each.shape[1] for each in tested]).tolist(), len(tested[0])
-    outputs = np.empty((*slopes.shape[1:3], ends[-1]))
-    flat = outputs.reshape(-1, ends[-1])
-    for fold, part in enumerate(map(slice, [0, *ends], ends)):
-        np.matmul(slopes[fold, ..., :k].reshape(-1, k), tested[fold], out=flat[:, part])
-        if own:
-            outputs[..., part] += multiply(slopes[fold, ..., k:], own[fold])
-    return outputs

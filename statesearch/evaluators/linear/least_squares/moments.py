@@ -12,9 +12,10 @@ from statesearch.evaluators.linear.columns.blocks import Blocks
 from statesearch.evaluators.linear.columns.forms import (
     block_products,
     dense,
+    indicators,
     is_sparse,
-    replaced,
     run_of,
+    stacked,
 )
 from statesearch.evaluators.linear.columns.strata import Strata
 from statesearch.evaluators.linear.factoring import inverse_factor, multiply
@@ -75,12 +76,14 @@ class Moments:
         # A value depends on its key alone, so threads that race to make one make the same.
         self._kept: dict[Any, Floats] = {}
 
-    def rows(self, features: Ints, *, with_head: bool = True) -> list[Floats]:
+    def rows(self, features: Ints, *, with_head: bool = True) -> Floats:
         """The products of the head's and each of these features' columns with every column."""
         blocks = [self.head] * with_head + [self.blocks.columns([each]) for each in features]
         if self._has_whole(columns := np.concatenate(blocks), _FEW_COLUMNS):
-            return [self._whole().take(columns, axis=1)]
-        return [self._keep(each[0], self._products, each, slice(None)) for each in blocks]
+            return self._whole().take(columns, axis=1)
+        return np.hstack(
+            [self._keep(each[0], self._products, each, slice(None)) for each in blocks]
+        )
 
     def gram(self, columns: Ints) -> Floats:
         """The products of these columns with each other."""
@@ -100,10 +103,11 @@ class Moments:
         values = _part(self.table, columns, rows)
         if len(self._gaps) and len(gappy := np.flatnonzero(self._gap_of[columns] >= 0)):
             gaps = self._gap_of[columns][gappy]
-            filled = dense(values[gappy]) + self._fills[fold, gaps, None] * _part(
-                self._gaps, gaps, rows
-            )
-            values = replaced(values, gappy, filled)
+            fills = self._fills[fold, gaps, None] * _part(self._gaps, gaps, rows)
+            if is_sparse(values):
+                return values + indicators(gappy, values.shape[0]) @ stacked([fills])
+            values = values.copy()
+            values[gappy] += fills
         return values
 
     def _keep(self, key: Any, make: Callable[..., Floats], *arguments: Any) -> Floats:
@@ -277,7 +281,7 @@ class ForwardErrors:
         for (_, columns), gram in zip(self._blocks, self._grams, strict=True):
             gram[:n] += moments.penalty[:, columns, None] * np.eye(columns.shape[1])
         self._sizes = [gram[:n].diagonal(axis1=2, axis2=3).copy() for gram in self._grams]
-        rows = np.concatenate(moments.rows(base), axis=1)
+        rows = moments.rows(base)
         self._with_target = rows[:, : _TARGET + 1].copy()
         # The products of Q with every column, in room that grows, and [Q, Q].
         self._basis, self._overlaps = rows[:, :0], np.empty((n, 0, 0))
@@ -286,7 +290,7 @@ class ForwardErrors:
     def move_to(self, base: Ints) -> None:
         """The base must hold all of `features`."""
         if len(new := np.setdiff1d(base, list(self.features))):
-            rows = np.concatenate(self._moments.rows(new, with_head=False), axis=1)
+            rows = self._moments.rows(new, with_head=False)
             self._choose(self._moments.blocks.columns(new), rows)
             self.features = frozenset(base.tolist())
 

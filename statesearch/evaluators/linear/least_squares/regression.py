@@ -134,9 +134,7 @@ class Regression:
         if absorbed is not None and (n_columns >= n_rows or is_iterated):
             spelled[absorbed], absorbed = np.arange(labels[absorbed][1]), None
         if spelled:
-            more = [
-                indicators(labels[each][0], kept, labels[each][1]) for each, kept in spelled.items()
-            ]
+            more = [indicators(*labels[each])[kept] for each, kept in spelled.items()]
             columns = (
                 stacked([columns, *more]) if n_cells else np.vstack([columns, *map(dense, more)])
             )

@@ -10,15 +10,12 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.linear.columns.strata import Merger, Strata
+from statesearch.evaluators.linear.columns.strata import Merged, Strata, on_merged_rows
 from statesearch.evaluators.linear.learners import FastLearner, need_classes
 from statesearch.evaluators.linear.logistic.fitting import Design, Parent
-from statesearch.evaluators.linear.logistic.likelihood import (
-    MOST_FOR_NEWTON,
-    log_odds,
-)
+from statesearch.evaluators.linear.logistic.likelihood import MOST_FOR_NEWTON, log_odds
 from statesearch.evaluators.linear.model import Function, LinearClassifier
-from statesearch.evaluators.linear.scorer import Judge, OutputScorer, positions
+from statesearch.evaluators.linear.scorer import Judge, OutputScorer
 from statesearch.machine.cores import share
 from statesearch.options import option
 from statesearch.resampling.folds import LeaveOneOut, Split
@@ -26,7 +23,6 @@ from statesearch.resampling.metrics import make_metric
 
 _NEVER = -1e4  # The logit of a class that training lacked.
 _TIE = 1e-7  # What is left of a fit's error must not choose between classes that tie.
-_CHILDREN_AT_HAND = 128
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -63,32 +59,39 @@ class LogisticScorer(OutputScorer):
     """Every route fits its subsets together, to convergence, and children start from the parent."""
 
     def __init__(
-        self,
-        data: Dataset,
-        judge: Judge,
-        splits: Sequence[Split],
-        ridge: float,
-        balanced: bool,
-        n_fits: int | None = None,
+        self, data: Dataset, judge: Judge, splits: Sequence[Split], ridge: float, balanced: bool
     ) -> None:
         super().__init__(data, judge)
-        self._design = Design(data, ridge, splits, balanced=balanced, n_fits=n_fits)
-        self._settings = ridge, balanced
+        self._design, self._settings = (
+            Design(data, ridge, splits, balanced=balanced),
+            (ridge, balanced),
+        )
         self._starts = np.searchsorted(judge.metric.fold, np.arange(len(splits) + 1))
         can_merge = data.store.is_sparse and not isinstance(splits, LeaveOneOut)
         self._strata = Strata(data, splits, by_class=False) if can_merge else None
 
-    def score_added(self, base: Subset, features: Ints) -> Floats:
-        if self._strata and len(base) < MOST_FOR_NEWTON:
-            return self._added_to_merged(
-                Merger(self._data, self._strata, positions(base)), base, features
+    def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
+        def in_a_small_table(some: Ints, few: Merged) -> Floats:
+            kept = self._data.take_features([*base, *some])
+            data = attrs.evolve(
+                few.data, X=kept.store.matrix[few.rows].toarray(), features=kept.features
             )
-        children = [(*base, feature) for feature in features.tolist()]
-        return self._score(children, self._design.parent(base))
+            scorer = LogisticScorer(data, few.judge, few.splits, *self._settings)
+            return scorer.score_added(
+                Subset(range(len(base))), np.arange(len(base), data.n_features)
+            )
 
-    def score_removed(self, base: Subset, features: Ints) -> Floats:
-        children = [base - {feature} for feature in features.tolist()]
-        return self._score(children, self._design.parent(base, to_shrink=True))
+        if self._strata and len(base) < MOST_FOR_NEWTON:
+            scores[:] = on_merged_rows(
+                self._data, self._strata, self._judge, base, features, in_a_small_table
+            )
+            return
+        children = [[*base.tolist(), feature] for feature in features.tolist()]
+        scores[:] = self._score(children, self._design.parent(base))
+
+    def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
+        children = [base[base != feature].tolist() for feature in features]
+        scores[:] = self._score(children, self._design.parent(base, to_shrink=True))
 
     def score_fold(self, subset: Subset, fold: int) -> float:
         metric = self._judge.metric
@@ -108,35 +111,6 @@ class LogisticScorer(OutputScorer):
 
     def _score_each(self, subsets: list[Ints]) -> Floats:
         return self._score([each.tolist() for each in subsets], None)
-
-    def _added_to_merged(self, merger: Merger, base: Subset, features: Ints) -> Floats:
-        """Some children at a time, in a small dense table of their own."""
-        data, order, scores = self._data, merger.by_count(features), np.empty(len(features))
-        n_fits = data.n_features * len(self._design.splits)
-
-        def score(at: Ints) -> None:
-            few, kept = merger(features[at]), [*base, *features[at].tolist()]
-            X, own = (
-                data.store.matrix[:, kept][few.rows].toarray(),
-                tuple(data.features[i] for i in kept),
-            )
-            judge = self._judge.on(few.data, few.splits)
-            scorer = LogisticScorer(
-                attrs.evolve(few.data, X=X, features=own),
-                judge,
-                few.splits,
-                *self._settings,
-                n_fits,
-            )
-            scores[at] = scorer.score_added(
-                Subset(range(len(base))), np.arange(len(base), len(kept))
-            )
-
-        share(
-            score,
-            np.split(order, range(_CHILDREN_AT_HAND, len(order), _CHILDREN_AT_HAND))[: len(order)],
-        )
-        return scores
 
     def _score(self, subsets: Sequence[Iterable[int]], parent: Parent | None) -> Floats:
         scores = np.empty(len(subsets))

@@ -189,8 +189,7 @@ class Design:
         places[numbers[1 : len(blocks.origin)]] = blocks.columns(np.flatnonzero(narrow))
         tables = []
         for table, labels in sides:
-            counts = [len(blocks.levels[at]) for at in labels]
-            more = list(map(indicators, labels.values(), map(np.arange, counts), counts))
+            more = [indicators(each, len(blocks.levels[at])) for at, each in labels.items()]
             is_few = width <= MOST_FOR_NEWTON and table.shape[0] * len(train) <= _MOST_OUTPUTS
             tables.append(stacked([table, *more]) if more else dense(table) if is_few else table)
         classes, y = np.unique(data.y[train], return_inverse=True)

@@ -28,6 +28,7 @@ Inverse = Callable[[Ints, Floats], Floats]
 
 MOST_FOR_NEWTON = 150  # In coefficients.
 _ENDS = 1e-15  # Without a fresh Hessian, a step leaves a fixed share of the error.
+_LEFT = 0.01  # The share of the gradient that conjugate gradients may leave.
 _MEMORY = 25
 
 
@@ -78,7 +79,8 @@ class Likelihood:
 
     def hessian(self, picks: Ints, solution: Floats) -> Floats:
         """Of one problem."""
-        columns, chances = self.columns[picks], self._chances(picks, solution)
+        columns = self.columns[picks]
+        chances = probabilities(solution @ columns)[1:]
         n_odds, k = solution.shape
         hessian = np.empty((n_odds, k, n_odds, k))
         for c in range(n_odds):
@@ -91,14 +93,28 @@ class Likelihood:
         square.flat[:: len(square) + 1] += ROUNDING * square.diagonal() + 1e-100
         return square
 
-    def curvatures(self, picks: Ints, solution: Floats) -> Floats:
-        """The diagonal of that Hessian."""
-        chances = self._chances(picks, solution)
-        diagonal: Floats = (self.weights * chances * (1 - chances)) @ (self.columns[picks] ** 2).T
-        return np.ravel(diagonal + float(self.ridge * self.coupling[0, 0]))
+    def iterate(self, picks: Ints, solution: Floats, gradient: Floats) -> Floats:
+        """About the inverse of that Hessian times the gradient, by conjugate gradients."""
+        from scipy.sparse.linalg import LinearOperator, cg
 
-    def _chances(self, picks: Ints, solution: Floats) -> Floats:
-        return probabilities(solution @ self.columns[picks])[1:]
+        columns = self.columns[picks]
+        chances = probabilities(solution @ columns)[1:]
+        by_row, ridges = columns.T, np.append(ROUNDING, np.full(len(picks) - 1, self.ridge))
+
+        def times(vector: Floats) -> Floats:
+            checkpoint()
+            slopes = vector.reshape(solution.shape)
+            odds = (by_row @ slopes.T).T
+            pulls = self.weights * chances * (odds - (chances * odds).sum(axis=0))
+            return np.ravel((columns @ pulls.T).T + ridges * (self.coupling @ slopes))
+
+        # A little of the diagonal is a better preconditioner than all (Hsia, Chiang and Lin 2018).
+        diagonal = (self.weights * chances * (1 - chances)) @ (columns**2).T
+        scales, shape = np.ravel(0.01 * diagonal + self.ridge), (solution.size, solution.size)
+        hessian, scaling = (
+            LinearOperator(shape, f, dtype=float) for f in (times, lambda v: v / scales)
+        )
+        return np.asarray(cg(hessian, gradient, rtol=_LEFT, maxiter=MOST_PASSES, M=scaling)[0])
 
 
 def log_odds(columns: Any, picks: Ints, solutions: Floats) -> Floats:
@@ -134,13 +150,12 @@ def quasi_newton(
 
     This is L-BFGS from an inverse Hessian. A small problem gets a fresh Hessian at every step,
     which is Newton's method as the kernel runs it. A large one gets it only now and then, and a
-    vast one makes do with its diagonal.
+    vast one never makes it: its Newton steps come from conjugate gradients.
     """
     shape, flat = solutions.shape[1:], solutions.reshape(len(solutions), -1)
     size, total_weight = flat.shape[1], rows.weights.sum()
-    period = 1 if size <= MOST_FOR_NEWTON and inverse is None else _MEMORY + size // 8
-    if not rows.affords_hessian(size):
-        period = _MEMORY  # A diagonal costs little, and goes stale as labels separate the classes.
+    is_newton = (size <= MOST_FOR_NEWTON or not rows.affords_hessian(size)) and inverse is None
+    period = 1 if is_newton else _MEMORY + size // 8
     # The start is tried as a step from 0, so that a bad one is shortened like any other.
     losses = np.full(len(flat), total_weight * math.log(rows.n_classes))
     steps, gains, slopes = flat.copy(), np.zeros(len(flat)), np.zeros(flat.shape)
@@ -170,7 +185,13 @@ def quasi_newton(
         steps[active] = -_two_loops(history, inverse, active, slopes[active])
         gains[active] = -np.vecdot(steps[active], slopes[active])
         flat[active] += steps[active]
-        ends = NEWTON_ENDS if is_fresh and rows.affords_hessian(size) else _ENDS
+        ends = (
+            _ENDS
+            if not is_fresh
+            else NEWTON_ENDS
+            if rows.affords_hessian(size)
+            else _ENDS / _LEFT**2
+        )
         if not len(active := active[gains[active] > ends * losses[active]]):
             break
     return np.asarray(losses - gains / 2)
@@ -178,8 +199,12 @@ def quasi_newton(
 
 def _inverse_at(rows: Likelihood, picks: Ints, solutions: Floats, active: Ints) -> Inverse:
     if not rows.affords_hessian(solutions[0].size):
-        diagonals = np.array([rows.curvatures(picks[at], solutions[at]) for at in active])
-        return lambda some, vectors: vectors / diagonals[np.searchsorted(active, some)]
+        return lambda some, vectors: np.array(
+            [
+                rows.iterate(picks[at], solutions[at], each)
+                for at, each in zip(some, vectors, strict=True)
+            ]
+        )
     inverses = {at: np.linalg.inv(rows.hessian(picks[at], solutions[at])) for at in active}
     return lambda some, vectors: np.array(
         [inverses[at] @ vector for at, vector in zip(some, vectors, strict=True)]
