@@ -124,7 +124,8 @@ def eliminate_with_lasso(searches: Searches, to_beat: float = 1.0) -> list[Candi
     size = searches.count(Subset(np.array(searches.usable.positions)[importances > 0]))
     size = min(max(size, searches.sizes[0], searches.n_fixed + 1), searches.sizes[-1])
     free = size - searches.n_fixed
-    result = searches.run(f"rfe:step=0.9,first={max(free, 1)},answer={free}", lasso, part=0.5)
+    step = min(max(math.floor(10 - 10 * size / len(searches.usable)), 1), 9) / 10  # Not past it.
+    result = searches.run(f"rfe:step={step},first={max(free, 1)},answer={free}", lasso, part=0.5)
     return [] if result is None else [Candidate(result, max(loss, 1 - result.score))]
 
 

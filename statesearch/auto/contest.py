@@ -77,14 +77,17 @@ def _trees_do_better(whole: Searches, lasso: Candidate) -> bool:
     return not whole.is_over and searches.loss(searches.learners.trees, few) < lasso.loss
 
 
+def _is_forest(candidate: Candidate) -> bool:
+    return candidate.result.evaluator.startswith("extra-trees")
+
+
 def _price(searches: Searches, candidate: Candidate) -> float:
     return PRICE + searches.shape.error(candidate.loss) / 2
 
 
 def _cost(searches: Searches, candidate: Candidate) -> float:
     """A near tie goes to the forest, whose features suit other models best on real tables."""
-    is_forest = candidate.result.evaluator.startswith("extra-trees")
-    lead = is_forest * searches.shape.error(candidate.loss) / 2
+    lead = _is_forest(candidate) * searches.shape.error(candidate.loss) / 2
     return (
         candidate.loss - lead + _price(searches, candidate) * math.log(candidate.result.size or 1)
     )
@@ -98,14 +101,13 @@ def _is_convincing(searches: Searches, candidate: Candidate) -> bool:
 def _settle_by_boosting(searches: Searches, boosted: Candidate, others: list[Candidate]) -> Ruling:
     """The same learner on the same rows tells answers apart far better than their own losses."""
     found = []
-    for each in others:
-        if searches.is_over:
-            found.append(each)
-            continue
-        loss = searches.loss(candidates.quick_booster(searches), each.result.subset)
-        found.append(
-            Candidate(each.result, searches.shape.after_eliminating(loss, each.result.size))
-        )
+    for each in reversed(others):
+        loss, size = each.loss, each.result.size
+        if not searches.is_over:
+            own = math.inf if _is_forest(each) else loss  # A line may do what no trees can.
+            loss = searches.loss(candidates.quick_booster(searches), each.result.subset)
+            loss = min(searches.shape.after_eliminating(loss, size), own)
+        found.append(Candidate(each.result, loss))
     found.append(boosted)  # Last, since in a tie a quicker learner serves better.
     return Ruling(sorted(found, key=lambda it: it.loss + PRICE * math.log(it.result.size or 1)))
 

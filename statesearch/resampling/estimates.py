@@ -8,7 +8,9 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 
 ROUNDING = 1e-12
-WIDENING = 1.2
+# Each row is tested in one fold and teaches the others, which can double the variance. The
+# final model, too, differs from the folds' models.
+_WIDENING = math.sqrt(2)
 
 
 @attrs.frozen(eq=False)
@@ -37,50 +39,58 @@ class Estimate:
         """Whether the score is over two standard errors above `level`; more, on few units."""
         if self.error is None or self.n_units < 2:
             return False
-        return self.score - level > self._errors * max(self.error, least_error) + ROUNDING
+        reach = _student(self.n_units - 1) * max(self.error, least_error)
+        return self.score - level > reach + ROUNDING
 
     def interval(self) -> tuple[float, float]:
         """The 95% interval of a difference, or of a score of which nothing more is known."""
-        return self.score - self._reach, self.score + self._reach
+        reach = self._reach()
+        return self.score - reach, self.score + reach
 
     def interval_below(self, best: float) -> tuple[float, float]:
         """That of a score which is `best` less a mean loss. It is even in the loss's logarithm."""
-        loss = best - self.score
-        if loss <= ROUNDING or math.isinf(self._reach):
-            return self.score - self._reach, best
-        factor = math.exp(min(self._reach / loss, 100))
-        return best - loss * factor, best - loss / factor
+        loss, reach = best - self.score, self._reach()
+        if loss <= ROUNDING or reach > 100 * loss:
+            return self.score - reach, best
+        return best - loss * math.exp(reach / loss), best - loss * math.exp(-reach / loss)
 
     def interval_of_share(self) -> tuple[float, float]:
         """That of a score from 0 to 1, which has width even at the ends (Wilson 1927).
 
         It counts as a share of as many rows as would give its error; at an end, of the units.
         """
-        if math.isinf(self._reach):
+        if math.isinf(reach := self._reach(has_tails=False)):
             return 0.0, 1.0
         spread = self.score * (1 - self.score)
-        pull = self._reach**2 / spread if spread > ROUNDING else 0  # z^2 / n
-        pull = max(pull, 2 / self.n_units)
+        pull = reach**2 / spread if spread > ROUNDING else 0  # z^2 / n
+        pull = max(pull, 2**2 / self.n_units)
         middle, half = self.score + pull / 2, math.sqrt(pull * spread + pull**2 / 4)
         return max((middle - half) / (1 + pull), 0.0), min((middle + half) / (1 + pull), 1.0)
 
-    @property
-    def _errors(self) -> float:
-        """Student's t at the normal's 2."""
-        freedom = self.n_units - 1
-        return 2 + 2.5 / freedom + 3 / freedom**2
+    def _reach(self, *, has_tails: bool = True) -> float:
+        """Half the width of a 95% interval.
 
-    @property
-    def _reach(self) -> float:
+        An error that rests on a few rows is itself unsure, and too low as a rule. So the degrees
+        of freedom are at most half of (sum u^2)^2 / sum u^4, for the rows' influences u.
+        """
         if self.error is None or self.n_units < 2:
             return math.inf
-        return WIDENING * self._errors * self.error
+        freedom: float = self.n_units - 1
+        if has_tails and self.error:
+            squares = np.square(self.influence / np.abs(self.influence).max())
+            freedom = min(freedom, max(squares.sum() ** 2 / (2 * squares @ squares), 3))
+        return _WIDENING * _student(freedom) * self.error
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The difference on the same rows, whose error is often far below that of either."""
         return attrs.evolve(
             self, score=self.score - other.score, influence=self.influence - other.influence
         )
+
+
+def _student(freedom: float) -> float:
+    """Student's t at the normal's 2."""
+    return 2 + 2.5 / freedom + 3 / freedom**2
 
 
 def count_units(y: Ints | Floats, units: Ints, n_classes: int) -> int:

@@ -1,13 +1,13 @@
-import importlib
-import subprocess
-import sys
+import json
 
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
-from statesearch.auto import procedure, searches
+from statesearch.auto import candidates, searches
+from statesearch.data.store import SparseStore
 
 
 def table(rule, shape, seed=0, **how):
@@ -74,15 +74,6 @@ def test_many_small_effects_give_a_large_answer_and_the_cost_of_a_short_list():
     result = ss.select(data)
     assert len(set(result.indices) & set(range(60))) > 45
     assert "a short list of" in result.chosen_by
-
-
-@pytest.mark.parametrize("n_relevant", [3, 90])
-def test_trying_ridge_on_a_sample_first_changes_no_answer(n_relevant, monkeypatch):
-    data = table(lambda X, noise: X[:, :n_relevant].sum(axis=1) + 2 * noise, (300, 100))
-    exact = ss.select(data)
-    monkeypatch.setattr(searches, "_FEWEST_ROWS_TO_SAMPLE", 0)
-    assert ss.select(data).tried == exact.tried
-    assert (exact.size > 80) == (n_relevant == 90)
 
 
 def test_a_few_words_are_found_among_many_and_the_specs_repeat_that():
@@ -186,22 +177,91 @@ def test_a_journal_resumes_and_belongs_to_its_table(tmp_path):
         ss.select("iris", journal=journal)
 
 
-def test_the_held_out_score_is_in_the_usual_metric_and_meets_the_best_rival():
-    found = ss.assess("diabetes")
-    assert (found.metric, found.finding) in {("r2", "as_good"), ("r2", "slightly_worse")}
-    assert found.score > 0.45
-    assert found.all_features >= ss.assess("diabetes", "sfs", "ridge", size=10).score - 1e-9
-    assert ss.assess("iris").metric == "accuracy"
+def test_a_tall_table_is_sampled_and_a_rare_class_keeps_its_rows():
+    data = table(lambda X, _: X[:, 2] > 2.6, (12_000, 3))
+    result = ss.select(data)
+    assert result.indices == [2]
+    assert {each["rows"] for each in result.tried} == {10_000, 12_000}
+    sample = searches.sample_rows(data, np.arange(data.n_rows), 300, seed=0)
+    assert (len(sample), data.y[sample].sum()) == (300, data.y.sum())
 
 
-def test_a_tall_table_is_sampled_and_a_rare_class_keeps_its_rows(monkeypatch):
-    monkeypatch.setattr(procedure, "MOST_ROWS", 300)
-    data = table(lambda X, _: X[:, 2] > 2.2, (3000, 5))
-    assert procedure.Auto().rows_searched(data).y.sum() == data.y.sum()
-    found = ss.assess(data, folds=2)
-    assert found.result.indices == [2]
-    assert "a sample of 300 rows" in found.result.chosen_by
-    assert "sampled" in {notice.kind for notice in found.notices}
+def test_a_feature_that_is_rare_but_strong_is_found_among_many_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 6))
+    X[:, 4] = rng.random(len(X)) < 0.0007
+    y = np.sin(2 * X[:, 0]) + 12 * X[:, 4] * np.sign(X[:, 0] + 1) + rng.normal(size=len(X))
+    assert ss.select(ss.load(X, target=y)).indices == [0, 4]
+
+
+def test_the_rows_stop_growing_once_nothing_changes(monkeypatch):
+    monkeypatch.setattr(candidates, "SAMPLE", 500)
+    result = ss.select(table(interacting, (20_000, 4)))
+    boosted = next(each for each in result.tried if each["evaluator"].startswith("boosted"))
+    assert (result.indices, boosted["rows"]) == ([0, 1], 5000)
+
+
+def test_the_work_of_the_searches_that_lost_is_counted():
+    result = ss.select(table(linear, (200, 12)))
+    assert len(result.tried) > 1
+    assert result.n_helper_evaluations >= 12
+
+
+@pytest.mark.parametrize("n_rows", [300, 3000])
+def test_the_answer_is_the_same_on_any_number_of_cores(n_rows):
+    data = table(lambda X, noise: bent(X, noise) > 1.5, (n_rows, 6))
+    one, many = (ss.assess(data, folds=2, n_jobs=n_jobs) for n_jobs in (1, 4))
+    assert one.result.tried == many.result.tried
+    assert (one.score, one.interval, one.difference) == (many.score, many.interval, many.difference)
+
+
+def test_a_target_in_any_unit_gives_the_same_answer():
+    data = table(bent, (600, 8))
+    plain, huge = (ss.assess(data.with_target(data.y * unit), folds=2) for unit in (1, 3e9))
+    assert huge.result.indices == plain.result.indices
+    assert huge.score == pytest.approx(plain.score, abs=1e-3)
+
+
+def test_under_min_size_0_noise_gives_no_features():
+    found = ss.assess(table(lambda _, noise: noise > 0, (80, 20), seed=1), min_size=0)
+    assert (found.result.features, found.finding) == ([], "no_better_than_baseline")
+    assert found.model.predict_proba(np.zeros((2, 20))) == pytest.approx(
+        np.full((2, 2), 0.5), abs=0.1
+    )
+    assert json.dumps(found.summary(), allow_nan=False)
+    assert ss.select(table(linear, (200, 8)), min_size=0).indices[:4] == [0, 1, 2, 3]
+
+
+def documents(n_rows, n_words):
+    """The first sixty words each tell a little of the class."""
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((n_rows, n_words), density=8 / n_words, rng=rng).tolil()
+    X[:, :60] = rng.random((n_rows, 60)) < 0.05
+    return X.tocsr(), X[:, :60] @ np.resize([2.0, -2], 60) > rng.logistic(size=n_rows)
+
+
+def test_on_text_it_finds_the_many_words_that_each_matter_a_little():
+    X, y = documents(1500, 1200)
+    sparse, dense = (ss.select(ss.load(each, target=y)) for each in (X, X.toarray()))
+    assert sparse.evaluator.startswith("lasso")
+    assert len(set(sparse.indices) & set(range(60))) > 55
+    assert sparse.size < 150
+    assert (dense.indices, dense.score) == (sparse.indices, pytest.approx(sparse.score))
+
+
+def test_a_sparse_table_stays_sparse_through_the_assessment_and_the_model(monkeypatch):
+    X, y = documents(900, 3000)
+    whole = SparseStore.dense.func
+
+    def dense(store):
+        assert store.shape[1] < 3000
+        return whole(store)
+
+    monkeypatch.setattr(SparseStore, "dense", property(dense))
+    found = ss.assess(ss.load(X, target=y), folds=2)
+    found.summary()
+    assert found.auc > 0.7
+    assert (found.model.predict(X) == y).mean() > 0.8
 
 
 @pytest.mark.parametrize("y", [[0, 1], [0] * 29 + [1], [0, 1, 2]])
@@ -253,30 +313,8 @@ def test_the_order_of_a_tall_tables_rows_does_not_mislead_it():
     assert result.score == pytest.approx(3.25 / 4.25, abs=0.03)
 
 
-def test_a_named_learner_is_told_when_its_folds_are_ranges_of_a_feature():
-    data = table(linear, (200, 5))
-    ordered = data.take_rows(np.argsort(data.X[:, 0]))
-    assert [each.kind for each in ss.assess(ordered, "sfs", "linear").notices] == ["sorted"]
-    assert not ss.assess(ordered, "sfs", "linear:cv=shuffled").notices
-    assert not ss.assess(data, "sfs", "linear").notices
-
-
 def test_the_unit_of_the_weights_does_not_matter():
     weights = np.random.default_rng(1).lognormal(size=150)
     plain, tiny = (ss.select(table(linear, (150, 8), weights=weights * unit)) for unit in (1, 1e-6))
     assert tiny.indices == plain.indices
     assert tiny.score == pytest.approx(plain.score)
-
-
-@pytest.mark.parametrize("table", ["wine", "diabetes"])
-def test_a_small_table_is_assessed_without_numba_and_to_the_same_answer(table):
-    program = (
-        "import sys, statesearch as ss\n"
-        f"found = ss.assess({table!r})\n"
-        "found.summary()\n"
-        "print('numba' in sys.modules, found.result.indices, found.result.score)"
-    )
-    importlib.import_module("statesearch.evaluators.trees.kernels")
-    result = ss.select(table)
-    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert printed.strip() == f"False {result.indices} {result.score}"

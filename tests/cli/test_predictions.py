@@ -25,7 +25,10 @@ def tables(command):
 )
 def test_a_new_table_is_predicted_from_the_chosen_columns(command, tables, flags):
     printed = command(*SELECT, *PREDICT, *flags)
-    assert Path("said.csv").read_text() == "label\n'=tall\nshort\n'=tall\n"
+    said = pd.read_csv("said.csv")
+    assert list(said) == ["label", "P(label==tall)", "P(label=short)"]
+    assert said.label.tolist() == ["'=tall", "short", "'=tall"]
+    assert (said["P(label=short)"] > 0.5).tolist() == [False, True, False]
     assert f"3 predictions by {'tree' if '--judge' in flags else 'knn'}" in printed.err
 
 
@@ -54,3 +57,14 @@ def test_a_new_table_that_lacks_a_chosen_column_costs_no_result(command, tables)
 def test_a_new_table_in_other_units_is_remarked_on(command, tables):
     Path("new.csv").write_text("height\n150\n180\n")
     assert "are the units the same?" in command(*SELECT, *PREDICT).err
+
+
+def test_the_predictions_keep_the_identifiers_as_they_were_written(command, tables):
+    known = pd.read_csv("known.csv")
+    known.insert(0, "patient_id", [f"{7 * at:05}" for at in range(60)])
+    known.to_csv("known.csv", index=False)
+    Path("new.csv").write_text("height,patient_id\n1.5,00901\n-1.5,00902\n")
+    command(*SELECT, *PREDICT)
+    said = pd.read_csv("said.csv", dtype=str)
+    assert list(said)[:2] == ["patient_id", "label"]
+    assert said.patient_id.tolist() == ["00901", "00902"]

@@ -87,7 +87,7 @@ def find_reasons(
     try:
         # A neighbour that the evaluator cannot score ends the probing, and spoils nothing.
         with contextlib.suppress(EvaluatorError, ScoreError, NoAnswerError):
-            if result.seconds / result.n_evaluations < seconds:
+            if answer and result.seconds / result.n_evaluations < seconds:
                 with waiting("the reasons", shown=given.progress), deadline(seconds, firm=True):
                     run_probe()
     except KeyboardInterrupt:

@@ -117,7 +117,6 @@ def assess_with(
             if collapse and collapse.is_plain and isinstance(folds, numbers.Integral) and has_time:
                 stricter = procedure.aside(collapse.data, "stricter", "stricter folds")
                 nested = _NestedRun(stricter, collapse.data, folds, test, judge)
-                nested.notices += (it for it in collapse.data.notices if it not in data.notices)
                 searched = search_folds(stricter, collapse.data, nested.splits, keep)
                 collapse = None
             return nested.assess(result, searched, collapse)
@@ -149,7 +148,6 @@ class _NestedRun:
         self._usable = procedure.usable(data.feature_names)
         self._judge = None if judge is None else make_judge(judge, data, procedure.scoring)
         self.splits: list[Split] = []
-        self.notices: list[Notice] = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
             outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
             self._outer = _thinned(outer, procedure)
@@ -199,7 +197,6 @@ class _NestedRun:
             result=result,
             folds=folds,
             notices=[
-                *self.notices,
                 *self._outer.notices,
                 *board.notices,
                 *self._fold_notices(folds, board),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.models import Baseline, own_labels
+from statesearch.evaluators.models import own_labels
 from statesearch.evaluators.validation import in_form
 from statesearch.resampling.metrics import FORMS, check_metric, make_metric
 
@@ -43,7 +43,9 @@ class Criterion:
         """The offsets that score best on the rows. The probabilities must be calibrated."""
         offsets = np.zeros(means.shape[1])
         if self.name == "balanced_accuracy":
-            return -np.log(Baseline.fit(rows).guess.clip(1 / rows.n_rows**2))
+            # A hair less than all of the shares, so that a tie goes to the commoner class.
+            shares = np.average(means, axis=0, weights=rows.weights)
+            return np.where(np.bincount(rows.y, minlength=len(shares)), -0.999 * np.log(shares), 0)
         if self._scoring is None or not self._score(rows, means, offsets)[1]:
             return offsets
         steps = _LOG_ODDS if len(offsets) == 2 else _LOG_ODDS[::3]
@@ -73,10 +75,8 @@ class Criterion:
             if metric.form == "credit":
                 return float(metric.score(1.0 * (decide(means, offsets) == rows.y))), True
             return float(metric.score(in_form(means, metric))), False
-        from statesearch.evaluators.wrappers.encoding import Rows
-
         model = _Said(self._scoring.labels if rows.classes else None, means, decide(means, offsets))
-        return self._scoring(model, rows.store.matrix, Rows.of(rows)), model.has_decided
+        return self._scoring(model, rows.store.matrix, rows), model.has_decided
 
 
 class _Said:

@@ -92,13 +92,13 @@ def _tune(whole: Dataset, subset: Subset, criterion: Criterion, seed: int) -> _T
 
 
 def _weigh(margins: Floats, rows: Dataset) -> Stack:
-    """The linear learner stands alone if the rest gain no more than a paired standard error.
+    """The linear learner stands alone if the rest gain no more than 1.5 paired standard errors.
 
     Under time order they must gain two, since only a linear model can leave the training range.
     """
     joined, alone = Stack.fit(margins, rows), Stack.fit(margins[:1], rows)
     gains = alone.losses(margins[:1], rows) - joined.losses(margins, rows)
-    if gains.sum() > (1 if rows.time is None else 2) * gains.std() * math.sqrt(len(gains)):
+    if gains.sum() > (1.5 if rows.time is None else 2) * gains.std() * math.sqrt(len(gains)):
         return joined
     return attrs.evolve(alone, weights=np.append(alone.weights, np.zeros(len(margins) - 1)))
 

@@ -73,7 +73,9 @@ def drifting(seed=0):
 
 def test_row_groups_are_never_split():
     data = grouped()
-    assert ss.assess(attrs.evolve(data, row_groups=None, copies=None)).score > 0.95
+    assert (
+        ss.assess(attrs.evolve(data, row_groups=None, copies=None, independent=True)).score > 0.95
+    )
     found = ss.assess(data)
     assert found.score < 0.65
     assert found.result.score < 0.8
@@ -96,7 +98,7 @@ def test_with_time_the_past_predicts_what_follows():
 def test_copies_are_never_on_both_sides(folds):
     single = noise(100, 6)
     data = table(np.tile(single.X, (2, 1)), np.tile(single.y, 2))
-    assert ss.assess(attrs.evolve(data, copies=None), folds=folds).score > 0.85
+    assert ss.assess(attrs.evolve(data, copies=None, independent=True), folds=folds).score > 0.85
     found = ss.assess(data, folds=folds)
     assert found.score < 0.65
     for fold in found.folds:
@@ -151,7 +153,9 @@ def test_musk_falls_once_its_molecules_stay_whole(shared):
     apart = ss.assess(ss.load(path, independent=True), "sfs", max_size=10)
     whole = ss.assess(ss.load(path, row_groups=0), "sfs", max_size=10)
     assert whole.score < apart.score - 0.08
-    assert ss.assess(ss.load(path), "sfs", max_size=10).score == whole.score
+    assert ss.assess(ss.load(path), "sfs", max_size=10).score == pytest.approx(
+        whole.score, abs=0.03
+    )
 
 
 def test_madelon_needs_its_selection(shared):

@@ -11,9 +11,6 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
-from statesearch.analysis.assess import judges
-from statesearch.analysis.assess.run import assess_with
-from statesearch.procedure import Procedure
 from tests.analysis.tables import signal, table
 
 
@@ -74,28 +71,24 @@ def test_an_unsuitable_judge_is_refused_before_any_search(judge, message):
     assert not seen
 
 
-def test_the_judge_of_a_filter_is_given_a_sample_of_a_tall_table(monkeypatch):
-    monkeypatch.setattr(judges, "_MOST_ROWS_FOR_NEIGHBOURS", 100)
-    found = ss.assess(signal(1000), "sfs", FirstTwo())
-    assert [notice.kind for notice in found.notices] == ["sampled"]
-    assert (found.score * 5 * 25).is_integer()
-    assert not ss.assess(signal(1000), "sfs", FirstTwo(), judge="knn").notices
+def weak_signal():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 8))
+    return table(X, X[:, 0] + X[:, 1] + 2.6 * rng.normal(size=600))
 
 
-def test_a_procedure_may_name_the_metric_and_the_rivals():
-    class Guided(Procedure):
-        def rivals(self, data):
-            return [ss.make_evaluator("knn:k=3"), ss.make_evaluator("knn:k=9")]
+def test_a_filters_features_are_judged_by_the_defaults_learners():
+    found = ss.assess(weak_signal(), "sfs", FirstTwo())
+    assert (found.learner, found.all_features_learner) == ("blend", "blend")
+    assert found.score == pytest.approx(2 / (2 + 2.6**2), abs=0.06)
 
-        def held_out_metric(self, data):
-            return data.metric
 
-    data = signal(100)
-    found = assess_with(Guided("sfs", "knn:k=5,metric=d2_brier_score"), data)
-    alone = {k: ss.assess(data, "sfs", f"knn:k={k}", max_size=1).all_features for k in (3, 9)}
-    assert (found.metric, found.result.metric) == ("accuracy", "d2_brier_score")
-    assert found.all_features == max(alone.values()) > min(alone.values())
-    assert found.all_features_learner == f"knn:k={max(alone, key=alone.get)}"
+def test_true_features_are_not_condemned_because_one_weak_learner_failed():
+    found = ss.assess(weak_signal(), "sfs", FirstTwo(), judge="knn:k=1")
+    assert found.score < found.baseline
+    assert found.finding == "beats_baseline"
+    assert "do not rely" not in found.verdict
+    assert "knn" in found.verdict
 
 
 def test_weights_reach_the_score_the_baseline_and_the_error():

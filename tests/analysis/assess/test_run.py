@@ -57,7 +57,7 @@ class Counting:
         return score
 
 
-@pytest.mark.parametrize(("evaluator", "k"), [("knn", 1), ("knn:k=3", 3), ("distance", 5)])
+@pytest.mark.parametrize(("evaluator", "k"), [("knn", 1), ("knn:k=3", 3)])
 def test_scores_are_those_of_scikit_learn_on_the_same_folds(evaluator, k):
     data = signal(63)
     found = ss.assess(data, "sfs", evaluator, max_size=3)
@@ -114,9 +114,9 @@ def test_a_class_of_one_row_is_counted_as_missed():
     assert "1 of 5 folds failed, and is scored as the baseline" in found.notices[1]
 
 
-def test_a_small_table_gets_fewer_folds_and_neighbours():
+def test_a_small_table_gets_fewer_folds():
     found = ss.assess(table([[0], [1], [10], [11]], [0, 0, 1, 1]), evaluator="distance")
-    assert (len(found.folds), found.learner) == (4, "knn:k=3")
+    assert (len(found.folds), found.learner) == (4, "blend")
     assert "too small for 5 folds" in found.notices[0]
 
 
@@ -157,7 +157,7 @@ def test_a_baseline_that_holding_out_made_worse_is_not_an_easy_win():
     ("data", "keywords", "finding"),
     [
         ("wine", {"max_size": 1}, "worse"),
-        ("wine", {}, "slightly_worse"),
+        ("wine", {"max_size": 5}, "slightly_worse"),
         ("iris", {"size": 4}, "as_good"),
         (signal(200, 20), {"evaluator": "knn"}, "better"),
     ],
@@ -255,33 +255,35 @@ def test_if_every_fold_fails_the_error_holds_the_search_on_all_rows():
 def test_the_held_out_score_of_a_size_is_that_of_searching_for_that_size():
     found = ss.assess(signal(), "sfs")
     for point in found.by_size:
-        direct = ss.assess(signal(), "sfs", size=point.size)
+        is_answer = point.size == found.result.size
+        direct = found if is_answer else ss.assess(signal(), "sfs", size=point.size)
         assert (point.score, point.error) == (direct.score, direct.error)
     assert [point.size for point in found.by_size] == [1, 2, 3, 4, 5, 6]
 
 
-def test_the_sufficient_size_may_be_below_the_best():
-    found = ss.assess("iris", evaluator="knn")
-    assert max(found.by_size, key=lambda point: point.score).size == 2
-    assert found.sufficient_size == 1
-    assert ss.assess("monk-1", "exhaustive", folds=2).sufficient_size == 3
+def test_the_sufficient_size_is_judged_by_the_paired_error():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 6))
+    found = ss.assess(table(X, X[:, 0] + 0.3 * X[:, 1] + rng.normal(size=400)), "sfs", "linear")
+    one, best = found.by_size[0], max(found.by_size, key=lambda point: point.score)
+    assert one.shortfall == pytest.approx(best.score - one.score)
+    assert one.shortfall_error < one.shortfall < best.error
+    assert found.sufficient_size == 2
 
 
-def test_of_many_sizes_none_below_the_sufficient_one_is_left_untried():
+def test_another_size_is_recommended_only_if_its_own_figures_support_it():
+    X = np.random.default_rng(0).normal(size=(200, 8))
+    data = table(X, X[:, 0] + X[:, 1] + 0.3 * X[:, 7])
+    assert ss.assess(data, "sfs", "linear", size=3).recommended_size is None
+    assert ss.assess(data, "rfe:answer=6", "linear", excluded=[7]).recommended_size in (2, 3)
+    assert ss.assess(noise(60, 8), "rfe:answer=6", "linear").recommended_size is None
+
+
+def test_of_many_sizes_some_are_tried_and_the_sufficient_one_is_found():
     X = np.random.default_rng(0).normal(size=(300, 80))
-    found = ss.assess(
-        table(X, X[:, :22].sum(axis=1)), "ranking", "knn:k=5", judge="linear", folds=2
-    )
-    sizes = [point.size for point in found.by_size]
-    assert found.sufficient_size > 22
-    assert sizes[: found.sufficient_size] == list(range(1, found.sufficient_size + 1))
-
-
-def test_a_long_search_is_tried_at_a_few_sizes_only():
-    found = ss.assess(signal(40, 120), "sbs", folds=2)
-    sizes = [point.size for point in found.by_size]
-    assert len(sizes) <= 25 + found.sufficient_size
-    assert {1, 2, 3, len(found.result.subset), 120} <= set(sizes)
+    found = ss.assess(table(X, X[:, :22].sum(axis=1)), "rfe:answer=40", "linear", folds=2)
+    assert len(found.by_size) <= 65
+    assert found.sufficient_size == 22
 
 
 def test_stability_is_nogueiras_formula_on_the_folds_choices():
@@ -319,12 +321,12 @@ def test_a_notebook_shows_names_as_text():
     assert "<b>a" not in shown
 
 
-def test_the_verdict_names_the_constant_guess_where_the_baseline_is_beaten():
+def test_beating_the_training_rows_baseline_is_not_enough():
     wine = ss.load("wine")
     train, test = wine.take_rows(np.arange(0, 178, 2)), wine.take_rows(np.arange(131, 178, 2))
     found = ss.assess(train, "sfs", max_size=4, test=test, folds=0)
     assert found.baseline == 0 < found.score
-    assert "does not beat the best constant guess" in found.verdict
+    assert found.finding == "no_better_than_baseline"  # The test rows are all of one class.
 
 
 def test_a_splitter_for_another_table_is_refused_and_the_search_is_kept():

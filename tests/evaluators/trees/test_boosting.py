@@ -1,0 +1,69 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+import statesearch as ss
+from statesearch.evaluators.trees import BoostedTrees, boosting
+
+
+def everything(data):
+    return ss.Subset(range(data.n_features))
+
+
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_the_trees_are_those_of_scikit_learn(monkeypatch, has_classes):
+    # Of three features all are tried, and each of few values has its own bin.
+    monkeypatch.setattr(boosting, "FEWEST", 1e-3)
+    rng = np.random.default_rng(0)
+    X = rng.integers(12, size=(1700, 3)) * (rng.random((1700, 3)) < [1, 1, 0.3])
+    y = np.sin(X[:, 0]) * X[:, 1] + X[:, 2] + 3 * rng.normal(size=1700)
+    data = ss.load(X, target=y > 1 if has_classes else y, independent=True)
+    model = BoostedTrees().fit(data, everything(data))
+    kind = HistGradientBoostingClassifier if has_classes else HistGradientBoostingRegressor
+    settings = {"max_leaf_nodes": 5, "min_samples_leaf": 1, "l2_regularization": boosting.PENALTY}
+    peer = kind(max_iter=model.parts[0].n_trees, **settings).fit(X, data.y)
+    said = (
+        (model.predict_proba(data), peer.predict_proba(X))
+        if has_classes
+        else (model.predict(data), peer.predict(X))
+    )
+    assert said[0] == pytest.approx(said[1], abs=1e-3)
+
+
+def test_it_stops_at_once_on_noise():
+    rng = np.random.default_rng(0)
+    data = ss.load(rng.normal(size=(1000, 5)), target=rng.normal(size=1000))
+    assert BoostedTrees().fit(data, everything(data)).parts[0].n_trees <= 20
+    assert BoostedTrees().bind(data)(everything(data)) == pytest.approx(0, abs=0.03)
+
+
+def test_it_reads_categories_gaps_and_large_numbers_and_tells_which_matter():
+    rng = np.random.default_rng(0)
+    codes, gaps, stamps = (
+        rng.integers(40, size=3000),
+        rng.random(3000) < 0.3,
+        rng.integers(9, size=3000),
+    )
+    X = np.column_stack([codes, np.where(gaps, np.nan, 1), 1.7e12 + stamps, rng.normal(size=3000)])
+    y = rng.normal(size=40)[codes] + 2 * gaps + stamps % 2
+    data = ss.load(X, target=y, categorical=[0], independent=True)
+    scorer = BoostedTrees().bind(data)
+    assert scorer(everything(data)) > 0.97
+    importances = scorer.details(everything(data)).importances
+    assert importances[:3].min() > 100 * importances[3]
+
+
+def test_many_classes_get_probabilities_from_a_model_that_can_be_stored():
+    data = ss.load("wine")
+    model = pickle.loads(pickle.dumps(BoostedTrees().fit(data, ss.Subset([6, 9, 12]))))
+    assert model.predict_proba(data).sum(axis=1) == pytest.approx(1)
+    assert (model.predict(data) == data.y).mean() > 0.93
+
+
+def test_a_row_of_no_weight_teaches_nothing():
+    X = np.random.default_rng(0).normal(size=(900, 2))
+    y, honest = X[:, 0] > 0, np.arange(900) < 300
+    data = ss.load(X, target=np.where(honest, y, ~y), weights=1.0 * honest)
+    assert (BoostedTrees().fit(data, everything(data)).predict(data) == y).mean() > 0.95
