@@ -48,7 +48,7 @@ _delivered: dict[str, Any] = {}
 def count_at_once(n_tasks: int, maker: Maker, n_jobs: int | None) -> int:
     """How many of these searches `spread` runs at the same time."""
     n_workers = count_jobs(n_jobs)
-    if _uses_pool(maker, n_workers):
+    if uses_pool(maker, n_jobs):
         return min(cores_allowed(), n_tasks)
     # Many workers are better used within each search, but a wrapper can use them in both ways.
     is_nested = maker == "wrapper" and not is_on_cluster()
@@ -78,20 +78,21 @@ def spread(
             results[index] = result
             done(index, result)
 
-    if _uses_pool(maker, n_workers) or n_at_once < 2:
+    if uses_pool(maker, n_jobs) or n_at_once < 2:
         with using_cores(n_jobs) if n_at_once > 1 else contextlib.nullcontext():
             each = share if n_at_once > 1 else in_turn
             each(lambda index: keep(index, work(tasks[index], None)), range(len(tasks)))
     else:
         n_within = math.ceil(n_workers / n_at_once) if maker == "wrapper" else 1
-        with Workers(n_at_once) as workers:
+        with Workers(n_workers) as workers:  # Another count would restart joblib's processes.
             calls = (functools.partial(_one, work, task, n_within) for task in tasks)
             workers.run_all(calls, lambda index, values: keep(index, *values))
     return [results[index] for index in range(len(tasks))]
 
 
-def _uses_pool(maker: Maker, n_workers: int) -> bool:
-    return maker == "built-in" and not (n_workers > 1 and is_on_cluster())
+def uses_pool(maker: Maker, n_jobs: int | None) -> bool:
+    """Whether `spread` keeps such work on this process's threads."""
+    return maker == "built-in" and not (count_jobs(n_jobs) > 1 and is_on_cluster())
 
 
 def _one(work: Callable[..., R], *arguments: Any) -> Iterator[R]:
