@@ -74,7 +74,7 @@ def _every_row(levels: Iterable[range]) -> Ints:
     return np.array(list(itertools.product(*levels)), dtype=np.intp)
 
 
-def _generated(levels: dict[str, range], values: Ints, y: Mask) -> Dataset:
+def _generated(levels: dict[str, range], values: Ints, y: Ints | Mask) -> Dataset:
     features = [Feature(name, "categorical", tuple(map(str, levels[name]))) for name in levels]
     X, classes = values - values.min(axis=0), ("0", "1")
     return Dataset(X=X, y=y.astype(np.intp), features=(*features,), classes=classes, target="class")
@@ -83,7 +83,7 @@ def _generated(levels: dict[str, range], values: Ints, y: Mask) -> Dataset:
 def _corral() -> Dataset:
     """John, Kohavi and Pfleger (1994)."""
     bits = np.tile(_every_row([_BIT] * 5), (4, 1))
-    y = bits[:, :2].all(axis=1) | bits[:, 2:4].all(axis=1)
+    y = bits[:, 0] & bits[:, 1] | bits[:, 2] & bits[:, 3]
     # RandomState, unlike Generator, gives the same stream in every version of NumPy.
     wrong = np.random.RandomState(0).permutation(len(y)) < len(y) // 4
     levels = dict.fromkeys(["A0", "A1", "B0", "B1", "Irrelevant", "Correlated"], _BIT)

@@ -21,7 +21,7 @@ from statesearch.data.formats.in_memory import read_dataset
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.origin import ReadOptions
 from statesearch.data.schema import Schema
-from statesearch.data.table import Role, Table
+from statesearch.data.table import ROW_ROLES, Role, Table
 from statesearch.errors import DataError, OptionError
 from statesearch.notices import Notice
 from statesearch.output.waiting import waiting
@@ -109,7 +109,7 @@ def load(
             source = _load_again(source, options, roles, choices)
         elif independent == source.independent:
             return source
-        return infer.as_independent(source) if independent else infer.infer_dependence(source, [])
+        return infer.as_independent(source) if independent else infer.infer_dependence(source, {})
     except MemoryError as error:  # A limit on the process can lie below the free memory.
         raise DataError("the table does not fit in memory; use a sample of its rows") from error
 
@@ -121,10 +121,9 @@ def _load_table(source: Any, options: ReadOptions, roles: Roles, choices: Choice
     schema = Schema.infer(typed, choices)
     if choices.independent:
         return schema.encode(typed)
-    labelled = typed.where_present(schema.target.name)
-    spare = infer.spare_columns(labelled, schema.left_out, schema.target)
+    spare = infer.spare_columns(typed, schema.left_out, schema.target)
     data = schema.encode(typed)
-    del typed, labelled  # Their columns are as large as the data set.
+    del typed  # Its columns are as large as the data set.
     return infer.infer_dependence(data, spare)
 
 
@@ -137,7 +136,7 @@ def _load_again(data: Dataset, options: ReadOptions, roles: Roles, choices: Choi
     for role, key in roles.items():
         if isinstance(key, str) and key in left_out and (first := data.origin.table):
             cells, rows = first.cells(key), data.origin.rows
-            table = table.with_column(key, cells if rows is None else cells.take(rows), role)
+            table = table.with_column(key, cells if rows is None else cells.take(rows), role, None)
             options, left_out[key] = data.origin.options, row_roles.left_out(key, role)
     if has_values := not isinstance(roles["target"], str | int | np.integer | None):
         table = table.take_columns([i for i in range(len(table.names)) if i != data.n_features])
@@ -205,7 +204,7 @@ def load_like(
         doubts.append(f"{new.name} has classes that {data.name} lacks: {listed(unseen)}")
     notices = (*new.notices, *(Notice(text, "unlike") for text in doubts if text))
     # Codes that come without labels can only be taken as they are.
-    bare = {"row_groups", "time", "weights"}.difference(data.role_columns)
+    bare = set(ROW_ROLES).difference(data.role_columns)
     by_row = {role: getattr(source, role) for role in bare} if isinstance(source, Dataset) else {}
     return attrs.evolve(new, metric=data.metric, notices=notices, **by_row)
 

@@ -91,7 +91,7 @@ class Schema:
         found += [reasons[each] for each in taken - {name, *table.added}]
         # A frame's index is no feature, but may show how the rows depend on each other.
         for each in table.added.difference(table.roles.values(), choices.ignore):
-            index = identifiers.screen(table, each, typed.infer(each), outcome, first=False)
+            index = identifiers.screen(each, typed.infer(each), outcome, first=False)
             found += [index] if index and index.kind in ("identifier", "dates") else []
         left_out = tuple(sorted(found, key=lambda column: table.positions[column.name]))
         if not features:
@@ -146,7 +146,6 @@ class Schema:
         elif np.isinf(X.data if self.sparse else X).any():
             infinite = table.names[sources[int((abs(X) == np.inf).sum(axis=0).argmax())]]
             typed.check_finite(infinite, typed.numbers(infinite).values)
-        by_row, role_columns = row_roles.encode(typed, self.role_columns if labelled else {})
         return Dataset(
             X=X,
             y=y,
@@ -154,7 +153,6 @@ class Schema:
             classes=classes,
             target=self.target.name,
             name=table.name,
-            role_columns=role_columns,
             left_out=self.left_out,
             notices=tuple(dict.fromkeys([*table.notices, *whole.notices])),
             given=given,
@@ -167,7 +165,7 @@ class Schema:
                 rows=typed.rows,
                 table=table,
             ),
-            **by_row,
+            **row_roles.encode(typed, self.role_columns if labelled else {}),
         )
 
     def _find(self, table: Table, name: str) -> str:
@@ -255,7 +253,7 @@ def _screen(
         column = typed.infer(name)
         if table.whole or name in choices.include:
             return feature_of(name, column)  # Dates are then read as numbers.
-        return identifiers.screen(table, name, column, outcome, first) or feature_of(name, column)
+        return identifiers.screen(name, column, outcome, first) or feature_of(name, column)
 
     # Identifiers mostly lead a table, so less evidence will do before the first feature.
     decided: list[Feature | LeftOut] = []

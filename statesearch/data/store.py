@@ -1,6 +1,5 @@
 """The values of a table's features, which evaluators read by columns and never change."""
 
-import abc
 import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -28,7 +27,7 @@ def strips(matrix: NDArray[Any]) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(matrix), step))
 
 
-class Store(abc.ABC):
+class Store:
     """Rows by features, as float64. Categories are codes from 0, and missing is NaN.
 
     Attributes:
@@ -41,14 +40,18 @@ class Store(abc.ABC):
         self.matrix = matrix
         self.shape: tuple[int, int] = matrix.shape
 
-    @property
-    @abc.abstractmethod
+    @functools.cached_property
     def dense(self) -> Floats:
         """Every value, read-only."""
+        return read_only(self.matrix.toarray(order="C") if self.is_sparse else self.matrix)
 
-    @abc.abstractmethod
     def columns(self, positions: Iterable[int]) -> Floats:
         """These columns as a dense array, only to be read."""
+        kept = np.fromiter(positions, np.intp)
+        if self.is_sparse:
+            return np.asarray(self.matrix[:, kept].toarray(order="C"))
+        is_all = len(kept) == self.shape[1] and (kept == np.arange(len(kept))).all()
+        return self.dense if is_all else self.dense.take(kept, axis=1)
 
     def blocks(self, positions: Iterable[int] | None = None) -> Iterator[tuple[Ints, Floats]]:
         """These columns, or all, a few megabytes at a time: their positions and their values."""
@@ -88,16 +91,6 @@ class DenseStore(Store):
     def __init__(self, matrix: Floats) -> None:
         super().__init__(read_only(matrix))
 
-    @property
-    def dense(self) -> Floats:
-        values: Floats = self.matrix
-        return values
-
-    def columns(self, positions: Iterable[int]) -> Floats:
-        kept = np.fromiter(positions, np.intp)
-        is_all = len(kept) == self.shape[1] and (kept == np.arange(len(kept))).all()
-        return self.dense if is_all else self.dense.take(kept, axis=1)
-
 
 class SparseStore(Store):
     """Compressed sparse columns, with sorted rows and no stored zeros."""
@@ -112,11 +105,3 @@ class SparseStore(Store):
         own.eliminate_zeros()
         own.data.flags.writeable = False
         super().__init__(own)
-
-    @functools.cached_property
-    def dense(self) -> Floats:
-        return read_only(self.matrix.toarray(order="C"))
-
-    def columns(self, positions: Iterable[int]) -> Floats:
-        values: Floats = self.matrix[:, np.fromiter(positions, np.intp)].toarray(order="C")
-        return values

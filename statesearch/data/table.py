@@ -20,6 +20,7 @@ Cells: TypeAlias = Any
 # Only text is of a kind that its cells have yet to show.
 Kind = Literal["numeric", "categorical", "dates", "nested", "text"]
 Role = Literal["target", "row_groups", "time", "weights"]
+ROW_ROLES: tuple[Role, ...] = ("row_groups", "time", "weights")
 # Names that mark a header, and in this order of precedence the target.
 USUAL_TARGETS = ("class", "target", "label", "y")
 SPACES = " \t\r\n\x0b\x0c\xa0\u2007\u2009\u202f\u200b\u3000\ufeff"
@@ -134,16 +135,15 @@ class Table:
         """With these names, and one of its own for each column whose heading is empty or taken."""
         # pandas and R leave the heading of their row names empty.
         has_row_names = len(headings) > 1 and not headings[0] and all(headings[1:])
-        taken, names, namesakes = set(headings), {}, {}
+        taken, names = set(headings), {}
+        namesakes: dict[str, str] = {}
         for position, name in enumerate(headings):
-            if not (given := name) or given in names:
-                name = (
-                    f"{given}.{position}" if given else "row" if has_row_names else f"x{position}"
-                )
+            if not (heading := name) or heading in names:
+                unnamed = "row" if has_row_names else f"x{position}"
+                name = f"{heading}.{position}" if heading else unnamed
                 while name in taken:
                     name += "_"
-                if given:
-                    namesakes[name] = given
+                namesakes |= {name: heading} if heading else {}
             names[name] = position
         return attrs.evolve(self, names=list(names), namesakes=namesakes)
 
@@ -171,23 +171,14 @@ class Table:
             matrix = matrix[:, [at for at in positions if at < matrix.shape[1]]]
         return attrs.evolve(self, names=names, columns=columns, matrix=matrix)
 
-    def with_column(
-        self, name: str, cells: Cells, role: Role | None, labels: tuple[str, ...] | None = None
-    ) -> "Table":
+    def with_column(self, name: str, cells: Cells, role: Role | None, kind: Kind | None) -> "Table":
         """With one more column, whose name gains underscores if another has it."""
         while name in self.names:
             name += "_"
-        return attrs.evolve(
-            self,
-            names=[*self.names, name],
-            columns=[*self.columns, cells],
-            declared={**self.declared, name: "categorical"}
-            if labels is not None
-            else self.declared,
-            labels={**self.labels, name: labels or ()},
-            roles={**self.roles, role: name} if role else self.roles,
-            added=self.added | {name},
-        )
+        names, columns, added = [*self.names, name], [*self.columns, cells], self.added | {name}
+        roles = {**self.roles, role: name} if role else self.roles
+        table = attrs.evolve(self, names=names, columns=columns, roles=roles, added=added)
+        return attrs.evolve(table, declared={**self.declared, name: kind}) if kind else table
 
     def with_source(self, **fields: Any) -> "Table":
         return attrs.evolve(self, source=attrs.evolve(self.source, **fields))

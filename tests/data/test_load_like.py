@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from statesearch import DataError, load
+from statesearch.cli import main
 from statesearch.data.load import load_like
 from tests.data.tables import as_text, assert_same
 
@@ -138,6 +139,16 @@ def test_a_frame_is_read_like_the_file_that_it_came_from(save):
 def test_a_table_to_predict_keeps_every_row(text, features, first, train, save):
     new = load_like(train, save(text), features=features, labelled=False)
     np.testing.assert_array_equal(new.X[:, features[0]], first)
+
+
+def test_the_command_writes_a_prediction_for_every_row(save, tmp_path):
+    rows = "".join(f"{i % 7},{i * 3 % 11},{10.5 * (i % 7) + 5 * (i * 3 % 11)}\n" for i in range(60))
+    known, new = save("a,b,y\n" + rows), save("a,b\n1,2\n,\n3,\n4,2\n", "new.csv")
+    flags = ["--strategy", "sfs", "--evaluator", "ridge", "--predictions", tmp_path / "out.csv"]
+    assert main(["select", str(known), "--predict", str(new), *map(str, flags)]) == 0
+    said = pd.read_csv(tmp_path / "out.csv", skip_blank_lines=False)["y"]
+    assert (len(said), said.isna().sum()) == (4, 0)
+    np.testing.assert_allclose(said[[0, 3]], [20.5, 52], atol=2)
 
 
 def test_a_sheet_to_predict_keeps_its_empty_rows(train, tmp_path):

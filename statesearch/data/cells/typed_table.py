@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats, Ints
+from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.cells.column import Column, code_labels, distinct
 from statesearch.data.dataset import Feature
 from statesearch.data.messages import quoted
@@ -96,11 +96,12 @@ class TypedTable:
         return self._parts[name]
 
     def check_finite(self, name: str, values: Floats) -> None:
-        if (infinite := np.isinf(values)).any():
-            raise DataError(
-                f"{self.table.place(int(infinite.argmax()), name)}: the value is infinite; "
-                "replace it with a number, or leave the cell empty"
-            )
+        self.refuse(name, np.isinf(values), "the value is infinite; replace it, or leave it empty")
+
+    def refuse(self, name: str, rows: Mask, problem: str) -> None:
+        """Raise an error for the first of these rows, if there is one."""
+        if rows.any():
+            raise DataError(f"{self.table.place(int(rows.argmax()), name)}: {problem}")
 
     def _flat(self, name: str) -> Cells:
         if kind_of(cells := self.table.cells(name)) == "nested":

@@ -114,8 +114,9 @@ def _with_values(table: Table, values: Any, role: Role) -> Table:
     # Left among the features, the target's own column would predict it perfectly.
     if own is not None and str(own) in table.positions and _equal(cells, table.cells(str(own))):
         return attrs.evolve(table, roles={**table.roles, role: str(own)})
-    labels = () if is_categorical(values) or kind_of(cells) == "text" else None
-    table = table.with_column(own if own and isinstance(own, str) else role, cells, role, labels)
+    name = own if own and isinstance(own, str) else role
+    are_labels = is_categorical(values) or kind_of(cells) == "text"
+    table = table.with_column(name, cells, role, "categorical" if are_labels else None)
     return attrs.evolve(table, given_columns={**table.given_columns, table.roles[role]: values})
 
 

@@ -10,7 +10,6 @@ from statesearch.data.codes import renumber
 from statesearch.data.dataset import LeftOut
 from statesearch.data.dependence import groups
 from statesearch.data.messages import quoted, setting
-from statesearch.data.table import Table
 from statesearch.notices import Notice
 
 # Fewer rows or values than this fall into a pattern by chance.
@@ -46,9 +45,7 @@ _DAY_NUMBERS = (32_874, 51_136)  # Those of spreadsheets, from 1990 to 2039.
 _DATE_NAME = re.compile(r"(.+ )?(?<!\bto )(date|datetime|timestamp)( .+)?")
 
 
-def screen(
-    table: Table, name: str, column: Column, target: Column | None, first: bool
-) -> LeftOut | None:
+def screen(name: str, column: Column, target: Column | None, first: bool) -> LeftOut | None:
     """The reason to leave a column out, if there is one. No feature comes before a `first` one.
 
     A column that is kept although it is in doubt gains a notice.
@@ -70,21 +67,20 @@ def screen(
     if not (float(values[0]).is_integer() or np.isnan(values[0])) or not are_whole(values):
         return None
     values = values[~np.isnan(values)]
-    if found := _screen_by_name(name, values, first):
-        return found
-    if not _MEASURE_NAME.fullmatch(words) and _number_rows(name, values, target, first):
-        return _row_numbers(name)
-    if _count_rows(values):
-        doubt = "although they count in steps of one; if they number the rows, name it in"
-        column.notice = _kept(name, f"{doubt} {setting('ignore')}")
-    elif _DAY_NUMBERS[0] <= values.min() and values.max() <= _DAY_NUMBERS[1]:
-        doubt = "which may be a spreadsheet's dates; if so, name it in"
-        column.notice = _kept(name, f"{doubt} {setting('ignore')} or {setting('time')}")
+    n, counting = len(values), _count_rows(values)
+    is_named = _ID_NAME.fullmatch(words) and not counting
+    if is_named and (distinct := len(np.unique(values))) > min(_MANY, n / 2):
+        return _identifier(name, distinct, n)
+    if _is_named_counter(words, values, first) or (
+        not _MEASURE_NAME.fullmatch(words) and _number_rows(name, values, target, first)
+    ):
+        return LeftOut(name, "row numbers", "row numbers")
+    if counting or _DAY_NUMBERS[0] <= values.min() <= values.max() <= _DAY_NUMBERS[1]:
+        doubt = "count in steps of one" if counting else "may be a spreadsheet's dates"
+        text = f"column {quoted(name)} is kept as numbers, although they {doubt}; to leave "
+        text += f"it out, name it in {setting('ignore')} or {setting('time')}"
+        column.notice = Notice(text, "doubtful_column")
     return None
-
-
-def _kept(name: str, doubt: str) -> Notice:
-    return Notice(f"column {quoted(name)} is kept as numbers, {doubt}", "doubtful_column")
 
 
 def _words(name: str) -> str:
@@ -92,20 +88,14 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _screen_by_name(name: str, values: Floats, first: bool) -> LeftOut | None:
-    """For integers whose name says what they are, provided that their values agree."""
-    words, n = _words(name), len(values)
-    if _INDEX_NAME.fullmatch(words) or _COUNTER_NAME.fullmatch(words):
-        # The index of frames that were joined starts again for each.
-        restarts = _INDEX_NAME.fullmatch(words) or 2 * np.count_nonzero(np.diff(values) == 1) > n
-        fewest = min(n, _MANY) if first and restarts else n
-        return _row_numbers(name) if len(np.unique(values)) >= fewest else None
-    if not _ID_NAME.fullmatch(words):
-        return None
-    if _count_rows(values):
-        return _row_numbers(name)
-    distinct = len(np.unique(values))
-    return _identifier(name, distinct, n) if distinct > min(_MANY, n / 2) else None
+def _is_named_counter(words: str, values: Floats, first: bool) -> bool:
+    """For integers whose name says that they count, provided that their values agree."""
+    is_index, n = _INDEX_NAME.fullmatch(words), len(values)
+    if not (is_index or _COUNTER_NAME.fullmatch(words)):
+        return bool(_ID_NAME.fullmatch(words)) and _count_rows(values)
+    # The index of frames that were joined starts again for each.
+    restarts = is_index or 2 * np.count_nonzero(np.diff(values) == 1) > n
+    return len(np.unique(values)) >= (min(n, _MANY) if first and restarts else n)
 
 
 def _few_fix_target(values: Floats, target: Column) -> bool:
@@ -146,10 +136,6 @@ def _never_repeat(values: Floats) -> bool:
     return bool(steps.all() and np.count_nonzero(steps == 1) >= _ADJACENT_PAIRS)
 
 
-def _row_numbers(name: str) -> LeftOut:
-    return LeftOut(name, "row numbers", "row numbers")
-
-
 def _dates(name: str) -> LeftOut:
     reason = f"dates or times; if they order the rows, set {setting('time', name)}"
     return LeftOut(name, reason, "dates")
@@ -170,9 +156,7 @@ def _screen_text(name: str, column: Column, target: Column | None) -> LeftOut | 
     if many and not is_named and all(map(_SEVERAL_NUMBERS.fullmatch, column.categories)):
         advice = "unless it is an identifier, give each number a column of its own, in one unit"
         return LeftOut(name, f"text like {quoted(column.categories[0])}; {advice}", "identifier")
-    if all_differ or 10 * distinct > 9 * len(codes):
-        return _identifier(name, distinct, len(codes))
-    if many or (distinct > _MANY and is_named):
+    if many or 10 * distinct > 9 * len(codes) or (distinct > _MANY and is_named):
         return _identifier(name, distinct, len(codes))
     if target is not None:
         y, typical = target.values[present], np.zeros(distinct)

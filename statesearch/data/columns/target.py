@@ -113,7 +113,7 @@ def _likely(typed: TypedTable, names: list[str]) -> list[str]:
     for name in dict.fromkeys(names[:_EDGE] + names[-_EDGE:]):
         with contextlib.suppress(DataError):
             column = typed.infer(name)
-            if not identifiers.screen(typed.table, name, column, None, first=not counts):
+            if not identifiers.screen(name, column, None, first=not counts):
                 counts[name] = len(np.unique(column.values))
     usable = [name for name, count in counts.items() if count > 1] or names
     few = [name for name in usable if counts.get(name, 0) <= _SURELY_CLASSES]

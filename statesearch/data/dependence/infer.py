@@ -1,13 +1,15 @@
 """Inferring how a table's rows depend on each other, with a notice for each inference."""
 
+import contextlib
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats, Ints, Mask
+from statesearch.arrays import Mask
 from statesearch.core.subset import Subset
+from statesearch.data.cells.column import Column
 from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.codes import renumber
 from statesearch.data.columns import identifiers, row_roles
@@ -22,49 +24,41 @@ from statesearch.data.table import Role
 from statesearch.errors import DataError
 from statesearch.notices import Notice
 
+Columns = dict[str, Column]
+
 _FEWEST_NOTED = 5  # Copies. Fewer than this are in many a table, and move no score.
 
 
-class SpareColumn(NamedTuple):
-    """An identifier's codes, which index its `labels`, or dates as numbers. Missing is NaN."""
-
-    name: str
-    role: Literal["identifier", "dates"]
-    values: Floats
-    labels: tuple[str, ...] = ()
-
-
-def spare_columns(
-    typed: TypedTable, left_out: tuple[LeftOut, ...], target: Feature
-) -> list[SpareColumn]:
-    """The identifiers and dates. Dates that cannot be put in order get a notice instead."""
-    spare = []
+def spare_columns(typed: TypedTable, left_out: Sequence[LeftOut], target: Feature) -> Columns:
+    """The identifiers as labels and the dates as numbers. Dates that have no order get a notice."""
+    table, typed, spare = typed.table, typed.where_present(target.name), {}
     for column in left_out:
         name, kind = column.name, column.kind
-        if kind == "ignored":
-            kind = _kind_of_ignored(typed, name, target)
+        # Ignoring a patient's number does not make the visits independent.
+        if kind == "ignored" and table.matrix is None and name not in table.roles.values():
+            with contextlib.suppress(DataError):  # Cells that cannot be read may be the reason.
+                outcome = typed.read(target.name, target)
+                kind = (identifiers.screen(name, typed.infer(name), outcome, False) or column).kind
         if kind == "identifier":
-            found = typed.labels(name, match_case=True)
-            codes = found.values.astype(np.float64)
-            spare.append(SpareColumn(name, "identifier", codes, found.categories))
+            spare[name] = typed.labels(name, match_case=True)
         elif kind == "dates":
             try:
-                spare.append(SpareColumn(name, "dates", typed.numbers(name).values))
+                spare[name] = typed.numbers(name)
             except DataError as error:
                 text = f"cannot tell whether {quoted(name)} orders the rows: {error}"
                 typed.notices.append(Notice(text, "unread_dates"))
     return spare
 
 
-def infer_dependence(data: Dataset, spare: Sequence[SpareColumn]) -> Dataset:
+def infer_dependence(data: Dataset, spare: Columns) -> Dataset:
     """The last step of `load`: state the copies, and find the groups and the order in time."""
     data = _noting_copies(data)
     if data.row_groups is None:
-        data = _grouped(data, [column for column in spare if column.role == "identifier"])
+        data = _grouped(data, {name: it for name, it in spare.items() if it.kind != "numeric"})
     if 0 < count_repeats(data.row_groups) == count_repeats(data.outer_groups):
         data = _without_notices(data, {"copies"})  # The groups hold them all.
     if data.time is None:
-        data = _ordered(data, [column for column in spare if column.role == "dates"])
+        data = _ordered(data, {name: it for name, it in spare.items() if it.kind == "numeric"})
     return data
 
 
@@ -116,71 +110,43 @@ def _noting_copies(data: Dataset, proviso: str = "") -> Dataset:
     return noting(data, f"{text}, so each is held out with its copies", "copies")
 
 
-def _kind_of_ignored(typed: TypedTable, name: str, target: Feature) -> str:
-    """Ignoring a patient's number does not make the visits independent."""
-    if typed.table.matrix is not None or name in typed.table.roles.values():
-        return "ignored"
-    try:
-        labels = target.categories
-        outcome = typed.labels(target.name, labels) if labels else typed.numbers(target.name)
-        found = identifiers.screen(typed.table, name, typed.infer(name), outcome, first=False)
-    except DataError:  # Cells that cannot be read may be why it is ignored.
-        return "ignored"
-    return found.kind if found else "ignored"
-
-
-def _grouped(data: Dataset, columns: Sequence[SpareColumn]) -> Dataset:
+def _grouped(data: Dataset, columns: Columns) -> Dataset:
     """Of several identifiers, the coarsest that says about as much of the target as any does."""
-    candidates = [
-        (column, codes, 1 - groups.disagreement(codes, data.y))
-        for column in columns
-        if (codes := _repeating(column, data)) is not None
-    ]
-    if not candidates:
+    found = {}
+    for name, column in columns.items():
+        values = column.values
+        codes = renumber(np.where(np.isnan(values), -1 - np.arange(len(values)), values))
+        # Its values must repeat. One that merely respells the class groups nothing.
+        if codes.any() and count_repeats(codes) and not groups.are_classes(codes, data.y):
+            found[name] = codes
+    if not found:
         return data
-    most = max(agreement for *_, agreement in candidates)
-    column, codes, _ = max(
-        candidates, key=lambda each: (2 * each[2] >= most, count_repeats(each[1]))
-    )
-    if groups.are_common(codes, data.y):
-        values, labelled = row_roles.as_groups(column.name, column.values, column.labels)
-        data = _with_role(data, labelled, "row_groups", values)
+    agreement = {name: 1 - groups.disagreement(codes, data.y) for name, codes in found.items()}
+    most = max(agreement.values())
+    name = max(found, key=lambda name: (2 * agreement[name] >= most, count_repeats(found[name])))
+    if groups.are_common(codes := found[name], data.y):
+        data = _with_role(data, name, columns[name], "row_groups")
     else:  # As with a few copies, only the outer folds need to know.
         data = attrs.evolve(data, copies=groups.join(data.copies, codes))
-    text = (
-        f"the values of {quoted(column.name)} repeat, so it groups the rows, "
-        f"and each of its {codes.max() + 1:,} groups is held out whole"
-    )
-    return noting(data, text, "row_groups")
+    text = f"the values of {quoted(name)} repeat, so it groups the rows, and each of its "
+    return noting(data, f"{text}{codes.max() + 1:,} groups is held out whole", "row_groups")
 
 
-def _repeating(column: SpareColumn, data: Dataset) -> Ints | None:
-    """An identifier's codes, if some repeat. One that merely respells the class groups nothing."""
-    values = column.values
-    codes = renumber(np.where(np.isnan(values), -1 - np.arange(len(values)), values))
-    if not codes.any() or not count_repeats(codes) or groups.are_classes(codes, data.y):
-        return None
-    return codes
-
-
-def _ordered(data: Dataset, dates: Sequence[SpareColumn]) -> Dataset:
-    drifts = [drift(column.values, data.y, data.outer_groups) for column in dates]
-    if max(drifts, default=0) < CLEAR_DRIFT:
+def _ordered(data: Dataset, dates: Columns) -> Dataset:
+    drifts = {name: drift(each.values, data.y, data.outer_groups) for name, each in dates.items()}
+    if max(drifts.values(), default=0) < CLEAR_DRIFT:
         return data
-    column = dates[int(np.argmax(drifts))]
-    text = (
-        f"the target drifts with {quoted(column.name)}, so it orders the rows, "
-        "and held-out rows come after those that are trained on"
-    )
-    data = _with_role(data, Feature(column.name), "time", row_roles.as_time(column.values))
-    return noting(data, text, "time")
+    name = max(drifts, key=drifts.__getitem__)
+    text = f"the target drifts with {quoted(name)}, so it orders the rows, "
+    text += "and held-out rows come after those that are trained on"
+    return noting(_with_role(data, name, dates[name], "time"), text, "time")
 
 
-def _with_role(data: Dataset, column: Feature, role: Role, values: Any) -> Dataset:
-    now = row_roles.left_out(column.name, role)
-    left_out = tuple(now if each.name == column.name else each for each in data.left_out)
-    columns = {**data.role_columns, role: column}
-    return attrs.evolve(data, left_out=left_out, role_columns=columns, **{role: values})
+def _with_role(data: Dataset, name: str, column: Column, role: Role) -> Dataset:
+    values, feature = row_roles.in_role(name, column, role)
+    left_out = [row_roles.left_out(name, role) if it.name == name else it for it in data.left_out]
+    fields: dict[str, Any] = {role: values, "role_columns": {**data.role_columns, role: feature}}
+    return attrs.evolve(data, left_out=tuple(left_out), **fields)
 
 
 def noting(data: Dataset, text: str, kind: str) -> Dataset:

@@ -94,9 +94,8 @@ def read_arff(text: bytes, name: str) -> Table:
     table = attrs.evolve(table, columns=columns)
     if set(weights) <= {"1", "1.0"}:
         return table
-    table = table.with_column("weights", pa.array(weights), "weights")
-    declared: dict[str, Kind] = {**table.declared, table.roles["weights"]: "numeric"}
-    return attrs.evolve(table, declared=declared, added=frozenset())
+    table = table.with_column("weights", pa.array(weights), "weights", "numeric")
+    return attrs.evolve(table, added=frozenset())
 
 
 def _content(text: bytes) -> Lines:
@@ -195,12 +194,10 @@ def _with_sparse_rows(table: Table, body: list[str], attributes: list[_Attribute
                 labels[attribute.name] = used
     limits.check_shape(table.name, len(body), len(attributes), sum(map(len, found)))
     limits.check_shape(table.name, len(body), len(attributes) - len(stored))
-    columns = [
-        None
-        if at in stored
-        else pa.array([texts.get(row, each.zero) for row in range(len(body))], pa.string())
-        for at, (each, texts) in enumerate(zip(attributes, found, strict=True))
-    ]
+    columns: list[Cells] = [None] * len(attributes)
+    for at in set(range(len(attributes))).difference(stored):
+        zero = attributes[at].zero
+        columns[at] = pa.array([found[at].get(row, zero) for row in range(len(body))], pa.string())
     matrix = sparse_columns(stored, (len(body), len(attributes))) if stored else None
     return attrs.evolve(table, columns=columns, matrix=matrix, labels=labels)
 

@@ -52,10 +52,11 @@ class Dialect:
     @classmethod
     def of(cls, text: str, delimiter: str, aligned: bool = False) -> "Dialect":
         mark = re.escape(delimiter)
-        is_single = re.search(rf"(?m)(^|{mark}) *'[^'\n]*' *({mark}|\r?$)", text)
+        enclosed = rf"(?m)(?:^|{mark}) *(['\"])(?:(?!\1).)*\1 *(?={mark}|\r?$)"
+        quote = max("\"'", key=re.findall(enclosed, text).count)
         # A word cannot follow a quote that is closed or doubled.
         escape = "\\" if re.search(r'\\" ?\w', text) else None
-        return cls(delimiter, "'" if is_single and '"' not in text else '"', escape, aligned)
+        return cls(delimiter, quote, escape, aligned)
 
     def records(self, lines: Iterable[str], name: str, first: int, strict: bool = False) -> Rows:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))

@@ -13,7 +13,7 @@ from statesearch.data import limits
 from statesearch.data.cells.column import spelled
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
-from statesearch.data.table import Cells, Role, Source, Table, decoded, sparse_columns
+from statesearch.data.table import ROW_ROLES, Cells, Kind, Source, Table, decoded, sparse_columns
 from statesearch.errors import DataError, OptionTypeError
 
 NAME = "data"
@@ -117,11 +117,12 @@ def read_dataset(data: Dataset) -> Table:
         whole=True,
         keys=data.origin.keys,
     )
-    roles: list[Role] = ["row_groups", "time", "weights"]
-    for role in roles:
+    for role in ROW_ROLES:
         if (values := getattr(data, role)) is not None:
             found = data.role_columns[role].categories if role in data.role_columns else ()
-            table = table.with_column(role, decoded(values, found), role, found or None)
+            kind: Kind = "categorical" if found else "numeric"
+            table = table.with_column(role, decoded(values, found), role, kind)
+            table = attrs.evolve(table, labels={**table.labels, table.roles[role]: found})
     return table
 
 
@@ -172,7 +173,7 @@ def _read_pandas(frame: Any) -> Table:
     for level, name in enumerate(frame.index.names if keys else ()):
         index = frame.index.get_level_values(level)
         if (name is not None or index.dtype.kind == "M") and name not in keys:
-            table = table.with_column(str(name or "index"), as_cells(index, "index"), None)
+            table = table.with_column(str(name or "index"), as_cells(index, "index"), None, None)
     is_unnamed = keys == list(range(len(keys)))
     return attrs.evolve(table.with_source(header=False), whole=True) if is_unnamed else table
 

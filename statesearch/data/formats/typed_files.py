@@ -88,7 +88,7 @@ def read_libsvm(text: bytes, name: str) -> Table:
     table = _with_target(table.take_columns(range(first, X.shape[1])), y)
     if len(queries) not in (0, len(y)):
         raise DataError(f"{name}: only {len(queries):,} of {len(y):,} rows have a qid; add theirs")
-    return table.with_column("qid", queries, "row_groups") if len(set(queries)) > 1 else table
+    return table.with_column("qid", queries, "row_groups", None) if len(set(queries)) > 1 else table
 
 
 def _from_variables(variables: Mapping[str, Any], name: str, format: str) -> Table:

@@ -57,6 +57,7 @@ SAVED = {
     "pipes": as_text("|"),
     "space after comma": as_text(", ", text=quote),
     "spaces around comma": as_text(" , ", text=quote),
+    "tab after comma": as_text(",\t"),
     "all quoted": as_text(number=quote, text=quote, names=list(map(quote, NAMES))),
     "single quotes": as_text(text="'{}'".format),
     "decimal comma": as_text(";", comma),
@@ -158,6 +159,23 @@ def test_header_can_be_set_either_way(save):
 def test_rows_that_start_with_a_hash_are_no_comments(save):
     data = load(save("colour,size,class\n#f00,1.5,a\n#0f0,2,b\n#N/A,3,a\n"))
     assert (data.n_rows, data.features[0].categories) == (3, ("#0f0", "#f00"))
+
+
+def test_the_quote_is_the_one_that_encloses_cells(save):
+    data = load(save("a,b,class\n'x, y',1.5,p\n5\" disk,2.5,q\n'x, y',0.5,q\n"))
+    assert data.features[0].categories == ('5" disk', "x, y")
+
+
+def test_of_two_delimiters_that_fit_every_line_the_one_between_numbers_wins(save):
+    data = load(save("".join(f"{i}.5,up|down,{i % 2}\n" for i in range(9))))
+    assert (data.X[1].tolist(), data.features[1].categories) == ([1.5, 0], ("up|down",))
+
+
+def test_years_are_a_header_also_above_rows_that_rise_steadily(save):
+    rows = [[f"land {i}", *(str(1000 * i + 90 * t + t * t) for t in range(9))] for i in range(9)]
+    head = ["land", *map(str, range(2000, 2009))]
+    data = load(save("".join(",".join(row) + "\n" for row in [head, *rows])), -1)
+    assert (data.target, data.n_rows) == ("2008", 9)
 
 
 def test_backslashes_escape_quotes_only_where_the_file_needs_it(save):
