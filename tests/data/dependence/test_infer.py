@@ -115,7 +115,7 @@ def test_rows_that_are_equal_by_chance_are_tested():
         y = 200 * np.sin(hour * 2.0) + 100 * workday + 15 * rng.normal(size=1000)
         return np.column_stack([hour, workday]), y
 
-    assert ss.assess(hours(0), "sfs").score > 0.95
+    assert ss.assess(hours(0), "sfs", "knn").score > 0.95
     assert ss.assess(hours(0), "sfs", test=hours(1), folds=0).tested_on.startswith("1,000 rows")
 
 
