@@ -42,7 +42,7 @@ class Exceptions(NamedTuple):
     """Those of every feature."""
 
     rows: Lists
-    values: Floats  # Beside the rows.
+    values: Floats  # Beside the rows, ascending for each feature.
     usual: Floats  # By feature: the value of every other row.
     terms: Floats  # By feature: its divisor, cap and fill.
 
@@ -84,6 +84,7 @@ class Polls(NamedTuple):
     sizes: Floats  # The kinds', likewise.
     slots: Features  # By row: its place among the exceptions, or -1.
     stamps: Features  # Two by cells: the last child to poll it, and to find an exception in it.
+    last: Floats  # By kind, for its last exception: the child, the value and the verdict.
     points: Floats  # The base and the added feature, by exceptions.
     found: Floats  # By exceptions: the distances from the query.
     tally: Floats  # The voters'.
@@ -98,6 +99,7 @@ def new_polls(cells: Cells, k: int, most_exceptions: int) -> Polls:
         cells.sizes.copy(),
         np.full(len(cells.cell_of), -1),
         np.full((2, len(cells.tallies)), -1),
+        np.full((len(cells.sizes), 4), -1.0),
         np.zeros((len(cells.points) + 1, width)),
         np.empty(width),
         np.empty(cells.tallies.shape[1]),
@@ -161,12 +163,14 @@ def charge_features(
                 polls.points[column, j] = cells.points[column, cells.cell_of[row]]
 
         for j, row in enumerate(rows):
-            cell = cells.cell_of[row]
-            _measure_exceptions(cells, polls, cell, terms, values[j], len(rows))
-            close |= _poll(target, cells, polls, row, True, _term(terms, values[j] - usual), rows)[
-                1
-            ]
-            n_noted = _note_change(target, cells, polls, row, 1.0, n_noted)
+            cell, last = cells.cell_of[row], polls.last[cells.kind_of[row]]
+            if last[0] != i or last[1] != values[j]:
+                _measure_exceptions(cells, polls, cell, terms, values[j], len(rows))
+                apart = _term(terms, values[j] - usual)
+                close |= _poll(target, cells, polls, row, True, apart, rows)[1]
+                last[0], last[1] = i, values[j]
+                last[2], last[3] = verdict_of_row(target, polls.tally, polls.tally[-1], row)
+            n_noted = _note_change(target, cells, polls, row, (last[2], last[3]), 1.0, n_noted)
             if polls.stamps[1, cell] == i:
                 continue
             polls.stamps[1, cell] = i
@@ -203,7 +207,8 @@ def _poll_again(
                 _measure_exceptions(cells, polls, cell, terms, usual, len(rows))
                 unsure = _poll(target, cells, polls, row, grouped, 0.0, rows)[1]
             close, is_shared = close or unsure, not grouped
-        n_noted = _note_change(target, cells, polls, row, polls.sizes[kind], n_noted)
+        new = verdict_of_row(target, polls.tally, polls.tally[-1], row)
+        n_noted = _note_change(target, cells, polls, row, new, polls.sizes[kind], n_noted)
     return n_noted, close
 
 
@@ -310,12 +315,11 @@ def _measure_exceptions(
 
 @inlined
 def _note_change(
-    target: Target, cells: Cells, polls: Polls, row: int, count: float, n_noted: Any
+    target: Target, cells: Cells, polls: Polls, row: int, new: Any, count: float, n_noted: Any
 ) -> Any:
-    """Note that so many rows of this one's kind now have the verdict of `tally`."""
+    """Note that so many rows of this one's kind now have this verdict."""
     kind, value = cells.kind_of[row], target.values[row]
     old = cells.verdicts[kind, 0], cells.verdicts[kind, 1]
-    new = verdict_of_row(target, polls.tally, polls.tally[-1], row)
     if new[0] == old[0] and new[1] == old[1]:
         return n_noted
     _note(polls.charges, n_noted, value, old, -count)

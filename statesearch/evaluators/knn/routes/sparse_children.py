@@ -25,7 +25,7 @@ FEWEST_ROWS = 400
 SPARSE_SHARE = 0.1  # Of a typical feature's rows, the exceptions. One feature may have twice that.
 PAIRS_WORTH_A_ROW = 8  # Of cells, against each row of each child.
 SPARE_CELLS = 64  # Listed beyond twice k, for ties and for cells that lose their rows.
-_MOST_EXCEPTIONS = 2048  # They take time in their number squared.
+_EXCEPTION_PAIRS_A_ROW = 64  # Each exception is measured against the others.
 _PAIRS_AT_ONCE = 1 << 16
 
 
@@ -37,16 +37,19 @@ class SparseChildren:
         counts, usual = prepared.statistics.n_exceptions, prepared.statistics.median
         most_are = 2 * np.count_nonzero(counts <= SPARSE_SHARE * n_rows) > len(counts)
         pays = prepared.is_sparse or (most_are and n_rows >= FEWEST_ROWS)
-        self._suits = (counts <= min(2 * SPARSE_SHARE * n_rows, _MOST_EXCEPTIONS)) & pays
+        most = min(2 * SPARSE_SHARE * n_rows, (_EXCEPTION_PAIRS_A_ROW * n_rows) ** 0.5)
+        self._suits = (counts <= most) & pays
         if not self._suits.any():
             return
         if prepared.is_sparse:
-            rows, values = Lists(X.indptr.astype(np.int64), X.indices.astype(np.int64)), X.data
+            features, items, values = X.tocoo().col, X.indices, X.data
         else:
-            features, items = np.nonzero(((usual != X) & self._suits).T)
-            rows, values = _lists(features, items, len(usual)), X[items, features]
+            items, features = np.nonzero((usual != X) & self._suits)
+            values = X[items, features]
+        order = np.lexsort((values, features))
+        rows = _lists(features[order], items[order].astype(np.int64), len(usual))
         terms = np.column_stack([prepared.divisor, prepared.cap, prepared.fill])
-        self._exceptions = Exceptions(rows, values, np.ascontiguousarray(usual), terms)
+        self._exceptions = Exceptions(rows, values[order], np.ascontiguousarray(usual), terms)
 
     def scores(self, base: Features, features: Features) -> Floats:
         """The children's scores; NaN for those that are better scored in another way."""
