@@ -34,6 +34,11 @@ class KnnScorer:
     def __call__(self, subset: Iterable[int]) -> float:
         return float(self.score_many([Subset(subset)])[0])
 
+    @property
+    def empty_score(self) -> float:
+        """With no feature all rows tie, so each is predicted by the others' votes or mean."""
+        return self(())
+
     def score_many(self, subsets: Sequence[Subset]) -> Floats:
         if not subsets:
             return np.empty(0)

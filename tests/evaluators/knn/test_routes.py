@@ -275,3 +275,16 @@ def test_columns_of_many_labels_equal_the_twin(k):
     data = attrs.evolve(dataset(X, rng.integers(3, size=n_rows)), features=features)
     subsets = list(map(Subset, [[0], [1], [0, 2], [0, 3], [1, 2], [0, 1, 2]]))
     assert list(map(Knn(k=k).bind(data), subsets)) == list(map(Knn(k=k).twin(data), subsets))
+
+
+def test_many_equal_rows_beside_values_that_float32_cannot_tell_apart_equal_the_twin():
+    data = made_up(0, 600, ["finer than float32", "sparse", "finer than float32"])
+    subsets = list(map(Subset, [[0, 1], [0, 2], [0, 1, 2]]))
+    for knn in Knn(k=1), Knn(k=4):
+        assert knn.bind(data).score_many(subsets).tolist() == list(map(knn.twin(data), subsets))
+
+
+def test_the_empty_subset_scores_as_the_commonest_class_or_the_mean_of_the_other_rows():
+    assert Knn().bind(dataset(range(7), [0, 0, 0, 0, 0, 1, 1])).empty_score == 5 / 7
+    numbers = made_up(0, 50, ["normal"], "numbers")
+    assert Knn().bind(numbers).empty_score == pytest.approx(1 - (50 / 49) ** 2)

@@ -47,7 +47,7 @@ class FeatureMatrix(NamedTuple):
         plain: Whether a feature's term is always the squared difference.
         exact_to: Up to this, float32 distances compare as the true ones do: always for categories,
             at 0 if different values stay different, else never. A subset has its features' least.
-        may_crowd: Whether many rows share a value of the feature, and can be told by their `z`.
+        may_crowd: Whether many rows share a value of the feature.
     """
 
     X: Floats
@@ -107,7 +107,7 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
         z_fill.astype(np.float32),
         plain,
         exact_to.astype(np.float32),
-        (statistics.crowded > 0) & (exact_to >= 0),
+        statistics.crowded > 0,
         bool(prepared.groups.max() < n_rows - 1),
     )
 

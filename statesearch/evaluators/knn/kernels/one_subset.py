@@ -132,6 +132,10 @@ def lay_out(
         merges &= matrix.may_crowd[feature]
     if merges:
         find_equal_rows(tree, len(subset), target.labels, layout.sources[:n_known])
+        for feature in subset:  # Float32 may take different values for equal.
+            for row in range(n_known if matrix.exact_to[feature] < 0 else 0):
+                if matrix.X[row, feature] != matrix.X[layout.sources[row], feature]:
+                    layout.sources[row] = row
     first, end = int(np.int64(0)), _keep_rows(k, n_known, layout)
     layout.spans[0], layout.spans[3] = end, n_known
     has_mates = _hide_rare_labels(subset, layout.mates, tree.values)

@@ -23,6 +23,7 @@ from statesearch.machine.cores import pieces, share
 FEWEST_PAIRS_FOR_SHORTCUTS = 1 << 23  # With fewer, they save less than they take to load.
 ROWS_WORTH_A_TREE = 256  # A child's own tree costs a query as much as so many batches of a row...
 _DEARER_BY_FEATURE = 1.5  # ...times this for each feature of the parent.
+_DEARER_IN_FLOAT64 = 32  # A tie that float32 cannot prove is measured again.
 CROWD_WORTH_COUNTING = 64  # The size of the average row's.
 IDLE_VECTORS_WORTH_A_COPY = 512
 _CELLS_SORTED_AT_ONCE = 1 << 17
@@ -78,7 +79,7 @@ class _Siblings:
     """Children that are scored together, with the kernel in `siblings`."""
 
     def __init__(self, space: Workspace, base: Features, features: Features, removes: bool) -> None:
-        self._space, self._base, self._removes = space, base, removes
+        self._space, self._base, self._features, self._removes = space, base, features, removes
         self._bundles, self._first_bundle, self._lanes = _arrange(space, features)
         self._n_bundles = int(self._lanes.max()) // WIDTH + 1
         self._totals, self._counted = new_totals(1, self._n_bundles, _NO_HARDNESS), NONE_COUNTED
@@ -100,13 +101,17 @@ class _Siblings:
             first = self._first_bundle + span.start
             count_equals(*arrays, first, *scratch, sums[span], self._counted[span])
 
-        if sizes @ sizes > CROWD_WORTH_COUNTING * space.n_rows:
+        is_exact = (space.matrix.exact_to[self._base] >= 0).all()
+        if is_exact and sizes @ sizes > CROWD_WORTH_COUNTING * space.n_rows:
             self._counted = np.zeros((n_bundles, space.n_rows), np.uint16)
             cycles = len(rows) * n_bundles * (300 + 10 * space.target.n_classes)
             share(work, pieces(n_bundles, cycles))
             wanted = np.packbits(self._allowances() > 0, axis=1, bitorder="little").view("<u2")
             n_batches = np.count_nonzero(wanted & ~self._counted, axis=0)[rows]
-        return float(n_batches @ np.repeat(sizes, sizes) / (space.n_rows * len(self._lanes)))
+        cost = float(n_batches @ np.repeat(sizes, sizes) / (space.n_rows * len(self._lanes)))
+        is_rough = (space.matrix.exact_to[self._features] < 0) | (not is_exact)
+        has_rough_ties = (is_rough & space.matrix.may_crowd[self._features]).any()
+        return cost * _DEARER_IN_FLOAT64 if has_rough_ties else cost
 
     def scores(self) -> Floats:
         """NaN where a call was too close for this kernel."""
