@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 import statesearch as ss
 from tests.benchmarks.folder import DATA
 from tests.evaluators.linear import plain
+from tests.evaluators.linear.tables import counts_of_words
 
 BARE = {
     "linear": LinearRegression,
@@ -75,6 +76,13 @@ ROWS = [
     ("200,000 x 30, classes", "naive-bayes", "sfs", 10),
     ("100 x 10,000", "linear", "sfs", 10),
     ("100 x 10,000", "ridge:cv=loo", "sfs", 10),
+]
+SPARSE_ROWS = [
+    ("ridge", 0, "sfs"),
+    ("ridge", 2, "sfs"),
+    ("ridge", 2, "rfe:step=0.5"),
+    ("naive-bayes", 2, "rfe:step=0.5"),
+    ("logistic", 2, "rfe:step=0.5"),
 ]
 FILES = {
     "spambase": ("spambase.arff", None),
@@ -133,8 +141,7 @@ def measure(name, spec, strategy, size):
     """The number of subsets, our seconds, and the loop's."""
     data = load(name)
     bounds = {"sfs": {"max_size": size}, "sbs": {"min_size": size}}.get(strategy, {"size": size})
-    clock = time.perf_counter if "logistic" in spec else time.process_time  # It uses every core.
-    seconds, result = fastest(lambda: ss.select(data, strategy, spec, **bounds), clock=clock)
+    seconds, result = fastest(lambda: ss.select(data, strategy, spec, n_jobs=1, **bounds))
     if data.n_rows < 10_000 and "loo" not in spec:
         expected = plain.score(ss.make_evaluator(spec), data, ss.Subset(result.indices))
     else:  # Too many fits for the plain form, so another route checks the score.
@@ -149,6 +156,23 @@ def abess_seconds(data, size):
     from abess.linear import LinearRegression as Abess
 
     return fastest(lambda: Abess(support_size=range(1, size + 1)).fit(data.X, data.y))[0]
+
+
+def run_sparse(words) -> None:
+    """On one core, with 20 words to a row, at ten times the rows and ten times the columns."""
+    shapes = [(1500, 10_000), (15_000, 10_000), (1500, 100_000)]
+    print(f"\n| Sparse table | Search | {' | '.join(f'{n:,} x {d:,}' for n, d in shapes)} |")
+    print("|---|---|--:|--:|--:|")
+    for spec, n_classes, strategy in SPARSE_ROWS:
+        if not all(word in f"sparse {spec} {strategy}" for word in words):
+            continue
+        bound, cells = {"max_size": 3} if strategy == "sfs" else {"min_size": 100}, []
+        for shape in shapes:
+            data, start = counts_of_words(*shape, n_classes), time.process_time()
+            ss.select(data, strategy, spec, n_jobs=1, progress=False, **bound)
+            cells.append(f"{time.process_time() - start:.2f} s")
+        target = "classes" if n_classes else "numbers"
+        print(f"| `{spec}`, {target} | `{strategy}` | {' | '.join(cells)} |", flush=True)
 
 
 def run(words=()) -> None:
@@ -168,6 +192,7 @@ def run(words=()) -> None:
             for *cells, seconds in timed:
                 cells += [f"{seconds * 1e3:,.0f} ms", f"{loop:.1f} s", f"{loop / seconds:,.0f}x"]
                 print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    run_sparse(words)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Made-up tables with every kind of column and row."""
 
 import numpy as np
+from scipy import sparse
 
 from statesearch.data.dataset import Dataset, Feature
 
@@ -49,3 +50,18 @@ def spectra(n=40, n_bands=120):
     amounts = rng.random((n, 8))
     X = amounts @ peaks + rng.normal(0, 1e-4, (n, n_bands))
     return table(X, amounts[:, 0] - amounts[:, 1] + rng.normal(0, 0.05, n))
+
+
+def counts_of_words(n_rows, n_words, classes):
+    """Twenty words to a row, by Zipf's law. The first two carry the target."""
+    rng, chances = np.random.default_rng(0), 1 / np.arange(10, n_words + 10)
+    cells = (
+        np.arange(20 * n_rows) // 20,
+        rng.choice(n_words, 20 * n_rows, p=chances / chances.sum()),
+    )
+    X = sparse.csc_array((np.ones(20 * n_rows), cells), (n_rows, n_words))
+    y = X[:, :2] @ np.array([1.0, -1]) + rng.normal(0, 0.2, n_rows)
+    features, names = tuple(Feature(f"w{at}") for at in range(n_words)), ("a", "b")[:classes]
+    return Dataset(
+        X=X, y=1 * (y > 0) if classes else y, features=features, classes=names, copies=None
+    )

@@ -12,8 +12,7 @@ from sklearn.model_selection import ShuffleSplit
 
 import statesearch as ss
 from statesearch import Subset
-from statesearch.data.dataset import Dataset, Feature
-from tests.evaluators.linear.tables import table
+from tests.evaluators.linear.tables import counts_of_words, table
 
 LEARNERS = ["linear", "ridge", "additive", "lda", "naive-bayes", "logistic"]
 SCORINGS = ["accuracy", "balanced_accuracy", "d2_brier_score", "neg_log_loss"]
@@ -72,24 +71,9 @@ def test_both_forms_give_the_same_scores_and_models(name, seed):
     )
 
 
-def words(n_rows, n_words, classes):
-    """Twenty words to a row, by Zipf's law. The first two carry the target."""
-    rng, chances = np.random.default_rng(0), 1 / np.arange(10, n_words + 10)
-    cells = (
-        np.arange(20 * n_rows) // 20,
-        rng.choice(n_words, 20 * n_rows, p=chances / chances.sum()),
-    )
-    X = sparse.csc_array((np.ones(20 * n_rows), cells), (n_rows, n_words))
-    y = X[:, :2] @ np.array([1.0, -1]) + rng.normal(0, 0.2, n_rows)
-    features, names = tuple(Feature(f"w{at}") for at in range(n_words)), ("a", "b")[:classes]
-    return Dataset(
-        X=X, y=1 * (y > 0) if classes else y, features=features, classes=names, copies=None
-    )
-
-
 @pytest.mark.parametrize("name", ["ridge", "additive", "naive-bayes", "logistic"])
 def test_a_subset_of_thousands_of_sparse_columns_scores_as_its_dense_form(name):
-    data, every = words(1700, 1500, 2), Subset(range(1400 if name == "ridge" else 900))
+    data, every = counts_of_words(1700, 1500, 2), Subset(range(1400 if name == "ridge" else 900))
     evaluator = ss.make_evaluator(f"{name}:cv=3,scoring=d2_brier_score")
     full = attrs.evolve(data, X=data.store.matrix.toarray())
     ours, theirs = (evaluator.bind(each).details(every) for each in (data, full))
@@ -99,9 +83,11 @@ def test_a_subset_of_thousands_of_sparse_columns_scores_as_its_dense_form(name):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_memory_follows_the_stored_values(name):
-    data = words(5000, 8000, 0 if name == "linear" else 2)
+    data = counts_of_words(5000, 8000, 0 if name == "linear" else 2)
     evaluator, every = ss.make_evaluator(f"{name}:cv=2"), Subset(range(8000))
-    evaluator.bind(words(99, 200, len(data.classes))).score_added(Subset(), np.arange(2))  # Loads.
+    evaluator.bind(counts_of_words(99, 200, len(data.classes))).score_added(
+        Subset(), np.arange(2)
+    )  # Loads.
     tracemalloc.start()
     scores = evaluator.bind(data).score_added(Subset([1]), np.append(0, np.arange(2, 8000)))
     if name not in ("linear", "lda"):
@@ -113,6 +99,6 @@ def test_memory_follows_the_stored_values(name):
 
 
 def test_leave_one_out_refuses_a_subset_that_it_would_have_to_make_dense():
-    scorer = ss.make_evaluator("ridge:cv=loo").bind(words(9000, 9000, 0))
+    scorer = ss.make_evaluator("ridge:cv=loo").bind(counts_of_words(9000, 9000, 0))
     with pytest.raises(ss.DataError, match="give a number of folds"):
         scorer(Subset(range(9000)))

@@ -10,7 +10,7 @@ import numpy as np
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.dataset import Dataset
 from statesearch.data.store import DenseStore, SparseStore
-from statesearch.evaluators.linear.columns.forms import Piece, Reader, stacked
+from statesearch.evaluators.linear.columns.forms import Piece, Reader, run_of, stacked
 from statesearch.evaluators.standardizing import Scale, standardize
 from statesearch.machine.cores import share
 from statesearch.machine.deadline import checkpoint
@@ -291,13 +291,14 @@ class Blocks:
 
         def encode(features: Ints) -> Any:
             piece, columns = reader.read(features), self.columns(features)
-            out = np.empty((len(columns), len(piece.values)))
+            in_place = not self.is_sparse and isinstance(run := run_of(columns), slice)
+            out = table[run] if in_place else np.empty((len(columns), len(piece.values)))
             if features[0] in self.levels:
                 self._write_levels(features, piece.values, out)
             else:
                 self._write_numbers(features, piece, out, is_learning)
             if not self.is_sparse:
-                table[columns] = out
+                table[run] = out  # NumPy skips this if it is in place.
                 return None
             owners = np.repeat(np.arange(len(features)), self.widths[features])
             origin, part = piece.as_sparse(out, owners, reader.n_rows)
@@ -306,7 +307,8 @@ class Blocks:
             return part
 
         coded = np.array([at for at in self.levels if self.widths[at]], np.intp)
-        parts = share(encode, pieces := reader.pieces(self.numeric) + reader.pieces(coded))
+        numbers = self.numeric[self.starts[self.numeric].argsort()]
+        parts = share(encode, pieces := reader.pieces(numbers) + reader.pieces(coded))
         if self.is_sparse:
             table = stacked([head, *parts], [np.arange(len(head)), *map(self.columns, pieces)])
         labelled = np.flatnonzero(self.widths == 0)

@@ -1,5 +1,6 @@
 """The sums of squares and products of a table's columns, in each fold, and their remainders'."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from statesearch.evaluators.linear.columns.strata import Strata
 from statesearch.evaluators.linear.factoring import inverse_factor, multiply
 from statesearch.evaluators.linear.least_squares.regression import Recipe, class_sizes
 from statesearch.evaluators.linear.scorer import balancing, share_out, targets_of
-from statesearch.machine.cores import LONGEST_CALL, share
+from statesearch.machine.cores import fixed_pieces, share
 from statesearch.machine.deadline import checkpoint
 from statesearch.resampling.folds import Split
 
@@ -220,7 +221,7 @@ class Moments:
         """Strip by strip of a stratum's rows, in an order that the shape alone settles."""
         cells, n_rows = left.shape[0] * right.shape[0], right.shape[1]
         cycles = right.size * (1 + left.size / n_rows / 8) / n_rows  # For a row.
-        length = max(int(LONGEST_CALL / (cycles + 1)), 256)
+        length = max(math.ceil(n_rows / len(fixed_pieces(n_rows, cycles * n_rows))), 512)
         strips = [
             (stratum, slice(first, min(first + length, rows.stop)))
             for stratum, rows in enumerate(self.strata.slices)

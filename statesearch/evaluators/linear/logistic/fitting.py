@@ -115,9 +115,9 @@ class Design:
             kinds.setdefault((len(picks[at]), labelled.isdisjoint(subset)), []).append(at)
         found, n_odds, n_rows = [], len(self._data.classes) - 1, self._data.n_rows
         for (width, _), alike in kinds.items():
-            cycles = len(alike) * len(self.splits) * _cycles(n_rows, n_odds, n_odds * width)
+            cycles = len(alike) * _cycles(n_rows, n_odds, n_odds * width)  # In each fold.
             shortest = 1 if n_odds * width < 3 * _FEWEST_TO_PROJECT else 16  # These share products.
-            for some in fixed_pieces(len(alike), cycles / 4, shortest):
+            for some in fixed_pieces(len(alike), cycles, shortest):
                 count = 1 + (some.stop - some.start) * n_rows * n_odds // _MOST_OUTPUTS
                 found += np.array_split(alike[some], min(count, some.stop - some.start))
         return [(at, np.array([picks[each] for each in at.tolist()])) for at in found]

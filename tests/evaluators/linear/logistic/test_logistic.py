@@ -182,3 +182,10 @@ def test_separable_classes_are_told_apart(C):
     X = np.random.default_rng(0).normal(size=(100, 3))
     X[:, 1] += np.sign(X[:, 1])
     assert ss.select(table(X, X[:, 1] > 0), "sbs", Logistic(C=C)).indices == [1]
+
+
+def test_classes_that_a_constant_column_leaves_tied_do_so_by_every_route():
+    X = np.column_stack([np.random.default_rng(0).normal(size=45), np.ones(45)])
+    score = Logistic(scoring="accuracy").bind(table(X, np.arange(45) % 3))
+    removed = score.score_removed(ss.Subset([0, 1]), np.array([0]))
+    assert removed.tolist() == [score(ss.Subset([1]))] == [score.empty_score]
