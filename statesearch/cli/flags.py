@@ -21,10 +21,6 @@ DataArgument = Annotated[
         help="A file, - for standard input, or an example set such as wine or breast-cancer.",
     ),
 ]
-StrategyFlag = Annotated[
-    str | None,
-    Parameter(help="`name` or `name:option=value,...`; `statesearch plugins` lists them."),
-]
 EvaluatorFlag = Annotated[
     str | None, Parameter(help="What scores a subset, such as `knn:k=3` or `cfs`.")
 ]

@@ -18,6 +18,7 @@ from statesearch.errors import FileError, OptionError, import_extra, suggest
 from statesearch.registry import load_from_file
 
 _SECONDS_TO_CONNECT = 10
+_MOST_NOTES = 4
 
 
 def load_keywords(flags: TableFlags | None) -> dict[str, Any]:
@@ -32,18 +33,25 @@ def load_keywords(flags: TableFlags | None) -> dict[str, Any]:
     }
 
 
-def read_table(source: str, flags: TableFlags | None, target: str | None = None) -> Dataset:
+def read_table(
+    source: str, flags: TableFlags | None, target: str | None = None, *, verbose: bool = True
+) -> Dataset:
     """Load the table, and say what was taken from it. `target` overrides the flag."""
     keywords = load_keywords(flags)
     if target:
         keywords["target"] = target
     data = load(source, **keywords)
-    notice(repr(data))
-    for column in data.left_out:
-        notice(f'left out "{column.name}": {column.reason}')
-    for text in data.notices:
+    for text in notes_on(data, verbose):
         notice(text)
     return data
+
+
+def notes_on(data: Dataset, verbose: bool) -> list[str]:
+    notes = [repr(data), *data.notices]
+    notes += [f'left out "{column.name}": {column.reason}' for column in data.left_out]
+    if verbose or len(notes) <= _MOST_NOTES + 1:
+        return notes
+    return [*notes[:_MOST_NOTES], f"--verbose prints {len(notes) - _MOST_NOTES:,} more notes"]
 
 
 def search_keywords(flags: SearchFlags | None, data: Dataset) -> dict[str, Any]:

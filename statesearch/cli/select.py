@@ -1,47 +1,54 @@
 """`statesearch select`."""
 
+import math
 from functools import partial
 from typing import Any
 
+import attrs
+
 from statesearch import api
+from statesearch.analysis.assess.answer import Answer
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.run import DEFAULT_FOLDS, assess_with
 from statesearch.cli import outputs
-from statesearch.cli.command_line import Command, quicker
-from statesearch.cli.flags import (
-    DataArgument,
-    EvaluatorFlag,
-    JsonFlag,
-    SearchFlags,
-    StrategyFlag,
-    TableFlags,
+from statesearch.cli.command_line import quicker, spelled, without_folders
+from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, SearchFlags, TableFlags
+from statesearch.cli.inputs import (
+    check_destinations,
+    notes_on,
+    read_table,
+    search_keywords,
+    workers,
 )
-from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
 from statesearch.cli.predictions import check_prediction, write_predictions
-from statesearch.cli.selection_text import print_assessment, print_result
-from statesearch.cli.terminal import notice, print_json
+from statesearch.cli.terminal import notice, print_json, print_table, say
 from statesearch.data.dataset import Dataset
 from statesearch.data.description import describe
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.errors import HeldOutError, OptionError, OutOfTimeError, StateSearchError
+from statesearch.output.text import screen_lines
 from statesearch.output.waiting import waiting
 from statesearch.procedure import BaseProcedure
-from statesearch.report import write_report
+from statesearch.report import sections, write_report
+
+_LINES = 26  # What a screen of 30 leaves, beside the progress and the last lines.
+_MOST_SIZES = 25
 
 
 def select(
     data: DataArgument,
     /,
     *,
-    strategy: StrategyFlag = None,
+    strategy: str | None = None,
     evaluator: EvaluatorFlag = None,
     outer_folds: int = DEFAULT_FOLDS,
     test: str | None = None,
     judge: str | None = None,
     json: JsonFlag = False,
+    verbose: bool = False,
     report: str | None = None,
     graph: str | None = None,
     save: str | None = None,
@@ -54,9 +61,12 @@ def select(
     """Search for the best subset of a table's features.
 
     Args:
-        outer_folds: Search again in this many folds, for a held-out score; 0 turns it off.
+        strategy: `name` or `name:option=value,...`; `statesearch plugins` lists them.
+        outer_folds: Search again in this many folds, for a held-out score. With 0 it only searches,
+            and confirms no feature.
         test: A table with the same columns, on which to take the held-out score.
         judge: The learner behind the held-out score and --predict; by default the evaluator.
+        verbose: Also print every name, the search's own score, the reasons and each size.
         report: Write an HTML page with the verdict, charts and the explored graph.
         graph: Write the explored graph: .graphml, .gexf, .json or .dot.
         save: Write the whole result as JSON, which `Result.load` reads.
@@ -82,7 +92,7 @@ def select(
 
         check_graph_path(graph)
     api.make_procedure(strategy, evaluator, {})  # Refuses a bad spec before the table is read.
-    dataset = read_table(data, table)
+    dataset = read_table(data, table, verbose=verbose)
     procedure = api.make_procedure(strategy, evaluator, search_keywords(search, dataset))
     learner = None if judge is None else make_judge(judge, dataset, procedure.scoring)
     if output:
@@ -90,37 +100,30 @@ def select(
 
         check_output(dataset, output)
 
-    command = Command.of(
-        data,
-        table,
-        search,
-        strategy=strategy,
-        evaluator=evaluator,
-        outer_folds=outer_folds,
-        test=test,
-        judge=judge,
-    )
+    flags: dict[str, Any] = {"data": data, "strategy": strategy, "evaluator": evaluator}
+    for group in (table, search):
+        flags |= {} if group is None else attrs.asdict(group)
+    flags |= {"test": test, "judge": judge}
+    flags |= {} if outer_folds == DEFAULT_FOLDS else {"outer_folds": outer_folds}
 
     def show(result: Result, assessment: Assessment | None) -> None:
+        answer = assessment.answer if assessment else Answer.of_search(result)
         if json:
-            held_out = assessment and assessment.summary()
-            print_json({**result.summary(), "data": describe(dataset), "held_out": held_out})
-        elif assessment:
-            print_assessment(assessment, command)
+            more = {"data": describe(dataset), "held_out": assessment and assessment.summary()}
+            print_json({"answer": answer.summary(), **result.summary(), **more})
         else:
-            print_result(result)
+            notes = [*notes_on(dataset, verbose), *(assessment.notices if assessment else ())]
+            _print(answer, result, assessment, verbose, _LINES - screen_lines(notes))
 
-    def write_predicted(result: Result, assessment: Assessment | None, path: str) -> None:
+    def write_predicted(result: Result, found: Assessment | None, path: str) -> None:
         if predict and result.stopped != "interrupted":
-            final = final_learner(procedure, learner, result)
             with procedure.resources():
-                model = (
-                    assessment.model if assessment else FinalModel(final, dataset, result.subset)
-                )
+                final = final_learner(procedure, learner, result)
+                model = found.model if found else FinalModel(final, dataset, result.subset)
             write_predictions(model, predict, path)
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
-        shown = str(command.without_folders())
+        shown = spelled(without_folders(flags))
         writers: list[outputs.Writer] = [
             (save, result.save),
             (graph, result.write_graph),
@@ -130,12 +133,13 @@ def select(
         ]
         outputs.deliver(partial(show, result, assessment), writers)
 
-    advice = "" if procedure.settings.max_seconds is not None else f"quicker: {quicker(command)}"
+    in_full = bool(json or verbose or report)
+    advice = "" if procedure.settings.max_seconds is not None else f"quicker: {quicker(flags)}"
     try:
         with workers(search), waiting("selecting", advice=advice):
-            found = _search(procedure, dataset, outer_folds, test, learner)
+            found = _search(procedure, dataset, outer_folds, test, learner, in_full)
     except OutOfTimeError as error:
-        raise OutOfTimeError(f"{error}\nTry: {quicker(command)}") from None
+        raise OutOfTimeError(f"{error}\nTry: {quicker(flags)}") from None
     except Interrupted as interrupt:
         if interrupt.result is not None:
             deliver(interrupt.result)
@@ -148,7 +152,7 @@ def select(
 
 
 def _search(
-    procedure: BaseProcedure, data: Dataset, folds: int, test: str | None, judge: Any
+    procedure: BaseProcedure, data: Dataset, folds: int, test: str | None, judge: Any, in_full: bool
 ) -> tuple[Result, Assessment | None]:
     """The search on all rows and, if it is wanted and the table allows one, its assessment."""
     if not folds and test is None:
@@ -161,9 +165,32 @@ def _search(
         notice(f"there is no held-out score: {error}")
         return error.result or procedure.run(data), None
     try:
-        found.summary()  # Does the work that is left, while the workers are still there.
+        (found if in_full else found.answer).summary()  # While the workers are still there.
     except KeyboardInterrupt:
         raise Interrupted(found.result) from None
     for text in found.notices:
-        notice(text)
+        if text not in data.notices:
+            notice(text)
     return found.result, found
+
+
+def _print(
+    answer: Answer, result: Result, found: Assessment | None, verbose: bool, most: int
+) -> None:
+    """The answer. Without a held-out score, the search's own figures fill the rest of a screen."""
+    lines = answer.lines(math.inf if verbose else most if found else most / 2)
+    for line in lines:
+        say(line, "bold" if line == answer.verdict or line.startswith("Selected") else "")
+    shown = [search := sections.search(result, found)]
+    n_left = most - screen_lines([*lines, *search.lines]) - 3
+    if verbose:
+        shown += [sections.reasons(found), sections.sizes(result, found, _MOST_SIZES, 200)]
+    elif found:
+        shown = [sections.Section("", ["--verbose adds every name, the search and each size."])]
+    elif n_left > 2:
+        shown.append(sections.sizes(result, found, n_left, 32))
+    for section in filter(lambda each: each.lines, shown):
+        for line in ["", *section.lines]:
+            say(line)
+        if section.table[1]:
+            print_table(*section.table)

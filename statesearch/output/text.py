@@ -1,15 +1,22 @@
 """Text for people to read: users' own, made safe to show, and the names of metrics."""
 
-from collections.abc import Sequence
+import itertools
+import re
+from collections.abc import Iterable, Sequence
 
 _MOST_LISTED = 20
+# Control characters, line breaks, what overrides the direction of writing, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """The text with control characters spelled out, so that they cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    """The text as written, but with whatever could drive a terminal or a page spelled out."""
+    return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def as_one(name: str) -> str:
+    """A name that reads as one in a list: quoted if need be, as the command's flags take it."""
+    return '"' + name.replace('"', '""') + '"' if "," in name or name.startswith('"') else name
 
 
 def score_label(metric: str) -> str:
@@ -22,6 +29,15 @@ def count_of(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def screen_lines(lines: Iterable[str]) -> int:
+    """How many lines these take on a screen of 80 columns."""
+    return sum(max(len(line) - 1, 0) // 80 + 1 for line in lines)
+
+
 def first_few(names: Sequence[str], most: int | None = None) -> str:
     """The names joined by commas, with a count in place of those past `most`.
 
@@ -31,3 +47,14 @@ def first_few(names: Sequence[str], most: int | None = None) -> str:
         most = len(names) if len(names) == _MOST_LISTED + 1 else _MOST_LISTED
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def fitted(texts: Sequence[str], room: float) -> str:
+    """The same, with as many as fit in so many letters, and at least one."""
+    ends = itertools.accumulate(len(each) + 2 for each in texts)
+    return first_few(texts, max(sum(end <= room for end in ends), 1))
+
+
+def name_list(names: Iterable[str], room: float = 240) -> str:
+    """The same, for users' names."""
+    return fitted(list(map(as_one, names)), room) or "none"

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from statesearch.errors import import_extra
-from statesearch.output.text import printable
-from statesearch.report.labels import shortened
+from statesearch.output.text import printable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

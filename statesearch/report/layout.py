@@ -96,10 +96,7 @@ class Layout:
 def lay_out(result: Result) -> Layout:
     """Fill each layer with the path, then the expanded states, then their best children."""
     record, feature_map = nodes_of(result).record, result.feature_map
-    children = _children(record)
-    path = record.lineage(nodes_of(result).answer)
-    if record.origins[path[0]] == ROOT:
-        path.insert(0, ROOT)
+    children, path = _children(record), path_of(result)
     layers = _choose(result, children, path)
     placed = [
         (node, layer, row)
@@ -116,7 +113,7 @@ def lay_out(result: Result) -> Layout:
         while parent >= 0 and parent not in index:
             parent = record.origins[parent]
         lower = sum(rank(ranked, scores[node]) for rank in (bisect_left, bisect_right)) / 2
-        move = describe_move(result, subsets[parent], subsets[node]) if parent in index else ""
+        move = describe_move(result, subsets[parent], subsets[node], 80) if parent in index else ""
         nodes.append(
             Node(
                 order=node + 1,
@@ -138,12 +135,19 @@ def lay_out(result: Result) -> Layout:
         sizes=[size + feature_map.required_size for size in layers],
         nodes=nodes,
         edges=[(a, b) for a, b in edges if len(edges) <= _FEW_EDGES and nodes[b].parent != a],
-        answer=index[nodes_of(result).answer],
+        answer=index[path[-1]],
         steps=steps,
         n_expansions=len(children),
         labels=_labels(result, nodes, walked, len(layers)),
         key=[ranked[0], ranked[len(ranked) // 2], ranked[-1]],
     )
+
+
+def path_of(result: Result) -> list[int]:
+    """The nodes up to the answer, from the empty root if the search began there."""
+    nodes = nodes_of(result)
+    path = nodes.record.lineage(nodes.answer)
+    return [ROOT, *path] if nodes.record.origins[path[0]] == ROOT else path
 
 
 def _children(record: Record) -> dict[int, set[int]]:
@@ -156,18 +160,17 @@ def _children(record: Record) -> dict[int, set[int]]:
 
 def _choose(result: Result, children: dict[int, set[int]], path: list[int]) -> dict[int, list[int]]:
     """For each size that is drawn, its nodes, the best first."""
-    record, on_path = nodes_of(result).record, set(path)
+    record, on_path, answer = nodes_of(result).record, set(path), path[-1]
+    scores = record.scores
 
-    def best_first(nodes: Iterable[int]) -> list[int]:
-        return sorted(
-            nodes, key=lambda at: (at != ROOT and -record.scores[at], at not in on_path, at)
-        )
+    def best_first(some: Iterable[int]) -> list[int]:
+        return sorted(some, key=lambda at: (at != ROOT and -scores[at], at not in on_path, at))
 
     is_small = len(record) <= _FEW_STATES
     expanded = best_first(children)
     promising = (child for at in expanded for child in best_first(children[at])[:_BEST_CHILDREN])
     by_priority = itertools.chain(
-        [nodes_of(result).answer, *nodes_of(result).leaders],
+        [answer, *nodes_of(result).leaders],
         best_first(path),
         expanded,
         best_first(promising),
@@ -181,9 +184,7 @@ def _choose(result: Result, children: dict[int, set[int]], path: list[int]) -> d
     sizes = sorted(layers)
     if len(sizes) > _MOST_LAYERS:
         ranks = np.geomspace(1, len(sizes), _MOST_LAYERS).round().astype(int)
-        sizes = sorted(
-            {*(sizes[rank - 1] for rank in ranks), len(record.positions(nodes_of(result).answer))}
-        )
+        sizes = sorted({*(sizes[rank - 1] for rank in ranks), len(record.positions(answer))})
     return {size: best_first(layers[size]) for size in sizes}
 
 
@@ -203,9 +204,9 @@ def _labels(result: Result, nodes: list[Node], path: list[int], n_layers: int) -
     most = max(visits.values(), default=1)
     if most * n_layers > _MOST_LABELS:
         return []
-    moves = [(nodes[a].subset, nodes[b].subset) for a, b in itertools.pairwise(path)]
+    moves = short_moves(result, [nodes[at].subset for at in path])
     labels, earlier = [], Counter[int]()
-    for number, (at, text) in enumerate(zip(path[1:], short_moves(result, moves), strict=True), 1):
+    for number, (at, text) in enumerate(zip(path[1:], moves, strict=True), 1):
         layer = nodes[at].layer
         place = layer + (earlier[layer] - (visits[layer] - 1) / 2) / most
         earlier[layer] += 1

@@ -1,6 +1,5 @@
 """Plots of scores. Each draws on the given matplotlib axes, or on new ones, and returns them."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -35,9 +34,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-_COLOURS = {"own": ORANGE, "held_out": BLUE, "all_features": GREEN}
+_COLOURS = {"own": ORANGE, "held_out": BLUE, "all_features": GREEN, "baseline": GREY}
 _DASHES = ("-", "--", ":", "-.")
-_MOST_MARKERS = 40
+_MOST_MARKERS, _MOST_BARS, _MOST_DOTS = 40, 60, 5000
 _MOST_ON_ONE_AXES = 6
 _PANELS_IN_A_ROW = 4
 _CLOSEST_NOTES = 0.03  # As a share of the width of the axes.
@@ -64,16 +63,23 @@ def plot_front(
         accept: With `cost`, the search's own `accept`, if it had one.
     """
     result = result_of(found)
-    if cost is None:
-        front, chart = result.front, charts.front_chart(result)
-    else:
-        front = result.front_by(cost, accept)
-        cost_of = cost_function(cost, result.feature_names, result.settings.get("feature_groups"))
-        chart = charts.cost_chart(result, front, cost_of, accept)
-    ax = _draw(chart, make_axes(ax, 6.8, 4.6))
+    front, others, x_label = result.front, list(result.by_size.values()), labels.size_label(result)
+    groups = result.settings.get("feature_groups")
+    cost_of = cost_function(1 if cost is None else cost, result.feature_names, groups)
+    if cost is not None:
+        front, x_label = result.front_by(cost, accept), "cost"
+        sample = result.states[:: -(-len(result.states) // _MOST_DOTS)]
+        others = [state for state in sample if accept is None or accept(state.subset)]
+    best = charts.line_of("the front", front, lambda state: cost_of(state.subset))
+    rest = charts.line_of("", set(others) - set(front), lambda state: cost_of(state.subset))
+    ax = make_axes(ax, 6.8, 4.6)
+    ax.scatter(
+        rest.x, rest.y, s=10, fc="none", ec=GREY, alpha=0.6, label=f"up to {_MOST_DOTS:,} others"
+    )
+    lines, marks = [attrs.evolve(best, in_steps=True)], {"answer": cost_of(result.subset)}
+    _draw(Chart(x_label, labels.own_label(result), lines, marks), ax)
     subsets = [state.subset for state in front if math.isfinite(state.score)]
-    moves = labels.short_moves(result, list(itertools.pairwise([Subset(), *subsets])))
-    _write_beside(ax, chart.lines[0], moves)
+    _write_beside(ax, best, labels.short_moves(result, [Subset(), *subsets]))
     return ax
 
 
@@ -108,20 +114,19 @@ def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
         raise OptionTypeError("plot_stability takes what assess returns, since it shows the folds")
     if not found.n_searches:
         raise OptionError("this assessment has no folds, so it has no stability to plot")
-    bars, more = charts.stability_bars(found)
-    ax = make_axes(ax, 7.2, 1.5 + 0.18 * len(bars))
-    for chosen, colour, label in ((True, BLUE, "in the answer"), (False, PALE, "not in it")):
-        if rows := [row for row, bar in enumerate(bars) if bar.chosen == chosen]:
-            counts = [bars[row].count for row in rows]
-            ax.barh(
-                rows, counts, color=colour, edgecolor=colour, linewidth=2, height=0.6, label=label
-            )
-    short = labels.short_names((bar.label for bar in bars), longest=48)
-    ax.set_yticks(range(len(bars)), [no_formula(short[bar.label]) for bar in bars], fontsize=9)
+    counts, chosen = found.frequencies, set(found.chosen)
+    names = sorted(counts, key=lambda name: (-counts[name], name not in chosen))[:_MOST_BARS]
+    ax = make_axes(ax, 7.2, 1.5 + 0.18 * len(names))
+    for is_chosen, colour, label in ((True, BLUE, "in the answer"), (False, PALE, "not in it")):
+        if rows := [row for row, name in enumerate(names) if (name in chosen) == is_chosen]:
+            widths = [counts[names[row]] for row in rows]
+            ax.barh(rows, widths, color=colour, ec=colour, lw=2, height=0.6, label=label)
+    short = labels.short_names(names, longest=48)
+    ax.set_yticks(range(len(names)), [no_formula(short[name]) for name in names], fontsize=9)
     index = "" if found.stability is None else f"; stability {found.stability:.2f}"
-    more = more.replace("; ", ";\n")
-    ax.set_xlabel(f"folds that chose it, of {found.n_searches}{index}\n{more}".strip())
-    ax.set(xlim=(0, found.n_searches), ylim=(len(bars) - 0.4, -0.6))
+    more = f"\nthe commonest {len(names)} of {len(counts):,}" if len(names) < len(counts) else ""
+    ax.set_xlabel(f"folds that chose it, of {found.n_searches}{index}{more}")
+    ax.set(xlim=(0, found.n_searches), ylim=(len(names) - 0.4, -0.6))
     ax.locator_params(axis="x", integer=True)
     _add_legend(ax)
     return ax
@@ -129,35 +134,19 @@ def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
 
 def _draw(chart: Chart, ax: "Axes") -> "Axes":
     for line in chart.lines:
-        _draw_line(ax, line)
-    for level in chart.levels:
-        if level.drawn:
-            colour = _COLOURS.get(level.role, GREY)
-            ax.axhline(level.y, color=colour, ls="--", lw=1, label=level.label)
-        else:
-            ax.plot([], [], ls="", label=level.label)
-    if point := chart.headline:
-        style: dict[str, Any] = {"color": INK, "ms": 7, "mec": "white", "capsize": 3, "zorder": 4}
-        ax.errorbar(point.x, point.y, point.errors, fmt="D", label=point.label, **style)
+        style: dict[str, Any] = {"ls": "--", "lw": 1}
+        if line.role in ("own", "held_out"):
+            style = {"marker": "o" if len(line.x) <= _MOST_MARKERS else "", "markersize": 4}
+        style["drawstyle"] = "steps-post" if line.in_steps else "default"
+        ax.plot(line.x, line.y, color=_COLOURS[line.role], label=line.label, **style)
+        if line.errors is not None:
+            low, high = np.subtract(line.y, line.errors), np.add(line.y, line.errors)
+            ax.fill_between(line.x, low, high, color=_COLOURS[line.role], alpha=0.15, linewidth=0)
     for (label, x), dashes in zip(chart.marks.items(), (":", "-."), strict=False):
         ax.axvline(x, color=INK, linestyle=dashes, lw=1, label=f"{label}: {x:,.6g}")
     _finish(ax, chart)
     _add_legend(ax)
     return ax
-
-
-def _draw_line(ax: "Axes", line: Line) -> None:
-    colour, is_few = _COLOURS.get(line.role, GREY), len(line.x) <= _MOST_MARKERS
-    style: dict[str, Any] = {"marker": "o" if is_few else "", "markersize": 4}
-    if line.joined == "steps":
-        style |= {"drawstyle": "steps-post", "zorder": 3}
-    elif line.joined == "not":
-        style = {"ls": "", "marker": "o", "mfc": "none", "markersize": 4 if is_few else 2}
-        style["alpha"] = 1 if is_few else 0.4
-    ax.plot(line.x, line.y, color=colour, label=line.label, **style)
-    if line.errors is not None:
-        low, high = np.subtract(line.y, line.errors), np.add(line.y, line.errors)
-        ax.fill_between(line.x, low, high, color=colour, alpha=0.15, linewidth=0)
 
 
 def _write_beside(ax: "Axes", line: Line, texts: list[str]) -> None:
@@ -166,19 +155,10 @@ def _write_beside(ax: "Axes", line: Line, texts: list[str]) -> None:
     across = (ax.transScale + ax.transLimits).transform(np.c_[line.x, line.y])[:, 0]
     if np.any(np.diff(across) < _CLOSEST_NOTES):
         return
+    style: dict[str, Any] = {"rotation_mode": "anchor", "va": "center", "size": 8, "color": INK}
+    style |= {"textcoords": "offset points", "bbox": {"color": "white", "alpha": 0.7, "pad": 0}}
     for x, y, text in zip(line.x, line.y, texts, strict=True):
-        ax.annotate(
-            no_formula(text),
-            (x, y),
-            xytext=(5, -6),
-            textcoords="offset points",
-            rotation=-40 if y > line.y[0] else 0,
-            rotation_mode="anchor",
-            va="center",
-            fontsize=8,
-            color=INK,
-            bbox={"color": "white", "alpha": 0.7, "pad": 0},
-        )
+        ax.annotate(no_formula(text), (x, y), (5, -6), rotation=-40 * (y > line.y[0]), **style)
 
 
 def _methods(found: Comparison) -> dict[str, list[Result]]:
@@ -236,11 +216,10 @@ def _add_legend(ax: "Axes") -> None:
 
 
 def _finish(ax: "Axes", chart: Chart) -> None:
-    ax.set_xlabel(chart.x_label)
-    ax.set_ylabel(axis_label(chart.y_label))
+    ax.set(xlabel=chart.x_label, ylabel=axis_label(chart.y_label))
     ax.grid(axis="y", color="#e6e9ec")
     if chart.log_x:
         use_log_x(ax)
     else:
-        is_count = all(float(x).is_integer() for line in chart.lines for x in line.x)
+        is_count = all(float(x).is_integer() for line in chart.lines[:1] for x in line.x)
         ax.locator_params(axis="x", integer=is_count, min_n_ticks=1)

@@ -127,16 +127,12 @@ def test_files_are_written_although_nobody_reads_the_output(tmp_path):
     os.close(writer)
 
 
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_a_terminal_gets_each_note_once_and_a_file_its_own_copy(
-    command, tmp_path, monkeypatch, is_terminal
-):
+@pytest.mark.parametrize("flags", ["--outer-folds=0", "--outer-folds=2", "--verbose"])
+def test_each_note_is_printed_once(command, tmp_path, flags):
     rows = "".join(f"{at},{at * 7 % 5},{at % 2}\n" for at in range(1, 41))
     (tmp_path / "t.csv").write_text("id,a,class\n" + rows)
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    out, err = command("select", "t.csv", "--evaluator=knn", "--outer-folds=0")
-    assert ("left out" in err, "left out" in out) == (True, not is_terminal)
+    out, err = command("select", "t.csv", "--evaluator=knn", flags)
+    assert (err.count("left out"), out.count("left out")) == (1, 0)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

@@ -1,6 +1,7 @@
 """What `statesearch select` says beyond the search."""
 
 import html
+import math
 import re
 import shlex
 import subprocess
@@ -28,42 +29,65 @@ def save(data, name, order=1):
     frame[frame.columns[::order]].to_csv(name, index=False)
 
 
-def suggestion(out):
-    return shlex.split(re.search("^Try: statesearch (.*)$", out, re.MULTILINE)[1])
+def test_the_answer_is_printed_as_the_library_shows_it_and_the_search_only_on_request(command):
+    found, flags = ss.assess("wine", "sfs", "lda"), ("wine", "--strategy=sfs", "--evaluator=lda")
+    out, verbose = (command("select", *flags, *more).out for more in ([], ["--verbose"]))
+    answer = "\n".join(found.answer.lines(math.inf))
+    assert all(each.startswith(answer) for each in (out, verbose, repr(found)))
+    assert "{:.3f}  95% interval {:.3f} to {:.3f}".format(found.score, *found.interval) in out
+    for detail in (f"{found.result.score:.4f}", "subsets in", "loss if dropped", "Stability"):
+        assert (detail in out, detail in verbose) == (False, True)
 
 
-def test_the_held_out_score_comes_before_the_searchs_own(command):
-    found, out = ss.assess("wine"), command("select", "wine").out
-    in_order = [
-        f"{found.score:.3f} ± {found.error:.3f}",
-        f"{found.all_features:.3f}",
-        f"{found.baseline:.3f}",
-        f"{found.recall['class_1']:.2f} for class_1",
-        found.verdict,
-        f"{found.result.score:.4f} (optimistic",
-        "loss if dropped",
-        f"Stability across folds: {found.stability:.2f}",
+@pytest.mark.parametrize("folds", ["0", "3"])
+def test_a_wide_answer_on_an_untidy_table_fits_a_screen(command, folds):
+    data, names = signal(80, 400), [f"expression_of_gene_{at:03}" for at in range(400)]
+    frame = pd.DataFrame(data.X, columns=names).assign(**{f"e{at}": None for at in range(40)})
+    frame.assign(label=data.y).to_csv("wide.csv", index=False)
+    flags = ["wide.csv", "--strategy=rfe:step=0.1", "--evaluator=ridge", "--min-size=200"]
+    flags += ["--outer-folds", folds, "--no-progress"]
+    lines = "".join(command("select", *flags)).splitlines()
+    assert sum(len(line) // 80 + 1 for line in lines if "compiling" not in line) <= 30
+    out, err = command("select", *flags, "--verbose")
+    assert all(name in out for name in command("select", *flags, "--json")["features"])
+    assert err.count("left out") == 40
+
+
+def test_names_are_printed_as_written_and_a_printed_list_can_be_given_back(command):
+    names = [
+        "血圧\u3000上",
+        "prix\u00a0net",
+        "\u0645\u06cc\u200c\u0631\u0648\u062f",
+        'weight, "kg"',
+        "a\u202eb",
+        "c",
     ]
-    places = [out.index(text) for text in in_order]
-    assert places == sorted(places)
-    assert len(out.splitlines()) <= 40
+    data = signal()
+    pd.DataFrame(data.X, columns=names).assign(label=data.y).to_csv("t.csv", index=False)
+    flags = ("select", "t.csv", "--strategy=sfs", "--outer-folds=0")
+    assert "\u202e" not in command(*flags, "--size=6").out
+    out = command(*flags, "--size=4", "--excluded=4,5").out
+    listed = re.search("Selected 4 of 6 features: (.*)", out)[1]
+    assert listed == ", ".join([*names[:3], '"weight, ""kg"""'])
+    assert command(*flags, "--size=4", "--required", listed, "--json")["features"] == names[:4]
 
 
-def test_a_rare_class_that_is_mostly_missed_is_named_with_a_learner_that_finds_it(command):
+def test_a_rare_class_that_is_mostly_missed_is_named(command):
     rng = np.random.default_rng(0)
     is_rare = np.arange(1000) < 50
     np.save("rare.npy", np.column_stack([rng.normal(size=1000) + 1.5 * is_rare, is_rare]))
-    assert command("select", "rare.npy", "--json")["held_out"]["recall"]["1"] > 0.7
-    out = command("select", "rare.npy", "--evaluator", "knn").out
-    assert "misses most rows of a rare class" in out
-    assert command(*suggestion(out), "--json")["held_out"]["recall"]["1"] > 0.7
+    answer = command("select", "rare.npy", "--evaluator", "knn", "--json")["answer"]
+    assert "misses most rows of a rare class" in answer["verdict"]
+    assert answer["tone"] != "good"
 
 
 def test_json_holds_what_assess_gives(command):
-    printed = command("select", "diabetes", "--outer-folds", "3", "--seed", "4", "--json")
-    found = ss.assess("diabetes", folds=3, seed=4)
+    printed = command(
+        "select", "diabetes", "--evaluator=linear", "--outer-folds", "3", "--seed", "4", "--json"
+    )
+    found = ss.assess("diabetes", None, "linear", folds=3, seed=4)
     assert printed["held_out"] == found.summary()
-    assert printed["score"] == found.result.score
+    assert (printed["score"], printed["answer"]) == (found.result.score, found.answer.summary())
     for name in ("score", "all_features", "baseline"):
         assert printed["held_out"][name] == getattr(found, name)
 
@@ -74,37 +98,33 @@ def test_no_outer_folds_give_no_held_out_score(command):
 
 def test_on_noise_it_says_not_to_rely_on_the_features(command):
     save(noise(40, 30), "noise.csv")
-    for flags in ([], ["--evaluator", "knn", "--journal", "scores"]):
-        out = command("select", "noise.csv", "--max-size", "2", *flags).out
-        assert "does not beat the baseline" in out
-        assert "loss if dropped" not in out
-    assert suggestion(out) == ["select", "noise.csv", "--evaluator", "logistic", "--max-size", "2"]
+    out = command("select", "noise.csv", "--max-size=2", "--evaluator=knn", "--verbose").out
+    assert out.startswith("The selection does not beat the baseline")
+    assert "loss if dropped" not in out
 
 
-@pytest.mark.parametrize(
-    ("flags", "change"),
-    [
-        ("--max-size 1", "--max-size 2"),
-        ("--max-evaluations 3", "--max-evaluations 30"),
-        ("--preselect cfs --keep 1", "--keep 4"),
-        ("--strategy hill-climbing", "--strategy best-first:direction=backward"),
-        ("--strategy sbs --tolerance 0.5", "--min-size 2"),
-        ("--size 1 --excluded ash,hue --feature-groups 'a b=0,1'", "--size 2"),
-    ],
-)
-def test_when_all_features_do_better_it_suggests_a_command_that_runs(command, flags, change):
-    out = command("select", "wine", *shlex.split(flags)).out
-    assert "All features together do better" in out
-    assert change in " ".join(suggestion(out))
-    assert "Selected" in command(*suggestion(out)).out
+@pytest.mark.parametrize("folds", ["0", "5"])
+def test_an_early_stop_is_the_first_thing_printed(command, folds):
+    flags = ("--strategy=sbs", "--max-evaluations=5", "--outer-folds", folds)
+    assert command("select", "wine", *flags).out.startswith("The search was stopped early")
+
+
+@pytest.mark.parametrize("flags", [[], ["--independent"]])
+def test_a_test_table_that_is_the_training_table_is_refused(command, flags):
+    rows = [f"{row % 2},{row % 3},{row % 5 % 2}" for row in range(60)]  # Rows repeat by nature.
+    for name in ("a.csv", "copy.csv"):
+        Path(name).write_text("\n".join(["u,v,class", *rows]))
+        out, err = command("select", "a.csv", "--test", name, "--strategy=sfs", *flags, status=2)
+        assert (out, "test on new rows" in err) == ("", True)
 
 
 @pytest.mark.parametrize("folds", ["0", "5"])
 def test_a_test_tables_columns_are_matched_by_name(command, folds):
     save(signal(), "train.csv")
     save(signal(40, seed=1), "test.csv", order=-1)
-    printed = command("select", "train.csv", "--test", "test.csv", "--outer-folds", folds, "--json")
-    expected = ss.assess(signal(), test=signal(40, seed=1), folds=int(folds))
+    flags = ("--test", "test.csv", "--outer-folds", folds, "--strategy=sfs", "--json")
+    printed = command("select", "train.csv", *flags)
+    expected = ss.assess(signal(), "sfs", test=signal(40, seed=1), folds=int(folds))
     assert printed["held_out"]["score"] == expected.score
     assert printed["held_out"]["stability"] == expected.stability
     assert printed["held_out"]["tested_on"] == "40 rows of test.csv"
@@ -141,7 +161,7 @@ def test_bad_flags_are_refused_before_the_search(command, flags, message):
 def test_a_table_that_can_be_searched_is_never_refused(command, rows, flags, said):
     Path("tiny.csv").write_text(rows)
     out, err = command("select", "tiny.csv", *flags)
-    assert "Selected 1 of 1 features: a" in out
+    assert re.search(r"Selected 1 of 1 feature:\s+(\w+: )?a\n", out)
     assert said in err
 
 

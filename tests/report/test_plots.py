@@ -92,7 +92,7 @@ def test_dollar_signs_in_a_name_are_no_formula(plot, ax):
     "plot", [plot_graph, plot_sizes, plot_progress, plot_front, plot_local_optima]
 )
 def test_a_search_with_no_finite_score_can_be_drawn(plot, ax):
-    plot(ss.maximize(lambda _: -math.inf, 1), ax).figure.savefig(picture := io.BytesIO(), dpi=30)
+    plot(ss.maximize(lambda _: math.inf, 1), ax).figure.savefig(picture := io.BytesIO(), dpi=30)
     assert picture.getvalue().startswith(b"\x89PNG")
 
 
@@ -102,20 +102,16 @@ def test_without_matplotlib_the_error_names_the_extra(wine, monkeypatch):
         plot_sizes(wine)
 
 
-def test_sizes_show_the_headline_at_the_answers_size(wine, ax):
-    (headline,) = plot_sizes(wine, ax).containers
-    assert points(headline.lines[0]) == [(wine.result.size, wine.score)]
-
-
 def test_the_front_is_drawn_by_size_or_by_cost(wine, ax):
     result, costs = wine.result, [1, 4, 2, 2, 3, 5, 6, 2, 3, 1, 1, 4, 8]
     assert points(plot_front(result, ax).lines[0]) == [(it.size, it.score) for it in result.front]
     assert [text.get_text() for text in ax.texts][:2] == ["+ flavanoids", "+ color_intensity"]
-    front, others, _ = plot_front(result, Figure().subplots(), cost=costs).lines
+    by_cost = plot_front(result, Figure().subplots(), cost=costs)
+    front, others = by_cost.lines[0], by_cost.collections[0].get_offsets()
     assert points(front) == [
         (sum(costs[at] for at in state.subset), state.score) for state in result.front_by(costs)
     ]
-    assert len(points(front) + points(others)) == len(result.states)
+    assert len(points(front)) + len(others) == len(result.states)
 
 
 def test_many_strategies_get_a_panel_each():
@@ -135,11 +131,12 @@ def test_four_features_are_drawn_as_the_whole_lattice_with_the_path_on_it(ax):
     result = ss.maximize(lambda subset: sum([1, 4, -3, 2][at] for at in subset), 4, "sfs")
     plot_graph(result, ax)
     arrows = [it for it in ax.texts if not it.get_text()]
-    subsets = {text.get_position(): text.get_text() for text in ax.texts}.values()
-    assert len(ax.patches) == 16
-    assert {"empty", "x0\nx2", "x0\nx1\nx2\nx3", "7"} <= set(subsets)
-    assert len({(it.xyann, it.xy) for it in arrows}) == 32
-    assert [round(it.xy[0]) for it in arrows if it.arrowprops["lw"] > 2] == [1, 2, 3]
+    boxes = [it.get_text() for it in ax.texts if it.get_text()]
+    assert len(set(boxes)) == 16
+    assert {"empty", "x0\nx2", "x0\nx1\nx3\n7", "x0\nx1\nx2\nx3\n4"} <= set(boxes)
+    assert len({(it.anncoords, it.xycoords) for it in arrows}) == len(arrows) == 32
+    path = [it.xycoords.get_text() for it in arrows if it.arrowprops["lw"] > 2]
+    assert path == ["x1\n4", "x1\nx3\n6", "x0\nx1\nx3\n7"]
 
 
 def test_each_local_optimum_is_a_dot_that_grows_with_its_basin(ax):

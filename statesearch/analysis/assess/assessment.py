@@ -1,14 +1,15 @@
 """What `assess` found: the held-out scores, and how far the subset can be trusted."""
 
 import functools
-import html
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import attrs
 
 from statesearch.analysis.assess import stability
+from statesearch.analysis.assess.answer import Answer, Chosen, Figure, Tone, early_stop
+from statesearch.analysis.assess.confirmation import confirmed
 from statesearch.analysis.assess.leaks.stricter_folds import Collapse
 from statesearch.analysis.assess.leaks.verdict import Leak
 from statesearch.analysis.assess.model import FinalModel, fit_final
@@ -19,16 +20,17 @@ from statesearch.analysis.assess.sizes import SizeCurve, SizeScore, find_sizes
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.notices import Notice
-from statesearch.output.strict_json import json_score
-from statesearch.output.text import printable, score_label
+from statesearch.output.markup import paragraphs, tag
+from statesearch.output.strict_json import json_values
+from statesearch.output.text import as_one, first_few, printable, score_label
 from statesearch.output.waiting import showing, waiting
-from statesearch.procedure import Procedure
+from statesearch.procedure import Procedure, reading_of
+from statesearch.spec_parser import split_spec
 from statesearch.specs import spec_of
 
 _VERDICTS: dict[Finding, str] = {
     "no_better_than_baseline": "The selection does not beat the baseline by a clear margin, "
     "so do not rely on these features.",
-    "doubtful": "The score may be owed to rows that depend on each other.",
     "beats_baseline": "The selection beats the baseline.",
     "worse": "All features together do better than the selection.",
     "slightly_worse": "All features together do better than the selection, though the gap "
@@ -36,6 +38,7 @@ _VERDICTS: dict[Finding, str] = {
     "as_good": "The selection beats the baseline, and does as well as all features.",
     "better": "The selection beats both the baseline and all features.",
 }
+_MOST_CLASSES = 5
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
@@ -80,7 +83,7 @@ class Assessment:
     @property
     def auc(self) -> float | None:
         """The held-out ROC AUC, if the target has classes and the learner ranks the rows."""
-        return self._board.auc and self._board.auc.score
+        return self._board.auc.score if self._board.auc else None
 
     @property
     def all_features(self) -> float:
@@ -102,7 +105,7 @@ class Assessment:
     @property
     def last_value(self) -> float | None:
         """For a number under time order, the score of predicting the last known value."""
-        return self._board.last_value and self._board.last_value.estimate.score
+        return self._board.last_value.estimate.score if self._board.last_value else None
 
     @property
     def learner(self) -> str:
@@ -111,12 +114,13 @@ class Assessment:
 
     @property
     def learners(self) -> list[str]:
+        """The same, as a list."""
         return [self.learner]
 
     @property
     def all_features_learner(self) -> str | None:
         """The same, if all features have a score."""
-        return self._board.all_features and self.learner
+        return self.learner if self._board.all_features else None
 
     @property
     def metric(self) -> str:
@@ -172,23 +176,23 @@ class Assessment:
 
     @property
     def verdict(self) -> str:
-        """The finding in words, then the doubts, and a warning if a rare class is mostly missed."""
-        return " ".join([self.comparison, *self.doubts])
+        """Any doubts and early stop, and then the comparison."""
+        return " ".join([*self.doubts, *early_stop(self.result), self.comparison]).strip()
 
     @property
     def comparison(self) -> str:
-        """The verdict without the doubts."""
+        """The finding in words. Under a doubt or an early stop it is empty, if it would praise."""
         board, label = self._board, score_label(self.metric)
         if not self.result.subset:
             return "No feature was chosen, since none was shown to help."
+        if self._tone == "doubtful" and "worse" not in self.finding:
+            return ""
         if self.finding == "no_better_than_baseline":
             if board.has_signal or (board.by_blend and board.by_blend.has_signal):
                 return (
                     "The selection beats the mean, but not the last known value by a clear margin, "
                     "so it is no gain to a forecast of the next step."
                 )
-            return _VERDICTS[self.finding]
-        if self.finding == "doubtful":
             return _VERDICTS[self.finding]
         if not board.has_signal and (other := board.by_blend):
             score = other.auc or other.selection.estimate
@@ -205,6 +209,30 @@ class Assessment:
         if self.misses_rare_class:
             sentence += " It misses most rows of a rare class."
         return sentence
+
+    @functools.cached_property
+    def answer(self) -> Answer:
+        """All that is shown, with each feature confirmed or not. Computed when first asked for."""
+        result, size, units = self.result, self.recommended_size, defaultdict(list)
+        for at, name in zip(result.subset, result.names_of(result.subset), strict=True):
+            units[self._labels.get(at, "")].append(name)
+        features = [Chosen(name, "required") for name in units.pop("", [])]
+        features += [Chosen(key, members=[] if its == [key] else its) for key, its in units.items()]
+        metric = ("weighted " if self.is_weighted else "") + score_label(self.metric)
+        answer = attrs.evolve(
+            Answer.of_search(result),
+            verdict=self.verdict,
+            tone=self._tone,
+            features=features,
+            confirmation="Nothing can be confirmed until the doubt is settled.",
+            tested=f"Held-out {metric} on {self.tested_on}, by {split_spec(self.learner)[0]}",
+            figures=self._figures(),
+            remark=self._remark(),
+            other_features=result.names_of(result.by_size[size].subset) if size else [],
+            other_score={it.size: it.score for it in self.by_size}[size] if size else None,
+        )
+        seconds = self._seconds_for_reasons / 2
+        return answer if self.doubts else confirmed(answer, self.data, self._procedure, seconds)
 
     @property
     def misses_rare_class(self) -> bool:
@@ -250,10 +278,15 @@ class Assessment:
         `result.by_size` holds its features. Their own score must be about the answer's, as the
         folds' were, or else the search on all rows did not find what the folds' searches did.
         """
-        size, result = self.sufficient_size, self.result
-        if size == result.size or size not in result.by_size or self.doubts:
+        if self._tone in ("doubtful", "poor") or not self._board.has_signal:
             return None
-        if self.finding in ("no_better_than_baseline", "doubtful") or not self._board.has_signal:
+        size, result, settings = self.sufficient_size, self.result, self._procedure.settings
+        # A larger size often leads by luck, so it counts only where the answer loses.
+        most = (settings.size or settings.max_size or math.inf) if "worse" in self.finding else 0
+        is_allowed = (settings.size or settings.min_size or 1) <= size <= max(most, result.size)
+        leader = max((it for it in self.by_size if it.size <= size), key=lambda it: it.score)
+        is_other = size != result.size and size in result.by_size
+        if not (is_allowed and is_other and leader.size == size):
             return None
         gaps = [
             it.score - it.by_size[size].score for it in self._tested if it and size in it.by_size
@@ -265,7 +298,10 @@ class Assessment:
     @functools.cached_property
     def reasons(self) -> list[Reason]:
         """What each chosen feature adds, and its stand-ins. Computed when first asked for."""
-        return find_reasons(self._searched, self.result, self._procedure, self._seconds_for_reasons)
+        seconds = self._seconds_for_reasons / 2  # The other half is for the confirmation.
+        if not self.result.subset:
+            return []
+        return find_reasons(self._searched, self.result, self._procedure, seconds)
 
     @functools.cached_property
     def model(self) -> FinalModel:
@@ -276,31 +312,26 @@ class Assessment:
 
     def explain_trust(self) -> list[str]:
         """Sentences on how far the folds agree, and on how many features are enough."""
-        lines = []
+        lines = [self.answer.on_other_size()] if self.recommended_size else []
         if (index := self.stability) is not None:
-            lines.append(
-                f"Stability across folds: {index:.2f}, {stability.in_words(index)} "
-                "(1 is the same subset each time, 0 is chance)."
-            )
-        if len(self.by_size) > 1 and self.finding != "no_better_than_baseline":
-            tried = " tried" if self._sizes.smaller_untried else ""
-            lines.append(
-                f"Smallest size{tried} within one paired error of the best held-out score: "
-                f"{self.sufficient_size}."
-            )
+            scale = f"{stability.in_words(index)} (1 is the same subset each time, 0 is chance)"
+            lines.insert(0, f"Stability across folds: {index:.2f}, {scale}.")
         return lines
 
     def summary(self) -> dict[str, Any]:
         """Everything but the search on all rows, as strict JSON values."""
         scores = ("score", "error", "auc", "all_features", "baseline", "last_value")
-        facts = ("metric", "learner", "tested_on", "finding", "verdict", "recall", "stability")
+        facts = (
+            *("metric", "learner", "all_features_learner", "tested_on", "finding", "verdict"),
+            *("doubts", "notices", "recall", "stability", "frequencies"),
+            *("sufficient_size", "recommended_size"),
+        )
         return {
             **{name: _known(getattr(self, name)) for name in scores},
-            **{name: getattr(self, name) for name in (*facts, "frequencies", "sufficient_size")},
+            **{name: getattr(self, name) for name in facts},
             "interval": list(map(_known, self.interval)),
             "difference": list(map(_known, self.difference)),
-            "recommended_size": self.recommended_size,
-            "all_features_learner": self.all_features_learner,
+            "confirmation": {each.name: each.mark for each in self.answer.features},
             "fold_scores": list(map(_known, self.fold_scores)),
             "fold_features": [
                 fold.result and fold.result.names_of(fold.result.subset) for fold in self.folds
@@ -309,40 +340,50 @@ class Assessment:
                 str(point.size): attrs.asdict(point, filter=attrs.filters.exclude("size"))
                 for point in self.by_size
             },
-            "reasons": [
-                {
-                    "feature": each.feature,
-                    "loss": each.loss and json_score(each.loss),
-                    "stand_ins": {name: json_score(loss) for name, loss in each.stand_ins.items()},
-                    "every_swap_tried": each.every_swap_tried,
-                }
-                for each in self.reasons
-            ],
-            "notices": self.notices,
-            "doubts": self.doubts,
+            "reasons": json_values(map(attrs.asdict, self.reasons)),
         }
 
     def __repr__(self) -> str:
-        return "\n".join([*map(printable, self._lines()), repr(self.result)])
+        notes = [*reading_of(self.data).explain(), *(f"Note: {it}." for it in self.notices)]
+        return "\n".join([*self.answer.lines(), "", *map(printable, notes)])
 
     def _repr_html_(self) -> str:
-        return f"<p>{'<br>'.join(map(html.escape, self._lines()))}</p>{self.result._repr_html_()}"
+        lines = paragraphs(line or " " for line in repr(self).split("\n"))
+        return tag("div", lines, style="white-space: pre-wrap; font-family: monospace")
 
     @functools.cached_property
     def _sizes(self) -> SizeCurve:
         with showing(self._procedure.settings.progress):
             return find_sizes(self._board, self._tested, self.result.size, self._seconds_for_sizes)
 
-    def _lines(self) -> list[str]:
-        low, high = self.interval
-        error = "" if self.error is None else f", 95% interval {low:z.3f} to {high:z.3f}"
-        auc = "" if self.auc is None or "auc" in self.metric else f"AUC {self.auc:.3f}, "
-        return [
-            f"Held-out {score_label(self.metric)} on {self.tested_on}: {self.score:.3f}{error}"
-            f" ({auc}all features {self.all_features:.3f}, baseline {self.baseline:.3f}).",
-            self.verdict,
-            *(f"Note: {notice}." for notice in self.notices),
+    @property
+    def _tone(self) -> Tone:
+        if self.finding == "no_better_than_baseline" or not self.result.subset:
+            return "poor"
+        if self.doubts or early_stop(self.result):
+            return "doubtful"
+        is_clear = self._board.has_signal and self._board.beats_constant
+        falls_short = "worse" in self.finding or self.misses_rare_class
+        return "good" if is_clear and not falls_short else "mixed"
+
+    def _figures(self) -> list[Figure]:
+        guess = "the commonest class" if self.data.classes else "the mean"
+        if self.baseline == self.last_value:
+            guess = "the last known value"
+        but = "but the excluded ones" if self._procedure.settings.excluded else ""
+        figures = [
+            Figure("selection", self.score, self.interval),
+            Figure("all features", self.all_features, remark=but),
+            Figure("difference", self.score - self.all_features, self.difference),
+            Figure("baseline", self.baseline, remark=guess),
         ]
+        return [each for each in figures if not math.isnan(each.score)]
+
+    def _remark(self) -> str:
+        lowest = sorted(self.recall, key=self.recall.__getitem__)
+        shares = [f"{self.recall[name]:.2f} for {as_one(name)}" for name in lowest]
+        auc = "" if self.auc is None or "auc" in self.metric else f"AUC {self.auc:.3f}. "
+        return f"{auc}Recall: {first_few(shares, _MOST_CLASSES)}." if shares else ""
 
     @functools.cached_property
     def _labels(self) -> dict[int, str]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import attrs
 
 from statesearch.notices import Notice
-from statesearch.output.text import count_of, first_few, printable
+from statesearch.output.text import as_one, count_of, first_few, printable
 
 
 @attrs.frozen(kw_only=True)
@@ -36,7 +36,7 @@ class Reading:
             rows += f", with {self.n_rows_left_out:,} more left out"
         lines = [f"Target: {self.target}; {rows}." if self.target else f"Read {rows}."]
         if self.left_out:
-            columns = [f"{name} ({why})" for name, why in self.left_out.items()]
+            columns = [f"{as_one(name)} ({why})" for name, why in self.left_out.items()]
             lines.append(f"Columns left out: {first_few(columns)}.")
         lines += [f"Note: {notice.removesuffix('.')}." for notice in self.notices]
         return list(map(printable, lines))

@@ -1,6 +1,5 @@
 """What a search found, and all that it saw on the way."""
 
-import html
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,8 +17,17 @@ from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import FeatureKey, Name, Settings
 from statesearch.errors import OptionError, import_extra
 from statesearch.output.files import PathLike
+from statesearch.output.markup import paragraphs, table, tag
 from statesearch.output.strict_json import json_score, json_values
-from statesearch.output.text import count_of, first_few, printable, score_label
+from statesearch.output.text import (
+    as_one,
+    count_of,
+    fitted,
+    name_list,
+    printable,
+    score_label,
+    shortened,
+)
 from statesearch.spec_parser import make
 
 if TYPE_CHECKING:
@@ -39,7 +47,7 @@ _WHY: dict[StopReason, str] = {
 _MOST_SIZES_SHOWN = 30
 
 Neighbours = str | Operator | Sequence[str | Operator]
-Costs = Callable[[Subset], float] | Mapping[FeatureKey, float] | Iterable[float]
+Costs = Callable[[Subset], float] | float | Mapping[FeatureKey, float] | Iterable[float]
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
@@ -280,32 +288,26 @@ class Result:
         return lines
 
     def explain_fully(self) -> list[str]:
-        """`explain`, then how the search was chosen, and what was read and left out."""
+        """`explain`, then how the search was chosen, its `extras`, and what was read."""
         chosen_by = [self.chosen_by] if self.chosen_by else []
-        return [*self.explain(), *chosen_by, *(self.reading.explain() if self.reading else ())]
+        extras = [f"The strategy's {name}: {_brief(it)}" for name, it in self.extras.items()]
+        reading = self.reading.explain() if self.reading else []
+        return [*self.explain(), *chosen_by, *extras, *reading]
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *self.explain_fully()])
+        return "\n".join(map(printable, [self._headline(), *self.explain_fully()]))
 
     def _repr_html_(self) -> str:
-        by_size, answer = self.by_size, self.subset
-        nearest = sorted(by_size, key=lambda size: abs(size - self.size))[:_MOST_SIZES_SHOWN]
-        rows = []
-        for size in sorted(nearest):
-            state = by_size[size]
-            row = [size, f"{state.score:.4f}", first_few(self.names_of(state.subset))]
-            rows.append(_html_row("td", row, bold=state.subset == answer))
-        sentences = "<br>".join(map(html.escape, self.explain_fully()))
-        page = f"<p><b>{html.escape(self._headline())}</b><br>{sentences}</p>"
-        page += _html_table(["size", "score", "best subset"], rows)
-        if self.tried:
-            keys = list(dict.fromkeys(key for each in self.tried for key in each))
-            rows = [_html_row("td", [each.get(key, "") for key in keys]) for each in self.tried]
-            page += f"<details><summary>What was tried</summary>{_html_table(keys, rows)}</details>"
-        return page
+        nearest = sorted(self.by_size.values(), key=lambda state: abs(state.size - self.size))
+        rows = [
+            [str(it.size), f"{it.score:.4f}", name_list(self.names_of(it.subset), 120)]
+            for it in sorted(nearest[:_MOST_SIZES_SHOWN], key=lambda state: state.size)
+        ]
+        sizes = table(["size", "score", "best subset"], rows)
+        return tag("div", tag("b", self._headline()), paragraphs(self.explain_fully()), sizes)
 
     def _headline(self) -> str:
-        chosen = printable(first_few(self.names_of(self.subset))) or "none"
+        chosen = name_list(self.names_of(self.subset))
         return f"{len(self.subset):,} of {len(self.feature_names):,} features: {chosen}"
 
     def _work(self) -> str:
@@ -332,14 +334,13 @@ def _operators(neighbours: Neighbours) -> list[Operator]:
     return [each for index, each in enumerate(made) if each not in made[:index]]
 
 
-def _html_table(header: Sequence[str], rows: Sequence[str]) -> str:
-    return f"<table>{_html_row('th', header)}{''.join(rows)}</table>"
-
-
-def _html_row(tag: str, cells: Sequence[object], *, bold: bool = False) -> str:
-    texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
-    row = "".join(f"<{tag} style=text-align:left>{html.escape(text)}</{tag}>" for text in texts)
-    return f"<tr style=font-weight:bold>{row}</tr>" if bold else f"<tr>{row}</tr>"
+def _brief(value: Any, room: float = 120) -> str:
+    """A JSON value in about a line."""
+    if isinstance(value, Mapping):
+        value = [f"{key}={_brief(it, 40)}" for key, it in value.items()]
+    if isinstance(value, list):
+        return fitted([_brief(it, 40) for it in value], room) or "none"
+    return f"{value:.4g}" if isinstance(value, float) else as_one(shortened(str(value), 120))
 
 
 def pareto_front(costed: Iterable[tuple[float, State]]) -> list[State]:

@@ -24,15 +24,12 @@ function scale(low, high, from, to, transform = (value) => value) {
   return (value) => from + ((transform(value) - transform(low)) / span) * (to - from);
 }
 
-const drawnLevels = (chart) => chart.levels.filter((level) => level.drawn);
-const seriesOf = (chart) => [...chart.lines, chart.headline].filter(Boolean);
-
 function drawAxes(svg, chart, width) {
   const { height, left, right, top, bottom } = CHART;
-  const bounds = seriesOf(chart).flatMap(({ y, errors }) =>
+  const bounds = chart.lines.flatMap(({ y, errors }) =>
     y.flatMap((score, at) => [score - (errors?.[at] ?? 0), score + (errors?.[at] ?? 0)]));
-  const [low, high] = extent([...bounds, ...drawnLevels(chart).map((level) => level.y)]);
-  const margin = Math.max((high - low) * 0.05, Math.abs(high) * 1e-3) || 1;
+  const [low, high] = extent(bounds);
+  const margin = Math.max((high - low) * 0.05, Math.abs(high) * 5e-3) || 1;
   const yTicks = evenTicks(low - margin, high + margin, 7);
   const start = Math.max(left, 10 + 7 * extent(yTicks.map((tick) => rounded(tick).length))[1]);
   let [first, last] = extent([...chart.lines.flatMap((line) => line.x), ...Object.values(chart.marks)]);
@@ -43,9 +40,6 @@ function drawAxes(svg, chart, width) {
   for (const tick of yTicks) {
     draw(svg, "line", { class: "grid", x1: start, x2: width - right, y1: y(tick), y2: y(tick) });
     draw(svg, "text", { class: "end", x: start - 6, y: y(tick) + 4 }, rounded(tick));
-  }
-  for (const { role, y: score } of drawnLevels(chart)) {
-    draw(svg, "line", { class: `level ${role}`, x1: start, x2: width - right, y1: y(score), y2: y(score) });
   }
   const most = Math.floor(width / 50);
   for (const tick of chart.log_x ? logTicks(first, last, most + 2) : evenTicks(first, last, most, 1)) {
@@ -62,22 +56,14 @@ function drawLine(svg, chart, line, x, y) {
     draw(group, "polygon", { class: "band", points: [...shifted(1), ...shifted(-1).reverse()].join(" ") });
   }
   const points = shifted(0);
-  if (line.joined !== "not") {
-    const corners = points.flatMap((point, i) =>
-      line.joined === "steps" && i ? [[point[0], points[i - 1][1]], point] : [point]);
-    draw(group, "polyline", { class: "line", points: corners.join(" ") });
-    if (points.length > MOST_POINTS) return;
-  }
+  const corners = points.flatMap((point, i) =>
+    line.in_steps && i ? [[point[0], points[i - 1][1]], point] : [point]);
+  draw(group, "polyline", { class: "line", points: corners.join(" ") });
+  if (points.length > MOST_POINTS || ["all_features", "baseline"].includes(line.role)) return;
   points.forEach(([cx, cy], i) => {
-    const dot = draw(group, "circle", { class: "point", cx, cy, r: points.length > MOST_POINTS ? 2 : 3.2 });
+    const dot = draw(group, "circle", { class: "point", cx, cy, r: 3.2 });
     draw(dot, "title", {}, `${chart.x_label}: ${count(line.x[i])}; ${chart.y_label}: ${rounded(line.y[i])}`);
   });
-}
-
-function drawHeadline(svg, { x: [size], y: [score], errors: [error] }, x, y) {
-  const group = draw(svg, "g", { class: "headline" });
-  draw(group, "line", { class: "line", x1: x(size), x2: x(size), y1: y(score - error), y2: y(score + error) });
-  draw(group, "path", { class: "diamond", d: `M ${x(size)} ${y(score) - 7} l 7 7 l -7 7 l -7 -7 z` });
 }
 
 // Each mark's label has a row of its own, and stays within the chart.
@@ -85,7 +71,7 @@ function drawMarks(svg, marks, x, width) {
   const { height, top, bottom } = CHART;
   Object.entries(marks).forEach(([name, at], row) => {
     const [label, y] = [`${name}: ${count(at)}`, top - 18 + 13 * row];
-    const half = 3.6 * label.length;
+    const half = 4 * label.length;
     draw(svg, "line", { class: "mark", x1: x(at), x2: x(at), y1: top - 2, y2: height - bottom });
     draw(svg, "text", { class: "middle", x: Math.min(Math.max(x(at), half), width - half), y }, label);
   });
@@ -98,10 +84,9 @@ function drawChart(box, chart, width) {
   const [x, y] = drawAxes(svg, chart, width);
   drawMarks(svg, chart.marks, x, width);
   for (const line of chart.lines) drawLine(svg, chart, line, x, y);
-  if (chart.headline) drawHeadline(svg, chart.headline, x, y);
   const legend = add(box, "ul", { class: "legend" });
-  for (const { role, label: name, drawn = true } of [...seriesOf(chart), ...chart.levels]) {
-    if (name) add(add(legend, "li", { class: drawn ? role : "undrawn" }), "span", {}, name);
+  for (const { role, label: name } of chart.lines) {
+    if (name) add(add(legend, "li", { class: role }), "span", {}, name);
   }
 }
 

@@ -46,6 +46,11 @@ function drawToFit(box, render) {
   addEventListener("afterprint", fit);
 }
 
+// Paper cannot be clicked, so whatever is folded is opened for it.
+const unfold = (open) => document.querySelectorAll("details").forEach((each) => { each.open = open; });
+matchMedia("print").addEventListener("change", (event) => unfold(event.matches));
+addEventListener("beforeprint", () => unfold(true));
+
 function drawCanvas(box, width, height, attributes = {}) {
   return draw(box, "svg", { viewBox: `0 0 ${width} ${height}`, width, height, ...attributes });
 }

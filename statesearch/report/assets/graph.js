@@ -4,7 +4,10 @@ const LETTER = 5.4; // How far a slanted label reaches, across and up, for each 
 const CLOSEST_LABELS = 16;
 const SHADES = [[253, 231, 37], [94, 201, 98], [33, 145, 140], [59, 82, 139], [68, 1, 84]];
 
-function shade(share) {
+// The best states stand out most: dark on light paper, and light on dark.
+const shade = (share) => `light-dark(${colourAt(share)}, ${colourAt(1 - share)})`;
+
+function colourAt(share) {
   const place = share * (SHADES.length - 1);
   const below = Math.min(Math.floor(place), SHADES.length - 2);
   const mixed = SHADES[below].map((from, i) => from + (SHADES[below + 1][i] - from) * (place - below));
@@ -91,7 +94,7 @@ class GraphView {
   drawNodes(radius) {
     this.dots = this.graph.nodes.map((node) => {
       const kinds = `node${node.expanded ? " expanded" : ""}${node.on_path ? " path" : ""}`;
-      const colour = node.order ? shade(node.shade) : "white";
+      const colour = node.order ? shade(node.shade) : "none";
       const r = node.expanded || node.on_path ? radius : Math.min(radius, 4);
       const dot = draw(this.svg, "circle", { class: kinds, r, fill: colour, ...this.centre(node) });
       this.timed.push([node, dot]);

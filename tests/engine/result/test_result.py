@@ -140,7 +140,7 @@ def test_what_was_read_and_tried_is_shown_everywhere_and_stored(tmp_path):
 def test_a_result_on_wide_data_shows_briefly():
     result = ss.maximize(len, 300, "ranking")
     assert repr(result).startswith("300 of 300 features: x0, x1, ")
-    assert "and 280 more" in repr(result)
+    assert "x49 and 250 more" in repr(result)
     assert len(repr(result)) < 400
     assert len(result._repr_html_()) < 10_000
 
