@@ -12,8 +12,8 @@ from statesearch.core.state import State
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
 from statesearch.evaluators.linear.best_subset.quadratic import Matrices, QuadraticScorer, Terms
+from statesearch.evaluators.linear.columns.blocks import Blocks
 from statesearch.evaluators.standardizing import standardize
-from statesearch.evaluators.wrappers.encoding import Rows, SparseScaled, stays_sparse
 
 Measure = Literal["scatter", "mahalanobis", "bhattacharyya"]
 
@@ -25,6 +25,7 @@ MOST_CATEGORIES = 200
 # A scatter ratio this large means that some classes are set apart perfectly.
 _PERFECT = 1e4
 _BITS_KEPT = 37
+_FEW_CELLS = 1 << 20  # A sparse table of no more is made dense.
 _TOLERANCE = 1e-5  # A singular covariance, under its ridge, costs ten of the sixteen digits.
 _METRICS = {
     "scatter": "scatter ratio",
@@ -137,12 +138,13 @@ class Columns:
     def __init__(self, data: Dataset) -> None:
         self.of_feature: list[list[int]] = []
         self.values: Any
-        if stays_sparse(data, data.n_features):
-            encoding = SparseScaled(rows := Rows.of(data), range(data.n_features))
-            self.values, self.of_feature = encoding(rows).T.tocsr(), [[] for _ in data.features]
-            for at, owner in enumerate(encoding.owners.tolist()):
-                self.of_feature[owner].append(at)
-            return
+        if data.store.is_sparse and data.n_rows * data.n_features > _FEW_CELLS:
+            blocks = Blocks(data)
+            if not blocks.labels:  # Or a column has too many categories, and is refused below.
+                spans = zip(blocks.starts.tolist(), blocks.widths.tolist(), strict=True)
+                self.values = blocks.table
+                self.of_feature = [list(range(first, first + width)) for first, width in spans]
+                return
         distinct: dict[bytes, int] = {}
         columns = (column for _, block in data.store.blocks() for column in block.T)
         for feature, column in zip(data.features, columns, strict=True):

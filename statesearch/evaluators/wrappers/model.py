@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from statesearch.arrays import Floats
+from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError
 from statesearch.evaluators.models import score_model
-from statesearch.evaluators.wrappers.encoding import Encoding, Rows
+from statesearch.evaluators.wrappers.encoding import Encoding, values_of
 from statesearch.evaluators.wrappers.scorings import Scoring
 
 # Where estimators that wrap another keep the fitted one.
@@ -35,77 +35,80 @@ _REFUSED_VALUES = (
 
 @attrs.frozen(eq=False)
 class EstimatorModel:
-    """An estimator that was fitted on some rows of a subset's columns."""
+    """An estimator that was fitted on a subset. It takes rows with those features, or with all."""
 
     estimator: Any
     _encoding: Encoding = attrs.field(repr=False)
     _scoring: Scoring = attrs.field(repr=False)
-    _train: Rows = attrs.field(repr=False)
+    _train: Dataset = attrs.field(repr=False)
+    _columns: Sequence[int] = attrs.field(repr=False)
 
     @property
     def metric(self) -> str:
         return self._scoring.name
 
     def predict(self, data: Dataset) -> NDArray[Any]:
-        if self._train.data.given is not None and self._train.data.given.target is not None:
-            return self._ask("predict", Rows.of(data))  # Whatever such a target calls for.
-        return self._predict(Rows.of(data))
+        said, name = self._ask("predict", data), type(self.estimator).__name__
+        if self._train.given is not None and self._train.given.target is not None:
+            return said  # Whatever such a target calls for.
+        if not data.classes:
+            if said.size == data.n_rows:
+                return said.ravel().astype(np.float64)
+            raise OptionError(f"{name}.predict must give one number for each row, not {said.shape}")
+        codes = self._codes(said.ravel())
+        if said.size == data.n_rows and (said.dtype.kind != "f" or (codes >= 0).all()):
+            return codes
+        raise OptionError(
+            f"{name}.predict gives probabilities or scores, such as {said.ravel()[0]}, and not "
+            "one class for each row; have it return the likeliest class, and the probabilities "
+            "from predict_proba"
+        )
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, data: Dataset) -> Floats:
-        return self._probabilities(Rows.of(data))
+        said = self._ask("predict_proba", data)
+        if said.size == data.n_rows and len(self._classes) == 2:
+            said = np.column_stack([1 - said, said])
+        if "log_loss" in self.metric and said.dtype == np.float32:
+            said = said.clip(np.finfo(np.float32).eps)  # As scikit-learn does.
+        probabilities = np.zeros((len(said), len(data.classes)))
+        probabilities[:, self._classes] = said
+        return probabilities
 
-    @available_if(lambda self: self._has_margins)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: len(self._train.classes) == 2 and self.estimator.decision_function)  # type: ignore[untyped-decorator]
     def decision_function(self, data: Dataset) -> Floats:
-        return self._margins(Rows.of(data))
+        said = self._ask("decision_function", data).ravel().astype(np.float64)
+        return said if self._classes[-1] == 1 else -said
 
     def score(self, data: Dataset) -> float:
         if self._scoring.form:
             return score_model(self, data)
-        rows = Rows.of(data)
-        return self.score_rows(rows) if self._scoring.is_defined(self._train, rows) else math.nan
-
-    def score_rows(self, rows: Rows) -> float:
-        """The score, for a scoring that scikit-learn computes."""
-        with naming_refused_values(rows, self._encoding.columns):
+        if not self._scoring.is_defined(self._train, rows := self._own(data)):
+            return math.nan
+        with naming_refused_values(rows):
             return self._scoring(self.estimator, self._encoding(rows), rows)
-
-    def say(self, rows: Rows) -> Floats:
-        """What a scoring that `resampling` computes must know of the rows."""
-        form = self._scoring.form
-        if form == "numbers":
-            return self._predict(rows)
-        if form == "credit":
-            return np.asarray(self._predict(rows) == rows.y, np.float64)
-        if form == "ranking" and self._has_margins:
-            return self._margins(rows)
-        if not hasattr(self.estimator, "predict_proba"):
-            raise self._scoring.lacking_probabilities(self.estimator)
-        probabilities = self._probabilities(rows)
-        return probabilities[:, 1] if form == "ranking" else probabilities
 
     @property
     def importances(self) -> Floats | None:
         """For each of the subset's features, the sum over its columns; None if unknown."""
-        owners, n_features = self._encoding.owners, len(self._encoding.columns)
-        found: Floats | None = np.zeros(0)
-        if len(owners):
-            found = _importances(self.estimator, self._encoding(self._train), len(owners))
-        return None if found is None else np.bincount(owners, found, n_features).astype(np.float64)
+        if not len(owners := self._encoding.owners):
+            return np.zeros(len(self._columns))
+        return _importances(self.estimator, self._encoding(self._train), owners, len(self._columns))
 
     @property
     def coefficients(self) -> dict[str, Any]:
         """A linear estimator's, in the columns' own units. With many classes, one for each."""
-        return dict(zip(self._encoding.names, self._linear()[0], strict=True))
+        return dict(zip(self._encoding.names, self._linear()[0], strict=False))
 
     @property
     def intercept(self) -> Any:
         return self._linear()[1]
 
     def _linear(self) -> tuple[list[Any], Any]:
-        slopes, n_classes = _slopes_of(self.estimator), len(self._scoring.labels)
+        slopes, n_classes = _slopes_of(self.estimator), len(self._train.classes)
         shape = (n_classes if n_classes > 2 else 1, len(self._encoding.owners))
-        if slopes is None or slopes.shape != shape or not self._is_one_for_each_class:
+        is_for_pairs = n_classes > 2 and hasattr(self.estimator, "support_vectors_")
+        if slopes is None or slopes.shape != shape or is_for_pairs:
             raise AttributeError(f"{type(self.estimator).__name__} has no coefficients")
         intercepts = np.broadcast_to(getattr(self.estimator, "intercept_", 0.0), len(slopes))
         slopes, intercepts = self._encoding.in_own_units(slopes, intercepts)
@@ -116,107 +119,58 @@ class EstimatorModel:
         return (sign * slopes[0]).tolist(), float(sign * intercepts[0])
 
     @property
-    def _is_one_for_each_class(self) -> bool:
-        """Support vector machines have coefficients for each pair of classes."""
-        return len(self._scoring.labels) <= 2 or not hasattr(self.estimator, "support_vectors_")
-
-    @property
-    def _has_margins(self) -> bool:
-        return len(self._scoring.labels) == 2 and hasattr(self.estimator, "decision_function")
-
-    @property
-    def _classes(self) -> NDArray[np.intp]:
+    def _classes(self) -> Ints:
         """The code of each class that the estimator knows, in its order."""
         known = getattr(self.estimator, "classes_", None)
         return self._codes(np.unique(self._scoring.target(self._train)) if known is None else known)
 
-    def _codes(self, labels: Any) -> NDArray[np.intp]:
+    def _codes(self, labels: Any) -> Ints:
         code = {label: at for at, label in enumerate(self._scoring.labels.tolist())}
         return np.array([code.get(label, -1) for label in np.asarray(labels).tolist()], np.intp)
 
-    def _ask(self, method: str, rows: Rows) -> NDArray[Any]:
-        with naming_refused_values(rows, self._encoding.columns):
+    def _own(self, data: Dataset) -> Dataset:
+        return data if data.n_features == len(self._columns) else data.take_features(self._columns)
+
+    def _ask(self, method: str, data: Dataset) -> NDArray[Any]:
+        with naming_refused_values(rows := self._own(data)):
             return np.asarray(getattr(self.estimator, method)(self._encoding(rows)))
-
-    def _predict(self, rows: Rows) -> NDArray[Any]:
-        said = self._ask("predict", rows)
-        is_one_each = said.size == len(rows.positions)
-        if is_one_each and not rows.data.classes:
-            return said.ravel().astype(np.float64)
-        codes = self._codes(said.ravel())
-        if is_one_each and (said.dtype.kind != "f" or (codes >= 0).all()):
-            return codes
-        name = type(self.estimator).__name__
-        if not rows.data.classes:
-            raise OptionError(f"{name}.predict must give one number for each row, not {said.shape}")
-        raise OptionError(
-            f"{name}.predict gives probabilities or scores, such as {said.ravel()[0]}, and not "
-            "one class for each row; have it return the likeliest class, and the probabilities "
-            "from predict_proba"
-        )
-
-    def _probabilities(self, rows: Rows) -> Floats:
-        said = self._ask("predict_proba", rows)
-        if said.size == len(rows.positions) and len(self._classes) == 2:
-            said = np.column_stack([1 - said, said])
-        if "log_loss" in self.metric and said.dtype == np.float32:
-            said = said.clip(np.finfo(np.float32).eps)  # As scikit-learn does.
-        probabilities = np.zeros((len(said), len(rows.data.classes)))
-        probabilities[:, self._classes] = said
-        return probabilities
-
-    def _margins(self, rows: Rows) -> Floats:
-        said = self._ask("decision_function", rows).ravel().astype(np.float64)
-        return said if self._classes[-1] == 1 else -said
 
 
 @contextlib.contextmanager
-def naming_refused_values(rows: Rows, columns: Sequence[int]) -> Iterator[None]:
+def naming_refused_values(rows: Dataset) -> Iterator[None]:
     """Name the column when an estimator refuses NaN or infinity. A pipeline's tags do not tell."""
     try:
         yield
     except ValueError as error:
-        numeric_first = sorted(columns, key=lambda at: bool(rows.data.categorical[at]))
         for word, finds, kind, remedy in _REFUSED_VALUES:
-            if (
-                word in str(error)
-                and (holds := finds(rows.values(numeric_first)).any(axis=0)).any()
-            ):
-                name = rows.data.features[numeric_first[holds.argmax()]].name
+            if word in str(error) and (holds := finds(values_of(rows)).any(axis=0)).any():
+                name = rows.feature_names[(holds * (2 - rows.categorical)).argmax()]
                 raise DataError(
                     f'column "{name}" has {kind}, which this estimator refuses; {remedy}'
                 ) from error
         raise
 
 
-def _importances(estimator: Any, X: Any, n_columns: int) -> Floats | None:
+def _importances(estimator: Any, X: Any, owners: Ints, n_features: int) -> Any:
     """The variance of each column's term in a linear model, or `feature_importances_`; or None.
 
-    Bare coefficients would depend on the columns' units. Through a pipeline, a column has the sum
-    of those that are made of it.
+    Bare coefficients would depend on the columns' units. Each feature has the sum over the columns
+    that it owns, also once a pipeline has made others of them.
     """
     for name in _INNER:
         if hasattr(estimator, name):
-            return _importances(getattr(estimator, name), X, n_columns)
+            return _importances(getattr(estimator, name), X, owners, n_features)
     if isinstance(estimator, Pipeline):
-        owners = np.arange(n_columns)
         for _, step in estimator.steps[:-1]:
             if (sources := _sources(step, len(owners))) is None:
                 return None
             owners, X = owners[sources], step.transform(X) if hasattr(step, "transform") else X
-        found = _importances(estimator[-1], X, len(owners))
-        return None if found is None else np.bincount(owners, found, n_columns).astype(np.float64)
-    if (slopes := _slopes_of(estimator)) is not None and slopes.shape[1] == n_columns:
-        found = (slopes**2).sum(axis=0) * _variances(X)
-    else:
-        found = np.asarray(getattr(estimator, "feature_importances_", ()))
-    return np.asarray(found, dtype=np.float64) if found.shape == (n_columns,) else None
-
-
-def _variances(X: Any) -> Any:
-    if sparse.issparse(X):
-        return mean_variance_axis(sparse.csr_array(X, dtype=np.float64), axis=0)[1]
-    return np.ma.masked_invalid(np.asarray(X, np.float64)).var(axis=0).filled(0)
+        return _importances(estimator[-1], X, owners, n_features)
+    found = np.asarray(getattr(estimator, "feature_importances_", ()))
+    if (slopes := _slopes_of(estimator)) is not None and slopes.shape[1] == len(owners):
+        X = X.astype(np.float64) if sparse.issparse(X) else np.asarray(X, np.float64)
+        found = (slopes**2).sum(axis=0) * StandardScaler(with_mean=False).fit(X).var_
+    return np.bincount(owners, found, n_features) if found.shape == owners.shape else None
 
 
 def _slopes_of(estimator: Any) -> Floats | None:

@@ -4,17 +4,13 @@ import functools
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
+import numpy as np
 
+from statesearch.arrays import Floats
 from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.protocols import Model
-from statesearch.evaluators.wrappers.encoding import (
-    NativeCategories,
-    Standardized,
-    as_counts,
-    scaled,
-)
 from statesearch.evaluators.wrappers.wrapper import CrossValidated
 from statesearch.options import option
 
@@ -37,19 +33,20 @@ class Prepared(CrossValidated):
         """A penalty counts against the sum of the weights, whose unit should not matter."""
         if data.weights is None or not data.weights.any():
             return data
-        return attrs.evolve(data, weights=as_counts(data.weights))
+        return attrs.evolve(data, weights=_as_counts(data.weights))
 
     def _fitter(self, data: Dataset) -> "Fitter":
         from statesearch.evaluators.wrappers.fitting import PreparingFitter
 
-        estimator, encoding = self._estimator(data), self._encoding()
-        return PreparingFitter(estimator, encoding, self.scoring_for(data), self.seed, data)
+        return PreparingFitter(self._estimator(data), self._encoding(), self, data)
 
     def _estimator(self, data: Dataset) -> Any:
         raise NotImplementedError
 
     def _encoding(self) -> "LearnEncoding":
-        return scaled
+        from statesearch.evaluators.wrappers.encoding import Standardized
+
+        return Standardized
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -79,25 +76,20 @@ class Svm(Prepared):
     C: float = option(1.0, "The inverse of the penalty on the weights.", at_least=1e-12)
 
     def _estimator(self, data: Dataset) -> Any:
-        from sklearn.compose import TransformedTargetRegressor
-        from sklearn.preprocessing import StandardScaler
         from sklearn.svm import SVC, SVR
+
+        from statesearch.evaluators.wrappers.fitting import with_scaled_target
 
         # For z-scores the two are one, but "scale" would also count the means of a sparse table.
         is_uncentred = data.store.is_sparse and data.weights is None and not data.categorical.any()
-        settings = {
-            "kernel": self.kernel,
-            "C": self.C,
-            "gamma": "auto" if is_uncentred else "scale",
-        }
+        gamma = "auto" if is_uncentred else "scale"
+        settings = {"kernel": self.kernel, "C": self.C, "gamma": gamma}
         if data.classes:
             return SVC(class_weight=_class_weight(self, data), **settings)
-        # C and the width of the tube are in the target's units.
-        scaler = StandardScaler()
-        return TransformedTargetRegressor(SVR(**settings), transformer=scaler, check_inverse=False)
+        return with_scaled_target(SVR(**settings))  # C and the tube's width are in its units.
 
     def _encoding(self) -> "LearnEncoding":
-        return functools.partial(Standardized, sparse=True) if self.kernel == "poly" else scaled
+        return functools.partial(super()._encoding(), keeps_zeros=self.kernel != "poly")
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -145,6 +137,8 @@ class Boosting(Prepared):
         return HistGradientBoostingRegressor(**settings)
 
     def _encoding(self) -> "LearnEncoding":
+        from statesearch.evaluators.wrappers.encoding import NativeCategories
+
         return NativeCategories
 
 
@@ -162,9 +156,22 @@ class Pls(Prepared):
         return PlsRegressor(self.components)
 
     def _encoding(self) -> "LearnEncoding":
-        return functools.partial(scaled, sparse=False)
+        return functools.partial(super()._encoding(), keeps_all=False)
 
 
 def _class_weight(evaluator: CrossValidated, data: Dataset) -> str | None:
     """Unweighted, a smooth model seldom predicts a rare class, and most subsets tie at chance."""
     return "balanced" if (evaluator.scoring or data.metric) == "balanced_accuracy" else None
+
+
+def _as_counts(weights: Floats) -> Floats:
+    """Weights without their unit: the least whole numbers in their ratios, or else of mean 1."""
+    positive = weights[weights > 0]
+    if not (weights % 1).any() and weights.max() < 2**53:
+        return np.asarray(weights / np.gcd.reduce(weights.astype(np.int64)))
+    # Only a small multiple is tried, or any weights of a few decimals would pass for large counts.
+    for multiple in range(1, 11):
+        counts = multiple * weights / positive.min()
+        if np.abs(counts - counts.round()).max() < 1e-9:
+            return np.asarray(counts.round())
+    return np.asarray(weights / positive.mean())

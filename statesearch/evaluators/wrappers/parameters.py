@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError
 from statesearch.resampling.inner_folds import seeded_splitter
 
@@ -85,7 +86,7 @@ def requests_weights(estimator: Any, method: str) -> bool:
     )
 
 
-def weight_keywords(estimator: Any) -> list[str]:
+def _weight_keywords(estimator: Any) -> list[str]:
     """The keywords of `fit` that take weights, without routing. Empty if the model takes none."""
     if not isinstance(estimator, Pipeline):
         if has_fit_parameter(estimator, "sample_weight"):
@@ -93,21 +94,33 @@ def weight_keywords(estimator: Any) -> list[str]:
         # A grid search, or a regressor of a transformed target, hands its keywords on.
         inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
         takes_any = any(has_fit_parameter(estimator, each) for each in ("params", "fit_params"))
-        return weight_keywords(inner) if takes_any and hasattr(inner, "fit") else []
-    if not weight_keywords(estimator[-1]):
+        return _weight_keywords(inner) if takes_any and hasattr(inner, "fit") else []
+    if not _weight_keywords(estimator[-1]):
         return []
     steps = [(name, step) for name, step in estimator.steps if hasattr(step, "fit")]
-    return [f"{name}__{keyword}" for name, step in steps for keyword in weight_keywords(step)]
+    return [f"{name}__{keyword}" for name, step in steps for keyword in _weight_keywords(step)]
 
 
-def group_keywords(estimator: Any, *, routed: bool) -> list[str]:
-    """The keywords of `fit` that hand the rows' groups to the splitters of its tuners."""
-    found = [
-        name.removesuffix("cv") + "groups"
-        for name, value in parameters_of(estimator).items()
-        if _last(name) == "cv" and get_routing_for_object(value).consumes("split", ["groups"])
-    ]
-    return ["groups"] if found and routed else found
+def keywords_by_row(estimator: Any, data: Dataset) -> tuple[dict[str, Any], bool]:
+    """The weights, and the groups for its tuners, as keywords of `fit`; and whether to route."""
+    found: dict[str, Any] = {}
+    is_routed = is_routing()
+    if data.weights is not None and requests_weights(estimator, "fit"):
+        found["sample_weight"] = data.weights
+    # One that requests them only for its score is fitted without.
+    elif data.weights is not None and not requests_weights(estimator, "score"):
+        found, is_routed = dict.fromkeys(_weight_keywords(estimator), data.weights), False
+        if not found:
+            raise OptionError(
+                f"the rows have weights, but {type(estimator).__name__}.fit takes no "
+                "sample_weight; choose an estimator that does, or leave the weights out"
+            )
+    groups = data.inner_groups if data.row_groups is None else data.row_groups
+    for name, value in parameters_of(estimator).items():
+        is_splitter = groups is not None and _last(name) == "cv"
+        if is_splitter and get_routing_for_object(value).consumes("split", ["groups"]):
+            found["groups" if is_routed else name.removesuffix("cv") + "groups"] = groups
+    return found, is_routed
 
 
 def _last(name: str) -> str:

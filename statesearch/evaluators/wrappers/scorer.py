@@ -1,5 +1,6 @@
 """An estimator's score over the folds, and what lies behind it."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Sequence
@@ -9,9 +10,8 @@ import numpy as np
 
 from statesearch.core.scorers import Details, Traits
 from statesearch.core.subset import Positions, Subset
-from statesearch.data.dataset import Dataset
 from statesearch.errors import StateSearchError
-from statesearch.evaluators.wrappers.encoding import Rows
+from statesearch.evaluators.models import ask
 from statesearch.evaluators.wrappers.fitting import Fitter
 from statesearch.machine.deadline import checkpoint, uninterrupted
 from statesearch.resampling.folds import Split
@@ -31,29 +31,22 @@ class Failure(str):
 class EstimatorScorer:
     """Fits a fresh copy of the estimator on each fold."""
 
-    def __init__(self, fitter: Fitter, data: Dataset, splits: Sequence[Split]) -> None:
-        self._fitter, self._data = fitter, data
+    def __init__(self, fitter: Fitter, splits: Sequence[Split]) -> None:
+        self._fitter, data = fitter, fitter.data
         scoring, self._metric = fitter.scoring, None
         if scoring.form:
             self._metric = make_metric(scoring.name, data, splits)
         else:
-            splits = [split for split in splits if scoring.is_defined(*self._rows(split))]
+            take = data.take_features([]).take_rows
+            splits = [split for split in splits if scoring.is_defined(*map(take, split))]
         if not splits or (data.classes and self._metric and not self._metric.is_defined):
             raise undefined_on_every_fold(scoring.name, data)
-        self._splits = splits
+        self._splits, self.n_folds = splits, len(splits)
+        self.n_fits = self.n_folds + 1  # `details` ends with a fit on all the rows.
         self._latest: dict[tuple[Positions, int], Any] = {}
         self._suits_all_features: dict[int, bool] = {}
-        fewest = fitter.fewest_columns(self._rows(splits[0])[0])
+        fewest = fitter.fewest_columns(splits[0].train)
         self.traits = Traits(scoring.name, weighted=True, min_size=fewest)
-
-    @property
-    def n_folds(self) -> int:
-        return len(self._splits)
-
-    @property
-    def n_fits(self) -> int:
-        """How many fits `details` takes: the folds, and then one on all the rows."""
-        return self.n_folds + 1
 
     @property
     def empty_score(self) -> float:
@@ -71,9 +64,9 @@ class EstimatorScorer:
         outcome = self._outcome(subset, fold)
         if isinstance(outcome, Failure) or self._metric is None:
             return self._score([outcome])
-        alone = make_metric(self._metric.name, self._data, [self._splits[fold]])
+        alone = make_metric(self._metric.name, self._fitter.data, [self._splits[fold]])
         # A fold that allows no score, as one class allows no AUC, favours no subset.
-        return float(alone.score(outcome)) if alone.is_defined or not self._data.classes else 0.0
+        return float(alone.score(outcome)) if alone.is_defined or not self._fitter.data.classes else 0.0
 
     def details(self, subset: Subset) -> Details:
         return self.from_folds(subset, self._outcomes(subset, self.n_fits))[1]
@@ -110,9 +103,6 @@ class EstimatorScorer:
             return -math.inf
         return float(self._metric.score(np.concatenate(said))) if self._metric else mean(said)
 
-    def _rows(self, split: Split) -> tuple[Rows, Rows]:
-        return Rows.of(self._data, split.train), Rows.of(self._data, split.test)
-
     def _outcomes(self, subset: Subset, n_fits: int) -> list[Any]:
         """Up to the first failure."""
         outcomes = [self._outcome(subset, 0)]
@@ -132,11 +122,11 @@ class EstimatorScorer:
 
     def _fit_and_ask(self, columns: Sequence[int], fold: int) -> Any:
         if fold == self.n_folds:
-            return self._fitter.fit(Rows.of(self._data), columns).importances
-        train, test = self._rows(self._splits[fold])
-        model = self._fitter.fit(train, columns)
+            return self._fitter.fit(columns).importances
+        model = self._fitter.fit(columns, self._splits[fold].train)
+        test = self._fitter.data.take_features(columns).take_rows(self._splits[fold].test)
         with uninterrupted():
-            said = model.say(test) if self._metric else model.score_rows(test)
+            said = ask(model, test, self._metric.form) if self._metric else model.score(test)
         if np.isnan(said).any():
             cause = "it predicts NaN" if self._metric else f"{model.metric} is NaN"
             raise ValueError(f"{cause} on fold {fold + 1}")
@@ -145,10 +135,8 @@ class EstimatorScorer:
     def _works_on_all_features(self, fold: int) -> bool:
         """If so, a failure is the subset's fault, such as too few columns or only constant ones."""
         if fold not in self._suits_all_features:
-            try:
-                self._fit_and_ask(range(self._data.n_features), fold)
-            except (ValueError, IndexError):
-                self._suits_all_features[fold] = False
-            else:
+            self._suits_all_features[fold] = False
+            with contextlib.suppress(ValueError, IndexError):
+                self._fit_and_ask(range(self._fitter.data.n_features), fold)
                 self._suits_all_features[fold] = True
         return self._suits_all_features[fold]

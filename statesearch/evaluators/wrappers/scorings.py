@@ -14,7 +14,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError, import_extra, suggest
-from statesearch.evaluators.wrappers.encoding import Rows
 from statesearch.resampling.metrics import FORMS, check_metric
 
 
@@ -49,37 +48,40 @@ class Scoring:
         if self._is_named and is_familiar:
             self._check(data)
 
-    def target(self, rows: Rows) -> NDArray[Any]:
+    def target(self, rows: Dataset) -> NDArray[Any]:
         """The rows' target as the estimator sees it."""
-        if rows.data.given is not None and rows.data.given.target is not None:
-            return rows.data.given.target.take(rows.data.given.rows[rows.positions], axis=0)
-        return np.asarray(self.labels[rows.y] if rows.data.classes else rows.y)
+        if rows.given is not None and rows.given.target is not None:
+            return rows.given.target.take(rows.given.rows, axis=0)
+        return np.asarray(self.labels[rows.y] if rows.classes else rows.y)
 
-    def target_as_given(self, rows: Rows) -> Any:
+    def target_as_given(self, rows: Dataset) -> Any:
         """The same in the user's own type of number, and with its index if it had one."""
-        y, given = self.target(rows), rows.data.given
+        y, given = self.target(rows), rows.given
         if given is None or y.ndim > 1:
             return y
-        if not rows.data.classes and given.target is None and given.target_type is not None:
+        if not rows.classes and given.target is None and given.target_type is not None:
             y = typed if ((typed := y.astype(given.target_type)) == y).all() else y
         if given.index is None:
             return y
-        return import_extra("pandas", "frames").Series(y, given.index[given.rows[rows.positions]])
+        return import_extra("pandas", "frames").Series(y, given.index[given.rows])
 
-    def __call__(self, estimator: Any, X: Any, rows: Any) -> float:
+    def __call__(self, estimator: Any, X: Any, rows: Dataset) -> float:
         """scikit-learn's score for the rows, whose columns are X."""
-        rows = Rows.of(rows) if isinstance(rows, Dataset) else rows
         weighted = {} if rows.weights is None else {"sample_weight": rows.weights}
         try:
             # The weights count whether or not the scorer has requested them.
             with config_context(enable_metadata_routing=False):
                 score = self._scorer(estimator, X, self.target_as_given(rows), **weighted)
         except AttributeError as error:
+            name = type(estimator).__name__
             if "predict_proba" in str(error):
-                raise self.lacking_probabilities(estimator) from error
+                raise OptionError(
+                    f"scoring={self.name} needs class probabilities, which {name} does not give; "
+                    "choose another scoring or estimator"
+                ) from error
             if "__sklearn_tags__" in str(error):
                 raise OptionError(
-                    f"scoring={self.name} needs {type(estimator).__name__} to inherit from "
+                    f"scoring={self.name} needs {name} to inherit from "
                     "scikit-learn's ClassifierMixin or RegressorMixin, and then BaseEstimator"
                 ) from error
             raise
@@ -87,15 +89,9 @@ class Scoring:
             raise OptionError(f"a search needs one score, but {self.name} gives {', '.join(score)}")
         return float(score)
 
-    def lacking_probabilities(self, estimator: Any) -> OptionError:
-        return OptionError(
-            f"scoring={self.name} needs class probabilities, which "
-            f"{type(estimator).__name__} does not give; choose another scoring or estimator"
-        )
-
-    def is_defined(self, train: Rows, test: Rows) -> bool:
+    def is_defined(self, train: Dataset, test: Dataset) -> bool:
         """Whether a fold's classes allow a score, as one class allows no average precision."""
-        if self.form or not self._is_named or not train.data.classes:
+        if self.form or not self._is_named or not train.classes:
             return True
         if set(train.y.tolist()) == set(test.y.tolist()):
             return True
@@ -106,25 +102,24 @@ class Scoring:
         except ValueError:
             return False
 
-    def baseline(self, train: Rows) -> Any:
+    def baseline(self, train: Dataset) -> Any:
         """A fitted estimator that looks at no column, since scikit-learn's scorers need one."""
-        dummy = DummyClassifier() if train.data.classes else DummyRegressor()
-        return dummy.fit(train.values(()), self.target(train), train.weights)
+        dummy = DummyClassifier() if train.classes else DummyRegressor()
+        return dummy.fit(train.y[:, None], self.target(train), train.weights)
 
-    def _rehearse(self, train: Rows, test: Rows) -> float:
+    def _rehearse(self, train: Dataset, test: Dataset) -> float:
         """A stand-in's score. One for classes is shown them, as scorers warn of an unsaid class."""
-        if not train.data.classes:
-            return self(self.baseline(train), test.values(()), test)
-        stand_in = DecisionTreeClassifier(random_state=0).fit(train.y[:, None], self.target(train))
+        stand_in = self.baseline(train)
+        if train.classes:
+            stand_in = DecisionTreeClassifier(random_state=0).fit(train.y[:, None], self.target(train))
         return self(stand_in, test.y[:, None], test)
 
     def _check(self, data: Dataset) -> None:
         """Where f1 and its kin find no class 1, codes make the second class the positive one."""
-        rows = Rows.of(data)
         for labels in (self.labels, np.arange(len(data.classes))):
             self.labels = labels
             try:
-                self._rehearse(rows, rows)
+                self._rehearse(data, data)
             except ValueError as error:
                 failure = error
             else:

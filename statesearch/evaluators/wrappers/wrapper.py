@@ -57,16 +57,14 @@ class CrossValidated:
     def bind(self, data: Dataset) -> Scorer:
         from statesearch.evaluators.wrappers.scorer import EstimatorScorer
 
-        return EstimatorScorer(self._fitter(data), data, make_folds(self.cv, data, self.seed))
+        return EstimatorScorer(self._fitter(data), make_folds(self.cv, data, self.seed))
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
         """The estimator, fitted on all the rows and the subset's features."""
-        from statesearch.evaluators.wrappers.encoding import Rows
-
         fitter = self._fitter(data)
         if not subset and fitter.scoring.form:
             return Baseline.fit(data, fitter.scoring.name)
-        return fitter.fit(Rows.of(data), list(subset))
+        return fitter.fit(list(subset))
 
     def scoring_for(self, data: Dataset) -> Any:
         """The scoring that was given, or the default if that is not the table's own metric."""
