@@ -12,7 +12,6 @@ from statesearch.core.state import State
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
 from statesearch.evaluators.linear.best_subset.quadratic import Matrices, QuadraticScorer, Terms
-from statesearch.evaluators.linear.columns.blocks import Blocks
 from statesearch.evaluators.standardizing import standardize
 
 Measure = Literal["scatter", "mahalanobis", "bhattacharyya"]
@@ -139,12 +138,15 @@ class Columns:
         self.of_feature: list[list[int]] = []
         self.values: Any
         if data.store.is_sparse and data.n_rows * data.n_features > _FEW_CELLS:
-            blocks = Blocks(data)
-            if not blocks.labels:  # Or a column has too many categories, and is refused below.
-                spans = zip(blocks.starts.tolist(), blocks.widths.tolist(), strict=True)
-                self.values = blocks.table
-                self.of_feature = [list(range(first, first + width)) for first, width in spans]
-                return
+            from statesearch.evaluators.wrappers.encoding import Standardized
+
+            encoding, self.of_feature = Standardized(data), [[] for _ in data.features]
+            for at, owner in enumerate(encoding.owners.tolist()):
+                self.of_feature[owner].append(at)
+            self.values = values = encoding(data).T.tocsr()
+            lengths = np.diff(values.indptr)  # A column without zeros may lie far from 0.
+            values.data -= (values.mean(axis=1) * (lengths == data.n_rows)).repeat(lengths)
+            return
         distinct: dict[bytes, int] = {}
         columns = (column for _, block in data.store.blocks() for column in block.T)
         for feature, column in zip(data.features, columns, strict=True):

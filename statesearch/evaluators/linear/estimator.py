@@ -3,22 +3,20 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from statesearch.arrays import Floats
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.wrappers.encoding import Encoding, Rows
+from statesearch.evaluators.wrappers.encoding import Encoding
 
 
 class AsDataset(Encoding):
     """The rows as a data set of their own, which the models encode by themselves."""
 
-    def __call__(self, rows: Rows) -> Dataset:
-        taken = rows.data.take_features(self.columns).take_rows(rows.positions)
-        return attrs.evolve(taken, weights=rows.weights)
+    def __call__(self, rows: Dataset) -> Dataset:
+        return rows
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]

@@ -1,5 +1,6 @@
 """A subset's columns and the target as the user gave them, for an estimator of their own."""
 
+import functools
 import re
 from typing import Any
 
@@ -21,14 +22,18 @@ class AsGiven(Encoding):
 
     def __init__(self, train: Dataset) -> None:
         super().__init__(train)
-        self._train, self._table = train, _given_cells(train)
+        self._train = train
+
+    @functools.cached_property
+    def _table(self) -> Any:
+        return _given_cells(self._train)
 
     def __call__(self, rows: Dataset) -> Any:
         """Rows that came in another form, such as a file, take that of the training rows."""
-        if rows is self._train:
-            return _given_cells(rows)  # An estimator may change what it is given.
-        if has_table(rows) and _form(cells := _given_cells(rows)) == _form(self._table):
-            return cells
+        if (source := table_of(rows)) is not None:
+            cells = _given_cells(rows)
+            if source is table_of(self._train) or _form(cells) == _form(self._table):
+                return cells
         if sparse.issparse(table := self._table):
             return type(table)(compressed(rows.store.matrix))
         columns = [self._rebuilt(at, column) for at, column in enumerate(values_of(rows).T)]
@@ -60,8 +65,9 @@ class AsGiven(Encoding):
         return narwhals.new_series("", labels, series.dtype, backend=series.implementation)
 
 
-def has_table(data: Dataset) -> bool:
-    return data.given is not None and data.given.table is not None
+def table_of(data: Dataset) -> Any:
+    """The user's own table, or None."""
+    return data.given and data.given.table
 
 
 def take(table: Any, positions: Ints, axis: int) -> Any:

@@ -96,7 +96,7 @@ class ByColumn:
         if self._sources.max(initial=0) >= self._width:
             raise _refusal(name, "has no value for the columns that were added to the table")
         if isinstance(value, np.ndarray):  # A covariance has the columns on both axes.
-            return value[np.ix_(*[self._sources] * value.ndim)]
+            return value[np.ix_(*[self._sources] * value.shape.count(self._width))]
         return kind(items[at] for at in self._sources)
 
     def _mapping(self, name: str, value: Mapping[Any, Any]) -> Any:

@@ -110,7 +110,7 @@ class OwnFitter(Fitter):
         self._counts = parameters.column_counts(self.estimator)
         self._one_job = dict.fromkeys(parameters.taking_every_core(self.estimator), 1)
         self._must_encode = data.categorical
-        if as_given.has_table(data) and self._categorical is None:
+        if as_given.table_of(data) is not None and self._categorical is None:
             self._must_encode = as_given.declared_categorical(data)
         self._by_row, self._routed = parameters.keywords_by_row(self.estimator, data)
         parts = parameters.parameters_of(self.estimator)
@@ -164,7 +164,7 @@ class OwnFitter(Fitter):
         if self._categorical in ("frame", "codes"):
             return [Frame if self._categorical == "frame" else Encoding]
         encoded = functools.partial(OwnIndicators, keeps_all=_takes_sparse(self.estimator))
-        if as_given.has_table(self.data) and not self._must_encode[columns].any():
+        if as_given.table_of(self.data) is not None and not self._must_encode[columns].any():
             return [as_given.AsGiven, encoded]
         if self.data.store.is_sparse:
             return [functools.partial(OwnIndicators, keeps_zeros=True), encoded]

@@ -32,7 +32,7 @@ class EstimatorScorer:
     """Fits a fresh copy of the estimator on each fold."""
 
     def __init__(self, fitter: Fitter, splits: Sequence[Split]) -> None:
-        self._fitter, data = fitter, fitter.data
+        self._fitter, self._data = fitter, (data := fitter.data)
         scoring, self._metric = fitter.scoring, None
         if scoring.form:
             self._metric = make_metric(scoring.name, data, splits)
@@ -64,9 +64,9 @@ class EstimatorScorer:
         outcome = self._outcome(subset, fold)
         if isinstance(outcome, Failure) or self._metric is None:
             return self._score([outcome])
-        alone = make_metric(self._metric.name, self._fitter.data, [self._splits[fold]])
+        alone = make_metric(self._metric.name, self._data, [self._splits[fold]])
         # A fold that allows no score, as one class allows no AUC, favours no subset.
-        return float(alone.score(outcome)) if alone.is_defined or not self._fitter.data.classes else 0.0
+        return float(alone.score(outcome)) if alone.is_defined or not self._data.classes else 0.0
 
     def details(self, subset: Subset) -> Details:
         return self.from_folds(subset, self._outcomes(subset, self.n_fits))[1]
@@ -124,7 +124,7 @@ class EstimatorScorer:
         if fold == self.n_folds:
             return self._fitter.fit(columns).importances
         model = self._fitter.fit(columns, self._splits[fold].train)
-        test = self._fitter.data.take_features(columns).take_rows(self._splits[fold].test)
+        test = self._data.take_features(columns).take_rows(self._splits[fold].test)
         with uninterrupted():
             said = ask(model, test, self._metric.form) if self._metric else model.score(test)
         if np.isnan(said).any():
@@ -137,6 +137,6 @@ class EstimatorScorer:
         if fold not in self._suits_all_features:
             self._suits_all_features[fold] = False
             with contextlib.suppress(ValueError, IndexError):
-                self._fit_and_ask(range(self._fitter.data.n_features), fold)
+                self._fit_and_ask(range(self._data.n_features), fold)
                 self._suits_all_features[fold] = True
         return self._suits_all_features[fold]

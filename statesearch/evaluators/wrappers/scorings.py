@@ -109,9 +109,8 @@ class Scoring:
 
     def _rehearse(self, train: Dataset, test: Dataset) -> float:
         """A stand-in's score. One for classes is shown them, as scorers warn of an unsaid class."""
-        stand_in = self.baseline(train)
-        if train.classes:
-            stand_in = DecisionTreeClassifier(random_state=0).fit(train.y[:, None], self.target(train))
+        stand_in = DecisionTreeClassifier(random_state=0) if train.classes else DummyRegressor()
+        stand_in.fit(train.y[:, None], self.target(train))
         return self(stand_in, test.y[:, None], test)
 
     def _check(self, data: Dataset) -> None:

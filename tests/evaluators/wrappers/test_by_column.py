@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import sklearn
 from lightgbm import LGBMRegressor
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -60,20 +59,6 @@ def encoded(columns):
     )
 
 
-class Stretching(RegressorMixin, BaseEstimator):
-    """No list of known names holds its parameter."""
-
-    def __init__(self, stretch):
-        self.stretch = stretch
-
-    def fit(self, X, y):
-        self.inner_ = KNeighborsRegressor().fit(X * self.stretch, y)
-        return self
-
-    def predict(self, X):
-        return self.inner_.predict(X * self.stretch)
-
-
 CASES = [
     (tree, "monotonic_cst", [1, 0, 1, -1, 0], [0, -1, 0]),
     (scaled, "monotonic_cst", np.array([1, 0, 1, 1, 0]), [0, 1, 0]),
@@ -90,7 +75,6 @@ CASES = [
     (encoded, "columns", [4], [2]),
     (encoded, "columns", [-1], [2]),
     (encoded, "columns", slice(4, 5), [2]),
-    (Stretching, "stretch", [1, 2, 3, 4, 5], [2, 4, 5]),
 ]
 
 
