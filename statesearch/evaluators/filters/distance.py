@@ -104,12 +104,8 @@ class _SparseMatrices(Matrices):
 
     def between(self, a: Ints, b: Ints) -> Floats:
         a, b = a[..., :, None], b[..., None, :]
-        return self._mix(
-            [
-                _products(part, a, b) - m[a] * m[b]
-                for part, m in zip(self._classes, self._sums, strict=True)
-            ]
-        )
+        classes = zip(self._classes, self._sums, strict=True)
+        return self._mix([_products(part, a, b) - m[a] * m[b] for part, m in classes])
 
 
 def _products(columns: Any, a: Ints, b: Ints) -> Any:
@@ -171,9 +167,8 @@ def _indicators(name: str, column: Floats) -> list[Floats]:
 
 
 def _standardize(column: Floats) -> Floats:
-    (scores,), scale = standardize(column[:, None])
-    if scale.has_gaps[0]:
-        scores = np.nan_to_num(scores)
+    scores = standardize(column[:, None])[0][0]
+    scores[np.isnan(scores)] = 0
     # The gaps count as rows at the mean. A column and its negative are one. Adding 0 turns -0 to 0.
     first = scores[(scores != 0).argmax()]
     spread = math.copysign(math.sqrt((scores**2).sum() / len(scores)), first)

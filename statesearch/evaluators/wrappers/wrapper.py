@@ -150,17 +150,13 @@ class Wrapper(CrossValidated):
         from statesearch.evaluators.wrappers.fitting import OwnFitter
 
         task, name = task_of(self.estimator), type(self.estimator).__name__
-        if data.given is not None and data.given.target is not None:
-            task = None
-        if task == "regression" != data.task:
+        if task not in (None, data.task) and (data.given is None or data.given.target is None):
+            kinds = "classifier", "regressor"
+            kind, other = reversed(kinds) if data.classes else kinds
+            fact = "holds classes" if data.classes else "is numeric"
             raise DataError(
-                f'{name} is a regressor, but the target "{data.target}" holds classes; '
-                'use a classifier, or load the table with task="regression"'
-            )
-        if task == "classification" != data.task:
-            raise DataError(
-                f'{name} is a classifier, but the target "{data.target}" is numeric; '
-                'use a regressor, or load the table with task="classification"'
+                f'{name} is a {kind}, but the target "{data.target}" {fact}; '
+                f'use a {other}, or load the table with task="{task}"'
             )
         return OwnFitter(self, data)
 

@@ -32,6 +32,15 @@ def test_a_discrete_filter_equals_its_twin(kind, data, cut):
         assert score(subset) == pytest.approx(expected, abs=1e-10)
 
 
+def test_cfs_equals_its_twin_on_a_wide_table_whose_pairs_are_counted_as_they_are_met():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(3, size=(40, 900)), np.arange(40) % 2
+    subsets = [ss.Subset(rng.choice([*range(9), 899], 4)) for _ in range(20)]
+    expected = [plain.cfs([X[:, at] for at in subset], y) for subset in subsets]
+    score = Cfs().bind(table(X, y, range(900)))
+    assert [*map(score, subsets[:10]), *score.score_many(subsets[10:])] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("measure", MEASURES)
 @given(data=tables(["number", "decimal", "category", "gaps", "tiny"], rows=(200, 250)))
 def test_distance_equals_its_twin(measure, data):

@@ -146,3 +146,19 @@ def test_groups_reach_an_inner_tuner(routing, in_pipeline):
     with sklearn.config_context(enable_metadata_routing=routing):
         selector = SearchSelector(estimator, "sbs", size=5, cv=folds).fit(X, Y, groups=groups)
     assert selector.result_.score == pytest.approx(expected)
+
+
+class Stretching(KNeighborsRegressor):
+    """No list of known names holds its parameter."""
+
+    def __init__(self, stretch):
+        super().__init__()
+        self.stretch = stretch
+
+    def fit(self, X, y):
+        return super().fit(X * self.stretch, y)
+
+
+def test_a_value_for_each_column_under_an_unknown_name_fails_its_subsets_and_says_so():
+    with pytest.warns(UserWarning, match="Stretching fails on some subsets"):
+        assert ss.scorer((X, Y), Stretching([1, 2, 3, 4, 5]))(KEPT) == -np.inf
