@@ -43,14 +43,14 @@ class Selecting:
     maker: ClassVar[Maker] = "other"
 
     def choose(self, train: Dataset, seed: int, n_jobs: int | None) -> Choice:
-        from statesearch.evaluators.wrappers.encoding import Indicators, Rows
+        from statesearch.evaluators.wrappers.encoding import Indicators
         from statesearch.evaluators.wrappers.parameters import parameters_of, seeded
 
-        selector, rows = seeded(self.selector, seed), Rows.of(train)
+        selector = seeded(self.selector, seed)
         if isinstance(own_seed := parameters_of(selector).get("seed"), int):
             selector.set_params(seed=own_seed + seed)
-        encoding = Indicators(rows, range(train.n_features))
-        X = encoding(rows)
+        encoding = Indicators(train)
+        X = encoding(train)
         if np.isnan(X).any() and not _takes_nan(selector):
             from sklearn.impute import SimpleImputer
 

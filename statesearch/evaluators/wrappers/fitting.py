@@ -27,7 +27,7 @@ from statesearch.evaluators.wrappers.scorings import Scoring
 from statesearch.machine.cores import cores_allowed, count_cores
 from statesearch.machine.deadline import uninterrupted
 
-LearnEncoding = Callable[[Dataset], Encoding]
+LearnEncoding = Callable[..., Encoding]  # From the training rows.
 
 
 class Fitter:

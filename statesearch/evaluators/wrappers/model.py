@@ -89,7 +89,7 @@ class EstimatorModel:
             return self._scoring(self.estimator, self._encoding(rows), rows)
 
     @property
-    def importances(self) -> Floats | None:
+    def importances(self) -> Any:
         """For each of the subset's features, the sum over its columns; None if unknown."""
         if not len(owners := self._encoding.owners):
             return np.zeros(len(self._columns))

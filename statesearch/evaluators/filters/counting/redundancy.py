@@ -106,7 +106,7 @@ class _PairScorer(abc.ABC):
         logs = self._table.n_log_n
         apart = logs[-1] - logs[np.bincount(column)].sum() + self._entropies[places]
         shared = apart - self._joint_entropies(column, places)
-        return np.rint(shared / (self._scale or apart / 2) * _ONE).astype(np.intp)
+        return np.asarray(np.rint(shared / (self._scale or apart / 2) * _ONE), np.intp)
 
     def _joint_entropies(self, column: Ints, places: Ints) -> Ints:
         """With each of these features, times the number of rows."""
