@@ -145,9 +145,12 @@ def eliminate_by_scoring(
     perfect, baseline = blend.range_on(searches.data)
     own = searches.own_losses(result)
     own = {size: (perfect - 1 + it) / (abs(perfect - baseline) or 1) for size, it in own.items()}
-    if not own or not np.isfinite(list(own.values())).all():
-        return Candidate(result, 1 - result.score)
-    result = sized(searches, result, own).result
+    if own and np.isfinite(list(own.values())).all():
+        # The user's score is the noisier, so a larger size than before must gain an error.
+        before = min(own, key=lambda size: abs(size - found[0].result.size))
+        bar = own[before] - searches.shape.error(own[before])
+        losses = {size: loss for size, loss in own.items() if size <= before or loss < bar}
+        result = sized(searches, result, losses).result
     return Candidate(result, 1 - result.score)
 
 

@@ -9,7 +9,7 @@ from statesearch.arrays import Floats, Ints
 
 ROUNDING = 1e-12
 # Each row is tested in one fold and teaches the others, which can double the variance. The
-# final model, too, differs from the folds' models.
+# final model, too, differs from the folds' models. A test table has neither effect.
 _WIDENING = math.sqrt(2)
 
 
@@ -79,7 +79,7 @@ class Estimate:
         if has_tails and self.error:
             squares = np.square(self.influence / np.abs(self.influence).max())
             freedom = min(freedom, max(squares.sum() ** 2 / (2 * squares @ squares), 3))
-        return _WIDENING * _student(freedom) * self.error
+        return (_WIDENING if self.groupings[0].any() else 1) * _student(freedom) * self.error
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The difference on the same rows, whose error is often far below that of either."""

@@ -94,3 +94,13 @@ def test_a_scoring_that_does_not_suit_is_refused_before_any_search(name, scoring
     with pytest.raises(ss.OptionError, match=message):
         ss.select(name, scoring=scoring, callback=seen.append)
     assert not seen
+
+
+@pytest.mark.parametrize("scoring", ["neg_mean_poisson_deviance", "neg_mean_squared_log_error"])
+def test_a_scoring_that_takes_no_negative_prediction_gets_none(scoring):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    data = ss.load(X, target=rng.poisson(np.exp(X[:, 0])), task="regression")
+    found = ss.assess(data, scoring=scoring, folds=2)
+    assert found.score > found.baseline
+    assert found.model.predict(3 * X).min() > 0

@@ -233,7 +233,7 @@ class HeldOut:
         data, (fold, _) = self.outer.unseen, np.indices(influence.shape)
         n_units = count_units(data.y[self.rows], units_of(data)[self.rows], len(data.classes))
         groupings = (fold.ravel(), np.arange(fold.size))
-        return Estimate(mean, influence.ravel() / known.sum(), groupings, min(n_units, fold.size))
+        return Estimate(mean, influence.ravel() / known.sum(), groupings, n_units)
 
 
 def _tables(outer: OuterSplits, split: Split) -> tuple[Dataset, Dataset]:

@@ -9,7 +9,7 @@ from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.blend.criterion import Criterion
+from statesearch.evaluators.blend.criterion import Criterion, Decision
 
 
 @attrs.frozen
@@ -43,4 +43,4 @@ class _Model:
         return np.asarray(before[cells[self._known.n_rows :]])
 
     def score(self, data: Dataset) -> float:
-        return self._criterion.score(data, self.predict(data)[:, None], np.zeros(1))
+        return self._criterion.score(data, self.predict(data)[:, None], Decision(np.zeros(1)))

@@ -176,7 +176,7 @@ class _NestedRun:
         is_feasible = self._settings.feasible or (lambda subset: True)
         everything = self._usable if is_feasible(self._usable) else None
         held_out = HeldOut(self._outer, n_jobs=self._settings.n_jobs)
-        board = fill_scoreboard(held_out, learner, _answers(results), everything)
+        board = fill_scoreboard(held_out, learner, _answers(results), result.subset, everything)
 
         def refit(suspects: Subset) -> float | None:
             others = self._usable - suspects

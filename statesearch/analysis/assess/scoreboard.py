@@ -27,6 +27,7 @@ Finding = Literal[
     "as_good",
     "better",
 ]
+_WIDE = 10  # With more rows to a feature, the folds find what all the rows do.
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -38,6 +39,7 @@ class Scoreboard:
         last_value: That of the last known value, for a number under time order.
         all_features: None if the learner cannot use them all.
         by_blend: The default's learners with the selection, if this learner showed nothing.
+        with_hindsight: On a wide table, the score of the answer that was chosen on all rows.
     """
 
     held_out: HeldOut
@@ -47,6 +49,7 @@ class Scoreboard:
     last_value: HeldOutScore | None = None
     all_features: HeldOutScore | None = None
     by_blend: "Scoreboard | None" = None
+    with_hindsight: HeldOutScore | None = None
     notices: list[Notice] = attrs.Factory(list)
 
     @property
@@ -70,6 +73,28 @@ class Scoreboard:
         """The selection less all features."""
         return self.all_features and self.held_out.difference(self.selection, self.all_features)
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval for the final model's score on new rows."""
+        low, high = self.held_out.interval(self.selection.estimate)
+        return low, high + self._allowance
+
+    @property
+    def difference_interval(self) -> tuple[float, float]:
+        """The same for the selection less all features; NaN if those have no score."""
+        low, high = self.difference.interval() if self.difference else (math.nan, math.nan)
+        return low, high + self._allowance
+
+    @property
+    def _allowance(self) -> float:
+        """All the rows may reveal features that every fold missed, and score as hindsight does."""
+        if self.with_hindsight is None:
+            return 0
+        own, limit = self.with_hindsight.estimate, self.held_out.interval
+        return max(
+            min(own.score + (own.error or 0), limit(own)[1]) - limit(self.selection.estimate)[1], 0
+        )
+
     def leads(self, other: HeldOutScore | None) -> bool:
         """Whether the selection's score is clearly above the other, if there is one."""
         return other is None or self.held_out.difference(self.selection, other).exceeds(0)
@@ -92,7 +117,7 @@ class Scoreboard:
             return "no_better_than_baseline"
         if self.difference is None:
             return "beats_baseline"
-        (low, high), chosen = self.difference.interval(), self.selection.estimate
+        (low, high), chosen = self.difference_interval, self.selection.estimate
         gap = -self.difference.score
         looks_level = round(chosen.score + gap, 3) == round(chosen.score, 3)  # As they are shown.
         if gap > ROUNDING and not (looks_level and gap < (chosen.error or 0)):
@@ -121,7 +146,7 @@ def score_answers(held_out: HeldOut, learner: Any, answers: Sequence[Subset]) ->
 
 
 def fill_scoreboard(
-    held_out: HeldOut, learner: Any, answers: Sequence[Subset], usable: Subset | None
+    held_out: HeldOut, learner: Any, answers: Sequence[Subset], final: Subset, usable: Subset | None
 ) -> Scoreboard:
     """The same, with all features unless `usable` is None, and with a second learner if need be."""
     everything = [Entry(learner, usable or Subset())] * len(answers)
@@ -134,6 +159,10 @@ def fill_scoreboard(
             if not has_unfamiliar_target(held_out.outer.known):
                 by_blend = score_answers(HeldOut(held_out.outer), Blend(), answers)
                 board = attrs.evolve(board, by_blend=by_blend)
+    if _WIDE * held_out.outer.known.n_features > held_out.outer.known.n_rows:
+        with contextlib.suppress(HeldOutError, OutOfTimeError), half_of_the_time():
+            found = held_out.score([Entry(learner, final)] * len(answers))
+            board = attrs.evolve(board, with_hindsight=found)
     try:
         if not usable:
             raise HeldOutError("feasible rejects them")

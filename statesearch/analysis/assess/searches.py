@@ -13,7 +13,7 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.result.result import Result
 from statesearch.errors import FileError, JournalError, OutOfTimeError, StateSearchError
 from statesearch.machine.deadline import deadline, seconds_left
-from statesearch.machine.workers import Maker, count_at_once, spread
+from statesearch.machine.workers import Maker, count_at_once, spread, uses_pool
 from statesearch.output.waiting import waiting
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
@@ -55,7 +55,11 @@ def search_folds(
     n_jobs = settings.n_jobs
     if settings.callback or isinstance(settings.journal, ScoreCache):  # Those cannot travel.
         maker, n_jobs = "other", 1
-    n_rounds = math.ceil(len(tasks) / count_at_once(len(tasks), maker, n_jobs))
+    # Where the folds go to workers, the search on all rows stays here, so that Ctrl-C can keep it.
+    groups = [tasks] if uses_pool(maker, n_jobs) or not on_all_rows else [tasks[:1], tasks[1:]]
+    n_rounds = sum(
+        math.ceil(len(it) / count_at_once(len(it), maker, n_jobs)) for it in groups if it
+    )
     seconds = _SHARE_FOR_SEARCHES * seconds_left() / n_rounds
     work = functools.partial(_search, procedure, data, seconds)
 
@@ -66,7 +70,8 @@ def search_folds(
             if on_all_rows and isinstance(found, Result):
                 on_all_rows(found)
 
-        return [each for each in spread(work, tasks, maker, n_jobs, done) if isinstance(each, Fold)]
+        found = [each for group in groups for each in spread(work, group, maker, n_jobs, done)]
+    return [each for each in found if isinstance(each, Fold)]
 
 
 def _search(

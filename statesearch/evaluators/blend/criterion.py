@@ -1,7 +1,7 @@
 """Any scoring as a function of predictions, and the decisions that suit it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,24 @@ _LOG_ODDS = np.linspace(-6, 6, 31)  # Enough for one error to cost 400 times the
 _QUANTILES = np.linspace(0.05, 0.95, 19)
 
 
-def decide(means: Floats, offsets: Floats) -> NDArray[Any]:
-    """The class whose log probability is highest after its offset; or the number, shifted."""
-    return means[:, 0] + offsets if len(offsets) == 1 else (np.log(means) + offsets).argmax(axis=1)
+class Decision(NamedTuple):
+    """From means to the class of the highest log probability plus offset, or a shifted number."""
+
+    offsets: Floats
+    floor: float = -math.inf
+
+    def __call__(self, means: Floats) -> NDArray[Any]:
+        if len(self.offsets) == 1:
+            return np.asarray(np.maximum(means[:, 0] + self.offsets, self.floor))
+        return np.asarray((np.log(means) + self.offsets).argmax(axis=1))
 
 
 class Criterion:
     """A scoring's name or a scikit-learn scorer, checked against a table's target."""
 
     def __init__(self, scoring: Any, data: Dataset) -> None:
-        self.name, self._scoring = scoring or data.metric, None
+        self.name = scoring or data.metric
+        self._scoring: Any = None
         self.is_custom = callable(scoring)
         if isinstance(self.name, str) and self.name in FORMS:
             check_metric(self.name, data)
@@ -35,47 +43,50 @@ class Criterion:
             self._scoring = Scoring(scoring, None, data, own_labels(data))
             self.name = self._scoring.name
 
-    def score(self, rows: Dataset, means: Floats, offsets: Floats) -> float:
+    def score(self, rows: Dataset, means: Floats, decision: Decision) -> float:
         """The score of predicting these means for the rows."""
-        return self._score(rows, means, offsets)[0]
+        if self._scoring is not None:
+            return self._ask(rows, means, decision)[0]
+        metric = make_metric(self.name, rows)
+        said = (
+            1.0 * (decision(means) == rows.y) if metric.form == "credit" else in_form(means, metric)
+        )
+        return float(metric.score(said))
 
-    def tune(self, rows: Dataset, means: Floats) -> Floats:
-        """The offsets that score best on the rows. The probabilities must be calibrated."""
-        offsets = np.zeros(means.shape[1])
+    def tune(self, rows: Dataset, means: Floats) -> Decision:
+        """The decision that scores best on the rows. The probabilities must be calibrated."""
+        n_outputs = means.shape[1]
+        best = Decision(np.zeros(n_outputs))
         if self.name == "balanced_accuracy":
             # A hair less than all of the shares, so that a tie goes to the commoner class.
-            shares = np.average(means, axis=0, weights=rows.weights)
-            return np.where(np.bincount(rows.y, minlength=len(shares)), -0.999 * np.log(shares), 0)
-        if self._scoring is None or not self._score(rows, means, offsets)[1]:
-            return offsets
-        steps = _LOG_ODDS if len(offsets) == 2 else _LOG_ODDS[::3]
+            offsets = -0.999 * np.log(np.average(means, axis=0, weights=rows.weights))
+            return Decision(offsets * (np.bincount(rows.y, minlength=n_outputs) > 0))
+        if self._scoring is None:
+            return best
+        steps = _LOG_ODDS if n_outputs == 2 else _LOG_ODDS[::3]
         if not rows.classes:
             steps = np.quantile(rows.y - means[:, 0], _QUANTILES)
-        for direction in np.eye(len(offsets))[len(offsets) == 2 :]:
-            tried = offsets + steps[:, None] * direction
-            scores = self._along(rows, means, tried)
+            if rows.y.min() >= 0:  # A deviance, or an error of logarithms, takes nothing lower.
+                best = best._replace(floor=rows.y[rows.y > 0].min(initial=rows.y.max()) / 10)
+        for direction in np.eye(n_outputs)[n_outputs == 2 :]:
+            tried = [best._replace(offsets=best.offsets + step * direction) for step in steps]
+            # To predict only the first class may suit a cost, but has no precision.
+            tried = [it for it in tried if self.is_custom or it(means).any()] or [best]
+            keys, scores = [each(means).tobytes() for each in tried], {}
+            for key, each in dict(zip(keys, tried, strict=True)).items():
+                scores[key], has_decided = self._ask(rows, means, each)
+                if not has_decided:
+                    return best
             # The mean with its neighbours is steadier than a count of errors on a few rows.
-            smooth = np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid")
-            offsets = tried[np.lexsort((np.abs(steps), -smooth))[0]]
-        return offsets
+            smooth = np.convolve(
+                np.pad([scores[key] for key in keys], 1, "edge"), [1, 2, 1], "valid"
+            )
+            best = tried[np.lexsort(([np.abs(it.offsets).sum() for it in tried], -smooth))[0]]
+        return best
 
-    def _along(self, rows: Dataset, means: Floats, tried: Floats) -> Floats:
-        """The score under each of the offsets. Those that decide alike are scored once."""
-        keys = [decide(means, offsets).tobytes() for offsets in tried]
-        scores = {
-            key: self.score(rows, means, it)
-            for key, it in dict(zip(keys, tried, strict=True)).items()
-        }
-        return np.nan_to_num([scores[key] for key in keys], nan=-math.inf)
-
-    def _score(self, rows: Dataset, means: Floats, offsets: Floats) -> tuple[float, bool]:
-        """The score, and whether it rests on decisions."""
-        if self._scoring is None:
-            metric = make_metric(self.name, rows)
-            if metric.form == "credit":
-                return float(metric.score(1.0 * (decide(means, offsets) == rows.y))), True
-            return float(metric.score(in_form(means, metric))), False
-        model = _Said(self._scoring.labels if rows.classes else None, means, decide(means, offsets))
+    def _ask(self, rows: Dataset, means: Floats, decision: Decision) -> tuple[float, bool]:
+        """scikit-learn's score, and whether it rests on the decision."""
+        model = _Said(self._scoring.labels if rows.classes else None, means, decision(means))
         return self._scoring(model, rows.store.matrix, rows), model.has_decided
 
 

@@ -53,7 +53,8 @@ class Blend:
         tuned, n_classes = _tune(data, Subset(), criterion, self.seed), len(data.classes)
         y = tuned.rows.y
         truth = np.eye(n_classes)[y].clip(1e-12, 1 - 1e-12) if n_classes else y[:, None]
-        return criterion.score(tuned.rows, truth, np.zeros(truth.shape[1])), tuned.score()
+        as_it_is = tuned.model.decision._replace(offsets=np.zeros(truth.shape[1]))
+        return criterion.score(tuned.rows, truth, as_it_is), tuned.score()
 
 
 class _Tuned(NamedTuple):
@@ -85,9 +86,9 @@ def _tune(whole: Dataset, subset: Subset, criterion: Criterion, seed: int) -> _T
         stack = _weigh(np.array([each.margins for each in members]), rows)
         members = [each for each, weight in zip(members, stack.weights, strict=True) if weight]
         stack = attrs.evolve(stack, weights=stack.weights[stack.weights > 0])
-    offsets = criterion.tune(rows, stack([each.margins for each in members], rows.n_rows))
+    decision = criterion.tune(rows, stack([each.margins for each in members], rows.n_rows))
     names = [each.name for each in members]
-    model = BlendedModel(subset, names, [], stack, offsets, criterion.name, criterion)
+    model = BlendedModel(subset, names, [], stack, decision, criterion.name, criterion)
     return _Tuned(members, model, data, splits, rows)
 
 

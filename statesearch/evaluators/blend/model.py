@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.blend.criterion import Criterion, decide
+from statesearch.evaluators.blend.criterion import Criterion, Decision
 from statesearch.evaluators.blend.stacking import Stack
 
 _FLOOR = 0.01  # Shared among the classes, since a few trees often give one of them no vote.
@@ -27,18 +27,18 @@ def margins_of(model: Any, rows: Dataset) -> Floats:
 
 @attrs.frozen(eq=False, repr=False, getstate_setstate=False, slots=False)
 class BlendedModel:
-    """Several models, joined by a stack. Offsets take its outputs to the best decisions."""
+    """Several models, joined by a stack."""
 
     subset: Subset
     names: list[str]
     models: list[Any]
     stack: Stack
-    offsets: Floats
+    decision: Decision
     metric: str
     criterion: Criterion
 
     def predict(self, data: Dataset) -> NDArray[Any]:
-        return decide(self.predict_proba(data), self.offsets)
+        return self.decision(self.predict_proba(data))
 
     def predict_proba(self, data: Dataset) -> Floats:
         rows = data.take_features(self.subset)
@@ -48,7 +48,7 @@ class BlendedModel:
         return self.score_means(data.take_features(self.subset), self.predict_proba(data))
 
     def score_means(self, rows: Dataset, means: Floats) -> float:
-        return self.criterion.score(rows, means, self.offsets)
+        return self.criterion.score(rows, means, self.decision)
 
     def recalibrated(self, chances: Floats, rows: Dataset) -> "BlendedModel":
         """No surer than the whole procedure's probabilities for held-out rows bear out.
@@ -75,7 +75,11 @@ class BlendedModel:
     @property
     def threshold(self) -> float | None:
         """Of two classes, the second is predicted above this probability."""
-        return float(1 / (1 + np.exp(np.diff(self.offsets)[0]))) if len(self.offsets) == 2 else None
+        return (
+            float(1 / (1 + np.exp(np.diff(self.decision.offsets)[0])))
+            if len(self.decision.offsets) == 2
+            else None
+        )
 
     @property
     def coefficients(self) -> dict[str, Any] | None:
@@ -89,7 +93,9 @@ class BlendedModel:
     def intercept(self) -> Any:
         if self.coefficients is None:
             return None
-        added = self.stack.intercepts + (self.offsets if len(self.offsets) == 1 else 0)
+        added = self.stack.intercepts + (
+            self.decision.offsets if len(self.decision.offsets) == 1 else 0
+        )
         added = added if len(added) > 2 else float(added[-1] - added[:-1].sum())
         return float(self.stack.weights[0]) * self.models[0].intercept + added
 
