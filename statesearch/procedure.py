@@ -248,6 +248,7 @@ class Procedure(BaseProcedure):
         settings: Constraints, budgets and resources.
         preselect: An evaluator that scores each feature alone, before the search.
         keep: How many of the best features `preselect` leaves for the search.
+        unnamed: "strategy" or "evaluator", if the user left that one to depend on the table.
 
     Examples:
         >>> Procedure("sfs", "knn", settings=Settings(max_size=3)).run("wine").features
@@ -260,15 +261,15 @@ class Procedure(BaseProcedure):
     evaluator: Evaluator = attrs.field(
         factory=lambda: make_evaluator(DEFAULT_EVALUATOR), converter=make_evaluator
     )
-    _unnamed: str | None = attrs.field(default=None, kw_only=True)  # Which of the two, if either.
+    unnamed: str | None = attrs.field(default=None, kw_only=True)
 
     def _run(self, data: Dataset) -> Result:
         return self.search(data)
 
     def settled(self, data: Dataset) -> Self:
-        if self._unnamed == "evaluator" and not data.classes:
+        if self.unnamed == "evaluator" and not data.classes:
             return attrs.evolve(self, evaluator=_EVALUATOR_FOR_NUMBERS, unnamed=None)
-        if self._unnamed != "strategy" or maker_of(self.evaluator) != "wrapper":
+        if self.unnamed != "strategy" or maker_of(self.evaluator) != "wrapper":
             return self
         space = build_space(data.feature_names, self.settings)
         if space.n_features <= _MOST_FEATURES_FOR_BEST_FIRST or space.start or space.feasible:
@@ -296,9 +297,9 @@ class Procedure(BaseProcedure):
         return attrs.evolve(result, optimal=False, covered=False) if dropped else result
 
     def behind(self, result: Result) -> "Procedure":
-        if self._unnamed is None:
+        if self.unnamed is None:
             return self
-        chosen: dict[str, Any] = {self._unnamed: getattr(result, self._unnamed)}
+        chosen: dict[str, Any] = {self.unnamed: getattr(result, self.unnamed)}
         return attrs.evolve(self, unnamed=None, **chosen)
 
     @property
