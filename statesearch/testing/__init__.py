@@ -7,10 +7,12 @@ from statesearch.errors import import_extra
 import_extra("hypothesis", "testing")
 
 from statesearch.testing.checks import Check, CheckResult, run_checks
-from statesearch.testing.evaluators.contract import check_evaluator, evaluator_checks
-from statesearch.testing.evaluators.small_datasets import datasets, small_dataset
+from statesearch.testing.evaluators import check_evaluator, evaluator_checks
+from statesearch.testing.landscape import Case, Landscape, Rejecting
 from statesearch.testing.operators import check_operator, operator_checks
-from statesearch.testing.strategies.cases import (
+from statesearch.testing.small_datasets import datasets, small_dataset
+from statesearch.testing.strategies import CLAIMS, check_strategy, strategy_checks
+from statesearch.testing.strategy_cases import (
     KINDS,
     bounds,
     cases,
@@ -18,9 +20,6 @@ from statesearch.testing.strategies.cases import (
     landscapes,
     subsets,
 )
-from statesearch.testing.strategies.claims import CLAIMS
-from statesearch.testing.strategies.contract import check_strategy, strategy_checks
-from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting
 
 __all__ = [
     "CLAIMS",

@@ -2,9 +2,12 @@
 
 import contextlib
 import copy
+import inspect
+import itertools
 import logging
 import math
 import os
+import re
 import sys
 import sysconfig
 import textwrap
@@ -25,13 +28,23 @@ from statesearch.spec_parser import make
 from statesearch.specs import make_evaluator, spec_of
 
 T = TypeVar("T")
+Test = Callable[..., None]
 
 _PACKAGE = Path(__file__).parents[1]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
-_EXAMPLES = 20
-_MOST_SHRINKS = 60
+_EXAMPLES, _MOST_SHRINKS = 20, 60
 _IF_IT_HANGS = "give that loop a way out, and never write a bare `except:`."
 _IF_ALL_ARE_REFUSED = "if it is meant for special problems only, pass one of them as `case`."
+_SETTINGS = hypothesis.settings(
+    hypothesis.settings.get_profile("default"),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+    report_multiple_bugs=False,
+    suppress_health_check=list(hypothesis.HealthCheck),
+    verbosity=hypothesis.Verbosity.quiet,
+)
 
 
 class Broken(Exception):
@@ -47,7 +60,12 @@ class Excused(Exception):
 
 
 class Hung(BaseException):
-    """Cuts off a plugin that does not end. `except Exception` lets it by."""
+    """Cuts off a plugin, or shrinking, that does not end. `except Exception` lets it by."""
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise Broken(fault)
 
 
 class UnderTest:
@@ -59,10 +77,7 @@ class UnderTest:
     def __init__(self, given: Any) -> None:
         self._given = given
         self.plugin = make_evaluator(given) if self.kind == "evaluator" else make(self.kind, given)
-
-    @property
-    def label(self) -> str:
-        return spec_of(self.kind, self.plugin)
+        self.label = spec_of(self.kind, self.plugin)
 
     def fresh(self) -> Any:
         """A copy that has not been used, so that what one case leaves behind spoils no other."""
@@ -79,21 +94,17 @@ class UnderTest:
             if time.monotonic() > deadline:
                 raise Hung(f"It took longer than timeout={self.timeout:g} allows")
 
-        level = logger.level
-        logger.setLevel(logging.ERROR)  # Notices about a made-up problem would only be noise.
-        try:
-            with checking(check_time):
-                result = work()
-        finally:
-            logger.setLevel(level)
+        with checking(check_time), contextlib.ExitStack() as undo:
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)  # Notices about a made-up problem would only be noise.
+            result = work()
         check_time()
         return result
 
-    def attempt(self, work: Callable[[Any], None]) -> None:
-        """Give `work` a fresh copy. An exception breaks the contract, unless it is a refusal."""
-
+    def attempt(self, test: Test, case: Any) -> None:
+        """Test a fresh copy. An exception breaks the contract, unless it is a refusal."""
         try:
-            self.call(lambda: work(self.fresh()))
+            self.call(lambda: test(self.fresh(), case))
         except (Broken, Excused):
             raise
         except (Exception, SystemExit) as error:
@@ -107,32 +118,24 @@ class UnderTest:
         """The case as people read it, where its code is not enough."""
         return ""
 
-    def spell(self, case: Any) -> tuple[str, list[str]]:
-        """The case as code, and the names from `statesearch.testing` that the code uses."""
-        return repr(case), []
+    def spell(self, case: Any) -> str:
+        """The case as code."""
+        return repr(case)
 
     def reproduction(self, check: str, case: Any, claim: str | None) -> str:
         """Code that fails as this check did."""
-        code, names = self.spell(case)
-        function, cls = f"check_{self.kind}", type(self.plugin)
-        lines = [f"from statesearch.testing import {', '.join(sorted([*names, function]))}"]
-        if isinstance(self._given, str):
-            plugin = repr(self._given)
-        else:
-            has_repr = " at 0x" not in repr(self._given) and not isinstance(self._given, type)
-            plugin = repr(self._given) if has_repr else f"{cls.__name__}()"
-            cls = self._given if isinstance(self._given, type) else type(self._given)
-            if _is_importable(cls):
-                lines.append(f"from {cls.__module__} import {cls.__name__}")
+        given, code, function = self._given, self.spell(case), f"check_{self.kind}"
+        names = {function, *re.findall("Case|Landscape|Rejecting|small_dataset", code)}
+        lines = [f"from statesearch.testing import {', '.join(sorted(names))}"]
+        cls, plugin = given if isinstance(given, type) else type(given), repr(given)
+        if given is cls or " at 0x" in plugin:
+            plugin = f"{cls.__name__}()"
+        is_importable = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+        if is_importable and cls.__module__ not in ("__main__", "builtins"):
+            lines.append(f"from {cls.__module__} import {cls.__name__}")
         chosen = f"only={check!r}" if claim is None else f"claims=[{claim!r}], only={check!r}"
-        return "\n".join(
-            [*lines, "", f"case = {code}", f"{function}({plugin}, {chosen}, case=case)"]
-        )
-
-
-def _is_importable(cls: type) -> bool:
-    module = sys.modules.get(cls.__module__)
-    return cls.__module__ != "__main__" and getattr(module, cls.__name__, None) is cls
+        lines += ["", f"case = {code}", f"{function}({plugin}, {chosen}, case=case)"]
+        return "\n".join(lines)
 
 
 def describe(error: BaseException) -> str:
@@ -170,12 +173,11 @@ def _is_plumbing(frame: traceback.FrameSummary) -> bool:
 
 @attrs.frozen
 class Clause:
-    """One clause of a contract.
+    """One clause of a contract, named after its test.
 
     Attributes:
-        promise: What the plugin must do, to follow the words "It must".
-        advice: What to change if it does not.
-        test: Tries the plugin under test on a case, and raises `Broken` or `Excused`.
+        test: Tries the plugin on a case, and raises `Broken` or `Excused`. Its docstring says what
+            the plugin must do, and then, to its author, what to change if it does not.
         hard_cases: Fixed cases, tried on every run, the simplest first.
         random_cases: What draws more cases.
         basic: Once it has failed, the other clauses would only fail in the same way.
@@ -183,15 +185,32 @@ class Clause:
         claim: The claim that brought the clause in.
     """
 
-    name: str
-    promise: str
-    advice: str
-    test: Callable[[Any, Any], None]
+    test: Test
     hard_cases: Sequence[Any]
     random_cases: st.SearchStrategy[Any] | None = None
     basic: bool = False
     vital: bool = False
     claim: str | None = None
+
+    @property
+    def wording(self) -> tuple[str, str]:
+        """The promise and the advice, each as the end of a sentence."""
+        promise, _, advice = (inspect.getdoc(self.test) or "").partition(".\n\n")
+        advice = advice[:1].lower() + advice[1:].replace("\n", " ")
+        return promise.removeprefix("It must "), advice
+
+
+class Contract(dict[str, Clause]):
+    """Clauses by name, in the order in which they are checked."""
+
+    def clause(self, *cases: Any, **flags: Any) -> Callable[[Test], Test]:
+        """A decorator that makes a test a clause. It takes the other fields of `Clause`."""
+
+        def add(test: Test) -> Test:
+            self[test.__name__.replace("_", "-")] = Clause(test, *cases, **flags)
+            return test
+
+        return add
 
 
 @attrs.frozen
@@ -221,19 +240,16 @@ class Check:
     Call it to raise `AssertionError` on failure. In pytest, one that does not apply skips the test.
     """
 
+    name: str
     _clause: Clause
     _tested: UnderTest
     _examples: int
     _case: Any
 
     @property
-    def name(self) -> str:
-        return self._clause.name
-
-    @property
     def promise(self) -> str:
         """What the plugin must do, to follow the words "It must"."""
-        return self._clause.promise
+        return self._clause.wording[0]
 
     @property
     def __name__(self) -> str:  # pytest names a parameter by it.
@@ -253,88 +269,55 @@ class Check:
 
     def run(self) -> CheckResult:
         """Make the check, without raising."""
-        clause, suited = self._clause, self._tested.suited
-        attempts = _Attempts(clause, self._tested)
-        with contextlib.suppress(Broken, Hung, _Shrunk, hypothesis.errors.Flaky):
-            for case in map(suited, clause.hard_cases) if self._case is None else [self._case]:
-                attempts.attempt(case)
-            if self._case is None and clause.random_cases is not None:
-                attempts.draw(clause.random_cases.map(suited), self._examples)
-        if attempts.failure is not None:
-            case, error = attempts.failure
-            if isinstance(error, Hung):
-                message = self._report(case, describe(error), _IF_IT_HANGS)
-            else:
-                message = self._report(case, str(error), error.advice or clause.advice)
-            return CheckResult(
-                self.name, "failed", attempts.n_passed, message, isinstance(error, Hung)
-            )
-        if attempts.n_passed:
-            return CheckResult(self.name, "passed", attempts.n_passed)
-        case, excuse = attempts.excused
-        if clause.vital:
-            message = self._report(case, f"It took no case. {excuse}", _IF_ALL_ARE_REFUSED)
-            return CheckResult(self.name, "failed", 0, message)
-        return CheckResult(self.name, "skipped", message=excuse)
+        clause, tested, n_passed, shrinks = self._clause, self._tested, 0, itertools.count()
+        # Failures are kept here, since Hypothesis drops one that does not repeat.
+        failures: list[tuple[Any, Broken | Hung]] = []
+        excuses: list[tuple[Any, Excused]] = []
 
-    def _report(self, case: Any, fault: str, advice: str) -> str:
-        clause, tested = self._clause, self._tested
-        code = tested.reproduction(clause.name, case, clause.claim)
+        def attempt(case: Any) -> None:
+            nonlocal n_passed
+            if failures and next(shrinks) >= _MOST_SHRINKS:
+                raise Hung
+            try:
+                tested.attempt(clause.test, case)
+                n_passed += not failures
+            except Excused as excuse:
+                excuses.append((case, excuse))
+            except (Broken, Hung) as error:
+                failures.append((case, error))
+                raise
+
+        with contextlib.suppress(Broken, Hung, hypothesis.errors.Flaky):
+            hard_cases = map(tested.suited, clause.hard_cases)
+            for case in hard_cases if self._case is None else [self._case]:
+                attempt(case)
+            if self._case is None and clause.random_cases is not None:
+                drawing = hypothesis.given(clause.random_cases.map(tested.suited))
+                hypothesis.settings(_SETTINGS, max_examples=self._examples)(drawing(attempt))()
+        if failures:
+            return self._failed(*failures[-1], n_passed)
+        if n_passed:
+            return CheckResult(self.name, "passed", n_passed)
+        case, reason = excuses[0]
+        if clause.vital:
+            return self._failed(case, Broken(f"It took no case. {reason}", _IF_ALL_ARE_REFUSED), 0)
+        return CheckResult(self.name, "skipped", message=str(reason))
+
+    def _failed(self, case: Any, error: Broken | Hung, n_passed: int) -> CheckResult:
+        tested, (promise, advice) = self._tested, self._clause.wording
+        if isinstance(error, Hung):
+            fault, advice = describe(error), _IF_IT_HANGS
+        else:
+            fault, advice = str(error), error.advice or advice
+        code = tested.reproduction(self.name, case, self._clause.claim)
         parts = [
-            f'{tested.label} fails the check "{clause.name}": it must {clause.promise}.\n{fault}',
+            f'{tested.label} fails the check "{self.name}": it must {promise}.\n{fault}',
             f"What to change: {advice}",
             textwrap.indent(tested.show(case), "    "),
             f"To reproduce:\n\n{textwrap.indent(code, '    ')}",
         ]
-        return "\n\n".join(filter(None, parts))
-
-
-class _Shrunk(BaseException):
-    """Ends the search for a simpler failing case."""
-
-
-@attrs.define
-class _Attempts:
-    """The cases tried so far. It keeps a failure, which Hypothesis drops unless it repeats."""
-
-    _clause: Clause
-    _tested: UnderTest
-    n_passed: int = 0
-    excused: tuple[Any, str] = None, ""
-    failure: tuple[Any, Broken | Hung] | None = None
-    _n_shrinks: int = 0
-
-    def attempt(self, case: Any) -> None:
-        self._n_shrinks += self.failure is not None
-        if self._n_shrinks > _MOST_SHRINKS:
-            raise _Shrunk
-        try:
-            self._clause.test(self._tested, case)
-            self.n_passed += self.failure is None
-        except Excused as excuse:
-            if self.excused[0] is None:
-                self.excused = case, str(excuse)
-        except (Broken, Hung) as error:
-            self.failure = case, error
-            raise
-
-    def draw(self, cases: st.SearchStrategy[Any], count: int) -> None:
-        @hypothesis.settings(
-            hypothesis.settings.get_profile("default"),
-            max_examples=count,
-            derandomize=True,
-            database=None,
-            deadline=None,
-            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-            report_multiple_bugs=False,
-            suppress_health_check=list(hypothesis.HealthCheck),
-            verbosity=hypothesis.Verbosity.quiet,
-        )
-        @hypothesis.given(cases)
-        def attempt(case: Any) -> None:
-            self.attempt(case)
-
-        attempt()
+        message = "\n\n".join(filter(None, parts))
+        return CheckResult(self.name, "failed", n_passed, message, isinstance(error, Hung))
 
 
 class CheckKeywords(TypedDict, total=False):
@@ -346,7 +329,7 @@ class CheckKeywords(TypedDict, total=False):
 
 def checks_of(
     tested: UnderTest,
-    clauses: Sequence[Clause],
+    clauses: dict[str, Clause],
     *,
     only: str | Iterable[str] | None = None,
     examples: int | None = None,
@@ -359,16 +342,16 @@ def checks_of(
     if timeout is not None and not timeout > 0:
         raise OptionError(f"timeout must be above 0, not {timeout}")
     tested.timeout = timeout or math.inf
-    names = [clause.name for clause in clauses]
-    wanted = names if only is None else [only] if isinstance(only, str) else list(only)
+    wanted = list(clauses) if only is None else listed(only)
     for name in wanted:
-        if name not in names:
-            raise OptionError(f'{tested.label} has no check "{name}"; {suggest(name, names)}')
-    return [
-        Check(clause, tested, examples or _EXAMPLES, case)
-        for clause in clauses
-        if clause.name in wanted
-    ]
+        if name not in clauses:
+            raise OptionError(f'{tested.label} has no check "{name}"; {suggest(name, clauses)}')
+    examples = examples or _EXAMPLES
+    return [Check(it, clauses[it], tested, examples, case) for it in clauses if it in wanted]
+
+
+def listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(map(str, names))
 
 
 def run_checks(checks: Iterable[Check]) -> Iterator[CheckResult]:

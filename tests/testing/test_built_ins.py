@@ -2,7 +2,7 @@ import pytest
 
 from statesearch import registry, testing
 from statesearch.testing import CLAIMS
-from statesearch.testing.evaluators.small_datasets import made_up
+from statesearch.testing.small_datasets import made_up
 
 
 def built_in(kind):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import statesearch as ss
 from statesearch import testing
 from statesearch.testing import Case, Landscape, cases, datasets, landscapes
-from statesearch.testing.evaluators.small_datasets import as_code
+from statesearch.testing.small_datasets import as_code
 
 
 def is_monotone(landscape):

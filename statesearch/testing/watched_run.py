@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import itertools
+import types
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import attrs
 
@@ -12,21 +13,19 @@ from statesearch.analysis.benchmark.identity import identity
 from statesearch.core.state import State
 from statesearch.data.dataset import Task
 from statesearch.engine.budget import Stop
+from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.insight.helper import Helper
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search
 from statesearch.errors import DataError, NoAnswerError, PositionError
 from statesearch.machine.deadline import checkpoint
 from statesearch.testing import global_generators
-from statesearch.testing.checks import Broken, Excused, Hung, UnderTest, describe, is_refusal
-from statesearch.testing.strategies.landscape import Case, Landscape, run_on
+from statesearch.testing.checks import Broken, Excused, Hung, Test, UnderTest, describe, is_refusal
+from statesearch.testing.landscape import Case, Landscape, made_up_table, run_on
 
 FaultKind = Literal["crash", "outside", "stall", "refusal", "write"]
+Needs = tuple[Task, bool, bool]  # A task; whether it needs one size; and monotone scores.
 
-USE_THE_SEARCHS_GENERATOR = (
-    "draw from search.rng alone, never from `random`, `numpy.random`, a generator of your own or "
-    "the clock. Seed a library with int(search.rng.integers(2**31))."
-)
 _REQUESTS = ("evaluate", "evaluate_many", "expand", "sweep", "details", "fold_scores", "subsearch")
 _REQUESTS_ONCE_COVERED, _PATIENT_REQUESTS = 200, 10_000
 _MOST_IDLE_USES = 1_000_000  # Of `search`, with no new subset scored in between.
@@ -75,11 +74,11 @@ class WatchedRun:
             raise Broken(
                 f"It used the global generator of `{self.generator}`, so the user's seed does not "
                 "decide what it does.",
-                USE_THE_SEARCHS_GENERATOR,
+                "draw from search.rng alone. Seed a library with int(search.rng.integers(2**31)).",
             )
         return self
 
-    def difference(self, other: "WatchedRun", names: tuple[str, str]) -> str | None:
+    def difference(self, other: "WatchedRun", names: tuple[str, ...]) -> str | None:
         """A sentence on the first way in which the other run differs. `names` tell them apart."""
         pairs = itertools.zip_longest(self.scored, other.scored, fillvalue="nothing more")
         for turn, (own, others) in enumerate(pairs, 1):
@@ -94,16 +93,6 @@ class WatchedRun:
 
 class _Covered(BaseException):
     """Cuts short a run that has nothing left to find."""
-
-
-@attrs.frozen
-class _Bound:
-    """A function as an evaluator, since a search with data takes no other helper."""
-
-    function: Callable[..., float]
-
-    def bind(self, data: object) -> Callable[..., float]:
-        return self.function
 
 
 @attrs.define(slots=False)
@@ -125,8 +114,8 @@ class _Spy:
     _progress: Any = None
 
     def run(self, search: Search) -> State | None:
-        run, returned, before = self._run, None, global_generators.states()
-        self._search = search
+        self._search, run, before = search, self._run, global_generators.states()
+        returned: Any = None
         try:
             returned = self._strategy.run(self)
             run.swallowed = self._stop is not None
@@ -138,11 +127,13 @@ class _Spy:
         if self._stop is not None and self._stop.args == ("stalled",):
             run.fault = "stall"
             run.account = "It went round in circles, asking only for subsets already scored."
-        if returned is None or _is_known(returned, search, "subsearch" in run.used):
-            run.overruled = returned is not None and not search.within_bounds(returned)
-            return returned
-        run.fault = "crash"
-        run.account = f"It returned {returned!r}, not a State from the search or None."
+        is_in_space = isinstance(returned, State) and returned.subset <= search.full
+        if is_in_space and ("subsearch" in run.used or search.seen(returned)):
+            run.overruled = not search.within_bounds(returned)
+            return cast(State, returned)
+        if returned is not None:
+            run.fault = "crash"
+            run.account = f"It returned {returned!r}, not a State from the search or None."
         return None
 
     def __getattr__(self, name: str) -> Any:
@@ -159,8 +150,9 @@ class _Spy:
 
     def helper(self, evaluator: Any, **keywords: Any) -> Any:
         is_function = callable(evaluator) and not isinstance(evaluator, Helper | type)
-        has_data = self._search.data is not None
-        given = _Bound(evaluator) if is_function and has_data else evaluator
+        given = evaluator
+        if is_function and self._search.data is not None:  # With data, a helper must be bound.
+            given = types.SimpleNamespace(bind=lambda data: evaluator)
         return self._search.helper(given, **keywords)
 
     def _request(self, method: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
@@ -186,14 +178,6 @@ class _Spy:
             raise
 
 
-def _is_known(returned: object, search: Search, has_subsearches: bool) -> bool:
-    return (
-        isinstance(returned, State)
-        and set(returned.subset) <= set(search.full)
-        and (has_subsearches or search.seen(returned))
-    )
-
-
 def _kind_of(error: BaseException) -> FaultKind:
     if is_refusal(error) or isinstance(error, DataError):
         return "refusal"
@@ -202,29 +186,13 @@ def _kind_of(error: BaseException) -> FaultKind:
     return "outside" if isinstance(error, PositionError) else "crash"
 
 
-@attrs.frozen
-class Needs:
-    """What a strategy asks of a problem before it takes it."""
-
-    task: Task = "classification"
-    one_size: bool = False
-    monotone: bool = False
-
-    def met_by(self, case: Case) -> Case:
-        if self.monotone:
-            case = attrs.evolve(case, landscape=case.landscape.made_monotone())
-        if self.one_size:
-            size = case.max_size or case.min_size or (case.landscape.n_features + 1) // 2
-            case = attrs.evolve(case, min_size=size, max_size=size)
-        return case
-
-
 class StrategyUnderTest(UnderTest):
     """A strategy, with the kind of problem that it is willing to take.
 
     Attributes:
         reads_data: Whether any run so far has looked at `search.data`.
         first_memory: Its `memory` before any run.
+        moves: The operators under which it claims a local optimum.
     """
 
     kind = "strategy"
@@ -232,58 +200,55 @@ class StrategyUnderTest(UnderTest):
     def __init__(self, given: Any) -> None:
         super().__init__(given)
         self.reads_data, self.first_memory = False, self.memory()
+        self.moves: list[Any] = []
 
     def memory(self) -> str | None:
         """A digest of what its class holds, and of the global variables that its code names."""
         return identity(type(self.plugin))
 
-    def run(self, case: Case, strategy: Any = None, **how: Any) -> WatchedRun:
-        """Run the strategy, or else a fresh copy. `how` goes to `_run`."""
-        run = self._run(case, self.needs, strategy, **how)
-        # An import, or another thread, may have used a global generator: it must happen twice.
-        if run.generator is not None:
-            how.pop("journal", None)
-            run.generator = self._run(case, self.needs, None, **how).generator
-        return run
+    def attempt(self, test: Test, case: Case) -> None:
+        test(self, case)
 
-    def _run(
+    def run(
         self,
         case: Case,
-        needs: Needs,
-        strategy: Any,
+        strategy: Any = None,
         *,
         patient: bool = False,
         with_data: bool = True,
         stop_at: int | None = None,
         shuffled: Iterable[int] = (),
-        **keywords: Any,
+        journal: ScoreCache | None = None,
     ) -> WatchedRun:
-        """Unless `patient`, an idle run is cut short."""
-        run = WatchedRun()
-        spy = _Spy(self.fresh() if strategy is None else strategy, run, patient, stop_at)
-        keywords = {"n_jobs": 1, "progress": False} | case.keywords | keywords
-        if case.landscape.n_features > _MOST_FEATURES_COVERED:
-            keywords.setdefault("max_evaluations", 2**_MOST_FEATURES_COVERED)
+        """Run the strategy, or else a fresh copy. Unless `patient`, an idle run is cut short."""
+        data = made_up_table(case.landscape, self._needs[0], tuple(shuffled)) if with_data else None
+        spy = _Spy(strategy or self.fresh(), WatchedRun(), patient, stop_at)
+        run = self._watch(spy, case, data, journal)
+        if run.generator:  # An import, or another thread, may have used it: it must happen twice.
+            again = _Spy(self.fresh(), WatchedRun(), patient, stop_at)
+            run.generator = self._watch(again, case, data).generator
+        return run
 
-        search = functools.partial(
-            run_on, with_data=with_data, task=needs.task, scored=run.scored, shuffled=shuffled
-        )
+    def _watch(self, spy: _Spy, case: Case, data: Any, journal: Any = None) -> WatchedRun:
+        run, keywords = spy._run, {"n_jobs": 1, "progress": False, "journal": journal}
+        if case.landscape.n_features > _MOST_FEATURES_COVERED:
+            keywords["max_evaluations"] = 2**_MOST_FEATURES_COVERED
         with contextlib.suppress(NoAnswerError):
-            run.result = self.call(lambda: search(case.landscape, spy, keywords))
+            run.result = self.call(lambda: run_on(case, spy, data, run.scored, keywords))
         self.reads_data |= "data" in run.used
         return run
 
     @functools.cached_property
-    def needs(self) -> Needs:
+    def _needs(self) -> Needs:
         """The least that it does not refuse."""
-        for each in itertools.product(get_args(Task), (False, True), (False, True)):
-            needs = Needs(*each)
-            # A check will meet a hang again, and report it.
-            with contextlib.suppress(Hung):
-                if self._run(needs.met_by(_FALLING), needs, None).fault == "refusal":
-                    continue
-            return needs
-        return Needs()
+        choices = list(itertools.product(get_args(Task), (False, True), (False, True)))
+        for needs in choices:
+            case, spy = self.suited(_FALLING, needs), _Spy(self.fresh(), WatchedRun(), False, None)
+            with contextlib.suppress(Hung):  # A check will meet it again, and report it.
+                self._watch(spy, case, made_up_table(case.landscape, needs[0]))
+            if spy._run.fault != "refusal":
+                return needs
+        return choices[0]
 
     @functools.cached_property
     def needs_data(self) -> bool:
@@ -291,14 +256,12 @@ class StrategyUnderTest(UnderTest):
         run = self.run(self.suited(_FALLING), with_data=False)
         return run.fault is not None or run.result is None
 
-    def suited(self, case: Case) -> Case:
-        return self.needs.met_by(case)
+    def suited(self, case: Case, needs: Needs | None = None) -> Case:
+        _, needs_one_size, needs_monotone = needs or self._needs
+        if needs_monotone:
+            case = attrs.evolve(case, landscape=case.landscape.made_monotone())
+        size = case.max_size or case.min_size or (case.landscape.n_features + 1) // 2
+        return attrs.evolve(case, min_size=size, max_size=size) if needs_one_size else case
 
     def show(self, case: Case) -> str:
         return str(case.landscape) if case.landscape.n_features <= _MOST_FEATURES_SHOWN else ""
-
-    def spell(self, case: Case) -> tuple[str, list[str]]:
-        names = ["Case", "Landscape"]
-        if case.accept or case.feasible:
-            names.append("Rejecting")
-        return repr(case), names

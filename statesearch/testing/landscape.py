@@ -37,10 +37,6 @@ def all_subsets(n_features: int) -> list[Subset]:
     ]
 
 
-def _as_tuple(scores: Iterable[float]) -> tuple[float, ...]:
-    return tuple(scores)
-
-
 @attrs.frozen(repr=False, slots=False)
 class Landscape:
     """A score for every subset of a few features. Call it with a subset, or give it to `maximize`.
@@ -59,7 +55,7 @@ class Landscape:
         State(subset=Subset([1]), score=3)
     """
 
-    scores: tuple[float, ...] = attrs.field(converter=_as_tuple)
+    scores: tuple[float, ...] = attrs.field(converter=tuple[float, ...])
     _code: str | None = attrs.field(default=None, eq=False)  # Shorter than a list of the scores.
 
     def __attrs_post_init__(self) -> None:
@@ -95,13 +91,14 @@ class Landscape:
         return min(self.scores), max(self.scores)
 
     @functools.cached_property
-    def gains(self) -> tuple[float, ...]:
-        """For each feature, the mean rise in a subset's rank among the scores when it is added."""
+    def _strengths(self) -> tuple[float, ...]:
+        """From 1 to 4 for a feature that raises the scores' ranks, else 0; but 4 for the best."""
         ranks = np.unique(self.scores, return_inverse=True)[1]
         cube = np.append(0, ranks).reshape([2] * self.n_features).T
         # The first rise is that from the empty subset, which has no score.
-        rises = [np.diff(cube, axis=axis).ravel()[1:] for axis in range(self.n_features)]
-        return tuple(float(each.sum()) / max(len(each), 1) for each in rises)
+        gains = [float(np.diff(cube, axis=at).ravel()[1:].sum()) for at in range(cube.ndim)]
+        top = max(gains)
+        return tuple(4 if gain == top else 1 + 3 * gain / top if gain > 0 else 0 for gain in gains)
 
     @property
     def states(self) -> list[State]:
@@ -120,8 +117,7 @@ class Landscape:
     def without_ties(self) -> "Landscape":
         """Ranks from 1 in place of scores. A superset wins a tie, so monotone stays monotone."""
         order = sorted(range(len(self.scores)), key=self.scores.__getitem__)
-        ranks = {index: rank for rank, index in enumerate(order, 1)}
-        return Landscape(ranks[index] for index in range(len(order)))
+        return Landscape((np.argsort(order) + 1).tolist())
 
     def made_monotone(self) -> "Landscape":
         """The same scores, moved so that adding a feature never loses."""
@@ -196,6 +192,10 @@ class Case:
         """The best state that may be the answer, found without the engine; None if none may."""
         return max((s for s in self.landscape.states if self.allows(s.subset)), default=None)
 
+    def rescaled(self, new_score: Callable[[float], float]) -> "Case":
+        """The case with a function applied to each score."""
+        return attrs.evolve(self, landscape=self.landscape.rescaled(new_score))
+
     def allows(self, subset: Iterable[int]) -> bool:
         """Whether a subset meets every constraint."""
         held = set(subset)
@@ -213,7 +213,8 @@ class Case:
 
         With `with_data`, the strategy also finds made-up data, details and folds, as in the checks.
         """
-        return run_on(self.landscape, strategy, self.keywords | keywords, with_data=with_data)
+        data = made_up_table(self.landscape) if with_data else None
+        return run_on(self, make_strategy(strategy), data, [], keywords)
 
     def __repr__(self) -> str:
         keywords = "".join(f", {name}={value!r}" for name, value in self.keywords.items())
@@ -221,26 +222,16 @@ class Case:
 
 
 def run_on(
-    landscape: Landscape,
-    strategy: str | Strategy,
-    keywords: Mapping[str, Any],
-    *,
-    with_data: bool,
-    task: Task = "classification",
-    scored: list[list[int]] | None = None,
-    shuffled: Iterable[int] = (),
+    case: Case, strategy: Strategy, data: Dataset | None, scored: list[list[int]], keywords: Any
 ) -> Result:
-    """Search a landscape. Each subset that reaches it is added to `scored`.
-
-    The `shuffled` columns of the made-up table tell nothing, whatever the landscape says.
-    """
-    scorer = (_Learner if with_data else _Function)(landscape, [] if scored is None else scored)
-    objective = function_objective(scorer, landscape.n_features, None)
-    if with_data:
-        objective.data = data = _data(_strengths(landscape), task, tuple(shuffled))
-        objective.bind_helper = functools.partial(_bind_helper, data)
-    settings, chosen = Settings.from_keywords(keywords), make_strategy(strategy)
-    return run_search(objective, chosen, spec_of("strategy", chosen), settings, settings.describe())
+    """Search a case. Each subset that reaches its landscape is added to `scored`."""
+    scorer = (_Function if data is None else _Learner)(case.landscape, scored)
+    objective = function_objective(scorer, case.landscape.n_features, None)
+    if data is not None:
+        objective.data, objective.bind_helper = data, functools.partial(_bind_helper, data)
+    settings = Settings.from_keywords(case.keywords | keywords)
+    label = spec_of("strategy", strategy)
+    return run_search(objective, strategy, label, settings, settings.describe())
 
 
 @attrs.frozen
@@ -270,20 +261,19 @@ class _Learner(_Function):
         return Details(
             losses=np.roll(is_wrong, sum(subset)).astype(np.float64),
             error=float(np.std(_FOLD_OFFSETS, ddof=1) / np.sqrt(self.n_folds)),
-            importances=0.01 + np.take(_strengths(self.landscape), list(subset)),
+            importances=0.01 + np.take(self.landscape._strengths, list(subset)),
         )
 
 
-def _strengths(landscape: Landscape) -> tuple[float, ...]:
-    """From 1 to 4 for a feature that raises the scores, and 0 for any other but the best."""
-    top = max(landscape.gains)
-    return tuple(4 if it == top else 1 + 3 * it / top if it > 0 else 0 for it in landscape.gains)
-
-
 @functools.lru_cache(maxsize=128)
-def _data(strengths: tuple[float, ...], task: Task, shuffled: tuple[int, ...]) -> Dataset:
-    """Positive columns, in which the two halves of the rows lie so many deviations apart."""
-    rng, halves = np.random.default_rng(0), np.arange(_ROWS) % 2
+def made_up_table(
+    landscape: Landscape, task: Task = "classification", shuffled: tuple[int, ...] = ()
+) -> Dataset:
+    """Positive columns, in which the halves of the rows lie a feature's strength apart.
+
+    The `shuffled` columns tell nothing, whatever the landscape says.
+    """
+    rng, halves, strengths = np.random.default_rng(0), np.arange(_ROWS) % 2, landscape._strengths
     # Noise that is exactly uncorrelated with the halves, and from one column to the next.
     drawn = [np.ones(_ROWS), halves, *rng.normal(size=(len(strengths), _ROWS))]
     noise = np.linalg.qr(np.transpose(drawn))[0][:, 2:] * np.sqrt(_ROWS)

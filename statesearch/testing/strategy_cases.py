@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from statesearch.core.subset import Subset
 from statesearch.errors import OptionError, suggest
-from statesearch.testing.strategies.landscape import Case, Landscape, Rejecting, all_subsets
+from statesearch.testing.landscape import Case, Landscape, Rejecting, all_subsets
 
 _MOST_FEATURES = 10
 _LEVELS = 16
+KINDS = ("rugged", "monotone", "additive", "flat", "deceptive", "parity")
 
 
 def _ranked(score: Callable[[Subset], float], n_features: int) -> Landscape:
@@ -31,9 +32,8 @@ def _wide(n_features: int, *, base: int = 1, less: float = 0) -> Landscape:
 def _with_scores(new_score: Callable[[float, int], float]) -> list[Case]:
     """Some of the plain cases, with a function of a rank and the count of ranks as scores."""
     return [
-        attrs.evolve(case, landscape=Landscape(new_score(x, len(ranks)) for x in ranks))
-        for case in PLAIN[:4]
-        for ranks in [case.landscape.scores]
+        Case(Landscape(new_score(x, len(ranks)) for x in ranks), seed=seed)
+        for seed, ranks in enumerate(case.landscape.scores for case in PLAIN[:4])
     ]
 
 
@@ -110,6 +110,10 @@ EXCLUDING = [
 ]
 # A slip may hide in a branch that only one kind of problem takes.
 EVERY_KIND = [*PLAIN[1::3], *TIES[2:5], NEGATIVE[-1], *BOUNDED[2:], *CONSTRAINED[1:], *REJECTING]
+FOR_CLAIMS = [*MISLEADING, *PLAIN[2:], *BOUNDED, *CONSTRAINED]
+MONOTONE = [attrs.evolve(case, landscape=case.landscape.made_monotone()) for case in FOR_CLAIMS]
+# What a class or module remembers from other checks cannot cover a size that they lack.
+OF_A_NEW_SIZE = Case(Landscape.additive([2, 9, 0, 4, 1, 7, 3], base=1))
 
 
 def subsets(
@@ -155,54 +159,6 @@ def constraints(draw: st.DrawFn, n_features: int, *, accept: bool = True) -> dic
     return keywords
 
 
-def _levels(draw: st.DrawFn, n_features: int) -> list[int]:
-    """A number for each subset. One draw of bytes is far quicker than a draw for each."""
-    count = 2**n_features - 1
-    return [byte % _LEVELS for byte in draw(st.binary(min_size=count, max_size=count))]
-
-
-def _rugged(draw: st.DrawFn, n_features: int) -> Landscape:
-    return Landscape(_levels(draw, n_features))
-
-
-def _monotone(draw: st.DrawFn, n_features: int) -> Landscape:
-    scores = [0]
-    for mask, level in enumerate(_levels(draw, n_features), 1):
-        below = max(scores[mask ^ 1 << i] for i in range(n_features) if mask >> i & 1)
-        scores.append(below + max(level - _LEVELS // 4, 0))
-    return Landscape(scores[1:])
-
-
-def _additive(draw: st.DrawFn, n_features: int) -> Landscape:
-    weights = [draw(st.integers(-4, 9)) for _ in range(n_features)]
-    return Landscape(Landscape.additive(weights).scores)
-
-
-def _flat(draw: st.DrawFn, n_features: int) -> Landscape:
-    return Landscape([draw(st.integers(0, 2))] * (2**n_features - 1))
-
-
-def _deceptive(draw: st.DrawFn, n_features: int) -> Landscape:
-    hidden = draw(subsets(n_features))
-    return Landscape.of(lambda subset: len(subset ^ hidden) or n_features + 1, n_features)
-
-
-def _parity(draw: st.DrawFn, n_features: int) -> Landscape:
-    needed = draw(subsets(n_features))
-    return Landscape.of(lambda subset: int(needed <= subset), n_features)
-
-
-_BUILDERS: dict[str, Callable[[st.DrawFn, int], Landscape]] = {
-    "rugged": _rugged,
-    "monotone": _monotone,
-    "additive": _additive,
-    "flat": _flat,
-    "deceptive": _deceptive,
-    "parity": _parity,
-}
-KINDS = tuple(_BUILDERS)
-
-
 def landscapes(
     *kinds: str, min_features: int = 1, max_features: int = 6
 ) -> st.SearchStrategy[Landscape]:
@@ -227,7 +183,20 @@ def landscapes(
 
 @st.composite
 def _landscape(draw: st.DrawFn, kinds: tuple[str, ...], fewest: int, most: int) -> Landscape:
-    return _BUILDERS[draw(st.sampled_from(kinds))](draw, draw(st.integers(fewest, most)))
+    kind, n_features = draw(st.sampled_from(kinds)), draw(st.integers(fewest, most))
+    count = 2**n_features - 1
+    if kind == "flat":
+        return Landscape([draw(st.integers(0, 2))] * count)
+    if kind == "additive":
+        return Landscape.additive([draw(st.integers(-4, 9)) for _ in range(n_features)])
+    if kind in ("deceptive", "parity"):
+        top = draw(subsets(n_features))
+        if kind == "parity":
+            return Landscape.of(lambda subset: int(top <= subset), n_features)
+        return Landscape.of(lambda subset: len(subset ^ top) or n_features + 1, n_features)
+    # One draw of bytes is far quicker than a draw for each subset.
+    rugged = Landscape(byte % _LEVELS for byte in draw(st.binary(min_size=count, max_size=count)))
+    return rugged if kind == "rugged" else rugged.made_monotone()
 
 
 @st.composite
@@ -248,6 +217,23 @@ def cases(
     return Case(landscape, **given, seed=draw(st.integers(0, 99)))
 
 
+def for_claims(n_features: int) -> st.SearchStrategy[dict[str, Any]]:
+    """No claim is about `accept`, of which a strategy need not know."""
+    return bounds(n_features) | constraints(n_features, accept=False)
+
+
+@st.composite
+def start_and_bounds(draw: st.DrawFn, n_features: int) -> dict[str, Any]:
+    """Tight bounds leave few neighbours, so half of the cases have none."""
+    start = draw(st.just(()) | subsets(n_features))
+    return {"start": list(start), **draw(st.just({}) | bounds(n_features))}
+
+
+def feasible(n_features: int) -> st.SearchStrategy[dict[str, Any]]:
+    rejected = st.lists(subsets(n_features).map(list), min_size=1, max_size=12)
+    return st.fixed_dictionaries({"feasible": rejected.map(Rejecting)})
+
+
 def drawn(
     *kinds: str,
     keywords: Callable[[int], st.SearchStrategy[dict[str, Any]]] | None = None,
@@ -256,3 +242,13 @@ def drawn(
     """What draws a check's cases, of two features or more."""
     kinds = kinds or ("rugged", "rugged", "rugged", *KINDS)
     return cases(landscapes(*kinds, min_features=2).map(reshape), keywords)
+
+
+def coarsened(landscape: Landscape) -> Landscape:
+    return landscape.rescaled(lambda score: score // 6)
+
+
+def lowered(share: float) -> st.SearchStrategy[Case]:
+    """Cases in which this share of the scores, all distinct, is below zero."""
+    ranked = drawn(reshape=Landscape.without_ties)
+    return ranked.map(lambda it: it.rescaled(lambda x: x - int(share * it.landscape.span[1]) - 1))

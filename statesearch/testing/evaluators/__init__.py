@@ -1,1 +1,0 @@
-"""Checking an evaluator: its scores, what else its scorer offers, and its models."""
