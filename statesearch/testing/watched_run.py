@@ -241,7 +241,7 @@ class StrategyUnderTest(UnderTest):
     @functools.cached_property
     def _needs(self) -> Needs:
         """The least that it does not refuse."""
-        choices = list(itertools.product(get_args(Task), (False, True), (False, True)))
+        choices: list[Needs] = list(itertools.product(get_args(Task), (False, True), (False, True)))
         for needs in choices:
             case, spy = self.suited(_FALLING, needs), _Spy(self.fresh(), WatchedRun(), False, None)
             with contextlib.suppress(Hung):  # A check will meet it again, and report it.

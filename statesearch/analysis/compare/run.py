@@ -24,7 +24,7 @@ from statesearch.keywords import ProcedureKeywords
 from statesearch.machine.cores import in_turn, share
 from statesearch.machine.workers import is_on_cluster
 from statesearch.output.waiting import showing, waiting
-from statesearch.procedure import DEFAULT_EVALUATOR, Procedure, with_scoring
+from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure, Procedure, with_scoring
 from statesearch.specs import make_evaluator, make_strategy, maker_of, spec_of
 
 DEFAULT_BUDGET = 10_000
@@ -231,10 +231,10 @@ def _sharing_scores(
             "compare under max_evaluations, or leave the journal out"
         )
     procedures: dict[str, Procedure] = {}
+    fields = {field.name: getattr(base, field.name) for field in attrs.fields(BaseProcedure)}
     for label, evaluator in evaluators.items():
         kind = Procedure if is_timed else _BindingOnce  # A scorer may remember its work.
-        fields: dict[str, Any] = {"evaluator": with_scoring(evaluator, base.scoring)}
-        own = kind(**attrs.asdict(base, recurse=False) | fields)
+        own = kind(evaluator=with_scoring(evaluator, base.scoring), **fields)
         if len(evaluators) > 1:
             # A journal holds one evaluator's scores, and cannot tell apart two that read alike.
             n_alike = sum(each.identity == own.identity for each in procedures.values())
