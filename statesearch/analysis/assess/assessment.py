@@ -20,7 +20,7 @@ from statesearch.analysis.assess.sizes import SizeCurve, SizeScore, find_sizes
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.notices import Notice
-from statesearch.output.markup import paragraphs, tag
+from statesearch.output.markup import tag
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import as_one, first_few, printable, score_label
 from statesearch.output.waiting import showing, waiting
@@ -348,8 +348,8 @@ class Assessment:
         return "\n".join([*self.answer.lines(), "", *map(printable, notes)])
 
     def _repr_html_(self) -> str:
-        lines = paragraphs(line or " " for line in repr(self).split("\n"))
-        return tag("div", lines, style="white-space: pre-wrap; font-family: monospace")
+        lines = (tag("div", line or " ") for line in repr(self).split("\n"))
+        return tag("div", *lines, style="white-space: pre-wrap; font-family: monospace")
 
     @functools.cached_property
     def _sizes(self) -> SizeCurve:
