@@ -148,8 +148,9 @@ def keep_given(
         signs[rows[row], np.array(columns)[feature]] = np.sign(X[row, feature])
         values[is_infinite] = np.nan
 
+    target = target.toarray() if hasattr(target, "toarray") else target
     if what := _unfamiliar_kind(target):
-        unfamiliar = np.asarray(target.toarray() if hasattr(target, "toarray") else target)
+        unfamiliar = np.asarray(target)
         obstacles["y"] = (
             f"the target is {what}, and not one value for each row; only a search with an "
             "estimator of your own that takes such a target can use it",

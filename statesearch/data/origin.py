@@ -1,7 +1,6 @@
 """How a table is read, and what a `Dataset` remembers of it."""
 
 import codecs
-import re
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from statesearch.data.messages import setting
 from statesearch.data.table import Source, Table
 from statesearch.errors import OptionError, OptionTypeError
 
-_SEPARATOR = re.compile(r"(?![\"\r\n])[\x01-\x7f]")  # Neither a quote nor the end of a line
+_SEPARATORS = set(map(chr, range(128))) - set('"\r\n\0')
 
 
 def _delimiter(given: str | None) -> str | None:
@@ -42,7 +41,7 @@ class ReadOptions:
                 raise OptionTypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.decimal not in (None, ".", ","):
             raise OptionError(f'{setting("decimal")} must be "." or ",", not {self.decimal!r}')
-        if self.delimiter is not None and not _SEPARATOR.fullmatch(str(self.delimiter)):
+        if self.delimiter not in (None, *_SEPARATORS):
             raise OptionError(
                 f'{setting("delimiter")} must be one ASCII character, "tab" or "space", '
                 f"not {self.delimiter!r}"

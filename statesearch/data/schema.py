@@ -80,7 +80,7 @@ class Schema:
         if name in roles.values():
             raise OptionError(f"{quoted(name)} cannot be the target and have another role too")
         if len(table.names) == 1:
-            advice = f"; is its {setting('delimiter')} another?" if table.source.delimiter else ""
+            advice = f"; is the {setting('delimiter')} right?" if table.source.delimiter else ""
             raise DataError(f"{table.name} has one column, and so no features{advice}")
         outcome, typed = target.read(typed, name, choices)
 

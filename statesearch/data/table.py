@@ -70,6 +70,7 @@ class Table:
         roles: The columns to which the format gives a role.
         added: The last columns, which are never features: values for a role, or a frame's index.
         whole: Whether every column is a feature, as in an array, where positions must not shift.
+        omits_zeros: Whether columns that are not named hold zeros.
         commas: False if nothing in the file suggests a decimal comma.
         given: The object that a table in memory came from.
         given_columns: Its columns as they were, by name, where `columns` may differ.
@@ -89,6 +90,7 @@ class Table:
     roles: Mapping[Role, str] = attrs.field(factory=dict)
     added: frozenset[str] = frozenset()
     whole: bool = False
+    omits_zeros: bool = False
     commas: bool = True
     given: Any = None
     given_columns: Mapping[str, Any] = attrs.field(factory=dict)
@@ -106,11 +108,6 @@ class Table:
     @property
     def is_sparse(self) -> bool:
         return hasattr(self.matrix, "toarray")
-
-    @property
-    def omits_zeros(self) -> bool:
-        """Whether columns that are not named hold zeros."""
-        return self.source.format == "LIBSVM"
 
     @property
     def in_memory(self) -> bool:

@@ -126,6 +126,7 @@ def test_a_table_that_cannot_be_learned_from_is_refused(values, options, message
         ({"task": "ranking"}, "classification or regression"),
         ({"decimal": ";"}, "--decimal"),
         ({"delimiter": "::"}, "--delimiter"),
+        ({"delimiter": 5}, "--delimiter"),
         ({"encoding": "klingon"}, "--encoding"),
         ({"header": "yes"}, "True or False"),
         ({"target": 1.5}, "a value for each row"),

@@ -52,6 +52,11 @@ def test_features_that_a_libsvm_file_never_mentions_are_zero(save):
     assert load_like(data, save("-1 1:4\n", "test")).X.tolist() == [[4, 0, 0]]
 
 
+def test_a_data_set_without_names_is_matched_by_position_wherever_it_came_from(save):
+    test = load(save("1 1:1 3:2\n-1 2:5\n"))
+    assert load_like(load(np.eye(3)[:2], [1, -1]), test).X.tolist() == [[1, 0, 2], [0, 5, 0]]
+
+
 def test_the_training_table_settles_the_test_tables_marks(save):
     data = load(save("a;class\n0,5;x\n1,5;y\n", "train"))
     assert load_like(data, save("a;class\n1,234;x\n", "test")).X.tolist() == [[1.234]]

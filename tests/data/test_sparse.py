@@ -109,6 +109,10 @@ def test_a_new_table_is_stored_as_the_first_one_is():
     np.testing.assert_array_equal(rows.columns([2, 5]), dense.columns([2, 5]))
 
 
+def test_a_target_may_be_a_sparse_column():
+    assert load(np.eye(3), sparse.csr_array([[0], [7], [0]])).y.tolist() == [0, 1, 0]
+
+
 def test_a_frame_may_mix_sparse_and_other_columns():
     frame = pd.get_dummies(pd.Series(["id", "no", "date"] * 5), sparse=True)
     frame.insert(1, "town", ["p", "q", None, "p", "q"] * 3)

@@ -75,12 +75,17 @@ def screen(name: str, column: Column, target: Column | None, first: bool) -> Lef
         not _MEASURE_NAME.fullmatch(words) and _number_rows(name, values, target, first)
     ):
         return LeftOut(name, "row numbers", "row numbers")
-    if counting or _DAY_NUMBERS[0] <= values.min() <= values.max() <= _DAY_NUMBERS[1]:
-        doubt = "count in steps of one" if counting else "may be a spreadsheet's dates"
-        text = f"column {quoted(name)} is kept as numbers, although they {doubt}; to leave "
-        text += f"it out, name it in {setting('ignore')} or {setting('time')}"
-        column.notice = Notice(text, "doubtful_column")
+    if counting:
+        doubt = "although they count in steps of one; if they number the rows, name it in"
+        column.notice = _kept(name, f"{doubt} {setting('ignore')}")
+    elif _DAY_NUMBERS[0] <= values.min() and values.max() <= _DAY_NUMBERS[1]:
+        doubt = "which may be a spreadsheet's dates; if so, name it in"
+        column.notice = _kept(name, f"{doubt} {setting('ignore')} or {setting('time')}")
     return None
+
+
+def _kept(name: str, doubt: str) -> Notice:
+    return Notice(f"column {quoted(name)} is kept as numbers, {doubt}", "doubtful_column")
 
 
 def _words(name: str) -> str:

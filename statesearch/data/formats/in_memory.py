@@ -168,13 +168,16 @@ def _read_pandas(frame: Any) -> Table:
     limits.check_shape(NAME, len(frame), sum(not _omits_zeros(kind) for kind in kinds))
     # Taking a wide frame apart column by column is slow.
     is_uniform = len(set(kinds)) == 1 and isinstance(kinds[0], np.dtype) and kinds[0].kind in "fiu"
-    columns = list(frame.to_numpy().T) if is_uniform else [column for _, column in frame.items()]
-    table = read_columns(keys, columns, NAME, "data frame")
+    if (is_unnamed := keys == list(range(len(keys)))) and is_uniform:
+        table, names = read_array(frame.to_numpy(), NAME, "data frame"), list(map(str, keys))
+        table = attrs.evolve(table, names=names, keys=dict(zip(names, keys, strict=True)))
+    else:
+        columns = frame.to_numpy().T if is_uniform else [column for _, column in frame.items()]
+        table = read_columns(keys, columns, NAME, "data frame")
     for level, name in enumerate(frame.index.names if keys else ()):
         index = frame.index.get_level_values(level)
         if (name is not None or index.dtype.kind == "M") and name not in keys:
             table = table.with_column(str(name or "index"), as_cells(index, "index"), None, None)
-    is_unnamed = keys == list(range(len(keys)))
     return attrs.evolve(table.with_source(header=False), whole=True) if is_unnamed else table
 
 

@@ -208,7 +208,7 @@ def _read_text(raw: bytes, name: str, options: ReadOptions, mentioned: Collectio
         raise DataError(f"{name} is empty")
     if (zero := text.find(b"\0")) >= 0:
         line = text.count(b"\n", 0, zero) + 1
-        raise DataError(f"{name}, line {line}: there is a NUL character; it is damaged, or no text")
+        raise DataError(f"{name}, line {line}: there is a NUL; the file is damaged, or not text")
     head = delimited.first_lines(text, name)
     if arff.is_arff(head, name):
         table = arff.read_arff(text, name)

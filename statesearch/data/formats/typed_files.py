@@ -85,7 +85,8 @@ def read_libsvm(text: bytes, name: str) -> Table:
     X, y, queries = parsed
     # Columns are named by the file's own indices, which mostly start at 1.
     table, first = read_array(X, name, "LIBSVM"), 0 if (X.indices == 0).any() else 1
-    table = _with_target(table.take_columns(range(first, X.shape[1])), y)
+    table = table.take_columns(range(first, X.shape[1]))
+    table = _with_target(attrs.evolve(table, omits_zeros=True), y)
     if len(queries) not in (0, len(y)):
         raise DataError(f"{name}: only {len(queries):,} of {len(y):,} rows have a qid; add theirs")
     return table.with_column("qid", queries, "row_groups", None) if len(set(queries)) > 1 else table
