@@ -42,9 +42,9 @@ class Estimate:
         reach = _student(self.n_units - 1) * max(self.error, least_error)
         return self.score - level > reach + ROUNDING
 
-    def interval(self) -> tuple[float, float]:
+    def interval(self, *, has_tails: bool = True) -> tuple[float, float]:
         """The 95% interval of a difference, or of a score of which nothing more is known."""
-        reach = self._reach()
+        reach = self._reach(has_tails=has_tails)
         return self.score - reach, self.score + reach
 
     def interval_below(self, best: float) -> tuple[float, float]:

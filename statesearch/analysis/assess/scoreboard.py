@@ -82,7 +82,9 @@ class Scoreboard:
     @property
     def difference_interval(self) -> tuple[float, float]:
         """The same for the selection less all features; NaN if those have no score."""
-        low, high = self.difference.interval() if self.difference else (math.nan, math.nan)
+        if self.difference is None:
+            return math.nan, math.nan
+        low, high = self.difference.interval(has_tails=not self.held_out.outer.known.classes)
         return low, high + self._allowance
 
     @property

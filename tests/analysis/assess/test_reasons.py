@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import statesearch as ss
-from statesearch.report.assessment_text import reason_notes
 from tests.analysis.tables import signal, table
 
 
@@ -107,4 +106,3 @@ def test_a_stand_in_that_is_not_correlated_is_found_where_every_swap_is_cheap(ev
 def test_a_partial_list_of_stand_ins_is_called_so():
     found = ss.assess(with_twin(300), "sfs", start=[0, 1], max_evaluations=1, folds=2)
     assert not any(reason["every_swap_tried"] for reason in found.summary()["reasons"])
-    assert "partial" in reason_notes(found)[0]

@@ -166,7 +166,7 @@ def test_the_finding_compares_with_all_features(data, keywords, finding):
     found = ss.assess(data, **keywords)
     assert found.finding == finding
     assert found.verdict in repr(found)
-    assert "optimistic" in repr(found)
+    assert "optimistic" in repr(found.result)
 
 
 def test_a_test_table_is_matched_by_name():
