@@ -1,6 +1,6 @@
-"""How often noise is endorsed, and how well `max_seconds` holds.
+"""How often noise is endorsed, how often the intervals cover, and how well `max_seconds` holds.
 
-Run it with `python -m tests.benchmarks verdicts time-limit`.
+Run it with `python -m tests.benchmarks verdicts intervals time-limit`.
 """
 
 import time
@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 import statesearch as ss
+from statesearch.evaluators.models import score_model
 from tests.analysis.tables import table
 
 N_TABLES = 200
@@ -99,9 +100,46 @@ def run_verdicts():
         print(f"| {metric} | {share or ''} | {folded:.1%} | {tested:.1%} |", flush=True)
 
 
+def effect(X):
+    return X[:, :4] @ [1, 0.7, 0.5, 0.3]
+
+
+# The rows, the features, and the target from the features and normal noise.
+DESIGNS = {
+    "linear": (150, 10, lambda X, e: effect(X) + e),
+    "skewed": (250, 10, lambda X, e: np.exp(0.6 * (effect(X) + e))),
+    "wide": (80, 300, lambda X, e: 0.8 * X[:, :5].sum(axis=1) + e),
+    "wide, two classes": (100, 300, lambda X, e: 1 * (X[:, :5].sum(axis=1) > e)),
+    "rare": (400, 10, lambda X, e: 1 * (effect(X) + 1.7 * e > 3.6)),
+    "nearly separable": (120, 10, lambda X, e: 1 * (X[:, 0] + 0.03 * e > 0)),
+}
+
+
+def intervals(n_rows, n_features, rule, seed):
+    """Whether each of the two intervals covers what 10,000 new rows show, and its width."""
+    rng = np.random.default_rng(1000 + seed)
+    X = rng.normal(size=(n_rows + 10_000, n_features))
+    data = ss.load(X, target=rule(X, rng.normal(size=len(X))), independent=True)
+    known, new = data.take_rows(np.arange(n_rows)), data.take_rows(np.arange(n_rows, len(X)))
+    found = ss.assess(known, progress=False)
+    with_all = ss.make_evaluator(found.learner).fit(known, ss.Subset(range(n_features)))
+    true = score_model(found.model.fitted, new)
+    pairs = (found.interval, true), (found.difference, true - score_model(with_all, new))
+    return [(low <= value <= high, high - low) for (low, high), value in pairs]
+
+
+def run_intervals(n_runs=60):
+    print("| Table | Rows x features | `interval` covers | Width | `difference` covers | Width |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, design in DESIGNS.items():
+        runs = np.array([intervals(*design, seed) for seed in range(n_runs)])
+        cells = (f"{runs[:, at, 0].mean():.0%} | {np.median(runs[:, at, 1]):.2f}" for at in (0, 1))
+        print(f"| {name} | {design[0]} x {design[1]} | {' | '.join(cells)} |", flush=True)
+
+
 def run_time_limit(seconds=2):
     rng = np.random.default_rng(0)
-    print(f"| Table | Evaluator | Seconds, of {6.5 * seconds + 3} | Outcome |\n|---|---|--:|---|")
+    print(f"| Table | Evaluator | Seconds, of {1.2 * seconds + 1} | Outcome |\n|---|---|--:|---|")
     for shape, evaluator in [
         ((1_000_000, 30), None),
         ((1_000_000, 30), "linear"),
