@@ -112,7 +112,8 @@ def select(
             more = {"data": describe(dataset), "held_out": assessment and assessment.summary()}
             print_json({"answer": answer.summary(), **result.summary(), **more})
         else:
-            notes = [*notes_on(dataset, verbose), *(assessment.notices if assessment else ())]
+            notes = notes_on(assessment.data if assessment else dataset, verbose)
+            notes += assessment.notices if assessment else []
             _print(answer, result, assessment, verbose, _LINES - screen_lines(notes))
 
     def write_predicted(result: Result, found: Assessment | None, path: str) -> None:
@@ -168,7 +169,7 @@ def _search(
         (found if in_full else found.answer).summary()  # While the workers are still there.
     except KeyboardInterrupt:
         raise Interrupted(found.result) from None
-    for text in found.notices:
+    for text in (*found.data.notices, *found.notices):  # Stricter folds add to the table's.
         if text not in data.notices:
             notice(text)
     return found.result, found

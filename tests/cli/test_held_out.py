@@ -72,6 +72,14 @@ def test_names_are_printed_as_written_and_a_printed_list_can_be_given_back(comma
     assert command(*flags, "--size=4", "--required", listed, "--json")["features"] == names[:4]
 
 
+def test_a_change_to_stricter_folds_is_told_once(command):
+    walks = np.random.default_rng(0).normal(size=(300, 9)).cumsum(axis=0)
+    np.save("walks.npy", walks)
+    found = ss.assess("walks.npy", "sfs")
+    (told,) = set(found.data.notices) - set(ss.load("walks.npy").notices)
+    assert "".join(command("select", "walks.npy", "--strategy=sfs")).count(told) == 1
+
+
 def test_a_rare_class_that_is_mostly_missed_is_named(command):
     rng = np.random.default_rng(0)
     is_rare = np.arange(1000) < 50

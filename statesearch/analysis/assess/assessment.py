@@ -78,7 +78,7 @@ class Assessment:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval for the final model's score on new rows."""
-        return self._board.held_out.interval(self._board.selection.estimate)
+        return self._board.interval
 
     @property
     def auc(self) -> float | None:
@@ -94,8 +94,7 @@ class Assessment:
     @property
     def difference(self) -> tuple[float, float]:
         """The 95% interval for the selection's score less that of all features; or two NaN."""
-        difference = self._board.difference
-        return (math.nan, math.nan) if difference is None else difference.interval()
+        return self._board.difference_interval
 
     @property
     def baseline(self) -> float:
