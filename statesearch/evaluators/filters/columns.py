@@ -25,7 +25,7 @@ def map_columns(
 
         def fill_dense(features: Ints) -> None:
             values = np.ascontiguousarray(data.columns(features).T)
-            made[features] = new(features, *np.broadcast_arrays(values, y, np.intp(1)))
+            made[features] = new(features, *np.broadcast_arrays(values, y, np.int32(1)))
 
         made = np.empty((data.n_features, data.n_rows), dtype, order)
         share(fill_dense, _blocks(data, np.full(data.n_features, data.n_rows)))
@@ -35,10 +35,10 @@ def map_columns(
         length = lengths[features[0]]
         places = matrix.indptr[features, None] + np.arange(length)
         values, labels = matrix.data[places], y[matrix.indices[places]]
-        n_zeros = np.tile(np.bincount(y), (len(features), 1))
-        np.subtract.at(n_zeros, (np.arange(len(features))[:, None], labels), 1)
+        n_zeros = np.tile(np.bincount(y).astype(np.int32), (len(features), 1))
+        np.subtract.at(n_zeros, (np.arange(len(features))[:, None], labels), np.int32(1))
         zero = values[:, :1] if length == len(y) else 0.0  # A full column must not gain a value.
-        zeros = np.broadcast_arrays(zero, np.arange(n_zeros.shape[1]), n_zeros)
+        zeros = np.broadcast_arrays(zero, np.arange(y.max() + 1, dtype=y.dtype), n_zeros)
         cells = zip((values, labels, np.ones_like(labels)), zeros, strict=True)
         found = new(features, *map(np.hstack, cells))
         stored.data[places] = found[:, :length] - found[:, -1:]

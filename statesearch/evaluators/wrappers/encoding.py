@@ -27,7 +27,7 @@ def values_of(data: Dataset) -> Floats:
             f"this estimator needs dense columns, and {data.n_features:,} of {data.name} "
             "would take over a gigabyte; search forward, or use one that takes sparse input"
         )
-    values = np.array(data.columns(range(data.n_features)))
+    values: Floats = data.store.matrix.toarray("C") if data.store.is_sparse else data.X.copy()
     if (given := data.given) is not None and given.infinite is not None:
         signs = given.infinite[np.ix_(given.rows, given.columns)]
         values[signs != 0] = np.inf * signs[signs != 0]
@@ -179,7 +179,7 @@ class NativeCategories(Encoding):
         super().__init__(train)
         labelled = np.flatnonzero(train.categorical).tolist()
         self._levels = {at: _levels_of(train, at, _MOST_BOOSTED_CATEGORIES) for at in labelled}
-        values = np.nan_to_num(values_of(train), nan=np.inf)
+        values = np.fmin(values_of(train), np.inf)
         self.owners = np.flatnonzero((values != values[0]).any(axis=0))
         self.parameters = {"categorical_features": train.categorical[self.owners]}
 
@@ -193,7 +193,7 @@ class NativeCategories(Encoding):
 
 def _codes(data: Dataset, at: int) -> Floats:
     """A categorical feature's. Missing is one, the last."""
-    return np.nan_to_num(data.columns([at])[:, 0], nan=np.inf)
+    return np.fmin(data.columns([at])[:, 0], np.inf)
 
 
 def _levels_of(train: Dataset, at: int, most: int | None) -> Floats:

@@ -88,14 +88,15 @@ def discretize(data: Dataset, cut: Cut, bins: int, target_bins: int) -> Discrete
         parts = values.take(order)
         missing = np.isnan(parts)
         if not data.categorical[features[0]]:
-            parts = intervals(parts, labels.take(order), counts.take(order) * ~missing)
+            counts = counts.take(order) if data.store.is_sparse else counts  # Or all are 1.
+            parts = intervals(parts, labels.take(order), counts * ~missing)
         parts[missing] = -1
         ascending = (np.diff(parts, prepend=parts[:, :1]) != 0).cumsum(axis=1, dtype=np.int32)
         n_values[features], codes = ascending[:, -1] + 1, np.empty(values.shape, np.int32)
         codes.reshape(-1)[order] = ascending
         return codes
 
-    codes = map_columns(data, y, code, np.int32)
+    codes = map_columns(data, y.astype(np.int32), code, np.int32)
     if data.store.is_sparse:  # The codes below that of zero are negative.
         codes.data %= n_values.repeat(np.diff(codes.indptr))
     if cut == "mdl" and n_values.max() == 1:
