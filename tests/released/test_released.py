@@ -123,7 +123,7 @@ def test_a_journal_resumes_although_its_rows_are_now_grouped_otherwise(name, sco
     assert found.result.score == pytest.approx(score)
     assert "as its journal did" in repr(found.result)
     assert journal.read_bytes() == (FOLDER / f"{name}.journal").read_bytes()
-    assert found.score == ss.assess(table, "best-first").score
+    assert found.score == ss.assess(table, "best-first", "knn").score
 
 
 def as_0_2_wrote(journal, data, then, written):
