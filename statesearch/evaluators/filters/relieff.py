@@ -37,8 +37,8 @@ class ReliefScorer:
         # The tasks follow the shape and not the cores, since they fix the order of the sums.
         at_once = min(_DIFFERENCES_OF_A_TASK // table.cost, _CELLS_AT_ONCE // len(y)) or 1
         tasks = np.split(probes, range(at_once, len(probes), at_once))
-        sums: Any = zip(*share(moments, tasks), strict=True)
-        weights, squares = (sum(each).sum(axis=0) / len(probes) for each in sums)
+        sums = zip(*share(moments, tasks), strict=True)
+        weights, squares = (sum(each[1:], each[0]).sum(axis=0) / len(probes) for each in sums)
         self._weights: Floats = np.rint(weights * _ONE) / _ONE
         # Near rows are often each other's neighbours, which up to doubles the variance.
         variances = 2 * np.maximum(squares - weights**2, 0) / len(probes)
