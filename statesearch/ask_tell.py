@@ -1,7 +1,6 @@
 """A search whose scores come from outside, such as from a laboratory or a job queue."""
 
 import contextlib
-import itertools
 import numbers
 import os
 import threading
@@ -9,18 +8,17 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-import attrs
-
 from statesearch.api import function_objective, strategy_for_function
 from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.budget import Stop
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.calls import Take, checked_score, spell
+from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import RunningSearch
 from statesearch.engine.search import Strategy
-from statesearch.engine.space.batch import Batch, Listing, key_terms
+from statesearch.engine.space.batch import Batch, Listing, key_of
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import OptionError, SearchError
 from statesearch.keywords import SearchKeywords
@@ -65,9 +63,10 @@ class AskTell:
         chosen = strategy_for_function(strategy, settings)
         label, described = spec_of("strategy", chosen), settings.describe()
         self._names = objective.names
-        self._search = PausingSearch(objective, label, attrs.evolve(settings, n_jobs=1), described)
+        self._search = PausingSearch(objective, label, settings, described)
         self._close = weakref.finalize(self, self._search.close)
-        self._search.start(chosen)
+        threading.Thread(target=self._search.run, args=(chosen,), daemon=True).start()
+        self._search.wait()
 
     def ask(self) -> list[Subset]:
         """The subsets whose scores the search is waiting for; none once it has ended.
@@ -94,7 +93,7 @@ class AskTell:
         new: dict[Positions, float] = {}
         for subset, value in zip(subsets, scores, strict=True):
             positions = Subset(subset).positions
-            before = new.get(positions, self._told(positions))
+            before = new.get(positions, search.told(positions))
             score = checked_score(value, positions, self._names)
             if before is None:
                 new[positions] = score
@@ -122,15 +121,6 @@ class AskTell:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _told(self, positions: Positions) -> float | None:
-        """The score told before, or None if it is awaited."""
-        search = self._search
-        if max(positions, default=0) < len(self._names):
-            score = search.told.get(search.key(positions))
-            if score is not None or positions in search.asked:
-                return score
-        raise OptionError(f"the subset {list(positions)} was not asked for; tell those of ask()")
-
 
 class _Closed(BaseException):
     """Unwinds the strategy of a search that was closed."""
@@ -140,120 +130,93 @@ class PausingSearch:
     """The source of a search's scores, when they are told from outside.
 
     The caller and the search's thread take turns, so they never run at the same time.
-
-    Attributes:
-        asked: The user's subsets in the latest batch, with their keys.
-        told: Every score, by key, with those of the journal.
     """
 
     def __init__(
         self, objective: Objective, label: str, settings: Settings, described: Mapping[str, Any]
     ) -> None:
-        with contextlib.ExitStack() as resources:
-            self._run = RunningSearch(objective, label, settings, described, resources)
-            self._run.open_journal(spot_check=False)  # That would ask for two scores again.
-            self._resources = resources.pop_all()
-        ledger = self._run.ledger
-        ledger.budget.forecasts = False  # Days are no reason to refuse.
-        self._journal = ledger.dispatcher.journal or ScoreCache()
-        ledger.dispatcher.cache, ledger.dispatcher.source = None, self
-        self._terms = key_terms(len(objective.names))
-        self.asked: dict[Positions, int] = {}
-        self.told = dict(self._journal.scores)
+        self._resources = contextlib.ExitStack()
+        dispatcher = Dispatcher(objective, 1, self._resources)
+        self._run = RunningSearch(dispatcher, label, settings, described)
+        self._run.open_journal(spot_check=False)  # That would ask for two scores again.
+        self._run.ledger.budget.forecasts = False  # Days are no reason to refuse.
+        self._journal = dispatcher.journal or ScoreCache()
+        self._journal.keep_in_memory()
+        dispatcher.cache, dispatcher.source = None, self
+        self._asked: dict[Positions, int] = {}  # The user's subsets in the latest batch, with keys.
         self.is_closed = self.has_ended = False
         self._result: Result | None = None
         self._error: BaseException | None = None
-        self._turn = threading.Condition()
-        self._is_searching = False
-        self._process = os.getpid()
-
-    def start(self, strategy: Strategy) -> None:
-        self._is_searching = True
-        threading.Thread(target=self._search, args=(strategy,), daemon=True).start()
-        self.wait()
+        self._is_at_rest, self._may_go_on = threading.Event(), threading.Semaphore(0)
+        self._n_features, self._process = len(objective.names), os.getpid()
 
     def wait(self) -> None:
         """Return once the search has paused or ended, and raise the error that ended it."""
         if os.getpid() != self._process:
             raise SearchError("an AskTell belongs to the process that made it; ask and tell there")
-        with self._turn:
-            self._turn.wait_for(lambda: not self._is_searching)
+        self._is_at_rest.wait()
         if self.has_ended and not self.pending():
             self._resources.close()
-        if self._error is not None:
-            error, self._error = self._error, None
+        error, self._error = self._error, None
+        if error is not None:
             raise error
 
-    def key(self, positions: Positions) -> int:
-        return sum(map(self._terms.__getitem__, positions))
-
     def pending(self) -> list[Positions]:
-        return [positions for positions, key in self.asked.items() if key not in self.told]
+        return [subset for subset, key in self._asked.items() if key not in self._journal.scores]
+
+    def told(self, positions: Positions) -> float | None:
+        """The score told before, or None if it is awaited."""
+        if max(positions, default=0) < self._n_features:
+            score = self._journal.scores.get(key_of(positions, self._n_features))
+            if score is not None or positions in self._asked:
+                return score
+        raise OptionError(f"the subset {list(positions)} was not asked for; tell those of ask()")
 
     def result(self) -> Result | None:
         return self._result if self.has_ended else self._run.result("interrupted", copy=True)
 
     def tell(self, scores: Mapping[Positions, float]) -> None:
         """Store new scores of pending subsets, and let the search go on."""
-        listing = Listing(list(scores), [self.asked[positions] for positions in scores])
+        listing = Listing(list(scores), [self._asked[positions] for positions in scores])
         self._journal.add(listing, list(scores.values()))
         self._journal.sync()
-        self.told.update(zip(listing.keys, scores.values(), strict=True))
         self._resume()
 
     def close(self) -> None:
         self.is_closed = True
-        if os.getpid() != self._process:
-            return  # A forked child has no searching thread to wait for.
-        with self._resources:
-            self.wait()
-            self._resume()
-
-    def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
-        """Runs in the search's thread."""
-        self.asked = dict(zip(batch, batch.keys, strict=True))
-        keys, done = batch.keys, 0
-        while done < len(keys):
-            ready = list(
-                map(self.told.__getitem__, itertools.takewhile(self.told.__contains__, keys[done:]))
-            )
-            if ready:
-                take(done, ready)
-                done += len(ready)
-            else:
-                self._pause()
+        if os.getpid() == self._process:  # A forked child has no searching thread to wait for.
+            with self._resources:
+                self.wait()
+                self._resume()
 
     def _resume(self) -> None:
-        with self._turn:
-            self._is_searching = not self.has_ended
-            self._turn.notify_all()
+        if not self.has_ended:
+            self._is_at_rest.clear()
+            self._may_go_on.release()
         self.wait()
 
-    def _pause(self) -> None:
-        if not self.is_closed:
-            with self._turn:
-                self._is_searching = False
-                self._turn.notify_all()
-                self._turn.wait_for(lambda: self._is_searching)
-        if self.is_closed:
-            raise _Closed
-
-    def _search(self, strategy: Strategy) -> None:
+    def run(self, strategy: Strategy) -> None:
+        """In the search's thread, as `score` is."""
+        run = self._run
         try:
-            try:
-                self._result = self._run.to_the_end(strategy)
-            except _Closed:
-                self._result = self._with_the_unfinished_batch()
+            self._result = run.to_the_end(strategy)
+        except _Closed:  # Scores that were told ahead of their turn belong in the last result too.
+            early = [subset for subset in self._asked if self.told(subset) is not None]
+            with contextlib.suppress(Stop):
+                run.search.evaluate_many(map(run.ledger.space.feature_map.from_user, early))
+            self._result = run.result("interrupted")
         except BaseException as error:
-            self._error, self._result = error, self._run.result("interrupted")
-        with self._turn:
-            self.has_ended, self._is_searching = True, False
-            self._turn.notify_all()
+            self._error, self._result = error, run.result("interrupted")
+        finally:
+            self.has_ended = True
+            self._is_at_rest.set()
 
-    def _with_the_unfinished_batch(self) -> Result | None:
-        """Scores that were told ahead of their turn belong in the last result too."""
-        from_user = self._run.ledger.space.feature_map.from_user
-        early = [from_user(positions) for positions, key in self.asked.items() if key in self.told]
-        with contextlib.suppress(Stop):
-            self._run.search.evaluate_many(early)
-        return self._run.result("interrupted")
+    def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
+        self._asked, known = dict(zip(batch, batch.keys, strict=True)), self._journal.scores
+        for index, key in enumerate(batch.keys):
+            while key not in known:
+                if self.is_closed:
+                    raise _Closed
+                self._is_at_rest.set()
+                self._may_go_on.acquire()
+            take(index, [known[key]])

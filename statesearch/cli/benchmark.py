@@ -61,12 +61,9 @@ def benchmark(
         plot_sizes: Draw the score against the size.
         plot_progress: Draw the mean best score against the subsets scored.
     """
-    plots = [
-        (plot_ranks, report.plot_ranks),
-        (plot_sizes, report.plot_score_and_size),
-        (plot_progress, report.plot_mean_progress),
-    ]
     pictures = {"plot-ranks": plot_ranks, "plot-sizes": plot_sizes, "plot-progress": plot_progress}
+    plotters = report.plot_ranks, report.plot_score_and_size, report.plot_mean_progress
+    plots = list(zip(pictures.values(), plotters, strict=True))
     sources = [_source_and_target(text) for text in data]
     check_destinations([source for source, _ in sources], csv=csv, results=results, **pictures)
     for flag, path in pictures.items():
@@ -104,10 +101,8 @@ def _methods(strategies: list[str], evaluators: list[str], selectors: list[str])
         for strategy, evaluator in itertools.product(strategies or default, evaluators or default):
             make_procedure(strategy, evaluator, {})  # Refuses a bad spec before a table is read.
             named = [strategy] if strategy and len(evaluators) < 2 else [strategy, evaluator]
-            methods[" + ".join(filter(None, named))] = {
-                "strategy": strategy,
-                "evaluator": evaluator,
-            }
+            label = " + ".join(filter(None, named))
+            methods[label] = {"strategy": strategy, "evaluator": evaluator}
     names = [reference.rpartition(":")[2] for reference in selectors]
     for name, reference in zip(names, selectors, strict=True):
         is_taken = name in methods or names.count(name) > 1

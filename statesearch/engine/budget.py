@@ -37,6 +37,7 @@ class Budget:
     Attributes:
         spent: How many distinct subsets have been scored or abandoned, and `n_partial`.
         n_partial: The evaluations that went on details and on single folds.
+        n_by_helpers: Those of other evaluators, which no limit applies to.
         planned: How many there will be in the end, if that is known.
         stopped: Why the search was stopped, once it has been.
         forecasts: Whether the pace of the first evaluations may get the search refused.
@@ -44,11 +45,9 @@ class Budget:
 
     def __init__(self, settings: Settings) -> None:
         self.max_evaluations: float = settings.max_evaluations or math.inf
-        self.max_seconds = (
-            math.inf if settings.max_seconds is None else min(settings.max_seconds, seconds_left())
-        )
-        self.spent = 0
-        self.n_partial = 0
+        seconds = settings.max_seconds
+        self.max_seconds = math.inf if seconds is None else min(seconds, seconds_left())
+        self.spent = self.n_partial = self.n_by_helpers = 0
         self.planned: int | None = None
         self.stopped: StopReason | None = None
         self.forecasts = True
@@ -62,8 +61,7 @@ class Budget:
 
     def affordable(self, n_wanted: int) -> int:
         """How many of these evaluations the budget has room for."""
-        room = self.max_evaluations - self.spent
-        return n_wanted if n_wanted <= room else max(int(room), 0)
+        return max(int(min(n_wanted, self.max_evaluations - self.spent)), 0)
 
     def stop(self, reason: StopReason) -> NoReturn:
         self.stopped = self.stopped or reason
@@ -75,7 +73,7 @@ class Budget:
             raise Stop(self.stopped)
         checkpoint()
         if self._paces is not None and self.spent > self._spent_at_last_tick:
-            self._forecast(self._paces, clock.now())
+            self._forecast(self._paces, self.planned or 0, clock.now())
 
     def check_time(self) -> None:
         """Stop if time is up, once something has been scored."""
@@ -88,34 +86,32 @@ class Budget:
         if self.max_evaluations < math.inf or self.max_seconds < math.inf:
             return
         if n_subsets > _DAY / _FEWEST_SECONDS_A_SUBSET:
-            self._refuse("which could not end in a day")
+            _refuse(self.planned, "which could not end in a day")
         if recorded and n_subsets > 1_000_000 and n_subsets * _BYTES_A_STATE > total_memory():
-            self._refuse("whose record would not fit in memory")
+            _refuse(self.planned, "whose record would not fit in memory")
         self._paces = [] if self.forecasts else None
 
     def refuse_over(self, most: int, n_subsets: int, why: str) -> None:
         """Refuse a search of more subsets than this, unless a budget ends it."""
         if n_subsets > most and self.max_evaluations == self.max_seconds == math.inf:
-            self.planned = n_subsets
-            self._refuse(why)
+            _refuse(n_subsets, why)
 
-    def _forecast(self, paces: list[float], now: float) -> None:
-        assert self.planned is not None
+    def _forecast(self, paces: list[float], planned: int, now: float) -> None:
         paces.append((now - self._last_tick) / (self.spent - self._spent_at_last_tick))
         self._last_tick, self._spent_at_last_tick = now, self.spent
-        days = min(paces) * (self.planned - self.spent) / _DAY
+        days = min(paces) * (planned - self.spent) / _DAY
         if days <= 1:
             self._paces = None
         elif len(paces) >= _PIECES_BEFORE_FORECAST and self.seconds > 1:
-            self._refuse(f"which would take about {days:,.1f} days")
+            _refuse(planned, f"which would take about {days:,.1f} days")
 
-    def _refuse(self, why: str) -> NoReturn:
-        assert self.planned is not None
-        count = f"{self.planned:,}" if self.planned < 10**24 else f"{Decimal(self.planned):.2e}"
-        reason = f"this search would score {count} subsets, {why}"
-        error = TooLargeError(
-            f"{reason}. Narrow it with max_size or preselect, give it a budget (max_evaluations "
-            "or max_seconds), or use a heuristic strategy such as best-first or sffs"
-        )
-        error.reason = reason
-        raise error
+
+def _refuse(n_subsets: int, why: str) -> NoReturn:
+    count = f"{n_subsets:,}" if n_subsets < 10**24 else f"{Decimal(n_subsets):.2e}"
+    reason = f"this search would score {count} subsets, {why}"
+    error = TooLargeError(
+        f"{reason}. Narrow it with max_size or preselect, give it a budget (max_evaluations or "
+        "max_seconds), or use a heuristic strategy such as best-first or sffs"
+    )
+    error.reason = reason
+    raise error

@@ -7,190 +7,104 @@ import attrs
 import numpy as np
 
 from statesearch.core.operators import Exchange, Operator, is_exchange, name_of
-from statesearch.core.subset import Positions, Subset, from_sorted
-from statesearch.engine.answer import Chooser
+from statesearch.core.subset import Subset, from_sorted
 from statesearch.engine.frontier import Ranked
 from statesearch.engine.insight.helper import Helper, shortlisted
 from statesearch.engine.insight.racing import Racing
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.result.record import Record
-from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Fan, Listing
+from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Fan, Listing, those
 from statesearch.engine.space.space import Located
 from statesearch.errors import OptionTypeError
 
-Filter = Callable[[Subset], object]
-# An operator's label, how much larger its children are (0 if unknown), and those children.
-Brood = tuple[str, int, Iterable[Batch]]
 
+@attrs.define
+class Expansion:
+    """One call of `Search.expand`, whose arguments these are, on a state that has been scored.
 
-@attrs.frozen
-class Narrowing:
-    """How to spare the evaluator the children that look poor: a shortlist, and then a race."""
-
-    helper: Helper | None
-    keep: int
-    racing: Racing | None
-
-
-@attrs.frozen
-class Expander:
-    """Expands the states of one search."""
+    The children have one of `sizes`, and no feature outside `pool`.
+    """
 
     ledger: Ledger
-    chooser: Chooser
-    rng: np.random.Generator
+    parent: Located
+    sizes: range
+    where: Callable[[Subset], object] | None
+    pool: set[int] | None
+    sample: int | None
 
-    def expand(
-        self,
-        parent: Located,
-        operators: Sequence[Operator],
-        sizes: range,
-        where: Filter | None,
-        pool: set[int] | None,
-        sample: int | None,
-        narrowing: Narrowing | None,
+    def children(
+        self, operators: Sequence[Operator], helper: Helper | None, keep: int, racing: Racing | None
     ) -> Ranked:
-        """The children, of these sizes, of a state that has been scored."""
+        """A shortlist, and then a race, may spare the evaluator those that look poor."""
         ledger, record = self.ledger, self.ledger.record
-        origin, n_before = ledger.nodes[parent[1]], len(record.scores)
+        origin, n_before = ledger.nodes[self.parent[1]], len(record.scores)
         is_repeat = origin in record.expanded
         record.expanded[origin] = None
 
-        broods = [self._brood(each, parent, sizes, where, pool, sample) for each in operators]
-        if narrowing is not None:
-            broods = self._narrowed(broods, origin, narrowing)
-        runs = []
-        for name, growth, batches in broods:
-            nodes = _joined([ledger.resolve(batch, origin, name) for batch in batches])
-            # Additions come in ascending order of their subsets, and removals in descending.
-            runs.append((growth, nodes[::-1] if growth < 0 else nodes))
-        children = _ranked(record, runs)
-        if len(record.scores) == n_before:
-            ledger.note_idle(max(len(children), 1) if is_repeat else 0)
-        return children
-
-    def _brood(
-        self,
-        operator: Operator,
-        parent: Located,
-        sizes: range,
-        where: Filter | None,
-        pool: set[int] | None,
-        sample: int | None,
-    ) -> Brood:
-        batches: Iterable[Batch]
-        if is_exchange(operator):
-            growth = operator.growth
-            fits = len(parent[0]) + growth in sizes
-            batches = self._fans(operator, parent, growth, sample) if fits else ()
-        else:
-            growth, batches = 0, self._listings(operator, parent[0], sizes, sample)
-        if pool is not None:
-            batches = _within(batches, pool)
-        if where is not None:
-            batches = _filtered(batches, where)
-        return name_of(operator), growth, batches
-
-    def _narrowed(self, broods: list[Brood], origin: int, narrowing: Narrowing) -> list[Brood]:
-        """The broods with only the children that are worth scoring."""
-        broods = [(name, growth, list(batches)) for name, growth, batches in broods]
-        if narrowing.helper is not None:
-            kept = shortlisted(narrowing.helper, _batches_of(broods), narrowing.keep)
-            broods = _keeping(broods, kept.__contains__)
-        if narrowing.racing is None:
-            return broods
-        ledger = self.ledger
-        for name, _, batches in broods:
-            for batch in batches:
+        # Each batch comes with the index of its operator.
+        batches: Iterable[tuple[int, Batch]]
+        batches = ((at, batch) for at, it in enumerate(operators) for batch in self._batches(it))
+        if helper is not None:
+            batches = list(batches)
+            batches = _keeping(batches, shortlisted(helper, [it for _, it in batches], keep))
+        if racing is not None:
+            batches = list(batches)
+            for at, batch in batches:
                 if not ledger.leaders.by_size:  # Or a budget could end the search with no state.
-                    ledger.resolve(batch.cut(0, 1), origin, name)
-        losers = narrowing.racing.losers(_batches_of(broods))
-        return _keeping(broods, lambda key: key not in losers)
+                    ledger.resolve(batch.cut(0, 1), origin, name_of(operators[at]))
+            batches = _keeping(batches, racing.survivors([it for _, it in batches]))
+        runs: list[list[int]] = [[] for _ in operators]
+        for at, batch in batches:
+            runs[at] += ledger.resolve(batch, origin, name_of(operators[at]))
 
-    def _listings(
-        self, operator: Operator, parent: Positions, sizes: range, sample: int | None
-    ) -> Iterator[Listing]:
+        by_growth = {it.growth: runs[at] for at, it in enumerate(operators) if is_exchange(it)}
+        in_tie_order = len(by_growth) == len(runs) and 0 not in by_growth
+        if in_tie_order:  # Additions come in ascending order, and removals in descending.
+            runs = [run[::-1] if growth < 0 else run for growth, run in sorted(by_growth.items())]
+        nodes = list(itertools.chain(*runs) if in_tie_order else set().union(*runs))
+        if len(record.scores) == n_before:
+            ledger.note_idle(max(len(nodes), 1) if is_repeat else 0)
+        return Ranked(record, nodes, in_tie_order=in_tie_order)
+
+    def _batches(self, operator: Operator) -> Iterator[Batch]:
+        pool = self.pool
+        for batch in self._fans(operator) if is_exchange(operator) else self._listings(operator):
+            if pool is not None and isinstance(batch, Fan) and pool.issuperset(batch.base):
+                batch = those(batch, map(pool.__contains__, batch.flips))
+            elif pool is not None:
+                batch = those(batch, map(pool.issuperset, batch))
+            if self.where is not None:
+                batch = those(batch, map(self.where, map(from_sorted, batch)))
+            if batch.keys:
+                yield batch
+
+    def _listings(self, operator: Operator) -> Iterator[Batch]:
         if isinstance(operator, type) or not callable(getattr(operator, "children", None)):
             raise OptionTypeError(f"expand takes operators such as Add(), not {operator!r}")
-        space = self.ledger.space
+        space, rng, parent = self.ledger.space, self.ledger.rng, self.parent[0]
         located = map(space.locate, operator.children(from_sorted(parent), space.n_features))
-        allowed = (each for each in located if len(each[0]) in sizes and each[0] != parent)
-        if sample is not None:
+        allowed = (each for each in located if len(each[0]) in self.sizes and each[0] != parent)
+        if self.sample is not None:
             listed = list(dict(allowed).items())
-            allowed = (listed[i] for i in np.sort(self.rng.permutation(len(listed))[:sample]))
+            allowed = (listed[i] for i in np.sort(rng.permutation(len(listed))[: self.sample]))
         while part := list(itertools.islice(allowed, LONGEST_LISTING)):
             yield Listing.of(part)
 
-    def _fans(
-        self, operator: Exchange, parent: Located, growth: int, sample: int | None
-    ) -> Iterator[Fan]:
-        space, (positions, parent_key) = self.ledger.space, parent
-        if (
-            growth > 0
-            and self.chooser.ends_growth
-            and self.chooser.has_grown_enough(len(positions))
-        ):
-            self.ledger.budget.stop("answer_rule")
-        terms = space.terms
-        if sample is None:
-            moves = operator.moves(positions, len(terms))
+    def _fans(self, operator: Exchange) -> Iterator[Batch]:
+        ledger, terms, (parent, parent_key) = self.ledger, self.ledger.space.terms, self.parent
+        if len(parent) + operator.growth not in self.sizes:
+            return
+        if operator.growth > 0 and ledger.leaders.has_grown_enough(len(parent)):
+            ledger.budget.stop("answer_rule")
+        if self.sample is None:
+            moves = operator.moves(parent, len(terms))
         else:
-            moves = operator.sample_moves(positions, len(terms), sample, self.rng)
+            moves = operator.sample_moves(parent, len(terms), self.sample, ledger.rng)
         for base, adds, flips in moves:
-            key = parent_key if base is positions else space.key(base)
+            key = parent_key if base is parent else ledger.space.key(base)
             keys = [key + terms[i] for i in flips] if adds else [key - terms[i] for i in flips]
-            if keys:
-                yield Fan(base, adds, flips, keys)
+            yield Fan(base, adds, flips, keys)
 
 
-def _ranked(record: Record, runs: list[tuple[int, Sequence[int]]]) -> Ranked:
-    """Runs of different and known growth are in the order of ties once the smaller come first."""
-    if len(runs) == 1 and runs[0][0]:
-        return Ranked(record, runs[0][1], in_tie_order=True)
-    by_growth = dict(runs)
-    if len(by_growth) < len(runs) or 0 in by_growth:
-        distinct = {node for _, nodes in runs for node in nodes}
-        return Ranked(record, list(distinct), in_tie_order=False)
-    return Ranked(record, _joined([by_growth[key] for key in sorted(by_growth)]), in_tie_order=True)
-
-
-def _within(batches: Iterable[Batch], pool: set[int]) -> Iterator[Batch]:
-    for batch in batches:
-        if isinstance(batch, Fan) and pool.issuperset(batch.base):
-            kept = [i for i, flip in enumerate(batch.flips) if flip in pool]
-        else:
-            kept = [i for i, positions in enumerate(batch) if pool.issuperset(positions)]
-        if kept:
-            yield batch.take(kept)
-
-
-def _filtered(batches: Iterable[Batch], keeps: Filter) -> Iterator[Batch]:
-    for batch in batches:
-        if kept := [i for i, positions in enumerate(batch) if keeps(from_sorted(positions))]:
-            yield batch.take(kept)
-
-
-def _batches_of(broods: list[Brood]) -> list[Batch]:
-    return [batch for _, _, batches in broods for batch in batches]
-
-
-def _keeping(broods: list[Brood], keeps: Callable[[int], bool]) -> list[Brood]:
-    """The broods with only the children whose keys pass."""
-    narrowed: list[Brood] = []
-    for name, growth, batches in broods:
-        parts = (
-            each.take([i for i, key in enumerate(each.keys) if keeps(key)]) for each in batches
-        )
-        narrowed.append((name, growth, [part for part in parts if part.keys]))
-    return narrowed
-
-
-def _joined(parts: list[Sequence[int]]) -> Sequence[int]:
-    """The parts' nodes in turn: one range if they adjoin, since `Ranked` is quicker with that."""
-    if len(parts) == 1:
-        return parts[0]
-    spans = [part for part in parts if isinstance(part, range) and part.step == 1]
-    adjoin = all(before.stop == after.start for before, after in itertools.pairwise(spans))
-    if adjoin and len(spans) == len(parts) > 0:
-        return range(spans[0].start, spans[-1].stop)
-    return list(itertools.chain.from_iterable(parts))
+def _keeping(batches: list[tuple[int, Batch]], keys: set[int]) -> list[tuple[int, Batch]]:
+    parts = ((at, those(batch, map(keys.__contains__, batch.keys))) for at, batch in batches)
+    return [(at, part) for at, part in parts if part.keys]

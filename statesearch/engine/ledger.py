@@ -10,15 +10,16 @@ import numpy as np
 
 from statesearch.core.arithmetic import subtract
 from statesearch.core.state import State
-from statesearch.core.subset import Positions, from_sorted
+from statesearch.core.subset import from_sorted
 from statesearch.engine.answer import Leaders
 from statesearch.engine.budget import Budget
 from statesearch.engine.dispatch.cache import Scored
 from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.result.record import NOWHERE, ROOT, Record
-from statesearch.engine.space.batch import Batch, Listing
+from statesearch.engine.space.batch import Batch, Listing, those
+from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
-from statesearch.engine.space.space import Located, Space, count_subsets
+from statesearch.engine.space.space import Located, count_subsets
 
 # A strategy has stalled once it has asked for this many known states in a row. The allowance
 # grows with the record, since a sampler needs ever more draws to find something new.
@@ -28,7 +29,6 @@ _IDLE_ALLOWANCE_A_STATE = 50
 _IDLE_ALLOWANCE_OF_A_SAMPLER = 1_000_000
 # Subsets that are not feasible count for less, since a backward search must pass through many.
 _INFEASIBLE_AN_IDLE_REQUEST = 50
-_NO_KEY = -1
 
 
 class Ledger:
@@ -45,26 +45,20 @@ class Ledger:
         proved_optimal: Whether the best state is known to be the best of all within bounds.
     """
 
-    def __init__(
-        self, space: Space, settings: Settings, budget: Budget, dispatcher: Dispatcher, label: str
-    ) -> None:
-        self.space = space
-        self.budget = budget
-        self.dispatcher = dispatcher
-        self.record = Record()
-        self.leaders = Leaders(space, self.record)
+    def __init__(self, settings: Settings, dispatcher: Dispatcher, label: str) -> None:
+        self.settings, self.dispatcher, self.label = settings, dispatcher, label
+        self.space = space = build_space(dispatcher.objective.names, settings)
+        self.budget, self.record = Budget(settings), Record()
+        self.leaders = Leaders(space, self.record, settings, dispatcher.objective.traits)
         self.nodes: dict[int, int] = {space.empty_key: ROOT} if space.fewest else {}
         self.infeasible: set[int] = set()
         self.extras: dict[str, Any] = {}
-        self.label = label
         self.n_abandoned = 0
         self.proved_optimal = False
-        self._settings = settings
-        self._watches_best = settings.watches_best
-        self._idle = 0
         self.rng = np.random.default_rng(settings.seed)
         self._unused_rng = self.rng.bit_generator.state
         self._is_sampling = False
+        self._idle = 0
 
     def resolve(self, batch: Batch, origin: int = NOWHERE, operator: str = "") -> Sequence[int]:
         """The node of each subset in a batch of distinct ones, scoring those that are new."""
@@ -77,47 +71,34 @@ class Ledger:
         self.record.revisit(origin, operator, [node for node in found if node is not None])
         if None not in found:
             return found  # type: ignore[return-value]
-        new = batch.take([index for index, node in enumerate(found) if node is None])
-        self._resolve_new(new, origin, operator)
+        self._resolve_new(those(batch, [node is None for node in found]), origin, operator)
         return list(map(nodes.__getitem__, keys))
 
-    def resolve_one(self, positions: Positions, key: int, origin: int, operator: str) -> int:
-        """The node of one subset."""
-        node = self.nodes.get(key)
-        if node is None:
-            self._resolve_new(Listing([positions], [key], None, len(positions)), origin, operator)
-            return self.nodes[key]
-        self.note_idle(1)
-        self._revisit(origin, operator, node)
-        return node
-
     def resolve_linked(
-        self, located: list[Located], parents: list[Located] | None, operator: str
+        self, located: list[Located], parents: Sequence[Located], operator: str
     ) -> list[int]:
         """The node of each subset. They may repeat, and each may have a parent of its own."""
-        nodes = self.nodes
-        new: dict[int, int] = {}
-        unscored: set[int] = set()  # Those whose parent is not scored before them.
-        for index, (_, key) in enumerate(located):
-            if parents and (parent := parents[index][1]) not in nodes and parent not in new:
-                unscored.add(index)
-            if key not in nodes:
-                new.setdefault(key, index)
-        if new:
-            subsets = [located[index][0] for index in new.values()]
-            keys = None
-            if parents:
-                keys = [_NO_KEY if at in unscored else parents[at][1] for at in new.values()]
-            self._resolve_new(Listing(subsets, list(new), keys), NOWHERE, operator)
-        else:
-            self.note_idle(len(located))
-        found = [nodes[key] for _, key in located]
-        for index, (positions, parent) in enumerate(parents or ()):
-            if index in unscored:
-                self.record.link(positions, located[index][0], operator)
-            elif new.get(located[index][1]) != index:
-                self._revisit(nodes[parent], operator, found[index])
-        return found
+        nodes, first = self.nodes, len(self.record.scores)
+        try:
+            if new := [each for each in located if each[1] not in nodes]:
+                self._resolve_new(Listing.of(new), NOWHERE, operator)
+            else:
+                self.note_idle(len(located))
+        finally:  # Those that were scored before a stop get their edges too.
+            for parent, child in zip(parents, located, strict=False):
+                self._connect(parent, child, operator, first)
+        return [nodes[key] for _, key in located]
+
+    def _connect(self, parent: Located, child: Located, operator: str, first_new: int) -> None:
+        record, source, target = self.record, self.nodes.get(parent[1]), self.nodes.get(child[1])
+        if target is None or target >= len(record) or target == source:
+            return
+        if source is None:
+            record.link(parent[0], child[0], operator)
+        elif target >= max(first_new, source) and record.origins[target] == NOWHERE:
+            record.origins[target] = source
+        elif target != ROOT:
+            record.revisit(source, operator, [target])
 
     def score(self, batch: Batch, origin: int, operator: str, *, keep_all: bool = True) -> None:
         """Score subsets that are all new and feasible, as far as the budget goes.
@@ -145,19 +126,13 @@ class Ledger:
     def settle(self, survivors: Scored, n_covered: int) -> None:
         """Count a block of new subsets, of which only the survivors (the user's) may lead."""
         space = self.space
-        subsets, keys, scores = [], [], []
-        for positions, score in survivors:
-            if (
-                key := space.key(units := space.feature_map.from_user(positions))
-            ) not in self.nodes:
-                subsets.append(units)
-                keys.append(key)
-                scores.append(score)
-        n_abandoned = max(n_covered - len(keys), 0)
+        scored = {space.feature_map.from_user(positions): score for positions, score in survivors}
+        located = ((units, space.key(units)) for units in scored)
+        new = Listing.of(each for each in located if each[1] not in self.nodes)
+        n_abandoned = max(n_covered - len(new.keys), 0)
         self.n_abandoned += n_abandoned
         self.budget.spent += n_abandoned
-        if keys:
-            self._enter(Listing(subsets, keys), scores, NOWHERE, "", False)
+        self._enter(new, [scored[units] for units in new], NOWHERE, "", False)
 
     def floor(self, size: int, *, each_size: bool) -> float:
         """The evaluator's score below which a subset of this size cannot lead. Costs are equal."""
@@ -175,16 +150,11 @@ class Ledger:
 
         The record no longer knows all that was counted, so nothing more may be asked.
         """
+        leaders = self.leaders
         if not each_size:  # Better subsets of the other sizes may have been abandoned.
-            self.leaders.keep_only_best()
+            leaders.by_size = {n: at for n, at in leaders.by_size.items() if at == leaders.best}
         self.proved_optimal = True
         self.budget.stop("finished")
-
-    def count_details(self) -> None:
-        """Count one subset's details, or stop if the budget has no room for them."""
-        if not self.budget.affordable(1):
-            self.budget.stop("max_evaluations")
-        self.count_partial(1)
 
     def count_partial(self, n_evaluations: int) -> None:
         """Count work of the evaluator that gives no state."""
@@ -198,14 +168,11 @@ class Ledger:
         self._idle += n_asked
         n_scored = len(self.record.scores) - len(self.infeasible)
         if self._idle > _IDLE_ALLOWANCE + _IDLE_ALLOWANCE_A_STATE * n_scored:
-            self._stop_unless_sampling()
-
-    def _stop_unless_sampling(self) -> None:
-        if not self._is_sampling:
-            self._is_sampling = self.rng.bit_generator.state != self._unused_rng
-        allowance = max(_IDLE_ALLOWANCE_OF_A_SAMPLER, self.budget.planned or 0)
-        if not self._is_sampling or self._idle > allowance:
-            self.budget.stop("finished" if self.has_covered_space() else "stalled")
+            if not self._is_sampling:
+                self._is_sampling = self.rng.bit_generator.state != self._unused_rng
+            allowance = max(_IDLE_ALLOWANCE_OF_A_SAMPLER, self.budget.planned or 0)
+            if not self._is_sampling or self._idle > allowance:
+                self.budget.stop("finished" if self.has_covered_space() else "stalled")
 
     def has_covered_space(self) -> bool:
         """Whether every subset of a size within bounds is in the record."""
@@ -223,7 +190,7 @@ class Ledger:
         if cache is None or not self.dispatcher.objective.recalls:
             return []
         states = []
-        for positions, score in cache.earlier(f"{self.label} {self._settings.seed}"):
+        for positions, score in cache.earlier(f"{self.label} {self.settings.seed}"):
             units = space.feature_map.from_user(positions)
             is_in_space = space.feature_map.to_user(units) == positions
             if is_in_space and len(units) >= space.fewest and space.is_feasible(units):
@@ -235,14 +202,7 @@ class Ledger:
         """A state in the user's terms."""
         return self.space.feature_map.state_to_user(self.record.state(node))
 
-    def recover(self) -> None:
-        """Make the record whole after Ctrl-C, which may have struck between two of its columns."""
-        self.record.truncate(len(self.record))
-
     def _resolve_new(self, batch: Batch, origin: int, operator: str) -> None:
-        if self.space.feasible is None:
-            self.score(batch, origin, operator)
-            return
         feasible, rejected = self.space.split_feasible(batch)
         if count := len(rejected.keys):
             first = len(self.record.scores)
@@ -253,31 +213,23 @@ class Ledger:
         else:
             self.note_idle(1 + count // _INFEASIBLE_AN_IDLE_REQUEST)
 
-    def _revisit(self, origin: int, operator: str, node: int) -> None:
-        if node not in (origin, ROOT):
-            self.record.revisit(origin, operator, [node])
-
     def _enter(
         self, batch: Batch, scores: list[float], origin: int, operator: str, keep_all: bool
     ) -> None:
         """Take in the evaluator's scores for new subsets."""
         if (penalty := self.space.penalty) is not None:
-            scores = [
-                subtract(score, penalty.of(at)) for score, at in zip(scores, batch, strict=True)
-            ]
-        if self._watches_best:
+            scores = list(map(subtract, scores, map(penalty.of, batch)))
+        if self.settings.watches_best:
             # Pause at each possible new best, so that where the search stops does not depend on
             # how its batches were cut.
-            start = 0
+            start, leaders = 0, self.leaders
             for stop, score in enumerate(scores, 1):
-                if score >= self.leaders.top_score:
-                    best = self.leaders.best
-                    self._keep(
-                        batch.cut(start, stop), scores[start:stop], origin, operator, keep_all
-                    )
+                if score >= leaders.top_score:
+                    piece, best = batch.cut(start, stop), leaders.best
+                    self._keep(piece, scores[start:stop], origin, operator, keep_all)
                     start = stop
-                    if self.leaders.best is not None and self.leaders.best != best:
-                        self._announce(self.leaders.best)
+                    if leaders.best is not None and leaders.best != best:
+                        self._announce(leaders.best)
             batch, scores = batch.cut(start, len(scores)), scores[start:]
         if scores:
             self._keep(batch, scores, origin, operator, keep_all)
@@ -309,7 +261,7 @@ class Ledger:
         return first
 
     def _announce(self, best: int) -> None:
-        state, settings = self.state_to_user(best), self._settings
+        state, settings = self.state_to_user(best), self.settings
         wants_stop = settings.callback is not None and settings.callback(state)
         if settings.target_score is not None and state.score >= settings.target_score:
             self.budget.stop("target_score")

@@ -8,20 +8,16 @@ from typing import Any
 
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.engine.answer import Chooser
-from statesearch.engine.budget import Budget, Stop, StopReason
-from statesearch.engine.dispatch.cache import ScoreCache
+from statesearch.engine.budget import Stop, StopReason
 from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.dispatch.objective import Objective
-from statesearch.engine.insight.helper import Helpers
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.progress import showing_progress
 from statesearch.engine.result.record import ROOT_STATE, Nodes
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search, Strategy
-from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Settings
-from statesearch.engine.subsearch import in_parents_terms, settings_within
+from statesearch.engine.subsearch import dispatcher_within, in_parents_terms, settings_within
 from statesearch.errors import NoAnswerError, SearchError, StateSearchError
 from statesearch.machine.deadline import TimeIsUp, checking, uninterrupted
 from statesearch.spec_parser import make
@@ -47,7 +43,8 @@ def run_search(
     `label` and `described` are the strategy and the settings as the result should show them.
     """
     with contextlib.ExitStack() as resources:
-        run = RunningSearch(objective, label, settings, described, resources)
+        dispatcher = Dispatcher(objective, settings.n_jobs, resources, eager=settings.watches_best)
+        run = RunningSearch(dispatcher, label, settings, described)
         if settings.progress:
             title = settings.progress if isinstance(settings.progress, str) else label
             resources.enter_context(showing_progress(title, run.ledger))
@@ -56,58 +53,38 @@ def run_search(
 
 
 class RunningSearch:
-    """The parts of one search. Whatever must be closed goes into `resources`.
-
-    A subsearch on its parent's table is given the parent's `dispatcher`.
-    """
+    """The parts of one search. A subsearch on its parent's table shares the `dispatcher`."""
 
     def __init__(
-        self,
-        objective: Objective,
-        label: str,
-        settings: Settings,
-        described: Mapping[str, Any],
-        resources: contextlib.ExitStack,
-        dispatcher: Dispatcher | None = None,
+        self, dispatcher: Dispatcher, label: str, settings: Settings, described: Mapping[str, Any]
     ) -> None:
-        self._objective = objective
-        self._label = label
-        self._settings = settings
-        self._described = described
-        self._resources = resources
-        space, budget = build_space(objective.names, settings), Budget(settings)
-        dispatcher = dispatcher or Dispatcher(
-            objective, settings.n_jobs, resources, eager=settings.watches_best
-        )
-        self.ledger = ledger = Ledger(space, settings, budget, dispatcher, label)
-        self._chooser = Chooser.of(space, ledger.record, ledger.leaders, settings, objective.traits)
-        self._helpers = Helpers(objective, space, budget, settings.n_jobs, resources)
-        self._proposed: dict[Subset, None] = {}  # The subsearches' answers, the latest last.
-        self.search = Search(ledger, self._chooser, self._helpers, self._subsearch)
+        self.ledger = Ledger(settings, dispatcher, label)
+        self.search = Search(self.ledger, self._subsearch)
+        self._objective, self._described = dispatcher.objective, described
+        self._proposed: list[Subset] = []  # The subsearches' answers.
 
     def open_journal(self, *, spot_check: bool = True) -> None:
-        journal, dispatcher = self._settings.journal, self.ledger.dispatcher
+        journal, dispatcher = self.ledger.settings.journal, self.ledger.dispatcher
         if isinstance(journal, str | os.PathLike):
             from statesearch.engine.dispatch.journal import open_journal
 
             calls = dispatcher.calls if spot_check else None
-            journal = self._resources.enter_context(open_journal(journal, self._objective, calls))
+            opening = open_journal(journal, self._objective, calls)
+            journal = dispatcher.resources.enter_context(opening)
         dispatcher.cache = dispatcher.journal = journal
 
     def to_the_end(self, strategy: Strategy) -> Result:
         try:
             returned = self._call(strategy)
         except KeyboardInterrupt:
-            self.ledger.recover()
+            self.ledger.record.recover()
             raise Interrupted(self.result("interrupted")) from None
         except StateSearchError as error:
             error.result = self.result("interrupted")
             raise
-        self._fall_back_on_a_subsearch()
-        stopped = self.ledger.budget.stopped
-        result = self.result(stopped or "finished", None if stopped else returned)
-        if result is None:
-            raise NoAnswerError(self._explain_no_answer(stopped or "finished"))
+        stopped = self.ledger.budget.stopped or "finished"
+        if (result := self.result(stopped, returned)) is None:
+            raise NoAnswerError(self._explain_no_answer(stopped))
         return result
 
     def result(
@@ -116,7 +93,7 @@ class RunningSearch:
         """The result so far, or None if there is no answer. A search that goes on needs `copy`."""
         ledger, objective = self.ledger, self._objective
         space, record, leaders = ledger.space, ledger.record, ledger.leaders
-        answer, rule = self._chooser.choose(returned)
+        answer, rule = leaders.choose(returned)
         if answer is None:
             return None
         nodes = Nodes(record, answer, tuple(node for _, node in sorted(leaders.by_size.items())))
@@ -129,12 +106,12 @@ class RunningSearch:
             covered=covered,
             n_abandoned=ledger.n_abandoned,
             n_partial=ledger.budget.n_partial,
-            n_helper_evaluations=self._helpers.n_evaluations,
+            n_helper_evaluations=ledger.budget.n_by_helpers,
             curve=tuple(leaders.curve),
             metric=objective.traits.metric,
             rule=None if rule is None else rule.description,
             penalty=float(space.penalty.of(record.positions(answer))) if space.penalty else 0.0,
-            strategy=self._label,
+            strategy=ledger.label,
             evaluator=objective.evaluator,
             data=objective.identity.get("data"),
             settings=self._described,
@@ -143,22 +120,24 @@ class RunningSearch:
         )
 
     def _call(self, strategy: Strategy) -> int | None:
-        """The node that the strategy returns."""
-        space, budget = self.ledger.space, self.ledger.budget
+        """The node that the strategy returns; None if it was stopped."""
+        ledger, space, budget, node = self.ledger, self.ledger.space, self.ledger.budget, None
         try:
             with checking(budget.check_time):
                 if space.max_size == 0 or not (space.fewest or space.feature_map.required):
                     self.search.evaluate(())  # No scorer's batch holds the empty subset.
-                # At 0, the required features are the only subset left.
-                return self._node_of(strategy.run(self.search)) if space.max_size else None
+                if space.max_size:  # At 0, the required features are the only subset left.
+                    node = self._node_of(strategy.run(self.search))
         except Stop:
             if not budget.stopped:
                 raise  # It ends the search around this one.
         except TimeIsUp:
-            if self._settings.max_seconds is None or self.ledger.leaders.best is None:
+            if ledger.settings.max_seconds is None or ledger.leaders.best is None:
                 raise
             budget.stopped = "max_seconds"
-        return None
+        if budget.stopped or node is None or ledger.leaders.best is None:
+            self._fall_back_on_a_subsearch()
+        return None if budget.stopped else node
 
     def _node_of(self, returned: object) -> int | None:
         if returned is None:
@@ -168,9 +147,14 @@ class RunningSearch:
         if isinstance(returned, State) and self.search.seen(returned):
             return self.ledger.nodes[self.ledger.space.key(returned.subset)]
         raise SearchError(
-            f"{self._label} returned {returned!r}; "
+            f"{self.ledger.label} returned {returned!r}; "
             "run must return a State that the search gave it, or None"
         )
+
+    @property
+    def _lacks_features(self) -> bool:
+        """Whether there is no answer yet, but perhaps the empty subset."""
+        return not ((best := self.search.best) and best.subset)
 
     def _subsearch(
         self, strategy: Any, data: Any, *, max_evaluations: int | None, **bounds: Any
@@ -178,60 +162,40 @@ class RunningSearch:
         ledger, budget, chosen = self.ledger, self.ledger.budget, make("strategy", strategy)
         budget.check()
         # One evaluation is held back, so that a stop can still leave an answer.
-        room = budget.max_evaluations - budget.spent - (ledger.leaders.best is None)
+        room = budget.max_evaluations - budget.spent - self._lacks_features
         if room < 1:
             budget.stop("max_evaluations")
         most = min(room, math.inf if max_evaluations is None else max_evaluations)
+        label, returned = f"the subsearch {type(chosen).__name__}", None
         with contextlib.ExitStack() as resources:
-            dispatcher = self._dispatcher_for(data, resources)
-            settings = settings_within(
-                ledger, self._settings, dispatcher.objective.names, most, **bounds
-            )
-            label = f"the subsearch {type(chosen).__name__}"
-            inner = RunningSearch(dispatcher.objective, label, settings, {}, resources, dispatcher)
-            returned = None
+            dispatcher = dispatcher_within(ledger, data, resources)
+            settings = settings_within(ledger, dispatcher.objective.names, most, **bounds)
+            run = RunningSearch(dispatcher, label, settings, {})
+            inner = run.ledger
+            inner.budget.forecasts = budget.forecasts
             try:
-                returned = inner._call(chosen)
+                returned = run._call(chosen)
             finally:
-                node, _ = inner._chooser.choose(returned)
-                answer = ROOT_STATE
+                answer, (node, _) = ROOT_STATE, inner.leaders.choose(returned)
                 if node is not None:
-                    answer = in_parents_terms(inner.ledger.state_to_user(node), ledger.space)
-                    self._proposed.pop(answer.subset, None)
-                    self._proposed[answer.subset] = None
-                ledger.count_partial(inner.ledger.budget.spent)
-                self._helpers.n_evaluations += inner._helpers.n_evaluations
-        stopped = inner.ledger.budget.stopped
+                    answer = in_parents_terms(inner.state_to_user(node), ledger.space)
+                    self._proposed.append(answer.subset)
+                ledger.count_partial(inner.budget.spent)
+                budget.n_by_helpers += inner.budget.n_by_helpers
+        stopped = inner.budget.stopped
         if stopped == "max_seconds" or (stopped == "max_evaluations" and most == room):
             budget.stop(stopped)
         return answer
 
-    def _dispatcher_for(self, data: Any, resources: contextlib.ExitStack) -> Dispatcher:
-        own, bind = self.ledger.dispatcher, self._objective.bind_helper
-        if data is None or data is self._objective.data:
-            own.cache = own.cache or ScoreCache()
-            own.cache.keep_in_memory()
-            return own
-        names = tuple(self._objective.names)
-        if bind is None or tuple(getattr(data, "feature_names", ())[: len(names)]) != names:
-            raise SearchError(
-                "a subsearch's data must be made from search.data, and begin with its features: "
-                "use take_rows, with_target or with_columns"
-            )
-        other = Dispatcher(bind(None, data), self._settings.n_jobs, resources)
-        other.cache = own.journal and own.journal.for_table(other.objective)
-        return other
-
     def _fall_back_on_a_subsearch(self) -> None:
         """A search with no answer of its own scores the latest of theirs that is within bounds."""
-        ledger, budget = self.ledger, self.ledger.budget
-        if ledger.leaders.best is not None:
-            return
-        ours = (subset & self.search.full for subset in reversed(self._proposed))
-        if (subset := next(filter(self.search.within_bounds, ours), None)) is not None:
+        budget, search = self.ledger.budget, self.search
+        ours = (subset & search.full for subset in reversed(self._proposed))
+        subset = next(filter(search.within_bounds, ours), None) if self._lacks_features else None
+        if subset is not None:
             stopped, budget.stopped = budget.stopped, None
             with uninterrupted(), contextlib.suppress(Stop):
-                self.search.evaluate(subset)
+                search.evaluate(subset)
             budget.stopped = stopped or budget.stopped
 
     def _explain_no_answer(self, stopped: StopReason) -> str:
@@ -241,9 +205,8 @@ class RunningSearch:
                 "the evaluator failed on every subset within bounds that was tried, or scored it "
                 "minus infinity, so there is no answer; an estimator's warning says why"
             )
-        low, high = (
-            size + space.feature_map.required_size for size in (space.min_size, space.max_size)
-        )
+        fixed = space.feature_map.required_size
+        low, high = space.min_size + fixed, space.max_size + fixed
         bounds = f"{low} features" if low == high else f"{low} to {high} features"
         if space.accept is not None:
             bounds += ", and passing accept"
@@ -255,5 +218,5 @@ class RunningSearch:
         n_scored = ledger.budget.spent - ledger.budget.n_partial
         return (
             f"none of the {n_scored:,} subsets scored is within bounds ({bounds}) "
-            f"and {self._label} {why}; {advice}"
+            f"and {ledger.label} {why}; {advice}"
         )

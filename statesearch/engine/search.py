@@ -1,5 +1,6 @@
 """What a strategy is given, and all that it may ask of the engine."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -10,14 +11,13 @@ from statesearch.core.operators import Operator
 from statesearch.core.scorers import Details
 from statesearch.core.state import State
 from statesearch.core.subset import Subset, from_sorted
-from statesearch.engine.answer import Chooser
 from statesearch.engine.exact.sweep import can_bound, sweep
-from statesearch.engine.expansion import Expander, Narrowing
+from statesearch.engine.expansion import Expansion
 from statesearch.engine.frontier import Frontier
-from statesearch.engine.insight.helper import DetailCache, Helper, Helpers
+from statesearch.engine.insight.helper import DetailCache, Helper, make_helper
 from statesearch.engine.insight.racing import Racing
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.result.record import NOWHERE, States
+from statesearch.engine.result.record import States
 from statesearch.engine.space.batch import LONGEST_LISTING
 from statesearch.engine.space.space import SubsetLike, repaired
 from statesearch.errors import OptionError, SearchError
@@ -55,14 +55,10 @@ class Search:
         n_folds: How many folds `fold_scores` has; 0 if the evaluator offers none.
     """
 
-    def __init__(
-        self, ledger: Ledger, chooser: Chooser, helpers: Helpers, subsearch: Callable[..., State]
-    ) -> None:
+    def __init__(self, ledger: Ledger, subsearch: Callable[..., State]) -> None:
         space, objective = ledger.space, ledger.dispatcher.objective
-        self.n_features = space.n_features
-        self.min_size = space.min_size
-        self.max_size = space.max_size
-        self.fewest = space.fewest
+        self.n_features, self.fewest = space.n_features, space.fewest
+        self.min_size, self.max_size = space.min_size, space.max_size
         self.start = from_sorted(space.start)
         self.full = from_sorted(tuple(range(space.n_features)))
         self.rng = ledger.rng
@@ -70,29 +66,19 @@ class Search:
         self.monotone = objective.traits.monotone and is_plain
         self.data: Any = objective.data
         self.n_folds = objective.n_folds
-        self._ledger = ledger
-        self._space = space
-        self._record = ledger.record
-        self._chooser = chooser
-        self._helpers = helpers
+        self._ledger, self._space, self._record = ledger, space, ledger.record
         self._subsearch = subsearch
-        self._expander = Expander(ledger, chooser, self.rng)
-        self._details = DetailCache(space, ledger.dispatcher, ledger.count_details)
+        self._helpers: list[tuple[Any, Helper]] = []
+        self._details = DetailCache(space, ledger.dispatcher, self._count_details)
         self._racing = Racing(ledger)
 
     def evaluate(
         self, subset: SubsetLike, *, parent: SubsetLike | None = None, operator: str = "move"
     ) -> State:
         """The subset's state. With a `parent`, the graph gets an edge labelled `operator`."""
-        positions, key = self._space.locate(subset)
-        origin = NOWHERE
-        if parent is not None:
-            source, source_key = self._space.locate(parent)
-            origin = self._ledger.nodes.get(source_key, NOWHERE)
-        state = self._record.state(self._ledger.resolve_one(positions, key, origin, operator))
-        if parent is not None and origin == NOWHERE:
-            self._record.link(source, positions, operator)
-        return state
+        located = self._space.locate(subset)
+        parents = [] if parent is None else [self._space.locate(parent)]
+        return self._record.state(self._ledger.resolve_linked([located], parents, operator)[0])
 
     def evaluate_many(
         self,
@@ -106,11 +92,11 @@ class Search:
         `parents` gives each subset an edge in the graph. A parent is not scored for that.
         """
         located = map(self._space.locate, subsets)
-        sources = None if parents is None else map(self._space.locate, parents)
+        sources = map(self._space.locate, () if parents is None else parents)
         states: list[State] = []
         while part := list(itertools.islice(located, LONGEST_LISTING)):
-            theirs = None if sources is None else list(itertools.islice(sources, len(part)))
-            if theirs is not None and len(theirs) != len(part):
+            theirs = list(itertools.islice(sources, len(part)))
+            if parents is not None and len(theirs) != len(part):
                 raise SearchError("evaluate_many needs one parent for each subset")
             states += map(self._record.state, self._ledger.resolve_linked(part, theirs, operator))
         if not states:
@@ -151,17 +137,18 @@ class Search:
         """
         if sample is not None and sample < 1:
             raise OptionError(f"sample must be at least 1, not {sample}")
-        narrowing = None
-        if shortlist is not None or race:
-            narrowing = self._narrowing(shortlist, keep, race)
+        helper = None if shortlist is None else self.helper(shortlist)
+        if helper is not None and not (isinstance(keep, int | np.integer) and keep >= 1):
+            raise OptionError(f"keep must be a whole number, at least 1, not {keep!r}")
         positions, key = parent = self._space.locate(state)
         if key not in self._ledger.nodes:
             self.evaluate(state)
         low = self.fewest if overshoot else max(min(self.min_size, len(positions)), self.fewest)
         high = self.n_features if overshoot else max(self.max_size, len(positions))
-        sizes = range(low, high + 1)
         pool = None if among is None else {*among, *positions}
-        return self._expander.expand(parent, operators, sizes, where, pool, sample, narrowing)
+        racing = self._racing if race and self.n_folds > 1 else None
+        expansion = Expansion(self._ledger, parent, range(low, high + 1), where, pool, sample)
+        return expansion.children(operators, helper, keep, racing)
 
     def frontier(self, states: Iterable[State] = ()) -> Frontier:
         """A new open list, with these states in it."""
@@ -189,7 +176,14 @@ class Search:
         are cached, and counted in `n_helper_evaluations`. Of the budgets, only time applies.
         With `data`, a table made from this search's, its positions are that table's columns.
         """
-        return self._helpers.get(evaluator, data)
+        if data is not None:  # It is not kept, since a strategy may make a table for each round.
+            return make_helper(self._ledger, evaluator, data)
+        for given, helper in self._helpers:
+            with contextlib.suppress(ValueError):  # Options that are arrays cannot be compared.
+                if evaluator is helper or (type(given), given) == (type(evaluator), evaluator):
+                    return helper
+        self._helpers.append((evaluator, helper := make_helper(self._ledger, evaluator)))
+        return helper
 
     def subsearch(
         self,
@@ -293,7 +287,7 @@ class Search:
         A search that could not end in a day, or fit in memory, is refused unless it has a budget.
         """
         # An evaluator's rule may end a growing search far sooner.
-        if not self._chooser.ends_growth or self.seen(self.full):
+        if not self._ledger.leaders.ends_growth or self.seen(self.full):
             self._ledger.budget.plan(n_subsets, recorded=True)
 
     def sweep(self, *, each_size: bool = True) -> None:
@@ -302,7 +296,7 @@ class Search:
         In a large space, those that cannot be the best of their size (without `each_size`, the
         best of all) are abandoned, memory stays flat, and the search ends with the sweep.
         """
-        sweep(self._ledger, each_size=each_size or self._chooser.rule is not None)
+        sweep(self._ledger, each_size=each_size or self._ledger.leaders.rule is not None)
 
     @property
     def sweeps_by_bounds(self) -> bool:
@@ -315,12 +309,11 @@ class Search:
             self._ledger.proved_optimal = True
 
     def _node(self, state: SubsetLike) -> int:
-        positions, key = self._space.locate(state)
-        node = self._ledger.nodes.get(key)
-        return self._ledger.resolve_one(positions, key, NOWHERE, "move") if node is None else node
+        located = self._space.locate(state)
+        node = self._ledger.nodes.get(located[1])
+        return self._ledger.resolve_linked([located], [], "move")[0] if node is None else node
 
-    def _narrowing(self, shortlist: Any, keep: int, race: bool) -> Narrowing:
-        helper = None if shortlist is None else self.helper(shortlist)
-        if helper is not None and not (isinstance(keep, int | np.integer) and keep >= 1):
-            raise OptionError(f"keep must be a whole number, at least 1, not {keep!r}")
-        return Narrowing(helper, keep, self._racing if race and self.n_folds > 1 else None)
+    def _count_details(self) -> None:
+        if not self._ledger.budget.affordable(1):
+            self._ledger.budget.stop("max_evaluations")
+        self._ledger.count_partial(1)

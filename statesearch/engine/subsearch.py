@@ -1,5 +1,6 @@
 """From a search's terms to those of a search within it, and back."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,16 +9,37 @@ import attrs
 
 from statesearch.core.state import State
 from statesearch.core.subset import Positions, Subset
+from statesearch.engine.dispatch.cache import ScoreCache
+from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.space.settings import Position, Settings
 from statesearch.engine.space.space import Space
+from statesearch.errors import SearchError
 
 Test = Callable[[Subset], object]
 
 
+def dispatcher_within(parent: Ledger, data: Any, resources: contextlib.ExitStack) -> Dispatcher:
+    """The parent's own, now with a cache; or for another table, one that shares its journal."""
+    own, objective = parent.dispatcher, parent.dispatcher.objective
+    if data is None or data is objective.data:
+        own.cache = own.cache or ScoreCache()
+        own.cache.keep_in_memory()
+        return own
+    names, bind = tuple(objective.names), objective.bind_helper
+    if bind is None or tuple(getattr(data, "feature_names", ())[: len(names)]) != names:
+        raise SearchError(
+            "a subsearch's data must be made from search.data, and begin with its features: "
+            "use take_rows, with_target or with_columns"
+        )
+    other = Dispatcher(bind(None, data), parent.settings.n_jobs, resources)
+    other.objective.recalls = False  # Only the search that the user began may.
+    other.cache = other.journal = own.journal and own.journal.for_table(other.objective)
+    return other
+
+
 def settings_within(
     parent: Ledger,
-    given: Settings,
     names: Sequence[str],
     max_evaluations: float,
     *,
@@ -29,7 +51,8 @@ def settings_within(
 
     Those columns are the strategy's invention, so the user's functions never see them.
     """
-    space, budget, feature_map = parent.space, parent.budget, parent.space.feature_map
+    space, budget, given = parent.space, parent.budget, parent.settings
+    feature_map = space.feature_map
     n_own, fixed = len(feature_map.names), feature_map.required_size
 
     def columns(units: Positions) -> list[Position]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,18 +44,10 @@ def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
         depth = top + (place if is_left else n_methods - 1 - place)
         end = 1 - margin if is_left else n_methods + margin
         ax.plot([rank, rank, end], [0, depth, depth], color=_INK, lw=0.8, clip_on=False)
-        ax.annotate(
-            f"{literal(name, _LONGEST_NAME)}  {rank:.2f}"
-            if is_left
-            else f"{rank:.2f}  {literal(name, _LONGEST_NAME)}",
-            (end, depth),
-            xytext=(-4 if is_left else 4, 0),
-            textcoords="offset points",
-            ha="right" if is_left else "left",
-            va="center",
-            fontsize=9,
-            annotation_clip=False,
-        )
+        label = literal(name, _LONGEST_NAME)
+        label = f"{label}  {rank:.2f}" if is_left else f"{rank:.2f}  {label}"
+        beyond = end + (-margin if is_left else margin) / 4
+        ax.text(beyond, depth, label, ha="right" if is_left else "left", va="center", fontsize=9)
     for row, clique in enumerate(cliques):
         ends = [ranks[clique[0]] - margin / 6, ranks[clique[-1]] + margin / 6]
         ax.plot(ends, [0.5 + 0.45 * row] * 2, color=_BAR, lw=3, solid_capstyle="butt", zorder=3)
@@ -123,9 +115,8 @@ def _in_panels(
             raise OptionError(f"one axis cannot show {' and '.join(panels)}; give a subplot")
         grid = whole.subgridspec(len(panels), 1)
         first.set_subplotspec(grid[0])
-        axes += [
-            make_axes(first.figure.add_subplot(grid[at]), 0, 0) for at in range(1, len(panels))
-        ]
+        for at in range(1, len(panels)):
+            axes.append(make_axes(first.figure.add_subplot(grid[at]), 0, 0))
     for panel, (name, some) in zip(axes, panels.items(), strict=True):
         draw(panel, found, some, literal(name))
     return first
@@ -197,21 +188,18 @@ def _by_unit(values: dict[Place, Any]) -> tuple[dict[str, Floats], str]:
         title += " on which every method ran" * (len(shared) < len(tables))
     if len(shared) > 1 and len(grouped) > 1:
         title += " \N{PLUS-MINUS SIGN} paired standard error"
-    return {
-        name: np.array([np.mean(by_unit[unit], axis=0) for unit in shared])
-        for name, by_unit in grouped.items()
-    }, title
+    means = {name: [np.mean(it[unit], axis=0) for unit in shared] for name, it in grouped.items()}
+    return {name: np.array(each) for name, each in means.items()}, title
 
 
 def _error(values: Floats) -> Floats:
     return np.asarray(values.std(axis=0) / math.sqrt(max(len(values) - 1, 1)))
 
 
-def _style(found: Benchmark, name: str, aspect: str, variants: Iterable[str]) -> dict[str, Any]:
+def _style(found: Benchmark, name: str, aspect: str, variants: Sequence[str]) -> dict[str, Any]:
     """A method has one colour in every plot. Past ten, the marker or the dashes change."""
     turn, colour = divmod(found.methods.index(name), 10)
-    listed = list(variants)
-    return {"color": f"C{colour}", aspect: listed[turn % len(listed)]}
+    return {"color": f"C{colour}", aspect: variants[turn % len(variants)]}
 
 
 def _finish(ax: "Axes", title: str, y_label: str) -> None:

@@ -241,3 +241,30 @@ def test_an_exact_search_weighs_the_empty_subset_too(evaluator, width):
     assert result.score == max(empty, without.score)
     assert (result.by_size[0].score, result.optimal) == (empty, True)
     assert result.by_size[3] == without.by_size[3]
+
+
+def test_a_stop_leaves_a_subsearchs_answer_even_if_the_empty_subset_has_a_score():
+    result = ss.select("diabetes", Doing(voting), "linear", min_size=0, max_evaluations=30)
+    assert (result.stopped, result.size, result.n_evaluations) == ("max_evaluations", 2, 30)
+
+
+def test_a_subsearch_that_only_runs_others_answers_as_it_would_alone():
+    def delegating(search):
+        search.subsearch("sfs", size=2)
+
+    def run(search):
+        return search.subsearch(Doing(delegating))
+
+    expected = ss.select("diabetes", "sfs", "linear", size=2)
+    assert ss.select("diabetes", Doing(run), "linear").indices == expected.indices
+
+
+def test_a_journal_keeps_the_scores_of_a_subsearch_within_a_subsearch(tmp_path):
+    def run(search):
+        return search.subsearch(Doing(voting), data=next(halves(search)))
+
+    first, again = Counted(), Counted()
+    for evaluator in first, again:
+        ss.select("diabetes", Doing(run), evaluator, journal=tmp_path / "journal")
+    assert 110 in first.calls
+    assert 110 not in again.calls

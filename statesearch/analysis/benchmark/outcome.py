@@ -85,12 +85,8 @@ class Folder:
         try:
             document = json.loads(self._file(key).read_bytes())
             if (version := document["version"]) == 1:  # Of its searches, only k-NN's are asked for.
-                own_metric = document["metric"] if document["curve"] else None
-                document |= {
-                    "own_metric": own_metric,
-                    "n_helper_evaluations": None,
-                    "stopped": None,
-                }
+                document["own_metric"] = document["metric"] if document["curve"] else None
+                document |= {"n_helper_evaluations": None, "stopped": None}
             if version <= VERSION:
                 fields = {name: document[name] for name in _STORED}
                 fields |= {name: float(fields[name]) for name in ("score", "own_score")}

@@ -107,7 +107,8 @@ class Benchmark(Runs):
 
     def pairwise(self) -> list[PairTest]:
         """Wilcoxon's test over the tables, for each pair; none with under six tables."""
-        return list(self._pairs)
+        is_tested = len(self._scores) >= FEWEST_TABLES
+        return significance.pairwise(self._scores, self.methods) if is_tested else []
 
     def cliques(self) -> list[list[str]]:
         """Runs of methods, by rank, that the tests cannot tell apart at the 5% level."""
@@ -121,10 +122,10 @@ class Benchmark(Runs):
 
     def explain(self) -> list[str]:
         """Sentences on what the tests show, or on why there are none."""
-        n_tables, n_pairs = len(self._scores), len(self._pairs)
-        if len(self.methods) < 2:
-            return []
+        n_tables, n_pairs = len(self._scores), math.comb(len(self.methods), 2)
         if not n_pairs:
+            return []
+        if n_tables < FEWEST_TABLES:
             tables = count_of(n_tables, "table")
             return [f"Too few tables for a test: it needs {FEWEST_TABLES}, and has {tables}."]
         lines = []
@@ -182,7 +183,7 @@ class Benchmark(Runs):
         whole = {
             "ranks": self.ranks(),
             "friedman": overall and overall._asdict(),
-            "pairwise": [pair._asdict() for pair in self._pairs],
+            "pairwise": [pair._asdict() for pair in self.pairwise()],
             "explanation": self.explain(),
             "runs": [{name: unless_nan(it) for name, it in row.items()} for row in self.rows()],
         }
@@ -199,12 +200,9 @@ class Benchmark(Runs):
             lines.append(f"Precision and recall are those on {first_few(with_truth)}.")
         lines += self.explain()
         for name in self.methods:
-            if errors := self._distinct("error", method=name):
-                tables = [
-                    it for it in self.tables if self._distinct("error", table=it, method=name)
-                ]
-                reason = errors[0].strip().partition("\n")[0]
-                lines.append(f"{name} ranks last on {first_few(tables)}, where it failed: {reason}")
+            if failed := [it for it in self.tables if self._distinct("error", it, name)]:
+                reason = self._distinct("error", method=name)[0].strip().partition("\n")[0]
+                lines.append(f"{name} ranks last on {first_few(failed)}, where it failed: {reason}")
         return "\n".join(map(printable, lines)).rstrip()
 
     def _repr_html_(self) -> str:
@@ -268,9 +266,7 @@ class Benchmark(Runs):
         parts = [begin, rule, heading, rule, *body, rule, last, rule, below, r"\end{tabular}", ""]
         return "\n".join(parts)
 
-    def _distinct(
-        self, name: str, table: str | None = None, method: str | None = None
-    ) -> list[Any]:
+    def _distinct(self, name: str, table: str = "", method: str = "") -> list[Any]:
         """The known values of one of the runs' attributes, on any table or this one, and so on."""
         tables, methods = [table] if table else self.tables, [method] if method else self.methods
         cells = (self._cells[each] for each in itertools.product(tables, methods))
@@ -297,18 +293,12 @@ class Benchmark(Runs):
         scores = self.means()
         return np.asarray(scores[~np.isnan(scores).all(axis=1)])
 
-    @functools.cached_property
-    def _pairs(self) -> list[PairTest]:
-        if len(self._scores) < FEWEST_TABLES:
-            return []
-        return significance.pairwise(self._scores, self.methods)
-
     @property
     def _differing(self) -> list[PairTest]:
         """The pairs count only once Friedman's test has found some difference."""
         if (overall := self.friedman()) and overall.p_value >= LEVEL:
             return []
-        return [pair for pair in self._pairs if pair.adjusted_p_value < LEVEL]
+        return [pair for pair in self.pairwise() if pair.adjusted_p_value < LEVEL]
 
 
 def table_format(path: PathLike) -> str:

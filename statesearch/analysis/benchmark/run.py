@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import math
 import os
 import time
 from collections import defaultdict
@@ -41,14 +42,7 @@ from statesearch.resampling.outer_folds import OuterSplits, outer_splits
 from statesearch.specs import maker_of, spec_of
 
 _SEED_OF_THE_FOLDS = 0  # So they are those of `assess` under its default seed.
-_OF_A_SEARCH = (
-    "own_score",
-    "own_metric",
-    "n_evaluations",
-    "n_helper_evaluations",
-    "stopped",
-    "curve",
-)
+_OF_A_RESULT = ("n_evaluations", "n_helper_evaluations", "stopped", "curve")
 
 
 class BenchmarkInterrupted(Interrupted):
@@ -78,9 +72,8 @@ class _Task:
     def keys(self) -> list[str]:
         """What a folder may know it by, today's key first; none if its method has no identity."""
         data, (split,), seed = self.outer.known, self.outer.splits, self.place.seed
-        rows = hashlib.sha256(
-            f"{data.fingerprint} {data.feature_names} {len(split.train)}".encode()
-        )
+        table = f"{data.fingerprint} {data.feature_names} {len(split.train)}"
+        rows = hashlib.sha256(table.encode())
         rows.update(np.concatenate(split).astype("<i8").tobytes())
         if not (known := identity([self.method, self.judge, self.scoring])):
             return []
@@ -102,10 +95,8 @@ class _Task:
         data, scoring = self.outer.known, self.scoring
         train, began = data.take_rows(self.outer.splits[0].train), time.perf_counter()
         subset, learner, result = self.method.choose(train, self.place.seed, n_jobs)
-        seconds, learner = (
-            time.perf_counter() - began,
-            learner if self.judge is None else self.judge,
-        )
+        seconds = time.perf_counter() - began
+        learner = learner if self.judge is None else self.judge
         if not isinstance(learner, Learner):
             learner = Blend(scoring=scoring)
         # Without one judge, the learners' scorings may differ, and a table needs one for all.
@@ -122,7 +113,9 @@ class _Task:
             metric=held_out.metric,
             judge=spec_of("evaluator", learner),
             features=tuple(data.feature_names[position] for position in subset),
-            **{name: getattr(result, name.removeprefix("own_")) for name in _OF_A_SEARCH if result},
+            own_score=result.score if result else math.nan,
+            own_metric=result.metric if result else None,
+            **{name: getattr(result, name) for name in _OF_A_RESULT if result},
         )
 
 
@@ -163,9 +156,8 @@ def benchmark(
         (20, ['all', 'two'])
     """
     shared: dict[str, Any] = dict(keywords)
-    own = Settings.from_keywords(
-        {it: shared.pop(it, None) for it in ("seed", "n_jobs", "progress")}
-    )
+    taken = {name: shared.pop(name, None) for name in ("seed", "n_jobs", "progress")}
+    own = Settings.from_keywords(taken)
     made = {name: make_method(it, shared) for name, it in _named("methods", methods).items()}
     sources, truth, scoring = _named("tables", tables), truth or {}, shared.get("scoring")
     if not isinstance(truth, Mapping):
@@ -184,11 +176,9 @@ def benchmark(
                 error.args = (f'the table "{table}": {error}',)
                 raise
             singles = [attrs.evolve(outer, splits=[split]) for split in outer.splits]
-            for name, seed, (fold, single) in itertools.product(
-                made, all_seeds, enumerate(singles)
-            ):
+            for name, seed, fold in itertools.product(made, all_seeds, range(len(singles))):
                 place = Place(table, name, seed, fold)
-                tasks.append(_Task(place, made[name], single, learner, scoring, true))
+                tasks.append(_Task(place, made[name], singles[fold], learner, scoring, true))
     return _run_all(tasks, folder, own, advice_for(shared.get("max_seconds")))
 
 

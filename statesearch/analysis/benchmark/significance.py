@@ -64,11 +64,10 @@ def pairwise(scores: Floats, names: Sequence[str]) -> list[PairTest]:
     pairs, scores = list(itertools.combinations(order, 2)), _comparable(scores)
     leads = [np.round(scores[:, first] - scores[:, second], _DIGITS) for first, second in pairs]
     p_values = [_wilcoxon(lead) for lead in leads]
+    tests = zip(pairs, leads, p_values, holm(p_values), strict=True)
     return [
         PairTest(names[first], names[second], int(sum(lead > 0)), int(sum(lead < 0)), p, adjusted)
-        for (first, second), lead, p, adjusted in zip(
-            pairs, leads, p_values, holm(p_values), strict=True
-        )
+        for (first, second), lead, p, adjusted in tests
     ]
 
 
@@ -97,11 +96,9 @@ def cliques(ranked: Sequence[str], differing: set[tuple[str, str]]) -> list[list
     """The longest runs of neighbouring methods in which no (better, worse) pair differs."""
     found, furthest = [], 0
     for start in range(len(ranked)):
-        end = start + 1
-        while end < len(ranked) and differing.isdisjoint(
-            (name, ranked[end]) for name in ranked[start:end]
-        ):
-            end += 1
+        end = len(ranked)
+        while not differing.isdisjoint(itertools.combinations(ranked[start:end], 2)):
+            end -= 1
         if end > max(furthest, start + 1):
             found.append(list(ranked[start:end]))
         furthest = max(furthest, end)

@@ -91,16 +91,23 @@ def compare(
     optima: dict[str, float] = {}
     described = {name: value for name, value in base.describe().items() if name != "seed"}
     total = len(procedures) * (len(contestants) * len(all_seeds) + find_optimum)
-    advice = advice_for(base.settings.max_seconds)
-    if find_optimum:
-        advice = "quicker: leave out find_optimum"
+    seconds = base.settings.max_seconds
+    advice = "quicker: leave out find_optimum" if find_optimum else advice_for(seconds)
 
     def run(place: tuple[str, str, int]) -> None:
         evaluator, label, seed = place
         title = base.settings.progress and f"{label}, {evaluator}, seed {seed}"
         own = attrs.evolve(procedures[evaluator], strategy=contestants[label])
         own = own.changing(seed=seed, progress=title)
-        runs[place] = Run(label, evaluator, seed, *_attempt(own, data, strategies is not None))
+        try:  # A strategy that refuses the problem, or finds nothing, does not end the comparison.
+            runs[place] = Run(label, evaluator, seed, own.run(data))
+        except (SearchError, OptionError) as error:
+            runs[place] = Run(label, evaluator, seed, None, str(error))
+        except Exception as error:  # Nor does a crash of one that is merely installed.
+            if strategies is not None or isinstance(error, StateSearchError):
+                raise
+            reason = f"it is broken: {type(error).__name__}: {error}"
+            runs[place] = Run(label, evaluator, seed, None, reason)
         wait.advance()
 
     def so_far() -> Comparison:
@@ -141,23 +148,6 @@ def _suits_threads(procedure: Procedure, data: Dataset) -> bool:
     return not procedure.objective(procedure.prepare(data)).traits.tolerance
 
 
-def _attempt(
-    procedure: Procedure, data: Dataset, is_named: bool
-) -> tuple[Result | None, str | None]:
-    """A strategy that refuses the problem, or finds nothing, does not end the comparison.
-
-    Nor does a crash of one that is merely installed. Whoever named a strategy wants its traceback.
-    """
-    try:
-        return procedure.run(data), None
-    except (SearchError, OptionError) as error:
-        return None, str(error)
-    except Exception as error:
-        if is_named or isinstance(error, StateSearchError):
-            raise
-        return None, f"it is broken: {type(error).__name__}: {error}"
-
-
 class _Everything:
     def run(self, search: Search) -> None:
         search.sweep(each_size=False)
@@ -188,19 +178,14 @@ def _installed() -> Iterator[Strategy]:
 
 def _labelled(kind: registry.Kind, given: Any) -> dict[str, Any]:
     """Each plugin by its spec. Different ones that read alike are numbered."""
-    is_one = (
-        isinstance(given, str)
-        or not isinstance(given, Iterable)
-        or hasattr(given, "fit")  # An ensemble is iterable.
-    )
+    is_one = isinstance(given, str) or hasattr(given, "fit")  # An ensemble is iterable.
     labelled: dict[str, Any] = {}
-    for each in [given] if is_one else given:
+    for each in given if isinstance(given, Iterable) and not is_one else [given]:
         plugin = make_strategy(each) if kind == "strategy" else make_evaluator(each)
         spec = spec_of(kind, plugin)
         numbered = (f"{spec} #{n}" if n > 1 else spec for n in itertools.count(1))
-        labelled[next(label for label in numbered if labelled.get(label, plugin) == plugin)] = (
-            plugin
-        )
+        label = next(label for label in numbered if labelled.get(label, plugin) == plugin)
+        labelled[label] = plugin
     if not labelled:
         raise OptionError(f"there is no {kind} to compare; name at least one")
     return labelled

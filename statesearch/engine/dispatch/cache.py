@@ -1,5 +1,6 @@
 """Work that outlives one search, so that another on the same problem need not repeat it."""
 
+import hashlib
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -16,6 +17,11 @@ class Block(NamedTuple):
 
     survivors: Scored
     extra: Any = None
+
+
+def digest_of(text: str) -> str:
+    """What a block is known by."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class ScoreCache:

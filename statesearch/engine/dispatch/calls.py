@@ -43,23 +43,19 @@ class Calls:
     """
 
     def __init__(self, objective: Objective, *, eager: bool = False) -> None:
-        self._objective = objective
-        self._names = objective.names
+        self._objective, self._names = objective, objective.names
         self._seconds = -1.0 if eager else _SECONDS_OF_CALLS
         self._allowances = dict.fromkeys((True, False, None), _LEAST_WORK)
 
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
-        objective = self._objective
+        objective: Any = self._objective
+        adds = batch.adds if isinstance(batch, Fan) else None
         if not batch.keys[0]:  # The empty subset, which is always scored first and alone.
             self._one_by_one(objective.score_empty, batch, take)
         elif fold is not None:
-            score_fold = objective.score_fold
-            assert score_fold is not None
-            self._one_by_one(lambda subset: score_fold(subset, fold), batch, take)
-        elif type(batch) is Fan and (
-            objective.score_added if batch.adds else objective.score_removed
-        ):
-            self._in_passes(batch, batch.adds, take)
+            self._one_by_one(lambda subset: objective.score_fold(subset, fold), batch, take)
+        elif adds is not None and (objective.score_added if adds else objective.score_removed):
+            self._in_passes(batch, adds, take)
         elif objective.score_many:
             self._in_passes(batch, None, take)
         else:
@@ -93,9 +89,6 @@ class Calls:
     def _in_passes(self, batch: Batch, adds: bool | None, take: Take) -> None:
         """`adds` picks the method for a fan, and None picks `score_many`."""
         start, total = 0, len(batch.keys)
-        if total == 1:
-            self._hand_over(batch, 0, self._one_pass(batch, adds), take)
-            return
         # A fan's work goes by its children, and other subsets' by their features.
         work: Sequence[int] = range(total + 1)
         if adds is None:
@@ -125,10 +118,8 @@ class Calls:
             first = spell(batch.at(0), self._names)
             raise evaluator_error(error, f"{first} or another of its batch") from error
         listed: list[Any] = np.asarray(values).ravel().tolist()
-        if len(listed) != len(batch.keys):
-            raise EvaluatorError(
-                f"the evaluator gave {len(listed)} scores for {len(batch.keys)} subsets"
-            )
+        if len(listed) != (n := len(batch.keys)):
+            raise EvaluatorError(f"the evaluator gave {len(listed)} scores for {n} subsets")
         return listed
 
     def _hand_over(self, batch: Batch, start: int, values: list[Any], take: Take) -> None:
@@ -137,16 +128,10 @@ class Calls:
             scores = array("d", values).tolist()
         except (TypeError, OverflowError):
             scores = [math.nan]
-        if math.isnan(sum(scores)):
-            scores = []
-            try:
-                for index, value in enumerate(values, start):
-                    scores.append(checked_score(value, batch.at(index), self._names))
-            except ScoreError:
-                if scores:
-                    take(start, scores)
-                raise
-        take(start, scores)
+        if not math.isnan(sum(scores)):
+            return take(start, scores)
+        for index, value in enumerate(values, start):
+            take(index, [checked_score(value, batch.at(index), self._names)])
 
 
 def _fitting(work: int, seconds: float, allowance: int) -> int:

@@ -40,6 +40,7 @@ class Dispatcher:
         source: Where the scores that the cache lacks come from, in any order.
         cache: Whatever it holds is not computed again, and whatever is computed goes into it.
         journal: The cache that the user gave, even if the source writes to it by itself.
+        resources: Holds whatever must be closed when the search ends.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Dispatcher:
         has_threads = objective.maker == "built-in" or objective.with_threads is not None
         if n_jobs is not None:
             objective = objective.on_threads(cores_allowed())
-        self.objective = objective
+        self.objective, self.resources = objective, resources
         self.calls = Calls(objective, eager=eager)
         self.source: ScoreSource = self.calls
         self.cache: ScoreCache | None = None
@@ -68,22 +69,29 @@ class Dispatcher:
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
         """Hand over the batch's scores in order. New ones reach the cache as they arrive."""
         cache = self.cache
-        if cache is None and self.source is self.calls:
-            self.calls.score(batch, take, fold)
-            return
-        scores = list(map(({} if cache is None else cache.known(fold)).get, batch.keys))
+        if cache is None and self.source is self.calls and batch.keys:
+            return self.calls.score(batch, take, fold)
+        scores: list[Any] = list(map(({} if cache is None else cache.known(fold)).get, batch.keys))
         missing = [index for index, score in enumerate(scores) if score is None]
-        unscored = batch if len(missing) == len(scores) else batch.take(missing)
-        done = _take_unbroken_run(scores, 0, take)
+        unscored, done = batch if len(missing) == len(scores) else batch.take(missing), 0
+
+        def hand_over() -> None:
+            """Those up to the first gap."""
+            nonlocal done
+            start = done
+            while done < len(scores) and scores[done] is not None:
+                done += 1
+            if done > start:
+                take(start, scores[start:done])
 
         def merge(start: int, piece: list[float]) -> None:
-            nonlocal done
             if cache is not None:
                 cache.add(unscored.cut(start, start + len(piece)), piece, fold)
             for index, score in enumerate(piece, start):
                 scores[missing[index]] = score
-            done = _take_unbroken_run(scores, done, take)
+            hand_over()
 
+        hand_over()
         if missing:
             self.source.score(unscored, merge, fold)
 
@@ -120,16 +128,6 @@ class Dispatcher:
             yield from work(self.objective.scorer, arguments)
 
 
-def _take_unbroken_run(scores: list[float | None], start: int, take: Take) -> int:
-    """Hand over the scores from `start` up to the first gap, and return where that is."""
-    run: list[float] = []
-    while start + len(run) < len(scores) and (score := scores[start + len(run)]) is not None:
-        run.append(score)
-    if run:
-        take(start, run)
-    return start + len(run)
-
-
 def _checked(details: object, size: int) -> Details:
     if not isinstance(details, Details):
         raise EvaluatorError(f"details must return a statesearch.Details, not {details!r}")
@@ -149,25 +147,19 @@ def _frozen_floats(values: Any) -> Any:
     return floats
 
 
+@attrs.define(slots=False, eq=False)
 class RemoteScores:
     """Spreads each batch over workers. A lone subset goes to `local`, which is sooner.
 
     An estimator's subsets are spread fold by fold, if there are too few to go round.
     """
 
-    def __init__(
-        self,
-        objective: Objective,
-        n_workers: int,
-        local: ScoreSource,
-        resources: contextlib.ExitStack,
-    ) -> None:
-        self._objective = objective
-        self._n_workers = n_workers
-        self._local = local
-        self._resources = resources
-        self._latest_fits: dict[Subset, list[Any]] = {}
-        self._expects_details = False
+    _objective: Objective
+    _n_workers: int
+    _local: ScoreSource
+    _resources: contextlib.ExitStack
+    _latest_fits: dict[Subset, list[Any]] = attrs.Factory(dict)
+    _expects_details: bool = False
 
     def details(self, subset: Subset) -> Details:
         """An estimator's. They take one more fit, which from now on is made beside the folds."""
@@ -179,11 +171,9 @@ class RemoteScores:
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
         is_few = fold is None and len(batch.keys) < self._n_workers and batch.keys[0]
         if is_few and self._objective.fit_fold is not None:
-            self._score_by_folds(batch, take)
-            return
+            return self._score_by_folds(batch, take)
         if len(batch.keys) == 1:
-            self._local.score(batch, take, fold)
-            return
+            return self._local.score(batch, take, fold)
         workers, fetch = self._started
         starts: list[int] = []
 
@@ -214,11 +204,8 @@ class RemoteScores:
         except Exception as error:
             first = spell(batch.at(0), self._objective.names)
             raise evaluator_error(error, f"{first} or another of its batch") from error
-
-        def score(subset: Subset) -> Any:
-            return scorer.from_folds(subset, fits[subset])[0]
-
-        Calls(Objective(score, self._objective.names)).score(batch, take)
+        fitted = Objective(lambda it: scorer.from_folds(it, fits[it])[0], self._objective.names)
+        Calls(fitted).score(batch, take)
 
     def _fit(self, subsets: list[Subset]) -> dict[Subset, list[Any]]:
         scorer: Any = self._objective.scorer
@@ -247,8 +234,8 @@ class RemoteScores:
     @functools.cached_property
     def _started(self) -> tuple[Workers, Fetch]:
         """At the first batch that needs them: a replay from a journal needs no workers."""
-        workers = self._resources.enter_context(Workers(self._n_workers))
-        return workers, workers.deliver(self._objective.without_table())
+        own, workers = self._objective, self._resources.enter_context(Workers(self._n_workers))
+        return workers, workers.deliver(Objective(own.scorer, own.names, maker=own.maker))
 
 
 def _score(fetch: Fetch, batch: Batch, fold: int | None) -> Iterator[float]:

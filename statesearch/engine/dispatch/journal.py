@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import hashlib
 import json
 import math
 import os
@@ -20,10 +19,10 @@ import portalocker
 from statesearch.arrays import Floats
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions
-from statesearch.engine.dispatch.cache import Block, ScoreCache, Scored
+from statesearch.engine.dispatch.cache import Block, ScoreCache, Scored, digest_of
 from statesearch.engine.dispatch.calls import ScoreSource
 from statesearch.engine.dispatch.objective import Objective
-from statesearch.engine.space.batch import Batch, Fan, Listing, key_terms
+from statesearch.engine.space.batch import Batch, Fan, Listing, key_of, key_terms
 from statesearch.errors import FileError, JournalError
 from statesearch.output.files import PathLike
 from statesearch.output.strict_json import json_score, json_scores
@@ -87,7 +86,7 @@ def open_journal(
 class _Records(ScoreCache):
     """A cache that is filled from a journal's records, and makes a record of all that is added.
 
-    New scores are not also kept in memory, unless a subsearch may ask for them again.
+    New scores are kept in memory too only where they may be asked for again.
     """
 
     def __init__(self, n_features: int, write: Callable[[Mapping[str, Any]], None]) -> None:
@@ -98,14 +97,11 @@ class _Records(ScoreCache):
         self._keeps_new = False
 
     def add(self, batch: Batch, scores: list[float], fold: int | None = None) -> None:
+        fields = ("base", "flips") if isinstance(batch, Fan) else ("subsets",)
+        record = {name: getattr(batch, name) for name in fields} | {"scores": json_scores(scores)}
+        self._write(record if fold is None else _NO_SCORES | {"fold": fold, "on_fold": record})
         if self._keeps_new:
             super().add(batch, scores, fold)
-        record: dict[str, Any]
-        if isinstance(batch, Fan):
-            record = {"base": batch.base, "flips": batch.flips, "scores": json_scores(scores)}
-        else:
-            record = {"subsets": batch.subsets, "scores": json_scores(scores)}
-        self._write(record if fold is None else _NO_SCORES | {"fold": fold, "on_fold": record})
 
     def add_details(self, positions: Positions, key: int, details: Details) -> None:
         stored = {
@@ -122,13 +118,9 @@ class _Records(ScoreCache):
         self._write(record if extra is None else record | {"extra": extra})
 
     def for_table(self, objective: Objective) -> ScoreCache:
-        table = objective.identity["data"]
-
-        def write(record: Mapping[str, Any]) -> None:
-            self._write(_NO_SCORES | {"table": table, "on_table": record})
-
-        other = _Records(len(objective.names), write)
-        for record in self._of_tables[table]:
+        envelope = _NO_SCORES | {"table": objective.identity["data"]}
+        other = _Records(len(objective.names), lambda it: self._write(envelope | {"on_table": it}))
+        for record in self._of_tables[envelope["table"]]:
             other._remember(record)
         return other
 
@@ -136,7 +128,7 @@ class _Records(ScoreCache):
         self._keeps_new = True
 
     def earlier(self, search: str) -> Scored:
-        digest = hashlib.sha256(f"earlier {search}".encode()).hexdigest()[:32]
+        digest = digest_of(f"earlier {search}")
         if digest not in self.blocks:
             self.blocks[digest] = Block([], len(self._batches))
             self.add_block(digest, *self.blocks[digest])
@@ -145,25 +137,26 @@ class _Records(ScoreCache):
         return [(positions, self.scores[key]) for key, positions in subsets.items()]
 
     def _remember(self, record: dict[str, Any], fold: int | None = None) -> None:
+        terms, n = self._terms, len(self._terms)
         if "on_fold" in record:
             self._remember(record["on_fold"], int(record["fold"]))
         if "on_table" in record:
             self._of_tables[record["table"]].append(record["on_table"])
         if stored := record.get("details"):
-            self.details[self._key(stored["subset"])] = Details(
+            self.details[key_of(stored["subset"], n)] = Details(
                 losses=_unpacked(stored["losses"]),
                 error=None if stored["error"] is None else float(stored["error"]),
                 importances=_unpacked(stored["importances"]),
             )
-        scores, terms = [float(score) for score in record["scores"]], self._terms
+        scores = [float(score) for score in record["scores"]]
         batch: Batch
         if "base" in record:
             base, flips = tuple(record["base"]), record["flips"]
-            key, sign = self._key(base), -1 if flips[0] in base else 1
+            key, sign = key_of(base, n), -1 if flips[0] in base else 1
             batch = Fan(base, sign > 0, flips, [key + sign * terms[flip] for flip in flips])
         else:
             subsets = [tuple(subset) for subset in record["subsets"]]
-            batch = Listing(subsets, list(map(self._key, subsets)))
+            batch = Listing(subsets, [key_of(subset, n) for subset in subsets])
         self.known(fold).update(zip(batch.keys, scores, strict=True))
         if "block" in record:
             survivors = list(zip(batch, scores, strict=True))
@@ -171,18 +164,13 @@ class _Records(ScoreCache):
         if scores and fold is None:
             self._batches.append(batch)
 
-    def _key(self, positions: Positions) -> int:
-        return sum(map(self._terms.__getitem__, positions))
-
 
 class Journal(_Records):
     """The records' file."""
 
     def __init__(self, file: BinaryIO, name: str, objective: Objective) -> None:
         super().__init__(len(objective.names), self._write_record)
-        self._file = file
-        self._name = name
-        self._objective = objective
+        self._file, self._name, self._objective = file, name, objective
         self._length = 0  # Up to the end of the last whole record.
         self._synced = time.monotonic()
         self._tolerance = 0.0
@@ -205,10 +193,8 @@ class Journal(_Records):
 
     def sync(self) -> None:
         self._synced = time.monotonic()
-        try:
+        with self._writing():
             os.fsync(self._file.fileno())
-        except OSError as error:
-            raise self._write_error(error) from error
 
     def _checked_header(self, line: bytes, owner: Mapping[str, Any]) -> Mapping[str, Any]:
         try:
@@ -263,7 +249,7 @@ class Journal(_Records):
         scores: list[float] = []
         batches = self._batches
         for positions in dict.fromkeys([batches[0].at(0), batches[-1].at(-1)] if batches else ()):
-            listing = Listing([positions], [self._key(positions)])
+            listing = Listing([positions], [key_of(positions, len(self._terms))])
             stored = self.scores[listing.keys[0]]
             calls.score(listing, lambda _, piece: scores.extend(piece))
             # Another machine's linear algebra may differ in the last digits.
@@ -281,21 +267,23 @@ class Journal(_Records):
             self.sync()
 
     def _append(self, line: bytes) -> None:
-        try:
+        with self._writing():
             written = 0
             while written < len(line):
                 written += self._file.write(line[written:])
+        self._length += len(line)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             with contextlib.suppress(OSError):
                 self._file.truncate(self._length)
-            raise self._write_error(error) from error
-        self._length += len(line)
-
-    def _write_error(self, error: OSError) -> FileError:
-        return FileError(
-            f"cannot write to the journal {self._name}: {error.strerror}. "
-            "The scores already in it are safe; make room, and run again to resume"
-        )
+            raise FileError(
+                f"cannot write to the journal {self._name}: {error.strerror}. "
+                "The scores already in it are safe; make room, and run again to resume"
+            ) from error
 
 
 def _packed(values: Floats | None) -> str | None:

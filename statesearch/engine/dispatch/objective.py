@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from statesearch.core.scorers import Scorer, traits_of
 from statesearch.core.subset import Subset
 from statesearch.errors import DataError, PluginError
@@ -11,6 +13,7 @@ from statesearch.machine.deadline import uninterrupted
 from statesearch.machine.workers import Maker
 
 
+@attrs.define(eq=False, slots=False, repr=False)
 class Objective:
     """A scorer, and all that the engine must know about it.
 
@@ -29,34 +32,24 @@ class Objective:
         n_folds: How many folds `score_fold` has; 0 without it.
     """
 
-    def __init__(
-        self,
-        scorer: Scorer,
-        names: Sequence[str],
-        evaluator: str = "function",
-        identity: Mapping[str, str] | None = None,
-        data: Any = None,
-        bind_helper: Callable[..., "Objective"] | None = None,
-        maker: Maker = "other",
-        upgraded: Callable[[dict[str, Any]], dict[str, Any]] = dict,
-    ) -> None:
+    scorer: Scorer
+    names: Sequence[str]
+    evaluator: str = "function"
+    identity: Mapping[str, str] = attrs.Factory(dict)
+    data: Any = None
+    bind_helper: Callable[..., "Objective"] | None = None
+    maker: Maker = "other"
+    upgraded: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    recalls: bool = True
+
+    def __attrs_post_init__(self) -> None:
+        scorer, name = self.scorer, self.evaluator
         if not callable(scorer):
-            raise PluginError(
-                f"{evaluator}: bind must return a function of a subset, not {scorer!r}"
-            )
-        self.scorer = scorer
-        self.names = names
-        self.evaluator = evaluator
-        self.identity = identity or {}
-        self.data = data
-        self.bind_helper = bind_helper
-        self.maker = maker
-        self.recalls = True
-        self.upgraded = upgraded
+            raise PluginError(f"{name}: bind must return a function of a subset, not {scorer!r}")
         self.traits = traits_of(scorer)
-        if getattr(data, "weights", None) is not None and not self.traits.weighted:
+        if getattr(self.data, "weights", None) is not None and not self.traits.weighted:
             raise DataError(
-                f"the rows have weights, which {evaluator} does not honour; use another "
+                f"the rows have weights, which {name} does not honour; use another "
                 "evaluator, such as auto, ridge or extra-trees, or load the table without weights. "
                 "A plugin that does honour them says so with Traits(weighted=True)"
             )
@@ -68,11 +61,8 @@ class Objective:
         self.with_threads = self._method("with_threads")
         self.details = self._method("details")
         self.score_fold = self._method("score_fold")
-        self.fit_fold = self._method("fit_fold") if maker == "wrapper" else None
-
-    @property
-    def n_folds(self) -> int:
-        return 0 if self.score_fold is None else int(getattr(self.scorer, "n_folds", 0))
+        self.fit_fold = self._method("fit_fold") if self.maker == "wrapper" else None
+        self.n_folds = int(getattr(scorer, "n_folds", 0)) if self.score_fold else 0
 
     def score_empty(self, subset: Subset) -> float:
         score: float | None = getattr(self.scorer, "empty_score", None)
@@ -80,16 +70,8 @@ class Objective:
 
     def on_threads(self, n_threads: int) -> "Objective":
         """The same objective on this many threads, if its scorer has threads of its own."""
-        if self.with_threads is None:
-            return self
-        scorer = self.with_threads(n_threads)
-        return Objective(
-            scorer, self.names, self.evaluator, self.identity, self.data, self.bind_helper
-        )
-
-    def without_table(self) -> "Objective":
-        """All that a worker needs."""
-        return Objective(self.scorer, self.names, maker=self.maker)
+        threaded = self.with_threads
+        return attrs.evolve(self, scorer=threaded(n_threads)) if threaded else self
 
     def calling(self) -> contextlib.AbstractContextManager[None]:
         """Around a call of the scorer, which no checkpoint may end unless it is ours."""

@@ -3,7 +3,6 @@
 Each branch that it opens counts as one evaluation.
 """
 
-import hashlib
 import itertools
 import math
 import sys
@@ -11,7 +10,7 @@ from typing import Any
 
 from statesearch.core.scorers import Branch
 from statesearch.core.subset import Positions, from_sorted
-from statesearch.engine.dispatch.cache import Block
+from statesearch.engine.dispatch.cache import Block, digest_of
 from statesearch.engine.dispatch.calls import evaluator_error, spell
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
@@ -19,6 +18,7 @@ from statesearch.engine.space.batch import Fan, Listing
 from statesearch.engine.space.space import Space, count_subsets
 
 _UNPROVED = "not proved"
+_WHY_UNPROVED = "columns are so nearly collinear that rounding may hide a better subset"
 _MOST_SUBSETS = 1 << 80
 _MOST_LISTED = 256  # A branch this small is quicker scored whole than split again and again.
 _WORK_EXPONENT = 0.32  # To settle a branch opens roughly this power of its count of subsets.
@@ -28,9 +28,7 @@ def walk_forward(ledger: Ledger) -> None:
     """Add the best feature again and again, so that a search which is cut short is no worse."""
     space, cache, base = ledger.space, ledger.dispatcher.cache, tuple[int, ...]()
     if cache is not None and cache.blocks:
-        survivors = {
-            positions for block in cache.blocks.values() for positions, _ in block.survivors
-        }
+        survivors = {subset for block in cache.blocks.values() for subset, _ in block.survivors}
         if len(cache.scores) <= len(survivors):
             return  # The journal began without a walk, and its blocks serve only their own floors.
     if space.min_size > 1:
@@ -76,9 +74,7 @@ def _settle(
         budget.stop("max_evaluations")
     survivors, (n_opened, left, *is_sure) = _explore(ledger, branch, floors, most)
     if not all(is_sure):
-        ledger.extras[_UNPROVED] = (
-            "columns are so nearly collinear that rounding may hide a better subset"
-        )
+        ledger.extras[_UNPROVED] = _WHY_UNPROVED
     affordable = sorted(survivors, key=lambda each: -each[1])[:most]
     ledger.settle([each for each in survivors if each in affordable], n_opened)
     if len(survivors) > most:
@@ -92,13 +88,9 @@ def _settle(
                 return _all_but(subset, branch)
             _score_all(ledger, branch)
             return []
-    return [
-        Branch(
-            sorted([*branch.fixed, *(branch.free[at] for at in fixed)]),
-            [branch.free[at] for at in free],
-        )
-        for fixed, free in left
-    ]
+    at = branch.free.__getitem__
+    parts = (([*map(at, fixed)], [*map(at, free)]) for fixed, free in left)
+    return [Branch(sorted([*branch.fixed, *fixed]), free) for fixed, free in parts]
 
 
 def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int) -> Block:
@@ -106,22 +98,19 @@ def _explore(ledger: Ledger, branch: Branch, floors: dict[int, float], most: int
     feature_map, cache = ledger.space.feature_map, ledger.dispatcher.cache
     base = feature_map.to_user(tuple(branch.fixed))
     free = [feature_map.units[at] for at in branch.free]
-    digest = hashlib.sha256(repr(("branch", base, free, floors)).encode()).hexdigest()[:32]
+    digest = digest_of(repr(("branch", base, free, floors)))
     if cache is not None and digest in cache.blocks and cache.blocks[digest].extra[0] < most:
         return cache.blocks[digest]
-    scorer: Any = ledger.dispatcher.objective.scorer
+    explore: Any = ledger.dispatcher.objective.explore
     try:
-        best, left, n_opened, *is_sure = scorer.explore(
-            from_sorted(base), list(map(from_sorted, free)), floors, most
-        )
+        groups = list(map(from_sorted, free))
+        best, left, n_opened, *is_sure = explore(from_sorted(base), groups, floors, most)
     except Exception as error:
         subset = spell(base, feature_map.names)
         raise evaluator_error(error, f"{subset}, or in a branch near it") from error
     survivors = [(state.subset.positions, float(state.score)) for state in best]
-    block = Block(
-        survivors,
-        [n_opened, [[list(fixed), list(rest)] for fixed, rest in left], *map(bool, is_sure)],
-    )
+    branches = [[list(fixed), list(rest)] for fixed, rest in left]
+    block = Block(survivors, [n_opened, branches, *map(bool, is_sure)])
     if cache is not None and n_opened < most:  # A larger budget would have gone further.
         cache.add_block(digest, *block)
     return block
@@ -144,13 +133,11 @@ def _all_but(subset: Positions, branch: Branch) -> list[Branch]:
     """The branch's other subsets, by the first free position in which they differ (Lawler 1972)."""
     taken = [position for position in branch.free if position in subset]
     others = [position for position in branch.free if position not in subset]
-    return [
-        *(
-            Branch(sorted([*branch.fixed, *taken[:at]]), sorted(taken[at + 1 :] + others))
-            for at in range(len(taken))
-        ),
-        *(Branch(sorted([*subset, each]), others[at:]) for at, each in enumerate(others, 1)),
+    lacking = [
+        Branch(sorted([*branch.fixed, *taken[:at]]), sorted(taken[at + 1 :] + others))
+        for at in range(len(taken))
     ]
+    return lacking + [Branch(sorted([*subset, it]), others[at:]) for at, it in enumerate(others, 1)]
 
 
 def _score_all(ledger: Ledger, branch: Branch) -> None:

@@ -3,19 +3,18 @@
 import collections
 import contextlib
 import functools
-import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from statesearch.core.subset import Positions, Subset, from_sorted
-from statesearch.engine.dispatch.cache import Scored
+from statesearch.engine.dispatch.cache import Scored, digest_of
 from statesearch.engine.dispatch.calls import evaluator_error, spell
 from statesearch.engine.exact.proof import prove, walk_forward
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import NOWHERE
-from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Listing
+from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Listing, those
 from statesearch.engine.space.space import Space, count_subsets
 
 # Up to these counts every state is recorded. Beyond them, only those that lead their size are.
@@ -45,11 +44,8 @@ def sweep(ledger: Ledger, *, each_size: bool) -> None:
     """Score every subset within bounds, or prove that it cannot win."""
     space, budget = ledger.space, ledger.budget
     total = count_subsets(space.n_features, space.sizes)
-    prunable = (
-        ledger.dispatcher.objective.best_extensions is not None
-        and _is_unconditional(space)
-        and not space.feature_map.has_groups
-    )
+    can_prune = ledger.dispatcher.objective.best_extensions is not None
+    prunable = can_prune and _is_unconditional(space) and not space.feature_map.has_groups
     if can_bound(ledger):
         prove(ledger, each_size)
         ledger.finish_proof(each_size)
@@ -65,15 +61,13 @@ def sweep(ledger: Ledger, *, each_size: bool) -> None:
         budget.plan(total, recorded=False)
         walk_forward(ledger)
         for batch in _feasible_listings(ledger):
-            new = [i for i, key in enumerate(batch.keys) if key not in ledger.nodes]
-            ledger.score(batch.take(new), NOWHERE, "add", keep_all=False)
+            new = those(batch, [key not in ledger.nodes for key in batch.keys])
+            ledger.score(new, NOWHERE, "add", keep_all=False)
         ledger.finish_proof(True)
     else:
         budget.plan(total, recorded=True)
-        if (
-            total > min(budget.max_evaluations, MOST_RECORDED_IF_PRUNABLE)
-            or budget.max_seconds < math.inf
-        ):
+        may_be_cut_short = total > budget.max_evaluations or budget.max_seconds < math.inf
+        if may_be_cut_short or total > MOST_RECORDED_IF_PRUNABLE:
             walk_forward(ledger)
         for batch in _feasible_listings(ledger):
             ledger.resolve(batch, operator="add")
@@ -125,9 +119,7 @@ class _Pruning:
     """
 
     def __init__(self, ledger: Ledger, each_size: bool) -> None:
-        self._ledger = ledger
-        self._space = ledger.space
-        self._dispatcher = ledger.dispatcher
+        self._ledger, self._space, self._dispatcher = ledger, ledger.space, ledger.dispatcher
         self._each_size = each_size
         self._is_cut_short = False
 
@@ -158,9 +150,7 @@ class _Pruning:
         @functools.cache
         def counted(n_free: int) -> collections.Counter[Positions]:
             """By the base of their block."""
-            return collections.Counter(
-                tuple(i for i in each if i >= n_free) for each in counted_before
-            )
+            return collections.Counter(tuple(i for i in it if i >= n_free) for it in counted_before)
 
         pending: list[tuple[Positions, int]] = [((), space.n_features)]
         while pending:
@@ -224,4 +214,4 @@ def _extend_each(scorer: Any, blocks: Sequence[Any]) -> Iterator[Any]:
 
 def _digest(arguments: tuple[Subset, Subset, dict[int, float]]) -> str:
     fixed, free, floors = arguments
-    return hashlib.sha256(repr((fixed.positions, free.positions, floors)).encode()).hexdigest()[:32]
+    return digest_of(repr((fixed.positions, free.positions, floors)))

@@ -22,8 +22,7 @@ class Racing:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._objective = ledger.dispatcher.objective
-        self.n_folds = self._objective.n_folds
+        self.n_folds = ledger.dispatcher.objective.n_folds
         self._scores: defaultdict[int, dict[int, float]] = defaultdict(dict)
         self._n_counted = 0
         self._noise = 0.0  # The variance that the last race found.
@@ -31,27 +30,19 @@ class Racing:
     def fold_scores(self, located: Sequence[Located], fold: int) -> list[float]:
         """Each subset's score on one fold, less its penalty."""
         if fold not in range(self.n_folds):
-            raise OptionError(
-                f"no fold {fold!r}: search.n_folds is {self.n_folds} for "
-                f"{self._objective.evaluator}"
-            )
+            evaluator = self._ledger.dispatcher.objective.evaluator
+            raise OptionError(f"no fold {fold!r}: search.n_folds is {self.n_folds} for {evaluator}")
         space, scores = self._ledger.space, self._scores[fold]
-        new = Listing.of(
-            (positions, key)
-            for positions, key in located
-            if key not in scores and space.feature_map.to_user(positions)
-        )
+        # The key 0 is the empty subset's, which has no folds.
+        new = Listing.of(each for each in located if each[1] and each[1] not in scores)
         self._learn(space.split_feasible(new)[0], fold)
-        penalty = space.penalty
-        return [
-            scores.get(key, -math.inf) - (0.0 if penalty is None else float(penalty.of(positions)))
-            for positions, key in located
-        ]
+        cost = space.penalty.of if space.penalty else lambda positions: 0.0
+        return [scores.get(key, -math.inf) - float(cost(positions)) for positions, key in located]
 
-    def losers(self, batches: Sequence[Batch]) -> set[int]:
-        """The keys of the subsets that drop out. The last fold is left to the whole score."""
+    def survivors(self, batches: Sequence[Batch]) -> set[int]:
+        """The keys of those that do not drop out. The last fold is left to the whole score."""
         ledger = self._ledger
-        located = (each for batch in batches for each in zip(batch, batch.keys, strict=True))
+        located = [each for batch in batches for each in zip(batch, batch.keys, strict=True)]
         new = Listing.of(each for each in located if each[1] not in ledger.nodes)
         field = ledger.space.split_feasible(new)[0]
         alive = list(zip(field, field.keys, strict=True))
@@ -65,7 +56,7 @@ class Racing:
                 self._noise = noise
             stays = _may_catch_up(table, noise, self.n_folds)
             alive, table = list(itertools.compress(alive, stays)), table[stays]
-        return set(field.keys).difference(key for _, key in alive)
+        return {key for _, key in located}.difference(field.keys).union(key for _, key in alive)
 
     def _learn(self, batch: Batch, fold: int) -> None:
         ledger, budget, total = self._ledger, self._ledger.budget, len(batch.keys)
@@ -79,19 +70,15 @@ class Racing:
         def take(start: int, piece: list[float]) -> None:
             keys = batch.keys[start : start + len(piece)]
             self._scores[fold].update(zip(keys, piece, strict=True))
-            self._count(len(piece))
+            n_paid = math.ceil(self._n_counted / self.n_folds)
+            self._n_counted += len(piece)
+            ledger.count_partial(math.ceil(self._n_counted / self.n_folds) - n_paid)
             budget.check()
 
-        if affordable:
-            part = ledger.space.feature_map.batch_to_user(batch.cut(0, affordable))
-            ledger.dispatcher.score(part, take, fold)
+        part = ledger.space.feature_map.batch_to_user(batch.cut(0, affordable))
+        ledger.dispatcher.score(part, take, fold)
         if affordable < total:
             budget.stop("max_evaluations")
-
-    def _count(self, n_fold_scores: int) -> None:
-        before = math.ceil(self._n_counted / self.n_folds)
-        self._n_counted += n_fold_scores
-        self._ledger.count_partial(math.ceil(self._n_counted / self.n_folds) - before)
 
 
 def _noise_of(table: Floats) -> float:

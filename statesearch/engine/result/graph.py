@@ -32,8 +32,7 @@ class Neighbourhood:
     """Distinct subsets of a strategy's positions, among which moves are looked up."""
 
     def __init__(self, subsets: Sequence[Positions], n_units: int) -> None:
-        self.subsets = subsets
-        self._n_units = n_units
+        self.subsets, self._n_units = subsets, n_units
 
     def moves(self, operator: Operator) -> Moves:
         """Those of the operator's moves that end on one of the subsets."""
@@ -119,16 +118,16 @@ def build_graph(
     lineage = record.lineage(answer)
     on_path = {*lineage, record.origins[lineage[0]]}
 
-    graph, describe, shift = nx.DiGraph(), describer(record, feature_map), int(record.has_root)
+    graph, describe, shift = nx.DiGraph(), _describer(feature_map), int(record.has_root)
     for node in range(-shift, len(record)):
-        flags = {"expanded": node in expanded, "on_path": node in on_path}
-        graph.add_node(node + shift, **describe(node), **flags)
+        facts = describe(record.positions(node), None if node == ROOT else record.scores[node])
+        graph.add_node(node + shift, **facts, expanded=node in expanded, on_path=node in on_path)
     if neighbours is None:
         moves = {ends: operator for ends, (operator, _) in taken.items()}
     else:
         moves = _possible_moves(record, len(feature_map.units), neighbours)
     for (source, target), operator in moves.items():
-        facts: dict[str, Any] = {"operator": printable(operator)}
+        facts = {"operator": printable(operator)}
         if source != ROOT and math.isfinite(gain := record.scores[target] - record.scores[source]):
             facts["gain"] = gain
         if (source, target) in taken:
@@ -143,41 +142,31 @@ def _add_links(graph: nx.DiGraph, record: Record, feature_map: FeatureMap) -> No
     """A subset that was never scored becomes a node with no score, after all the others."""
     shift = int(record.has_root)
     number = {record.positions(node): node + shift for node in range(-shift, len(record))}
-    describe = _subset_describer(feature_map)
+    describe = _describer(feature_map)
     for ends, operator in record.links.items():
         for units in ends:
             if units not in number:
                 number[units] = len(graph)
-                graph.add_node(len(graph), **describe(units), expanded=False, on_path=False)
+                graph.add_node(len(graph), **describe(units, None), expanded=False, on_path=False)
         source, target = map(number.__getitem__, ends)
         graph.nodes[source]["expanded"] = True
         if not graph.has_edge(source, target):
             graph.add_edge(source, target, operator=printable(operator))
 
 
-def describer(record: Record, feature_map: FeatureMap) -> Callable[[int], dict[str, Any]]:
-    """A function that gives a node's subset and score, as attributes."""
-    of_subset = _subset_describer(feature_map)
-
-    def describe(node: int) -> dict[str, Any]:
-        facts = of_subset(record.positions(node))
-        return facts if node == ROOT else facts | {"score": record.scores[node]}
-
-    return describe
-
-
-def _subset_describer(feature_map: FeatureMap) -> Callable[[Positions], dict[str, Any]]:
+def _describer(feature_map: FeatureMap) -> Callable[[Positions, float | None], dict[str, Any]]:
+    """A function that gives a subset and any score as a node's attributes."""
     names = [printable(name) for name in feature_map.names]  # XML cannot hold control characters.
     numerals = list(map(str, range(len(names))))
 
-    def describe(units: Positions) -> dict[str, Any]:
+    def describe(units: Positions, score: float | None) -> dict[str, Any]:
         positions, size = feature_map.to_user(units), len(units) + feature_map.required_size
         return {
             "features": ", ".join([names[position] for position in positions]),
             "positions": ",".join([numerals[position] for position in positions]),
             "size": size,
             "subset_size": size,  # Gephi takes `size` for that of the dot.
-        }
+        } | ({} if score is None else {"score": score})
 
     return describe
 
@@ -264,13 +253,11 @@ def build_optima(
     widths = np.bincount(plateaus)[plateaus[optima]]
     unscored = _count_unscored(around, operators, plateaus, optima, (sources, targets))
 
-    graph, describe = nx.DiGraph(), describer(record, feature_map)
+    graph, describe = nx.DiGraph(), _describer(feature_map)
     numbers = np.array(nodes) + record.has_root
-    for at, basin, width, n_unscored in zip(
-        optima.tolist(), basins.tolist(), widths.tolist(), unscored.tolist(), strict=True
-    ):
-        facts = {"basin": basin, "plateau": width, "unscored": n_unscored}
-        graph.add_node(int(numbers[at]), **describe(nodes[at]), **facts)
+    for at, *counts in np.column_stack([optima, basins, widths, unscored]).tolist():
+        facts = dict(zip(("basin", "plateau", "unscored"), counts, strict=True))
+        graph.add_node(int(numbers[at]), **describe(around.subsets[at], float(scores[at])), **facts)
     sources, targets = ends[sources], ends[targets]
     rises = targets < sources
     pairs, counts = np.unique(sources[rises] * len(ends) + targets[rises], return_counts=True)

@@ -83,10 +83,10 @@ class Record:
         if source != target:
             self.links.setdefault((source, target), operator)
 
-    def truncate(self, count: int) -> None:
-        """Drop the nodes from `count` on, such as those of an append that Ctrl-C cut short."""
-        for column in (self.bases, self.flips, self.origins, self.operators, self.scores):
-            del column[count:]
+    def recover(self) -> None:
+        """Make the columns equally long after Ctrl-C, which may have cut an append short."""
+        for column in (self.bases, self.flips, self.origins, self.operators):
+            del column[len(self) :]
 
     def positions(self, node: int) -> Positions:
         return () if node == ROOT else flipped(self.bases[node], self.flips[node])
@@ -124,11 +124,10 @@ class States(Sequence[State]):
     """The states of some nodes. Each is built when asked for."""
 
     def __init__(self, nodes: Sequence[int], state: Callable[[int], State]) -> None:
-        self._nodes = nodes
-        self._state = state
+        self.nodes, self._state = nodes, state
 
     def __len__(self) -> int:
-        return len(self._nodes)
+        return len(self.nodes)
 
     @overload
     def __getitem__(self, index: int) -> State: ...
@@ -136,11 +135,11 @@ class States(Sequence[State]):
     def __getitem__(self, index: slice) -> list[State]: ...
     def __getitem__(self, index: int | slice) -> State | list[State]:
         if isinstance(index, slice):
-            return list(map(self._state, self._nodes[index]))
-        return self._state(self._nodes[index])
+            return list(map(self._state, self.nodes[index]))
+        return self._state(self.nodes[index])
 
     def __iter__(self) -> Iterator[State]:
-        return map(self._state, self._nodes)
+        return map(self._state, self.nodes)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Sequence):

@@ -2,7 +2,8 @@
 
 import json
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -80,19 +81,14 @@ def read_fields(path: PathLike) -> dict[str, Any]:
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    added: dict[str, Any] = {
-        "n_partial": 0,
-        "n_helper_evaluations": 0,
-        "chosen_by": None,
-        "tried": [],
-    }
+    added: dict[str, Any] = {"n_partial": 0, "n_helper_evaluations": 0, "chosen_by": None}
     # Version 1 did not note when a state was revisited: take the earliest time that is possible.
     clock, revisits = 0, []
     for source, operator, targets in document["revisits"]:
         clock = max(clock, source + 1, max(targets) + 1)
         revisits.append([source, operator, targets, clock])
     changed = {"covered": document["optimal"], "reading": None, "revisits": revisits}
-    return document | added | changed
+    return document | added | changed | {"tried": []}
 
 
 def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
@@ -139,14 +135,11 @@ def _check_references(record: Record, feature_map: FeatureMap, leaders: list[int
     if any(not NOWHERE <= origin < node for node, origin in enumerate(record.origins)):
         raise ValueError("a state comes before its origin")
     n_units = len(feature_map.units)
-    references = [
+    references: list[tuple[Iterable[Any], range]] = [
         (leaders, range(len(record))),
         (record.flips, range(NO_FLIP, n_units)),
-        ([i for base in set(record.bases).union(*record.links) for i in base], range(n_units)),
-        (
-            [i for unit in (*feature_map.units, feature_map.required) for i in unit],
-            range(len(feature_map.names)),
-        ),
+        (chain(*set(record.bases).union(*record.links)), range(n_units)),
+        (chain(*feature_map.units, feature_map.required), range(len(feature_map.names))),
         ([each.source for each in record.revisits], range(ROOT, len(record))),
         ([node for each in record.revisits for node in each.targets], range(len(record))),
         ([each.clock for each in record.revisits], range(len(record) + 1)),

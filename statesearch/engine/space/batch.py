@@ -4,6 +4,8 @@ import functools
 import random
 from collections.abc import Iterable, Iterator, Sequence
 
+import attrs
+
 from statesearch.core.subset import NO_FLIP, Positions, flipped
 
 LONGEST_LISTING = 4096  # Long inputs are taken in parts, so that a budget can end them.
@@ -23,18 +25,23 @@ def key_terms(n_features: int) -> list[int]:
     return [draw.getrandbits(120) for _ in range(n_features)]
 
 
+def key_of(positions: Iterable[int], n_features: int) -> int:
+    return sum(map(key_terms(n_features).__getitem__, positions))
+
+
+@attrs.define(eq=False)
 class Fan:
     """The subsets that each add one of `flips` to `base`, or each remove one. Flips ascend."""
 
-    __slots__ = ("adds", "base", "flips", "keys", "size")
+    base: Positions
+    adds: bool
+    flips: list[int]
+    keys: list[int]
     parent_keys = None
 
-    def __init__(self, base: Positions, adds: bool, flips: list[int], keys: list[int]) -> None:
-        self.base = base
-        self.adds = adds
-        self.flips = flips
-        self.keys = keys
-        self.size = len(base) + (1 if adds else -1)
+    @property
+    def size(self) -> int:
+        return len(self.base) + (1 if self.adds else -1)
 
     def at(self, index: int) -> Positions:
         return flipped(self.base, self.flips[index])
@@ -60,8 +67,6 @@ class Fan:
             yield tuple(child)
 
     def cut(self, start: int, stop: int) -> "Fan":
-        if start == 0 and stop >= len(self.keys):
-            return self
         return Fan(self.base, self.adds, self.flips[start:stop], self.keys[start:stop])
 
     def take(self, indices: Sequence[int]) -> "Fan":
@@ -73,25 +78,17 @@ class Fan:
         return scores.index(top) if self.adds else len(scores) - 1 - scores[::-1].index(top)
 
 
+@attrs.define(eq=False)
 class Listing:
     """Any subsets, each spelled out.
 
     `size` is given only when all have that size and they come in ascending order.
     """
 
-    __slots__ = ("keys", "parent_keys", "size", "subsets")
-
-    def __init__(
-        self,
-        subsets: list[Positions],
-        keys: list[int],
-        parent_keys: list[int] | None = None,
-        size: int | None = None,
-    ) -> None:
-        self.subsets = subsets
-        self.keys = keys
-        self.parent_keys = parent_keys
-        self.size = size
+    subsets: list[Positions]
+    keys: list[int]
+    parent_keys: list[int] | None = None
+    size: int | None = None
 
     @classmethod
     def of(cls, located: Iterable[tuple[Positions, int]]) -> "Listing":
@@ -106,8 +103,6 @@ class Listing:
         return iter(self.subsets)
 
     def cut(self, start: int, stop: int) -> "Listing":
-        if start == 0 and stop >= len(self.keys):
-            return self
         parents = self.parent_keys and self.parent_keys[start:stop]
         return Listing(self.subsets[start:stop], self.keys[start:stop], parents, self.size)
 
@@ -122,3 +117,8 @@ class Listing:
 
 
 Batch = Fan | Listing
+
+
+def those(batch: Batch, flags: Iterable[object]) -> Batch:
+    """The subsets of a batch whose flags are true."""
+    return batch.take([index for index, flag in enumerate(flags) if flag])

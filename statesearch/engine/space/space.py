@@ -1,5 +1,6 @@
 """The space that a strategy searches: which subsets there are, and which may be the answer."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
@@ -9,14 +10,12 @@ import numpy as np
 
 from statesearch.core.state import State
 from statesearch.core.subset import Positions, Subset, flipped, from_sorted, refuse_mask
-from statesearch.engine.space.batch import Batch, Listing, key_terms
+from statesearch.engine.space.batch import Batch, Listing, key_of, key_terms, those
 from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.errors import PositionError
 
 SubsetLike = State | Iterable[int]
 Located = tuple[Positions, int]  # A subset's positions, and its key.
-
-_NO_SUBSETS = Listing([], [])
 
 
 @attrs.frozen
@@ -25,10 +24,9 @@ class Penalty:
 
     fixed: Fraction
     costs: tuple[Fraction, ...]
-    is_uniform: bool = attrs.field(init=False)
 
-    @is_uniform.default
-    def _all_costs_equal(self) -> bool:
+    @functools.cached_property
+    def is_uniform(self) -> bool:
         return len(set(self.costs)) == 1
 
     def of(self, units: Positions) -> Fraction:
@@ -37,7 +35,7 @@ class Penalty:
         return sum((self.costs[i] for i in units), self.fixed)
 
 
-@attrs.frozen(kw_only=True, eq=False)
+@attrs.frozen(kw_only=True, eq=False, slots=False)
 class Space:
     """Sizes and positions here are the strategy's, except in what the user's functions get."""
 
@@ -49,31 +47,24 @@ class Space:
     accept: Callable[[Subset], object] | None
     feasible: Callable[[Subset], object] | None
     penalty: Penalty | None
-    n_features: int = attrs.field(init=False)
-    sizes: range = attrs.field(init=False)
-    # Keys are those of the user's subsets, so one journal serves under any constraints.
-    terms: list[int] = attrs.field(init=False)
-    empty_key: int = attrs.field(init=False)
 
-    @n_features.default
-    def _count_of_units(self) -> int:
+    @functools.cached_property
+    def n_features(self) -> int:
         return len(self.feature_map.units)
 
-    @sizes.default
-    def _sizes_within_bounds(self) -> range:
+    @functools.cached_property
+    def sizes(self) -> range:
         return range(self.min_size, self.max_size + 1)
 
-    @terms.default
-    def _terms_of_units(self) -> list[int]:
-        terms = key_terms(len(self.feature_map.names))
-        if self.feature_map.is_identity:
-            return terms
-        return [sum(terms[feature] for feature in unit) for unit in self.feature_map.units]
+    @functools.cached_property
+    def terms(self) -> list[int]:
+        """Keys are those of the user's subsets, so one journal serves under any constraints."""
+        units, n = self.feature_map.units, len(self.feature_map.names)
+        return key_terms(n) if len(units) == n else [key_of(unit, n) for unit in units]
 
-    @empty_key.default
-    def _key_of_required(self) -> int:
-        terms = key_terms(len(self.feature_map.names))
-        return sum(terms[feature] for feature in self.feature_map.required)
+    @functools.cached_property
+    def empty_key(self) -> int:
+        return key_of(self.feature_map.required, len(self.feature_map.names))
 
     @property
     def fewest(self) -> int:
@@ -103,7 +94,10 @@ class Space:
         if isinstance(subset, State):
             subset = subset.subset
         if type(subset) is not Subset:
-            subset = self._as_subset(subset)
+            if isinstance(subset, Iterable):
+                refuse_mask(listed := list(subset), self.n_features, "the strategy's subset")
+                subset = dict.fromkeys(listed)  # At any other length, repeats are harmless.
+            subset = Subset(subset)
         positions = subset._positions
         if positions and positions[-1] >= self.n_features:
             raise PositionError(
@@ -112,42 +106,30 @@ class Space:
             )
         return positions
 
-    def _as_subset(self, given: Iterable[int]) -> Subset:
-        if not isinstance(given, Iterable):
-            return Subset(given)  # For its error.
-        refuse_mask(listed := list(given), self.n_features, "the strategy's subset")
-        return Subset(dict.fromkeys(listed))  # At any other length, repeats are harmless.
-
     def accepts(self, units: Positions) -> bool:
-        return self.accept is None or bool(
-            self.accept(from_sorted(self.feature_map.to_user(units)))
-        )
+        return self.accept is None or bool(self.accept(self._for_user(units)))
 
     def admits(self, units: Positions) -> bool:
         """Whether a subset that was scored may be the answer."""
         return self.min_size <= len(units) <= self.max_size and self.accepts(units)
 
     def is_feasible(self, units: Positions) -> bool:
-        if self.feasible is None:
-            return True
-        features = from_sorted(self.feature_map.to_user(units))
-        return len(units) >= self.fewest and bool(self.feasible(features))
+        test = self.feasible
+        return test is None or (len(units) >= self.fewest and bool(test(self._for_user(units))))
 
     def may_answer(self, units: Positions) -> bool:
         """Whether any subset may be the answer. `accept` sees only those that are feasible."""
-        if self.feasible is self.accept is None:
-            return len(units) in self.sizes
         return len(units) in self.sizes and self.is_feasible(units) and self.accepts(units)
 
     def split_feasible(self, batch: Batch) -> tuple[Batch, Batch]:
         """The subsets that may be scored, and the others."""
         if self.feasible is None:
-            return batch, _NO_SUBSETS
+            return batch, Listing([], [])
         verdicts = list(map(self.is_feasible, batch))
-        return (
-            batch.take([index for index, verdict in enumerate(verdicts) if verdict]),
-            batch.take([index for index, verdict in enumerate(verdicts) if not verdict]),
-        )
+        return those(batch, verdicts), those(batch, (not verdict for verdict in verdicts))
+
+    def _for_user(self, units: Positions) -> Subset:
+        return from_sorted(self.feature_map.to_user(units))
 
 
 def count_subsets(n_features: int, sizes: range, cap: float = math.inf) -> int:
