@@ -52,15 +52,18 @@ class Expansion:
                 if not ledger.leaders.by_size:  # Or a budget could end the search with no state.
                     ledger.resolve(batch.cut(0, 1), origin, name_of(operators[at]))
             batches = _keeping(batches, racing.survivors([it for _, it in batches]))
-        runs: list[list[int]] = [[] for _ in operators]
+        runs: list[list[Sequence[int]]] = [[] for _ in operators]
         for at, batch in batches:
-            runs[at] += ledger.resolve(batch, origin, name_of(operators[at]))
+            runs[at].append(ledger.resolve(batch, origin, name_of(operators[at])))
 
         by_growth = {it.growth: runs[at] for at, it in enumerate(operators) if is_exchange(it)}
         in_tie_order = len(by_growth) == len(runs) and 0 not in by_growth
+        parts = list(itertools.chain(*runs))
         if in_tie_order:  # Additions come in ascending order, and removals in descending.
-            runs = [run[::-1] if growth < 0 else run for growth, run in sorted(by_growth.items())]
-        nodes = list(itertools.chain(*runs) if in_tie_order else set().union(*runs))
+            parts = []
+            for growth, run in sorted(by_growth.items()):
+                parts += run if growth > 0 else [part[::-1] for part in reversed(run)]
+        nodes = parts[0] if len(parts) == 1 else list(dict.fromkeys(itertools.chain(*parts)))
         if len(record.scores) == n_before:
             ledger.note_idle(max(len(nodes), 1) if is_repeat else 0)
         return Ranked(record, nodes, in_tie_order=in_tie_order)

@@ -6,9 +6,13 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from statesearch.core.state import State
 from statesearch.core.subset import Positions
 from statesearch.engine.result.record import ROOT, Record, States
+
+_FEW = 50  # Up to so many, Python finds the highest score sooner than NumPy does.
 
 
 class Ranked(States):
@@ -29,11 +33,14 @@ class Ranked(States):
     def __getitem__(self, index: Any) -> Any:
         if index != 0 or not self:
             return super().__getitem__(index)
-        scores = self._record.scores
-        first = max(self._unsorted, key=scores.__getitem__)
+        nodes, scores = self._unsorted, self._record.scores
+        if isinstance(nodes, range) and len(nodes) > _FEW:  # Their scores adjoin.
+            low = min(nodes[0], nodes[-1])
+            first = nodes[np.frombuffer(scores[low : low + len(nodes)])[:: nodes.step].argmax()]
+        else:
+            first = max(nodes, key=scores.__getitem__)
         if not self._in_tie_order:
-            tied = [node for node in self._unsorted if scores[node] == scores[first]]
-            first = min(tied, key=self._tie_rank)
+            first = min((at for at in nodes if scores[at] == scores[first]), key=self._tie_rank)
         return self._state(first)
 
     def __repr__(self) -> str:

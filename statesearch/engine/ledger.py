@@ -80,8 +80,9 @@ class Ledger:
         """The node of each subset. They may repeat, and each may have a parent of its own."""
         nodes, first = self.nodes, len(self.record.scores)
         try:
-            if new := [each for each in located if each[1] not in nodes]:
-                self._resolve_new(Listing.of(new), NOWHERE, operator)
+            if new := {key: positions for positions, key in located if key not in nodes}:
+                size = len(*new.values()) if len(new) == 1 else None
+                self._resolve_new(Listing([*new.values()], [*new], None, size), NOWHERE, operator)
             else:
                 self.note_idle(len(located))
         finally:  # Those that were scored before a stop get their edges too.
@@ -203,6 +204,8 @@ class Ledger:
         return self.space.feature_map.state_to_user(self.record.state(node))
 
     def _resolve_new(self, batch: Batch, origin: int, operator: str) -> None:
+        if self.space.feasible is None:
+            return self.score(batch, origin, operator)
         feasible, rejected = self.space.split_feasible(batch)
         if count := len(rejected.keys):
             first = len(self.record.scores)

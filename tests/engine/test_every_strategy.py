@@ -134,11 +134,14 @@ def test_a_budget_gives_the_first_states_and_a_resume_the_rest(strategy, n, seed
 
     assert trace(resumed) == trace(whole)
     assert len(first.calls) == part.n_evaluations <= budget
-    if strategy == "annealing":
-        return  # It fits its schedule to the budget.
+    spot_checks = list(dict.fromkeys([first.calls[0], first.calls[-1]]))
+    if strategy in ("annealing", "bayesian", "branch-and-bound", "exhaustive"):
+        # These fit a schedule to the budget, or take the greedy path first if it may cut them off.
+        rest = [tuple(it.subset) for it in whole.states if tuple(it.subset) not in first.calls]
+        assert second.calls == spot_checks + rest
+        return
     assert part.states == whole.states[:budget]
     assert part.stopped == ("finished" if budget == whole.n_evaluations else "max_evaluations")
-    spot_checks = list(dict.fromkeys([first.calls[0], first.calls[-1]]))
     assert second.calls == spot_checks + [tuple(each.subset) for each in whole.states[budget:]]
 
 

@@ -67,6 +67,8 @@ class Fan:
             yield tuple(child)
 
     def cut(self, start: int, stop: int) -> "Fan":
+        if start == 0 and stop >= len(self.keys):
+            return self
         return Fan(self.base, self.adds, self.flips[start:stop], self.keys[start:stop])
 
     def take(self, indices: Sequence[int]) -> "Fan":
