@@ -1,5 +1,6 @@
 """Feature selection as a search through a space of subsets."""
 
+from statesearch.analysis.assess.answer import Answer, Chosen, Figure
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.reasons import Reason
@@ -75,8 +76,10 @@ from statesearch.registry import PluginWarning
 from statesearch.spec_parser import make_operators
 from statesearch.specs import make_evaluator, make_strategy
 
+__version__ = "0.3.0"
 __all__ = [
     "Add",
+    "Answer",
     "AnswerRule",
     "AskTell",
     "Assessment",
@@ -86,6 +89,7 @@ __all__ = [
     "BoundingScorer",
     "Branch",
     "ChildScorer",
+    "Chosen",
     "Comparison",
     "ComparisonInterrupted",
     "DataError",
@@ -96,6 +100,7 @@ __all__ = [
     "EvaluatorError",
     "Explored",
     "Feature",
+    "Figure",
     "FileError",
     "FinalModel",
     "Fold",

@@ -26,6 +26,7 @@ PARTS = {
     "relevance": ("relevance", "run"),
     "boruta": ("boruta", "run"),
     "verdicts": ("assess", "run_verdicts"),
+    "intervals": ("assess", "run_intervals"),
     "time-limit": ("assess", "run_time_limit"),
     "dependence": ("dependence", "run"),
     "billion": ("knn", "run_billion"),

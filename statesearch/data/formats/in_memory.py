@@ -20,7 +20,7 @@ NAME = "data"
 
 
 def read_object(source: Any) -> Table:
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and not hasattr(source, "nnz"):  # SciPy's DOK is a dictionary.
         table = read_columns(list(source), list(source.values()), NAME, "dictionary")
     elif hasattr(source, "iloc") and hasattr(source, "columns"):
         table = _read_pandas(source)
