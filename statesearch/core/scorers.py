@@ -197,17 +197,12 @@ class Traits:
     min_size: int = 1
 
 
-_NO_TRAITS = Traits()
-
-
 def traits_of(scorer: object) -> Traits:
     """The scorer's `traits`, or the defaults."""
     traits = getattr(scorer, "traits", None)
-    if traits is None:
-        return _NO_TRAITS
-    if not isinstance(traits, Traits):
+    if not isinstance(traits, Traits | None):
         raise PluginError(
             f"a scorer's traits must be a statesearch.Traits, such as Traits(monotone=True), "
             f"not {traits!r}"
         )
-    return traits
+    return traits or Traits()

@@ -100,9 +100,7 @@ class Subset(Set[int]):
         return from_sorted(tuple(sorted(set(self._positions).difference(other))))
 
     def __xor__(self, other: Iterable[Any]) -> "Subset":
-        return from_sorted(
-            tuple(sorted(set(self._positions).symmetric_difference(_checked(other))))
-        )
+        return from_sorted(tuple(sorted(set(self._positions) ^ set(_checked(other)))))
 
     def __reduce__(self) -> tuple[type["Subset"], tuple[Positions]]:
         return Subset, (self._positions,)
@@ -147,11 +145,8 @@ def refuse_mask(given: Sequence[object], n_features: int, what: str) -> None:
         raise OptionError(f"{what}: {_MASK}")
 
 
-_allocate = object.__new__
-
-
 def from_sorted(positions: Positions) -> Subset:
     """A subset of positions that are known to be distinct and ascending, without the checks."""
-    subset = _allocate(Subset)
+    subset = object.__new__(Subset)
     subset._positions = positions
     return subset

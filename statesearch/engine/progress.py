@@ -20,10 +20,8 @@ def showing_progress(title: str, ledger: Ledger) -> contextlib.AbstractContextMa
 
     def status() -> tuple[str, float]:
         total = min(budget.planned or math.inf, budget.max_evaluations)
-        text = f"{budget.spent:,}"
-        if budget.spent <= total < 10**15:
-            text += f" of {total:,}"
-        text += " scored"
+        of_total = f" of {total:,}" if budget.spent <= total < 10**15 else ""
+        text = f"{budget.spent:,}{of_total} scored"
         if leaders.top_score > -math.inf:
             text += f", best {leaders.top_score:.4g}"
         return text, budget.spent / min(total, 10**300)

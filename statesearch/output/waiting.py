@@ -89,14 +89,10 @@ def waiting(
         advice: How to make it quicker. The outermost is printed once, if the work proves long.
     """
     wait = Wait(title, total, status, most_seconds, advice)
-    with showing(shown) as is_shown:
-        try:
-            if is_shown:
-                _line.add(wait)
-            yield wait
-        finally:
-            if is_shown:
-                _line.remove(wait)
+    with showing(shown) as is_shown, contextlib.ExitStack() as undo:
+        if is_shown and _line.add(wait):
+            undo.callback(_line.remove, wait)
+        yield wait
 
 
 def tell(text: str) -> None:
@@ -125,23 +121,20 @@ class _Line:
         self._has_advised = False
         self._step_began = 0.0
 
-    def add(self, wait: Wait) -> None:
+    def add(self, wait: Wait) -> bool:
         with self._lock:
-            if self._waits and self._thread != threading.get_ident():
-                return  # One line cannot follow several threads.
+            if not self._waits:
+                self._thread, self._has_advised = threading.get_ident(), False
+                ended = self._ended = threading.Event()
+                threading.Thread(target=self._keep_drawing, args=(ended,), daemon=True).start()
+            elif self._thread != threading.get_ident():
+                return False  # One line cannot follow several threads.
             self._waits.append(wait)
-            self._thread = threading.get_ident()
             self._step_began = wait.began
-            if len(self._waits) == 1:
-                self._ended, self._has_advised = threading.Event(), False
-                threading.Thread(
-                    target=self._keep_drawing, args=(self._ended,), daemon=True
-                ).start()
+            return True
 
     def remove(self, wait: Wait) -> None:
         with self._lock:
-            if wait not in self._waits:
-                return
             self._waits.remove(wait)
             self._step_began = time.monotonic()
             if not self._waits:
@@ -176,12 +169,10 @@ class _Line:
             text, left = wait.describe(now, left)
             if text or not parts:  # A bare title says less than the work within it does.
                 parts.insert(0, f"{wait.title}: {text}" if text else wait.title)
+        is_limited = any(wait.most_seconds < math.inf for wait in self._waits)
+        clock = f"{'up to ' * is_limited}{_clock(left)} left"
         if left == math.inf:
             clock = f"{_clock(now - self._waits[0].began)} so far"
-        elif any(wait.most_seconds < math.inf for wait in self._waits):
-            clock = f"up to {_clock(left)} left"
-        else:
-            clock = f"{_clock(left)} left"
         # The time goes first, since a narrow terminal cuts off the end.
         return printable(f"{clock}; {'; '.join(parts)}"), left
 

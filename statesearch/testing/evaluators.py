@@ -74,9 +74,11 @@ class _EvaluatorUnderTest(checks.UnderTest):
             super().attempt(test, _copy(case))
         except Broken as failure:
             if test is gives_scores:  # It need not serve both classification and regression.
-                with contextlib.suppress(Broken):
+                try:
                     super().attempt(test, _as_other_task(case))
-                    raise Excused(str(failure)) from None
+                except (Broken, Excused):
+                    raise failure from None
+                raise Excused(str(failure)) from None
             # On an awkward table a crash or a NaN is excused, as it is for a score.
             is_crash = failure.__cause__ or isinstance(failure, _NotANumber)
             if test in (details, folds, fit) and is_crash and is_awkward(case):

@@ -20,6 +20,7 @@ from statesearch.engine.run import run_search
 from statesearch.engine.search import Strategy
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import DataError, OptionError, StateSearchError
+from statesearch.output.text_table import aligned
 from statesearch.procedure import Procedure
 from statesearch.specs import make_strategy, spec_of
 
@@ -31,10 +32,8 @@ _FOLD_OFFSETS = (-0.25, 0.125, 0.0, 0.25, -0.125)
 
 def all_subsets(n_features: int) -> list[Subset]:
     """Every subset but the empty one, in the order in which ties are settled."""
-    features = range(n_features)
-    return [
-        Subset(each) for last in features for each in itertools.combinations(features, last + 1)
-    ]
+    by_size = (itertools.combinations(range(n_features), n + 1) for n in range(n_features))
+    return list(map(Subset, itertools.chain(*by_size)))
 
 
 @attrs.frozen(repr=False, slots=False)
@@ -142,9 +141,8 @@ class Landscape:
         return self._code or f"Landscape({list(self.scores)})"
 
     def __str__(self) -> str:
-        rows = [("subset", "score"), *((str(list(s.subset)), str(s.score)) for s in self.states)]
-        width = max(len(subset) for subset, _ in rows)
-        return "\n".join(f"{subset:{width}}  {score}" for subset, score in rows)
+        rows = [(list(state.subset), state.score) for state in self.states]
+        return "\n".join(aligned(["subset", "score"], rows))
 
 
 @attrs.frozen(repr=False)
@@ -227,8 +225,7 @@ def run_on(
     """Search a case. Each subset that reaches its landscape is added to `scored`."""
     scorer = (_Function if data is None else _Learner)(case.landscape, scored)
     objective = function_objective(scorer, case.landscape.n_features, None)
-    if data is not None:
-        objective.data, objective.bind_helper = data, functools.partial(_bind_helper, data)
+    objective.data, objective.bind_helper = data, None if data is None else _bind_helper
     settings = Settings.from_keywords(case.keywords | keywords)
     label = spec_of("strategy", strategy)
     return run_search(objective, strategy, label, settings, settings.describe())
@@ -295,9 +292,9 @@ class _Correlations:
         return lambda subset: float(np.sum(explained[subset] - _PRICE_OF_A_FEATURE))
 
 
-def _bind_helper(data: Dataset, evaluator: Any, table: Dataset | None = None) -> Objective:
+def _bind_helper(evaluator: Any, table: Dataset) -> Objective:
     try:
-        procedure = Procedure(evaluator=_Correlations() if evaluator is None else evaluator)
-        return procedure.objective(data if table is None else table)
+        chosen = _Correlations() if evaluator is None else evaluator
+        return Procedure(evaluator=chosen).objective(table)
     except StateSearchError as error:  # As a DataError, it counts as a refusal, not as a crash.
         raise DataError(f"its helper cannot be used: {error}") from error

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 from hypothesis import strategies as st
@@ -32,19 +33,16 @@ def small_dataset(
         raise OptionError(f"each column needs {len(target)} values, as the target has")
     X = np.ascontiguousarray(np.array(columns, dtype=np.float64).T)
     y = np.array(target, dtype=np.float64 if task == "regression" else np.intp)
-    features = tuple(
-        Feature(f"x{i}", "categorical", _labels(np.nanmax(X[:, i], initial=0)))
-        if i in categorical
-        else Feature(f"x{i}")
-        for i in range(len(columns))
-    )
+    features = [Feature(f"x{i}") for i in range(len(columns))]
+    for i in categorical:
+        features[i] = Feature(f"x{i}", "categorical", _labels(np.nanmax(X[:, i], initial=0)))
     classes = () if task == "regression" else _labels(y.max())
-    return Dataset(X=X, y=y, features=features, classes=classes)
+    return Dataset(X=X, y=y, features=tuple(features), classes=classes)
 
 
 def as_code(data: Dataset) -> str:
     """The call of `small_dataset` that makes this data set."""
-    columns = [[_plain(value) for value in column] for column in data.X.T.tolist()]
+    columns = [[None if math.isnan(x) else x for x in column] for column in data.X.T.tolist()]
     lines = ["[", *(f"    {column}," for column in columns), "],", f"{data.y.tolist()},"]
     if data.task == "regression":
         lines.append('task="regression",')
@@ -71,8 +69,7 @@ def datasets(
         min_features: The fewest features.
         max_features: The most.
     """
-    tasks: list[Task] = ["classification", "regression"]
-    task = task or draw(st.sampled_from(tasks))
+    task = task or draw(st.sampled_from(get_args(Task)))
     n_classes = draw(st.integers(2, 3))
     n_rows = n_classes * _ROWS_OF_EACH_CLASS + draw(st.integers(0, 12))
     oddities = st.sampled_from(_ODDITIES if awkward else _ODDITIES[:1])
@@ -113,7 +110,3 @@ def is_awkward(data: Dataset) -> bool:
 
 def _labels(highest_code: float) -> tuple[str, ...]:
     return tuple(map(str, range(int(highest_code) + 1)))
-
-
-def _plain(value: float) -> float | None:
-    return None if math.isnan(value) else int(value) if value.is_integer() else value

@@ -5,7 +5,7 @@ import functools
 import itertools
 import types
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import attrs
 
@@ -104,16 +104,16 @@ class _Spy:
     """
 
     _strategy: Any
-    _run: WatchedRun
-    _patient: bool
-    _stop_at: int | None
+    _patient: bool = False
+    _stop_at: int | None = None
+    _run: WatchedRun = attrs.Factory(WatchedRun)
     _n_scored: int = 0
     _n_idle: int = 0
     _stop: Stop | None = None
     _search: Any = None
     _progress: Any = None
 
-    def run(self, search: Search) -> State | None:
+    def run(self, search: Search) -> Any:
         self._search, run, before = search, self._run, global_generators.states()
         returned: Any = None
         try:
@@ -122,7 +122,12 @@ class _Spy:
         except (_Covered, Stop):
             run.stopped = True  # The engine remembers why.
         except (Exception, SystemExit) as error:
-            run.fault, run.account = _kind_of(error), describe(error)
+            run.fault = "outside" if isinstance(error, PositionError) else "crash"
+            if is_refusal(error) or isinstance(error, DataError):
+                run.fault = "refusal"
+            elif "read-only" in str(error):  # NumPy's refusal has no class of its own.
+                run.fault = "write"
+            run.account = describe(error)
         run.generator = global_generators.used_since(before)
         if self._stop is not None and self._stop.args == ("stalled",):
             run.fault = "stall"
@@ -130,7 +135,7 @@ class _Spy:
         is_in_space = isinstance(returned, State) and returned.subset <= search.full
         if is_in_space and ("subsearch" in run.used or search.seen(returned)):
             run.overruled = not search.within_bounds(returned)
-            return cast(State, returned)
+            return returned
         if returned is not None:
             run.fault = "crash"
             run.account = f"It returned {returned!r}, not a State from the search or None."
@@ -178,14 +183,6 @@ class _Spy:
             raise
 
 
-def _kind_of(error: BaseException) -> FaultKind:
-    if is_refusal(error) or isinstance(error, DataError):
-        return "refusal"
-    if "read-only" in str(error):  # NumPy's refusal has no class of its own.
-        return "write"
-    return "outside" if isinstance(error, PositionError) else "crash"
-
-
 class StrategyUnderTest(UnderTest):
     """A strategy, with the kind of problem that it is willing to take.
 
@@ -222,11 +219,10 @@ class StrategyUnderTest(UnderTest):
     ) -> WatchedRun:
         """Run the strategy, or else a fresh copy. Unless `patient`, an idle run is cut short."""
         data = made_up_table(case.landscape, self._needs[0], tuple(shuffled)) if with_data else None
-        spy = _Spy(strategy or self.fresh(), WatchedRun(), patient, stop_at)
+        spy = _Spy(self.fresh() if strategy is None else strategy, patient, stop_at)
         run = self._watch(spy, case, data, journal)
         if run.generator:  # An import, or another thread, may have used it: it must happen twice.
-            again = _Spy(self.fresh(), WatchedRun(), patient, stop_at)
-            run.generator = self._watch(again, case, data).generator
+            run.generator = self._watch(_Spy(self.fresh(), patient, stop_at), case, data).generator
         return run
 
     def _watch(self, spy: _Spy, case: Case, data: Any, journal: Any = None) -> WatchedRun:
@@ -243,7 +239,7 @@ class StrategyUnderTest(UnderTest):
         """The least that it does not refuse."""
         choices: list[Needs] = list(itertools.product(get_args(Task), (False, True), (False, True)))
         for needs in choices:
-            case, spy = self.suited(_FALLING, needs), _Spy(self.fresh(), WatchedRun(), False, None)
+            case, spy = self.suited(_FALLING, needs), _Spy(self.fresh())
             with contextlib.suppress(Hung):  # A check will meet it again, and report it.
                 self._watch(spy, case, made_up_table(case.landscape, needs[0]))
             if spy._run.fault != "refusal":

@@ -441,6 +441,13 @@ class HasEightSlots(BindsTo):
             self.terms = relevances(data)[:8]
 
 
+class HasEightSlotsAndTakesOnlyClasses(HasEightSlots):
+    def bind(self, data):
+        if not data.classes:
+            raise ss.DataError("it needs classes")
+        return super().bind(data)
+
+
 class AddsWrongly(BindsTo):
     class scorer(Sum):
         def score_added(self, base, features):

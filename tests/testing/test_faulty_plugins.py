@@ -68,6 +68,7 @@ EVALUATORS = [
     (faulty.CallsAMeanMonotone, "monotone", "monotone=True"),
     (faulty.SeedsEveryone, "repeats", "seeds the global generator"),
     (faulty.HasEightSlots, "gives-scores", "IndexError"),
+    (faulty.HasEightSlotsAndTakesOnlyClasses, "gives-scores", "IndexError"),
     (faulty.AddsWrongly, "children-agree", "through score_added"),
     (faulty.StraysPastItsTolerance, "batches-agree", "through score_many"),
     (faulty.SortsItsImportances, "details", "the importances of [0, 1]"),

@@ -101,7 +101,10 @@ class Calls:
             scores = self._one_pass(batch.cut(start, stop), adds)
             seconds = monotonic() - began
             if stop < total or seconds > _SECONDS_OF_ONE_PASS / _GROWTH:
-                self._allowances[adds] = _fitting(work[stop] - work[start], seconds, allowance)
+                # Growth is capped, as a quick pass says little about a large one.
+                fitting = _SECONDS_OF_ONE_PASS * (work[stop] - work[start]) / max(seconds, 1e-9)
+                n_units = int(min(fitting, _GROWTH * allowance)) // _LEAST_WORK
+                self._allowances[adds] = max(n_units, 1) * _LEAST_WORK
             self._hand_over(batch, start, scores, take)
             start = stop
 
@@ -132,12 +135,6 @@ class Calls:
             return take(start, scores)
         for index, value in enumerate(values, start):
             take(index, [checked_score(value, batch.at(index), self._names)])
-
-
-def _fitting(work: int, seconds: float, allowance: int) -> int:
-    """The work for one pass. Growth is capped, as a quick pass says little about a large one."""
-    fitting = int(min(_SECONDS_OF_ONE_PASS * work / max(seconds, 1e-9), _GROWTH * allowance))
-    return max(fitting // _LEAST_WORK, 1) * _LEAST_WORK
 
 
 def spell(positions: Positions, names: Sequence[str]) -> str:

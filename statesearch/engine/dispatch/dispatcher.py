@@ -131,14 +131,14 @@ class Dispatcher:
 def _checked(details: object, size: int) -> Details:
     if not isinstance(details, Details):
         raise EvaluatorError(f"details must return a statesearch.Details, not {details!r}")
-    losses, importances = map(_frozen_floats, (details.losses, details.importances))
+    losses, importances = _frozen(details.losses), _frozen(details.importances)
     if importances is not None and importances.shape != (size,):
         raise EvaluatorError(f"details gave {importances.size} importances for {size} features")
     error = None if details.error is None else float(details.error)
     return attrs.evolve(details, losses=losses, error=error, importances=importances)
 
 
-def _frozen_floats(values: Any) -> Any:
+def _frozen(values: Any) -> Any:
     """A copy that nobody can change, since it is cached."""
     if values is None:
         return None

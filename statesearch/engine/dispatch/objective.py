@@ -24,8 +24,7 @@ class Objective:
         evaluator: What made the scorer, for people to read.
         identity: `data` and `evaluator`, as a journal compares them; empty for a bare function.
         data: The table that the scorer is bound to. The engine only hands it to the strategy.
-        bind_helper: Binds another evaluator to that table, or to a second one that it is given.
-            None in place of the evaluator stands for this one.
+        bind_helper: Binds an evaluator to a table. None stands for this evaluator.
         recalls: Whether a strategy may learn what earlier searches left in the journal.
         maker: Whose code the scorer is.
         upgraded: Puts the header of an earlier release's journal in today's terms.

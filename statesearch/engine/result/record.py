@@ -107,17 +107,13 @@ class Record:
 
     def edges(self) -> Iterator[tuple[int, int, str]]:
         """Source, target and operator of each move, in the order made. Some may repeat."""
-        start = 0
-        for source, operator, targets, clock in self.revisits:
-            yield from self._first_edges(start, clock)
+        start, last = 0, Revisit(NOWHERE, "", array("i"), len(self))
+        for source, operator, targets, clock in [*self.revisits, last]:
+            for node in range(start, min(clock, len(self))):
+                if self.origins[node] != NOWHERE:
+                    yield self.origins[node], node, self.operators[node]
             yield from ((source, target, operator) for target in targets)
             start = clock
-        yield from self._first_edges(start, len(self))
-
-    def _first_edges(self, start: int, stop: int) -> Iterator[tuple[int, int, str]]:
-        for node in range(start, min(stop, len(self))):
-            if self.origins[node] != NOWHERE:
-                yield self.origins[node], node, self.operators[node]
 
 
 class States(Sequence[State]):

@@ -1,5 +1,6 @@
 """From the user's constraints to a `Space`. A contradiction is refused here, before any work."""
 
+import collections
 import functools
 import itertools
 import math
@@ -128,17 +129,13 @@ def _bounds(settings: Settings, n_required: int, n_free: int) -> tuple[int, int]
     low = int(settings.size or (1 if settings.min_size is None else settings.min_size))
     high = int(settings.size or settings.max_size or available)
     if low > available:
+        name = "size" if settings.size else "min_size"
         is_narrowed = settings.excluded or settings.feature_groups
-        raise OptionError(
-            f"{'size' if settings.size else 'min_size'}={low} cannot be met: there are only "
-            f"{available} features"
-            + (" once excluded and feature_groups apply" if is_narrowed else "")
-        )
+        why = " once excluded and feature_groups apply" if is_narrowed else ""
+        raise OptionError(f"{name}={low} cannot be met: there are only {available} features{why}")
     if high < n_required:
-        raise OptionError(
-            f"{'size' if settings.size else 'max_size'}={high} cannot be met: "
-            f"{n_required} features are required"
-        )
+        name = "size" if settings.size else "max_size"
+        raise OptionError(f"{name}={high} cannot be met: {n_required} features are required")
     return max(low - n_required, 0), min(high - n_required, n_free)
 
 
@@ -147,29 +144,18 @@ def _penalty(
 ) -> Penalty | None:
     if given is None:
         return None
+    if isinstance(given, Iterable) and not isinstance(given, str) and not hasattr(given, "items"):
+        given = {Position(at): cost for at, cost in enumerate(given)}
+        if len(given) != len(features.names):
+            raise OptionError(f"penalty has {len(given)} costs for {len(features.names)} features")
+    costs: dict[Positions, Fraction] = collections.defaultdict(Fraction)
     if hasattr(given, "items"):
-        costs = _costs_by_unit(given.items(), features)
-    elif isinstance(given, Iterable) and not isinstance(given, str):
-        listed = list(given)
-        if len(listed) != len(features.names):
-            raise OptionError(f"penalty has {len(listed)} costs for {len(features.names)} features")
-        costs = _costs_by_unit(((Position(i), cost) for i, cost in enumerate(listed)), features)
+        for key, cost in given.items():
+            costs[features.units([key], "penalty").pop()] += _cost(cost)
     else:
-        costs = dict.fromkeys([*required, *free], _cost(given))
-    if not any(costs.values()):
-        return None
-    fixed = sum((costs.get(unit, Fraction()) for unit in required), Fraction())
-    return Penalty(fixed, tuple(costs.get(unit, Fraction()) for unit in free))
-
-
-def _costs_by_unit(
-    items: Iterable[tuple[Any, Any]], features: FeatureNames
-) -> dict[Positions, Fraction]:
-    costs: dict[Positions, Fraction] = {}
-    for key, cost in items:
-        (unit,) = features.units([key], "penalty")
-        costs[unit] = costs.get(unit, 0) + _cost(cost)
-    return costs
+        costs |= dict.fromkeys([*required, *free], _cost(given))
+    fixed = sum((costs[unit] for unit in required), Fraction())
+    return Penalty(fixed, tuple(costs[unit] for unit in free)) if any(costs.values()) else None
 
 
 def _cost(given: object) -> Fraction:

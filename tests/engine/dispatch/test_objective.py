@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import statesearch as ss
+from statesearch.engine.dispatch.objective import Objective
 from tests.landscapes import Landscape, trace
 
 
@@ -39,3 +40,15 @@ def test_weighted_rows_need_a_scorer_that_honours_them(weighted):
     else:
         with pytest.raises(ss.DataError, match="weights"):
             ss.select(data, "sfs", Evaluator())
+
+
+def test_an_objective_on_threads_keeps_all_else_that_it_knew():
+    class Threaded:
+        def __call__(self, subset):
+            return 0.0
+
+        def with_threads(self, n_threads):
+            return lambda subset: n_threads
+
+    threaded = Objective(Threaded(), ["a"], maker="wrapper", recalls=False).on_threads(3)
+    assert (threaded.scorer([0]), threaded.maker, threaded.recalls) == (3, "wrapper", False)
