@@ -1,5 +1,7 @@
 """Discoveries from a sample: which rows to use, and which features to report."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 
@@ -22,7 +24,7 @@ _FEWEST_ROWS = 8
 _MOST_CELLS, _MOST_ROWS = 3_000_000, (20_000, 100_000)  # The rows that are used, by the width.
 _MOST_ERROR = 0.1  # Of a probability that has converged.
 # A substitute is this correlated with its group's first feature, and adds this share of its chance.
-_LEAST_LIKENESS, _LEAST_GAIN = 0.4, 0.15
+_LEAST_LIKENESS, _LEAST_GAIN = 0.4, 0.13
 _LARGEST_GROUP = 10
 _TWINS = 0.9999
 
@@ -52,7 +54,7 @@ def discover(data: Dataset, required: Ints, fdr: float, seed: int) -> Relevance:
         text = f"the walk has not converged: a probability may be off by {min(2 * error, 1):.1f}"
         notices.append(Notice(f"{text}, so compare another {setting('seed')}", "not converged"))
     chances = np.zeros(data.n_features)
-    chances[posterior.features] = held.mean(axis=0)
+    chances[posterior.features] = _probability(held)
     rest = np.setdiff1d(free, np.concatenate([free[:0], *lists]))
     return Relevance(
         target=data.target,
@@ -67,6 +69,12 @@ def discover(data: Dataset, required: Ints, fdr: float, seed: int) -> Relevance:
         converged=error <= _MOST_ERROR,
         notices=tuple(notices),
     )
+
+
+def _probability(held: Mask) -> Any:
+    """The share of the draws, at two thirds of its odds: on planted effects it proves too high."""
+    share = held.mean(axis=0)
+    return share / (share + 1.5 * (1 - share))
 
 
 def _surest(
@@ -89,7 +97,9 @@ def _surest(
             if gains.max() < _LEAST_GAIN * chances[first]:
                 break
             members.append(int(others[gains.argmax()]))
-        if (chance := float(held[:, members].any(axis=1).mean())) > 0.5:
+        # More features are likelier to hold a needed one by chance, so they need higher odds.
+        chance = float(_probability(held[:, members].any(axis=1)))
+        if chance > (1 - chance) * 0.45 * len(members) ** 0.5:
             is_free[members] = False
             found.append((chance, members))
     found.sort(key=lambda each: -each[0])

@@ -68,6 +68,8 @@ class Contingency:
         """
         if np.ptp(self._repeats) or not self.is_small or not self._covers_its_domain():
             return False
+        if max(self._levels) == self._data.n_rows and (self._data.X % 1 > 0).any():
+            return False  # A measurement has each of its values once.
         is_tiny = bool(self._data.classes) and self._data.n_rows < _FEWEST_NOISY_ROWS
         if self._is_deterministic and (self._repeats[0] > 1 or is_tiny or self._is_symmetric()):
             return True

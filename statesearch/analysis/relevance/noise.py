@@ -32,7 +32,7 @@ class Problem:
 
     Attributes:
         outputs: Outputs by rows, whitened, and without what the covariates explain.
-        residuals: What the pilot leaves of them. Each has variance 1.
+        residuals: What the pilot leaves of them. The noise of each has variance 1, and they no more.
         unexplained: The same, but weighted and not whitened, for scans of unwhitened columns.
         whiten: Does to any columns what was done to the outputs.
         fixed: An orthonormal basis of the whitened covariates.
@@ -109,15 +109,15 @@ class Noise:
                 self._groups.append(moments)
         self._clusters = [sums_of(codes) for codes in (*self._groups, *blocks) if codes.max() > 1]
 
-    def problem(self, covariates: Floats, terms: Any) -> Problem:
-        """The problem near the fit of these columns. The first covariate is constant."""
+    def problem(self, covariates: Floats, terms: Any, n_features: int = 0) -> Problem:
+        """The problem near the fit of these terms, of so many features. The first covariate is 1."""
         data, pilot = self._data, np.vstack([covariates, terms])
         roots = np.sqrt(self._weights)
         if data.classes or len(np.unique(data.y)) == 2:
-            outputs, precision = _linearized(pilot, data.y, self._weights)
+            outputs, precision, implied = _linearized(pilot, data.y, self._weights)
             roots = roots * np.sqrt(precision)
         else:
-            outputs = _robust(pilot, data.y, roots)
+            outputs, implied = _robust(pilot, data.y, roots), np.zeros((1, 1))
         weigh: Linear = functools.partial(_weighted, roots)
         whiten, given = weigh, outputs - _fitter(covariates, weigh)(outputs)
         # Least squares lets false terms soak up the dependence, so this looks at it again.
@@ -127,13 +127,14 @@ class Noise:
         outputs, residuals, fixed = whiten(outputs), whiten(unexplained), basis(whiten(covariates))
         outputs = outputs - outputs @ fixed.T @ fixed
         variances, axes = np.linalg.eigh(residuals @ residuals.T / data.n_rows)
-        least = (1e-3 if len(outputs) > 1 else 1e-10) * outputs.var() + 1e-20
+        # A fit that separates the classes leaves less noise than its own probabilities imply, and
+        # each of its features would seem needed. With one feature, that is right.
+        kept = (residuals**2).sum() / max((weigh(unexplained) ** 2).sum(), 1e-300)
+        implied = implied * min(kept, 1) * (1 - 1 / max(n_features, 1))
+        least = np.diag(axes.T @ implied @ axes) + 1e-10 * outputs.var() + 1e-20
         mix = (axes / np.sqrt(variances.clip(least))).T
-        outputs, residuals, unexplained = (
-            mix @ outputs,
-            mix @ residuals,
-            mix @ unexplained * roots**2,
-        )
+        outputs, residuals, unexplained = (mix @ each for each in (outputs, residuals, unexplained))
+        unexplained *= roots**2
         return Problem(
             outputs, residuals, unexplained, whiten, fixed, self._weights, self._clusters
         )
@@ -210,13 +211,13 @@ def _robust(pilot: Floats, y: Floats, roots: Floats) -> Floats:
     return np.asarray(outputs[[np.argmin(misfits)]])
 
 
-def _linearized(pilot: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _linearized(pilot: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """Contrasts of the classes, with the bend of the pilot's logistic fit taken out.
 
     Other features would be needed to mimic that bend. With logits e and probabilities p, the
     classes' indicators y become H e + (y - p) / w, where H is the mean of dp/de. The rows' weights
     w are returned too. They follow p (1 - p) as in Newton's method, but have a floor: without one,
-    the quadratic would be true only close to the pilot.
+    the quadratic would be true only close to the pilot. Last comes H, which is the noise's covariance.
     """
     classes = (y == np.unique(y)[:, None]).astype(float)
     centred = pilot[1:] - pilot[1:].mean(axis=1, keepdims=True)
@@ -239,11 +240,10 @@ def _linearized(pilot: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floa
     logits = found.x.reshape(len(classes), -1) @ columns
     p = scipy.special.softmax(logits, axis=0)
     slope = (np.diag(p @ weights) - (p * weights) @ p.T) / len(weights)
-    doubt = (p * (1 - p)).sum(axis=0)
-    precision = 0.25 + 0.75 * doubt / slope.trace()
-    return scipy.linalg.helmert(len(classes)) @ (
-        slope @ logits + (classes - p) / precision
-    ), precision
+    precision = (1 + (p * (1 - p)).sum(axis=0) / slope.trace()) / 2
+    contrasts = scipy.linalg.helmert(len(classes))
+    outputs = contrasts @ (slope @ logits + (classes - p) / precision)
+    return outputs, precision, contrasts @ slope @ contrasts.T
 
 
 def _group_effects(codes: Ints, ones: Floats, residuals: Floats, given: Floats) -> Linear:

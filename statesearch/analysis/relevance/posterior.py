@@ -26,6 +26,7 @@ _MOST_CYCLES = 1e10
 _GOOD_ERROR = 0.06
 _LEAST_SCALE = 60.0  # A lower g would let the walk explain noise by many unseen effects.
 _ALIKE = 0.3  # The correlation with a needed feature that makes another weak.
+_CAUTION = 7.0  # In log odds.
 _TERM_COST = 10.0  # About the chi-square that a term must gain to enter.
 
 
@@ -62,7 +63,8 @@ class Posterior:
             self._sure = self.features[self._held(visited).mean(axis=0) > 0.95]
             # The state that is most like the others. An empty slot finds the appended 0.
             shares = np.bincount(visited[visited >= 0], minlength=len(self._terms)) / len(visited)
-            typical = visited[np.argmax(np.append(shares - 0.3, 0)[visited].sum(axis=1))]
+            shares -= 0.5 if self._data.classes else 0.3  # A logistic fit flatters its own terms.
+            typical = visited[np.argmax(np.append(shares, 0)[visited].sum(axis=1))]
             pilot = [self._terms[term] for term in typical[typical >= 0]]
             n_new = len(self._features_of(pilot) - self._features_of(self._pilot))
             if not pilot or not seconds_left():
@@ -142,7 +144,8 @@ class Posterior:
     def _refit(self) -> None:
         """Choose the terms, and make the walk's model of them, near the pilot's fit."""
         shapes, pilot, n_rows = self.shapes, self._pilot, self._data.n_rows
-        problem = self._noise.problem(self._covariates, shapes.columns(pilot))
+        n_in = len(self._features_of(pilot))
+        problem = self._noise.problem(self._covariates, shapes.columns(pilot), n_in)
         ranked = self._ranked(problem, pilot)
         room = max(min(_N_TERMS, _MOST_CELLS // n_rows), 4 * len(pilot))
         terms = [*dict.fromkeys(shapes.variants([term for term in pilot if len(term) > 1]))]
@@ -166,12 +169,19 @@ class Posterior:
         numbers = {feature: at for at, feature in enumerate(self.features.tolist(), 1)}
         owned = [[numbers[at] for at in shapes.features(term) if at in numbers] for term in terms]
         owners = np.array([*itertools.zip_longest(*owned, [0], fillvalue=0)]).T[:-1].copy()
-        # The share of needed features, among p, has a beta prior with parameters 1 and p/3, but
+        # The share of needed features, among p, has a beta prior with parameters 1 and p/7, but
         # the odds of one more stay low, or among few features any would be likely.
         counts = np.arange(len(self.features) + 1)
-        entry = np.log((counts + 1) / (self._n_free * 1.35 - counts)).clip(max=np.log(0.1))
-        n_in, n_outputs = len(self._features_of(pilot)), len(problem.outputs)
+        entry = np.log((counts + 1) / (self._n_free * 1.15 - counts)).clip(max=np.log(0.1))
+        n_outputs = len(problem.outputs)
         log_odds = shapes.log_odds(terms, n_in)
+        # Curves and products are never fitted exactly, and other features can mimic what is left.
+        # So the more of the pilot they are, the more a feature must show. A product pays less.
+        sure = [term for term in pilot if self._features_of([term]) <= set(self._sure)]
+        n_bent = sum(len(term) > 1 or not shapes.is_plain[term[0]] for term in sure)
+        caution = _CAUTION * max(n_bent / (len(sure) + 2) - 0.3, 0)
+        entry -= caution
+        log_odds += caution / 2 * (np.count_nonzero(owners, axis=1) > 1)
         scales = np.geomspace(_LEAST_SCALE / math.sqrt(n_outputs), 1e8, 40)
         # Weights blur the evidence for all terms alike. A term whose evidence is inflated beyond
         # that must clear a hurdle that is so many times as high.
@@ -182,6 +192,7 @@ class Posterior:
         parts = fixed_pieces(len(columns), columns.size * len(columns) / 8, 64)
         gram = np.vstack(share(lambda some: columns[some] @ columns.T, parts))
         log_odds[gram.diagonal()[: len(terms)] == 0] = -np.inf
+        gram[len(terms) :, len(terms) :] += np.diag(n_rows - (problem.residuals**2).sum(axis=1))
         df = max(n_rows - len(problem.fixed), 0) / usual
         self._model = Model(gram, df, log_odds, owners, np.r_[0, np.cumsum(entry[:-1])], scales)
 

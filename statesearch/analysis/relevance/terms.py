@@ -28,8 +28,9 @@ _MOST_PRODUCTS = 4_000_000
 class Shapes:
     """Functions of single features, each with mean 0 and variance 1.
 
-    A number has its line, the cosines cos(k pi u) of its rank u, and an indicator of where it is
-    missing. A category has an indicator for each level.
+    A number has its line, the cosines cos(k pi u), and an indicator of where it is missing. Here u
+    runs from 0 to 1 with its value and, for a quarter, with its rank. A category has an indicator
+    for each level.
 
     Attributes:
         values: Shapes by rows.
@@ -168,16 +169,17 @@ def _levels(column: Floats, position: int, most: int) -> _Block:
 def _shapes_of_numbers(columns: Floats, positions: Ints, n_curves: Ints) -> Iterator[_Block]:
     missing = np.isnan(columns)
     has_gaps = np.asarray(missing.any(axis=1))
-    yield _block(_filled(_from_0_to_1(columns), missing), positions, 1.0)
+    lines, own = _filled(_from_0_to_1(columns), missing), np.flatnonzero(n_curves)
+    yield _block(lines, positions, 1.0)
     yield _block(missing[has_gaps], positions[has_gaps], 0.5)
-    own = np.flatnonzero(n_curves)
-    ranks, n_values = mid_ranks(np.where(missing[own], np.inf, columns[own]))
+    ranks, n_values = mid_ranks(lines[own])
     n_values -= has_gaps[own]
-    angles = (np.pi * ranks / (~missing[own]).sum(axis=1, keepdims=True).clip(1)).astype("f4")
+    low, high = np.quantile(lines[own], [0.02, 0.98], axis=1, keepdims=True)
+    values = ((lines[own] - low) / (high - low).clip(1e-300)).clip(0, 1)
+    angles = (np.pi * (3 * values + ranks / ranks.shape[1]) / 4).astype(np.float32)
     for k in range(1, n_curves.max(initial=0) + 1):
         has = n_values > max(k, 2)
-        curves = _filled(np.cos(k * angles[has]), missing[own[has]])
-        yield _block(curves, positions[own[has]], _CURVE_ODDS / k, is_plain=False)
+        yield _block(np.cos(k * angles[has]), positions[own[has]], _CURVE_ODDS / k, is_plain=False)
 
 
 def _from_0_to_1(columns: Floats) -> Floats:

@@ -143,3 +143,8 @@ def test_weights_are_the_rows_probabilities():
 def test_a_table_that_cannot_be_counted_is_not_taken_as_exact(data, message):
     with pytest.raises(ss.DataError, match=message):
         ss.relevance(data, exact=True)
+
+
+def test_a_few_measurements_are_no_truth_table():
+    with pytest.raises(ss.DataError, match="too few rows"):
+        ss.relevance(table([[1.5], [2.5], [3.5], [4.25]], [0, 1, 0, 1]))

@@ -175,3 +175,9 @@ def test_a_subject_with_one_target_is_one_observation(rng, store):
     y = (np.bincount(subjects, X[:, 3]) / 8 + 0.5 * rng.normal(size=60))[subjects]
     data = attrs.evolve(table(X, y, row_groups=subjects), X=store(X))
     assert ss.relevance(data).strong == ["x3"]
+
+
+def test_where_classes_can_be_separated_few_features_are_needed(rng):
+    X = chained(rng, 60, 30)
+    assert ss.relevance(table(X, (X[:, 7] > 0).astype(int))).strong == ["x7"]
+    assert len(ss.relevance("wine").strong) <= 6
