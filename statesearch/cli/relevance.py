@@ -10,8 +10,6 @@ from statesearch.cli.terminal import notice, print_json, print_table, say
 from statesearch.output.text import first_few
 from statesearch.report.relevance_plot import plot_relevance
 
-_MOST_SHOWN = 20
-
 
 def relevance(
     data: DataArgument,
@@ -70,13 +68,15 @@ def _print(found: analysis.Relevance) -> None:
         rows = [(n, kind, found.explain(n) if n in found.witnesses else "") for n, kind in kinds]
         print_table(["feature", "relevance", "witness"], rows)
         return
-    if rows := [(name, kind, f"{chance:.2f}") for name, kind, chance in found.ranking(_MOST_SHOWN)]:
-        print_table(["feature", "relevance", ">probability"], rows)
+    if rows := [(kind, f"{chance:.2f}", name) for name, kind, chance in found.ranking(0)]:
+        print_table(["relevance", ">probability", "feature"], rows)
         say()
-    if found.strong or found.groups:
-        say(f"On average, at most {found.fdr:.0%} of the strong features and groups are false.")
+        say(f"The false discovery rate of this list is set to {found.fdr:g}.")
     else:
         say(f"No feature is shown to be needed, at a false discovery rate of {found.fdr:g}.")
-    if len(found.weak) > _MOST_SHOWN:
-        say(f"{len(found.weak) - _MOST_SHOWN:,} more are weak; --json lists them.")
-    say(f"undecided: {first_few(found.undecided, 10) or 'none'}")
+    for kind, meaning in (
+        ("weak", "related, but not shown to be needed"),
+        ("undecided", "no evidence"),
+    ):
+        if names := getattr(found, kind):
+            say(f"{kind} ({meaning}): {first_few(names, 10)}")

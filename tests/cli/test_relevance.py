@@ -24,8 +24,8 @@ def test_a_sample_is_called_one_unless_it_is_declared_exact(command):
 
 def test_any_table_gets_probabilities_and_a_plot(command):
     out, _ = command("relevance", "diabetes", "--required", "sex", "--plot", "found.svg")
-    assert out.splitlines()[0].split() == ["feature", "relevance", "probability"]
-    assert ["bmi", "strong", "1.00"] in [line.split() for line in out.splitlines()]
+    assert out.splitlines()[0].split() == ["relevance", "probability", "feature"]
+    assert ["strong", "1.00", "bmi"] in [line.split() for line in out.splitlines()]
     assert "sex" not in out
     assert "bmi" in Path("found.svg").read_text()
     printed = command("relevance", "diabetes", "--fdr", "0.01", "--excluded", "bmi", "--json")

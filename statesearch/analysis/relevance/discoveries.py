@@ -85,18 +85,19 @@ def _surest(
     Each feature in turn is joined by those that stand in for it in the draws that lack it.
     """
     chances, is_free, found = held.mean(axis=0), np.ones(held.shape[1], bool), []
+    draws = held.astype(np.float32)
     for first in np.argsort(-chances, kind="stable")[: np.count_nonzero(chances > 0.02)].tolist():
         if not is_free[first]:
             continue
         # No table can tell twins apart, however the walk shares its time between them.
         twins = np.flatnonzero(is_free & (worst_match[first] > _TWINS))
         members = list(dict.fromkeys([first, *twins.tolist()]))
-        others = np.flatnonzero(is_free & (best_match[first] > _LEAST_LIKENESS))
-        while len(others) and len(members) < _LARGEST_GROUP:
-            gains = held[np.ix_(~held[:, members].any(axis=1), others)].sum(axis=0) / len(held)
+        is_alike = is_free & (best_match[first] > _LEAST_LIKENESS)
+        while len(members) < _LARGEST_GROUP:
+            gains = ~held[:, members].any(axis=1) @ draws * is_alike / len(held)
             if gains.max() < _LEAST_GAIN * chances[first]:
                 break
-            members.append(int(others[gains.argmax()]))
+            members.append(int(gains.argmax()))
         # More features are likelier to hold a needed one by chance, so they need higher odds.
         chance = float(_probability(held[:, members].any(axis=1)))
         if chance > (1 - chance) * 0.45 * len(members) ** 0.5:

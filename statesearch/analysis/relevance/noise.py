@@ -32,7 +32,7 @@ class Problem:
 
     Attributes:
         outputs: Outputs by rows, whitened, and without what the covariates explain.
-        residuals: What the pilot leaves of them. The noise of each has variance 1, and they no more.
+        residuals: What the pilot leaves of them. Their variance is at most 1, the noise's.
         unexplained: The same, but weighted and not whitened, for scans of unwhitened columns.
         whiten: Does to any columns what was done to the outputs.
         fixed: An orthonormal basis of the whitened covariates.
@@ -110,7 +110,7 @@ class Noise:
         self._clusters = [sums_of(codes) for codes in (*self._groups, *blocks) if codes.max() > 1]
 
     def problem(self, covariates: Floats, terms: Any, n_features: int = 0) -> Problem:
-        """The problem near the fit of these terms, of so many features. The first covariate is 1."""
+        """Near the fit of these terms, of so many features. Covariate 0 is constant."""
         data, pilot = self._data, np.vstack([covariates, terms])
         roots = np.sqrt(self._weights)
         if data.classes or len(np.unique(data.y)) == 2:
@@ -217,7 +217,7 @@ def _linearized(pilot: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floa
     Other features would be needed to mimic that bend. With logits e and probabilities p, the
     classes' indicators y become H e + (y - p) / w, where H is the mean of dp/de. The rows' weights
     w are returned too. They follow p (1 - p) as in Newton's method, but have a floor: without one,
-    the quadratic would be true only close to the pilot. Last comes H, which is the noise's covariance.
+    the quadratic would be true only close to the pilot. Last comes H, the noise's covariance.
     """
     classes = (y == np.unique(y)[:, None]).astype(float)
     centred = pilot[1:] - pilot[1:].mean(axis=1, keepdims=True)

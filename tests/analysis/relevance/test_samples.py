@@ -180,4 +180,6 @@ def test_a_subject_with_one_target_is_one_observation(rng, store):
 def test_where_classes_can_be_separated_few_features_are_needed(rng):
     X = chained(rng, 60, 30)
     assert ss.relevance(table(X, (X[:, 7] > 0).astype(int))).strong == ["x7"]
-    assert len(ss.relevance("wine").strong) <= 6
+    X = ss.load("wine").X
+    y = ((X - X.mean(axis=0)) / X.std(axis=0))[:, [0, 6, 9]].argmax(axis=1)
+    assert ss.relevance(table(X, y)).strong == ["x0", "x6", "x9"]
