@@ -25,8 +25,7 @@ from statesearch.evaluators.linear.columns.forms import (
 from statesearch.evaluators.linear.learners import Linear
 from statesearch.evaluators.linear.logistic import Logistic
 from statesearch.evaluators.linear.logistic.fitting import Design, Regressions
-from statesearch.evaluators.linear.logistic.likelihood import log_odds, probabilities
-from statesearch.evaluators.linear.scorer import TOLERANCE, rounded
+from statesearch.evaluators.linear.scorer import TOLERANCE, probabilities_of, rounded
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.standardizing import standardize
 from statesearch.machine.cores import in_turn, share
@@ -331,7 +330,8 @@ class DevianceScorer:
         picks = np.array([self._design.picks(subset)])
         fits = self._fit_in_basis(subset) or next(self._design.fit(picks))
         train, rows = fits.fold.train, np.arange(len(self._null))
-        chances = probabilities(log_odds(train.columns, fits.places, fits.solutions)[0])
+        logits = np.pad(fits.log_odds(train.columns)[0], ((1, 0), (0, 0)))
+        chances = probabilities_of(logits, logits=True)
         losses = -np.log(chances[train.y[rows], rows])
         return details_of(self, self._criterion, subset, losses, self._null, self._weights)
 
@@ -383,10 +383,7 @@ class DevianceScorer:
 
     def _shares(self, subsets: Sequence[Subset], parent: Subset) -> Floats:
         """Of the deviance without features, with the ridge's part, so that no feature raises it."""
-        losses = np.empty(len(subsets))
-        start = self._design.parent(
-            parent, to_shrink=any(len(each) < len(parent) for each in subsets)
-        )
+        losses, start = np.empty(len(subsets)), self._design.parent(parent)
 
         def fit(batch: tuple[Ints, Ints]) -> None:
             losses[batch[0]] = next(self._design.fit(batch[1], start)).losses

@@ -13,7 +13,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.strata import Merged, Strata, on_merged_rows
 from statesearch.evaluators.linear.learners import FastLearner, need_classes
 from statesearch.evaluators.linear.logistic.fitting import Design, Parent
-from statesearch.evaluators.linear.logistic.likelihood import MOST_FOR_NEWTON, log_odds
+from statesearch.evaluators.linear.logistic.likelihood import MOST_TO_FACTOR
 from statesearch.evaluators.linear.model import Function, LinearClassifier
 from statesearch.evaluators.linear.scorer import Judge, OutputScorer
 from statesearch.machine.cores import share
@@ -62,10 +62,8 @@ class LogisticScorer(OutputScorer):
         self, data: Dataset, judge: Judge, splits: Sequence[Split], ridge: float, balanced: bool
     ) -> None:
         super().__init__(data, judge)
-        self._design, self._settings = (
-            Design(data, ridge, splits, balanced=balanced),
-            (ridge, balanced),
-        )
+        self._design = Design(data, ridge, splits, balanced=balanced)
+        self._settings = ridge, balanced
         self._starts = np.searchsorted(judge.metric.fold, np.arange(len(splits) + 1))
         can_merge = data.store.is_sparse and not isinstance(splits, LeaveOneOut)
         self._strata = Strata(data, splits, by_class=False) if can_merge else None
@@ -81,7 +79,7 @@ class LogisticScorer(OutputScorer):
                 Subset(range(len(base))), np.arange(len(base), data.n_features)
             )
 
-        if self._strata and len(base) < MOST_FOR_NEWTON:
+        if self._strata and len(base) < MOST_TO_FACTOR:
             scores[:] = on_merged_rows(
                 self._data, self._strata, self._judge, base, features, in_a_small_table
             )
@@ -91,7 +89,7 @@ class LogisticScorer(OutputScorer):
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         children = [base[base != feature].tolist() for feature in features]
-        scores[:] = self._score(children, self._design.parent(base, to_shrink=True))
+        scores[:] = self._score(children, self._design.parent(base))
 
     def score_fold(self, subset: Subset, fold: int) -> float:
         metric = self._judge.metric
@@ -126,10 +124,10 @@ class LogisticScorer(OutputScorer):
         n_classes, folds = len(self._data.classes), folds or range(len(self._design.splits))
         logits = np.zeros((len(picks), n_classes if n_classes > 2 else 1, self._starts[-1]))
         every_fit = self._design.fit(picks, parent, folds)
-        for index, (fold, places, solutions, _) in zip(folds, every_fit, strict=True):
-            odds = log_odds(fold.test, places, solutions)
+        for index, fits in zip(folds, every_fit, strict=True):
+            odds = fits.log_odds(fits.fold.test)
             rows = slice(self._starts[index], self._starts[index + 1])
-            logits[..., rows] = _as_logits(odds, fold.classes, n_classes)
+            logits[..., rows] = _as_logits(odds, fits.fold.classes, n_classes)
         return logits
 
 

@@ -1,6 +1,6 @@
 """Newton's method for many small logistic regressions, in one kernel.
 
-`likelihood` states what is minimised, and its `quasi_newton` minimises it in plain NumPy.
+`likelihood` states what is minimised, and takes the same steps in plain NumPy.
 """
 
 import math
