@@ -61,7 +61,8 @@ class Budget:
 
     def affordable(self, n_wanted: int) -> int:
         """How many of these evaluations the budget has room for."""
-        return max(int(min(n_wanted, self.max_evaluations - self.spent)), 0)
+        room = self.max_evaluations - self.spent
+        return n_wanted if n_wanted <= room else max(int(room), 0)
 
     def stop(self, reason: StopReason) -> NoReturn:
         self.stopped = self.stopped or reason

@@ -74,15 +74,28 @@ class Ledger:
         self._resolve_new(those(batch, [node is None for node in found]), origin, operator)
         return list(map(nodes.__getitem__, keys))
 
+    def resolve_one(self, located: Located, parent: Located | None, operator: str) -> int:
+        """As `resolve_linked`, but quicker for the one subset of each step of a walk."""
+        (positions, key), first = located, len(self.record.scores)
+        try:
+            if key in self.nodes:
+                self.note_idle(1)
+            else:
+                alone = Listing([positions], [key], None, len(positions))
+                self._resolve_new(alone, NOWHERE, operator)
+        finally:
+            if parent is not None:
+                self._connect(parent, located, operator, first)
+        return self.nodes[key]
+
     def resolve_linked(
         self, located: list[Located], parents: Sequence[Located], operator: str
     ) -> list[int]:
         """The node of each subset. They may repeat, and each may have a parent of its own."""
         nodes, first = self.nodes, len(self.record.scores)
         try:
-            if new := {key: positions for positions, key in located if key not in nodes}:
-                size = len(*new.values()) if len(new) == 1 else None
-                self._resolve_new(Listing([*new.values()], [*new], None, size), NOWHERE, operator)
+            if new := [each for each in located if each[1] not in nodes]:
+                self._resolve_new(Listing.of(new), NOWHERE, operator)
             else:
                 self.note_idle(len(located))
         finally:  # Those that were scored before a stop get their edges too.
@@ -92,11 +105,11 @@ class Ledger:
 
     def _connect(self, parent: Located, child: Located, operator: str, first_new: int) -> None:
         record, source, target = self.record, self.nodes.get(parent[1]), self.nodes.get(child[1])
-        if target is None or target >= len(record) or target == source:
+        if target is None or target >= len(record.scores) or target == source:
             return
         if source is None:
             record.link(parent[0], child[0], operator)
-        elif target >= max(first_new, source) and record.origins[target] == NOWHERE:
+        elif target >= first_new and target > source and record.origins[target] == NOWHERE:
             record.origins[target] = source
         elif target != ROOT:
             record.revisit(source, operator, [target])
