@@ -98,7 +98,7 @@ def _first_vector(*kinds: Any) -> Any:
     return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
 
-def loader(width: int) -> Callable[..., Any]:
+def _loader(width: int) -> Callable[..., Any]:
     def load(_: Any, array: Any, index: Any) -> Any:
         """The `index`-th vector in the memory of a contiguous array."""
         lanes = Vector(array.dtype, width)
@@ -109,7 +109,7 @@ def loader(width: int) -> Callable[..., Any]:
     return intrinsic(load)
 
 
-load, load_strip = loader(WIDTH), loader(STRIP)
+load, load_strip = _loader(WIDTH), _loader(STRIP)
 
 
 @intrinsic
@@ -119,9 +119,8 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(e: Emitter) -> None:
         e.builder.store(e.values[2], e.vector_address(lanes), align=4)
 
-    return (
-        instruction(types.none, (array, index, lanes), emit) if array.dtype == lanes.dtype else None
-    )
+    fits = array.dtype == lanes.dtype
+    return instruction(types.none, (array, index, lanes), emit) if fits else None
 
 
 @intrinsic
@@ -313,8 +312,6 @@ for _function, _name in {
     operator.truediv: "div",
     operator.and_: "and_",
     operator.or_: "or_",
-    operator.xor: "xor",
-    operator.rshift: "ashr",
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",

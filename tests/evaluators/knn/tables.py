@@ -9,13 +9,7 @@ from hypothesis import strategies as st
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.evaluators.knn import Knn, scorer
 from statesearch.evaluators.knn.kernels import near_rows
-from statesearch.evaluators.knn.routes import (
-    children,
-    extensions,
-    sparse_children,
-    subsets,
-    workspace,
-)
+from statesearch.evaluators.knn.routes import children, extensions, sparse_children, workspace
 from statesearch.machine import cores
 
 
@@ -116,7 +110,6 @@ def problems(draw, ties="vote", **shape):
 SWITCHES = [
     (children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
     (children, "ROWS_WORTH_A_TREE", 1),
-    (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
     (children, "CROWD_WORTH_COUNTING", 0),
     (sparse_children, "FEWEST_ROWS", 0),
     (sparse_children, "SPARSE_SHARE", 1),
@@ -127,7 +120,6 @@ SWITCHES = [
     (extensions, "MOST_AT_ONCE", 300),
     (extensions, "BATCHES_A_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),
-    (subsets, "CYCLES_WORTH_SHARING_ROWS", 0),
     (near_rows, "FEW_STRIPS", 0),
     (cores, "LONGEST_CALL", 1e5),
 ]

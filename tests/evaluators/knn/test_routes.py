@@ -13,10 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from statesearch import State, Subset
 from statesearch.data.dataset import Feature
 from statesearch.evaluators.knn import Knn
-from statesearch.evaluators.knn.routes import (
-    sparse_children,
-)
-from statesearch.evaluators.knn.routes import subsets as chains
+from statesearch.evaluators.knn.routes import sparse_children
 from tests.evaluators.knn.tables import KINDS, TARGETS, dataset, flipped, made_up, problems
 
 
@@ -46,11 +43,10 @@ def wander(rng, n_features, n_steps):
 
 @settings(max_examples=120)
 @given(problems(n_features=(5, 17, 40), n_rows=(4, 9, 30, 70, 140)))
-def test_a_chain_of_similar_subsets_equals_the_twin(problem):
+def test_similar_subsets_equal_the_twin_together_or_in_turn(problem):
     data, knn, rng = problem
     subsets, scorer = list(wander(rng, data.n_features, 24)), knn.bind(data)
-    always = {"FEWEST_ROWS_A_VOTER": 0, "FEWEST_FEATURES": 0}
-    with flipped(rng), mock.patch.multiple(chains, **always, FEWEST_ROWS=0):
+    with flipped(rng):
         scores = [*scorer.score_many(subsets[:12]), *map(scorer, subsets[12:])]
     assert scores[::6] == list(map(knn.twin(data), subsets[::6]))
     assert scores == knn.bind(data).score_many(subsets).tolist()

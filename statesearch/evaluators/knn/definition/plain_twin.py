@@ -94,11 +94,8 @@ class Products(Twin):
 
     def votes(self, subset: Iterable[int]) -> Votes:
         prepared, features = self._prepared, np.array(sorted(subset), np.intp)
-        is_plain = prepared.is_plain
-        others, Z = (
-            features[~is_plain[features]].tolist(),
-            self._scaled(features[is_plain[features]]),
-        )
+        is_plain = prepared.is_plain[features]
+        Z, others = self._scaled(features[is_plain]), features[~is_plain].tolist()
         X, norms, known = prepared.X[:, features], (Z * Z).sum(axis=1), -2 * Z[: prepared.n_known].T
         if prepared.is_sparse:
             X, Z, known = X.tocsr(), Z.tocsr(), known.tocsr()
@@ -113,9 +110,7 @@ class Products(Twin):
             limit = self._kth(np.maximum(distances, 0, out=distances)) * TIE
             slack = error * (own + limit) + _UNDERFLOW * (abs(Z[rows]).sum(axis=1) > 0)[:, None]
             is_near = distances <= limit + slack
-            is_close = (
-                is_near if prepared.ties == "first" else is_near & (distances > limit - slack)
-            )
+            is_close = is_near & ((prepared.ties == "first") | (distances > limit - slack))
             doubted = np.flatnonzero(is_close.any(axis=1))
             asked, voters = np.nonzero(is_near[doubted])
             distances[doubted], asked = np.inf, doubted[asked]

@@ -86,10 +86,8 @@ def _of_block(X: Floats) -> Floats:
     columns = np.array(X.T, order="C")
     columns.sort()
     n_columns, n_rows = columns.shape
-    counts = np.full(n_columns, n_rows)
-    missing = np.isnan(columns) if np.isnan(columns[:, -1]).any() else None
-    if missing is not None:
-        counts -= missing.sum(axis=1)
+    missing = np.isnan(columns)
+    counts = n_rows - np.count_nonzero(missing, axis=1)
     ranks = np.maximum(counts - 1, 0) * np.arange(3)[:, None] // 2
     picked = columns[np.arange(n_columns), ranks]
     low, median, high = np.where(counts > 0, picked, 0.0)
@@ -104,11 +102,9 @@ def _of_block(X: Floats) -> Floats:
     unit = np.ldexp(0.5, np.frexp(high - low)[1])
     columns -= median[:, None]
     columns /= unit[:, None]
-    if missing is not None:
-        columns[missing] = 0.0
+    columns[missing] = 0.0
     columns -= (columns.sum(axis=1) / np.maximum(counts, 1))[:, None]
-    if missing is not None:
-        columns[missing] = 0.0
+    columns[missing] = 0.0
     columns *= columns
     deviation = unit * np.sqrt(columns.sum(axis=1) / np.maximum(counts - 1, 1))
     return np.array([low, high, median, deviation, gap, n_rows - counts, n_exceptions, crowded])

@@ -32,15 +32,6 @@ class Votes(NamedTuple):
         return cls(totals, counts, totals == totals.max(axis=1, keepdims=True))
 
     @classmethod
-    def of_nearest(cls, labels: NDArray[np.int32], weights: Floats, n_columns: int) -> Self:
-        """From each row's voters, nearest first. Of the classes that tie, the nearest leads."""
-        totals, rows = np.zeros((len(labels), n_columns)), np.arange(len(labels))
-        np.add.at(totals, (rows[:, None], labels), weights)
-        winners = labels[rows, totals[rows[:, None], labels].argmax(axis=1)]
-        counts = np.full(len(labels), float(labels.shape[1]))
-        return cls(totals, counts, winners[:, None] == np.arange(n_columns))
-
-    @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -79,9 +70,13 @@ class Target(NamedTuple):
     grid: float
 
     def nearest_votes(self, voters: NDArray[np.intp]) -> Votes:
-        """The votes under `ties=first`, from each row's voters, nearest first."""
-        weights = np.ones(1) if self.n_classes else self.values[voters]
-        return Votes.of_nearest(self.labels[voters], weights, self.n_classes or 1)
+        """Under `ties=first`, from each row's voters, nearest first, which decides a tied vote."""
+        labels, rows, width = self.labels[voters], np.arange(len(voters)), self.n_classes or 1
+        totals = np.zeros((len(voters), width))
+        np.add.at(totals, (rows[:, None], labels), 1.0 if self.n_classes else self.values[voters])
+        winners = labels[rows, totals[rows[:, None], labels].argmax(axis=1)]
+        counts = np.full(len(voters), float(voters.shape[1]))
+        return Votes(totals, counts, winners[:, None] == np.arange(width))
 
     def score(self, votes: Votes) -> float:
         """The metric, from the votes on every row."""

@@ -62,16 +62,16 @@ def count_equals(
     rows: Features,
     ends: Features,
     bundles: Bundles,
-    first_bundle: int,
+    chosen: Features,
     votes: NDArray[np.int32],
     tried: NDArray[np.uint32],
     sums: Floats,
     counted: NDArray[np.uint16],
 ) -> None:
-    """For some bundles, charge the rows with enough equals, and mark them in `counted`."""
+    """For the chosen bundles, charge the rows with enough equals, and mark them in `counted`."""
     for batch in range(len(sums)):
-        z = bundles.z[first_bundle + batch]
-        usable = bits(load(bundles.exact_to, first_bundle + batch) >= 0)
+        z = bundles.z[chosen[batch]]
+        usable = bits(load(bundles.exact_to, chosen[batch]) >= 0)
         for c in range(len(ends) - 1):
             crowd = rows[ends[c] : ends[c + 1]]
             for i in range(len(crowd)):

@@ -11,14 +11,7 @@ import numpy as np
 
 from statesearch.arrays import Floats
 from statesearch.evaluators.jit.compiling import inlined
-from statesearch.evaluators.jit.vectors import (
-    WIDTH,
-    Lanes,
-    fused,
-    load,
-    store,
-    where,
-)
+from statesearch.evaluators.jit.vectors import WIDTH, Lanes, fused, load, store, where
 from statesearch.evaluators.knn.definition.target import Target
 
 LIMBS = 3

@@ -17,8 +17,6 @@ from statesearch.evaluators.jit.vectors import (
     STRIP,
     WIDTH,
     Lanes,
-    as_keys,
-    as_singles,
     bits,
     gather,
     greater,
@@ -156,8 +154,9 @@ class NearRows(NamedTuple):
 
 
 class Parent(NamedTuple):
-    """The features that all lanes share, among those that the sorted rows were laid out on."""
+    """The features that all lanes share, among the `features` that the rows are sorted on."""
 
+    features: Features
     columns: Features  # Which of those.
     removes: bool
     plain: bool  # Whether all the features are.
@@ -168,9 +167,8 @@ def new_near_rows(n_rows: int, n_slots: int) -> NearRows:
     by_position = aligned((2, n_strips(n_rows) * STRIP), np.float32)
     rows, *by_slot = aligned((4, n_strips(n_slots) * STRIP), np.float32)
     boxes = by_branch[0], by_branch[1].view(np.uint32), by_strip[0], by_strip[1].view(np.uint32)
-    return NearRows._make(
-        [*boxes, *by_position, rows.view(np.uint32), *by_slot, np.empty(1, _STATE)]
-    )
+    listed = rows.view(np.uint32), *by_slot
+    return NearRows._make([*boxes, *by_position, *listed, np.empty(1, _STATE)])
 
 
 @inlined
@@ -308,11 +306,7 @@ def _widen(nearby: NearRows, ordered: SortedRows, parent: Parent, radius: Any) -
 
 @inlined
 def _measure(
-    nearby: NearRows,
-    ordered: SortedRows,
-    parent: Parent,
-    position: int,
-    strip: int,
+    nearby: NearRows, ordered: SortedRows, parent: Parent, position: int, strip: int
 ) -> None:
     n_columns = len(ordered.terms)
     own = onward(ordered.points, _point_offset(position, n_columns))
@@ -330,16 +324,8 @@ def _measure(
             at = np.uint64(column)
             terms = term(difference, ordered.terms[at, CAP], ordered.terms[at, FILL])
             if parent.removes:
-                near, largest = _without_largest(near, largest, terms)
-            else:
-                near = near + terms
+                terms, largest = lesser(terms, largest), greater(terms, largest)
+            near = near + terms
     store(nearby.near_at, strip, near)
     if parent.removes:
         store(nearby.largest_at, strip, largest)
-
-
-@inlined
-def _without_largest(near: Lanes, largest: Lanes, terms: Lanes) -> Any:
-    """The sum of all terms but the largest, and that one, after these. Keys compare faster."""
-    keys, top = as_keys(terms), as_keys(largest)
-    return near + as_singles(lesser(keys, top)), as_singles(greater(keys, top))

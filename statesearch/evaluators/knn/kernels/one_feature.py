@@ -25,18 +25,8 @@ def score_alone(columns: Floats, divisors: Floats, caps: Floats, target: Target,
     orders = columns.argsort().astype(np.uint32)
     runs = np.empty(n_rows + 2), np.empty(n_rows + 2, np.uint32)
     by_position, before = np.zeros((3, vectors_for(n_rows) * WIDTH)), np.zeros((n_rows + 2, width))
-    _charge_columns(
-        np.ascontiguousarray(columns),
-        orders,
-        divisors,
-        caps,
-        target,
-        k,
-        *runs,
-        by_position,
-        before,
-        sums,
-    )
+    columns = np.ascontiguousarray(columns)
+    _charge_columns(columns, orders, divisors, caps, target, k, *runs, by_position, before, sums)
     return scores_of(sums.sum(axis=2), target)
 
 

@@ -1,6 +1,6 @@
 """The kernel for one subset at a time. Its lanes are sixteen query rows: one leaf of the tree.
 
-It starts at the nearest leaf, and takes the branches nearest first. A branch or a leaf is skipped
+It takes the branches, and the leaves of each, nearest first. A branch or a leaf is skipped
 if its box is beyond every lane's limit. The rows of the rest are measured, eight at once.
 
 Equal rows vote together or not at all, and those of one class get the same verdict. So k of them
@@ -37,6 +37,7 @@ from statesearch.evaluators.jit.vectors import (
     store,
     where,
 )
+from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels import voting
 from statesearch.evaluators.knn.kernels.feature_matrix import (
@@ -49,6 +50,7 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     plus_term,
     slack_of,
     stretch,
+    term,
 )
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
 from statesearch.evaluators.knn.kernels.row_tree import (
@@ -59,22 +61,16 @@ from statesearch.evaluators.knn.kernels.row_tree import (
     as_bounds,
     box_offset,
     copy_values,
-    find_equal_rows,
     gap_term,
     grow_tree,
     n_vectors,
     new_row_tree,
     vectors_for,
 )
-from statesearch.evaluators.knn.kernels.voting import (
-    CHUNK,
-    Candidates,
-    count_classes,
-    final_poll,
-    verdict_of_lanes,
-)
+from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _EXCLUDED = np.float32(np.inf)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, whose powers mix bits well.
 
 
 class Mates(NamedTuple):
@@ -88,7 +84,7 @@ class Layout(NamedTuple):
     """Positions hold the known rows that are kept and then, from a new leaf, any test rows.
 
     Attributes:
-        spans: The end of the known positions, the start and end of the asked, and the known rows.
+        first, end: The asked positions.
         weights: By row: for how many it votes; 0 if it is not kept.
         sums: By row: the sum of their values in the target.
         sources: By row: the row whose verdict it takes.
@@ -98,7 +94,10 @@ class Layout(NamedTuple):
 
     tree: RowTree
     mates: Mates
-    spans: Features
+    n_known: int
+    n_kept: int
+    first: int
+    end: int
     weights: NDArray[np.int32]
     sums: Floats
     sources: Rows
@@ -106,83 +105,56 @@ class Layout(NamedTuple):
     verdicts: Floats
 
 
-def new_layout(n_rows: int, size: int, mates: Mates) -> Layout:
-    """Room for any subset up to this size."""
-    n_positions = (vectors_for(n_rows) + 1) * WIDTH
-    (weights, sources, positions), floats = (
-        aligned((3, n_positions), np.uint32),
-        np.empty((3, n_positions)),
-    )
-    tree, spans = new_row_tree(n_rows, n_positions, size, WIDTH), np.empty(4, np.int64)
-    by_row = weights.view(np.int32), floats[0], sources, positions
-    return Layout(tree, mates, spans, *by_row, floats[1:])
-
-
-@lean_kernel
 def lay_out(
-    matrix: FeatureMatrix, target: Target, k: int, n_known: int, subset: Features, layout: Layout
-) -> None:
-    """Without test rows, which are those from `n_known` on, the known rows are asked."""
-    tree, n_rows = layout.tree, len(matrix.X)
+    prepared: PreparedData, matrix: FeatureMatrix, mates: Mates, subset: Features
+) -> Layout:
+    """Grow the tree of the known rows, and another of any test rows."""
+    n_rows, n_known, size = prepared.n_rows, prepared.n_known, len(subset)
+    carriers, sources = np.arange(n_known), np.arange(n_rows, dtype=np.uint32)
+    if not matrix.has_groups and matrix.may_crowd[subset].all():
+        _merge_equal_rows(prepared, subset, carriers, sources)
+    weights = np.bincount(carriers, minlength=n_known).astype(np.int32)
+    sums = np.bincount(carriers, prepared.target.values[:n_known], n_known).astype(float)
+
+    n_positions = (vectors_for(n_rows) + 1) * WIDTH
+    tree = new_row_tree(n_rows, n_positions, size, WIDTH)
     copy_values(matrix, subset, tree)
-    for row in range(n_rows):
-        layout.weights[row], layout.sums[row], layout.sources[row] = 1, target.values[row], row
-    merges = not matrix.has_groups
-    for feature in subset:
-        merges &= matrix.may_crowd[feature]
-    if merges:
-        find_equal_rows(tree, len(subset), target.labels, layout.sources[:n_known])
-        for feature in subset:  # Float32 may take different values for equal.
-            for row in range(n_known if matrix.exact_to[feature] < 0 else 0):
-                if matrix.X[row, feature] != matrix.X[layout.sources[row], feature]:
-                    layout.sources[row] = row
-    first, end = int(np.int64(0)), _keep_rows(k, n_known, layout)
-    layout.spans[0], layout.spans[3] = end, n_known
-    has_mates = _hide_rare_labels(subset, layout.mates, tree.values)
-    grow_tree(tree, len(subset), first, end)
+    (labelled,) = (mates.ring_of[subset] >= 0).nonzero()
+    for column in labelled:
+        is_rare = mates.rings[mates.ring_of[subset[column]]] >= 0
+        tree.values.reshape(n_rows, -1)[is_rare, column] = np.nan
+    first = 0
+    end = n_kept = int(np.count_nonzero(weights))
+    tree.rows[:n_kept] = weights.nonzero()[0]
+    grow_tree(tree, size, first, end)
     if n_known < n_rows:
-        first = n_vectors(end) * WIDTH
+        first = vectors_for(n_kept) * WIDTH
         end = first + n_rows - n_known
-        for position in range(first, end):
-            tree.rows[position] = n_known + position - first
-        grow_tree(tree, len(subset), first, end)
-    layout.spans[1], layout.spans[2] = first, end
-    for position in range(first, end):
-        layout.positions[tree.rows[position]] = position
-    if has_mates:
+        tree.rows[first:end] = np.arange(n_known, n_rows)
+        grow_tree(tree, size, first, end)
+    if len(labelled):
         copy_values(matrix, subset, tree)
 
-
-@inlined
-def _hide_rare_labels(subset: Features, mates: Mates, values: Singles) -> bool:
-    found, width = False, n_vectors(len(subset)) * WIDTH
-    for column in range(len(subset)):
-        ring = mates.ring_of[subset[column]]
-        for row in range(mates.rings.shape[1] if ring >= 0 else 0):
-            if mates.rings[ring, row] >= 0:
-                values[row * width + column], found = np.nan, True
-    return found
+    positions = np.empty(n_rows, np.uint32)
+    positions[tree.rows[first:end]] = np.arange(first, end)
+    by_row = weights, sums, sources, positions
+    return Layout(tree, mates, n_known, n_kept, first, end, *by_row, np.empty((2, n_positions)))
 
 
-@inlined
-def _keep_rows(k: int, n_known: int, layout: Layout) -> int:
-    """List the rows that are kept, and count them. `sources` comes with each row's first equal."""
-    n_kept = 0
-    n_seen, carriers = layout.positions, layout.tree.keys  # Both are free for now.
-    for row in range(n_known):
-        first = layout.sources[row]
-        n_before = 0 if first == row else np.int64(n_seen[first])
-        n_seen[first] = n_before + 1
-        if n_before > k:
-            carrier = np.uint32(carriers[first])
-            layout.weights[carrier] += 1
-            layout.sums[carrier] += layout.sums[row]
-            layout.weights[row] = 0
-            continue
-        carriers[first], layout.sources[row] = row, first if n_before == k else row
-        layout.tree.rows[np.uint64(n_kept)] = row
-        n_kept += 1
-    return n_kept
+def _merge_equal_rows(
+    prepared: PreparedData, subset: Features, carriers: Features, sources: Rows
+) -> None:
+    """Of equal rows of one class, point those after the k-th to their carrier and their source."""
+    known, k = slice(prepared.n_known), prepared.k
+    keys = np.vstack([prepared.X[known, subset].T, prepared.target.labels[known]])
+    # A hash brings equal rows together. Their values then decide; a missing number equals nothing.
+    words = keys.view(np.uint64)
+    order = np.argsort(np.full(len(keys), _GOLDEN).cumprod() @ (words ^ words >> 32))
+    keys, places = keys[:, order], np.arange(len(order))
+    differs = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))
+    firsts = np.maximum.accumulate(places * differs)
+    carriers[order] = order[np.minimum(places, firsts + k)]
+    sources[order] = order[np.where(places < firsts + k, places, firsts)]
 
 
 class Queries(NamedTuple):
@@ -198,27 +170,6 @@ def new_queries(n_rows: int, size: int) -> Queries:
     memory = aligned((size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
     mates = np.empty(n_rows, np.uint32), np.zeros(n_rows, bool)
     return Queries(memory[:size], memory[size:].ravel(), *mates)
-
-
-@lean_kernel
-def score_each(
-    matrix: FeatureMatrix,
-    target: Target,
-    features: Features,
-    ends: Features,
-    layout: Layout,
-    queries: Queries,
-    candidates: Candidates,
-    tallies: Floats,
-    sums: Floats,
-) -> None:
-    """Add to `sums[i]` the losses of the subset `features[ends[i] : ends[i + 1]]`."""
-    for i in range(len(sums)):
-        subset = features[ends[i] : ends[i + 1]]
-        lay_out(matrix, target, len(candidates.top), len(matrix.X), subset, layout)
-        leaves = int(np.int64(0)), n_vectors(layout.spans[0])
-        poll_leaves(matrix, target, subset, layout, leaves, queries, candidates, tallies)
-        charge_rows(target, layout, sums[i])
 
 
 @lean_kernel
@@ -238,32 +189,39 @@ def poll_leaves(
     """
     align_stack()
     exact_to, widen = np.float32(np.inf), stretch(len(subset))
+    width, voters = n_vectors(len(subset)) * WIDTH, (layout.weights, layout.sums)
     for feature in subset:
         exact_to = min(exact_to, matrix.exact_to[feature])
     for leaf in range(leaves[0], leaves[1]):
         rows, slack = load(layout.tree.rows, leaf), splat(UNDERFLOW)
         for column, feature in enumerate(subset):
-            values = gather(
-                onward(layout.tree.values, column), rows, n_vectors(len(subset)) * WIDTH
-            )
+            values = gather(onward(layout.tree.values, column), rows, width)
             store(queries.values, column, values)
             slack = slack + slack_of(values, matrix.z_cap[feature])
-        active = lane_numbers() < layout.spans[2] - leaf * WIDTH
+        active = lane_numbers() < layout.end - leaf * WIDTH
         active = active & (gather(layout.sources, rows, 1) == rows)
         kept, kth = _search(matrix, subset, layout, leaf, active, slack, queries, candidates)
 
-        voters, rounding = (layout.weights, layout.sums), (widen, slack, exact_to)
-        limit, polled = final_poll(
-            matrix, target, subset, rows, candidates, kept, kth, rounding, voters
-        )
-        outcome, count = verdict_of_lanes(candidates, kept, limit, target, polled, voters)
+        # Poll, and settle the close calls in float64.
+        rough, own = kth > exact_to, gather(target.labels, rows, 1)
+        limit = where(rough, multiply_add(kth, widen, slack), kth)
+        polled = voting.poll(candidates, kept, limit, target, own, voters)
+        doubt = voting.in_doubt(candidates, target, polled[0], polled[1], rough)
+        if bits(doubt):
+            band = voting.Band(voting.surely_within(kth, widen, slack), limit, doubt)
+            n_doubted, needed = voting.list_doubted(candidates, kept, band)
+            _measure_exactly(matrix, candidates, n_doubted, rows, subset)
+            if voting.settle(candidates, n_doubted, needed, band, 0.0)[1]:
+                polled = voting.poll(candidates, kept, limit, target, own, voters)
+
+        outcome, count = voting.verdict_of_lanes(candidates, kept, limit, target, polled, voters)
         store(layout.verdicts[0], leaf, outcome)
         store(layout.verdicts[1], leaf, count)
         if len(tallies):
             store(tallies[leaf], 0, as_floats(polled[0]))
             store(tallies[leaf], 1, polled[2])
             if target.n_classes:
-                count_classes(candidates, kept, limit, target, voters)
+                voting.count_classes(candidates, kept, limit, target, voters)
             for label in range(target.n_classes):
                 store(tallies[leaf], 1 + label, as_floats(load(candidates.votes, label)))
 
@@ -295,11 +253,11 @@ def _search(
     candidates: Candidates,
 ) -> Any:
     """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
-    size, tree, n_known = len(subset), layout.tree, layout.spans[0]
+    size, tree = len(subset), layout.tree
     groups = gather(matrix.groups, load(tree.rows, own_leaf), 1)
     kept, kth, widen = int(np.int64(0)), voting.begin(candidates, active), stretch(size)
     limit, n_mates = multiply_add(kth, widen, slack), _list_mates(subset, layout, own_leaf, queries)
-    leaf, walk = _begin_walk(size, layout, own_leaf, queries.bounds)
+    walk = _begin_walk(size, layout, own_leaf, queries.bounds)
     rows, n_rows, are_mates = onward(queries.mates, 0), n_mates, True
     while True:
         for done in range(0, n_rows, CHUNK):
@@ -307,15 +265,11 @@ def _search(
             nearest = _measure(matrix.groups, size, tree, groups, queries, chunk, candidates, kept)
             kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
             limit = multiply_add(kth, widen, slack)
-        if not are_mates:
-            leaf, walk = _next_leaf(size, layout, own_leaf, queries.bounds, greatest(limit), walk)
+        leaf, walk = _next_leaf(size, layout, own_leaf, queries.bounds, greatest(limit), walk)
         if leaf < 0:
             break
-        rows, n_rows, are_mates = (
-            onward(tree.rows, leaf * WIDTH),
-            min(n_known - leaf * WIDTH, WIDTH),
-            False,
-        )
+        rows, are_mates = onward(tree.rows, leaf * WIDTH), False
+        n_rows = min(layout.n_kept - leaf * WIDTH, WIDTH)
     for row in queries.mates[:n_mates]:
         queries.is_mate[row] = False
     return kept, kth
@@ -324,7 +278,7 @@ def _search(
 @inlined
 def _list_mates(subset: Features, layout: Layout, leaf: int, queries: Queries) -> int:
     """List and mark the known rows that share a rare label with one of the leaf's."""
-    n_mates, rings, n_known = 0, layout.mates.rings, layout.spans[3]
+    n_mates, rings, n_known = 0, layout.mates.rings, layout.n_known
     for feature in subset:
         ring = layout.mates.ring_of[feature]
         for lane in range(WIDTH if ring >= 0 else 0):
@@ -341,19 +295,15 @@ def _list_mates(subset: Features, layout: Layout, leaf: int, queries: Queries) -
 
 @inlined
 def _begin_walk(size: int, layout: Layout, own_leaf: int, bounds: Singles) -> Any:
-    """Bound the branches. Gives the first leaf, and the walk: a branch, and its leaves' bounds."""
-    tree, n_leaves = layout.tree, n_vectors(layout.spans[0])
-    n_branches, own = n_vectors(n_leaves), onward(tree.boxes, box_offset(own_leaf, size))
+    """Bound the branches. Gives the walk: a branch, and the bounds of the leaves left in it."""
+    tree, n_branches = layout.tree, n_vectors(n_vectors(layout.n_kept))
     for vector in range(n_vectors(n_branches)):
-        store(bounds, vector, _bounds_to(tree, size, own, tree.branch_boxes, vector, n_branches))
-    is_known = own_leaf < n_leaves
-    branch = own_leaf >> 4 if is_known else max(_nearest_branch(bounds, n_branches, voting.FAR), 0)
-    bounds[branch], leaves = (
-        _EXCLUDED,
-        _bounds_to(tree, size, own, tree.boxes, branch, n_leaves),
-    )
-    lane = own_leaf & 15 if is_known else lowest_bit(bits(leaves == least(leaves)))
-    return branch * WIDTH + lane, (branch, leaves, ~(1 << lane))
+        store(
+            bounds, vector, _bounds_to(tree, size, own_leaf, tree.branch_boxes, vector, n_branches)
+        )
+    if not layout.first:  # Many boxes may touch a known leaf's, but its own branch goes first.
+        bounds[own_leaf // WIDTH] = -np.inf
+    return np.int64(0), splat(_EXCLUDED)
 
 
 @inlined
@@ -361,17 +311,15 @@ def _next_leaf(
     size: int, layout: Layout, own_leaf: int, bounds: Singles, reach: Any, walk: Any
 ) -> Any:
     """The next leaf within reach, or -1."""
-    branch, leaves, left = walk
-    left &= bits(leaves <= reach)
-    while not left:
-        n_leaves = n_vectors(layout.spans[0])
+    (branch, leaves), n_leaves = walk, n_vectors(layout.n_kept)
+    while not bits(leaves <= reach):
         branch = _nearest_branch(bounds, n_vectors(n_leaves), reach)
         if branch < 0:
-            return -1, (branch, leaves, left)
-        own = onward(layout.tree.boxes, box_offset(own_leaf, size))
-        leaves = _bounds_to(layout.tree, size, own, layout.tree.boxes, branch, n_leaves)
-        bounds[np.uint64(branch)], left = _EXCLUDED, bits(leaves <= reach)
-    return branch * WIDTH + lowest_bit(left), (branch, leaves, left & (left - 1))
+            return -1, (branch, leaves)
+        leaves = _bounds_to(layout.tree, size, own_leaf, layout.tree.boxes, branch, n_leaves)
+        bounds[np.uint64(branch)] = _EXCLUDED
+    lane = lowest_bit(bits(leaves == least(leaves)))
+    return branch * WIDTH + lane, (branch, where(lane_numbers() == lane, _EXCLUDED, leaves))
 
 
 @inlined
@@ -387,16 +335,15 @@ def _nearest_branch(bounds: Singles, n_branches: int, reach: Any) -> int:
 
 @inlined
 def _bounds_to(
-    tree: RowTree, size: int, own: Any, all_boxes: Singles, vector: int, n_boxes: int
+    tree: RowTree, size: int, own_leaf: int, all_boxes: Singles, vector: int, n_boxes: int
 ) -> Lanes:
     """The least distances from a leaf's box to sixteen others."""
+    own = onward(tree.boxes, box_offset(own_leaf, size))
     boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
     sums = splat(np.float32(0))
     for column in range(size):
-        at = np.uint64(2 * WIDTH * column)
-        sums = sums + gap_term(
-            tree.terms[column, CEILING], onward(boxes, at), own[at], onward(own, at)[16]
-        )
+        at, ceiling = np.uint64(2 * WIDTH * column), tree.terms[column, CEILING]
+        sums = sums + gap_term(ceiling, onward(boxes, at), own[at], onward(own, at)[WIDTH])
     return as_bounds(sums, size, n_boxes - vector * WIDTH)
 
 
@@ -434,11 +381,8 @@ def _measure(
             store(found, i, splat(_EXCLUDED))
     totals = voting.load_chunk(found)
     for column in range(size):
-        own, cap, fill = (
-            load(queries.values, column),
-            tree.terms[column, CAP],
-            tree.terms[column, FILL],
-        )
+        own = load(queries.values, column)
+        cap, fill = tree.terms[column, CAP], tree.terms[column, FILL]
         if tree.terms[column, CEILING] == np.inf:
             totals = _plus_terms(totals, own, points, np.uint64(column), cap, fill, True)
         else:
@@ -466,3 +410,19 @@ def _plus_terms(
         plus_term(totals[6], own - points[6][column], cap, fill, plain),
         plus_term(totals[7], own - points[7][column], cap, fill, plain),
     )
+
+
+@inlined
+def _measure_exactly(
+    matrix: FeatureMatrix, candidates: Candidates, n_doubted: int, rows: Lanes, subset: Features
+) -> None:
+    """The definition's own sums: the same operations, in the same order."""
+    for index in range(n_doubted):
+        store(candidates.exact, index, splat(0.0))
+    for feature in subset:
+        own = gather(matrix.X[0, feature:], rows, matrix.X.shape[1])
+        divisor, cap, fill = matrix.divisor[feature], matrix.cap[feature], matrix.fill[feature]
+        for index in range(n_doubted):
+            other = matrix.X[candidates.rows[candidates.doubted[index]], feature]
+            terms = term((own - other) / divisor, cap, fill)
+            store(candidates.exact, index, load(candidates.exact, index) + terms)

@@ -7,14 +7,11 @@ are near each other. No score depends on it.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 from statesearch.evaluators.jit.vectors import (
     WIDTH,
     Lanes,
-    as_keys,
-    bits,
     greater,
     greatest,
     lane_numbers,
@@ -24,7 +21,6 @@ from statesearch.evaluators.jit.vectors import (
     onward,
     splat,
     store,
-    sum_of,
     where,
 )
 from statesearch.evaluators.knn.kernels.feature_matrix import (
@@ -40,12 +36,10 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
 CAP, FILL, CEILING = range(3)
 _WEIGHT_OF_HOLES = np.float32(4)  # One missing value widens the search of its whole leaf.
 _SAMPLE = 16  # The rows that choose where a node splits.
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_KNOWN = np.uint64(1 << 31)  # In the hash of every row that has no missing number.
 
 
 class RowTree(NamedTuple):
-    """Arrays for any subset up to some size. Their strides are those of the present subset.
+    """The rows on one subset.
 
     Attributes:
         values: For each row of the table, its `z` on the subset, padded to whole vectors.
@@ -62,7 +56,7 @@ class RowTree(NamedTuple):
     branch_boxes: Singles
     terms: Singles
     spare: Singles  # Three rows' worth of values.
-    keys: Features  # Scratch space for splitting, or a hash table.
+    keys: Features  # Scratch space for splitting.
     leaf: int  # How many rows make one.
 
 
@@ -79,7 +73,7 @@ def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree
         memory[first_branch:first_row],
         np.empty((size, 3), np.float32),
         memory[: 3 * width],
-        np.empty(max(1 << (3 * n_positions // 2).bit_length(), WIDTH), np.int64),
+        np.empty(n_positions + n_positions // leaf + 1, np.int64),
         leaf,
     )
 
@@ -97,10 +91,8 @@ def copy_values(matrix: FeatureMatrix, features: Features, tree: RowTree) -> Non
     n_rows, width = len(matrix.X), n_vectors(len(features))
     for column in range(len(features)):
         feature = features[column]
-        tree.terms[column, CAP], tree.terms[column, FILL] = (
-            matrix.z_cap[feature],
-            matrix.z_fill[feature],
-        )
+        tree.terms[column, CAP] = matrix.z_cap[feature]
+        tree.terms[column, FILL] = matrix.z_fill[feature]
         # A missing value or another category costs `fill`, however wide the gap.
         tree.terms[column, CEILING] = np.inf if matrix.plain[feature] else matrix.z_fill[feature]
     for vector in range(width):
@@ -112,46 +104,14 @@ def copy_values(matrix: FeatureMatrix, features: Features, tree: RowTree) -> Non
             own = onward(tree.values, (row * width + vector) * WIDTH)
             store(own, 0, splat(np.float32(0)))
             for lane in range(len(some)):
-                own[lane] = z[np.uint64(tree.keys[lane])] + np.float32(0)  # So -0 is 0.
+                own[lane] = z[np.uint64(tree.keys[lane])]
 
 
 @lean_kernel
-def find_equal_rows(tree: RowTree, size: int, labels: NDArray[np.int32], firsts: Rows) -> None:
-    """For each row, the first with the same values and label. A missing number equals nothing."""
-    width, slots = n_vectors(size), tree.keys
-    for slot in range(len(slots)):
-        slots[slot] = -1
-    factors = (lane_numbers() * 0x2C1B3C6D + 0x297A2D39) * (lane_numbers() + 0x1B873593) | 1
-    for row in range(len(firsts)):  # All hashes first, so that no wrong branch waits for one.
-        mixed, missing = splat(labels[row]), 0
-        for vector in range(width):
-            values = load(tree.values, row * width + vector)
-            mixed = (mixed ^ as_keys(values) ^ (as_keys(values) >> 15)) * factors
-            missing |= bits(values == values) ^ 0xFFFF
-        firsts[row] = 0 if missing else np.uint64(sum_of(mixed)) * _GOLDEN >> np.uint64(32) | _KNOWN
-    for row in range(len(firsts)):
-        own, slot = onward(tree.values, row * width * WIDTH), int(np.int64(firsts[row]))
-        firsts[row] = row
-        while slot:
-            at, slot = np.uint64(slot & (len(slots) - 1)), slot + 1
-            other = slots[at]
-            if other < 0:
-                slots[at] = row
-                break
-            equal = 0xFFFF if labels[np.uint64(other)] == labels[row] else 0
-            for vector in range(width):
-                equal &= bits(load(own, vector) == load(tree.values, other * width + vector))
-            if equal == 0xFFFF:
-                firsts[row] = other
-                break
-
-
-@lean_kernel
-def grow_tree(tree: RowTree, size: int, first: Any, last: int) -> None:
+def grow_tree(tree: RowTree, size: int, first: int, last: int) -> None:
     """Put the rows at these positions in order, and box their leaves. `first` starts a leaf.
 
-    Only a tree from position 0 has branches. Pass `first` as an int64: numba would compile this
-    again for a constant.
+    Only a tree from position 0 has branches.
     """
     leaf = tree.leaf
     ends, at = onward(tree.keys, len(tree.rows)), first  # Where the node that starts a leaf ends.
@@ -159,7 +119,7 @@ def grow_tree(tree: RowTree, size: int, first: Any, last: int) -> None:
     while at < last:
         end = ends[at // leaf]
         if end - at > leaf:
-            middle = at + _split(tree, size, tree.rows[at:end], leaf)
+            middle = at + _split(tree, size, tree.rows[at:end])
             ends[at // leaf], ends[middle // leaf] = middle, end
             continue
         for position in range(end, at + leaf):
@@ -171,8 +131,9 @@ def grow_tree(tree: RowTree, size: int, first: Any, last: int) -> None:
 
 
 @inlined
-def _split(tree: RowTree, size: int, rows: Rows, leaf: int) -> int:
+def _split(tree: RowTree, size: int, rows: Rows) -> int:
     """Cut the widest feature, after whole leaves. Says how many rows are below."""
+    leaf = tree.leaf
     if not size:
         return leaf
     column, cut = _widest(tree, size, rows)

@@ -92,6 +92,8 @@ class _Lanes(NamedTuple):
     cap: Lanes
     fill: Lanes
     plain: bool
+    removes: bool
+    n_rows: int
     widen: Any
     slack: Lanes
 
@@ -130,7 +132,7 @@ def charge_batches(
             if totals.done[p]:
                 continue
             columns = batches.columns[batches.column_ends[p] : batches.column_ends[p + 1]]
-            parent = Parent(columns, batches.removes, plain)
+            parent = Parent(batches.features, columns, batches.removes, plain)
             is_begun, alive = False, not len(totals.hardness)
             for batch in range(batches.ends[p], batches.ends[p + 1]):
                 allowance = load(batches.allowances, batch)
@@ -154,7 +156,8 @@ def charge_batches(
                     z = onward(patterns.mixed, index * n_rows * WIDTH)
                     slack, exact = splat(sum_of(slack)), splat(least(exact))
                 slack, fill = slack + ordered.slack[position], load(bundles.z_fill, bundle)
-                lanes = _Lanes(z, own, cap, fill, bundles.plain[np.uint64(bundle)], widen, slack)
+                is_plain = bundles.plain[np.uint64(bundle)]
+                lanes = _Lanes(z, own, cap, fill, is_plain, parent.removes, n_rows, widen, slack)
 
                 # Find the k-th distance in float32, listing more rows whenever they run out.
                 kept = chunk = int(np.int64(0))
@@ -166,17 +169,7 @@ def charge_batches(
                         if patterns is not None:
                             rows = nearby.rows[chunk * CHUNK : end * CHUNK]
                             mix_rows(patterns, bundles, query, rows)
-                    kept, chunk, kth = _scan(
-                        candidates,
-                        nearby,
-                        lanes,
-                        patterns,
-                        parent.removes,
-                        n_rows,
-                        kept,
-                        chunk,
-                        kth,
-                    )
+                    kept, chunk, kth = _scan(candidates, nearby, lanes, patterns, kept, chunk, kth)
 
                 # Poll, and settle the close calls in float64.
                 rough = kth > lesser(exact, exact_to)
@@ -186,17 +179,7 @@ def charge_batches(
                 if bits(doubt):
                     band = voting.Band(voting.surely_within(kth, widen, slack), limit, doubt)
                     n_doubted, n_needed = voting.list_doubted(candidates, kept, band)
-                    _measure(
-                        matrix,
-                        candidates,
-                        n_doubted,
-                        query,
-                        batches.features,
-                        parent,
-                        bundles,
-                        patterns,
-                        index,
-                    )
+                    _measure(matrix, candidates, n_doubted, query, parent, bundles, patterns, index)
                     # The terms are the definition's, but summed in another order.
                     error = (len(columns) + WIDTH) * 2.0**-51
                     unsure, moved = voting.settle(candidates, n_doubted, n_needed, band, error)
@@ -226,8 +209,6 @@ def _scan(
     nearby: NearRows,
     lanes: _Lanes,
     patterns: Patterns | None,
-    removes: bool,
-    n_rows: int,
     kept: Any,
     first: Any,
     kth: Lanes,
@@ -236,7 +217,7 @@ def _scan(
 
     Gives the number of slots kept, the next chunk or -1 if none can matter, and the k-th distance.
     """
-    n_chunks, ahead = nearby.state[0].n_listed // CHUNK, onward(lanes.z, n_rows * WIDTH)
+    n_chunks, ahead = nearby.state[0].n_listed // CHUNK, onward(lanes.z, lanes.n_rows * WIDTH)
     limit = multiply_add(kth, lanes.widen, lanes.slack)
     for chunk in range(first, n_chunks):
         rows, near = onward(nearby.rows, chunk * CHUNK), onward(nearby.near, chunk * CHUNK)
@@ -246,11 +227,11 @@ def _scan(
             prefetch(ahead, rows[i])  # The next batch will want the same rows.
             if patterns is not None:
                 distance = values + near[i]
-            elif lanes.plain and not removes:
+            elif lanes.plain and not lanes.removes:
                 distance = multiply_add(values - lanes.own, values - lanes.own, near[i])
             else:
                 terms = term(values - lanes.own, lanes.cap, lanes.fill)
-                if removes:  # Where the largest term is the one removed, this is exactly 0.
+                if lanes.removes:  # Where the largest term is the one removed, this is exactly 0.
                     terms = onward(nearby.largest, chunk * CHUNK)[i] - terms
                 distance = terms + near[i]
             store(found, i, distance)
@@ -269,7 +250,6 @@ def _measure(
     candidates: Candidates,
     n_doubted: int,
     query: int,
-    ordered_on: Features,
     parent: Parent,
     bundles: Bundles,
     patterns: Patterns | None,
@@ -284,7 +264,7 @@ def _measure(
         other = int(candidates.rows[candidates.doubted[i]])
         near = largest = 0.0
         for column in parent.columns:
-            part = exact_term(matrix, query, other, ordered_on[column])
+            part = exact_term(matrix, query, other, parent.features[column])
             if parent.removes:
                 part, largest = min(part, largest), max(part, largest)
             near += part

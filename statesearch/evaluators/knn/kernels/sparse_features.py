@@ -148,11 +148,8 @@ def charge_features(
     """
     for i, f in enumerate(features):
         own = slice(exceptions.rows.ends[f], exceptions.rows.ends[f + 1])
-        rows, values, terms = (
-            exceptions.rows.items[own],
-            exceptions.values[own],
-            exceptions.terms[f],
-        )
+        rows, values = exceptions.rows.items[own], exceptions.values[own]
+        terms = exceptions.terms[f]
         usual, least, n_noted, close = exceptions.usual[f], np.inf, np.int64(0), False
         for j, row in enumerate(rows):
             _count(target, row, -1, polls.tallies[cells.cell_of[row]])

@@ -22,11 +22,9 @@ from statesearch.evaluators.jit.vectors import (
     as_keys,
     as_singles,
     bits,
-    gather,
     greater,
     lesser,
     load,
-    multiply_add,
     onward,
     splat,
     store,
@@ -35,11 +33,8 @@ from statesearch.evaluators.jit.vectors import (
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
 from statesearch.evaluators.knn.kernels.feature_matrix import (
-    FeatureMatrix,
-    Features,
     Singles,
     aligned,
-    term,
 )
 
 CHUNK = 8
@@ -93,28 +88,15 @@ def offer(
 
     Returns the number of slots kept and the k-th distance.
     """
-    kth = _kth_after(candidates.top, onward(candidates.found, kept * WIDTH), nearest, kth)
+    if len(candidates.top) == 1:
+        kth = lesser(kth, nearest)
+    elif bits(nearest < kth):
+        kth = _kth_after(candidates.top, onward(candidates.found, kept * WIDTH))
     return kept + CHUNK * (bits(nearest <= limit) != 0), kth
 
 
 @inlined
-def kth_among(candidates: Candidates, distances: Singles, n_vectors: int, active: Lanes) -> Lanes:
-    """The k-th distance in these vectors. Infinite ones must fill their last chunk."""
-    kth = begin(candidates, active)
-    for first in range(0, n_vectors, CHUNK):
-        chunk = onward(distances, first * WIDTH)
-        a, b, c, d, e, f, g, h = load_chunk(chunk)
-        nearest = lesser(lesser(lesser(a, b), lesser(c, d)), lesser(lesser(e, f), lesser(g, h)))
-        kth = _kth_after(candidates.top, chunk, nearest, kth)
-    return kth
-
-
-@inlined
-def _kth_after(top: NDArray[np.int32], chunk: Any, nearest: Lanes, kth: Lanes) -> Lanes:
-    if len(top) == 1:
-        return lesser(kth, nearest)
-    if not bits(nearest < kth):
-        return kth
+def _kth_after(top: NDArray[np.int32], chunk: Any) -> Lanes:
     # Few of a chunk come among the k nearest in any one lane, so they enter in order, two by two.
     a, b, c, d, e, f, g, h = _in_order(chunk)
     while True:
@@ -253,54 +235,10 @@ def settle(candidates: Candidates, n_doubted: int, needed: Lanes, band: Band, er
     for index in range(n_doubted):
         slot, distance = candidates.doubted[index], load(exact, index)
         unsure = unsure | ((distance > surely) & (distance <= possibly))
-        store(
-            candidates.found, slot, where(distance > surely, np.inf, load(candidates.found, slot))
-        )
+        found = load(candidates.found, slot)
+        store(candidates.found, slot, where(distance > surely, np.inf, found))
         moved |= bits(distance > surely)
     return unsure, moved != 0
-
-
-@inlined
-def final_poll(
-    matrix: FeatureMatrix,
-    target: Target,
-    subset: Features,
-    rows: Lanes,
-    candidates: Candidates,
-    kept: int,
-    kth: Lanes,
-    rounding: Any,
-    voters: Any,
-) -> Any:
-    """For sixteen query rows on one subset: the voters' limit, and what `poll` counts there."""
-    widen, slack, exact_to = rounding
-    rough, own = kth > exact_to, gather(target.labels, rows, 1)
-    limit = where(rough, multiply_add(kth, widen, slack), kth)
-    polled = poll(candidates, kept, limit, target, own, voters)
-    doubt = in_doubt(candidates, target, polled[0], polled[1], rough)
-    if bits(doubt):
-        band = Band(surely_within(kth, widen, slack), limit, doubt)
-        n_doubted, needed = list_doubted(candidates, kept, band)
-        _measure_exactly(matrix, candidates, n_doubted, rows, subset)
-        if settle(candidates, n_doubted, needed, band, 0.0)[1]:
-            polled = poll(candidates, kept, limit, target, own, voters)
-    return limit, polled
-
-
-@inlined
-def _measure_exactly(
-    matrix: FeatureMatrix, candidates: Candidates, n_doubted: int, rows: Lanes, subset: Features
-) -> None:
-    """The definition's own sums: the same operations, in the same order."""
-    for index in range(n_doubted):
-        store(candidates.exact, index, splat(0.0))
-    for feature in subset:
-        own = gather(matrix.X[0, feature:], rows, matrix.X.shape[1])
-        divisor, cap, fill = matrix.divisor[feature], matrix.cap[feature], matrix.fill[feature]
-        for index in range(n_doubted):
-            other = matrix.X[candidates.rows[candidates.doubted[index]], feature]
-            terms = term((own - other) / divisor, cap, fill)
-            store(candidates.exact, index, load(candidates.exact, index) + terms)
 
 
 @inlined
@@ -319,10 +257,7 @@ def verdict_of_lanes(
     count, agreeing, total = polled
     if not target.n_classes:
         return total, as_floats(count)
-    if target.brier and target.n_classes == 2:
-        others = as_floats(count - agreeing)
-        return _brier_credit(as_floats(count), as_floats(agreeing), others * others)
-    if target.n_classes == 2 or is_clear(target, count, agreeing):
+    if (target.n_classes == 2 and not target.brier) or is_clear(target, count, agreeing):
         twice = agreeing + agreeing
         return where(twice < count, 0.0, 1.0), where(twice == count, 2.0, 1.0)
     count_classes(candidates, kept, limit, target, voters)

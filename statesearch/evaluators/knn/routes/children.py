@@ -3,9 +3,10 @@
 import numpy as np
 
 from statesearch.arrays import Floats
+from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.equal_rows import count_equals, find_crowds
-from statesearch.evaluators.knn.kernels.feature_matrix import Bundles, Features, bundles_of
+from statesearch.evaluators.knn.kernels.feature_matrix import Features
 from statesearch.evaluators.knn.kernels.loss_sums import scores_of
 from statesearch.evaluators.knn.kernels.near_rows import sort_rows
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
@@ -25,7 +26,6 @@ ROWS_WORTH_A_TREE = 256  # A child's own tree costs a query as much as so many b
 _DEARER_BY_FEATURE = 1.5  # ...times this for each feature of the parent.
 _DEARER_IN_FLOAT64 = 32  # A tie that float32 cannot prove is measured again.
 CROWD_WORTH_COUNTING = 64  # The size of the average row's.
-IDLE_VECTORS_WORTH_A_COPY = 512
 _CELLS_SORTED_AT_ONCE = 1 << 17
 _NO_HARDNESS = np.empty(0)
 
@@ -51,7 +51,9 @@ def score_children(space: Workspace, base: Features, features: Features, removes
             scores[together] = siblings.scores()
 
     if (left := np.isnan(scores)).any():
-        scores[left] = _one_by_one(space, base, features[left], removes)
+        parent, changes = Subset(base), features[left].tolist()
+        alone = [parent - {f} if removes else parent | {f} for f in changes]
+        scores[left] = score_subsets(space, alone)
     return scores
 
 
@@ -65,48 +67,40 @@ def _by_sorting(space: Workspace, features: Features) -> Floats:
     return np.concatenate(share(work, np.array_split(features, n_tasks)))
 
 
-def _one_by_one(space: Workspace, base: Features, features: Features, removes: bool) -> Floats:
-    bases = np.broadcast_to(base, (len(features), len(base)))
-    if removes:
-        children = bases[bases != features[:, None]]
-    else:
-        children = np.sort(np.column_stack([bases, features])).ravel()
-    ends = np.arange(len(features) + 1) * (len(children) // len(features))
-    return score_subsets(space, children, ends)
-
-
 class _Siblings:
     """Children that are scored together, with the kernel in `siblings`."""
 
     def __init__(self, space: Workspace, base: Features, features: Features, removes: bool) -> None:
         self._space, self._base, self._features, self._removes = space, base, features, removes
-        self._bundles, self._first_bundle, self._lanes = _arrange(space, features)
-        self._n_bundles = int(self._lanes.max()) // WIDTH + 1
-        self._totals, self._counted = new_totals(1, self._n_bundles, _NO_HARDNESS), NONE_COUNTED
+        # A batch for each bundle that holds any of the features, which stay in their own lanes.
+        self._bundles, batches = np.unique(features // WIDTH, return_inverse=True)
+        self._lanes = batches * WIDTH + features % WIDTH
+        self._allowances = np.full((len(self._bundles), WIDTH), -1.0)
+        self._allowances.put(self._lanes, np.inf)
+        self._totals, self._counted = new_totals(1, len(self._bundles), _NO_HARDNESS), NONE_COUNTED
 
     def count_crowds(self) -> float:
         """Settle the rows that have enough equals.
 
         Gives the batches of a row that crowds will still cost, for each query and child.
         """
-        space, sums, n_bundles = self._space, self._totals.sums, self._n_bundles
+        space, sums, n_bundles = self._space, self._totals.sums, len(self._bundles)
         if not space.matrix.may_crowd[self._base].all():
             return 0.0
         rows, ends = find_crowds(space.matrix, self._base)
         n_batches, sizes = np.full(len(rows), n_bundles), np.diff(ends)
 
         def work(span: slice) -> None:
-            arrays = (space.matrix, space.target, space.prepared.k, rows, ends, self._bundles)
+            arrays = (space.matrix, space.target, space.prepared.k, rows, ends, space.bundles)
             scratch = (space.scratch[0].votes, space.scratch[0].rows)
-            first = self._first_bundle + span.start
-            count_equals(*arrays, first, *scratch, sums[span], self._counted[span])
+            count_equals(*arrays, self._bundles[span], *scratch, sums[span], self._counted[span])
 
         is_exact = (space.matrix.exact_to[self._base] >= 0).all()
         if is_exact and sizes @ sizes > CROWD_WORTH_COUNTING * space.n_rows:
             self._counted = np.zeros((n_bundles, space.n_rows), np.uint16)
             cycles = len(rows) * n_bundles * (300 + 10 * space.target.n_classes)
             share(work, pieces(n_bundles, cycles))
-            wanted = np.packbits(self._allowances() > 0, axis=1, bitorder="little").view("<u2")
+            wanted = np.packbits(self._allowances > 0, axis=1, bitorder="little").view("<u2")
             n_batches = np.count_nonzero(wanted & ~self._counted, axis=0)[rows]
         cost = float(n_batches @ np.repeat(sizes, sizes) / (space.n_rows * len(self._lanes)))
         is_rough = (space.matrix.exact_to[self._features] < 0) | (not is_exact)
@@ -115,10 +109,10 @@ class _Siblings:
 
     def scores(self) -> Floats:
         """NaN where a call was too close for this kernel."""
-        space, base, n_bundles = self._space, self._base, self._n_bundles
-        arrays = space.matrix, space.target, sort_rows(space.matrix, base), self._bundles, None
+        space, base, n_bundles = self._space, self._base, len(self._bundles)
+        arrays = space.matrix, space.target, sort_rows(space.matrix, base), space.bundles, None
         parent = base, self._removes, np.arange(len(base)), np.array([0, len(base)])
-        lanes = np.arange(n_bundles) + self._first_bundle, self._allowances(), self._counted
+        lanes = self._bundles, self._allowances, self._counted
         batches = Batches(*parent, np.array([0, n_bundles]), *lanes)
 
         def work(some: slice) -> Totals:
@@ -135,22 +129,3 @@ class _Siblings:
         scores = scores_of(sums[self._lanes // WIDTH, :, self._lanes % WIDTH], space.target)
         scores[unsure.take(self._lanes) > 0] = np.nan
         return scores
-
-    def _allowances(self) -> Floats:
-        allowances = np.full((self._n_bundles, WIDTH), -1.0)
-        allowances.put(self._lanes, np.inf)
-        return allowances
-
-
-def _arrange(space: Workspace, features: Features) -> tuple[Bundles, int, Features]:
-    """The bundles to use, the first of them, and each feature's lane, counted from there.
-
-    The features stay in their own lanes, unless too many others would then be idle.
-    """
-    needed = -(-len(features) // WIDTH)
-    (touched,) = np.bincount(features // WIDTH).nonzero()
-    idle = len(touched) - needed
-    if 4 * idle > needed and idle * space.n_rows > IDLE_VECTORS_WORTH_A_COPY:
-        return bundles_of(space.matrix, features), 0, np.arange(len(features))
-    first_bundle = int(touched[0])
-    return space.bundles, first_bundle, features - first_bundle * WIDTH

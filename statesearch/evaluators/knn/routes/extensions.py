@@ -103,7 +103,7 @@ class _Extensions:
     def _run(self, parents: tuple[int, int]) -> tuple[Features, Floats]:
         """The lanes of these parents that are not abandoned, and their scores; NaN if unsure."""
         space, cover, (first, last) = self._space, self._cover, parents
-        ends, hardness = cover.batch_ends[first : last + 1], space.kept(_hardness)
+        ends, hardness = cover.batch_ends[first : last + 1], space.hardness
         counts = cover.counts[ends[0] : ends[-1]]
         patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
         parts = *self._columns(first, last), ends - ends[0], cover.bundles[ends[0] : ends[-1]]
@@ -144,13 +144,7 @@ class _Extensions:
 
 
 def _scored_alone(space: Workspace, subset: Subset) -> State:
-    (score,) = score_subsets(space, np.array(subset.positions), np.array([0, len(subset)]))
-    return State(subset, float(score))
-
-
-def _hardness(space: Workspace, _: int) -> Floats:
-    """A guess at each row's loss, which orders the rows. No score depends on it."""
-    return np.zeros(space.n_rows)
+    return State(subset, float(score_subsets(space, [subset])[0]))
 
 
 class Covering(NamedTuple):
@@ -181,10 +175,8 @@ class Covering(NamedTuple):
         if self.weights is None:
             added = (self.bundles[batches] * WIDTH + lanes)[:, None]
         else:
-            added = (
-                np.argsort(-self.weights[self.bundles[batches], :, lanes], kind="stable")
-                + self.n_head
-            )
+            weights = self.weights[self.bundles[batches], :, lanes]
+            added = self.n_head + np.argsort(-weights, kind="stable")
         places = starts + np.arange(self.counts[batches[0], lanes[0]])
         choices = np.take_along_axis(added, np.maximum(places - ends, 0), axis=1)
         choices[places < ends] = self.members[places[places < ends]]
@@ -232,12 +224,9 @@ def _with_patterns(n_head: int, n_tail: int, sizes: list[int], counts: tuple[int
         bundles.append(np.tile(used, len(each)))
         lane_counts.append(np.tile(totals[used], (len(each), 1)))
         n_batches.append(np.full(len(each), len(used)))
-    batches = (
-        _ends(np.concatenate(n_batches)),
-        np.concatenate(bundles),
-        np.concatenate(lane_counts),
-    )
-    return Covering(n_head, *_flatten(parents), *batches, weights)
+    batch_ends = _ends(np.concatenate(n_batches))
+    by_batch = np.concatenate(bundles), np.concatenate(lane_counts)
+    return Covering(n_head, *_flatten(parents), batch_ends, *by_batch, weights)
 
 
 def _combinations(n: int, size: int) -> Features:

@@ -37,7 +37,7 @@ class Routes:
             # A search by steps may ask for no other, and should not wait for a second kernel.
             features = np.array(asked[0].positions)
             return self.score_children(features[:-1], features[-1:], removes=False)
-        return subsets.score_many(self._whole, asked)
+        return subsets.score_subsets(self._whole, asked)
 
     def score_children(self, base: Features, features: Features, removes: bool) -> Floats:
         """The scores of an ascending base with each feature added, or each removed."""
@@ -70,8 +70,8 @@ class Routes:
     def _score_alone(self, subset: Subset) -> float:
         if self._is_too_wide(len(subset)):
             return Products(self._prepared)(subset)
-        part = self._part(np.array(subset.positions, np.int64))
-        return float(subsets.score_subsets(*part, np.array([0, len(subset)]))[0])
+        space, positions = self._part(np.array(subset.positions, np.int64))
+        return float(subsets.score_subsets(space, [Subset(positions)])[0])
 
     def _is_too_wide(self, n_features: int) -> bool:
         return self._whole is None and not fits_densely(self._prepared.X, n_features)

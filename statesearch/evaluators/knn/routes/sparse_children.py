@@ -8,7 +8,7 @@ from statesearch.arrays import Floats
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_matrix import Features
-from statesearch.evaluators.knn.kernels.loss_sums import scores_of
+from statesearch.evaluators.knn.kernels.loss_sums import LIMBS, scores_of
 from statesearch.evaluators.knn.kernels.row_tree import vectors_for
 from statesearch.evaluators.knn.kernels.sparse_features import (
     Cells,
@@ -60,11 +60,8 @@ class SparseChildren:
 
     def _scores(self, cells: Cells, features: Features) -> Floats:
         target, k, exceptions = self._prepared.target, self._prepared.k, self._exceptions
-        reach, loss, changes = (
-            np.zeros(len(cells.nearest)),
-            np.empty(3),
-            np.empty((len(features), 3)),
-        )
+        reach, loss = np.zeros(len(cells.nearest)), np.empty(LIMBS)
+        changes = np.empty((len(features), LIMBS))
         if not poll_base(target, cells, new_polls(cells, k, 0), reach, loss):
             return np.full(len(features), np.nan)
         polled, place = np.nonzero(cells.distances <= reach[:, None])

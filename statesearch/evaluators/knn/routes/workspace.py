@@ -1,13 +1,11 @@
 """What the kernels work on: the feature matrix, and each thread's scratch space."""
 
-import functools
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from statesearch.arrays import Mask
+from statesearch.arrays import Floats, Mask
 from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_matrix import (
@@ -15,12 +13,9 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     all_bundles,
     matrix_of,
 )
-from statesearch.evaluators.knn.kernels.kept_distances import Columns, columns_of
 from statesearch.evaluators.knn.kernels.near_rows import NearRows, new_near_rows
 from statesearch.evaluators.knn.kernels.one_subset import Mates
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_candidates
-
-T = TypeVar("T")
 
 MOST_MATES = 64  # A label with more rows is common.
 FEWEST_RARE_ROWS = 2048  # With fewer, a column's rare labels cost little.
@@ -47,18 +42,6 @@ class Workspace:
         self.bundles = all_bundles(self.matrix)
         self._per_thread = threading.local()
 
-    @functools.cached_property
-    def columns(self) -> Columns:
-        return columns_of(self.matrix, self.target)
-
-    def kept(self, make: "Callable[[Workspace, int], T]", size: int = 0) -> T:
-        """Scratch space for subsets up to this size, made once for the calling thread."""
-        made: dict[Any, tuple[int, T]] = vars(self._per_thread)
-        if make not in made or made[make][0] < size:
-            room = (size | 7) + 1  # A growing search would else need another at each step.
-            made[make] = room, make(self, room)
-        return made[make][1]
-
     def is_new_to_thread(self) -> bool:
         """Whether the calling thread asks this for the first time, of a table that is not tall."""
         was_new, self._per_thread.asked = not hasattr(self._per_thread, "asked"), True
@@ -67,10 +50,17 @@ class Workspace:
     @property
     def scratch(self) -> tuple[Candidates, NearRows]:
         """The calling thread's."""
-        return self.kept(_new_scratch)
+        own: dict[str, tuple[Candidates, NearRows]] = vars(self._per_thread)
+        return own.get("scratch") or own.setdefault("scratch", _new_scratch(self))
+
+    @property
+    def hardness(self) -> Floats:
+        """The calling thread's guess at each row's loss, which orders an exhaustive search's."""
+        own: dict[str, Floats] = vars(self._per_thread)
+        return own.setdefault("hardness", np.zeros(self.n_rows))
 
 
-def _new_scratch(space: Workspace, _: int) -> tuple[Candidates, NearRows]:
+def _new_scratch(space: Workspace) -> tuple[Candidates, NearRows]:
     # Each of a parent's batches may pad the list of rows with a chunk. Mates are listed twice.
     most_batches = max(len(space.matrix.z), MOST_BUNDLES_OF_PATTERNS)
     n_slots = space.n_rows * (1 + bool(len(space.mates.rings))) + CHUNK * most_batches + 2 * STRIP
