@@ -181,7 +181,7 @@ class _Line:
         if self._has_advised or not advice:
             return
         if _SECONDS_WORTH_ADVICE < left < math.inf:
-            outlook = f"will take about {left / 60:,.0f} more minutes"
+            outlook = f"may take up to {left / 60:,.0f} more minutes"
         elif left == math.inf and now - self._step_began > _SECONDS_OF_A_SLOW_STEP:
             outlook = "may take many minutes"
         else:

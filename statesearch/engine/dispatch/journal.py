@@ -221,7 +221,10 @@ class Journal(_Records):
             if header.get(field) != owner.get(field):
                 raise JournalError(f"{refusal} {other}; name another file")
         if (evaluator := header.get("evaluator")) != owner.get("evaluator"):
-            advice = header.get("advice", f'evaluator="{evaluator}"')
+            advice = f'evaluator="{evaluator}"'
+            if "(" in advice:  # An object, which no spec can name.
+                advice = "the estimator, cv and scoring that wrote it"
+            advice = header.get("advice", advice)
             raise JournalError(
                 f"{refusal} another evaluator; to resume it, give {advice}, or name another file"
             )

@@ -161,3 +161,12 @@ def test_the_spot_check_allows_the_declared_tolerance(drift, resumes, tmp_path):
     ss.maximize(lambda subset: sum(subset) / 10, 3, journal=tmp_path / "journal")
     with contextlib.nullcontext() if resumes else pytest.raises(ss.DataError, match="another"):
         assert ss.maximize(drifted, 3, journal=tmp_path / "journal").score == 0.3
+
+
+def test_a_journal_of_another_estimator_is_refused_with_advice_that_can_be_followed(tmp_path):
+    from sklearn.naive_bayes import GaussianNB
+
+    same = {"size": 1, "journal": tmp_path / "journal"}
+    ss.select("iris", "sfs", ss.Wrapper(GaussianNB(), scoring="f1_macro"), **same)
+    with pytest.raises(ss.JournalError, match="give the estimator, cv and scoring that wrote it"):
+        ss.select("iris", "sfs", GaussianNB(), **same)
