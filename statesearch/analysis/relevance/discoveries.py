@@ -71,7 +71,7 @@ def discover(data: Dataset, required: Ints, fdr: float, seed: int) -> Relevance:
     )
 
 
-def _probability(held: Mask) -> Any:
+def _probability(held: Any) -> Any:
     """The share of the draws, at two thirds of its odds: on planted effects it proves too high."""
     share = held.mean(axis=0)
     return share / (share + 1.5 * (1 - share))
@@ -139,10 +139,8 @@ def _as_observations(data: Dataset) -> Dataset:
 
 def _means_of_groups(data: Dataset, codes: Ints) -> Dataset:
     """A category takes its first value, and a number the mean of those that are not missing."""
-    firsts, means = (
-        data.take_rows(representatives(codes)),
-        sums_of(codes, 1 / np.bincount(codes)[codes]).T,
-    )
+    firsts = data.take_rows(representatives(codes))
+    means = sums_of(codes, 1 / np.bincount(codes)[codes]).T
     if data.store.is_sparse:
         X = (means @ data.store.matrix) * ~data.categorical + firsts.store.matrix * data.categorical
     else:

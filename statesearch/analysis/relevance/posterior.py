@@ -42,9 +42,8 @@ class Posterior:
     def __init__(self, data: Dataset, free: Ints, required: Ints) -> None:
         self._data, self._n_free, self._required = data, len(free), required
         self._noise, ones = Noise(data), np.ones((1, data.n_rows))
-        self.shapes = shapes = Shapes(
-            data, free, required, self._noise.problem(ones, ones[:0]).unexplained
-        )
+        target = self._noise.problem(ones, ones[:0]).unexplained
+        self.shapes = shapes = Shapes(data, free, required, target)
         self._is_given = np.isin(shapes.owners, required)
         self._covariates = np.vstack([ones, shapes.values[self._is_given & shapes.is_plain]])
         self._pilot: list[Term] = []
@@ -53,6 +52,7 @@ class Posterior:
             raise DataError(f"{data.name} has no feature that varies, so there is none to judge")
 
     def settle(self) -> None:
+        """Go through rounds until the pilot has stopped growing, or the time is up."""
         random = np.random.default_rng(0)
         self._refit()
         for at in range(_MOST_ROUNDS):
@@ -81,13 +81,9 @@ class Posterior:
         """
         randoms = np.random.default_rng(seed).spawn(_N_CHAINS)
         chains = [self._slots(at % 2 * len(self._pilot))[None] for at in range(_N_CHAINS)]
-        n_slots = chains[0].size
-        cycles = (
-            _N_CHAINS
-            * n_slots
-            * len(self._terms)
-            * (20 + n_slots / 8 + len(self._model.gram) - len(self._terms))
-        )
+        n_slots, n_terms = chains[0].size, len(self._terms)
+        n_outputs = len(self._model.gram) - n_terms
+        cycles = _N_CHAINS * n_slots * n_terms * (20 + n_slots / 8 + n_outputs)
         n_sweeps = int(np.clip(_MOST_CYCLES // cycles, _SWEEPS // 4, _SWEEPS))
 
         def go_on(at: int) -> Ints:
@@ -155,7 +151,6 @@ class Posterior:
         terms += [(shape,) for shape in ranked[:room].tolist()]
         self._terms = terms = list(dict.fromkeys(terms))[:room]
         columns = np.concatenate([np.empty((len(terms), n_rows)), problem.outputs])
-
         singles = problem.prepared(shapes.columns([term for term in pilot if len(term) == 1]))
         span = basis(np.vstack([problem.fixed, singles]))
         additive = problem.outputs - problem.outputs @ span.T @ span
@@ -165,6 +160,16 @@ class Posterior:
             return problem.inflation(columns[some], terms[some], additive, shapes.strata)
 
         inflation = np.concatenate(share(prepare, self._pieces(len(terms))))
+        parts = fixed_pieces(len(columns), columns.size * len(columns) / 8, 64)
+        gram = np.vstack(share(lambda some: columns[some] @ columns.T, parts))
+        # Where the pilot leaves less noise than there must be, the rest is added.
+        gram[len(terms) :, len(terms) :] += np.diag(n_rows - (problem.residuals**2).sum(axis=1))
+        self._set_model(problem, gram, inflation)
+
+    def _set_model(self, problem: Problem, gram: Floats, inflation: Floats) -> None:
+        """Give the chosen terms their prior."""
+        shapes, pilot, terms = self.shapes, self._pilot, self._terms
+        n_in, (n_outputs, n_rows) = len(self._features_of(pilot)), problem.outputs.shape
         self.features = np.array(sorted(self._features_of(terms)), np.intp)
         numbers = {feature: at for at, feature in enumerate(self.features.tolist(), 1)}
         owned = [[numbers[at] for at in shapes.features(term) if at in numbers] for term in terms]
@@ -173,7 +178,6 @@ class Posterior:
         # the odds of one more stay low, or among few features any would be likely.
         counts = np.arange(len(self.features) + 1)
         entry = np.log((counts + 1) / (self._n_free * 1.15 - counts)).clip(max=np.log(0.1))
-        n_outputs = len(problem.outputs)
         log_odds = shapes.log_odds(terms, n_in)
         # Curves and products are never fitted exactly, and other features can mimic what is left.
         # So the more of the pilot they are, the more a feature must show. A product pays less.
@@ -187,12 +191,9 @@ class Posterior:
         # that must clear a hurdle that is so many times as high.
         usual = float(np.mean(problem.weights**2))
         n_new = np.count_nonzero(owners, axis=1).clip(1)
-        hurdle = n_outputs / 2 * math.log(scales[0]) - log_odds - n_new * min(entry[n_in], 0)
+        hurdle = n_outputs / 2 * math.log(scales[0]) - log_odds - n_new * entry[n_in]
         log_odds -= (inflation / usual - 1).clip(0) * hurdle
-        parts = fixed_pieces(len(columns), columns.size * len(columns) / 8, 64)
-        gram = np.vstack(share(lambda some: columns[some] @ columns.T, parts))
-        log_odds[gram.diagonal()[: len(terms)] == 0] = -np.inf
-        gram[len(terms) :, len(terms) :] += np.diag(n_rows - (problem.residuals**2).sum(axis=1))
+        log_odds[gram.diagonal()[: len(terms)] == 0] = -np.inf  # The covariates hold these.
         df = max(n_rows - len(problem.fixed), 0) / usual
         self._model = Model(gram, df, log_odds, owners, np.r_[0, np.cumsum(entry[:-1])], scales)
 

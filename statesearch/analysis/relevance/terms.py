@@ -100,7 +100,7 @@ class Shapes:
         def best_factors(stems: list[Term]) -> list[tuple[float, Term]]:
             columns = self.columns(stems)
             gains = sum(((columns * each) @ factors.T) ** 2 for each in residuals.astype("f4"))
-            gains = gains / ((columns**2 * scatter) @ squares.T + 1e-3 * scatter.sum())
+            gains = gains / ((columns**2 * scatter) @ squares.T + 1e-3 * scatter.sum() + 1e-30)
             best = zip(stems, np.argmax(gains, axis=1), np.max(gains, axis=1), strict=True)
             return [(-gain, tuple(sorted((*stem, plain[at])))) for stem, at, gain in best]
 
