@@ -13,6 +13,7 @@ from statesearch.auto.losses import PRICE
 from statesearch.auto.searches import Candidate, Searches
 from statesearch.core.subset import Subset
 from statesearch.evaluators.blend.members import WIDE, is_like_text, suits_additive, suits_boosting
+from statesearch.machine.deadline import seconds_left
 
 _MOST_EXHAUSTIVE = 8  # Features.
 _MOST_NEIGHBOURS = 3000  # Rows; k-NN's time grows with their square.
@@ -44,7 +45,7 @@ def choose_everything(whole: Searches) -> Ruling:
 
     def on_the_sample() -> list[Candidate]:
         trees = candidates.eliminate_with_trees(searches)
-        if is_text or (trees and searches.is_over):
+        if is_text or (trees and (searches.is_over or seconds_left() < trees[0].result.seconds)):
             return trees
         return trees + candidates.add_with_least_squares(searches, *trees or [None])
 

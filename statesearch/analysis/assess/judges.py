@@ -23,9 +23,9 @@ def make_judge(given: Any, data: Dataset, scoring: Any = None) -> Any:
     return judge
 
 
-def final_learner(procedure: BaseProcedure, judge: Any, result: Result) -> Any:
-    """The named judge, or else the procedure's learner. A filter's features get the default's."""
-    learner = procedure.learner_for(result) if judge is None else judge
+def final_learner(procedure: BaseProcedure, judge: Any, result: Result | None = None) -> Any:
+    """The named judge, or else the named learner. `auto` and filters get the default's."""
+    learner = getattr(procedure, "evaluator", None) if judge is None else judge
     if isinstance(learner, Learner):
         return learner
     return Blend(scoring=procedure.scoring, seed=procedure.settings.seed % 2**32)

@@ -1,8 +1,10 @@
 """`assess`: the whole procedure again, on rows from which others are held out."""
 
 import contextlib
+import functools
 import numbers
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
 import attrs
@@ -28,6 +30,7 @@ from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
 from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.trees import ExtraTrees
 from statesearch.keywords import ProcedureKeywords
+from statesearch.machine.cores import share
 from statesearch.machine.deadline import NO_TIME, deadline, seconds_left
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
@@ -36,6 +39,7 @@ from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, sorting_feature
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
+from statesearch.specs import maker_of
 
 DEFAULT_FOLDS = 5
 _LEFT_BY_A_LAG = 0.15  # At least this share of the last known value's loss.
@@ -110,14 +114,14 @@ def assess_with(
             ),
         ):
             nested = _NestedRun(procedure, data, folds, test, judge)
-            searched = search_folds(procedure, data, nested.splits, keep)
+            searched = nested.search(keep)
             assert result is not None
             collapse = nested.find_collapse(result)
             has_time = seconds_left() > len(searched) * result.seconds
             if collapse and collapse.is_plain and isinstance(folds, numbers.Integral) and has_time:
                 stricter = procedure.aside(collapse.data, "stricter", "stricter folds")
                 nested = _NestedRun(stricter, collapse.data, folds, test, judge)
-                searched = search_folds(stricter, collapse.data, nested.splits, keep)
+                searched = nested.search(keep)
                 collapse = None
             return nested.assess(result, searched, collapse)
     except KeyboardInterrupt:
@@ -146,20 +150,38 @@ class _NestedRun:
         self._procedure, self._data, self._has_table = procedure, data, test is not None
         self._settings = settings = procedure.settings
         self._usable = procedure.usable(data.feature_names)
-        self._judge = None if judge is None else make_judge(judge, data, procedure.scoring)
-        self.splits: list[Split] = []
+        judge = None if judge is None else make_judge(judge, data, procedure.scoring)
+        self._learner = final_learner(procedure, judge)
+        self._splits: list[Split] = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
             outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
             self._outer = _thinned(outer, procedure)
-            self.splits = self._outer.splits
+            self._splits = self._outer.splits
         if test is not None:
             self._outer = split_by_table(data, test, self._usable)
+        self._held_out = HeldOut(self._outer, n_jobs=settings.n_jobs)
+
+    def search(self, keep: Callable[[Result], None]) -> list[Fold]:
+        """All features wait for no search, so spare cores fit them meanwhile."""
+        tasks: list[Callable[[], Any]] = [
+            functools.partial(search_folds, self._procedure, self._data, self._splits, keep)
+        ]
+        is_built_in = self._procedure.maker == maker_of(self._learner) == "built-in"
+        if is_built_in and self._settings.max_seconds is None:
+            entries = [Entry(self._learner, self._usable)] * len(self._outer.splits)
+            tasks.append(functools.partial(self._held_out.predict, [entries], "all features"))
+        folds: list[Fold] = share(operator.call, tasks)[0]
+        if not self._has_table and any(results := [fold.result for fold in folds]):
+            # Under a time limit, the selection's own score comes before any test of it.
+            chosen = [Entry(self._learner, each) for each in _answers(results)]
+            self._held_out.predict([chosen], "predicting the held-out rows")
+        return folds
 
     def find_collapse(self, result: Result) -> Collapse | None:
         """Whether the answer's score is owed to rows that depend on each other."""
         if self._has_table:
             return None
-        learner, metric = final_learner(self._procedure, self._judge, result), None
+        learner, metric = self._learner, None
         if isinstance(learner, Blend):  # The forest is quicker, and the first to tell rows apart.
             learner, metric = ExtraTrees(), self._data.metric
         with contextlib.suppress(OutOfTimeError), half_of_the_time():
@@ -172,11 +194,11 @@ class _NestedRun:
             results = [result]
         if not any(results):
             raise HeldOutError(f"no fold could be searched: {folds[0].failure}")
-        learner = final_learner(self._procedure, self._judge, result)
         is_feasible = self._settings.feasible or (lambda subset: True)
         everything = self._usable if is_feasible(self._usable) else None
-        held_out = HeldOut(self._outer, n_jobs=self._settings.n_jobs)
-        board = fill_scoreboard(held_out, learner, _answers(results), result.subset, everything)
+        board = fill_scoreboard(
+            self._held_out, self._learner, _answers(results), result.subset, everything
+        )
 
         def refit(suspects: Subset) -> float | None:
             others = self._usable - suspects

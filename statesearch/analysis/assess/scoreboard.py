@@ -152,9 +152,6 @@ def fill_scoreboard(
 ) -> Scoreboard:
     """The same, with all features unless `usable` is None, and with a second learner if need be."""
     everything = [Entry(learner, usable or Subset())] * len(answers)
-    if usable and math.isinf(seconds_left()):  # All at once keeps more cores busy.
-        rounds = [everything, [Entry(learner, answer) for answer in answers]]
-        held_out.predict(rounds, "predicting the held-out rows")
     board = score_answers(held_out, learner, answers)
     if not (board.has_signal or isinstance(learner, Blend)):
         with contextlib.suppress(HeldOutError, OutOfTimeError), half_of_the_time():
