@@ -58,9 +58,9 @@ def choose_everything(whole: Searches) -> Ruling:
     found += of_sample
     if len(of_sample) > 1:
         best = min(found, key=lambda each: _cost(searches, each))
-        to_beat = best.loss - _price(searches, best) * math.log(
-            searches.shape.n_features / 2 / max(best.result.size, 1)
-        )
+        # Ridge tends to keep half of the features, and must pay for them.
+        growth = searches.shape.n_features / 2 / max(best.result.size, 1)
+        to_beat = best.loss - _price(searches, best) * math.log(growth)
         found += candidates.eliminate_with_ridge(searches, [searches.learners.heavy_ridge], to_beat)
     if not found:
         return compare_as_they_are(searches, [("best-first", searches.learners.ridge)])
@@ -89,9 +89,8 @@ def _price(searches: Searches, candidate: Candidate) -> float:
 def _cost(searches: Searches, candidate: Candidate) -> float:
     """A near tie goes to the forest, whose features suit other models best on real tables."""
     lead = _is_forest(candidate) * searches.shape.error(candidate.loss) / 2
-    return (
-        candidate.loss - lead + _price(searches, candidate) * math.log(candidate.result.size or 1)
-    )
+    price = _price(searches, candidate) * math.log(candidate.result.size or 1)
+    return candidate.loss - lead + price
 
 
 def _is_convincing(searches: Searches, candidate: Candidate) -> bool:

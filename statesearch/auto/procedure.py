@@ -8,7 +8,7 @@ from statesearch.arrays import Ints
 from statesearch.auto import account, contest
 from statesearch.auto.candidates import SAMPLE, eliminate_by_scoring
 from statesearch.auto.learners import smooth_scoring
-from statesearch.auto.searches import Searches, sample_rows
+from statesearch.auto.searches import Searches
 from statesearch.data.dataset import Dataset
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
@@ -18,6 +18,7 @@ from statesearch.evaluators.blend.criterion import Criterion
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.machine.deadline import TimeIsUp
 from statesearch.procedure import BaseProcedure, Procedure, reading_of
+from statesearch.resampling.folds import sample
 from statesearch.resampling.metrics import FORMS
 from statesearch.specs import identity_of
 
@@ -43,9 +44,9 @@ class Auto(BaseProcedure):
 
     def _run(self, whole: Dataset) -> Result:
         began = time.monotonic()
-        if whole.given is not None and self.evaluator is None:
-            whole.given.check_usable()
         if self.evaluator is None:
+            if whole.given is not None:
+                whole.given.check_usable()
             Criterion(self.scoring, whole)  # Refuses one that does not suit, before any search.
         dropped = self.dropped(whole)
         settings = attrs.evolve(self.settings, excluded=(*self.settings.excluded, *dropped))
@@ -82,7 +83,7 @@ class Auto(BaseProcedure):
         if self.evaluator is not None or self.settings.max_seconds is None:
             return rows
         most = max(SAMPLE, _ROWS_A_SECOND * self.settings.max_seconds)
-        return sample_rows(data, rows, int(min(most, len(rows))), self.settings.seed)
+        return sample(rows, int(min(most, len(rows))), self.settings.seed)
 
     def rows_searched(self, data: Dataset, result: Result) -> Dataset:
         n_rows = result.tried[0]["rows"] if result.tried else SAMPLE
@@ -125,7 +126,6 @@ class Auto(BaseProcedure):
             pairs = [(self.strategy or "rfe:step=0.25,memory=0.5", self._blend)]
         else:
             usual = data.metric if contest.speaks_of_scores(searches) else smooth_scoring(data)
-            pairs = contest.pairs_to_compare(
-                searches, self.strategy, self.evaluator, self.scoring or usual
-            )
+            scoring = self.scoring or usual
+            pairs = contest.pairs_to_compare(searches, self.strategy, self.evaluator, scoring)
         return contest.compare_as_they_are(searches, pairs)

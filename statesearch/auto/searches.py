@@ -80,7 +80,7 @@ class Searches:
         """The same on at most so many of the rows."""
         if n_rows >= self.data.n_rows:
             return self
-        rows = sample_rows(self.data, np.arange(self.data.n_rows), n_rows, self.settings.seed)
+        rows = sample_rows(self.data, n_rows, self.settings.seed)
         other = copy.copy(self)
         other._prepare(self.data.take_rows(rows), self.settings)
         return other
@@ -180,11 +180,9 @@ class Searches:
         return result
 
 
-def sample_rows(data: Dataset, rows: Ints, most: int, seed: int) -> Ints:
+def sample_rows(data: Dataset, most: int, seed: int) -> Ints:
     """At most so many of the rows that have weight. A rare class keeps its rows."""
-    if len(rows) <= most:
-        return rows
-    parts = [rows if data.weights is None else rows[data.weights[rows] > 0]]
+    parts = [np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)]
     if data.metric == "balanced_accuracy":
         parts = [parts[0][data.y[parts[0]] == code] for code in range(len(data.classes))]
     drawn: list[Ints] = []

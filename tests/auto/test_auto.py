@@ -182,7 +182,7 @@ def test_a_tall_table_is_sampled_and_a_rare_class_keeps_its_rows():
     result = ss.select(data)
     assert result.indices == [2]
     assert {each["rows"] for each in result.tried} == {10_000, 12_000}
-    sample = searches.sample_rows(data, np.arange(data.n_rows), 300, seed=0)
+    sample = searches.sample_rows(data, 300, seed=0)
     assert (len(sample), data.y[sample].sum()) == (300, data.y.sum())
 
 
