@@ -47,7 +47,7 @@ def choose_everything(whole: Searches) -> Ruling:
         trees = candidates.eliminate_with_trees(searches)
         if is_text or (trees and (searches.is_over or seconds_left() < trees[0].result.seconds)):
             return trees
-        return trees + candidates.add_with_least_squares(searches, *trees or [None])
+        return trees + candidates.add_with_least_squares(searches, next(iter(trees), None))
 
     def on_more_rows() -> tuple[Searches, Candidate] | None:
         n_rows = max(whole.shape.n_rows, whole.data.n_rows / 4)  # However rare a class is.
@@ -65,7 +65,7 @@ def choose_everything(whole: Searches) -> Ruling:
     if not found:
         return compare_as_they_are(searches, [("best-first", searches.learners.ridge)])
     if boosted and (_is_convincing(*boosted) or any(_is_convincing(searches, it) for it in found)):
-        return _settle_by_boosting(*boosted, found)
+        return _settle_by_boosting(boosted[0], boosted[1], found)
     if any(_is_convincing(searches, each) for each in found):
         return Ruling(sorted(found, key=lambda each: _cost(searches, each)))
     return _settle_in_inner_folds(searches, found)

@@ -100,9 +100,9 @@ class HeldOut:
             found = spread(work, tasks, maker, self.n_jobs, lambda *_: wait.advance())
         for own, made in zip(keys.values(), found, strict=True):
             self._made.update(zip(own, made, strict=True))
-        made = [each for each in self._made.values() if isinstance(each, Prediction)]
-        self.metric = made[0].metric if made else self.metric
-        if any(each.said is not None for each in made):
+        known = [each for each in self._made.values() if isinstance(each, Prediction)]
+        self.metric = known[0].metric if known else self.metric
+        if any(each.said is not None for each in known):
             # A learner need not take the empty subset, since the baseline is the same for all.
             for key in (key for key in new if not key[2] and isinstance(self._made[key], str)):
                 train, test = _tables(self.outer, self.outer.splits[key[0]])

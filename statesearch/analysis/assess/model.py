@@ -116,7 +116,7 @@ class FinalModel:
 
     def _read(self, table: Any) -> Dataset:
         rows = load_like(self._data, _as_table(table), features=list(self._subset), labelled=False)
-        changes = [notice for notice in rows.notices if notice.kind == "unlike"]
+        changes = [str(notice) for notice in rows.notices if notice.kind == "unlike"]
         gaps = summarize(rows.store.take_columns(self._subset))[0]
         for at, n_gaps, usual in zip(self._subset, gaps, self._blank_shares, strict=True):
             known, name = self._data.features[at], quoted(self._data.feature_names[at])

@@ -17,6 +17,7 @@ from statesearch.evaluators.blend import Blend
 from statesearch.machine.deadline import deadline, seconds_left
 from statesearch.notices import Notice
 from statesearch.resampling.estimates import ROUNDING, Estimate
+from statesearch.resampling.metrics import FORMS
 
 Finding = Literal[
     "no_better_than_baseline",
@@ -71,7 +72,8 @@ class Scoreboard:
     @functools.cached_property
     def difference(self) -> Estimate | None:
         """The selection less all features."""
-        return self.all_features and self.held_out.difference(self.selection, self.all_features)
+        other = self.all_features
+        return None if other is None else self.held_out.difference(self.selection, other)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -82,9 +84,14 @@ class Scoreboard:
     @property
     def difference_interval(self) -> tuple[float, float]:
         """The same for the selection less all features; NaN if those have no score."""
-        if self.difference is None:
+        if self.difference is None or self.all_features is None:
             return math.nan, math.nan
         low, high = self.difference.interval(has_tails=not self.held_out.outer.known.classes)
+        pairs = zip(self.selection.predictions, self.all_features.predictions, strict=True)
+        if FORMS.get(str(self.held_out.metric)) == "credit" and any(a is not b for a, b in pairs):
+            # Two models that agree on all the held-out rows may yet differ on one or two more.
+            reach = math.hypot(self.difference.score - low, 2 / max(self.difference.n_units, 1))
+            low, high = self.difference.score - reach, self.difference.score + reach
         return low, high + self._allowance
 
     @property
@@ -92,10 +99,9 @@ class Scoreboard:
         """All the rows may reveal features that every fold missed, and score as hindsight does."""
         if self.with_hindsight is None:
             return 0
-        own, limit = self.with_hindsight.estimate, self.held_out.interval
-        return max(
-            min(own.score + (own.error or 0), limit(own)[1]) - limit(self.selection.estimate)[1], 0
-        )
+        own, interval = self.with_hindsight.estimate, self.held_out.interval
+        reached = min(own.score + (own.error or 0), interval(own)[1])
+        return max(reached - interval(self.selection.estimate)[1], 0)
 
     def leads(self, other: HeldOutScore | None) -> bool:
         """Whether the selection's score is clearly above the other, if there is one."""

@@ -128,15 +128,13 @@ class _BlendScorer:
             found = main.bind(data).details(Subset(range(len(subset))))
             return Details(importances=found.importances)
         tests = [_each_shuffled(data, test, self._seed) for _, test in tuned.splits]
-        margins = [
-            np.hstack(
-                [
-                    np.split(margins_of(*pair), len(subset))
-                    for pair in zip(each.fits.models, tests, strict=True)
-                ]
-            )
-            for each in members
-        ]
+
+        def shuffled(member: Member) -> Floats:
+            """The margins of the held-out rows, for each feature in turn."""
+            by_split = map(margins_of, member.fits.models, tests)
+            return np.hstack([np.split(each, len(subset)) for each in by_split])
+
+        margins = list(map(shuffled, members))
         scores = [tuned.score([each[at] for each in margins]) for at in range(len(subset))]
         return Details(importances=tuned.score() - np.array(scores))
 
@@ -154,5 +152,9 @@ def _each_shuffled(data: Dataset, rows: Any, seed: int) -> Dataset:
     copies[features, :, features] = np.random.RandomState(seed).permutation(X).T
     y = np.tile(data.y[rows], data.n_features)
     return Dataset(
-        X=np.vstack(copies), y=y, features=data.features, classes=data.classes, independent=True
+        X=copies.reshape(len(y), -1),
+        y=y,
+        features=data.features,
+        classes=data.classes,
+        independent=True,
     )

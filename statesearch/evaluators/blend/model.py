@@ -93,7 +93,7 @@ class BlendedModel:
     def intercept(self) -> Any:
         if self.coefficients is None:
             return None
-        added = self.stack.intercepts + (
+        added: Any = self.stack.intercepts + (
             self.decision.offsets if len(self.decision.offsets) == 1 else 0
         )
         added = added if len(added) > 2 else float(added[-1] - added[:-1].sum())

@@ -82,7 +82,7 @@ class Stack:
         """Each row's part of the mean squared error, or of the log loss."""
         means = self(margins, rows.n_rows)
         if rows.classes:
-            return -_shares(rows) * np.log(means[np.arange(rows.n_rows), rows.y])
+            return np.asarray(-_shares(rows) * np.log(means[np.arange(rows.n_rows), rows.y]))
         return np.asarray(_shares(rows) * ((means[:, 0] - rows.y) / (np.ptp(rows.y) or 1)) ** 2)
 
 

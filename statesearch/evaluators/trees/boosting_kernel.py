@@ -9,7 +9,7 @@ is four times slower on a few thousand rows, and holds the GIL between nodes.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,7 +132,7 @@ def boost(
 
 
 @inlined
-def _span(start: float, stop: float) -> range:
+def _span(start: Any, stop: Any) -> range:
     return range(np.uint64(start), np.uint64(stop))
 
 
