@@ -122,6 +122,8 @@ def eliminate_with_lasso(searches: Searches, to_beat: float = 1.0) -> list[Candi
         return []
     importances = searches.scorer(lasso).details(searches.usable).importances
     size = searches.count(Subset(np.array(searches.usable.positions)[importances > 0]))
+    # Among correlated columns a few proximal steps leave many small slopes, which tell little.
+    size = min(size, searches.data.n_rows // 2, len(searches.usable) // 2)
     size = min(max(size, searches.sizes[0], searches.n_fixed + 1), searches.sizes[-1])
     free = size - searches.n_fixed
     step = min(max(math.floor(10 - 10 * size / len(searches.usable)), 1), 9) / 10  # Not past it.
