@@ -26,7 +26,8 @@ def test_an_evaluator_needs_only_bind():
 def test_scorer_takes_names_and_positions():
     score = ss.scorer("wine")
     assert score(["flavanoids", 9]) == score(ss.Subset([6, 9])) == 165 / 178
-    for bad in ([], [13], [0, 1] * 6 + [1], ["flavonoids"]):
+    assert score([]) == 71 / 178  # The commonest class.
+    for bad in ([13], [0, 1] * 6 + [1], ["flavonoids"]):
         with pytest.raises(ss.OptionError):
             score(bad)
 

@@ -22,7 +22,7 @@ PUBLISHED = {
     "monks-1.train.arff": (124, 0, 6, 2),
     "monks-2.train.arff": (169, 0, 6, 2),
     "monks-3.train.arff": (122, 0, 6, 2),
-    "musk-clean1.data": (476, 166, 0, 2),
+    "musk-clean1.data": (476, 166, 1, 2),
     "sonar.arff": (208, 60, 0, 2),
     "sonar.csv": (208, 60, 0, 2),
     "soybean.arff": (683, 0, 35, 19),
@@ -51,9 +51,9 @@ def test_public_sets_have_their_published_shape_and_kinds(name, shared):
     assert (data.n_rows, *kinds, len(data.classes)) == PUBLISHED[name]
 
 
-def test_musks_molecule_groups_the_rows(shared):
+def test_musks_molecule_is_kept_with_a_notice_until_it_is_named_as_the_group(shared):
     path = shared("musk-clean1.data")
-    assert load(path).left_out[0].reason == "groups the rows"
+    assert 'set row_groups="x0"' in load(path).notices[-1]
     assert len(set(load(path, row_groups="x0").row_groups)) == 92
 
 

@@ -10,7 +10,7 @@ import docstring_parser
 
 import statesearch as ss
 from statesearch import report, testing
-from statesearch.sklearn import SearchSelector
+from statesearch.sklearn import RelevanceSelector, SearchSelector
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 HEAD = """\
@@ -24,7 +24,8 @@ evaluators and operators with their options, and `statesearch COMMAND --help` a 
 GROUPS = {
     "Searching": """load select assess maximize AskTell scorer compare benchmark relevance Wrapper
         Procedure Settings""",
-    "Results": """Result Reading State Subset Assessment FinalModel Fold SizeScore Reason Comparison
+    "Results": """Result Reading State Subset Assessment Answer Chosen Figure FinalModel
+        Fold SizeScore Reason Comparison
         Run Standing Benchmark Place Outcome Friedman PairTest Relevance Witness SubsetScorer
         ScoreCache""",
     "Tables": "Dataset Feature LeftOut Notice Origin Source ReadOptions Schema",
@@ -32,7 +33,7 @@ GROUPS = {
         make_strategy make_evaluator make_operators""",
     "Writing an evaluator": """Evaluator Scorer Traits AnswerRule Tolerance ChildScorer BatchScorer
         PruningScorer BoundingScorer Branch Explored ThreadedScorer DetailScorer FoldScorer Learner
-        Model Trial""",
+        Model""",
 }
 
 
@@ -43,6 +44,7 @@ def text():
     }
     errors = {name: public.pop(name) for name in list(public) if is_error(public[name])}
     sections["Searching"]["sklearn.SearchSelector"] = SearchSelector
+    sections["Searching"]["sklearn.RelevanceSelector"] = RelevanceSelector
     for title, module in {"Plots and the report": report, "Testing a plugin": testing}.items():
         prefix = module.__name__.removeprefix("statesearch.")
         sections[title] = {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
@@ -66,7 +68,8 @@ def entry(name, value):
         return f"### {name}\n\nA function from a `Subset` to a float."
     doc = own_doc(value)
     parts = [f"### {name}"]
-    if inspect.isfunction(value) or value in (ss.AskTell, ss.Wrapper, ss.Procedure, SearchSelector):
+    called = (ss.AskTell, ss.Wrapper, ss.Procedure, SearchSelector, RelevanceSelector)
+    if inspect.isfunction(value) or value in called:
         parts.append(f"`{name.rpartition('.')[2]}{signature(value)}`")
     parts.append(prose(doc, between="\n\n"))
     items = {each.arg_name: one_line(each.description) for each in doc.params}
