@@ -37,6 +37,7 @@ class FastLearner(Prepared):
     """A learner with a scorer and a model of its own, for the metrics that `resampling` knows."""
 
     _is_in_sklearn: ClassVar[bool] = True
+    _classifier: ClassVar[str] = ""  # Its name, if it predicts only classes.
 
     def bind(self, data: Dataset) -> Scorer:
         data = self._weighed(data)
@@ -52,7 +53,11 @@ class FastLearner(Prepared):
         return self._model(data, name, list(subset)) if subset else Baseline.fit(data, name)
 
     def _metric(self, data: Dataset) -> str | None:
-        self._check(data)
+        if self._classifier and not data.classes:
+            raise DataError(
+                f'{self._classifier} predicts classes, but the target "{data.target}" is numeric; '
+                "use linear, tree, svm, forest or knn"
+            )
         name = self.scoring_for(data) or data.metric
         if not isinstance(name, str) or name not in FORMS:
             return None
@@ -63,9 +68,6 @@ class FastLearner(Prepared):
         """Unweighted, a smooth model seldom predicts a rare class, and most subsets tie."""
         name = self.scoring or data.metric
         return bool(data.classes) and isinstance(name, str) and name.startswith("balanced_")
-
-    def _check(self, data: Dataset) -> None:
-        """Refuse a target that the learner cannot predict."""
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
         """None where the plain estimator serves as well."""
@@ -165,9 +167,7 @@ class Lda(_LeastSquares):
     """Linear discriminant analysis, cross-validated."""
 
     _is_in_sklearn: ClassVar[bool] = False
-
-    def _check(self, data: Dataset) -> None:
-        need_classes("lda", data)
+    _classifier: ClassVar[str] = "lda"
 
     def _needs_ranking(self, data: Dataset) -> bool:
         return True
@@ -181,30 +181,19 @@ class NaiveBayes(FastLearner):
     """Naive Bayes, cross-validated: Gaussian for numbers, and counts for categories."""
 
     _is_in_sklearn: ClassVar[bool] = False
-
-    def _check(self, data: Dataset) -> None:
-        need_classes("naive-bayes", data)
+    _classifier: ClassVar[str] = "naive-bayes"
 
     def _needs_ranking(self, data: Dataset) -> bool:
         return True
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer | None:
-        if len(splits) > _MOST_FOLDS and not (
-            isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows
-        ):
+        is_by_row = isinstance(splits, LeaveOneOut) and len(splits) == data.n_rows
+        if len(splits) > _MOST_FOLDS and not is_by_row:
             return None
         return NaiveBayesScorer(data, name, splits)
 
     def _model(self, data: Dataset, name: str, subset: list[int]) -> Any:
         return NaiveBayesModel(data, subset, name)
-
-
-def need_classes(name: str, data: Dataset) -> None:
-    if not data.classes:
-        raise DataError(
-            f'{name} predicts classes, but the target "{data.target}" is numeric; '
-            "use linear, tree, svm, forest or knn"
-        )
 
 
 def _judge(data: Dataset, metric: Metric, recipe: Recipe) -> Judge:

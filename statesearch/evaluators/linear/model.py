@@ -84,7 +84,7 @@ def regress(
     }
     penalty, weights = np.full(len(columns), alpha), recipe.weights(data)
     values = blocks.table[run_of(columns)]
-    return Regression(values, targets_of(data), weights, penalty, labels, alpha, directly)
+    return Regression(values, targets_of(data), weights, labels, penalty, alpha, directly)
 
 
 def fit_function(data: Dataset, subset: Sequence[int], recipe: Recipe) -> tuple[Blocks, Function]:

@@ -83,9 +83,8 @@ class Gaussians(NamedTuple):
         varies = unit > 1e-26 * whole.mean**2 + 1e-300
         unit = np.where(varies, unit, 1)
         # One row shows no spread, so its class has the whole column's.
-        own = (
-            np.where(classes.weight > 1, _ratio(classes.squares, classes.weight) / unit, 1) + _RIDGE
-        )
+        own = np.where(classes.weight > 1, _ratio(classes.squares, classes.weight) / unit, 1)
+        own += _RIDGE
         mean = np.where(classes.weight > 0, classes.mean, whole.mean)
         return cls(mean, -0.5 * varies / (own * unit), -0.5 * varies * np.log(own))
 
@@ -147,9 +146,8 @@ class Likelihoods:
         gaussians = Gaussians(*self._gaussians[:, features, :, fold : fold + 1])
         found = gaussians(self._scores(features, X))
         for at in np.flatnonzero(self._is_categorical[features]):
-            found[at] = self._log_shares[features[at]][fold].take(
-                self._levels[features[at]](X[:, at]), 1
-            )
+            levels = self._levels[features[at]](X[:, at])
+            found[at] = self._log_shares[features[at]][fold].take(levels, 1)
         return _contrasts(found)
 
     def logits(self, reader: Reader, features: Ints, fold: int) -> Floats:
@@ -164,10 +162,8 @@ class Likelihoods:
                 continue
             # Every row gets the evidence of a 0, and a stored value adds the difference.
             found += evidence[..., :1].sum(axis=0)
-            for output, rest in zip(
-                found, (evidence - evidence[..., :1]).T.swapaxes(0, 1), strict=True
-            ):
-                output += np.bincount(rows.ravel(), rest.ravel(), len(output))
+            rests = (evidence - evidence[..., :1]).transpose(1, 2, 0)
+            found += [np.bincount(rows.ravel(), each.ravel(), reader.n_rows) for each in rests]
         return found
 
     def left_out_evidence(self, features: Ints, X: Floats) -> Floats:
@@ -221,9 +217,8 @@ class NaiveBayesScorer(OutputScorer):
         is_loo = isinstance(splits, LeaveOneOut)
         self._is_by_row = is_loo and len(splits) == data.n_rows
         strata = _whole(data) if self._is_by_row else Strata(data, splits, by_class=True)
-        metric = make_metric(
-            name, data, splits if self._is_by_row else strata.splits, pooled=is_loo
-        )
+        ordered = splits if self._is_by_row else strata.splits
+        metric = make_metric(name, data, ordered, pooled=is_loo)
         super().__init__(data, Judge(metric, logits=True, saturates=True))
         every, self._strata = np.arange(data.n_features), strata
         self._reader = strata.reader(data, every)
@@ -241,10 +236,16 @@ class NaiveBayesScorer(OutputScorer):
             self._kept = np.concatenate(share_out(self._evidence, self._cut(every), cycles))
 
     def _outputs(self, features: Ints) -> Floats:
-        if not self._is_sparse:
-            return self._with(self._priors + 0, features)
-        tests, logits = enumerate(self._strata.tests), self._likelihoods.logits
-        return np.hstack([logits(self._reader, features, fold)[:, rows] for fold, rows in tests])
+        if self._is_sparse:
+            pairs = zip(self._logits_by_fold(features), self._strata.tests, strict=True)
+            return np.hstack([logits[:, rows] for logits, rows in pairs])
+        parts = (self._evidence(some).sum(axis=0) for some in self._cut(features))
+        return sum(parts, self._priors.copy())
+
+    def _logits_by_fold(self, features: Ints) -> list[Floats]:
+        """Those of every row, in the time of a sparse table's stored values."""
+        folds = range(len(self._strata.tests))
+        return [self._likelihoods.logits(self._reader, features, fold) for fold in folds]
 
     def _importances(self, features: Ints) -> Floats:
         """How far the feature alone moves the held-out probabilities toward the true class."""
@@ -257,20 +258,16 @@ class NaiveBayesScorer(OutputScorer):
             codes, each = self._strata.of_slots(piece := self._reader.read(some))
             for fold, priors in enumerate(_contrasts(self._likelihoods.priors).T):
                 logits = priors[:, None] + self._likelihoods.evidence(some, piece.values, fold)
-                found[some] += _credit(
-                    logits, self._strata.classes[codes], each * self._strata.testing[fold, codes]
-                )
+                tested = each * self._strata.testing[fold, codes]
+                found[some] += _credit(logits, self._strata.classes[codes], tested)
         return np.asarray((found[features] - _credit(self._priors, y, weights)) / weights.sum())
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
-        parent, likelihoods = self._outputs(base), self._likelihoods
-
         def on_few(some: Ints, few: Merged) -> Floats:
             X, logits = self._data.store.matrix[:, some][few.rows].toarray(), []
             for fold, (split, rows) in enumerate(zip(few.splits, few.tests, strict=True)):
-                logits.append(
-                    likelihoods.evidence(some, X[split.test], fold) + parents[fold][:, rows]
-                )
+                evidence = self._likelihoods.evidence(some, X[split.test], fold)
+                logits.append(evidence + parents[fold][:, rows])
             return few.judge.score(np.dstack(logits))
 
         def score(at: Ints) -> None:
@@ -279,32 +276,11 @@ class NaiveBayesScorer(OutputScorer):
             scores[at] = self._judge.score(children)
 
         if self._is_sparse:
-            parents = [
-                likelihoods.logits(self._reader, base, fold)
-                for fold in range(len(self._strata.tests))
-            ]
-            scores[:] = on_merged_rows(
-                self._data, self._strata, self._judge, base, features, on_few
-            )
+            parents, strata = self._logits_by_fold(base), self._strata
+            scores[:] = on_merged_rows(self._data, strata, self._judge, base, features, on_few)
         else:
+            parent = self._outputs(base)
             share_out(score, self._cut(np.arange(len(features))), 10 * len(features) * parent.size)
-
-    def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
-        self._score_without(self._outputs(np.setdiff1d(base, features)), features, scores)
-
-    def _score_without(self, rest: Floats, features: Ints, scores: Floats) -> None:
-        """Evidence can be huge, so taking it out of a total would leave only rounding behind."""
-        if len(features) > min(self._step, 32):
-            halves = slice(len(features) // 2), slice(len(features) // 2, None)
-            for own, other in (halves, halves[::-1]):
-                self._score_without(self._with(rest, features[other]), features[own], scores[own])
-        elif len(features):
-            children = np.tensordot(1 - np.eye(len(features)), self._evidence(features), 1)
-            children += rest
-            scores[:] = self._judge.score(children)
-
-    def _with(self, logits: Floats, features: Ints) -> Floats:
-        return sum((self._evidence(some).sum(axis=0) for some in self._cut(features)), logits)
 
     def _cut(self, items: Ints) -> list[Ints]:
         return [items[start : start + self._step] for start in range(0, len(items), self._step)]
@@ -342,9 +318,8 @@ class NaiveBayesModel:
 def _credit(logits: Floats, y: Ints, weights: Floats) -> Floats:
     """The weighted sum of the probabilities of the true classes."""
     chances = probabilities_of(logits, logits=True)
-    return np.asarray(
-        sum(np.vecdot(chances[..., code, :], weights * (y == code)) for code in np.unique(y))
-    )
+    credits = (np.vecdot(chances[..., code, :], weights * (y == code)) for code in np.unique(y))
+    return np.asarray(sum(credits))
 
 
 def _whole(data: Dataset) -> Strata:

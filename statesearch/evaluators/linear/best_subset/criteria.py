@@ -65,9 +65,8 @@ class Criterion:
             deviances = self.null_deviance * rounded(shares)
             return -deviances - self.price * (self.n_classes - 1) * (ranks + 1)
         # The intercept and the variance are parameters too.
-        return (
-            -self.null_deviance - self.n_rows * rounded(np.log(shares)) - self.price * (ranks + 2)
-        )
+        deviances = self.null_deviance + self.n_rows * rounded(np.log(shares))
+        return -deviances - self.price * (ranks + 2)
 
     def error(self, share: float, its_error: float) -> float:
         """The score's standard error, from the share's."""
@@ -109,11 +108,8 @@ def details_of(
     share = max(float(weights @ losses) / total, 1e-10)
     influence = weights * (losses - share * null) / total
     error = criterion.error(share, math.sqrt(influence @ influence))
-    return Details(
-        losses=losses,
-        error=error,
-        importances=scorer(subset) - scorer.score_removed(subset, np.array(subset.positions)),
-    )
+    importances = scorer(subset) - scorer.score_removed(subset, np.array(subset.positions))
+    return Details(losses=losses, error=error, importances=importances)
 
 
 class _UnitColumns:
@@ -160,11 +156,11 @@ class LeastSquaresScorer(QuadraticScorer):
         offsets = np.abs(blocks.scale.centre / blocks.scale.spread)[numbers]
         self._precisions[blocks.starts[numbers]] = 1 / np.hypot(1, offsets.clip(max=1e8))
         spans = map(range, blocks.starts, blocks.starts + blocks.widths)
-        vectors = (blocks.table @ (self._target * self._roots) * self._columns.scales)[
-            None, :, None
-        ]
+        vector = blocks.table @ (self._target * self._roots) * self._columns.scales
         super().__init__(
-            Matrices([self._columns], np.ones((1, 1)), vectors, np.zeros(len(varies))),
+            Matrices(
+                [self._columns], np.ones((1, 1)), vector[None, :, None], np.zeros(len(varies))
+            ),
             Terms(np.ones((1, 1)), np.zeros(1)),
             [[column for column in span if varies[column]] for span in spans],
         )
@@ -263,9 +259,8 @@ def _without(labels: list[Ints], columns: Floats, roots: Floats) -> Floats:
     design = stacked([indicators(each, each.max() + 1) for each in labels])
     design = (design * roots * (1 / np.sqrt(design @ roots**2))[:, None]).tocsr().T
     limits = {"atol": 1e-13, "btol": 1e-13, "maxiter": 10_000}
-    return np.array(
-        in_turn(lambda each: each - design @ lsmr(design, each, **limits)[0], list(columns))
-    )
+    fits = in_turn(lambda each: design @ lsmr(design, each, **limits)[0], list(columns))
+    return np.asarray(columns - fits)
 
 
 def _rank_of(labels: list[Ints]) -> int:
@@ -315,9 +310,8 @@ class DevianceScorer:
         return float(self.score_many([subset])[0])
 
     def score_many(self, subsets: Sequence[Subset], parent: Subset = _NO_PARENT) -> Floats:
-        return self._criterion.scores(
-            self._shares(subsets, parent), self._squares.measure(subsets)[1]
-        )
+        ranks = self._squares.measure(subsets)[1]
+        return self._criterion.scores(self._shares(subsets, parent), ranks)
 
     def score_added(self, base: Subset, features: Ints) -> Floats:
         return self.score_many([base | {feature} for feature in features.tolist()], base)
@@ -367,9 +361,8 @@ class DevianceScorer:
     ) -> list[State]:
         subsets = [base | itertools.chain(*each) for each in choices]
         states = map(State, subsets, self.score_many(subsets, base).tolist())
-        best = {
-            count: state for state, count in sorted(zip(states, map(len, choices), strict=True))
-        }
+        ranked = sorted(zip(states, map(len, choices), strict=True))
+        best = {count: state for state, count in ranked}
         return [state for count, state in sorted(best.items()) if state.score >= floors[count]]
 
     def _fit_in_basis(self, subset: Subset) -> Regressions | None:
@@ -420,9 +413,8 @@ def _counted(data: Dataset) -> Dataset:
         return data
     rows = np.flatnonzero(data.weights)
     weights = data.weights[rows].astype(np.float64)
-    return attrs.evolve(
-        data.take_rows(rows), weights=weights if _are_counts(weights) else weights / weights.mean()
-    )
+    unit = 1 if _are_counts(weights) else weights.mean()
+    return attrs.evolve(data.take_rows(rows), weights=weights / unit)
 
 
 def _are_counts(weights: Floats) -> bool:

@@ -180,9 +180,8 @@ class QuadraticScorer(abc.ABC):
             if self.most_rank is not None:
                 inflations = fit.inflations + np.square(rest @ shared @ factor).sum(axis=(0, 2, 3))
                 is_unsure[at] |= (gain.ranks < new.shape[1]) | (inflations > _MOST_INFLATION)
-        scores[is_unsure] = self.score_many(
-            [base | {each} for each in features[is_unsure].tolist()]
-        )
+        unsure = features[is_unsure].tolist()
+        scores[is_unsure] = self.score_many([base | {each} for each in unsure])
         return scores
 
     def score_removed(self, base: Subset, features: Ints) -> Floats:
@@ -209,20 +208,16 @@ class QuadraticScorer(abc.ABC):
             is_done[at] = is_needed[gone].all(axis=1) & (loss.ranks == gone.shape[1])
             is_done[at] &= (fit.forms >= 0.01 * parent.forms).all(axis=(0, 2))
         # Columns that span the rows stand in for each other, however little they have of their own.
-        is_done &= self._is_sure(base, parent) and not (
-            is_redundant.any() and parent.ranks[0] == self.most_rank
-        )
+        spans_rows = is_redundant.any() and parent.ranks[0] == self.most_rank
+        is_done &= self._is_sure(base, parent) and not spans_rows
         scores[~is_done] = self.score_many([base - {each} for each in features[~is_done].tolist()])
         return scores
 
     @property
     def can_explore(self) -> bool:
         n_columns = sum(map(len, self.of_feature))
-        return (
-            not self.apart
-            and n_columns <= MOST_COLUMNS
-            and self.terms.forms.size * n_columns**2 <= _MOST_ENTRIES
-        )
+        has_room = self.terms.forms.size * n_columns**2 <= _MOST_ENTRIES
+        return not self.apart and n_columns <= MOST_COLUMNS and has_room
 
     def explore(
         self, base: Subset, free: Sequence[Subset], floors: Mapping[int, float], most: int
@@ -246,10 +241,8 @@ class QuadraticScorer(abc.ABC):
             for row in members[members[:, 0]]
         ]
         branches = [
-            Branch(
-                *(np.flatnonzero(row[1:] == role).tolist() for role in (leaps.FIXED, leaps.FREE))
-            )
-            for row in left[:n_left]
+            Branch(*(np.flatnonzero(row == role).tolist() for role in (leaps.FIXED, leaps.FREE)))
+            for row in left[:n_left, 1:]
         ]
         best = list(map(State, found, self.score_many(found).tolist()))
         return Explored(best, branches, n_opened, is_sure and not path.met_doubt[0])
@@ -286,9 +279,8 @@ class QuadraticScorer(abc.ABC):
             squares: Floats, own: Floats, forms: Floats, logs: Floats, sign: float
         ) -> Any:
             own, spread = own.mT.reshape(terms.forms.size, n), float(terms.determinants @ logs)
-            return leaps.Factor.of(
-                squares.repeat(n_vectors, axis=0), own, forms.ravel(), spread, sign
-            )
+            squares = squares.repeat(n_vectors, axis=0)
+            return leaps.Factor.of(squares, own, forms.ravel(), spread, sign)
 
         widths = list(map(len, blocks))
         problem = leaps.Problem(

@@ -69,9 +69,8 @@ def levels_of(data: Dataset, positions: Ints) -> dict[int, Levels]:
         values, weights, rows = reader.read(some)
         for column, at in enumerate(some.tolist()):
             own = weights if weights is None or rows is None else weights[:, column]
-            found[at] = Levels.of(
-                values[:, column], own, len(data.features[positions[at]].categories)
-            )
+            n_categories = len(data.features[positions[at]].categories)
+            found[at] = Levels.of(values[:, column], own, n_categories)
     return dict(sorted(found.items()))
 
 
@@ -201,9 +200,8 @@ class Blocks:
         self._n_head = 0 if head is None else len(head)
         by_width = np.argsort(self.widths, kind="stable")
         self.starts = np.empty_like(self.widths)
-        self.starts[by_width] = (
-            self._n_head + self.widths[by_width].cumsum() - self.widths[by_width]
-        )
+        self.starts[by_width] = self._n_head + self.widths[by_width].cumsum()
+        self.starts -= self.widths
         self.origin = np.zeros(self._n_head + self.widths.sum())
         self.table, self.labels = self._encode(reader, head, is_learning=True)
 

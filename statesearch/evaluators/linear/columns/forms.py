@@ -96,18 +96,13 @@ class Reader:
         at = (matrix.indptr[features] + slots) * is_real
         rows = matrix.indices[at]
         weights, zeros = self._each[rows] * is_real, np.zeros((n_strata, len(features)))
-        cells = (self._firsts.searchsorted(rows, "right") - 1) * len(features) + range(
-            len(features)
-        )
+        strata = self._firsts.searchsorted(rows, "right") - 1
+        cells = strata * len(features) + np.arange(len(features))
         stored: Any = np.bincount(cells.ravel(), weights.ravel(), zeros.size).reshape(zeros.shape)
+        totals = np.add.reduceat(np.append(self._each, 0), self._firsts)
         return Piece(
             np.vstack([zeros, matrix.data[at] * is_real]),
-            np.vstack(
-                [
-                    less(np.add.reduceat(np.append(self._each, 0), self._firsts)[:, None], stored),
-                    weights,
-                ]
-            ),
+            np.vstack([less(totals[:, None], stored), weights]),
             np.vstack([np.broadcast_to(self._firsts[:, None], zeros.shape), rows]),
         )
 

@@ -65,9 +65,7 @@ class Strata:
         ]
         cells = np.zeros((len(sizes), len(data.classes)))
         if data.classes:
-            cells.flat[:] = np.bincount(
-                codes * len(data.classes) + data.y, data.weights, cells.size
-            )
+            np.add.at(cells, (self.codes, data.y[self.order]), self.row_weights())
         self.class_sizes: Floats = self.training @ cells
 
     def weigh(self, columns: Any, rows: slice = slice(None)) -> Any:
@@ -150,14 +148,11 @@ def on_merged_rows(
         kept = representatives(codes := renumber(codes))
         rows, weights = strata.order[kept], np.bincount(codes, strata.row_weights())
         few = attrs.evolve(bare.take_rows(rows), weights=weights)
-        splits = [
-            Split(*map(np.arange(len(kept)).repeat, fold))
-            for fold in times[..., strata.codes[kept]]
-        ]
+        folds = times[..., strata.codes[kept]]
+        splits = [Split(*map(np.arange(len(kept)).repeat, fold)) for fold in folds]
         theirs = attrs.evolve(judge, metric=make_metric(judge.metric.name, few, splits))
-        scores[at] = score(
-            features[at], Merged(few, splits, theirs, rows, [kept[test] for _, test in splits])
-        )
+        tests = [kept[test] for _, test in splits]
+        scores[at] = score(features[at], Merged(few, splits, theirs, rows, tests))
 
     # Together, b children of c values each take b (b c + kinds) cells, and a cost of their own.
     counts = np.diff(matrix.indptr)[features]

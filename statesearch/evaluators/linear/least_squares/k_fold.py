@@ -33,7 +33,6 @@ from statesearch.evaluators.linear.scorer import (
 )
 from statesearch.machine.deadline import checkpoint
 
-_COLUMNS_OF_A_BATCH = 600
 _NONE = np.zeros((1, 0), dtype=np.intp)  # One block of no columns.
 
 
@@ -56,37 +55,26 @@ class KFoldScorer(OutputScorer):
     def _outputs(self, features: Ints) -> Floats:
         if not self._is_updatable(features):
             return np.asarray(self._refitted(features, _NONE, 1)[0])
-        columns, gram, slopes = self._fit_each([features])
+        columns, gram, slopes = self._fit(features)
         return np.asarray(self._predict(self._as_outputs(gram, slopes), self._tested(columns))[0])
 
     def _importances(self, features: Ints) -> Floats:
         blocks, function = fit_function(self._data, features.tolist(), self._recipe)
         return function.importances(blocks, np.arange(len(features)), self._data.weights)
 
-    def _score_each(self, subsets: list[Ints]) -> Floats:
-        scores, batch = np.empty(len(subsets)), []
-        for at in sorted(range(len(subsets)), key=lambda at: len(subsets[at])):
-            if self._is_updatable(subsets[at]):
-                batch.append(at)
-            else:
-                scores[at] = self._score_alone(subsets[at])
-        while batch:
-            size = self._blocks.widths[subsets[batch[-1]]].sum() + 1
-            count = 4 * CELLS // (self._n * size**2)
-            if self._moments.n_columns > _COLUMNS_OF_A_BATCH:
-                count = min(count, _COLUMNS_OF_A_BATCH // (8 * size))
-            some, batch = batch[-max(count, 1) :], batch[: -max(count, 1)]
-            checkpoint()
-            scores[some] = self._score(*self._fit_each([subsets[at] for at in some]))
-        return scores
+    def _score_alone(self, features: Ints) -> float:
+        if not self._is_updatable(features):
+            return super()._score_alone(features)
+        checkpoint()
+        return float(self._score(*self._fit(features))[0])
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
             self._score_refitted(base, features, scores, 1)
             return
         widths = self._blocks.widths[features]
-        most = self._recipe.most_columns(self._fewest_rows) - self._blocks.widths[base].sum()
-        at = np.flatnonzero((widths > 0) & (widths <= most))
+        room = self._recipe.room(self._blocks.widths[base], self._fewest_rows)
+        at = np.flatnonzero((widths > 0) & (widths <= room))
         if self._fold_shares is None:
             scores[at] = self._added_by_rows(base, features[at])
             return
@@ -168,8 +156,7 @@ class KFoldScorer(OutputScorer):
         scores[:] = self._score(columns, gram, slopes)
 
     def _is_updatable(self, features: Ints) -> bool:
-        widths = self._blocks.widths[features]
-        return bool(widths.all()) and widths.sum() <= self._recipe.most_columns(self._fewest_rows)
+        return self._recipe.room(self._blocks.widths[features], self._fewest_rows) >= 0
 
     def _factor(self, columns: Ints, gram: Floats) -> tuple[Floats, Floats]:
         """The inverse factors of the training rows, and the targets in their bases."""
@@ -179,25 +166,12 @@ class KFoldScorer(OutputScorer):
         factor = inverse_factor(system)
         return factor, gram[:n, :m, m:] @ factor.mT
 
-    def _fit_each(self, subsets: list[Ints]) -> tuple[Ints, Floats, Floats]:
-        """What `_score` takes. The subsets are filled up to one size with a column of zeros."""
-        n, m, moments = self._n, self._m, self._moments
-        own = [self._blocks.columns(each) for each in subsets]
-        columns = np.unique(np.concatenate([moments.head, *own]))
-        gram = moments.gram(columns)
-        at = np.full((len(own), max(map(len, own)) + 1), len(columns))
-        at[:, 0] = m
-        for row, each in zip(at, own, strict=True):
-            row[1 : len(each) + 1] = columns.searchsorted(each)
-        padded = np.zeros((n, len(columns) + 1, len(columns) + 1))
-        padded[:, :-1, :-1] = gram[:n] + moments.penalty[:, columns, None] * np.eye(len(columns))
-        systems = padded[:, at[..., None], at[:, None]]
-        systems += (at == len(columns))[..., None] * np.eye(at.shape[1])
-        factor = inverse_factor(systems)
-        slopes = padded[:, :m, at].swapaxes(1, 2) @ factor.mT @ factor
-        shared = np.zeros((n, len(own), m, len(columns) + 1))
-        np.put_along_axis(shared, at[None, :, None], slopes, axis=3)
-        return columns, gram, shared[..., m:-1]
+    def _fit(self, features: Ints) -> tuple[Ints, Floats, Floats]:
+        """What `_score` takes, for one subset."""
+        columns = np.append(self._moments.head, self._blocks.columns(features))
+        gram = self._moments.gram(columns)
+        factor, fitted = self._factor(columns, gram)
+        return columns, gram, (fitted @ factor)[:, None]
 
     def _score(self, columns: Ints, gram: Floats, slopes: Floats) -> Floats:
         """Slopes are folds by subsets by outputs by `columns`, less those of the targets."""
@@ -249,9 +223,8 @@ class KFoldScorer(OutputScorer):
             np.matmul(slopes[fold, ..., :k].reshape(-1, k), tested[fold], out=flat[:, part])
             if blocks.size:
                 values = dense(moments.values(own, (tests or moments.strata.tests)[fold], fold))
-                outputs[..., part] += multiply(
-                    slopes[fold, ..., k:], values.reshape(*blocks.shape, -1)
-                )
+                values = values.reshape(*blocks.shape, -1)
+                outputs[..., part] += multiply(slopes[fold, ..., k:], values)
         return outputs
 
     def _score_refitted(self, base: Ints, features: Ints, scores: Floats, sign: int) -> None:
@@ -277,19 +250,14 @@ class KFoldScorer(OutputScorer):
         labels = {each: found for each, found in self._blocks.labels.items() if each in base}
         weights = moments.strata.weigh(moments.training[fold, moments.strata.codes])
         train = np.flatnonzero(weights)
+        values = moments.values(columns, train, fold)
         targets = dense(moments.values(fitted_columns, train, fold))
-        fit = Regression(
-            moments.values(columns, train, fold),
-            targets,
-            weights[train],
-            moments.penalty[fold, columns],
-            {each: (labels[each][train], len(moments.blocks.levels[each])) for each in labels},
-            moments.alphas[fold],
-        )
+        known = {each: (labels[each][train], len(self._blocks.levels[each])) for each in labels}
+        penalties = moments.penalty[fold, columns], moments.alphas[fold]
+        fit = Regression(values, targets, weights[train], known, *penalties)
         function = Function(np.arange(len(columns)), fit.slopes, fit.intercept, fit.effects)
-        fitted = function(
-            moments.values(columns, test, fold), {each: labels[each][test] for each in labels}
-        )
+        tested = {each: labels[each][test] for each in labels}
+        fitted = function(moments.values(columns, test, fold), tested)
         targets = targets * roots_of(weights[train])
         left = fit.residuals[m:].reshape(*blocks.shape, len(train))
         penalty = moments.penalty[fold, blocks, None] * np.eye(blocks.shape[1])

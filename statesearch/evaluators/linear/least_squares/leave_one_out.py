@@ -87,7 +87,6 @@ class LeaveOneOutScorer(OutputScorer):
         self._is_weighted = recipe.balanced or data.weights is not None
         self._is_by_row = bool((judge.metric.fold == judge.metric.rows).all())
         self._groups = [units[:, None]] if self._is_by_row else _by_size(units)
-        self._widest = recipe.most_columns(data.n_rows - 1)
         self._bounds = CELLS // self._targets.size, 4 * CELLS // data.n_rows
 
         constant = self._roots[None] / np.linalg.norm(self._roots)
@@ -117,7 +116,7 @@ class LeaveOneOutScorer(OutputScorer):
         return latest[1]
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
-        if not self._is_updatable(base):
+        if (room := self._room(base)) < 0:
             self._score_refitted(base, features, scores, 1)
             return
         parent, remainders = self._walk_to(base, features)
@@ -127,13 +126,8 @@ class LeaveOneOutScorer(OutputScorer):
         keeps = bool(parent.features) and not self._blocks.is_sparse
 
         def score(piece: _Remainder | tuple[Ints, Ints]) -> _Remainder | None:
-            rest = (
-                piece
-                if isinstance(piece, _Remainder)
-                else self._remainder(features[piece[0]], piece[1])
-            )
-            width = rest.gram.shape[1]
-            if len(parent.basis) - 1 + width <= self._widest:
+            rest = piece if isinstance(piece, _Remainder) else self._remainder(features, *piece)
+            if (width := rest.gram.shape[1]) <= room:
                 rest.catch_up(parent.basis)
                 left = rest.left.reshape(len(rest.gram), width, -1)
                 change = multiply(inverse_factor(rest.gram, rest.sizes), left)
@@ -146,7 +140,7 @@ class LeaveOneOutScorer(OutputScorer):
         scores[:] = found[features]
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
-        if not self._is_updatable(base):
+        if self._room(base) < 0:
             self._score_refitted(base, features, scores, -1)
             return
         parent, factor = self._extended(self._empty, base)
@@ -173,13 +167,10 @@ class LeaveOneOutScorer(OutputScorer):
         most = min((1 << 22) // self._targets.size, 1024)
         for at, blocks in self._blocks.pieces(features, most, most):
             checkpoint()
-            left = fit.residuals_of(dense(self._blocks.table[blocks.ravel()])).reshape(
-                *blocks.shape, -1
-            )
-            gram = (
-                self._alpha * np.eye(blocks.shape[1])
-                + sign * left @ self._columns(blocks.ravel()).reshape(left.shape).mT
-            )
+            columns = self._columns(blocks.ravel())
+            left = fit.residuals_of(columns).reshape(*blocks.shape, -1)
+            penalty = self._alpha * np.eye(blocks.shape[1])
+            gram = penalty + sign * left @ columns.reshape(left.shape).mT
             scores[at] = self._score_changes(parent, multiply(inverse_factor(gram), left), sign)
 
     def _columns(self, columns: Ints) -> Floats:
@@ -189,9 +180,8 @@ class LeaveOneOutScorer(OutputScorer):
     def _cycles(self, features: Ints) -> float:
         return 10.0 * self._targets.size * float(self._blocks.widths[features].sum())
 
-    def _is_updatable(self, base: Ints) -> bool:
-        widths = self._blocks.widths[base]
-        return bool(widths.all()) and widths.sum() <= self._widest
+    def _room(self, base: Ints) -> int:
+        return self._recipe.room(self._blocks.widths[base], self._data.n_rows - 1)
 
     def _walk_to(self, base: Ints, features: Ints) -> tuple[_Parent, list[_Remainder]]:
         """A forward search keeps what it has. Any other move starts afresh, so no error grows."""
@@ -206,11 +196,11 @@ class LeaveOneOutScorer(OutputScorer):
         can_serve = len(held) <= 2 * len(features) and np.isin(features, held).all()
         return parent, remainders if can_serve else []
 
-    def _remainder(self, features: Ints, blocks: Ints) -> _Remainder:
+    def _remainder(self, features: Ints, at: Ints, blocks: Ints) -> _Remainder:
         columns = self._columns(blocks.ravel())
         values = columns.reshape(*blocks.shape, -1)
         gram = values @ values.mT + self._alpha * np.eye(blocks.shape[1])
-        return _Remainder(features, columns, columns, gram, gram.diagonal(axis1=1, axis2=2).copy())
+        return _Remainder(features[at], columns, columns, gram, gram.diagonal(0, 1, 2).copy())
 
     def _extended(self, parent: _Parent, features: Ints) -> tuple[_Parent, Floats]:
         """The fit with more features, and the inverse factor of what they add."""
@@ -219,16 +209,11 @@ class LeaveOneOutScorer(OutputScorer):
         gram = columns @ columns.T + self._alpha * np.eye(len(columns))
         factor = inverse_factor(gram - shared @ shared.T, gram.diagonal())
         new = multiply(factor, columns - multiply(shared, parent.basis))
-        extended = _Parent(
-            parent.features.union(features.tolist()),
-            np.concatenate([parent.basis, new]),
-            parent.residuals - multiply(self._centred @ new.T, new),
-            [
-                blocks - products(new, rows)
-                for blocks, rows in zip(parent.complements, self._groups, strict=True)
-            ],
-        )
-        return extended, factor
+        residuals = parent.residuals - multiply(self._centred @ new.T, new)
+        pairs = zip(parent.complements, self._groups, strict=True)
+        complements = [blocks - products(new, rows) for blocks, rows in pairs]
+        every = parent.features.union(features.tolist())
+        return _Parent(every, np.vstack([parent.basis, new]), residuals, complements), factor
 
     def _score_changes(self, parent: _Parent, change: Floats, sign: int) -> Floats:
         """The scores of fits that each gain, or lose, some orthonormal directions."""

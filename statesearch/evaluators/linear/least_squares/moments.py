@@ -31,6 +31,7 @@ _MOST_KEPT_CELLS = 1 << 25
 _FEW_COLUMNS = 64
 _OUT_OF_THE_FIT = 1e100  # The penalty on a column that is constant in a fold's training rows.
 _TARGET, _CONSTANT = 0, 1
+_ALL = slice(None)
 
 
 class Moments:
@@ -82,9 +83,7 @@ class Moments:
         blocks = [self.head] * with_head + [self.blocks.columns([each]) for each in features]
         if self._has_whole(columns := np.concatenate(blocks), _FEW_COLUMNS):
             return self._whole().take(columns, axis=1)
-        return np.hstack(
-            [self._keep(each[0], self._products, each, slice(None)) for each in blocks]
-        )
+        return np.hstack([self._keep(each[0], self._products, each, _ALL) for each in blocks])
 
     def gram(self, columns: Ints) -> Floats:
         """The products of these columns with each other."""
@@ -126,7 +125,7 @@ class Moments:
         return is_wanted and len(self._sides) * n_all**2 <= _MOST_KEPT_CELLS
 
     def _whole(self) -> Floats:
-        return self._keep("whole", self._products, np.arange(self.n_columns), slice(None))
+        return self._keep("whole", self._products, np.arange(self.n_columns), _ALL)
 
     def _within(self, width: int) -> Floats:
         def of(blocks: Ints) -> Floats:
@@ -135,9 +134,8 @@ class Moments:
             return np.asarray(np.tensordot(self._sides, parts, 1) + anchors * anchors.mT)
 
         features = np.flatnonzero(self.blocks.widths == width)
-        some = self.blocks.pieces(
-            features, len(features), (self.n_columns << 20) // self.table.size
-        )
+        most = (self.n_columns << 20) // self.table.size
+        some = self.blocks.pieces(features, len(features), most)
         return np.concatenate(share(of, [blocks for _, blocks in some]), axis=1)
 
     def _prepare(self, data: Dataset, numbers: Ints) -> None:
@@ -187,17 +185,15 @@ class Moments:
             if width > 1:
                 own = slice(start, start + width)
                 self._owners[own] = start
-                self._anchors[:n_folds, own] = (
-                    (self.penalty[:, own] < _OUT_OF_THE_FIT) * roots / width
-                )
+                is_fitted = self.penalty[:, own] < _OUT_OF_THE_FIT
+                self._anchors[:n_folds, own] = is_fitted * roots / width
 
     def _products(self, left: Ints, right: Ints | slice) -> Floats:
         found = self._filled_products(left, right)
         if self.blocks.levels:
             ours, theirs = np.nonzero(self._owners[left, None] == self._owners[right])
-            found[:, ours, theirs] += (
-                self._anchors[:, left[ours]] * self._anchors[:, right][:, theirs]
-            )
+            anchors = self._anchors
+            found[:, ours, theirs] += anchors[:, left[ours]] * anchors[:, right][:, theirs]
         return found
 
     def _filled_products(self, left: Ints, right: Ints | slice) -> Floats:

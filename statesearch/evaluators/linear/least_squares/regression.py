@@ -61,10 +61,14 @@ class Recipe:
         """Whether the penalty is enough to keep any fit well-conditioned."""
         return self.alpha >= 1e-3
 
-    def most_columns(self, n_rows: int) -> int:
-        """Up to how many columns their Gram matrix is the accurate and quick way to a fit."""
+    def room(self, widths: Ints, n_rows: int) -> int:
+        """How many more columns leave their Gram matrix the accurate and quick way to a fit.
+
+        It is negative if features of these widths are already too many, or one has labels.
+        """
         most = max(n_rows - 1, 500) if self.is_penalised else 3 * n_rows // 4
-        return min(most, _MOST_SPARSE_COLUMNS) if self.is_sparse else most
+        most = min(most, _MOST_SPARSE_COLUMNS) if self.is_sparse else most
+        return most - int(widths.sum()) if widths.all() else -1
 
     def takes_children(self, widths: Ints, n_rows: int, sign: int) -> bool:
         """Whether a fit from the rows gives accurate children that add (1) or remove (-1) a block.
@@ -113,8 +117,8 @@ class Regression:
         columns: Any,
         targets: Floats,
         weights: Floats,
-        penalty: Floats,
         labels: Mapping[int, tuple[Ints, int]],
+        penalty: Floats,
         label_penalty: float,
         directly: bool = False,
     ) -> None:
@@ -134,10 +138,8 @@ class Regression:
         if absorbed is not None and (n_columns >= n_rows or is_iterated):
             spelled[absorbed], absorbed = np.arange(labels[absorbed][1]), None
         if spelled:
-            more = [indicators(*labels[each])[kept] for each, kept in spelled.items()]
-            columns = (
-                stacked([columns, *more]) if n_cells else np.vstack([columns, *map(dense, more)])
-            )
+            parts = [columns, *(indicators(*labels[each])[kept] for each, kept in spelled.items())]
+            columns = stacked(parts) if n_cells else np.vstack(list(map(dense, parts)))
             penalty = np.append(penalty, np.full(columns.shape[0] - n_own, label_penalty))
         shares = weights / weights.sum()
         centres, level = columns @ shares, targets @ shares
@@ -169,11 +171,11 @@ class Regression:
             self.effects[feature][:, levels] = slopes[:, n_own : n_own + len(levels)]
             n_own += len(levels)
 
-    def residuals_of(self, targets: Floats) -> Floats:
-        """The `residuals` that other targets would have."""
-        scaled = targets * self._roots
+    def residuals_of(self, scaled: Floats) -> Floats:
+        """The `residuals` of other targets, given those times the roots of the weights."""
         if self._is_dual:
-            scaled -= np.outer(scaled @ self._roots / (self._roots @ self._roots), self._roots)
+            roots = self._roots
+            scaled = scaled - np.outer(scaled @ roots / (roots @ roots), roots)
             return scaled @ self._factor.T @ self._factor
         basis = self._factor @ self._scaled
         residuals: Floats = scaled - scaled @ basis.T @ basis
@@ -232,9 +234,8 @@ class Regression:
             return np.asarray(roots * (by_row @ slopes - centres @ slopes))
 
         def pulls(residuals: Floats) -> Floats:
-            return np.asarray(
-                scales * (columns @ (roots * residuals) - centres * (roots @ residuals))
-            )
+            weighted = roots * residuals
+            return np.asarray(scales * (columns @ weighted - centres * weighted.sum()))
 
         design = LinearOperator(by_row.shape, fitted, pulls, dtype=np.float64)
         limits = {"atol": 1e-11, "btol": 1e-11, "conlim": 0, "maxiter": _MOST_ITERATIONS}
@@ -268,9 +269,8 @@ def _inner_products(columns: Any, shares: Floats, penalty: Floats) -> Floats:
 
 
 def _commonest(codes: Ints, n_levels: int, weights: Floats) -> Ints:
-    return np.argsort(-np.bincount(codes, weights, n_levels)[:n_levels], kind="stable")[
-        :MOST_LEVELS
-    ]
+    sizes = np.bincount(codes, weights, n_levels)[:n_levels]
+    return np.argsort(-sizes, kind="stable")[:MOST_LEVELS]
 
 
 def products(basis: Floats, rows: Ints) -> Floats:

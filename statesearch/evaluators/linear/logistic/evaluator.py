@@ -1,7 +1,7 @@
 """The evaluator `logistic`: its score over the folds, and its model."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.strata import Merged, Strata, on_merged_rows
-from statesearch.evaluators.linear.learners import FastLearner, need_classes
+from statesearch.evaluators.linear.learners import FastLearner
 from statesearch.evaluators.linear.logistic.fitting import Design, Parent
 from statesearch.evaluators.linear.logistic.likelihood import MOST_TO_FACTOR
 from statesearch.evaluators.linear.model import Function, LinearClassifier
@@ -31,8 +31,7 @@ class Logistic(FastLearner):
 
     C: float = option(1.0, "The inverse of the penalty on the weights.", at_least=1e-12)
 
-    def _check(self, data: Dataset) -> None:
-        need_classes("logistic", data)
+    _classifier: ClassVar[str] = "logistic"
 
     def _scorer(self, data: Dataset, name: str, splits: Sequence[Split]) -> Scorer:
         judge = Judge(make_metric(name, data, splits), logits=True, tie=_TIE)
@@ -71,21 +70,17 @@ class LogisticScorer(OutputScorer):
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         def in_a_small_table(some: Ints, few: Merged) -> Floats:
             kept = self._data.take_features([*base, *some])
-            data = attrs.evolve(
-                few.data, X=kept.store.matrix[few.rows].toarray(), features=kept.features
-            )
+            X = kept.store.matrix[few.rows].toarray()
+            data = attrs.evolve(few.data, X=X, features=kept.features)
             scorer = LogisticScorer(data, few.judge, few.splits, *self._settings)
-            return scorer.score_added(
-                Subset(range(len(base))), np.arange(len(base), data.n_features)
-            )
+            return scorer.score_added(Subset(range(len(base))), len(base) + np.arange(len(some)))
 
         if self._strata and len(base) < MOST_TO_FACTOR:
-            scores[:] = on_merged_rows(
-                self._data, self._strata, self._judge, base, features, in_a_small_table
-            )
-            return
-        children = [[*base.tolist(), feature] for feature in features.tolist()]
-        scores[:] = self._score(children, self._design.parent(base))
+            table = self._data, self._strata, self._judge
+            scores[:] = on_merged_rows(*table, base, features, in_a_small_table)
+        else:
+            children = [[*base.tolist(), feature] for feature in features.tolist()]
+            scores[:] = self._score(children, self._design.parent(base))
 
     def _score_removed(self, base: Ints, features: Ints, scores: Floats) -> None:
         children = [base[base != feature].tolist() for feature in features]

@@ -4,6 +4,7 @@ A child starts from its parent's solution, and in later folds from its own in th
 fit depends on which others are made with it.
 """
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -94,11 +95,8 @@ class Design:
         narrow = np.flatnonzero(~self._has_labels)
         n_cells = len(self.splits) * data.n_rows * int(self._widths[narrow].sum())
         if n_cells <= _MOST_KEPT and not data.store.is_sparse and self._n_fits > 1:
-            self._kept = share_out(
-                lambda at: self._make(self.splits[at], narrow),
-                range(len(self.splits)),
-                20 * n_cells,
-            )
+            make = functools.partial(self._make, features=narrow)
+            self._kept = share_out(make, list(self.splits), 20 * n_cells)
 
     def picks(self, subset: Iterable[int]) -> list[int]:
         return [0, *(column for feature in subset for column in self.of_feature[feature])]

@@ -63,7 +63,7 @@ class Likelihood:
                 solution -= step
                 continue
             if is_small:
-                step = np.linalg.solve(self._hessian(chances), -gradient)
+                step = np.asarray(np.linalg.solve(self._hessian(chances), -gradient), np.float64)
             else:
                 step, guide = self._iterate(chances, -gradient, guide)
             best, gain, step = loss, -float(step @ gradient), step.reshape(solution.shape)

@@ -125,9 +125,8 @@ def _sum_rows(
             store(curvatures, pair, expected - where(labels == c + 1.0, weight, 0.0))
             _add_products(sums, c * k, live, curvatures, pair, strip, 0, n_live)
             for d in range(c + 1):
-                store(
-                    curvatures, pair, expected * ((1.0 if c == d else 0.0) - load_strip(chances, d))
-                )
+                own = 1.0 if c == d else 0.0
+                store(curvatures, pair, expected * (own - load_strip(chances, d)))
                 pair += 1
         for i in range(n_live):
             for each in range(pair):
