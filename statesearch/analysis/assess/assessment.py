@@ -98,7 +98,7 @@ class Assessment:
 
     @property
     def baseline(self) -> float:
-        """The score of the commonest class or the mean; or of the last known value, if higher."""
+        """The score of one guess for all rows; or of the last known value, if higher."""
         return self._board.baseline_score
 
     @property
@@ -218,13 +218,15 @@ class Assessment:
         features = [Chosen(name, "required") for name in units.pop("", [])]
         features += [Chosen(key, members=[] if its == [key] else its) for key, its in units.items()]
         metric = ("weighted " if self.is_weighted else "") + score_label(self.metric)
+        learner = split_spec(self.learner)[0]
+        learner = "your estimator" if learner == "Wrapper" else learner
         answer = attrs.evolve(
             Answer.of_search(result),
             verdict=self.verdict,
             tone=self._tone,
             features=features,
             confirmation="Nothing can be confirmed until the doubt is settled.",
-            tested=f"Held-out {metric} on {self.tested_on}, by {split_spec(self.learner)[0]}",
+            tested=f"Held-out {metric} on {self.tested_on}, by {learner}",
             figures=self._figures(),
             remark=self._remark(),
             other_features=result.names_of(result.by_size[size].subset) if size else [],
@@ -366,7 +368,9 @@ class Assessment:
         return "good" if is_clear and not falls_short else "mixed"
 
     def _figures(self) -> list[Figure]:
-        guess = "the commonest class" if self.data.classes else "the mean"
+        # Under F1 or a cost, the constant that is guessed may be the rare class.
+        label = "the commonest class" if self.metric == "accuracy" else "one guess for all rows"
+        guess = label if self.data.classes else "the mean"
         if self.baseline == self.last_value:
             guess = "the last known value"
         but = "but the excluded ones" if self._procedure.settings.excluded else ""

@@ -94,3 +94,17 @@ def test_a_leak_withholds_praise_in_json_too():
     told = found.answer.summary()
     assert (told["tone"], told["verdict"]) == ("doubtful", found.doubts[0])
     assert {each["mark"] for each in told["features"]} == {"unconfirmed"}
+
+
+def test_a_baseline_that_guesses_the_rare_class_is_not_called_the_commonest():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    found = ss.assess(
+        ss.load(X, target=X[:, 0] > 0.8), "sfs", "lda:scoring=f1", judge="blend:scoring=f1"
+    )
+    assert found.baseline > 0.2  # The commonest class has an F1 of 0.
+    assert found.answer.figures[-1].remark == "one guess for all rows"
+
+
+def test_the_answer_says_that_the_users_estimator_predicted():
+    found = ss.assess(twins(), "sfs", LinearRegression(), size=1, folds=2)
+    assert found.answer.tested.endswith("by your estimator")
