@@ -1,6 +1,9 @@
 """`statesearch relevance`."""
 
 from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from statesearch.analysis import relevance as analysis
 from statesearch.cli import outputs
@@ -22,7 +25,7 @@ def relevance(
     seed: int = 0,
     n_jobs: int | None = None,
     max_seconds: float | None = None,
-    progress: bool = True,
+    progress: Annotated[bool, Parameter(negative="--no-progress")] = True,
     json: JsonFlag = False,
     plot: str | None = None,
     table: TableFlags | None = None,

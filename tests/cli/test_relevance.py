@@ -28,7 +28,9 @@ def test_any_table_gets_probabilities_and_a_plot(command):
     assert ["strong", "1.00", "bmi"] in [line.split() for line in out.splitlines()]
     assert "sex" not in out
     assert "bmi" in Path("found.svg").read_text()
-    printed = command("relevance", "diabetes", "--fdr", "0.01", "--excluded", "bmi", "--json")
+    printed = command(
+        "relevance", "diabetes", "--fdr", "0.01", "--excluded", "bmi", "--json", "--no-progress"
+    )
     assert (printed["fdr"], len(printed["probabilities"])) == (0.01, 9)
 
 
