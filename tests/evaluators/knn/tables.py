@@ -110,6 +110,7 @@ def problems(draw, ties="vote", **shape):
 SWITCHES = [
     (children, "FEWEST_PAIRS_FOR_SHORTCUTS", 0),
     (children, "ROWS_WORTH_A_TREE", 1),
+    (children, "IDLE_VECTORS_WORTH_A_COPY", 0),
     (children, "CROWD_WORTH_COUNTING", 0),
     (sparse_children, "FEWEST_ROWS", 0),
     (sparse_children, "SPARSE_SHARE", 1),

@@ -6,7 +6,7 @@ from statesearch.arrays import Floats
 from statesearch.core.subset import Subset
 from statesearch.evaluators.jit.vectors import WIDTH
 from statesearch.evaluators.knn.kernels.equal_rows import count_equals, find_crowds
-from statesearch.evaluators.knn.kernels.feature_matrix import Features
+from statesearch.evaluators.knn.kernels.feature_matrix import Features, bundles_of
 from statesearch.evaluators.knn.kernels.loss_sums import scores_of
 from statesearch.evaluators.knn.kernels.near_rows import sort_rows
 from statesearch.evaluators.knn.kernels.one_feature import score_alone
@@ -26,6 +26,7 @@ ROWS_WORTH_A_TREE = 256  # A child's own tree costs a query as much as so many b
 _DEARER_BY_FEATURE = 1.5  # ...times this for each feature of the parent.
 _DEARER_IN_FLOAT64 = 32  # A tie that float32 cannot prove is measured again.
 CROWD_WORTH_COUNTING = 64  # The size of the average row's.
+IDLE_VECTORS_WORTH_A_COPY = 512
 _CELLS_SORTED_AT_ONCE = 1 << 17
 _NO_HARDNESS = np.empty(0)
 
@@ -72,28 +73,32 @@ class _Siblings:
 
     def __init__(self, space: Workspace, base: Features, features: Features, removes: bool) -> None:
         self._space, self._base, self._features, self._removes = space, base, features, removes
-        # A batch for each bundle that holds any of the features, which stay in their own lanes.
-        self._bundles, batches = np.unique(features // WIDTH, return_inverse=True)
+        # The features stay in their own lanes, unless too many others would then be idle.
+        self._bundles, needed = space.bundles, -(-len(features) // WIDTH)
+        idle = len(np.unique(features // WIDTH)) - needed
+        if 4 * idle > needed and idle * space.n_rows > IDLE_VECTORS_WORTH_A_COPY:
+            self._bundles, features = bundles_of(space.matrix, features), np.arange(len(features))
+        self._chosen, batches = np.unique(features // WIDTH, return_inverse=True)
         self._lanes = batches * WIDTH + features % WIDTH
-        self._allowances = np.full((len(self._bundles), WIDTH), -1.0)
+        self._allowances = np.full((len(self._chosen), WIDTH), -1.0)
         self._allowances.put(self._lanes, np.inf)
-        self._totals, self._counted = new_totals(1, len(self._bundles), _NO_HARDNESS), NONE_COUNTED
+        self._totals, self._counted = new_totals(1, len(self._chosen), _NO_HARDNESS), NONE_COUNTED
 
     def count_crowds(self) -> float:
         """Settle the rows that have enough equals.
 
         Gives the batches of a row that crowds will still cost, for each query and child.
         """
-        space, sums, n_bundles = self._space, self._totals.sums, len(self._bundles)
+        space, sums, n_bundles = self._space, self._totals.sums, len(self._chosen)
         if not space.matrix.may_crowd[self._base].all():
             return 0.0
         rows, ends = find_crowds(space.matrix, self._base)
         n_batches, sizes = np.full(len(rows), n_bundles), np.diff(ends)
 
         def work(span: slice) -> None:
-            arrays = (space.matrix, space.target, space.prepared.k, rows, ends, space.bundles)
+            arrays = (space.matrix, space.target, space.prepared.k, rows, ends, self._bundles)
             scratch = (space.scratch[0].votes, space.scratch[0].rows)
-            count_equals(*arrays, self._bundles[span], *scratch, sums[span], self._counted[span])
+            count_equals(*arrays, self._chosen[span], *scratch, sums[span], self._counted[span])
 
         is_exact = (space.matrix.exact_to[self._base] >= 0).all()
         if is_exact and sizes @ sizes > CROWD_WORTH_COUNTING * space.n_rows:
@@ -109,10 +114,10 @@ class _Siblings:
 
     def scores(self) -> Floats:
         """NaN where a call was too close for this kernel."""
-        space, base, n_bundles = self._space, self._base, len(self._bundles)
-        arrays = space.matrix, space.target, sort_rows(space.matrix, base), space.bundles, None
+        space, base, n_bundles = self._space, self._base, len(self._chosen)
+        arrays = space.matrix, space.target, sort_rows(space.matrix, base), self._bundles, None
         parent = base, self._removes, np.arange(len(base)), np.array([0, len(base)])
-        lanes = self._bundles, self._allowances, self._counted
+        lanes = self._chosen, self._allowances, self._counted
         batches = Batches(*parent, np.array([0, n_bundles]), *lanes)
 
         def work(some: slice) -> Totals:
