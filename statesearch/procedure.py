@@ -130,10 +130,6 @@ class BaseProcedure(abc.ABC):
     def identity(self) -> str:
         """What a journal knows this procedure's scores by."""
 
-    def learner_for(self, result: Result) -> Evaluator:
-        """What predicts held-out rows with this result's features, if it is a learner."""
-        return self.behind(result).evaluator
-
     def thin(self, data: Dataset, rows: Ints) -> Ints:
         """Those of a fold's rows that the procedure has time for; by default, all."""
         return rows
@@ -343,7 +339,8 @@ def with_scoring(given: Any, scoring: Any) -> Evaluator:
     if scoring is None or not isinstance(evaluator, Learner):
         return evaluator
     spec = spec_of("evaluator", evaluator)
-    fields = attrs.fields_dict(type(evaluator)) if attrs.has(type(evaluator)) else {}
+    kind: Any = type(evaluator)
+    fields = attrs.fields_dict(kind) if attrs.has(kind) else {}
     if (field := fields.get("scoring") or fields.get("metric")) is None:
         raise OptionError(f"{spec} has no option scoring; leave it out, or name no evaluator")
     if (own := getattr(evaluator, field.name)) not in (field.default, scoring):

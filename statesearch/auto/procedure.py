@@ -103,9 +103,6 @@ class Auto(BaseProcedure):
     def identity(self) -> str:
         return AUTO if self.evaluator is None else f"{AUTO} {identity_of(self.evaluator)}"
 
-    def learner_for(self, result: Result) -> Evaluator:
-        return self._blend if self.evaluator is None else self.evaluator
-
     @property
     def _blend(self) -> Blend:
         return Blend(scoring=self.scoring, seed=self.settings.seed % 2**32)

@@ -119,7 +119,7 @@ def select(
     def write_predicted(result: Result, found: Assessment | None, path: str) -> None:
         if predict and result.stopped != "interrupted":
             with procedure.resources():
-                final = final_learner(procedure, learner, result)
+                final = final_learner(procedure, learner, dataset)
                 model = found.model if found else FinalModel(final, dataset, result.subset)
             write_predictions(model, predict, path)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from statesearch.data.dataset import Dataset
-from statesearch.engine.result.result import Result
 from statesearch.errors import OptionError
 from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.protocols import Learner
@@ -23,9 +22,9 @@ def make_judge(given: Any, data: Dataset, scoring: Any = None) -> Any:
     return judge
 
 
-def final_learner(procedure: BaseProcedure, judge: Any, result: Result | None = None) -> Any:
+def final_learner(procedure: BaseProcedure, judge: Any, data: Dataset) -> Any:
     """The named judge, or else the named learner. `auto` and filters get the default's."""
-    learner = getattr(procedure, "evaluator", None) if judge is None else judge
+    learner = getattr(procedure.settled(data), "evaluator", None) if judge is None else judge
     if isinstance(learner, Learner):
         return learner
     return Blend(scoring=procedure.scoring, seed=procedure.settings.seed % 2**32)

@@ -151,7 +151,7 @@ class _NestedRun:
         self._settings = settings = procedure.settings
         self._usable = procedure.usable(data.feature_names)
         judge = None if judge is None else make_judge(judge, data, procedure.scoring)
-        self._learner = final_learner(procedure, judge)
+        self._learner = final_learner(procedure, judge, data)
         self._splits: list[Split] = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
             outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
+from statesearch.analysis.assess.judges import final_learner
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
@@ -27,7 +28,7 @@ class Searching:
         procedure = self.procedure.changing(seed=self.procedure.settings.seed + seed)
         procedure = procedure.on_worker(n_jobs)
         result = procedure.run(train)
-        return result.subset, procedure.learner_for(result), result
+        return result.subset, final_learner(procedure, None, train), result
 
     @property
     def maker(self) -> Maker:
