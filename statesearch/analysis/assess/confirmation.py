@@ -7,7 +7,7 @@ import attrs
 from statesearch.analysis.assess.answer import Answer
 from statesearch.analysis.relevance import relevance
 from statesearch.data.dataset import Dataset
-from statesearch.errors import StateSearchError
+from statesearch.errors import OutOfTimeError, StateSearchError
 from statesearch.machine.deadline import deadline
 from statesearch.procedure import Procedure
 
@@ -29,6 +29,8 @@ def confirmed(answer: Answer, data: Dataset, procedure: Procedure, seconds: floa
                 max_seconds=None if math.isinf(seconds) else 0.7 * seconds,
                 progress=bool(settings.progress),
             )
+        if not (found.converged or math.isinf(seconds)):
+            raise OutOfTimeError("max_seconds left too little time for the evidence to settle")
     except (StateSearchError, ValueError, MemoryError) as error:
         return attrs.evolve(answer, confirmation=f"Nothing could be confirmed: {error}.")
     needs = [*([name] for name in found.strong), *found.groups]

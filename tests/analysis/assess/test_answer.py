@@ -2,6 +2,7 @@
 
 import json
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +69,13 @@ def test_confirming_waits_until_it_is_asked_for_and_keeps_to_the_calls_limits(mo
     assert "Nothing could be confirmed: no time." in repr(found)
     assert found.summary()["confirmation"]["x0"] == "unconfirmed"
     assert calls == [(1, True)]
+
+
+def test_a_walk_that_the_clock_cut_short_confirms_nothing(monkeypatch):
+    unsettled = attrs.evolve(ss.relevance(twins()), converged=False)
+    monkeypatch.setattr(confirmation, "relevance", lambda *_, **__: unsettled)
+    assert unsettled.strong == ["x0", "x1"]
+    assert set(marks(size=3, max_seconds=600).values()) == {"unconfirmed"}
 
 
 def test_a_table_that_relevance_cannot_take_still_gets_its_answer():
