@@ -14,7 +14,13 @@ from statesearch.core.subset import Subset
 from statesearch.engine.answer import answered_at
 from statesearch.engine.result.result import Result
 from statesearch.errors import DataError, OutOfTimeError
-from statesearch.evaluators.blend.members import WIDE, count_columns, suits_additive, suits_ridge
+from statesearch.evaluators.blend.members import (
+    QUICK_RATE,
+    WIDE,
+    count_columns,
+    suits_additive,
+    suits_ridge,
+)
 from statesearch.machine.deadline import deadline, seconds_left
 from statesearch.specs import make_strategy, spec_of
 
@@ -70,7 +76,7 @@ def eliminate_with_boosting(whole: Searches) -> tuple[Searches, Candidate] | Non
 
 
 def quick_booster(searches: Searches) -> str:
-    return f"{searches.learners.boosted},rate=0.25"
+    return f"{searches.learners.boosted},rate={QUICK_RATE}"
 
 
 def add_with_least_squares(searches: Searches, trees: Candidate | None) -> list[Candidate]:

@@ -23,6 +23,8 @@ from statesearch.resampling.folds import Split
 # Least squares solves for so many columns, or rows, in about a second. Its time is their cube.
 MOST_COLUMNS = 2000
 WIDE = 1000  # Features. One forest cannot tell much of each among more.
+MANY = 200  # Features. Each fit of more is dear, so they get fewer folds and fewer rounds.
+QUICK_RATE = 0.25
 ADDITIVE_PENALTY = 3.0
 _COLUMNS_OF_RAMPS = 6
 _FEWEST_BOOSTED = 500  # Rows. On fewer the forest does as well.
@@ -53,7 +55,8 @@ def learners_for(data: Dataset, seed: int) -> list[tuple[str, Any]]:
         return found
     found.append(("extra-trees", ExtraTrees(scoring=scoring, seed=seed)))
     if data.n_rows >= _FEWEST_BOOSTED and suits_boosting(data) and seconds_left():
-        found.append(("boosted-trees", BoostedTrees(scoring=scoring, seed=seed)))
+        rate = QUICK_RATE if data.n_features > MANY else 0.1
+        found.append(("boosted-trees", BoostedTrees(scoring=scoring, seed=seed, rate=rate)))
     return found
 
 
