@@ -11,8 +11,7 @@ from statesearch.analysis.benchmark.outcome import Outcome, Place
 from statesearch.analysis.benchmark.results import Benchmark
 from statesearch.analysis.benchmark.run import BenchmarkInterrupted, benchmark
 from statesearch.analysis.benchmark.significance import Friedman, PairTest
-from statesearch.analysis.compare.comparison import Comparison, Run, Standing
-from statesearch.analysis.compare.run import ComparisonInterrupted, compare
+from statesearch.analysis.compare import Comparison, ComparisonInterrupted, Run, Standing, compare
 from statesearch.analysis.relevance import Relevance, Witness, relevance
 from statesearch.api import SubsetScorer, maximize, scorer, select
 from statesearch.ask_tell import AskTell
@@ -42,8 +41,8 @@ from statesearch.data.origin import Origin, ReadOptions
 from statesearch.data.schema import Schema
 from statesearch.data.table import Source
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.engine.frontier import Frontier
-from statesearch.engine.insight.helper import Helper
+from statesearch.engine.expansion import Frontier
+from statesearch.engine.insight import Helper
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted

@@ -25,8 +25,8 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted, run_search
 from statesearch.engine.search import Search, Strategy
 from statesearch.engine.space.constraints import build_space
-from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Position, Settings
+from statesearch.engine.space.space import FeatureMap
 from statesearch.errors import (
     NoAnswerError,
     OptionError,

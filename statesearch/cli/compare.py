@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from statesearch.analysis.compare import run as comparing
-from statesearch.analysis.compare.comparison import Comparison
+from statesearch.analysis import compare as comparing
+from statesearch.analysis.compare import Comparison
 from statesearch.cli import outputs
 from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers

@@ -12,10 +12,8 @@ from statesearch.core.scorers import Details
 from statesearch.core.state import State
 from statesearch.core.subset import Subset, from_sorted
 from statesearch.engine.exact.sweep import can_bound, sweep
-from statesearch.engine.expansion import Expansion
-from statesearch.engine.frontier import Frontier
-from statesearch.engine.insight.helper import DetailCache, Helper, make_helper
-from statesearch.engine.insight.racing import Racing
+from statesearch.engine.expansion import Expansion, Frontier
+from statesearch.engine.insight import DetailCache, Helper, Racing, make_helper
 from statesearch.engine.ledger import Ledger
 from statesearch.engine.result.record import States
 from statesearch.engine.space.batch import LONGEST_LISTING

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from statesearch.analysis.assess.assessment import Assessment
-from statesearch.analysis.compare.comparison import Comparison
+from statesearch.analysis.compare import Comparison
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Costs, Result, cost_function
 from statesearch.errors import OptionError, OptionTypeError, import_extra

@@ -14,7 +14,7 @@ from statesearch.core.state import State
 from statesearch.data.dataset import Task
 from statesearch.engine.budget import Stop
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.engine.insight.helper import Helper
+from statesearch.engine.insight import Helper
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search
 from statesearch.errors import DataError, NoAnswerError, PositionError

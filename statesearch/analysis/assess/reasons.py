@@ -16,8 +16,8 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Search
 from statesearch.engine.space.constraints import FeatureNames
-from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Settings
+from statesearch.engine.space.space import FeatureMap
 from statesearch.errors import EvaluatorError, NoAnswerError, ScoreError
 from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.trees import BoostedTrees

@@ -17,7 +17,7 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.operators import Operator, is_exchange, name_of
 from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.result.record import ROOT, Record
-from statesearch.engine.space.feature_map import FeatureMap
+from statesearch.engine.space.space import FeatureMap
 from statesearch.errors import OptionError
 from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_score

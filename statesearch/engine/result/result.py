@@ -13,8 +13,8 @@ from statesearch.engine.budget import StopReason
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.record import Nodes, States
 from statesearch.engine.space.constraints import build_space
-from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import FeatureKey, Name, Settings
+from statesearch.engine.space.space import FeatureMap
 from statesearch.errors import OptionError, import_extra
 from statesearch.output.files import PathLike
 from statesearch.output.markup import paragraphs, table, tag

@@ -10,7 +10,7 @@ from typing import Any
 from statesearch.core.subset import NO_FLIP
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.record import NOWHERE, ROOT, Nodes, Record, Revisit
-from statesearch.engine.space.feature_map import FeatureMap
+from statesearch.engine.space.space import FeatureMap
 from statesearch.errors import DataError, FileError, MissingFileError
 from statesearch.output.files import PathLike, replacing
 from statesearch.output.strict_json import json_score, json_scores, json_values

@@ -11,9 +11,8 @@ from typing import Any
 
 from statesearch.core.arithmetic import meant
 from statesearch.core.subset import Positions, refuse_mask
-from statesearch.engine.space.feature_map import FeatureMap
 from statesearch.engine.space.settings import Name, Position, Settings, feature_keys
-from statesearch.engine.space.space import Penalty, Space
+from statesearch.engine.space.space import FeatureMap, Penalty, Space
 from statesearch.errors import OptionError, OptionTypeError, suggest
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from statesearch.api import SubsetScorer
 from statesearch.core.scorers import Traits
 from statesearch.data.dataset import Dataset
-from statesearch.engine.insight.helper import Helper
+from statesearch.engine.insight import Helper
 from statesearch.engine.search import Search
 from statesearch.errors import OptionError
 

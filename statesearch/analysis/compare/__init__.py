@@ -1,1 +1,0 @@
-"""Strategies against one another on one table."""
