@@ -15,7 +15,7 @@ from statesearch.analysis.compare import Comparison, ComparisonInterrupted, Run,
 from statesearch.analysis.relevance import Relevance, Witness, relevance
 from statesearch.api import SubsetScorer, maximize, scorer, select
 from statesearch.ask_tell import AskTell
-from statesearch.core.operators import Add, Operator, Remove, Swap
+from statesearch.core.operators import Add, Operator, Remove, Swap, make_operators
 from statesearch.core.scorers import (
     AnswerRule,
     BatchScorer,
@@ -46,7 +46,7 @@ from statesearch.engine.insight import Helper
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.engine.search import Search, Strategy
+from statesearch.engine.search import Search, Strategy, make_strategy
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import (
     DataError,
@@ -66,14 +66,12 @@ from statesearch.errors import (
     StateSearchError,
     TooLargeError,
 )
-from statesearch.evaluators.protocols import Evaluator, Learner, Model
+from statesearch.evaluators.protocols import Evaluator, Learner, Model, make_evaluator
 from statesearch.evaluators.wrappers import Wrapper
 from statesearch.notices import Notice
-from statesearch.options import option
+from statesearch.plugins.options import option
+from statesearch.plugins.registry import PluginWarning
 from statesearch.procedure import Procedure
-from statesearch.registry import PluginWarning
-from statesearch.spec_parser import make_operators
-from statesearch.specs import make_evaluator, make_strategy
 
 __version__ = "0.3.0"
 __all__ = [

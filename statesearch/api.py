@@ -15,12 +15,20 @@ from statesearch.engine.dispatch.calls import checked_score
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import run_search
-from statesearch.engine.search import Strategy
+from statesearch.engine.search import Strategy, make_strategy
 from statesearch.engine.space.constraints import FeatureNames
-from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
+from statesearch.engine.space.settings import (
+    FeatureKey,
+    ProcedureKeywords,
+    SearchKeywords,
+    Settings,
+    feature_keys,
+)
 from statesearch.errors import OptionError, OptionTypeError
-from statesearch.keywords import ProcedureKeywords, SearchKeywords, check_count
+from statesearch.evaluators.protocols import make_evaluator
 from statesearch.machine.cores import on_cores
+from statesearch.plugins.options import check_count
+from statesearch.plugins.specs import spec_of
 from statesearch.procedure import (
     DEFAULT_EVALUATOR,
     DEFAULT_STRATEGY,
@@ -28,7 +36,6 @@ from statesearch.procedure import (
     Procedure,
     with_scoring,
 )
-from statesearch.specs import make_evaluator, make_strategy, spec_of
 
 _SMALL_BUDGET = 500
 _KEYWORDS_OF_LOAD = inspect.signature(load).parameters.keys()

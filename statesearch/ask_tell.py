@@ -19,10 +19,9 @@ from statesearch.engine.result.result import Result
 from statesearch.engine.run import RunningSearch
 from statesearch.engine.search import Strategy
 from statesearch.engine.space.batch import Batch, Listing, key_of
-from statesearch.engine.space.settings import Settings
+from statesearch.engine.space.settings import SearchKeywords, Settings
 from statesearch.errors import OptionError, SearchError
-from statesearch.keywords import SearchKeywords
-from statesearch.specs import spec_of
+from statesearch.plugins.specs import spec_of
 
 
 def measured(subset: Subset) -> float:

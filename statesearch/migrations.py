@@ -19,10 +19,10 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.equal_rows import find_equal
 from statesearch.data.dependence.infer import as_independent
 from statesearch.errors import StateSearchError
+from statesearch.evaluators.protocols import make_evaluator
 from statesearch.evaluators.wrappers.wrapper import CrossValidated
 from statesearch.notices import Notice
-from statesearch.spec_parser import split_spec
-from statesearch.specs import identity_of, make_evaluator
+from statesearch.plugins.specs import identity_of, split_spec
 
 Header = dict[str, Any]
 

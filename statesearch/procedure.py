@@ -23,7 +23,7 @@ from statesearch.engine.progress import advice_for
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted, run_search
-from statesearch.engine.search import Search, Strategy
+from statesearch.engine.search import Search, Strategy, make_strategy
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Position, Settings
 from statesearch.engine.space.space import FeatureMap
@@ -34,15 +34,15 @@ from statesearch.errors import (
     OutOfTimeError,
     StateSearchError,
 )
-from statesearch.evaluators.protocols import Evaluator, Learner
-from statesearch.keywords import check_count
+from statesearch.evaluators.protocols import Evaluator, Learner, make_evaluator
 from statesearch.machine.cores import on_cores
 from statesearch.machine.deadline import deadline, uninterrupted
 from statesearch.machine.workers import Maker
 from statesearch.migrations import as_journalled, header_of, older_journal, upgraded
 from statesearch.output.waiting import waiting
+from statesearch.plugins.options import check_count
+from statesearch.plugins.specs import identity_of, maker_of, spec_of
 from statesearch.resampling.folds import sample
-from statesearch.specs import identity_of, make_evaluator, make_strategy, maker_of, spec_of
 
 DEFAULT_STRATEGY = "best-first"
 DEFAULT_EVALUATOR = "knn"

@@ -30,18 +30,16 @@ from statesearch.data.given import is_unfamiliar
 from statesearch.data.load import load
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.engine.space.settings import Position, feature_keys
+from statesearch.engine.space.settings import Position, ProcedureKeywords, feature_keys
 from statesearch.errors import DataError, FileError, OptionError
-from statesearch.evaluators.protocols import Learner
+from statesearch.evaluators.protocols import Learner, make_evaluator
 from statesearch.evaluators.wrappers.as_given import take_columns
 from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.parameters import is_routing, requests_weights
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
-from statesearch.keywords import ProcedureKeywords
 from statesearch.migrations import older_journal
 from statesearch.output.waiting import showing
 from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure
-from statesearch.specs import make_evaluator
 
 __all__ = ["RelevanceSelector", "SearchSelector"]
 

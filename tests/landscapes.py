@@ -6,7 +6,7 @@ import random
 from hypothesis import strategies as st
 
 import statesearch as ss
-from statesearch import registry
+from statesearch.plugins import registry
 
 NEED_A_TABLE = ("boruta", "stability")
 BUILT_IN = [

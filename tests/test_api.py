@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import statesearch as ss
-from statesearch.specs import spec_of
+from statesearch.plugins.specs import spec_of
 
 
 @attrs.frozen

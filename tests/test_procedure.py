@@ -5,7 +5,7 @@ import attrs
 import numpy as np
 
 import statesearch as ss
-from statesearch.keywords import ProcedureKeywords, SearchKeywords
+from statesearch.engine.space.settings import ProcedureKeywords, SearchKeywords
 from statesearch.procedure import BaseProcedure
 from statesearch.report import write_report
 

@@ -4,8 +4,8 @@ import uuid
 import pytest
 
 import statesearch as ss
-from statesearch import registry
 from statesearch.cli import main
+from statesearch.plugins import registry
 
 FIRST = """
 import attrs

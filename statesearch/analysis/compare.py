@@ -8,7 +8,6 @@ from typing import Any, Unpack
 
 import attrs
 
-from statesearch import registry
 from statesearch.analysis.runs import Runs, list_seeds
 from statesearch.api import procedure_fields
 from statesearch.core.arithmetic import subtract
@@ -19,17 +18,19 @@ from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.engine.search import Search, Strategy
+from statesearch.engine.search import Search, Strategy, make_strategy
+from statesearch.engine.space.settings import ProcedureKeywords
 from statesearch.errors import OptionError, SearchError, StateSearchError, TooLargeError
-from statesearch.keywords import ProcedureKeywords
+from statesearch.evaluators.protocols import make_evaluator
 from statesearch.machine.cores import in_turn, share
 from statesearch.machine.workers import is_on_cluster
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import printable, score_label
 from statesearch.output.text_table import aligned, filled_columns
 from statesearch.output.waiting import showing, waiting
+from statesearch.plugins import registry
+from statesearch.plugins.specs import maker_of, spec_of
 from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure, Procedure, with_scoring
-from statesearch.specs import make_evaluator, make_strategy, maker_of, spec_of
 
 _OF_A_RESULT = ("size", "n_evaluations", "n_helper_evaluations", "stopped", "optimal", "features")
 DEFAULT_BUDGET = 10_000

@@ -5,7 +5,7 @@ from typing import Any
 from statesearch.auto.contest import Ruling
 from statesearch.auto.searches import Candidate
 from statesearch.output.text import count_of, score_label
-from statesearch.spec_parser import split_spec
+from statesearch.plugins.specs import split_spec
 
 _SHORT_LIST = 10
 _LONG_LIST = 25

@@ -13,6 +13,7 @@ from statesearch.auto.searches import Candidate, Searches
 from statesearch.core.subset import Subset
 from statesearch.engine.answer import answered_at
 from statesearch.engine.result.result import Result
+from statesearch.engine.search import make_strategy
 from statesearch.errors import DataError, OutOfTimeError
 from statesearch.evaluators.blend.members import (
     QUICK_RATE,
@@ -22,7 +23,7 @@ from statesearch.evaluators.blend.members import (
     suits_ridge,
 )
 from statesearch.machine.deadline import deadline, seconds_left
-from statesearch.specs import make_strategy, spec_of
+from statesearch.plugins.specs import spec_of
 
 SAMPLE = 10_000  # Rows. The forest and least squares gain little from more.
 FEW = 20  # Features.

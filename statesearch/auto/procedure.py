@@ -17,10 +17,10 @@ from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.blend.criterion import Criterion
 from statesearch.evaluators.protocols import Evaluator
 from statesearch.machine.deadline import TimeIsUp
+from statesearch.plugins.specs import identity_of
 from statesearch.procedure import BaseProcedure, Procedure, reading_of
 from statesearch.resampling.folds import sample
 from statesearch.resampling.metrics import FORMS
-from statesearch.specs import identity_of
 
 AUTO = "auto"
 _ROWS_A_SECOND = 2000  # About what one core assesses.

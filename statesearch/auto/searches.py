@@ -18,13 +18,13 @@ from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import Position, Settings
 from statesearch.errors import DataError, NoAnswerError, OptionError, StateSearchError
 from statesearch.evaluators.models import ask
+from statesearch.evaluators.protocols import make_evaluator
 from statesearch.machine.cores import in_turn, share
 from statesearch.machine.deadline import seconds_left
 from statesearch.procedure import Procedure
 from statesearch.resampling.folds import Split, sample
 from statesearch.resampling.metrics import FORMS, make_metric
 from statesearch.resampling.outer_folds import outer_splits
-from statesearch.specs import make_evaluator
 
 INNER_FOLDS = 3
 # After these, the user wants no further search.

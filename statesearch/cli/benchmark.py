@@ -18,7 +18,7 @@ from statesearch.cli.inputs import check_destinations, read_table, search_keywor
 from statesearch.cli.terminal import print_found
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError, SearchError
-from statesearch.registry import load_from_file
+from statesearch.plugins.registry import load_from_file
 
 
 def benchmark(

@@ -5,12 +5,12 @@ from typing import Any
 
 import attrs
 
-from statesearch import registry
 from statesearch.cli.flags import JsonFlag
 from statesearch.cli.terminal import print_json, say
 from statesearch.errors import OptionError, PluginError, suggest
 from statesearch.output.text import count_of
-from statesearch.spec_parser import split_spec
+from statesearch.plugins import registry
+from statesearch.plugins.specs import split_spec
 
 FAILED = 1
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim"}

@@ -8,9 +8,10 @@ from statesearch.cli import outputs
 from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
 from statesearch.cli.terminal import print_found
+from statesearch.engine.search import make_strategy
+from statesearch.evaluators.protocols import make_evaluator
 from statesearch.procedure import DEFAULT_EVALUATOR
 from statesearch.report import plot_progress
-from statesearch.specs import make_evaluator, make_strategy
 
 
 def compare(

@@ -15,7 +15,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.space.settings import FeatureKey
 from statesearch.errors import FileError, OptionError, import_extra, suggest
-from statesearch.registry import load_from_file
+from statesearch.plugins.registry import load_from_file
 
 _SECONDS_TO_CONNECT = 10
 _MOST_NOTES = 4

@@ -5,11 +5,11 @@ from typing import Any
 
 import attrs
 
-from statesearch import registry
 from statesearch.cli.flags import JsonFlag
 from statesearch.cli.terminal import notice, print_json, print_table, say
 from statesearch.errors import OptionError, suggest
-from statesearch.specs import options_of, summary_of
+from statesearch.plugins import registry
+from statesearch.plugins.specs import options_of, summary_of
 
 
 def plugins(name: str | None = None, /, *, json: JsonFlag = False) -> None:

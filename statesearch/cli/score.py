@@ -4,11 +4,11 @@ from statesearch import api
 from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, TableFlags
 from statesearch.cli.inputs import feature_list, read_table
 from statesearch.cli.terminal import print_json, say
+from statesearch.evaluators.protocols import make_evaluator
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import score_label
 from statesearch.output.waiting import waiting
 from statesearch.procedure import DEFAULT_EVALUATOR
-from statesearch.specs import make_evaluator
 
 
 def score(

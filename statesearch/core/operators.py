@@ -10,7 +10,8 @@ import attrs
 import numpy as np
 
 from statesearch.core.subset import Positions, Subset, flipped, from_sorted
-from statesearch.options import option
+from statesearch.plugins.options import option
+from statesearch.plugins.specs import make
 
 # A base, whether features are added to it (or removed), and those features, one for each child.
 Moves = tuple[Positions, bool, list[int]]
@@ -22,6 +23,11 @@ class Operator(Protocol):
 
     def children(self, subset: Subset, n_features: int) -> Iterable[Subset]:
         """Subsets of `range(n_features)`: always the same ones, in the same order."""
+
+
+def make_operators(specs: str) -> tuple[Operator, ...]:
+    """The operators that specs joined by `+` name, such as `add+remove+swap:n=2`."""
+    return tuple(make("operator", spec) for spec in specs.split("+"))
 
 
 def name_of(operator: Operator) -> str:

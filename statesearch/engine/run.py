@@ -20,7 +20,7 @@ from statesearch.engine.space.settings import Settings
 from statesearch.engine.subsearch import dispatcher_within, in_parents_terms, settings_within
 from statesearch.errors import NoAnswerError, SearchError, StateSearchError
 from statesearch.machine.deadline import TimeIsUp, checking, uninterrupted
-from statesearch.spec_parser import make
+from statesearch.plugins.specs import make
 
 
 class Interrupted(KeyboardInterrupt):

@@ -20,6 +20,7 @@ from statesearch.engine.space.batch import LONGEST_LISTING
 from statesearch.engine.space.space import SubsetLike, repaired
 from statesearch.errors import OptionError, SearchError
 from statesearch.output.strict_json import json_values
+from statesearch.plugins.specs import make
 
 
 @runtime_checkable
@@ -28,6 +29,12 @@ class Strategy(Protocol):
 
     def run(self, search: "Search") -> State | None:
         """Search, and return the answer; or None for the best score, or the evaluator's rule."""
+
+
+def make_strategy(strategy: str | Strategy) -> Strategy:
+    """The strategy that a spec names. An object passes through."""
+    made: Strategy = make("strategy", strategy)
+    return made
 
 
 class Search:

@@ -1,4 +1,4 @@
-"""What an evaluator is, and what one that can also predict offers."""
+"""What an evaluator is, what one that can also predict offers, and how one is named."""
 
 from typing import Any, Protocol, runtime_checkable
 
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from statesearch.core.scorers import Scorer
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.plugins.registry import is_in_file, load_from_file
+from statesearch.plugins.specs import construct, make, split_spec
 
 
 @runtime_checkable
@@ -44,3 +46,21 @@ class Learner(Evaluator, Protocol):
 
     def fit(self, data: Dataset, subset: Subset) -> Model:
         """Learn from the subset's features. The empty subset gives the baseline."""
+
+
+def make_evaluator(evaluator: Any) -> Evaluator:
+    """The evaluator that a spec names, or that wraps a scikit-learn estimator.
+
+    `file.py:name` may name an estimator, and then takes the options of `Wrapper`.
+    """
+    given, name, options = evaluator, "Wrapper", ""
+    if isinstance(evaluator, str):
+        name, options = split_spec(evaluator)
+        given = load_from_file(name) if is_in_file(name) else evaluator
+    if hasattr(given, "fit") and not hasattr(given, "bind"):
+        from statesearch.evaluators.wrappers import Wrapper
+
+        estimator = given() if isinstance(given, type) else given
+        evaluator = construct(Wrapper, name, options, estimator)
+    made: Evaluator = make("evaluator", evaluator)
+    return made

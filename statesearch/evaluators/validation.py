@@ -15,7 +15,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError, OptionError, suggest
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
-from statesearch.options import option
+from statesearch.plugins.options import option
 from statesearch.resampling.folds import Split, dealt, forward, splits_of
 from statesearch.resampling.metrics import FORMS, Metric, check_metric, make_metric
 

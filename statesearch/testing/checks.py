@@ -21,11 +21,11 @@ import attrs
 import hypothesis
 from hypothesis import strategies as st
 
-from statesearch import registry
 from statesearch.errors import OptionError, StateSearchError, suggest
+from statesearch.evaluators.protocols import make_evaluator
 from statesearch.machine.deadline import checking
-from statesearch.spec_parser import make
-from statesearch.specs import make_evaluator, spec_of
+from statesearch.plugins import registry
+from statesearch.plugins.specs import make, spec_of
 
 T = TypeVar("T")
 Test = Callable[..., None]

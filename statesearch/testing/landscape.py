@@ -17,12 +17,12 @@ from statesearch.data.dataset import Dataset, Feature, Task
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import run_search
-from statesearch.engine.search import Strategy
+from statesearch.engine.search import Strategy, make_strategy
 from statesearch.engine.space.settings import Settings
 from statesearch.errors import DataError, OptionError, StateSearchError
 from statesearch.output.text_table import aligned
+from statesearch.plugins.specs import spec_of
 from statesearch.procedure import Procedure
-from statesearch.specs import make_strategy, spec_of
 
 _ROWS = 80
 _PRICE_OF_A_FEATURE = 0.06  # More than noise explains of half the rows, and less than any signal.

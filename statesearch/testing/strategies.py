@@ -8,9 +8,9 @@ from typing import Any, Unpack
 import attrs
 import numpy as np
 
+from statesearch.core.operators import make_operators
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.errors import OptionError, suggest
-from statesearch.spec_parser import make_operators
 from statesearch.testing import checks
 from statesearch.testing import strategy_cases as cases
 from statesearch.testing.checks import Broken, Check, CheckKeywords, CheckResult, Excused, require

@@ -4,7 +4,7 @@ Run it with `python -m tests.benchmarks gaps`.
 """
 
 import statesearch as ss
-from statesearch import registry
+from statesearch.plugins import registry
 from tests.benchmarks.folder import DATA
 
 SONAR = DATA / "sonar.arff"

@@ -3,7 +3,7 @@
 import numpy as np
 
 import statesearch as ss
-from statesearch import registry
+from statesearch.plugins import registry
 from tests.benchmarks.folder import DATA
 
 EXAMPLES = ["wine", "breast-cancer", "diabetes", "digits"]

@@ -1,6 +1,7 @@
 import pytest
 
-from statesearch import registry, testing
+from statesearch import testing
+from statesearch.plugins import registry
 from statesearch.testing import CLAIMS
 from statesearch.testing.small_datasets import made_up
 

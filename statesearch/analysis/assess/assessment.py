@@ -24,9 +24,8 @@ from statesearch.output.markup import tag
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import as_one, first_few, printable, score_label
 from statesearch.output.waiting import showing, waiting
+from statesearch.plugins.specs import spec_of, split_spec
 from statesearch.procedure import Procedure, reading_of
-from statesearch.spec_parser import split_spec
-from statesearch.specs import spec_of
 
 _VERDICTS: dict[Finding, str] = {
     "no_better_than_baseline": "The selection does not beat the baseline by a clear margin, "

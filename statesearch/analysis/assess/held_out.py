@@ -16,11 +16,11 @@ from statesearch.evaluators.models import Baseline
 from statesearch.machine.cores import in_turn, share
 from statesearch.machine.workers import spread
 from statesearch.output.waiting import waiting
+from statesearch.plugins.specs import maker_of
 from statesearch.resampling.estimates import Estimate, count_units
 from statesearch.resampling.folds import Split, units_of
 from statesearch.resampling.metrics import Metric, make_metric
 from statesearch.resampling.outer_folds import OuterSplits
-from statesearch.specs import maker_of
 
 # These are taken over all held-out rows at once, and any other as the mean over the folds.
 _POOLED = ("accuracy", "balanced_accuracy", "r2")

@@ -6,8 +6,8 @@ from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError
 from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.protocols import Learner
+from statesearch.plugins.specs import spec_of
 from statesearch.procedure import BaseProcedure, Procedure, with_scoring
-from statesearch.specs import spec_of
 
 
 def make_judge(given: Any, data: Dataset, scoring: Any = None) -> Any:

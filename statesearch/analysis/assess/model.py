@@ -20,7 +20,7 @@ from statesearch.errors import OptionError
 from statesearch.evaluators.blend.model import BlendedModel
 from statesearch.evaluators.models import own_labels
 from statesearch.output.text import first_few, printable
-from statesearch.specs import spec_of
+from statesearch.plugins.specs import spec_of
 
 _MOST_SHOWN = 20
 _UNLIKELY = 0.01

@@ -26,20 +26,20 @@ from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
+from statesearch.engine.space.settings import ProcedureKeywords
 from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
 from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.trees import ExtraTrees
-from statesearch.keywords import ProcedureKeywords
 from statesearch.machine.cores import share
 from statesearch.machine.deadline import NO_TIME, deadline, seconds_left
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
 from statesearch.output.waiting import showing, waiting
+from statesearch.plugins.specs import maker_of
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import LEAVE_ONE_OUT, sorting_feature
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits, split_by_table
-from statesearch.specs import maker_of
 
 DEFAULT_FOLDS = 5
 _LEFT_BY_A_LAG = 0.15  # At least this share of the last known value's loss.

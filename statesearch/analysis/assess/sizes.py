@@ -16,8 +16,8 @@ from statesearch.errors import HeldOutError, OutOfTimeError
 from statesearch.evaluators.blend import Blend
 from statesearch.machine.cores import on_cores
 from statesearch.machine.deadline import deadline
+from statesearch.plugins.specs import maker_of
 from statesearch.resampling.estimates import ROUNDING
-from statesearch.specs import maker_of
 
 # Of the sizes beside the answer's. Each is a fit in every fold, and a blend is many fits.
 _MOST, _MOST_OF_A_BLEND, _FEWEST = 64, 6, 3

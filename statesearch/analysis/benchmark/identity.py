@@ -21,8 +21,8 @@ from typing import Any
 import attrs
 import numpy as np
 
+from statesearch.plugins.specs import identity_of, spec_of
 from statesearch.procedure import Procedure
-from statesearch.specs import identity_of, spec_of
 
 _OURS = ("statesearch", "statesearch_strategies")
 _INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]

@@ -27,19 +27,18 @@ from statesearch.data.load import load
 from statesearch.engine.progress import advice_for
 from statesearch.engine.run import Interrupted
 from statesearch.engine.space.constraints import FeatureNames
-from statesearch.engine.space.settings import FeatureKey, Settings, feature_keys
+from statesearch.engine.space.settings import FeatureKey, ProcedureKeywords, Settings, feature_keys
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError, suggest
 from statesearch.evaluators.blend.evaluator import Blend
 from statesearch.evaluators.protocols import Learner
-from statesearch.keywords import ProcedureKeywords
 from statesearch.machine.cores import on_cores
 from statesearch.machine.workers import Maker, spread
 from statesearch.output.files import PathLike
 from statesearch.output.waiting import waiting
+from statesearch.plugins.specs import maker_of, spec_of
 from statesearch.procedure import with_scoring
 from statesearch.resampling.metrics import FORMS
 from statesearch.resampling.outer_folds import OuterSplits, outer_splits
-from statesearch.specs import maker_of, spec_of
 
 _SEED_OF_THE_FOLDS = 0  # So they are those of `assess` under its default seed.
 _OF_A_RESULT = ("n_evaluations", "n_helper_evaluations", "stopped", "curve")

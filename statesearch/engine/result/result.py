@@ -28,7 +28,7 @@ from statesearch.output.text import (
     score_label,
     shortened,
 )
-from statesearch.spec_parser import make
+from statesearch.plugins.specs import make
 
 if TYPE_CHECKING:
     import networkx

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import attrs
 
@@ -10,10 +10,10 @@ from statesearch.core.state import State
 from statesearch.core.subset import Subset
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.errors import OptionError, OptionTypeError, suggest
-from statesearch.options import option
 from statesearch.output.files import PathLike
 from statesearch.output.strict_json import json_values
 from statesearch.output.waiting import is_interactive
+from statesearch.plugins.options import option
 
 FeatureKey = str | int
 
@@ -131,3 +131,38 @@ def feature_keys(given: Any) -> tuple[FeatureKey, ...]:
     if isinstance(given, Subset):
         return tuple(map(Position, given))
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+
+
+Features = FeatureKey | Iterable[FeatureKey]
+
+
+class SearchKeywords(TypedDict, total=False):
+    """The fields of `Settings`, which describes each. None stands for the default."""
+
+    min_size: int | None
+    max_size: int | None
+    size: int | None
+    required: Features | None
+    excluded: Features | None
+    feature_groups: Mapping[str, Iterable[FeatureKey]] | None
+    start: Features | None
+    accept: Callable[[Subset], object] | None
+    feasible: Callable[[Subset], object] | None
+    penalty: float | Mapping[FeatureKey, float] | Iterable[float] | None
+    tolerance: float | None
+    max_evaluations: int | None
+    max_seconds: float | None
+    target_score: float | None
+    callback: Callable[[State], object] | None
+    seed: int | None
+    n_jobs: int | None
+    journal: PathLike | ScoreCache | None
+    progress: bool | str | None
+
+
+class ProcedureKeywords(SearchKeywords, total=False):
+    """What a search on a table takes besides: the fields of `Procedure` beside its settings."""
+
+    preselect: object
+    keep: int | None
+    scoring: str | Callable[..., float] | None

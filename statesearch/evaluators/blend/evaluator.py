@@ -20,7 +20,7 @@ from statesearch.evaluators.blend.stacking import Stack
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.validation import ENOUGH_ROWS, validation_splits
 from statesearch.machine.cores import share
-from statesearch.options import option
+from statesearch.plugins.options import option
 from statesearch.resampling.folds import Split
 
 _MOST_SHUFFLED = 16  # Features.

@@ -18,7 +18,7 @@ from statesearch.evaluators.filters.counting.redundancy import CfsScorer, MrmrSc
 from statesearch.evaluators.filters.counting.significance import ChiSquare
 from statesearch.evaluators.filters.distance import DistanceScorer, Measure
 from statesearch.evaluators.filters.relieff import ReliefScorer
-from statesearch.options import option
+from statesearch.plugins.options import option
 
 
 @attrs.frozen(kw_only=True)

@@ -21,7 +21,7 @@ from statesearch.evaluators.knn.definition.prepared_data import (
 from statesearch.evaluators.knn.definition.target import Metric, Votes
 from statesearch.evaluators.knn.scorer import KnnScorer, scorer_of
 from statesearch.evaluators.models import Baseline
-from statesearch.options import option
+from statesearch.plugins.options import option
 
 
 @attrs.frozen(eq=False)

@@ -20,7 +20,7 @@ from statesearch.evaluators.linear.scorer import Judge
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.named import Prepared
-from statesearch.options import option
+from statesearch.plugins.options import option
 from statesearch.resampling.folds import LeaveOneOut, Split
 from statesearch.resampling.inner_folds import make_folds
 from statesearch.resampling.metrics import FORMS, Metric, check_metric, make_metric

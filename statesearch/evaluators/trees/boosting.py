@@ -15,7 +15,7 @@ from statesearch.evaluators.trees.model import Encoding, Ensemble, TreesModel, s
 from statesearch.evaluators.validation import CrossFit, SelfValidating
 from statesearch.machine.cores import LONGEST_CALL, share
 from statesearch.machine.deadline import checkpoint
-from statesearch.options import option
+from statesearch.plugins.options import option
 from statesearch.resampling.folds import Split
 
 Bins = NDArray[np.uint8]

@@ -17,7 +17,7 @@ from statesearch.evaluators.trees.forest import MOST_ROWS, RESOLUTION, Forest, R
 from statesearch.evaluators.trees.growing import Grower
 from statesearch.evaluators.trees.model import Encoding, Ensemble, TreesModel
 from statesearch.evaluators.validation import Importances, SelfValidating, ValidatedScorer
-from statesearch.options import option
+from statesearch.plugins.options import option
 from statesearch.resampling.folds import Split
 from statesearch.resampling.inner_folds import make_folds
 from statesearch.resampling.metrics import make_metric

@@ -12,7 +12,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.wrapper import CrossValidated
-from statesearch.options import option
+from statesearch.plugins.options import option
 
 if TYPE_CHECKING:
     from statesearch.evaluators.wrappers.fitting import Fitter, LearnEncoding

@@ -13,7 +13,7 @@ from statesearch.errors import DataError, OptionError, OptionTypeError
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.description import describe
-from statesearch.options import option
+from statesearch.plugins.options import option
 from statesearch.resampling.inner_folds import WORDS, FixedFolds, make_folds
 
 if TYPE_CHECKING:

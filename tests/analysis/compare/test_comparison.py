@@ -7,7 +7,7 @@ import pytest
 from sklearn.ensemble import BaggingClassifier
 
 import statesearch as ss
-from statesearch import registry
+from statesearch.plugins import registry
 
 WINE = ss.load("wine").take_features(range(7))
 

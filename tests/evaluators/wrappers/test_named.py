@@ -17,11 +17,11 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import statesearch as ss
-from statesearch import registry
 from statesearch.core.scorers import traits_of
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.evaluators.linear import NaiveBayes
 from statesearch.evaluators.wrappers import Pls
+from statesearch.plugins import registry
 from tests.evaluators.filters.tables import table, tables
 from tests.evaluators.wrappers.default_folds import cross_val_score, default_folds
 

@@ -21,10 +21,10 @@ from statesearch.evaluators.models import ask, metric_of
 from statesearch.machine.cores import in_turn, share
 from statesearch.notices import Notice
 from statesearch.output.text import score_label
+from statesearch.plugins.specs import maker_of
 from statesearch.resampling.folds import Split, sample, units_of
 from statesearch.resampling.metrics import FORMS, make_metric
 from statesearch.resampling.outer_folds import outer_splits
-from statesearch.specs import maker_of
 
 _FOLDS = 5
 _MOST_ROWS = 4000

@@ -17,7 +17,7 @@ from statesearch.evaluators.linear.logistic.likelihood import MOST_TO_FACTOR
 from statesearch.evaluators.linear.model import Function, LinearClassifier
 from statesearch.evaluators.linear.scorer import Judge, OutputScorer
 from statesearch.machine.cores import share
-from statesearch.options import option
+from statesearch.plugins.options import option
 from statesearch.resampling.folds import LeaveOneOut, Split
 from statesearch.resampling.metrics import make_metric
 

@@ -1,28 +1,29 @@
-"""From a spec, `name` or `name:option=value,option=value`, to the plugin that it names."""
+"""From a spec, `name` or `name:option=value,...`, to the plugin that it names, and back."""
 
 import contextlib
+import hashlib
+import inspect
+import numbers
 import re
 import types
 from typing import Any
 
 import attrs
 
-from statesearch import registry
-from statesearch.core.operators import Operator
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError, suggest
-from statesearch.options import choices_of, option_types
-from statesearch.registry import Kind
+from statesearch.machine.workers import Maker
+from statesearch.plugins import registry
+from statesearch.plugins.options import choices_of, option_types
+from statesearch.plugins.registry import Kind
 
 # In `name:option=file.py:Class`, the file belongs to the option.
 _FILE_AND_CLASS = r"(?![\w -]+:[\w ,-]+=).+?\.py:\w+"
 _SPEC = re.compile(rf"(?P<name>{_FILE_AND_CLASS}|[^:]*)(?::(?P<options>.*))?", re.DOTALL)
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_LONGEST_IDENTITY = 200
+
+
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
-
-
-def make_operators(specs: str) -> tuple[Operator, ...]:
-    """The operators that specs joined by `+` name, such as `add+remove+swap:n=2`."""
-    return tuple(make("operator", spec) for spec in specs.split("+"))
 
 
 def make(kind: Kind, given: Any) -> Any:
@@ -98,3 +99,86 @@ def _parse(what: str, text: str, alternatives: tuple[Any, ...]) -> Any:
         return text
     wanted = " or ".join(readers[each][1] for each in alternatives)
     raise OptionError(f'{what} must be {wanted}, not "{text}"')
+
+
+@attrs.frozen
+class OptionInfo:
+    """One option of a plugin, for the help. `default` is spelled as in a spec; None if required."""
+
+    name: str
+    default: str | None
+    help: str
+    choices: tuple[str, ...]
+
+
+def spec_of(kind: Kind, plugin: Any) -> str:
+    """The spec of an object: its name, and the options that differ from their defaults."""
+    cls = type(plugin)
+    changed = [
+        f"{field.alias}={text}"
+        for field in option_fields(cls)
+        if (text := _spell(getattr(plugin, field.name))) != _spell_default(field)
+    ]
+    return registry.name_of_class(kind, cls) + (":" + ",".join(changed) if changed else "")
+
+
+def identity_of(evaluator: Any) -> str:
+    """What a journal knows an evaluator by. Its spot check covers what this cannot show.
+
+    The spec serves where it can, since a later release's new option leaves it as it was.
+    """
+    values = attrs.astuple(evaluator, recurse=False) if attrs.has(type(evaluator)) else ()
+    if all(isinstance(value, str | numbers.Real | None) for value in values):
+        stable = spec_of("evaluator", evaluator)
+    else:
+        stable = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(evaluator))
+    if len(stable) <= _LONGEST_IDENTITY:
+        return stable
+    return f"{stable[:_LONGEST_IDENTITY]} {hashlib.sha256(stable.encode()).hexdigest()[:16]}"
+
+
+def maker_of(*plugins: object) -> Maker:
+    """Whose code these plugins run, with whatever their options hold. None stands for no plugin."""
+    makers = set(map(_maker_of, plugins))
+    return "other" if "other" in makers else "wrapper" if "wrapper" in makers else "built-in"
+
+
+def _maker_of(plugin: object) -> Maker:
+    if isinstance(plugin, str | numbers.Real | None):
+        return "other" if registry.is_in_file(str(plugin)) else "built-in"
+    module = type(plugin).__module__
+    if module.startswith("statesearch.evaluators.wrappers."):
+        return "wrapper"  # It fits a clone each time, so its estimator is never shared.
+    if not module.startswith(("statesearch.evaluators.", "statesearch_strategies.")):
+        return "other"
+    return maker_of(*(getattr(plugin, field.name) for field in option_fields(type(plugin))))
+
+
+def summary_of(cls: type) -> str:
+    """The first paragraph of a plugin's docstring."""
+    return " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
+
+
+def options_of(cls: type) -> list[OptionInfo]:
+    """The options of a plugin's class, in the order of its signature."""
+    return [
+        OptionInfo(
+            field.alias,
+            _spell_default(field),
+            field.metadata.get("help", ""),
+            tuple(map(str, choices_of(types_of(cls, field)))),
+        )
+        for field in sorted(option_fields(cls), key=lambda field: field.kw_only)
+    ]
+
+
+def _spell_default(field: Any) -> str | None:
+    if field.default is attrs.NOTHING or hasattr(field.default, "factory"):
+        return None
+    return _spell(field.default)
+
+
+def _spell(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return " ".join(str(value).split())

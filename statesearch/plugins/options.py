@@ -84,3 +84,9 @@ def _check_type(name: str, value: object, alternatives: tuple[Any, ...]) -> None
         raise OptionError(f'{name} cannot be "{value}"; {suggest(str(value), map(str, choices))}')
     wanted = " or ".join(_ACCEPTED[each][1] for each in plain)
     raise OptionTypeError(f"{name} must be {wanted}, not {value!r}")
+
+
+def check_count(name: str, value: object) -> None:
+    """Refuse anything but a whole number from 1."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise OptionError(f"{name} must be a whole number, at least 1, not {value!r}")

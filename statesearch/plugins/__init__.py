@@ -1,0 +1,1 @@
+"""Plugins: declaring their options, finding them, and going from a spec to one and back."""
