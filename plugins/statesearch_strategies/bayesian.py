@@ -35,7 +35,7 @@ class Bayesian:
     patience: int | None = ss.option(
         200, "Subsets without a new best before it stops; none for no limit.", at_least=1
     )
-    batch: int = ss.option(1, "Subsets asked for at once.", at_least=1)
+    batch: int = ss.option(1, "Subsets asked for at once; at first, at least 8.", at_least=1)
     helper: str | Any = ss.option(
         "extra-trees", "With a table, a quick evaluator whose ranking it starts from; or none."
     )

@@ -14,7 +14,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import DataError
 from statesearch.evaluators.blend.criterion import Criterion
-from statesearch.evaluators.blend.members import MANY, Member, learners_for, validate
+from statesearch.evaluators.blend.members import Member, is_dear, learners_for, validate
 from statesearch.evaluators.blend.model import BlendedModel, margins_of
 from statesearch.evaluators.blend.stacking import Stack
 from statesearch.evaluators.models import Baseline
@@ -76,7 +76,7 @@ def _tune(whole: Dataset, subset: Subset, criterion: Criterion, seed: int) -> _T
     members: list[Member] = []
     rows, splits = data, []
     with contextlib.suppress(DataError):  # With no rows to hold out, it is the baseline.
-        splits = validation_splits(data, seed, ENOUGH_ROWS / (1 + 2 * (len(subset) > MANY)))
+        splits = validation_splits(data, seed, ENOUGH_ROWS / (1 + 2 * is_dear(data)))
         learners = learners_for(data, seed) if subset else []
         members = share(lambda named: validate(*named, data, splits), learners)
         rows = data.take_rows(np.concatenate([test for _, test in splits]))

@@ -55,7 +55,7 @@ def learners_for(data: Dataset, seed: int) -> list[tuple[str, Any]]:
         return found
     found.append(("extra-trees", ExtraTrees(scoring=scoring, seed=seed)))
     if data.n_rows >= _FEWEST_BOOSTED and suits_boosting(data) and seconds_left():
-        rate = QUICK_RATE if data.n_features > MANY else 0.1
+        rate = QUICK_RATE if is_dear(data) else 0.1
         found.append(("boosted-trees", BoostedTrees(scoring=scoring, seed=seed, rate=rate)))
     return found
 
@@ -90,6 +90,11 @@ def suits_ridge(data: Dataset, features: Iterable[int]) -> bool:
 
 def suits_additive(data: Dataset, features: Iterable[int]) -> bool:
     return count_columns(data, features, with_ramps=True) <= MOST_COLUMNS
+
+
+def is_dear(data: Dataset) -> bool:
+    """Whether boosting goes over many features, once for each class if there are over two."""
+    return data.n_features * (len(data.classes) if len(data.classes) > 2 else 1) > MANY
 
 
 def suits_boosting(data: Dataset) -> bool:
