@@ -24,6 +24,7 @@ from statesearch.resampling.metrics import FORMS
 
 AUTO = "auto"
 _ROWS_A_SECOND = 2000  # About what one core assesses.
+_MOST_ROWS = 250_000  # That a fold learns from. The final model learns from all.
 
 
 def is_auto(given: object) -> bool:
@@ -79,10 +80,11 @@ class Auto(BaseProcedure):
         )
 
     def thin(self, data: Dataset, rows: Ints) -> Ints:
-        """Under a time limit, no more rows than can be assessed within it."""
-        if self.evaluator is not None or self.settings.max_seconds is None:
+        """No more rows than can be assessed within the time limit, or else in minutes."""
+        if self.evaluator is not None:
             return rows
-        most = max(SAMPLE, _ROWS_A_SECOND * self.settings.max_seconds)
+        seconds = self.settings.max_seconds
+        most = _MOST_ROWS if seconds is None else max(SAMPLE, _ROWS_A_SECOND * seconds)
         return sample(rows, int(min(most, len(rows))), self.settings.seed)
 
     def rows_searched(self, data: Dataset, result: Result) -> Dataset:

@@ -318,3 +318,18 @@ def test_the_unit_of_the_weights_does_not_matter():
     plain, tiny = (ss.select(table(linear, (150, 8), weights=weights * unit)) for unit in (1, 1e-6))
     assert tiny.indices == plain.indices
     assert tiny.score == pytest.approx(plain.score)
+
+
+def test_a_fold_of_a_vast_table_learns_from_a_sample_and_predicts_every_row(monkeypatch):
+    monkeypatch.setattr("statesearch.auto.procedure._MOST_ROWS", 100)
+    found = ss.assess("diabetes", folds=2)
+    assert any("each fold learns from a sample of 100 rows" in str(it) for it in found.notices)
+    assert [len(test) for _, test in found._board.held_out.outer.splits] == [221, 221]
+
+
+def test_a_tall_table_gets_no_other_sizes_of_a_blend(monkeypatch):
+    monkeypatch.setattr("statesearch.analysis.assess.sizes._MOST_ROWS_OF_A_BLEND", 100)
+    found = ss.assess("diabetes", folds=2)
+    assert [it.size for it in found.by_size] == [found.result.size]
+    assert found.recommended_size is None
+    assert "Held-out" in str(found)

@@ -267,11 +267,13 @@ class _NestedRun:
 
 def _thinned(outer: OuterSplits, procedure: BaseProcedure) -> OuterSplits:
     """A procedure that has no time for all the rows is assessed on samples."""
-    splits = [Split(*(procedure.thin(outer.known, rows) for rows in each)) for each in outer.splits]
+    thin, is_timed = functools.partial(procedure.thin, outer.known), procedure.settings.max_seconds
+    splits = [Split(thin(train), thin(test) if is_timed else test) for train, test in outer.splits]
     if all(len(new.train) == len(old.train) for new, old in zip(splits, outer.splits, strict=True)):
         return outer
     most = max(len(split.train) for split in splits)
-    text = f"to keep within max_seconds, each fold learns from a sample of {most:,} rows"
+    aim = "keep within max_seconds" if is_timed else "save time"
+    text = f"to {aim}, each fold learns from a sample of {most:,} rows"
     return attrs.evolve(outer, splits=splits, notices=[*outer.notices, Notice(text, "sampled")])
 
 

@@ -21,7 +21,7 @@ from statesearch.resampling.estimates import ROUNDING
 
 # Of the sizes beside the answer's. Each is a fit in every fold, and a blend is many fits.
 _MOST, _MOST_OF_A_BLEND, _FEWEST = 64, 6, 3
-_MOST_ROWS_IN_ALL = 500_000
+_MOST_ROWS_IN_ALL, _MOST_ROWS_OF_A_BLEND = 500_000, 75_000
 # Sizes far above the answer's cost the most and tell the least: all features have a score already.
 _TIMES_WANTED, _NEVER_TOO_LARGE = 3, 300
 _AT_A_TIME = 4
@@ -102,8 +102,9 @@ def find_sizes(
             points.append(SizeScore(size, own.score, own.error, gap.score, gap.error))
         return SizeCurve(points, [size for size in common if size not in found])
 
-    most = _MOST_OF_A_BLEND if isinstance(board.learner, Blend) else _MOST
-    most = min(most, max(_MOST_ROWS_IN_ALL // held_out.outer.most_rows, _FEWEST))
+    most = min(_MOST, max(_MOST_ROWS_IN_ALL // held_out.outer.most_rows, _FEWEST))
+    if isinstance(board.learner, Blend):
+        most = min(_MOST_OF_A_BLEND, _MOST_ROWS_OF_A_BLEND // held_out.outer.most_rows)
     largest = (
         _TIMES_WANTED * wanted if most < _MOST else max(_TIMES_WANTED * wanted, _NEVER_TOO_LARGE)
     )
