@@ -30,7 +30,7 @@ def own_cost():
 
     call = min(timeit.repeat("empty()", globals={"empty": empty}, number=10**6)) / 10**6
     print(f"An empty function call takes {call * 1e9:.0f} ns.\n")
-    print("| Search, with a trivial `f` | Features | States | Empty calls a state (target 50) |")
+    print("| Search, with a trivial `f` | Features | States | Empty calls a state |")
     print("|---|---:|---:|---:|")
     for strategy, n_features, keywords in SEARCHES:
 
@@ -94,7 +94,7 @@ def two_workers():
         fastest(lambda n=n: ss.select(data, "sfs", forest, max_size=2, n_jobs=n), 2) for n in (1, 2)
     )
     print(f"\nA forest, SFS to 2 on breast-cancer: {one:.1f} s on one worker, {two:.1f} s on two:")
-    print(f"{one / two:.2f}x (target 1.7x).")
+    print(f"{one / two:.2f}x.")
 
 
 def start_up():
@@ -105,7 +105,7 @@ def start_up():
     ours = seconds("-m", "statesearch", "select", "wine")
     theirs = seconds("-c", "import mlxtend.feature_selection")
     print(f"\n`statesearch select wine` takes {ours:.2f} s, and importing mlxtend {theirs:.2f} s:")
-    print(f"{ours / theirs:.2f}x (target at most 2x).")
+    print(f"{ours / theirs:.2f}x.")
 
 
 def run():

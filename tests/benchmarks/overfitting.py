@@ -31,7 +31,7 @@ def run():
         name: {"strategy": name, "evaluator": EVALUATOR, "max_evaluations": BUDGET}
         for name in names
     }
-    found = ss.benchmark(tables(), methods, n_jobs=1)
+    found = ss.benchmark(tables(), methods)
     own, held_out = found.means("own_score").mean(axis=0), found.means()
     # Each table's general level is taken out, so that the error is that of a comparison.
     leads = held_out - held_out.mean(axis=1, keepdims=True)
