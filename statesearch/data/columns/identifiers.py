@@ -1,5 +1,6 @@
 """Recognising columns that would spoil the answer as features: identifiers, dates, free text."""
 
+import math
 import re
 
 import numpy as np
@@ -19,6 +20,7 @@ _NEARLY_ONE_TARGET = 0.05  # The share of its variance that lies within subjects
 # A measurement repeats a value half as often as it takes two adjacent ones. So it has this many
 # adjacent pairs, and no repeat, less than once in 2,000 times.
 _ADJACENT_PAIRS = 19
+_WORD, _HUMP = re.compile(r"[^\W_]+|#"), re.compile(r"(?<=[a-z])(?=[A-Z])")
 _INDEX_NAME = re.compile(r"unnamed 0( \d)?|index|idx|#|row ?(names?)?|index level \d|level 0")
 _COUNTER_NAME = re.compile(r"no|nr|sn|s no")  # Or nitric oxide, or tin.
 _PEOPLE = "patient|subject|participant|respondent|customer|client|person"
@@ -55,7 +57,7 @@ def screen(name: str, column: Column, target: Column | None, first: bool) -> Lef
         return _dates(name)
     if column.kind == "nested":
         return LeftOut(name, "lists or other nested values", "nested")
-    if np.isnan(values[0]) and np.isnan(values).all():
+    if math.isnan(values[0]) and np.isnan(values).all():
         return LeftOut(name, "no values", "empty")
     words = _words(name)
     if target and _ID_NAME.fullmatch(words) and _few_fix_target(values, target):
@@ -64,7 +66,7 @@ def screen(name: str, column: Column, target: Column | None, first: bool) -> Lef
         return _screen_text(name, column, target)
     if _DATE_NAME.fullmatch(words) and np.nanmin(values) >= _EARLIEST_DATE:
         return _dates(name)
-    if not (float(values[0]).is_integer() or np.isnan(values[0])) or not are_whole(values):
+    if not (float(values[0]).is_integer() or math.isnan(values[0])) or not are_whole(values):
         return None
     values = values[~np.isnan(values)]
     n, counting = len(values), _count_rows(values)
@@ -90,7 +92,7 @@ def _kept(name: str, doubt: str) -> Notice:
 
 def _words(name: str) -> str:
     """The words of a name in lower case, however they were joined: `PassengerId`, `row_id`."""
-    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return " ".join(_WORD.findall(_HUMP.sub(" ", name).lower()))
 
 
 def _is_named_counter(words: str, values: Floats, first: bool) -> bool:

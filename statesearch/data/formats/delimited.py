@@ -5,6 +5,7 @@ module, which can skip comments and tell on which line a fault lies.
 """
 
 import collections
+import contextlib
 import csv
 import io
 import itertools
@@ -34,6 +35,8 @@ _NO_DELIMITER = "\x1f"
 _HEAD_LINES = 1000
 _LINES_TO_JUDGE = 100
 _BATCH_CELLS = 1_000_000
+_FEW_ROWS = 1000
+_LARGEST_BLOCK = 1 << 30  # Arrow counts an array's bytes in 32 bits.
 # R quotes a row's number, as it is a name, and no other number.
 _ROW_FROM_R = re.compile(r'"\d+"(?:\W"[^"]*")*\W[-\dNTF]')
 
@@ -107,7 +110,8 @@ def _detect(lines: Sequence[str], name: str, delimiter: str | None) -> Dialect:
         numbers = sum(bool(re.fullmatch(r"[-+]?\d+([.,]\d+)?", cell)) for cell in cells)
         return max(covered.values(), default=0), dialect.delimiter != " ", numbers
 
-    marks = delimiter or [*([mark for mark in _DELIMITERS if mark in text] or ","), " "]
+    marks = [mark for mark in _DELIMITERS if mark in text] or [","]
+    marks = [delimiter] if delimiter else marks + [" "] * (" " in text or "\t" in text)
     spaced = [Dialect.of(text, " ", aligned=True)] * (" " in marks)
     return max([*spaced, *(Dialect.of(text, mark) for mark in marks)], key=fit)
 
@@ -205,26 +209,43 @@ def _regular_columns(
         return None
     if b"#" in text and re.search(rb"[\r\n]#+ ", text):
         return None
-    # Each part adds a chunk to every column, so wide tables need large parts.
-    size = min(max(1 << 22, 2000 * len(text) // n_lines), 1 << 29)
-    ends = [offset]
-    while ends[-1] < len(text):
-        ends.append(text.find(b"\n", ends[-1] + size) + 1 or len(text))
-    names = list(map(str, range(width)))
+    with contextlib.suppress(pa.ArrowInvalid):
+        is_wide = n_lines < min(width, _FEW_ROWS) and len(text) <= _LARGEST_BLOCK
+        if is_wide and (columns := _parsed_as_one(text[offset:], dialect, width)):
+            return columns
+        # Each part adds a chunk to every column, so wide tables need large parts.
+        size, ends = min(max(1 << 22, 2000 * len(text) // n_lines), _LARGEST_BLOCK // 2), [offset]
+        while ends[-1] < len(text):
+            ends.append(text.find(b"\n", ends[-1] + size) + 1 or len(text))
+        parts = [pa.py_buffer(text)[start:end] for start, end in itertools.pairwise(ends)]
+        parsed = pa.concat_tables(share(lambda it: _parsed(it, dialect, width, every_row), parts))
+        return parsed.columns if len(parsed) == n_lines else None
+    return None
+
+
+def _parsed(text: pa.Buffer, dialect: Dialect, width: int, every_row: bool) -> pa.Table:
+    names, size = list(map(str, range(width))), min(len(text), _LARGEST_BLOCK)
     # Arrow makes a row of an empty line. Where such rows are kept, the count must show them.
-    options = (
-        pyarrow.csv.ReadOptions(column_names=names, block_size=2 * size, use_threads=False),
+    return pyarrow.csv.read_csv(
+        text,
+        pyarrow.csv.ReadOptions(column_names=names, block_size=size, use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=dialect.delimiter, quote_char=dialect.quote, ignore_empty_lines=every_row
         ),
         pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
     )
-    parts = [pa.py_buffer(text)[start:end] for start, end in itertools.pairwise(ends)]
-    try:
-        parsed = pa.concat_tables(share(lambda part: pyarrow.csv.read_csv(part, *options), parts))
-    except pa.ArrowInvalid:
+
+
+def _parsed_as_one(text: bytes, dialect: Dialect, width: int) -> list[Cells] | None:
+    """Arrow's parser spends 9 kB on each column, so it gets a wide table's cells as one column."""
+    mark = dialect.delimiter.encode()
+    widths = [line.count(mark) + 1 for line in text.splitlines()]
+    cells = _parsed(pa.py_buffer(text.replace(mark, b"\n")), dialect, 1, False).column(0)
+    if set(widths) != {width} or len(cells) != sum(widths):  # A delimiter may lie within quotes.
         return None
-    return parsed.columns if len(parsed) == n_lines else None
+    by_column = np.arange(len(cells), dtype=np.int32).reshape(-1, width).T.ravel()
+    cells = cells.combine_chunks().take(by_column)
+    return [cells.slice(start, len(widths)) for start in range(0, len(cells), len(widths))]
 
 
 def _whole_rows(records: Rows, table: Table, notes: list[tuple[int, list[str]]]) -> Rows:

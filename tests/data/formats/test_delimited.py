@@ -414,3 +414,27 @@ def test_of_two_columns_of_one_name_either_or_both_can_be_ignored(ignore, names,
 def test_only_the_last_line_is_called_cut_short(save):
     with pytest.raises(DataError, match="too few; a missing value"):
         load(save(HEAD + FIRST + "1,2\n" + BODY))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("label", ["a", '"a"', '"a, or b"', '"an ""a"""'])
+def test_a_table_of_more_columns_than_rows(save, label, end):
+    X = np.random.default_rng(0).normal(size=(6, 20))
+    X[1, 0] = X[2, 7] = X[5, 19] = np.nan
+    lines = [",".join(["class", *(f"f{at}" for at in range(20))])]
+    for y, row in zip([label, "z"] * 3, X.tolist(), strict=True):
+        lines.append(",".join([y, *map(repr, row)]).replace("nan", ""))
+    for last in (end, ""):
+        data = load(save(end.join(lines) + last))
+        np.testing.assert_array_equal(data.X, X)
+        assert data.classes == (*next(csv.reader([label])), "z")
+        assert data.y.tolist() == [0, 1] * 3
+
+
+def test_a_long_row_of_a_wide_table_does_not_make_up_for_a_short_one(save):
+    with pytest.raises(DataError, match="line 4: the row has 7 cells"):
+        load(
+            save(
+                "a,b,c,d,e,class\n1,2,3,4,5,x\n2,3,4,5,6,y\n1,2,3,4,5,6,x\n1,2,3,4,y\n3,4,5,6,7,x\n"
+            )
+        )
