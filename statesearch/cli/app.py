@@ -6,7 +6,7 @@ import importlib.metadata
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import cyclopts
 
@@ -19,9 +19,8 @@ from statesearch.cli.plugins import plugins
 from statesearch.cli.relevance import relevance
 from statesearch.cli.score import score
 from statesearch.cli.select import select
-from statesearch.cli.terminal import notice
 from statesearch.errors import StateSearchError
-from statesearch.output.waiting import showing
+from statesearch.output.waiting import showing, tell
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -35,18 +34,9 @@ app = cyclopts.App(
     help_format="markdown",
 )
 app.register_install_completion_command()
-COMMANDS: Sequence[Callable[..., int | None]] = (
-    select,
-    score,
-    inspect,
-    compare,
-    benchmark,
-    relevance,
-    plugins,
-    check,
-)
-for order, command in enumerate(COMMANDS):
-    app.command(sort_key=order)(command)
+_COMMANDS = [select, score, inspect, compare, benchmark, relevance, plugins, check]
+for order, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=order)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,23 +48,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 status = command(*bound.args, **bound.kwargs)
             sys.stdout.flush()
     except (StateSearchError, cyclopts.CycloptsError) as error:
-        notice(f"error: {error}")
+        tell(f"error: {error}")
         return BAD_INPUT
     except KeyboardInterrupt:
-        notice("interrupted")
+        tell("interrupted")
         return INTERRUPTED
     except OSError as error:
         if error.errno not in _FAILURES_TO_WRITE:
             raise
         if failure := give_up_on_stdout(error):
-            notice(f"error: {failure}")
+            tell(f"error: {failure}")
         return BAD_INPUT if failure else 0
     return status if isinstance(status, int) else 0
 
 
 class _NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        notice(record.getMessage())
+        tell(record.getMessage())
 
 
 @contextlib.contextmanager
@@ -86,7 +76,7 @@ def _notices() -> Iterator[None]:
     logger.addHandler(handler)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: notice(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             yield
     finally:
         logger.removeHandler(handler)

@@ -15,7 +15,7 @@ from statesearch.api import make_procedure
 from statesearch.cli import outputs
 from statesearch.cli.flags import JsonFlag, SearchFlags, TableFlags
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
-from statesearch.cli.terminal import print_found
+from statesearch.cli.outputs import print_found
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError, SearchError
 from statesearch.plugins.registry import load_from_file
@@ -66,8 +66,6 @@ def benchmark(
     plots = list(zip(pictures.values(), plotters, strict=True))
     sources = [_source_and_target(text) for text in data]
     check_destinations([source for source, _ in sources], csv=csv, results=results, **pictures)
-    for flag, path in pictures.items():
-        outputs.check_picture(flag, path)
     if results:
         table_format(results)
     methods = _methods(strategy or [], evaluator or [], selector or [])

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from statesearch.cli.flags import JsonFlag
-from statesearch.cli.terminal import print_json, say
+from statesearch.cli.outputs import print_json, say
 from statesearch.errors import OptionError, PluginError, suggest
 from statesearch.output.text import count_of
 from statesearch.plugins import registry

@@ -7,7 +7,7 @@ from statesearch.analysis.compare import Comparison
 from statesearch.cli import outputs
 from statesearch.cli.flags import DataArgument, JsonFlag, SearchFlags, TableFlags
 from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
-from statesearch.cli.terminal import print_found
+from statesearch.cli.outputs import print_found
 from statesearch.engine.search import make_strategy
 from statesearch.evaluators.protocols import make_evaluator
 from statesearch.procedure import DEFAULT_EVALUATOR
@@ -41,18 +41,14 @@ def compare(
         plot: Draw each run's best score against the subsets scored: .png, .svg or .pdf.
     """
     check_destinations([data], csv=csv, plot=plot, journal=search.journal if search else None)
-    outputs.check_picture("plot", plot)
     strategies = list(map(make_strategy, strategy)) if strategy else None
     evaluators = list(map(make_evaluator, evaluator or [DEFAULT_EVALUATOR]))
     dataset = read_table(data, table)
     keywords = search_keywords(search, dataset)
 
-    def deliver(comparison: Comparison) -> None:
-        writers: list[outputs.Writer] = [
-            (csv, comparison.write_csv),
-            (plot, partial(outputs.write_picture, plot_progress, comparison)),
-        ]
-        outputs.deliver(partial(print_found, comparison, json), writers)
+    def deliver(found: Comparison) -> None:
+        draw = partial(outputs.write_picture, plot_progress, found)
+        outputs.deliver(partial(print_found, found, json), [(csv, found.write_csv), (plot, draw)])
 
     try:
         with workers(search):

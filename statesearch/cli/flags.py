@@ -38,6 +38,11 @@ _SPELLED: dict[str, tuple[Any, str]] = {
     "callback": (str | None, "file.py:function."),
     "journal": (str | None, ""),
 }
+_OF_A_PROCEDURE = {
+    "preselect": (str | None, "An evaluator that scores each feature alone, before the search."),
+    "keep": (int | None, "How many of the best features --preselect leaves for the search."),
+    "scoring": (str | None, "Any scikit-learn scoring, such as roc_auc, to choose and test by."),
+}
 
 
 def _flag(kind: Any, help: str, group: Group, default: Any = None, **more: Any) -> Any:
@@ -78,17 +83,7 @@ def _search_flags() -> dict[str, Any]:
     for field in attrs.fields(Settings):
         kind, spelling = _SPELLED.get(field.name, (field.type, ""))
         flags[field.name] = _flag(kind, f"{field.metadata['help']} {spelling}".strip(), _SEARCH)
-    flags["preselect"] = _flag(
-        str | None, "An evaluator that scores each feature alone, before the search.", _SEARCH
-    )
-    flags["keep"] = _flag(
-        int | None, "How many of the best features --preselect leaves for the search.", _SEARCH
-    )
-    flags["scoring"] = _flag(
-        str | None,
-        "Any scikit-learn scoring, such as roc_auc or f1, to choose and test by.",
-        _SEARCH,
-    )
+    flags |= {name: _flag(kind, help, _SEARCH) for name, (kind, help) in _OF_A_PROCEDURE.items()}
     flags["progress"] = _flag(bool, "Show progress.", _SEARCH, True, negative="--no-progress")
     flags["backend"] = _flag(
         str, "The workers: processes, threads, or a Dask scheduler's address.", _SEARCH, "processes"

@@ -10,27 +10,24 @@ from typing import Any
 import attrs
 
 from statesearch.cli.flags import SearchFlags, TableFlags
-from statesearch.cli.terminal import notice
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.space.settings import FeatureKey
 from statesearch.errors import FileError, OptionError, import_extra, suggest
+from statesearch.output.waiting import tell
 from statesearch.plugins.registry import load_from_file
 
 _SECONDS_TO_CONNECT = 10
 _MOST_NOTES = 4
+_PICTURES = (".png", ".svg", ".pdf")
 
 
 def load_keywords(flags: TableFlags | None) -> dict[str, Any]:
     """The keywords of `load`."""
     given = {} if flags is None else attrs.asdict(flags)
-    return {
-        name: [each for text in value for each in _split(text)]
-        if isinstance(value, list)
-        else value
-        for name, value in given.items()
-        if value is not None
-    }
+    given = {name: value for name, value in given.items() if value is not None}
+    lists = {name: texts for name, texts in given.items() if isinstance(texts, list)}
+    return given | {name: [it for text in lists[name] for it in _split(text)] for name in lists}
 
 
 def read_table(
@@ -42,7 +39,7 @@ def read_table(
         keywords["target"] = target
     data = load(source, **keywords)
     for text in notes_on(data, verbose):
-        notice(text)
+        tell(text)
     return data
 
 
@@ -117,6 +114,10 @@ def check_destinations(inputs: Iterable[str | None], **outputs: str | None) -> N
             raise FileError(f"--{flag} {path}: its folder cannot be written to")
         if (other := taken.setdefault(_identity(path), f"--{flag}")) != f"--{flag}":
             raise FileError(f"--{flag} {path} would overwrite {other}; name another file")
+        if flag.startswith("plot"):
+            if Path(path).suffix.lower() not in _PICTURES:
+                raise OptionError(f"--{flag} {path}: the name must end in {', '.join(_PICTURES)}")
+            import_extra("matplotlib", "plot")
 
 
 def _identity(path: str) -> object:

@@ -4,7 +4,7 @@ from typing import Any
 
 from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
 from statesearch.cli.inputs import load_keywords
-from statesearch.cli.terminal import print_json, print_table, say
+from statesearch.cli.outputs import print_json, print_table, say
 from statesearch.data.description import describe_source
 from statesearch.data.messages import listed
 from statesearch.output.text import first_few, score_label

@@ -1,19 +1,66 @@
-"""Delivering a command's outputs, so that one that fails costs none of the others."""
+"""What a command prints and writes. An output that fails costs none of the others.
 
+Users' text is never read as markup, and its control characters are spelled out.
+"""
+
+import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from statesearch.cli.terminal import notice
-from statesearch.errors import FileError, OptionError, StateSearchError, import_extra
-from statesearch.output.files import replacing
-from statesearch.output.waiting import waiting
+from rich.console import Console
+from rich.text import Text
 
+from statesearch.analysis.assess.model import FinalModel
+from statesearch.errors import (
+    FileError,
+    MissingFileError,
+    OptionError,
+    StateSearchError,
+)
+from statesearch.output.csv_writer import write_csv
+from statesearch.output.files import replacing
+from statesearch.output.text import count_of, printable
+from statesearch.output.text_table import aligned
+from statesearch.output.waiting import tell, waiting
+
+_WIDTH_OF_A_PIPE = 100
 Writer = tuple[str | None, Callable[[str], object]]  # A path, if one was given, and what writes it.
 
-_PICTURES = (".png", ".svg", ".pdf")
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+
+
+def say(text: str = "", style: str = "") -> None:
+    """Print a line of the result."""
+    _console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_found(found: Any, json: bool) -> None:
+    """Print what has a `summary` for JSON, and a `repr` for people."""
+    if json:
+        print_json(found.summary())
+    else:
+        for line in repr(found).splitlines():
+            say(line)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table. A heading that starts with ">" aligns its column to the right."""
+    heading, *lines = aligned(headings, rows, _console().width)
+    say(heading, "bold")
+    print(*lines, sep="\n")
+
+
+def _console() -> Console:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name that the encoding lacks.
+    return Console(width=None if sys.stdout.isatty() else _WIDTH_OF_A_PIPE)
 
 
 def deliver(show: Callable[[], object], writers: Iterable[Writer]) -> None:
@@ -34,17 +81,9 @@ def deliver(show: Callable[[], object], writers: Iterable[Writer]) -> None:
             except StateSearchError as error:
                 failures.append(error)
     for failure in failures[:-1]:
-        notice(f"error: {failure}")
+        tell(f"error: {failure}")
     if failures:
         raise failures[-1]
-
-
-def check_picture(flag: str, path: str | None) -> None:
-    """Refuse, before any work, a plot that could not be drawn."""
-    if path:
-        if Path(path).suffix.lower() not in _PICTURES:
-            raise OptionError(f"--{flag} {path}: the name must end in {', '.join(_PICTURES)}")
-        import_extra("matplotlib", "plot")
 
 
 def write_picture(plot: Callable[[Any], Any], found: object, path: str) -> None:
@@ -68,3 +107,24 @@ def give_up_on_stdout(error: OSError) -> FileError | None:
     if isinstance(error, BrokenPipeError):
         return None
     return FileError(f"cannot write {error.filename or 'the output'}: {error.strerror or error}")
+
+
+def check_prediction(source: str | None, path: str | None) -> None:
+    """Refuse, before any search, what would fail after it."""
+    if (source is None) != (path is None):
+        raise OptionError(
+            "--predict and --predictions go together: the table to predict, and the file to write"
+        )
+    if source is not None and not os.path.exists(source):
+        raise MissingFileError(f"there is no file {source} to predict")
+    if path is not None and Path(path).suffix.lower() not in _DELIMITERS:
+        raise OptionError(f"--predictions writes .csv or .tsv, not {path}")
+
+
+def write_predictions(model: FinalModel, source: str, path: str) -> None:
+    """A row for each of the new table's: its identifiers, prediction and probabilities."""
+    columns = model.predictions(source)
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        rows = [columns, *zip(*columns.values(), strict=True)]
+        write_csv(file, rows, _DELIMITERS[Path(path).suffix.lower()])
+    tell(f"wrote {count_of(len(rows) - 1, 'prediction')} by {model.learner} to {path}")

@@ -3,13 +3,12 @@
 import itertools
 from typing import Any
 
-import attrs
-
 from statesearch.cli.flags import JsonFlag
-from statesearch.cli.terminal import notice, print_json, print_table, say
+from statesearch.cli.outputs import print_json, print_table, say
 from statesearch.errors import OptionError, suggest
+from statesearch.output.waiting import tell
 from statesearch.plugins import registry
-from statesearch.plugins.specs import options_of, summary_of
+from statesearch.plugins.specs import describe
 
 
 def plugins(name: str | None = None, /, *, json: JsonFlag = False) -> None:
@@ -36,16 +35,9 @@ def plugins(name: str | None = None, /, *, json: JsonFlag = False) -> None:
 def _describe(kind: registry.Kind) -> list[dict[str, Any]]:
     for name, same in itertools.groupby(registry.installed(kind), key=lambda plugin: plugin.name):
         if len(packages := [plugin.package for plugin in same]) > 1:
-            notice(f'warning: {" and ".join(packages)} each have a {kind} "{name}"; uninstall one')
-    return [
-        {
-            "name": plugin.name,
-            "package": plugin.package,
-            "summary": summary_of(cls),
-            "options": [attrs.asdict(option) for option in options_of(cls)],
-        }
-        for plugin, cls in registry.working(kind)
-    ]
+            tell(f'warning: {" and ".join(packages)} each have a {kind} "{name}"; uninstall one')
+    working = registry.working(kind)
+    return [{"name": it.name, "package": it.package, **describe(cls)} for it, cls in working]
 
 
 def _print_all(found: dict[str, list[dict[str, Any]]]) -> None:

@@ -9,8 +9,9 @@ from statesearch.analysis import relevance as analysis
 from statesearch.cli import outputs
 from statesearch.cli.flags import DataArgument, JsonFlag, TableFlags
 from statesearch.cli.inputs import check_destinations, feature_list, read_table
-from statesearch.cli.terminal import notice, print_json, print_table, say
+from statesearch.cli.outputs import print_json, print_table, say
 from statesearch.output.text import first_few
+from statesearch.output.waiting import tell
 from statesearch.report.relevance_plot import plot_relevance
 
 
@@ -44,7 +45,6 @@ def relevance(
         plot: Draw the probabilities: .png, .svg or .pdf.
     """
     check_destinations([data], plot=plot)
-    outputs.check_picture("plot", plot)
     dataset = read_table(data, table)
     found = analysis.relevance(
         dataset,
@@ -58,9 +58,9 @@ def relevance(
         progress=progress,
     )
     if found.witnesses and not found.exact:
-        notice("the rows look like a sample, so differences that may be chance decide nothing")
+        tell("the rows look like a sample, so differences that may be chance decide nothing")
     for text in found.notices:
-        notice(text)
+        tell(text)
     show = partial(print_json, found.summary()) if json else partial(_print, found)
     outputs.deliver(show, [(plot, partial(outputs.write_picture, plot_relevance, found))])
 

@@ -3,7 +3,7 @@
 from statesearch import api
 from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, TableFlags
 from statesearch.cli.inputs import feature_list, read_table
-from statesearch.cli.terminal import print_json, say
+from statesearch.cli.outputs import print_json, say
 from statesearch.evaluators.protocols import make_evaluator
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import score_label
@@ -35,13 +35,7 @@ def score(
         )
         value = scorer(subset)
     if json:
-        print_json(
-            {
-                "features": [names[position] for position in subset],
-                "indices": list(subset),
-                "score": json_score(value),
-                "metric": scorer.metric,
-            }
-        )
+        named = {"features": [names[position] for position in subset], "indices": list(subset)}
+        print_json(named | {"score": json_score(value), "metric": scorer.metric})
     else:
         say(f"{score_label(scorer.metric)} {value:.4f}")

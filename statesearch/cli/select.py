@@ -12,25 +12,17 @@ from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.model import FinalModel
 from statesearch.analysis.assess.run import DEFAULT_FOLDS, assess_with
-from statesearch.cli import outputs
+from statesearch.cli import inputs, outputs
 from statesearch.cli.command_line import quicker, spelled, without_folders
 from statesearch.cli.flags import DataArgument, EvaluatorFlag, JsonFlag, SearchFlags, TableFlags
-from statesearch.cli.inputs import (
-    check_destinations,
-    notes_on,
-    read_table,
-    search_keywords,
-    workers,
-)
-from statesearch.cli.predictions import check_prediction, write_predictions
-from statesearch.cli.terminal import notice, print_json, print_table, say
+from statesearch.cli.outputs import print_json, print_table, say
 from statesearch.data.dataset import Dataset
 from statesearch.data.description import describe
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.errors import HeldOutError, OptionError, OutOfTimeError, StateSearchError
 from statesearch.output.text import screen_lines
-from statesearch.output.waiting import waiting
+from statesearch.output.waiting import tell, waiting
 from statesearch.procedure import BaseProcedure
 from statesearch.report import sections, write_report
 
@@ -75,16 +67,9 @@ def select(
         predictions: Write its identifiers, predictions and probabilities here: .csv or .tsv.
     """
     journal = search.journal if search else None
-    check_destinations(
-        [data, test, predict],
-        graph=graph,
-        save=save,
-        report=report,
-        output=output,
-        journal=journal,
-        predictions=predictions,
-    )
-    check_prediction(predict, predictions)
+    files = {"graph": graph, "save": save, "report": report, "output": output, "journal": journal}
+    inputs.check_destinations([data, test, predict], **files, predictions=predictions)
+    outputs.check_prediction(predict, predictions)
     if outer_folds < 0 or outer_folds == 1:
         raise OptionError(f"--outer-folds must be at least 2, or 0 for none, not {outer_folds}")
     if graph:
@@ -92,8 +77,8 @@ def select(
 
         check_graph_path(graph)
     api.make_procedure(strategy, evaluator, {})  # Refuses a bad spec before the table is read.
-    dataset = read_table(data, table, verbose=verbose)
-    procedure = api.make_procedure(strategy, evaluator, search_keywords(search, dataset))
+    dataset = inputs.read_table(data, table, verbose=verbose)
+    procedure = api.make_procedure(strategy, evaluator, inputs.search_keywords(search, dataset))
     learner = None if judge is None else make_judge(judge, dataset, procedure.scoring)
     if output:
         from statesearch.data.writing import check_output, write_selection
@@ -112,7 +97,7 @@ def select(
             more = {"data": describe(dataset), "held_out": assessment and assessment.summary()}
             print_json({"answer": answer.summary(), **result.summary(), **more})
         else:
-            notes = notes_on(assessment.data if assessment else dataset, verbose)
+            notes = inputs.notes_on(assessment.data if assessment else dataset, verbose)
             notes += assessment.notices if assessment else []
             _print(answer, result, assessment, verbose, _LINES - screen_lines(notes))
 
@@ -121,7 +106,7 @@ def select(
             with procedure.resources():
                 final = final_learner(procedure, learner, dataset)
                 model = found.model if found else FinalModel(final, dataset, result.subset)
-            write_predictions(model, predict, path)
+            outputs.write_predictions(model, predict, path)
 
     def deliver(result: Result, assessment: Assessment | None = None) -> None:
         shown = spelled(without_folders(flags))
@@ -137,7 +122,7 @@ def select(
     in_full = bool(json or verbose or report)
     advice = "" if procedure.settings.max_seconds is not None else f"quicker: {quicker(flags)}"
     try:
-        with workers(search), waiting("selecting", advice=advice):
+        with inputs.workers(search), waiting("selecting", advice=advice):
             found = _search(procedure, dataset, outer_folds, test, learner, in_full)
     except OutOfTimeError as error:
         raise OutOfTimeError(f"{error}\nTry: {quicker(flags)}") from None
@@ -163,7 +148,7 @@ def _search(
     except HeldOutError as error:
         if test is not None:
             raise
-        notice(f"there is no held-out score: {error}")
+        tell(f"there is no held-out score: {error}")
         return error.result or procedure.run(data), None
     try:
         (found if in_full else found.answer).summary()  # While the workers are still there.
@@ -171,7 +156,7 @@ def _search(
         raise Interrupted(found.result) from None
     for text in (*found.data.notices, *found.notices):  # Stricter folds add to the table's.
         if text not in data.notices:
-            notice(text)
+            tell(text)
     return found.result, found
 
 

@@ -101,16 +101,6 @@ def _parse(what: str, text: str, alternatives: tuple[Any, ...]) -> Any:
     raise OptionError(f'{what} must be {wanted}, not "{text}"')
 
 
-@attrs.frozen
-class OptionInfo:
-    """One option of a plugin, for the help. `default` is spelled as in a spec; None if required."""
-
-    name: str
-    default: str | None
-    help: str
-    choices: tuple[str, ...]
-
-
 def spec_of(kind: Kind, plugin: Any) -> str:
     """The spec of an object: its name, and the options that differ from their defaults."""
     cls = type(plugin)
@@ -154,22 +144,22 @@ def _maker_of(plugin: object) -> Maker:
     return maker_of(*(getattr(plugin, field.name) for field in option_fields(type(plugin))))
 
 
-def summary_of(cls: type) -> str:
-    """The first paragraph of a plugin's docstring."""
-    return " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
+def describe(cls: type) -> dict[str, Any]:
+    """A plugin's help: its docstring's first paragraph, and its options in the signature's order.
 
-
-def options_of(cls: type) -> list[OptionInfo]:
-    """The options of a plugin's class, in the order of its signature."""
-    return [
-        OptionInfo(
-            field.alias,
-            _spell_default(field),
-            field.metadata.get("help", ""),
-            tuple(map(str, choices_of(types_of(cls, field)))),
-        )
+    An option's `default` is spelled as in a spec; None if it is required.
+    """
+    options = [
+        {
+            "name": field.alias,
+            "default": _spell_default(field),
+            "help": field.metadata.get("help", ""),
+            "choices": list(map(str, choices_of(types_of(cls, field)))),
+        }
         for field in sorted(option_fields(cls), key=lambda field: field.kw_only)
     ]
+    summary = " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
+    return {"summary": summary, "options": options}
 
 
 def _spell_default(field: Any) -> str | None:
