@@ -7,12 +7,15 @@ import logging
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import cyclopts
 
 from statesearch.cli.benchmark import benchmark
 from statesearch.cli.check import check
+from statesearch.cli.command_line import with_flags
 from statesearch.cli.compare import compare
+from statesearch.cli.flags import keywords_of
 from statesearch.cli.inspect import inspect
 from statesearch.cli.outputs import give_up_on_stdout
 from statesearch.cli.plugins import plugins
@@ -20,7 +23,7 @@ from statesearch.cli.relevance import relevance
 from statesearch.cli.score import score
 from statesearch.cli.select import select
 from statesearch.errors import StateSearchError
-from statesearch.output.waiting import showing, tell
+from statesearch.output.waiting import showing, tell, wording
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -41,24 +44,26 @@ for order, command in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. Without arguments, it is the process's own."""
-    try:
-        with _notices():
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_notices())
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+            stack.enter_context(wording(partial(with_flags, keywords=keywords_of(command))))
             with showing(getattr(bound.kwargs.get("search"), "progress", True)):
                 status = command(*bound.args, **bound.kwargs)
             sys.stdout.flush()
-    except (StateSearchError, cyclopts.CycloptsError) as error:
-        tell(f"error: {error}")
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        tell("interrupted")
-        return INTERRUPTED
-    except OSError as error:
-        if error.errno not in _FAILURES_TO_WRITE:
-            raise
-        if failure := give_up_on_stdout(error):
-            tell(f"error: {failure}")
-        return BAD_INPUT if failure else 0
+        except (StateSearchError, cyclopts.CycloptsError) as error:
+            tell(f"error: {error}")
+            return BAD_INPUT
+        except KeyboardInterrupt:
+            tell("interrupted")
+            return INTERRUPTED
+        except OSError as error:
+            if error.errno not in _FAILURES_TO_WRITE:
+                raise
+            if failure := give_up_on_stdout(error):
+                tell(f"error: {failure}")
+            return BAD_INPUT if failure else 0
     return status if isinstance(status, int) else 0
 
 

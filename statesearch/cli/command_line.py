@@ -1,9 +1,9 @@
-"""A `select` command as text: the one that repeats a run, or a quicker one."""
+"""Flags as text: in a message, in the `select` that repeats a run, or in a quicker one."""
 
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,25 @@ from statesearch.output.text import printable
 
 _NO_EFFECT_ON_THE_ANSWER = ("journal", "progress", "n_jobs", "backend")
 _MAY_NAME_CODE = ("strategy", "evaluator", "judge", "preselect", "accept", "feasible", "callback")
+# Users' text, a command, and a keyword that has its flag beside it
+_AS_WRITTEN = r'"[^"]*"|(?:choose from|statesearch select) .*|\w+(?:="[^"]*"|=\S+)? \(--[^)]*\)'
+# A word that is no part of a path, a spec or a call
+_KEYWORD = r"(?<![\w/\\.:,-])(?<!\w\()(?P<name>\w++)(?![./]\w)=?"
 
 Flags = Mapping[str, Any]  # By the names of `select`'s parameters; "data" is the table.
+
+
+def with_flags(message: str, keywords: Collection[str]) -> str:
+    """A message of the library's, with the command's flags in place of these keywords.
+
+    A plain word such as size is taken for a keyword only before an equals sign.
+    """
+
+    def flag(found: re.Match[str]) -> str:
+        is_keyword = found["name"] in keywords and re.search("[_=]", found[0])
+        return "--" + found[0].replace("_", "-").replace("=", " ") if is_keyword else found[0]
+
+    return re.sub(f"{_AS_WRITTEN}|{_KEYWORD}", flag, message)
 
 
 def spelled(flags: Flags) -> str:

@@ -104,3 +104,10 @@ if typing.TYPE_CHECKING:
 else:
     TableFlags = _flags_class("TableFlags", _table_flags())
     SearchFlags = _flags_class("SearchFlags", _search_flags())
+
+
+def keywords_of(command: Any) -> set[str]:
+    """The keywords for which a command has flags."""
+    own = set(inspect.signature(command).parameters)
+    shared: dict[str, Any] = {"table": TableFlags, "search": SearchFlags}
+    return own.union(*(attrs.fields_dict(shared[name]) for name in own & set(shared)))

@@ -95,6 +95,16 @@ def waiting(
         yield wait
 
 
+@contextlib.contextmanager
+def wording(reword: Callable[[str], str]) -> Iterator[None]:
+    """Within this, each line that stays is first put in other words."""
+    before, _line.reword = _line.reword, reword
+    try:
+        yield
+    finally:
+        _line.reword = before
+
+
 def tell(text: str) -> None:
     """Print a line that stays, above the one that is redrawn."""
     _line.tell("\n".join(map(printable, text.splitlines())))
@@ -114,7 +124,8 @@ class _Line:
     """Drawn by a thread of its own, so that it moves during one long call too."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self.reword: Callable[[str], str] = str
+        self._lock = threading.RLock()
         self._waits: list[Wait] = []
         self._ended = threading.Event()
         self._thread = self._width = 0
@@ -144,7 +155,7 @@ class _Line:
     def tell(self, text: str) -> None:
         with self._lock:
             self._redraw("")
-            _write(text + "\n")
+            _write(self.reword(text) + "\n")
 
     def _keep_drawing(self, ended: threading.Event) -> None:
         pause, next_line = SECONDS_BEFORE_SHOWING, 0.0
@@ -187,8 +198,7 @@ class _Line:
         else:
             return
         self._has_advised = True
-        self._redraw("")
-        _write(printable(f"This run {outlook}; {advice}") + "\n")
+        self.tell(printable(f"This run {outlook}; {advice}"))
 
     def _redraw(self, line: str) -> None:
         if line and sys.stderr.isatty():  # A line that wraps cannot be drawn over.

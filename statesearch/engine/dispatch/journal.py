@@ -214,8 +214,8 @@ class Journal(_Records):
         if header.get("data") != owner.get("data") and header["version"] == 1:
             raise JournalError(
                 f"{refusal} other data, or to this table as an earlier release loaded it; to "
-                "resume it, give load row_groups= for the groups that were then inferred, or "
-                "include= for a column now left out, or else name another file"
+                "resume it, load it with row_groups=COLUMN for the groups that were then inferred, "
+                "or include=COLUMN for one now left out, or else name another file"
             )
         for field, other in _OWNERS.items():
             if header.get(field) != owner.get(field):
