@@ -2,11 +2,12 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import warnings
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from time import sleep
 from typing import Any, ClassVar, Self
 
 import attrs
@@ -26,14 +27,14 @@ from statesearch.analysis.relevance import relevance
 from statesearch.api import make_procedure
 from statesearch.auto.procedure import is_auto
 from statesearch.data.dataset import Dataset, Feature, Task
-from statesearch.data.given import is_unfamiliar
+from statesearch.data.given import unfamiliar_kind
 from statesearch.data.load import load
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.space.settings import Position, ProcedureKeywords, feature_keys
 from statesearch.errors import DataError, FileError, OptionError
 from statesearch.evaluators.protocols import Learner, make_evaluator
-from statesearch.evaluators.wrappers.as_given import take_columns
+from statesearch.evaluators.wrappers.as_given import take
 from statesearch.evaluators.wrappers.description import describe
 from statesearch.evaluators.wrappers.parameters import is_routing, requests_weights
 from statesearch.evaluators.wrappers.wrapper import CrossValidated, Wrapper, task_of
@@ -42,8 +43,6 @@ from statesearch.output.waiting import showing
 from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure
 
 __all__ = ["RelevanceSelector", "SearchSelector"]
-
-_SECONDS_BETWEEN_TRIES = 0.05
 
 
 class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
@@ -72,7 +71,7 @@ class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         # Before any conversion: the other columns may share no type with these.
         validate_data(self, X, skip_check_array=True, reset=False)
-        kept = take_columns(X, self.get_support(indices=True))
+        kept = take(X, self.get_support(indices=True), axis=1)
         own = getattr(self, "_sklearn_output_config", {})
         wanted = own.get("transform", get_config()["transform_output"])
         if wanted == "default":
@@ -104,7 +103,7 @@ class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         data = load(
             X,
             target=y,
-            task=None if is_unfamiliar(y) else self.task or task_of(self._estimator),
+            task=None if unfamiliar_kind(y) else self.task or task_of(self._estimator),
             categorical=self.categorical,
             include=self.include,
             independent=self.independent,
@@ -137,6 +136,7 @@ class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class SearchSelector(_Selector):
     """Keeps the columns that `statesearch.select` chooses.
 
@@ -166,68 +166,36 @@ class SearchSelector(_Selector):
         [6, 9, 12]
     """
 
-    def __init__(
-        self,
-        evaluator: Any = None,
-        strategy: Any = None,
-        *,
-        cv: Any = None,
-        scoring: Any = None,
-        task: Task | None = None,
-        categorical: Any = None,
-        include: Any = None,
-        independent: bool = False,
-        preselect: Any = None,
-        keep: int | None = None,
-        min_size: int | None = None,
-        max_size: int | None = None,
-        size: int | None = None,
-        required: Any = None,
-        excluded: Any = None,
-        feature_groups: Any = None,
-        start: Any = None,
-        accept: Any = None,
-        feasible: Any = None,
-        penalty: Any = None,
-        tolerance: float | None = None,
-        max_evaluations: int | None = None,
-        max_seconds: float | None = None,
-        target_score: float | None = None,
-        callback: Any = None,
-        seed: int = 0,
-        n_jobs: int | None = None,
-        journal: Any = None,
-        progress: bool | str | None = None,
-    ) -> None:
-        self.evaluator = evaluator
-        self.strategy = strategy
-        self.cv = cv
-        self.scoring = scoring
-        self.task = task
-        self.categorical = categorical
-        self.include = include
-        self.independent = independent
-        self.preselect = preselect
-        self.keep = keep
-        self.min_size = min_size
-        self.max_size = max_size
-        self.size = size
-        self.required = required
-        self.excluded = excluded
-        self.feature_groups = feature_groups
-        self.start = start
-        self.accept = accept
-        self.feasible = feasible
-        self.penalty = penalty
-        self.tolerance = tolerance
-        self.max_evaluations = max_evaluations
-        self.max_seconds = max_seconds
-        self.target_score = target_score
-        self.callback = callback
-        self.seed = seed
-        self.n_jobs = n_jobs
-        self.journal = journal
-        self.progress = progress
+    evaluator: Any = None
+    strategy: Any = None
+    _: KW_ONLY
+    cv: Any = None
+    scoring: Any = None
+    task: Task | None = None
+    categorical: Any = None
+    include: Any = None
+    independent: bool = False
+    preselect: Any = None
+    keep: int | None = None
+    min_size: int | None = None
+    max_size: int | None = None
+    size: int | None = None
+    required: Any = None
+    excluded: Any = None
+    feature_groups: Any = None
+    start: Any = None
+    accept: Any = None
+    feasible: Any = None
+    penalty: Any = None
+    tolerance: float | None = None
+    max_evaluations: int | None = None
+    max_seconds: float | None = None
+    target_score: float | None = None
+    callback: Any = None
+    seed: int = 0
+    n_jobs: int | None = None
+    journal: Any = None
+    progress: bool | str | None = None
 
     def fit(
         self, X: Any, y: Any = None, groups: Any = None, time: Any = None, **params: Any
@@ -325,6 +293,7 @@ class SearchSelector(_Selector):
         return evaluator
 
 
+@dataclass(eq=False, repr=False)
 class RelevanceSelector(_Selector):
     """Keeps the required and the strong columns, and the likeliest of each group of substitutes.
 
@@ -338,30 +307,17 @@ class RelevanceSelector(_Selector):
         support_: For each column, whether it is kept. On noise, none is.
     """
 
-    def __init__(
-        self,
-        fdr: float = 0.1,
-        *,
-        weak: bool = False,
-        required: Any = None,
-        excluded: Any = None,
-        task: Task | None = None,
-        categorical: Any = None,
-        include: Any = None,
-        independent: bool = False,
-        seed: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.fdr = fdr
-        self.weak = weak
-        self.required = required
-        self.excluded = excluded
-        self.task = task
-        self.categorical = categorical
-        self.include = include
-        self.independent = independent
-        self.seed = seed
-        self.n_jobs = n_jobs
+    fdr: float = 0.1
+    _: KW_ONLY
+    weak: bool = False
+    required: Any = None
+    excluded: Any = None
+    task: Task | None = None
+    categorical: Any = None
+    include: Any = None
+    independent: bool = False
+    seed: int = 0
+    n_jobs: int | None = None
 
     def fit(
         self, X: Any, y: Any = None, groups: Any = None, time: Any = None, sample_weight: Any = None
@@ -411,25 +367,16 @@ def _with_every_column(data: Dataset, n_columns: int) -> tuple[Dataset, list[int
 @contextlib.contextmanager
 def _taking_turns(path: Any) -> Iterator[None]:
     """Parallel clones may want the same scores. The later one waits, and then reads them."""
-    if not isinstance(path, str | os.PathLike):
+    with contextlib.ExitStack() as held:
+        if isinstance(path, str | os.PathLike):
+            turn = Path(path).with_name(f".{Path(path).stem}.lock")
+            try:
+                turn.parent.mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(portalocker.LockException):  # Some file systems have none.
+                    held.enter_context(
+                        portalocker.Lock(turn, timeout=math.inf, check_interval=0.05)
+                    )
+            except OSError as error:
+                problem = f"cannot keep journals in {turn.parent}: {error.strerror}"
+                raise FileError(problem) from error
         yield
-        return
-    journal = Path(path)
-    try:
-        journal.parent.mkdir(parents=True, exist_ok=True)
-        turn = journal.with_name(f".{journal.stem}.lock").open("ab")
-    except OSError as error:
-        raise FileError(f"cannot keep journals in {journal.parent}: {error.strerror}") from error
-    with turn:
-        while _is_taken(turn):
-            sleep(_SECONDS_BETWEEN_TRIES)
-        yield
-
-
-def _is_taken(file: Any) -> bool:
-    """Try to lock the file. A blocking lock would give up after ten seconds on Windows."""
-    try:
-        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-    except portalocker.LockException as error:  # A file system may have no locks.
-        return isinstance(error, portalocker.AlreadyLocked)
-    return False

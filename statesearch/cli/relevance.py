@@ -12,7 +12,7 @@ from statesearch.cli.inputs import check_destinations, feature_list, read_table
 from statesearch.cli.outputs import print_json, print_table, say
 from statesearch.output.text import first_few
 from statesearch.output.waiting import tell
-from statesearch.report.relevance_plot import plot_relevance
+from statesearch.report import plot_relevance
 
 
 def relevance(

@@ -100,11 +100,6 @@ class Given:
             raise DataError(self.obstacle)
 
 
-def is_unfamiliar(target: Any) -> bool:
-    """Whether a target's values are several columns or records, which no `y` can hold."""
-    return _unfamiliar_kind(target) is not None
-
-
 def keep_given(
     source: Any,
     target: Any,
@@ -149,7 +144,7 @@ def keep_given(
         values[is_infinite] = np.nan
 
     target = target.toarray() if hasattr(target, "toarray") else target
-    if what := _unfamiliar_kind(target):
+    if what := unfamiliar_kind(target):
         unfamiliar = np.asarray(target)
         obstacles["y"] = (
             f"the target is {what}, and not one value for each row; only a search with an "
@@ -198,7 +193,8 @@ def _widened(table: Any, added: Store, names: Sequence[str]) -> Any:
     return np.hstack([np.asarray(table, kind), added.dense.astype(kind)])
 
 
-def _unfamiliar_kind(target: Any) -> str | None:
+def unfamiliar_kind(target: Any) -> str | None:
+    """What a target is, if its values are several columns or records, which no `y` can hold."""
     if fields := getattr(getattr(target, "dtype", None), "names", None):
         return f"a record with the fields {', '.join(fields)}, as in survival analysis"
     shape: tuple[int, ...] = getattr(target, "shape", ())

@@ -3,8 +3,13 @@
 from statesearch.report.benchmark_plots import plot_mean_progress, plot_ranks, plot_score_and_size
 from statesearch.report.graph_plot import plot_graph, plot_local_optima
 from statesearch.report.page import write_report
-from statesearch.report.plots import plot_front, plot_progress, plot_sizes, plot_stability
-from statesearch.report.relevance_plot import plot_relevance
+from statesearch.report.plots import (
+    plot_front,
+    plot_progress,
+    plot_relevance,
+    plot_sizes,
+    plot_stability,
+)
 
 __all__ = [
     "plot_front",

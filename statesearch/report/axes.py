@@ -2,29 +2,31 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from statesearch.errors import import_extra
 from statesearch.output.text import printable, shortened
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
+else:
+    Axes = Any  # matplotlib is optional, and slow to load.
 
 BLUE, ORANGE, GREEN, GREY, INK = "#0b62a4", "#d55e00", "#00795a", "#7a828c", "#333333"
-PALE = "#c3c9d0"
+PALE, GRID = "#c3c9d0", "#e6e9ec"
 
 _LONGEST_LABEL = 28
 _LONGEST_LINE = 42
 
 
-def make_axes(given: "Axes | None", width: float, height: float) -> "Axes":
+def make_axes(given: Axes | None, width: float, height: float) -> Axes:
     pyplot = import_extra("matplotlib.pyplot", "plot")
     ax: Axes = given or pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def show_the_ends(ax: "Axes", ends: Sequence[float]) -> None:
+def show_the_ends(ax: Axes, ends: Sequence[float]) -> None:
     """Cut off the first, poor scores, beside which all runs would seem to end alike."""
     if ends:
         bottom, top = ax.get_ylim()
@@ -32,7 +34,7 @@ def show_the_ends(ax: "Axes", ends: Sequence[float]) -> None:
         ax.set_ylim(max(bottom, min(ends) - reach), min(top, max(ends) + reach / 4))
 
 
-def use_log_x(ax: "Axes") -> None:
+def use_log_x(ax: Axes) -> None:
     """A logarithmic axis, with its ticks in plain numerals."""
     from matplotlib.ticker import LogLocator, NullFormatter
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,8 @@ from statesearch.analysis.benchmark.significance import LEVEL
 from statesearch.arrays import Floats
 from statesearch.errors import OptionError, suggest
 from statesearch.output.text import count_of, score_label
-from statesearch.report.axes import literal, make_axes, show_the_ends
+from statesearch.report.axes import GRID, INK, ORANGE, Axes, literal, make_axes, show_the_ends
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_INK, _GRID, _BAR = "#333333", "#e6e9ec", "#d55e00"
 _MARKERS, _DASHES = "os^Dv", ("-", "--", ":", "-.")
 _LONGEST_NAME = 44
 _STEPS = 200
@@ -27,7 +23,7 @@ _MOST_BANDS = 8
 Runs = dict[Place, Outcome]
 
 
-def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
+def plot_ranks(found: Benchmark, ax: Axes | None = None) -> Axes:
     """The critical-difference diagram: mean ranks, and bars over methods that the tests join."""
     ranks = found.ranks()
     if not ranks:
@@ -43,14 +39,14 @@ def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
         is_left = place < n_left
         depth = top + (place if is_left else n_methods - 1 - place)
         end = 1 - margin if is_left else n_methods + margin
-        ax.plot([rank, rank, end], [0, depth, depth], color=_INK, lw=0.8, clip_on=False)
+        ax.plot([rank, rank, end], [0, depth, depth], color=INK, lw=0.8, clip_on=False)
         label = literal(name, _LONGEST_NAME)
         label = f"{label}  {rank:.2f}" if is_left else f"{rank:.2f}  {label}"
         beyond = end + (-margin if is_left else margin) / 4
         ax.text(beyond, depth, label, ha="right" if is_left else "left", va="center", fontsize=9)
     for row, clique in enumerate(cliques):
         ends = [ranks[clique[0]] - margin / 6, ranks[clique[-1]] + margin / 6]
-        ax.plot(ends, [0.5 + 0.45 * row] * 2, color=_BAR, lw=3, solid_capstyle="butt", zorder=3)
+        ax.plot(ends, [0.5 + 0.45 * row] * 2, color=ORANGE, lw=3, solid_capstyle="butt", zorder=3)
     ax.set(xlim=(1 - margin, n_methods + margin), ylim=(top + n_left - 0.4, 0), yticks=[])
     ax.set_xticks(range(1, n_methods + 1, -(-n_methods // 20)))
     ax.xaxis.tick_top()
@@ -69,8 +65,8 @@ def plot_ranks(found: Benchmark, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_score_and_size(
-    found: Benchmark, ax: "Axes | None" = None, *, table: str | None = None
-) -> "Axes":
+    found: Benchmark, ax: Axes | None = None, *, table: str | None = None
+) -> Axes:
     """Each method's held-out score against its size, on one table or as means over them all.
 
     Each metric gets a panel of its own, and the first is returned.
@@ -82,8 +78,8 @@ def plot_score_and_size(
 
 
 def plot_mean_progress(
-    found: Benchmark, ax: "Axes | None" = None, *, table: str | None = None
-) -> "Axes":
+    found: Benchmark, ax: Axes | None = None, *, table: str | None = None
+) -> Axes:
     """The searches' own best score against subsets scored: a mean with a band for each method.
 
     A run that has ended keeps its last score, and a dot marks where the median run ended. Each
@@ -97,12 +93,12 @@ def plot_mean_progress(
 
 
 def _in_panels(
-    draw: Callable[["Axes", Benchmark, Runs, str], None],
+    draw: Callable[[Axes, Benchmark, Runs, str], None],
     found: Benchmark,
     runs: Runs,
     metric: str,
-    ax: "Axes | None",
-) -> "Axes":
+    ax: Axes | None,
+) -> Axes:
     """Divide the axes among the values of the runs' attribute `metric`."""
     panels: dict[str, Runs] = defaultdict(dict)
     for place, outcome in runs.items():
@@ -122,7 +118,7 @@ def _in_panels(
     return first
 
 
-def _draw_sizes(ax: "Axes", found: Benchmark, runs: Runs, metric: str) -> None:
+def _draw_sizes(ax: Axes, found: Benchmark, runs: Runs, metric: str) -> None:
     scores, title = _by_unit({place: outcome.score for place, outcome in runs.items()})
     sizes, _ = _by_unit({place: outcome.size for place, outcome in runs.items()})
     level = np.mean(list(scores.values()), axis=0)  # The same for every method, so no error.
@@ -139,7 +135,7 @@ def _draw_sizes(ax: "Axes", found: Benchmark, runs: Runs, metric: str) -> None:
     _finish(ax, title, f"held-out {metric}")
 
 
-def _draw_progress(ax: "Axes", found: Benchmark, runs: Runs, metric: str) -> None:
+def _draw_progress(ax: Axes, found: Benchmark, runs: Runs, metric: str) -> None:
     counts = np.geomspace(1, max(it.n_evaluations or 0 for it in runs.values()) + 1, _STEPS)
     curves = {}
     for place, outcome in runs.items():
@@ -202,12 +198,12 @@ def _style(found: Benchmark, name: str, aspect: str, variants: Sequence[str]) ->
     return {"color": f"C{colour}", aspect: variants[turn % len(variants)]}
 
 
-def _finish(ax: "Axes", title: str, y_label: str) -> None:
+def _finish(ax: Axes, title: str, y_label: str) -> None:
     from matplotlib.ticker import NullFormatter
 
     ax.set_title(title, fontsize=10)
     ax.set_ylabel(y_label)
-    ax.grid(axis="y", color=_GRID)
+    ax.grid(axis="y", color=GRID)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_formatter(NullFormatter())
     # Given by hand, since matplotlib hides a label that starts with an underscore.

@@ -14,24 +14,13 @@ from statesearch.core.subset import Positions, Subset
 from statesearch.engine.result.result import Neighbours, Result, nodes_of
 from statesearch.errors import import_extra
 from statesearch.output.text import count_of, name_list, printable
-from statesearch.report import labels
-from statesearch.report.axes import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    axis_label,
-    literal,
-    make_axes,
-    no_formula,
-)
+from statesearch.report import axes, labels
+from statesearch.report.axes import BLUE, GREY, INK, ORANGE, PALE, Axes, make_axes, no_formula
 from statesearch.report.charts import result_of
 from statesearch.report.layout import Layout, lay_out, path_of
 
 if TYPE_CHECKING:
     import networkx
-    from matplotlib.axes import Axes
     from matplotlib.text import Text
 
 _MOST_ROOMY_LAYERS = 32
@@ -52,7 +41,7 @@ _SHIFTS = (0, 0.16, -0.16, 0.32, -0.32)  # Optima of one size often have one sco
 Dots = dict[int, dict[str, Any]]  # A node's facts, with its `place` and its `width` in points.
 
 
-def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
+def plot_graph(found: Assessment | Result, ax: Axes | None = None) -> Axes:
     """The explored graph in layers by size, with the path marked.
 
     A small graph is drawn whole, with the features and the score written in each node.
@@ -97,12 +86,12 @@ def plot_graph(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
     ax.set_ylabel("states, the best on top" if n_rows > 1 else "")
     ax.spines["left"].set_visible(False)
     key = ax.figure.colorbar(dots, ax=ax, pad=0.02, shrink=0.9)
-    key.set_label(axis_label(labels.own_label(result)) + "\nshaded by rank", fontsize=8)
+    key.set_label(axes.axis_label(labels.own_label(result)) + "\nshaded by rank", fontsize=8)
     key.set_ticks([0, 0.5, 1], labels=[f"{score:.3g}" for score in layout.key])
     return ax
 
 
-def _draw_edges(ax: "Axes", layout: Layout) -> None:
+def _draw_edges(ax: Axes, layout: Layout) -> None:
     nodes = layout.nodes
     firsts = [(nodes[node.parent], node) for node in nodes if node.parent is not None]
     others = [(nodes[a], nodes[b]) for a, b in layout.edges]
@@ -131,7 +120,7 @@ def _lines_of(layer: list[Positions]) -> float:
     return len(layer) * (max(len(layer[0]), 1) + 1 + _GAP)
 
 
-def _draw_lattice(layers: list[list[Positions]], result: Result, given: "Axes | None") -> "Axes":
+def _draw_lattice(layers: list[list[Positions]], result: Result, given: Axes | None) -> Axes:
     nodes, space = nodes_of(result), result.feature_map
     record, names = nodes.record, _unit_names(result)
     scores = {record.positions(node): record.scores[node] for node in range(len(record))}
@@ -168,7 +157,7 @@ def _draw_lattice(layers: list[list[Positions]], result: Result, given: "Axes | 
     key = [f"under the names: {labels.own_label(result)}", edges]
     if space.required:
         key.append(f"every subset also holds {name_list(space.names[at] for at in space.required)}")
-    ax.set_title("\n".join(literal(line, longest=100) for line in key), fontsize=9)
+    ax.set_title("\n".join(axes.literal(line, longest=100) for line in key), fontsize=9)
     return ax
 
 
@@ -180,7 +169,7 @@ def _unit_names(result: Result) -> list[str]:
     return [no_formula(short[names[it[0]]] + rest) for it, rest in zip(units, rests, strict=True)]
 
 
-def _join(ax: "Axes", a: "Text", b: "Text", **arrow: Any) -> None:
+def _join(ax: Axes, a: "Text", b: "Text", **arrow: Any) -> None:
     """From side to side. An edge within a layer, or past one, bends around the boxes between."""
     across, down = np.subtract(b.get_position(), a.get_position())
     bend = np.clip(-4 / down, -0.5, 0.5) if across == 0 else 0.15 * (abs(across) > 1)
@@ -191,8 +180,8 @@ def _join(ax: "Axes", a: "Text", b: "Text", **arrow: Any) -> None:
 
 
 def plot_local_optima(
-    found: Assessment | Result, ax: "Axes | None" = None, *, neighbours: Neighbours = "add+remove"
-) -> "Axes":
+    found: Assessment | Result, ax: Axes | None = None, *, neighbours: Neighbours = "add+remove"
+) -> Axes:
     """The network of local optima, by size and score. A dot's area is its basin.
 
     Args:
@@ -220,7 +209,7 @@ def plot_local_optima(
     if any(dot["unscored"] for dot in dots.values()):
         lines.append("hollow: some of its neighbours were never scored")
     ax.set_title("\n".join(lines), fontsize=9)
-    ax.set(xlabel=labels.size_label(result), ylabel=axis_label(labels.own_label(result)))
+    ax.set(xlabel=labels.size_label(result), ylabel=axes.axis_label(labels.own_label(result)))
     ax.margins(0.12)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return ax
@@ -240,7 +229,7 @@ def _dots(graph: "networkx.DiGraph") -> Dots:
     return dots
 
 
-def _join_optima(ax: "Axes", graph: "networkx.DiGraph", dots: Dots) -> None:
+def _join_optima(ax: Axes, graph: "networkx.DiGraph", dots: Dots) -> None:
     style = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.12", "color": GREY, "alpha": 0.6}
     for node, dot in dots.items():
         weights = Counter({to: edge["weight"] for to, edge in graph[node].items() if to in dots})
@@ -250,7 +239,7 @@ def _join_optima(ax: "Axes", graph: "networkx.DiGraph", dots: Dots) -> None:
             ax.annotate("", dots[to]["place"], dot["place"], arrowprops=arrow, zorder=2)
 
 
-def _number_the_best(ax: "Axes", result: Result, dots: list[dict[str, Any]]) -> None:
+def _number_the_best(ax: Axes, result: Result, dots: list[dict[str, Any]]) -> None:
     """A number over each dot, and its features under the axes."""
     style: dict[str, Any] = {"fontsize": 9, "weight": "bold", "color": INK, "ha": "center"}
     lines = []

@@ -1,4 +1,4 @@
-"""Plots of scores. Each draws on the given matplotlib axes, or on new ones, and returns them."""
+"""Plots of an answer. Each draws on the given matplotlib axes, or new ones, and returns them."""
 
 import math
 from collections import defaultdict
@@ -10,50 +10,38 @@ import numpy as np
 
 from statesearch.analysis.assess.assessment import Assessment
 from statesearch.analysis.compare import Comparison
+from statesearch.analysis.relevance import Relevance
 from statesearch.core.subset import Subset
 from statesearch.engine.result.result import Costs, Result, cost_function
 from statesearch.errors import OptionError, OptionTypeError, import_extra
-from statesearch.report import charts, labels
-from statesearch.report.axes import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    axis_label,
-    literal,
-    make_axes,
-    no_formula,
-    show_the_ends,
-    use_log_x,
-)
+from statesearch.report import axes, charts, labels
+from statesearch.report.axes import BLUE, GREEN, GREY, GRID, INK, ORANGE, PALE, Axes, make_axes
 from statesearch.report.charts import Chart, Line, result_of
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
 _COLOURS = {"own": ORANGE, "held_out": BLUE, "all_features": GREEN, "baseline": GREY}
+_BY_RELEVANCE = {"strong": BLUE, "one of a group": GREEN, "weak": ORANGE, "undecided": GREY}
 _DASHES = ("-", "--", ":", "-.")
-_MOST_MARKERS, _MOST_BARS, _MOST_DOTS = 40, 60, 5000
+_MOST_MARKERS, _MOST_BARS, _MOST_CHANCES, _MOST_DOTS = 40, 60, 40, 5000
 _MOST_ON_ONE_AXES = 6
 _PANELS_IN_A_ROW = 4
 _CLOSEST_NOTES = 0.03  # As a share of the width of the axes.
 
 
-def plot_sizes(found: Assessment | Result, ax: "Axes | None" = None) -> "Axes":
+def plot_sizes(found: Assessment | Result, ax: Axes | None = None) -> Axes:
     """Score against size: the search's own and, for an assessment, the held-out one."""
     return _draw(charts.size_chart(found), make_axes(ax, 6.8, 4.6))
 
 
 def plot_front(
     found: Assessment | Result,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     cost: Costs | None = None,
     accept: Callable[[Subset], object] | None = None,
-) -> "Axes":
+) -> Axes:
     """The Pareto front of the search's own score, with what each of its states adds to the last.
 
     Args:
@@ -83,7 +71,7 @@ def plot_front(
     return ax
 
 
-def plot_progress(found: Assessment | Result | Comparison, ax: "Axes | None" = None) -> "Axes":
+def plot_progress(found: Assessment | Result | Comparison, ax: Axes | None = None) -> Axes:
     """The best score so far against subsets scored: of a result, an assessment or a comparison.
 
     A comparison gets a colour for each strategy and evaluator, and a line for each seed. Past six,
@@ -102,13 +90,13 @@ def plot_progress(found: Assessment | Result | Comparison, ax: "Axes | None" = N
     ]
     _finish(ax, chart)
     if len(methods) > 1:
-        names = list(map(no_formula, methods))
+        names = list(map(axes.no_formula, methods))
         ax.legend(firsts, names, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
-        show_the_ends(ax, [line.y[-1] for line in chart.lines if line.y])
+        axes.show_the_ends(ax, [line.y[-1] for line in chart.lines if line.y])
     return ax
 
 
-def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
+def plot_stability(found: Assessment, ax: Axes | None = None) -> Axes:
     """How many folds chose each feature."""
     if not isinstance(found, Assessment):
         raise OptionTypeError("plot_stability takes what assess returns, since it shows the folds")
@@ -122,7 +110,7 @@ def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
             widths = [counts[names[row]] for row in rows]
             ax.barh(rows, widths, color=colour, ec=colour, lw=2, height=0.6, label=label)
     short = labels.short_names(names, longest=48)
-    ax.set_yticks(range(len(names)), [no_formula(short[name]) for name in names], fontsize=9)
+    ax.set_yticks(range(len(names)), [axes.no_formula(short[name]) for name in names], fontsize=9)
     index = "" if found.stability is None else f"; stability {found.stability:.2f}"
     more = f"\nthe commonest {len(names)} of {len(counts):,}" if len(names) < len(counts) else ""
     ax.set_xlabel(f"folds that chose it, of {found.n_searches}{index}{more}")
@@ -132,7 +120,25 @@ def plot_stability(found: Assessment, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _draw(chart: Chart, ax: "Axes") -> "Axes":
+def plot_relevance(found: Relevance, ax: Axes | None = None) -> Axes:
+    """The probabilities of the discoveries, and of the likeliest weak and undecided features."""
+    rows = found.ranking(10, 5)
+    ax = make_axes(ax, 6.8, 1.6 + 0.22 * len(shown := rows[:_MOST_CHANCES]))
+    for kind, colour in _BY_RELEVANCE.items():
+        if places := [at for at, row in enumerate(shown) if row[1] == kind]:
+            chances = [shown[at][2] for at in places]
+            ax.hlines(places, 0, chances, colour, linewidth=2)
+            ax.plot(chances, places, "o", color=colour, label=kind, clip_on=False)
+    ax.set_yticks(range(len(shown)), [axes.literal(name, 40) for name, _, _ in shown])
+    ax.set(xlim=(0, 1), ylim=(max(len(shown), 1) - 0.4, -0.6))
+    cut = f" (the first {_MOST_CHANCES})" if len(rows) > _MOST_CHANCES else ""
+    ax.set_xlabel(axes.axis_label(f"chance of being needed for {found.target}{cut}"))
+    if shown:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, columnspacing=1)
+    return ax
+
+
+def _draw(chart: Chart, ax: Axes) -> Axes:
     for line in chart.lines:
         style: dict[str, Any] = {"ls": "--", "lw": 1}
         if line.role in ("own", "held_out"):
@@ -149,7 +155,7 @@ def _draw(chart: Chart, ax: "Axes") -> "Axes":
     return ax
 
 
-def _write_beside(ax: "Axes", line: Line, texts: list[str]) -> None:
+def _write_beside(ax: Axes, line: Line, texts: list[str]) -> None:
     """A note under each point; none at all if two would overprint."""
     ax.autoscale_view()
     across = (ax.transScale + ax.transLimits).transform(np.c_[line.x, line.y])[:, 0]
@@ -158,7 +164,7 @@ def _write_beside(ax: "Axes", line: Line, texts: list[str]) -> None:
     style: dict[str, Any] = {"rotation_mode": "anchor", "va": "center", "size": 8, "color": INK}
     style |= {"textcoords": "offset points", "bbox": {"color": "white", "alpha": 0.7, "pad": 0}}
     for x, y, text in zip(line.x, line.y, texts, strict=True):
-        ax.annotate(no_formula(text), (x, y), (5, -6), rotation=-40 * (y > line.y[0]), **style)
+        ax.annotate(axes.no_formula(text), (x, y), (5, -6), rotation=-40 * (y > line.y[0]), **style)
 
 
 def _methods(found: Comparison) -> dict[str, list[Result]]:
@@ -178,7 +184,7 @@ def _methods(found: Comparison) -> dict[str, list[Result]]:
     return {short[label]: methods[label] for label in sorted(methods, key=rank)}
 
 
-def _draw_runs(ax: "Axes", runs: list[Result], **style: Any) -> "Line2D":
+def _draw_runs(ax: Axes, runs: list[Result], **style: Any) -> "Line2D":
     """A line for each run, and a dot where it ended. The first line is returned."""
     drawn, alpha = [], 1 if len(runs) == 1 else 0.7
     for line in map(charts.best_so_far, runs):
@@ -187,7 +193,7 @@ def _draw_runs(ax: "Axes", runs: list[Result], **style: Any) -> "Line2D":
     return drawn[0]
 
 
-def _draw_panels(methods: dict[str, list[Result]], chart: Chart) -> "Axes":
+def _draw_panels(methods: dict[str, list[Result]], chart: Chart) -> Axes:
     """Each method in a panel, over the others of its metric in grey."""
     n_rows = -(-len(methods) // _PANELS_IN_A_ROW)
     pyplot = import_extra("matplotlib.pyplot", "plot")
@@ -200,26 +206,26 @@ def _draw_panels(methods: dict[str, list[Result]], chart: Chart) -> "Axes":
             ax.step(line.x, line.y, where="post", color=PALE, lw=0.6)
         _draw_runs(ax, runs, color=BLUE, lw=1.8)
         _finish(ax, attrs.evolve(chart, x_label="", y_label=""))
-        show_the_ends(ax, [line.y[-1] for line in rivals if line.y])
+        axes.show_the_ends(ax, [line.y[-1] for line in rivals if line.y])
         mean = np.mean([run.top_score for run in runs])
-        ax.set_title(f"{no_formula(label)}: {mean:.4g}", fontsize=9, loc="left", wrap=True)
+        ax.set_title(f"{axes.no_formula(label)}: {mean:.4g}", fontsize=9, loc="left", wrap=True)
         ax.tick_params(labelsize=8)
     figure.supxlabel(f"{chart.x_label} (grey: the other runs; a dot ends a run)", fontsize=10)
-    figure.supylabel(literal(chart.y_label, longest=80), fontsize=10)
+    figure.supylabel(axes.literal(chart.y_label, longest=80), fontsize=10)
     first: Axes = figure.axes[0]
     return first
 
 
-def _add_legend(ax: "Axes") -> None:
+def _add_legend(ax: Axes) -> None:
     if ax.get_legend_handles_labels()[0]:
         ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
-def _finish(ax: "Axes", chart: Chart) -> None:
-    ax.set(xlabel=chart.x_label, ylabel=axis_label(chart.y_label))
-    ax.grid(axis="y", color="#e6e9ec")
+def _finish(ax: Axes, chart: Chart) -> None:
+    ax.set(xlabel=chart.x_label, ylabel=axes.axis_label(chart.y_label))
+    ax.grid(axis="y", color=GRID)
     if chart.log_x:
-        use_log_x(ax)
+        axes.use_log_x(ax)
     else:
         is_count = all(float(x).is_integer() for line in chart.lines[:1] for x in line.x)
         ax.locator_params(axis="x", integer=is_count, min_n_ticks=1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from statesearch.data.dataset import Task
 from statesearch.data.formats.in_memory import as_cells, is_categorical
-from statesearch.data.given import is_unfamiliar
+from statesearch.data.given import unfamiliar_kind
 from statesearch.data.messages import listed, quoted
 from statesearch.data.table import Cells, Role, Table, clean_name, kind_of
 from statesearch.errors import DataError, OptionError, OptionTypeError, suggest
@@ -100,7 +100,7 @@ def _with_values(table: Table, values: Any, role: Role) -> Table:
         raise OptionTypeError(
             f"{role} must be a column's name or a value for each row, not {values!r}"
         )
-    if role == "target" and table.in_memory and is_unfamiliar(values):
+    if role == "target" and table.in_memory and unfamiliar_kind(values):
         cells = np.zeros(values.shape[0] if hasattr(values, "shape") else len(values))
     else:
         cells = as_cells(values, role)

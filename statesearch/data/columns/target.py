@@ -11,7 +11,7 @@ from statesearch.data.cells.typed_table import TypedTable
 from statesearch.data.columns import identifiers
 from statesearch.data.columns.choices import Choices
 from statesearch.data.dataset import Task
-from statesearch.data.given import is_unfamiliar
+from statesearch.data.given import unfamiliar_kind
 from statesearch.data.messages import listed, quoted, setting
 from statesearch.data.table import USUAL_TARGETS, Table, kind_of
 from statesearch.errors import DataError, OptionError
@@ -59,7 +59,7 @@ def choose(typed: TypedTable, taken: Collection[str]) -> str:
 def read(typed: TypedTable, name: str, choices: Choices) -> tuple[Column, TypedTable]:
     """The rows that have a target, and its values in them: labels if it holds classes."""
     table, task = typed.table, choices.task
-    if is_unfamiliar(table.given_columns.get(name)):
+    if unfamiliar_kind(table.given_columns.get(name)):
         return typed.numbers(name), typed
     declared, has_text = table.declared.get(name), kind_of(table.cells(name)) == "text"
     if task is None and (name in choices.numeric or name in choices.categorical):

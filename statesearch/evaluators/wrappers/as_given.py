@@ -76,10 +76,6 @@ def take(table: Any, positions: Ints, axis: int) -> Any:
     return _safe_indexing(table, positions.tolist() if axis else positions, axis=axis)
 
 
-def take_columns(table: Any, positions: Ints) -> Any:
-    return take(table, positions, 1)
-
-
 def declared_categorical(data: Dataset) -> NDArray[np.bool_]:
     """For each feature, whether its column holds numbers that the user declared to be labels."""
     declared = data.categorical.copy()
