@@ -324,9 +324,9 @@ class DevianceScorer:
         picks = np.array([self._design.picks(subset)])
         fits = self._fit_in_basis(subset) or next(self._design.fit(picks))
         train, rows = fits.fold.train, np.arange(len(self._null))
-        logits = np.pad(fits.log_odds(train.columns)[0], ((1, 0), (0, 0)))
+        logits = np.pad(fits.solutions[0] @ train.columns[fits.places[0]], ((1, 0), (0, 0)))
         chances = probabilities_of(logits, logits=True)
-        losses = -np.log(chances[train.y[rows], rows])
+        losses = -np.log(chances[train.y[rows].astype(np.intp), rows])
         return details_of(self, self._criterion, subset, losses, self._null, self._weights)
 
     def explore(

@@ -120,9 +120,8 @@ class LogisticScorer(OutputScorer):
         logits = np.zeros((len(picks), n_classes if n_classes > 2 else 1, self._starts[-1]))
         every_fit = self._design.fit(picks, parent, folds)
         for index, fits in zip(folds, every_fit, strict=True):
-            odds = fits.log_odds(fits.fold.test)
             rows = slice(self._starts[index], self._starts[index + 1])
-            logits[..., rows] = _as_logits(odds, fits.fold.classes, n_classes)
+            logits[..., rows] = _as_logits(fits.odds, fits.fold.classes, n_classes)
         return logits
 
 
@@ -132,7 +131,7 @@ def _fit(
     """One regression on all the rows."""
     design, n_classes = Design(data, ridge, balanced=balanced, n_fits=1), len(data.classes)
     picks = np.array(design.picks(subset))
-    ((fold, (places,), solutions, _),) = design.fit(picks[None])
+    ((fold, (places,), solutions, *_),) = design.fit(picks[None])
     # The logits where every column is 0, and what a unit of each adds to them.
     odds = solutions + np.append(0, np.ones(len(picks) - 1)) * solutions[..., :1]
     logits = _as_logits(odds, fold.classes, n_classes)[0]

@@ -13,7 +13,7 @@ import numpy as np
 
 from statesearch.arrays import Floats, Ints
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.jit.switch import use_kernels
+from statesearch.evaluators.jit.switch import import_kernels, use_kernels
 from statesearch.evaluators.linear.columns.blocks import Blocks, levels_of
 from statesearch.evaluators.linear.columns.forms import dense, indicators, is_sparse, stacked
 from statesearch.evaluators.linear.logistic.likelihood import MOST_TO_FACTOR, Likelihood
@@ -44,17 +44,18 @@ class Fold:
 
 
 class Regressions(NamedTuple):
-    """Some subsets' regressions on one fold. `places` are their columns there."""
+    """Some subsets' regressions on one fold.
+
+    Attributes:
+        places: Their columns there.
+        odds: Subsets by classes but the first by test rows.
+    """
 
     fold: Fold
     places: Ints
     solutions: Floats
     losses: Floats
-
-    def log_odds(self, columns: Any) -> Floats:
-        """Subsets by classes but the first by rows, given the fold's columns of those rows."""
-        fits = zip(self.solutions, self.places, strict=True)
-        return np.array([solution @ columns[places] for solution, places in fits])
+    odds: Floats
 
 
 class Parent(NamedTuple):
@@ -140,9 +141,8 @@ class Design:
             if parent.solutions:
                 starts = np.where(kept[:, None] < 0, 0.0, parent.solutions[index].T[kept].mT)
             solutions = np.ascontiguousarray(starts + (shift if shift.shape == starts.shape else 0))
-            losses = _solve(fold.train, places, solutions, self._n_fits)
+            yield _solve(fold, places, solutions, self._n_fits)
             shift = solutions - starts
-            yield Regressions(fold, places, solutions, losses)
 
     def _make(self, split: Split, features: Ints, width: int = 0) -> Fold:
         """For subsets of `width` columns."""
@@ -166,7 +166,7 @@ class Design:
         classes, y = np.unique(data.y[train], return_inverse=True)
         if self._balanced:
             weights = weights * balancing(np.bincount(y, weights).astype(np.float64))[y]
-        seen = Likelihood(tables[0], y, weights, len(classes), self._ridge)
+        seen = Likelihood(tables[0], y.astype(np.float64), weights, len(classes), self._ridge)
         return Fold(blocks, places, seen, tables[1], classes)
 
 
@@ -175,19 +175,19 @@ def _cycles(n_rows: int, n_odds: int, size: int) -> float:
     return n_rows * (40 * n_odds + size * min(size, MOST_TO_FACTOR) / 3)
 
 
-def _solve(rows: Likelihood, picks: Ints, solutions: Floats, n_fits: int) -> Floats:
-    """Converge in place, and return the losses. A step of a search makes about `n_fits`."""
-    losses, size, n_odds = np.zeros(len(picks)), solutions[0].size, rows.n_classes - 1
-    if not size:
-        return losses
-    seconds_each = 1.5e-4 * n_odds + 5e-9 * _cycles(len(rows.y), n_odds, size)
-    suits_kernel = size <= MOST_TO_FACTOR and not is_sparse(rows.columns)
-    if suits_kernel and use_kernels(max(n_fits, len(picks)) * seconds_each):
-        from statesearch.evaluators.linear.logistic.newton import newton
-
-        labelled = rows.columns, rows.y.astype(np.float64), rows.weights
-        newton(*labelled, picks, rows.ridge, rows.coupling, solutions, losses)
-        return losses
-    for at, own in enumerate(picks):
-        losses[at] = attrs.evolve(rows, columns=rows.columns[own]).maximise(solutions[at])
-    return losses
+def _solve(fold: Fold, picks: Ints, solutions: Floats, n_fits: int) -> Regressions:
+    """Converge in place. A step of a search makes about `n_fits`."""
+    rows, (count, n_odds, width) = fold.train, solutions.shape
+    losses, odds = np.zeros(count), np.zeros((count, n_odds, fold.test.shape[1]))
+    seconds_each = 1.5e-4 * n_odds + 5e-9 * _cycles(len(rows.y), n_odds, n_odds * width)
+    suits_kernel = 0 < n_odds * width <= MOST_TO_FACTOR and not is_sparse(rows.columns)
+    if suits_kernel and use_kernels(max(n_fits, count) * seconds_each):
+        # It predicts too: threads would queue for the interpreter's lock after each NumPy call.
+        newton = import_kernels(f"{__package__}.newton").newton
+        train = rows.columns, rows.y, rows.weights
+        newton(train, rows.penalty, fold.test, picks, solutions, losses, odds)
+    elif n_odds:
+        for at, own in enumerate(picks):
+            losses[at] = attrs.evolve(rows, columns=rows.columns[own]).maximise(solutions[at])
+            odds[at] = solutions[at] @ fold.test[own]
+    return Regressions(fold, picks, solutions, losses, odds)

@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from statesearch.arrays import Floats, Ints
+from statesearch.arrays import Floats
 from statesearch.evaluators.linear.columns.forms import dense, is_sparse
 from statesearch.machine.deadline import checkpoint
 
@@ -39,15 +39,16 @@ class Likelihood:
     """
 
     columns: Any
-    y: Ints
+    y: Floats
     weights: Floats
     n_classes: int
     ridge: float
 
     @functools.cached_property
-    def coupling(self) -> Floats:
+    def penalty(self) -> Floats:
         """The penalty on one column's coefficients, as a quadratic form."""
-        return np.eye(self.n_classes - 1) - (1 / self.n_classes if self.n_classes > 2 else 0)
+        shared = 1 / self.n_classes if self.n_classes > 2 else 0
+        return self.ridge * (np.eye(self.n_classes - 1) - shared)
 
     def maximise(self, solution: Floats) -> float:
         """Improve the solution in place by Newton's method, and return its loss."""
@@ -85,7 +86,7 @@ class Likelihood:
         total = chances.sum(axis=0) + np.exp(-top)
         chances /= total
         losses = np.log(total) + (top - (odds * self._members).sum(axis=0))
-        pulls = self.ridge * self.coupling @ solution
+        pulls = self.penalty @ solution
         pulls[:, 0] = 0
         gradient = (self.weights * (chances - self._members)) @ self.columns.T + pulls
         return losses @ self.weights + np.vdot(pulls, solution) / 2, gradient.ravel(), chances
@@ -97,7 +98,7 @@ class Likelihood:
             for d in range(c + 1):
                 curvatures = self.weights * chances[c] * ((c == d) - chances[d])
                 block = dense(self.columns * curvatures @ self.columns.T)
-                block.flat[k + 1 :: k + 1] += self.ridge * self.coupling[c, d]
+                block.flat[k + 1 :: k + 1] += self.penalty[c, d]
                 hessian[c, :, d] = hessian[d, :, c] = block
         square = hessian.reshape(n_odds * k, -1)
         square.flat[:: len(square) + 1] += ROUNDING * square.diagonal() + 1e-100
@@ -113,14 +114,14 @@ class Likelihood:
         from scipy.sparse.linalg import LinearOperator, cg
 
         size, columns, by_row = len(side), self.columns, self.columns.T
-        ridges = np.append(ROUNDING, np.full(columns.shape[0] - 1, self.ridge))
+        ridges = np.append(ROUNDING / self.ridge, np.ones(columns.shape[0] - 1))
 
         def times(vector: Floats) -> Floats:
             checkpoint()
             slopes = vector.reshape(len(chances), -1)
             odds = (by_row @ slopes.T).T
             pulls = self.weights * chances * (odds - (chances * odds).sum(axis=0))
-            return np.ravel((columns @ pulls.T).T + ridges * (self.coupling @ slopes))
+            return np.ravel((columns @ pulls.T).T + ridges * (self.penalty @ slopes))
 
         hessian = LinearOperator((size, size), times, dtype=float)
         if size > (400 if is_sparse(columns) else 1500):

@@ -1,6 +1,6 @@
 """Newton's method for many small logistic regressions, in one kernel.
 
-`likelihood` states what is minimised, and takes the same steps in plain NumPy.
+`likelihood` states what is minimised, and finds the same minimum in plain NumPy.
 """
 
 import math
@@ -21,6 +21,7 @@ from statesearch.evaluators.jit.vectors import (
     load,
     load_strip,
     multiply_add,
+    onward,
     splat,
     store,
     sum_of,
@@ -34,78 +35,92 @@ from statesearch.evaluators.linear.logistic.likelihood import (
 )
 
 _VECTORS = STRIP // WIDTH
+# A fresh Hessian costs each row the square of the coefficients. With so many of them, and once a
+# step promises under this share of the loss, the last Hessian is corrected for some steps instead.
+_MANY, _NEAR, _MOST_CORRECTIONS = 12, 1e-2, 12
+_CORRECTION_ENDS = 1e-15  # Such a step leaves a fixed share of the error.
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
 _LOG_SERIES = tuple(2 / power for power in range(17, 0, -2))
 
 
 @kernel
 def newton(
-    columns: Floats,
-    y: Floats,
-    weights: Floats,
+    train: tuple[Floats, Floats, Floats],
+    penalty: Floats,
+    test: Floats,
     picks: Ints,
-    ridge: float,
-    coupling: Floats,
     solutions: Floats,
     losses: Floats,
+    odds: Floats,
 ) -> None:
-    """Improve each of `solutions` in place, until it has converged. Rows come in whole strips."""
+    """Improve each of `solutions` in place until it has converged, and add up its `odds` on `test`.
+
+    `train` holds the columns, classes and weights, in whole strips of rows.
+    """
     align_stack()
-    n_odds, k = solutions.shape[1:]
-    size = n_odds * k
-    n_pairs = n_odds * (n_odds + 1) // 2
-    strips = _aligned(k, STRIP), _aligned(n_odds, STRIP), _aligned(n_pairs, STRIP)
+    _, n_odds, k = solutions.shape
+    size, n_pairs, n_tested = n_odds * k, n_odds * (n_odds + 1) // 2, test.shape[1]
+    strips = _aligned(k * STRIP), _aligned(n_odds * STRIP), _aligned(n_pairs * STRIP)
     scratch = (*strips, np.empty(k, np.intp))
-    sums = _aligned(size + n_pairs * k * (k + 1) // 2, WIDTH)
-    gradient, hessian = np.empty(size), np.empty((size, size))
-    step, total_weight = np.empty(size), 0.0
-    for weight in weights:
+    sums = _aligned(WIDTH * _entry(n_odds, k, 0, k, 0))
+    gradient, earlier, step = _aligned(size), _aligned(size), _aligned(size)
+    hessian, factor, total_weight = _aligned(size * size), _aligned(size * size), 0.0
+    for weight in train[2]:
         total_weight += weight
     for at in range(len(picks)):
         # The start is tried as a step from 0, so that a bad one is shortened like any other.
-        solution = solutions[at].reshape(size)
+        own, solution = onward(picks, at * k), onward(solutions, at * size)
         for each in range(size):
             step[each] = solution[each]
-        best, gain = total_weight * math.log(n_odds + 1), 0.0
+        best, gain, length, age = total_weight * math.log(n_odds + 1), 0.0, 1.0, np.intp(0)
         for _ in range(MOST_PASSES):
-            loss = _sum_rows(columns, y, weights, picks[at], solution, scratch, sums)
-            loss += _collect(sums, solution, ridge, coupling, gradient, hessian)
-            if not loss <= best - SUFFICIENT * gain + ROUNDING * total_weight:
-                gain /= 2
+            loss = _sum_rows(train, own, solution, scratch, sums, not age)
+            loss += _collect(sums, solution, k, penalty, gradient, hessian, not age)
+            if not loss <= best - SUFFICIENT * length * gain + ROUNDING * total_weight:
+                length /= 2
                 for each in range(size):
                     step[each] /= 2
                     solution[each] -= step[each]
                 continue
-            best, gain = loss, _solve(hessian, gradient, step)
+            if age:
+                _correct(hessian, step, earlier, gradient, gain)
+            best, gain, length = loss, _solve(hessian, factor, gradient, step), 1.0
             for each in range(size):
                 solution[each] += step[each]
-            if gain <= NEWTON_ENDS * loss:
+                earlier[each] = gradient[each]
+            if gain <= (_CORRECTION_ENDS if age else NEWTON_ENDS) * loss:
                 break
-        losses[at] = best - gain / 2
+            is_near = size >= _MANY and gain < _NEAR * loss and age < _MOST_CORRECTIONS
+            age = age + 1 if is_near else 0
+        losses[at] = best - length * gain / 2
+        for each in range(size):
+            column, slope = onward(test, own[each % k] * n_tested), solution[each]
+            total = onward(odds, (at * n_odds + each // k) * n_tested)
+            for row in range(n_tested):
+                total[row] += slope * column[row]
 
 
 @inlined
-def _aligned(n_rows: int, width: int) -> Floats:
+def _aligned(length: int) -> Floats:
     """Room that starts on a cache line. Otherwise every vector in it would straddle two."""
-    room = np.empty(n_rows * width + 8)
+    room = np.empty(length + 8)
     start = 8 - np.intp(room.ctypes.data) % 64 // 8
-    return room[start : start + n_rows * width].reshape(n_rows, width)
+    return room[start : start + length]
 
 
 @inlined
 def _sum_rows(
-    columns: Floats,
-    y: Floats,
-    weights: Floats,
+    train: tuple[Floats, Floats, Floats],
     picks: Ints,
     solution: Floats,
     scratch: tuple[Floats, Floats, Floats, Ints],
     sums: Floats,
+    is_fresh: bool,
 ) -> float:
-    """The rows' loss. `sums` gets its gradient, and then the distinct entries of its Hessian."""
-    strip, chances, curvatures, live = scratch
-    k, n_odds, n_strips = len(strip), len(chances), len(y) // STRIP
-    for entry in range(len(sums)):
+    """The rows' loss. `sums` gets its gradient, and a fresh Hessian's distinct entries."""
+    (columns, y, weights), (strip, chances, curvatures, live) = train, scratch
+    k, n_odds, n_strips = len(live), len(chances) // STRIP, len(y) // STRIP
+    for entry in range(len(sums) // WIDTH if is_fresh else n_odds * k):
         store(sums, entry, splat(0.0))
     loss = load_strip(weights, 0) * 0.0
     for rows in range(n_strips):
@@ -124,7 +139,7 @@ def _sum_rows(
             expected = weight * load_strip(chances, c)
             store(curvatures, pair, expected - where(labels == c + 1.0, weight, 0.0))
             _add_products(sums, c * k, live, curvatures, pair, strip, 0, n_live)
-            for d in range(c + 1):
+            for d in range(c + 1 if is_fresh else 0):
                 own = 1.0 if c == d else 0.0
                 store(curvatures, pair, expected * (own - load_strip(chances, d)))
                 pair += 1
@@ -163,7 +178,7 @@ def _losses(
     strip: Floats, live: Ints, n_live: int, solution: Floats, labels: Lanes, chances: Floats
 ) -> Lanes:
     """Each row's log loss. `chances` gets the probability of each class but the first."""
-    k, n_odds = len(strip), len(chances)
+    k, n_odds = len(live), len(chances) // STRIP
     top = own = zero = labels * 0.0
     for c in range(n_odds):
         odds = zero
@@ -219,52 +234,65 @@ def _log(x: Lanes, most: float) -> Lanes:
 def _collect(
     sums: Floats,
     solution: Floats,
-    ridge: float,
-    coupling: Floats,
+    k: int,
+    penalty: Floats,
     gradient: Floats,
     hessian: Floats,
+    is_fresh: bool,
 ) -> float:
-    """Fill the gradient and the Hessian's lower triangle, penalty included. Returns the penalty."""
-    n_odds = len(coupling)
-    k, penalty = len(solution) // n_odds, 0.0
+    """Fill the gradient and a fresh Hessian's lower triangle. Returns the penalty."""
+    n_odds, size, cost = len(penalty), len(gradient), 0.0
     for c in range(n_odds):
         for i in range(k):
-            pull = 0.0
+            at, pull = c * k + i, 0.0
             for d in range(n_odds if i else 0):
-                pull += ridge * coupling[c, d] * solution[d * k + i]
-            gradient[c * k + i] = sum_of(load(sums, c * k + i)) + pull
-            penalty += pull * solution[c * k + i] / 2
-        for d in range(c + 1):
-            for i in range(k):
+                pull += penalty[c, d] * solution[d * k + i]
+            gradient[at] = sum_of(load(sums, at)) + pull
+            cost += pull * solution[at] / 2
+            for d in range(c + 1 if is_fresh else 0):
                 for j in range(i + 1):
                     total = sum_of(load(sums, _entry(n_odds, k, c * (c + 1) // 2 + d, i, j)))
-                    hessian[c * k + i, d * k + j] = hessian[c * k + j, d * k + i] = total
-                if i:
-                    hessian[c * k + i, d * k + i] += ridge * coupling[c, d]
-    return penalty
+                    total += penalty[c, d] if i == j > 0 else 0.0
+                    hessian[at * size + d * k + j] = hessian[(c * k + j) * size + d * k + i] = total
+    return cost
 
 
 @inlined
-def _solve(hessian: Floats, gradient: Floats, step: Floats) -> float:
-    """Newton's step, by Cholesky in place. Returns twice the fall in loss that it promises."""
-    size, gain = len(step), 0.0
+def _correct(hessian: Floats, step: Floats, before: Floats, after: Floats, gain: float) -> None:
+    """BFGS: H += y y' / y's - g g' / gain, where the step s changed the gradient from g by y."""
+    size, bend = len(step), 0.0
     for i in range(size):
-        least = ROUNDING * hessian[i, i] + 1e-100
+        bend += (after[i] - before[i]) * step[i]
+    for i in range(size if bend > 0 else 0):
+        row, rise, fall = onward(hessian, i * size), (after[i] - before[i]) / bend, before[i] / gain
         for j in range(i + 1):
-            entry = hessian[i, j] - _dot(hessian[i], hessian[j], j)
-            hessian[i, j] = entry * hessian[j, j] if j < i else 1 / math.sqrt(max(entry, least))
-        step[i] = (-gradient[i] - _dot(hessian[i], step, i)) * hessian[i, i]
-        gain += step[i] * step[i]
+            row[j] += rise * (after[j] - before[j]) - fall * before[j]
+
+
+@inlined
+def _solve(hessian: Floats, factor: Floats, gradient: Floats, step: Floats) -> float:
+    """Newton's step, by Cholesky's `factor`. Returns twice the fall in loss that it promises."""
+    size, gain = len(step), 0.0
+    for j in range(size):  # By columns, whose entries need not wait for each other.
+        row, least = onward(factor, j * size), ROUNDING * abs(hessian[j * size + j]) + 1e-100
+        for i in range(j, size):
+            entry = hessian[i * size + j] - _dot(onward(factor, i * size), row, j)
+            factor[i * size + j] = entry * row[j] if i > j else 1 / math.sqrt(max(entry, least))
+        step[j] = (-gradient[j] - _dot(row, step, j)) * row[j]
+        gain += step[j] * step[j]
     for i in range(size - 1, -1, -1):
-        solved = step[i] = step[i] * hessian[i, i]
+        solved = step[i] = step[i] * factor[i * size + i]
         for j in range(i):
-            step[j] -= hessian[i, j] * solved
+            step[j] -= factor[i * size + j] * solved
     return gain
 
 
 @inlined
 def _dot(a: Floats, b: Floats, n: int) -> float:
-    total = 0.0
-    for each in range(n):
+    lanes = splat(0.0)
+    for vector in range(n // WIDTH):
+        lanes = multiply_add(load(a, vector), load(b, vector), lanes)
+    total = sum_of(lanes)
+    for each in range(n - n % WIDTH, n):
         total += a[each] * b[each]
-    return total
+    return float(total)
