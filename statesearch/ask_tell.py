@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from statesearch.api import function_objective, strategy_for_function
 from statesearch.core.subset import Positions, Subset, from_sorted
@@ -29,7 +29,7 @@ def measured(subset: Subset) -> float:
     raise SearchError("the scores of an AskTell come from tell")
 
 
-class AskTell:
+class AskTell(contextlib.AbstractContextManager["AskTell"]):
     """`maximize` without a function: ask for subsets, measure them, and tell their scores.
 
     Any strategy works, and takes the path that it takes in `maximize`. With a `journal`, each score
@@ -113,9 +113,6 @@ class AskTell:
     def close(self) -> None:
         """Stop the search, and release its journal. `result` stays."""
         self._close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

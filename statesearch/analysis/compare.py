@@ -18,7 +18,7 @@ from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
-from statesearch.engine.search import Search, Strategy, make_strategy
+from statesearch.engine.search import Strategy, make_strategy
 from statesearch.engine.space.settings import ProcedureKeywords
 from statesearch.errors import OptionError, SearchError, StateSearchError, TooLargeError
 from statesearch.evaluators.protocols import make_evaluator
@@ -315,13 +315,8 @@ def _suits_threads(procedure: Procedure, data: Dataset) -> bool:
     return not procedure.objective(procedure.prepare(data)).traits.tolerance
 
 
-class _Everything:
-    def run(self, search: Search) -> None:
-        search.sweep(each_size=False)
-
-
 def _search_all(procedure: Procedure, data: Dataset) -> Result:
-    unlimited = attrs.evolve(procedure, strategy=_Everything()).changing(
+    unlimited = attrs.evolve(procedure, strategy="exhaustive:each_size=false").changing(
         **dict.fromkeys([*_STOPS, "tolerance"]),
         progress=procedure.settings.progress and "the optimum",
     )

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import cyclopts
 
@@ -37,7 +38,7 @@ app = cyclopts.App(
     help_format="markdown",
 )
 app.register_install_completion_command()
-_COMMANDS = [select, score, inspect, compare, benchmark, relevance, plugins, check]
+_COMMANDS: list[Any] = [select, score, inspect, compare, benchmark, relevance, plugins, check]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from csv import reader
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,15 @@ from typing import Any
 from statesearch import report
 from statesearch.analysis.assess.run import DEFAULT_FOLDS
 from statesearch.analysis.benchmark import run
-from statesearch.analysis.benchmark.results import Benchmark, table_format
+from statesearch.analysis.benchmark.results import TABLE_FORMATS, Benchmark
 from statesearch.api import make_procedure
 from statesearch.cli import outputs
 from statesearch.cli.flags import JsonFlag, SearchFlags, TableFlags
-from statesearch.cli.inputs import check_destinations, read_table, search_keywords, workers
+from statesearch.cli.inputs import check_destinations, read_table, search_keywords, split, workers
 from statesearch.cli.outputs import print_found
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError, SearchError
+from statesearch.output.files import suffix_of
 from statesearch.plugins.registry import load_from_file
 
 
@@ -67,7 +67,7 @@ def benchmark(
     sources = [_source_and_target(text) for text in data]
     check_destinations([source for source, _ in sources], csv=csv, results=results, **pictures)
     if results:
-        table_format(results)
+        suffix_of(results, TABLE_FORMATS, "table")
     methods = _methods(strategy or [], evaluator or [], selector or [])
     tables = _tables(sources, table)
     keywords = search_keywords(search, next(iter(tables.values())))
@@ -116,9 +116,7 @@ def _truth(flags: list[str], tables: list[str]) -> dict[str, list[str]]:
         table, equals, features = flag.partition("=")
         if not equals:
             raise OptionError(f'--truth takes TABLE=a,b,c, as in "{tables[0]}={flag}"')
-        # As in CSV, quotes keep a name with a comma whole.
-        names = next(reader([features], skipinitialspace=True), [])
-        truth.setdefault(table if table in tables else Path(table).stem, []).extend(names)
+        truth.setdefault(table if table in tables else Path(table).stem, []).extend(split(features))
     return truth
 
 

@@ -52,8 +52,7 @@ def _flag(kind: Any, help: str, group: Group, default: Any = None, **more: Any) 
 
 
 def _flags_class(name: str, fields: dict[str, Any]) -> Any:
-    cls = attrs.make_class(name, fields, frozen=True, kw_only=True)
-    return Parameter(name="*")(cls)
+    return Parameter(name="*")(attrs.make_class(name, fields, frozen=True, kw_only=True))
 
 
 def _table_flags() -> dict[str, Any]:

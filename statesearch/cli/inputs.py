@@ -14,12 +14,12 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.space.settings import FeatureKey
 from statesearch.errors import FileError, OptionError, import_extra, suggest
+from statesearch.output.files import suffix_of
 from statesearch.output.waiting import tell
 from statesearch.plugins.registry import load_from_file
 
 _SECONDS_TO_CONNECT = 10
 _MOST_NOTES = 4
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def load_keywords(flags: TableFlags | None) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def load_keywords(flags: TableFlags | None) -> dict[str, Any]:
     given = {} if flags is None else attrs.asdict(flags)
     given = {name: value for name, value in given.items() if value is not None}
     lists = {name: texts for name, texts in given.items() if isinstance(texts, list)}
-    return given | {name: [it for text in lists[name] for it in _split(text)] for name in lists}
+    return given | {name: [it for text in lists[name] for it in split(text)] for name in lists}
 
 
 def read_table(
@@ -70,7 +70,7 @@ def search_keywords(flags: SearchFlags | None, data: Dataset) -> dict[str, Any]:
 
 def feature_list(texts: Iterable[str], names: Collection[str]) -> list[FeatureKey]:
     """Features from lists such as `a,b,3`. A name wins over a position, and may hold a comma."""
-    words = (word for text in texts for word in ([text] if text in names else _split(text)))
+    words = (word for text in texts for word in ([text] if text in names else split(text)))
     return [int(word) if word.isdecimal() and word not in names else word for word in words]
 
 
@@ -115,8 +115,7 @@ def check_destinations(inputs: Iterable[str | None], **outputs: str | None) -> N
         if (other := taken.setdefault(_identity(path), f"--{flag}")) != f"--{flag}":
             raise FileError(f"--{flag} {path} would overwrite {other}; name another file")
         if flag.startswith("plot"):
-            if Path(path).suffix.lower() not in _PICTURES:
-                raise OptionError(f"--{flag} {path}: the name must end in {', '.join(_PICTURES)}")
+            suffix_of(path, (".png", ".svg", ".pdf"), "picture")
             import_extra("matplotlib", "plot")
 
 
@@ -128,7 +127,8 @@ def _identity(path: str) -> object:
     return status.st_dev, status.st_ino
 
 
-def _split(text: str) -> list[str]:
+def split(text: str) -> list[str]:
+    """As in CSV, quotes keep a name with a comma whole."""
     (words,) = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
     return [word.strip() for word in words if word.strip()]
 
@@ -144,7 +144,7 @@ def _groups(texts: Iterable[str], names: Collection[str]) -> dict[str, list[Feat
 
 
 def _penalty(text: str, names: Collection[str]) -> Any:
-    items = [item.rpartition("=") for item in _split(text)]
+    items = [item.rpartition("=") for item in split(text)]
     try:
         costs = [float(cost) for _, _, cost in items]
         if not any(equals for _, equals, _ in items):

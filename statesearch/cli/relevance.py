@@ -77,9 +77,7 @@ def _print(found: analysis.Relevance) -> None:
         say(f"The false discovery rate of this list is set to {found.fdr:g}.")
     else:
         say(f"No feature is shown to be needed, at a false discovery rate of {found.fdr:g}.")
-    for kind, meaning in (
-        ("weak", "related, but not shown to be needed"),
-        ("undecided", "no evidence"),
-    ):
+    meanings = {"weak": "related, but not shown to be needed", "undecided": "no evidence"}
+    for kind, meaning in meanings.items():
         if names := getattr(found, kind):
             say(f"{kind} ({meaning}): {first_few(names, 10)}")

@@ -21,6 +21,7 @@ from statesearch.data.description import describe
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.errors import HeldOutError, OptionError, OutOfTimeError, StateSearchError
+from statesearch.output.files import suffix_of
 from statesearch.output.text import screen_lines
 from statesearch.output.waiting import tell, waiting
 from statesearch.procedure import BaseProcedure
@@ -73,9 +74,9 @@ def select(
     if outer_folds < 0 or outer_folds == 1:
         raise OptionError(f"--outer-folds must be at least 2, or 0 for none, not {outer_folds}")
     if graph:
-        from statesearch.engine.result.graph import check_graph_path
+        from statesearch.engine.result.graph import WRITERS
 
-        check_graph_path(graph)
+        suffix_of(graph, WRITERS, "graph")
     api.make_procedure(strategy, evaluator, {})  # Refuses a bad spec before the table is read.
     dataset = inputs.read_table(data, table, verbose=verbose)
     procedure = api.make_procedure(strategy, evaluator, inputs.search_keywords(search, dataset))

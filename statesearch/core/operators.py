@@ -63,15 +63,15 @@ class Exchange:
 
     def moves(self, inside: Positions, n_features: int) -> Iterator[Moves]:
         """Every child, grouped by all but the last feature that moves."""
-        pool = _outside(inside, n_features) if self.adds else list(inside)
+        pool = outside(inside, n_features) if self.adds else list(inside)
         swapped = self.n if self.adds and self.removes else 0
         for removed in itertools.combinations(inside, swapped):
             if self.n == 1:
-                yield _toggled(inside, removed), self.adds, pool
+                yield toggled(inside, removed), self.adds, pool
                 continue
             for first in itertools.combinations(pool[:-1], self.n - 1):
                 rest = pool[bisect.bisect(pool, first[-1]) :]
-                yield _toggled(inside, removed + first), self.adds, rest
+                yield toggled(inside, removed + first), self.adds, rest
 
     def sample_moves(
         self, inside: Positions, n_features: int, count: int, rng: np.random.Generator
@@ -80,13 +80,13 @@ class Exchange:
         if self.count(len(inside), n_features) <= count:
             yield from self.moves(inside, n_features)
             return
-        pools = [list(inside)] * self.removes + [_outside(inside, n_features)] * self.adds
+        pools = [list(inside)] * self.removes + [outside(inside, n_features)] * self.adds
         drawn: set[Positions] = set()
         while len(drawn) < count:
             picks = [sorted(rng.choice(len(pool), self.n, replace=False)) for pool in pools]
             drawn.add(tuple(pool[i] for pool, pick in zip(pools, picks, strict=True) for i in pick))
         for first, moves in itertools.groupby(sorted(drawn), key=lambda move: move[:-1]):
-            yield _toggled(inside, first), self.adds, [move[-1] for move in moves]
+            yield toggled(inside, first), self.adds, [move[-1] for move in moves]
 
 
 @attrs.frozen
@@ -121,12 +121,12 @@ def is_exchange(operator: Operator) -> TypeGuard[Exchange]:
     return getattr(type(operator), "children", None) is Exchange.children
 
 
-def _outside(inside: Positions, n_features: int) -> list[int]:
+def outside(inside: Positions, n_features: int) -> list[int]:
     outside = list(range(n_features))
     for position in reversed(inside):
         del outside[position]
     return outside
 
 
-def _toggled(inside: Positions, features: Positions) -> Positions:
+def toggled(inside: Positions, features: Positions) -> Positions:
     return tuple(sorted(set(inside).symmetric_difference(features))) if features else inside

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import attrs
 import numpy as np
+from attrs.converters import optional
 from numpy.typing import NDArray
 
 from statesearch.data.codes import renumber
@@ -60,10 +61,6 @@ def _as_store(values: Any) -> Store:
         raise DataError(f"X must hold numbers ({error}); load() codes a table's labels") from error
 
 
-def _as_array(values: Any) -> NDArray[Any] | None:
-    return None if values is None else read_only(values)
-
-
 def _as_notices(texts: Iterable[str]) -> tuple[Notice, ...]:
     return tuple(text if isinstance(text, Notice) else Notice(text) for text in texts)
 
@@ -98,9 +95,9 @@ class Dataset:
     classes: tuple[str, ...] = ()
     target: str = "target"
     name: str = "data"
-    row_groups: NDArray[np.intp] | None = attrs.field(default=None, converter=_as_array)
-    time: NDArray[np.float64] | None = attrs.field(default=None, converter=_as_array)
-    weights: NDArray[np.float64] | None = attrs.field(default=None, converter=_as_array)
+    row_groups: NDArray[np.intp] | None = attrs.field(default=None, converter=optional(read_only))
+    time: NDArray[np.float64] | None = attrs.field(default=None, converter=optional(read_only))
+    weights: NDArray[np.float64] | None = attrs.field(default=None, converter=optional(read_only))
     role_columns: Mapping[Role, Feature] = attrs.field(factory=dict)
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[Notice, ...] = attrs.field(default=(), converter=_as_notices)
@@ -110,7 +107,7 @@ class Dataset:
     _checked: None = attrs.field(init=False)
     independent: bool = False
     metric: Metric = attrs.field()
-    copies: NDArray[np.intp] | None = attrs.field(converter=_as_array)
+    copies: NDArray[np.intp] | None = attrs.field(converter=optional(read_only))
 
     @_checked.default
     def _check(self) -> None:
@@ -172,7 +169,8 @@ class Dataset:
     @functools.cached_property
     def outer_groups(self) -> NDArray[np.intp] | None:
         """Codes from 0 for the rows that outer folds never split; None if independent."""
-        return _as_array(groups.join(self.row_groups, self.copies))
+        codes = groups.join(self.row_groups, self.copies)
+        return None if codes is None else read_only(codes)
 
     @functools.cached_property
     def fingerprint(self) -> str:

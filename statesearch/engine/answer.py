@@ -10,7 +10,7 @@ from statesearch.core.state import State
 from statesearch.core.subset import Positions
 from statesearch.engine.result.record import Record
 from statesearch.engine.result.result import Result, nodes_of
-from statesearch.engine.space.batch import Batch
+from statesearch.engine.space.batch import Batch, Fan
 from statesearch.engine.space.settings import Settings
 from statesearch.engine.space.space import Space
 from statesearch.errors import PluginError
@@ -60,7 +60,10 @@ class Leaders:
                     self.curve.append((n_before + index + 1, highest := score))
         claims: Iterable[tuple[int, Positions]] = enumerate(batch)
         if batch.size is not None and space.accept is None:
-            claims = [(first := batch.first_with(scores, top), batch.at(first))]
+            # The first in the order of ties. Removals come in the reverse of that order.
+            is_reversed = isinstance(batch, Fan) and not batch.adds
+            first = len(scores) - 1 - scores[::-1].index(top) if is_reversed else scores.index(top)
+            claims = [(first, batch.at(first))]
         found: dict[int, tuple[float, Positions, int]] = {}
         for index, positions in claims:
             size, claim = len(positions), (-scores[index], positions, index)

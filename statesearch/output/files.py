@@ -4,12 +4,19 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from statesearch.errors import FileError, StateSearchError
+from statesearch.errors import FileError, OptionError, StateSearchError
 
 PathLike = str | os.PathLike[str]
+
+
+def suffix_of(path: PathLike, known: Collection[str], what: str) -> str:
+    """The name's ending, in lower case, which says in which format to write `what`."""
+    if (suffix := Path(path).suffix.lower()) not in known:
+        raise OptionError(f"{path} names no {what} format: it must end in {', '.join(known)}")
+    return suffix
 
 
 @contextlib.contextmanager

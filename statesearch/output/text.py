@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 _MOST_LISTED = 20
 # Control characters, line breaks, what overrides the direction of writing, and lone surrogates.
@@ -58,3 +59,12 @@ def fitted(texts: Sequence[str], room: float) -> str:
 def name_list(names: Iterable[str], room: float = 240) -> str:
     """The same, for users' names."""
     return fitted(list(map(as_one, names)), room) or "none"
+
+
+def brief(value: Any, room: float = 120) -> str:
+    """A JSON value in about a line."""
+    if isinstance(value, Mapping):
+        value = [f"{key}={brief(it, 40)}" for key, it in value.items()]
+    if isinstance(value, list):
+        return fitted([brief(it, 40) for it in value], room) or "none"
+    return f"{value:.4g}" if isinstance(value, float) else as_one(shortened(str(value), 120))

@@ -70,7 +70,8 @@ def make_method(given: Any, shared: Mapping[str, Any]) -> Method:
     The `shared` keywords apply to the first two, where they do not give their own.
     """
     if hasattr(given, "fit"):
-        if not _last_step_selects(given):
+        last = given.steps[-1][1] if hasattr(given, "steps") else given
+        if not hasattr(last, "get_support") or isinstance(last, type):
             raise OptionTypeError(
                 f"{type(given).__name__} selects no features: it has no get_support. Wrap it in "
                 "SelectFromModel, or give dict(evaluator=...) to search with it"
@@ -84,11 +85,6 @@ def make_method(given: Any, shared: Mapping[str, Any]) -> Method:
         raise OptionError("a benchmark resumes from its folder; give folder in place of journal")
     refuse_bound_scorers(getattr(given, "strategy", None))
     return Searching(given.changing(progress=False))
-
-
-def _last_step_selects(estimator: Any) -> bool:
-    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    return hasattr(last, "get_support") and not isinstance(last, type)
 
 
 def _kept(selector: Any, n_columns: int) -> Any:

@@ -9,7 +9,6 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -22,7 +21,7 @@ from statesearch.analysis.runs import Runs, unless_nan
 from statesearch.arrays import Floats
 from statesearch.errors import OptionError, suggest
 from statesearch.output.csv_writer import write_csv
-from statesearch.output.files import PathLike, replacing
+from statesearch.output.files import PathLike, replacing, suffix_of
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import count_of, first_few, printable, score_label
 from statesearch.output.text_table import aligned, filled_columns
@@ -173,7 +172,7 @@ class Benchmark(Runs):
 
     def write_table(self, path: PathLike, figure: str = "score") -> None:
         """Write `table` as `.md`, `.tex` or `.csv`."""
-        text = self.table(table_format(path), figure)
+        text = self.table(TABLE_FORMATS[suffix_of(path, TABLE_FORMATS, "table")], figure)
         with replacing(path) as scratch:
             scratch.write_text(text, encoding="utf-8", newline="\n")
 
@@ -299,13 +298,6 @@ class Benchmark(Runs):
         if (overall := self.friedman()) and overall.p_value >= LEVEL:
             return []
         return [pair for pair in self.pairwise() if pair.adjusted_p_value < LEVEL]
-
-
-def table_format(path: PathLike) -> str:
-    """The format that a file's name asks for."""
-    if (suffix := Path(path).suffix.lower()) not in TABLE_FORMATS:
-        raise OptionError(f"{path}: a table's name must end in {', '.join(TABLE_FORMATS)}")
-    return TABLE_FORMATS[suffix]
 
 
 def _mean(runs: Cell, figure: str) -> float:

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Any, Protocol
 
@@ -18,8 +18,6 @@ from statesearch.errors import EvaluatorError, ScoreError, caused_by
 
 # Takes a piece of a batch: the index of its first subset, and its scores. It may end the search.
 Take = Callable[[int, list[float]], None]
-# Given a scorer and the arguments of some calls that follow each other, yields their results.
-InTurn = Callable[[Any, Sequence[Any]], Iterator[Any]]
 
 _SECONDS_OF_CALLS = 0.05
 _SECONDS_OF_ONE_PASS = 0.5

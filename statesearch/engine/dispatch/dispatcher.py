@@ -11,14 +11,7 @@ import numpy as np
 from statesearch.core.scorers import Details
 from statesearch.core.subset import Positions, Subset, from_sorted
 from statesearch.engine.dispatch.cache import ScoreCache
-from statesearch.engine.dispatch.calls import (
-    Calls,
-    InTurn,
-    ScoreSource,
-    Take,
-    evaluator_error,
-    spell,
-)
+from statesearch.engine.dispatch.calls import Calls, ScoreSource, Take, evaluator_error, spell
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch
 from statesearch.errors import EvaluatorError, StateSearchError
@@ -30,6 +23,8 @@ _TASKS_A_WORKER = 4
 _TASKS_A_WORKER_IN_A_WAVE = 12  # At a wave's end, all wait for the last.
 
 Fetch = Callable[[], Objective]
+# Given a scorer and the arguments of some calls that follow each other, yields their results.
+InTurn = Callable[[Any, Sequence[Any]], Iterator[Any]]
 
 
 class Dispatcher:
@@ -165,7 +160,7 @@ class RemoteScores:
         """An estimator's. They take one more fit, which from now on is made beside the folds."""
         self._expects_details = True
         scorer: Any = self._objective.scorer
-        details: Details = scorer.from_folds(subset, self._fit([subset])[subset])[1]
+        details: Details = scorer.from_folds(self._fit([subset])[subset])[1]
         return details
 
     def score(self, batch: Batch, take: Take, fold: int | None = None) -> None:
@@ -204,7 +199,7 @@ class RemoteScores:
         except Exception as error:
             first = spell(batch.at(0), self._objective.names)
             raise evaluator_error(error, f"{first} or another of its batch") from error
-        fitted = Objective(lambda it: scorer.from_folds(it, fits[it])[0], self._objective.names)
+        fitted = Objective(lambda it: scorer.from_folds(fits[it])[0], self._objective.names)
         Calls(fitted).score(batch, take)
 
     def _fit(self, subsets: list[Subset]) -> dict[Subset, list[Any]]:
@@ -212,9 +207,7 @@ class RemoteScores:
         n_fits = scorer.n_fits if self._expects_details else scorer.n_folds
         fits = {subset: self._latest_fits.get(subset, []) for subset in subsets}
         wanted = [(it, fold) for it, made in fits.items() for fold in range(len(made), n_fits)]
-        workers, fetch = self._started
-        tasks = (functools.partial(_fit_fold, fetch, *each) for each in wanted)
-        for outcome, (subset, _) in zip(in_order(workers.run(tasks)), wanted, strict=True):
+        for outcome, (subset, _) in zip(self.map(_fit_folds, wanted), wanted, strict=True):
             fits[subset] = [*fits[subset], outcome]
         self._latest_fits = fits
         return fits
@@ -246,9 +239,8 @@ def _score(fetch: Fetch, batch: Batch, fold: int | None) -> Iterator[float]:
         yield from scores  # Also those before a failure.
 
 
-def _fit_fold(fetch: Fetch, subset: Subset, fold: int) -> Iterator[Any]:
-    scorer: Any = fetch().scorer
-    yield scorer.fit_fold(subset, fold)
+def _fit_folds(scorer: Any, wanted: Sequence[tuple[Subset, int]]) -> Iterator[Any]:
+    return (scorer.fit_fold(subset, fold) for subset, fold in wanted)
 
 
 def _call(fetch: Fetch, work: InTurn, arguments: Sequence[Any]) -> Iterator[Any]:

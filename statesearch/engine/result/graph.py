@@ -18,8 +18,7 @@ from statesearch.core.operators import Operator, is_exchange, name_of
 from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.result.record import ROOT, Record
 from statesearch.engine.space.space import FeatureMap
-from statesearch.errors import OptionError
-from statesearch.output.files import PathLike, replacing
+from statesearch.output.files import PathLike, replacing, suffix_of
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import printable
 
@@ -184,17 +183,10 @@ def _possible_moves(
     return {ends: name for ends, name in moves.items() if ends[1] != ROOT}
 
 
-def check_graph_path(path: PathLike) -> None:
-    """Refuse a file whose extension names no graph format."""
-    if Path(path).suffix.lower() not in _WRITERS:
-        raise OptionError(f"{path} names no graph format; end it with one of {', '.join(_WRITERS)}")
-
-
 def write_graph(graph: nx.DiGraph, path: PathLike) -> None:
     """Write in the format that the file's extension names."""
-    check_graph_path(path)
     with replacing(path) as scratch:
-        _WRITERS[Path(path).suffix.lower()](graph, scratch)
+        WRITERS[suffix_of(path, WRITERS, "graph")](graph, scratch)
 
 
 def _write_node_link(graph: nx.DiGraph, path: Path) -> None:
@@ -227,7 +219,7 @@ def _escape(value: object) -> str:
     return str(value).replace("\\", "\\\\").replace('"', '\\"')
 
 
-_WRITERS: dict[str, Callable[[nx.DiGraph, Path], None]] = {
+WRITERS: dict[str, Callable[[nx.DiGraph, Path], None]] = {
     ".graphml": nx.write_graphml,
     ".gexf": nx.write_gexf,
     ".json": _write_node_link,

@@ -4,7 +4,7 @@ import bisect
 import math
 from array import array
 from collections.abc import Callable, Iterator, Sequence, Set
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -125,11 +125,7 @@ class States(Sequence[State]):
     def __len__(self) -> int:
         return len(self.nodes)
 
-    @overload
-    def __getitem__(self, index: int) -> State: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[State]: ...
-    def __getitem__(self, index: int | slice) -> State | list[State]:
+    def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return list(map(self._state, self.nodes[index]))
         return self._state(self.nodes[index])

@@ -12,6 +12,7 @@ from statesearch.core.subset import Subset
 from statesearch.engine.budget import StopReason
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.record import Nodes, States
+from statesearch.engine.result.storage import FACTS, read_fields, write_fields
 from statesearch.engine.space.constraints import build_space
 from statesearch.engine.space.settings import FeatureKey, Name, Settings
 from statesearch.engine.space.space import FeatureMap
@@ -19,15 +20,7 @@ from statesearch.errors import OptionError, import_extra
 from statesearch.output.files import PathLike
 from statesearch.output.markup import paragraphs, table, tag
 from statesearch.output.strict_json import json_score, json_values
-from statesearch.output.text import (
-    as_one,
-    count_of,
-    fitted,
-    name_list,
-    printable,
-    score_label,
-    shortened,
-)
+from statesearch.output.text import brief, count_of, name_list, printable, score_label
 from statesearch.plugins.specs import make
 
 if TYPE_CHECKING:
@@ -221,15 +214,11 @@ class Result:
 
     def save(self, path: PathLike) -> None:
         """Write the whole result as versioned JSON."""
-        from statesearch.engine.result.storage import write_fields
-
         write_fields(attrs.asdict(self, recurse=False), self._nodes, path)
 
     @classmethod
     def load(cls, path: PathLike) -> "Result":
         """Read what `save` wrote."""
-        from statesearch.engine.result.storage import read_fields
-
         return cls(**read_fields(path))
 
     def to_frame(self) -> "pandas.DataFrame":
@@ -255,14 +244,10 @@ class Result:
                 "score": json_score(state.score),
             }
 
-        facts = (
-            *("metric", "n_evaluations", "n_abandoned", "n_partial", "n_helper_evaluations"),
-            *("stopped", "optimal", "covered", "rule", "penalty"),
-            *("strategy", "evaluator", "settings", "seconds", "chosen_by", "extras"),
-        )
         return {
             **plain(self.states[self._nodes.answer]),
-            **{name: getattr(self, name) for name in facts},
+            "n_evaluations": self.n_evaluations,
+            **{name: getattr(self, name) for name in FACTS},
             "tried": json_values(self.tried),
             "reading": self.reading and self.reading.summary(),
             "by_size": {str(size): plain(state) for size, state in self.by_size.items()},
@@ -290,7 +275,7 @@ class Result:
     def explain_fully(self) -> list[str]:
         """`explain`, then how the search was chosen, its `extras`, and what was read."""
         chosen_by = [self.chosen_by] if self.chosen_by else []
-        extras = [f"The strategy's {name}: {_brief(it)}" for name, it in self.extras.items()]
+        extras = [f"The strategy's {name}: {brief(it)}" for name, it in self.extras.items()]
         reading = self.reading.explain() if self.reading else []
         return [*self.explain(), *chosen_by, *extras, *reading]
 
@@ -332,15 +317,6 @@ def _operators(neighbours: Neighbours) -> list[Operator]:
     if not made:
         raise OptionError('neighbours is empty; name some operators, such as "add+remove"')
     return [each for index, each in enumerate(made) if each not in made[:index]]
-
-
-def _brief(value: Any, room: float = 120) -> str:
-    """A JSON value in about a line."""
-    if isinstance(value, Mapping):
-        value = [f"{key}={_brief(it, 40)}" for key, it in value.items()]
-    if isinstance(value, list):
-        return fitted([_brief(it, 40) for it in value], room) or "none"
-    return f"{value:.4g}" if isinstance(value, float) else as_one(shortened(str(value), 120))
 
 
 def pareto_front(costed: Iterable[tuple[float, State]]) -> list[State]:

@@ -18,9 +18,10 @@ from statesearch.output.strict_json import json_score, json_scores, json_values
 FORMAT = "statesearch-result"
 VERSION = 3
 
-_PLAIN_FIELDS = (
-    *("stopped", "optimal", "covered", "n_abandoned", "n_partial", "n_helper_evaluations"),
-    *("metric", "rule", "penalty", "strategy", "evaluator", "data", "settings", "seconds"),
+# The fields that are JSON values as they stand. A summary has them too.
+FACTS = (
+    *("metric", "n_abandoned", "n_partial", "n_helper_evaluations", "stopped", "optimal"),
+    *("covered", "rule", "penalty", "strategy", "evaluator", "settings", "seconds"),
     *("chosen_by", "extras"),
 )
 
@@ -31,7 +32,7 @@ def write_fields(fields: Mapping[str, Any], nodes: Nodes, path: PathLike) -> Non
     document = {
         "format": FORMAT,
         "version": VERSION,
-        **{name: fields[name] for name in _PLAIN_FIELDS},
+        **{name: fields[name] for name in (*FACTS, "data")},
         "tried": json_values(fields["tried"]),
         "reading": reading and reading.summary(),
         "answer": nodes.answer,
@@ -73,8 +74,10 @@ def read_fields(path: PathLike) -> dict[str, Any]:
             f"versions 1 to {VERSION}; upgrade statesearch"
         )
     try:
-        for upgrade in (_from_version_1, _from_version_2)[document["version"] - 1 :]:
-            document = upgrade(document)
+        if document["version"] < 2:
+            document = _from_version_1(document)
+        if document["version"] < 3:
+            document |= {"extras": {}, "links": []}
         return _fields_of(document)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise DataError(f"the saved result {path} is damaged: {error!r}") from error
@@ -89,10 +92,6 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
         revisits.append([source, operator, targets, clock])
     changed = {"covered": document["optimal"], "reading": None, "revisits": revisits}
     return document | added | changed | {"tried": []}
-
-
-def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
-    return document | {"extras": {}, "links": []}
 
 
 def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
@@ -118,7 +117,7 @@ def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
     )
     _check_references(record, feature_map, [document["answer"], *document["leaders"]])
     return {
-        **{name: document[name] for name in _PLAIN_FIELDS},
+        **{name: document[name] for name in (*FACTS, "data")},
         "nodes": Nodes(record, document["answer"], tuple(document["leaders"])),
         "feature_map": feature_map,
         "tried": tuple(map(dict, document["tried"])),

@@ -75,10 +75,6 @@ class Fan:
         flips, keys = self.flips, self.keys
         return Fan(self.base, self.adds, [flips[i] for i in indices], [keys[i] for i in indices])
 
-    def first_with(self, scores: list[float], top: float) -> int:
-        """The index of the subset with this score that comes first in the order of ties."""
-        return scores.index(top) if self.adds else len(scores) - 1 - scores[::-1].index(top)
-
 
 @attrs.define(eq=False)
 class Listing:
@@ -112,10 +108,6 @@ class Listing:
         parents = self.parent_keys and [self.parent_keys[i] for i in indices]
         subsets, keys = [self.subsets[i] for i in indices], [self.keys[i] for i in indices]
         return Listing(subsets, keys, parents, self.size)
-
-    def first_with(self, scores: list[float], top: float) -> int:
-        """As for a fan, if the subsets have one `size`."""
-        return scores.index(top)
 
 
 Batch = Fan | Listing

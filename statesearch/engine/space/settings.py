@@ -18,11 +18,6 @@ from statesearch.plugins.options import option
 FeatureKey = str | int
 
 
-def _check_progress(_: object, __: object, value: object) -> None:
-    if not isinstance(value, bool | str):
-        raise OptionTypeError(f"progress must be true or false, or text, not {value!r}")
-
-
 @attrs.frozen(kw_only=True)
 class Settings:
     """Constraints, budgets and resources. Features are given by name or position."""
@@ -69,7 +64,6 @@ class Settings:
     )
     progress: bool | str = attrs.field(
         factory=is_interactive,
-        validator=_check_progress,
         metadata={"help": "Show progress after two seconds; text labels it."},
     )
 
@@ -101,6 +95,8 @@ class Settings:
             raise OptionTypeError("feature_groups must map each group's name to its features")
         if not isinstance(self.journal, str | os.PathLike | ScoreCache | None):
             raise OptionTypeError(f"journal must be a path, not {self.journal!r}")
+        if not isinstance(self.progress, bool | str):
+            raise OptionTypeError(f"progress must be true or false, or text, not {self.progress!r}")
 
     @property
     def watches_best(self) -> bool:

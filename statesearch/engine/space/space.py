@@ -9,8 +9,9 @@ from fractions import Fraction
 import attrs
 import numpy as np
 
+from statesearch.core.operators import outside, toggled
 from statesearch.core.state import State
-from statesearch.core.subset import Positions, Subset, flipped, from_sorted, refuse_mask
+from statesearch.core.subset import Positions, Subset, from_sorted, refuse_mask
 from statesearch.engine.space.batch import Batch, Fan, Listing, key_of, key_terms, those
 from statesearch.errors import PositionError
 
@@ -210,8 +211,8 @@ def repaired(space: Space, inside: Positions, rng: np.random.Generator) -> Posit
     """The nearest size within bounds, by random moves; then feasible, if more moves make it so."""
     surplus = len(inside) - min(max(len(inside), space.min_size), space.max_size)
     if surplus:
-        moved = rng.choice(inside if surplus > 0 else _outside(space, inside), abs(surplus), False)
-        inside = tuple(sorted(set(inside).symmetric_difference(moved.tolist())))
+        pool = inside if surplus > 0 else outside(inside, space.n_features)
+        inside = toggled(inside, rng.choice(pool, abs(surplus), replace=False).tolist())
     if space.is_feasible(inside):
         return inside
     return next(filter(space.is_feasible, _ever_further(space, inside, rng)), inside)
@@ -220,7 +221,7 @@ def repaired(space: Space, inside: Positions, rng: np.random.Generator) -> Posit
 def _ever_further(space: Space, inside: Positions, rng: np.random.Generator) -> Iterator[Positions]:
     """Smaller subsets, then larger ones, then those of the same size."""
     removals = rng.permutation(inside).tolist()
-    additions = rng.permutation(_outside(space, inside)).tolist()
+    additions = rng.permutation(outside(inside, space.n_features)).tolist()
     for moves in (
         zip(removals[: len(inside) - space.min_size]),
         zip(additions[: space.max_size - len(inside)]),
@@ -228,10 +229,4 @@ def _ever_further(space: Space, inside: Positions, rng: np.random.Generator) -> 
     ):
         subset = inside
         for move in moves:
-            for feature in move:
-                subset = flipped(subset, feature)
-            yield subset
-
-
-def _outside(space: Space, inside: Positions) -> list[int]:
-    return sorted(set(range(space.n_features)).difference(inside))
+            yield (subset := toggled(subset, move))

@@ -7,10 +7,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats
-from statesearch.core.scorers import Scorer
-from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.protocols import Model
 from statesearch.evaluators.wrappers.wrapper import CrossValidated
 from statesearch.plugins.options import option
 
@@ -22,13 +19,6 @@ if TYPE_CHECKING:
 class Prepared(CrossValidated):
     """An estimator that suits the table, with its columns encoded for it."""
 
-    def bind(self, data: Dataset) -> Scorer:
-        return super().bind(self._weighed(data))
-
-    def fit(self, data: Dataset, subset: Subset) -> Model:
-        """The estimator, fitted on all the rows and the subset's features."""
-        return super().fit(self._weighed(data), subset)
-
     def _weighed(self, data: Dataset) -> Dataset:
         """A penalty counts against the sum of the weights, whose unit should not matter."""
         if data.weights is None or not data.weights.any():
@@ -38,6 +28,7 @@ class Prepared(CrossValidated):
     def _fitter(self, data: Dataset) -> "Fitter":
         from statesearch.evaluators.wrappers.fitting import PreparingFitter
 
+        data = self._weighed(data)
         return PreparingFitter(self._estimator(data), self._encoding(), self, data)
 
     def _estimator(self, data: Dataset) -> Any:

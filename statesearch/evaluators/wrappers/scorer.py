@@ -69,7 +69,7 @@ class EstimatorScorer:
         return float(alone.score(outcome)) if alone.is_defined or not self._data.classes else 0.0
 
     def details(self, subset: Subset) -> Details:
-        return self.from_folds(subset, self._outcomes(subset, self.n_fits))[1]
+        return self.from_folds(self._outcomes(subset, self.n_fits))[1]
 
     def fit_fold(self, subset: Subset, fold: int) -> Any:
         """What the fold's model says, or its score; or a `Failure`. Nothing is remembered.
@@ -83,7 +83,7 @@ class EstimatorScorer:
                 raise
             return Failure(str(error))
 
-    def from_folds(self, subset: Subset, outcomes: Sequence[Any]) -> tuple[float, Details]:
+    def from_folds(self, outcomes: Sequence[Any]) -> tuple[float, Details]:
         """The score and details, from `fit_fold` of each fold; with importances after `n_fits`."""
         said, rest = outcomes[: self.n_folds], outcomes[self.n_folds :]
         if (score := self._score(said)) == -math.inf:

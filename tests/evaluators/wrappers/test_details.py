@@ -127,8 +127,8 @@ def test_folds_that_were_fitted_elsewhere_give_the_whole_score_and_its_details(s
     wine, subset = ss.load("wine"), ss.Subset([0, 6, 9])
     here, there = evaluator.bind(wine), evaluator.bind(wine)
     sent = pickle.dumps([there.fit_fold(subset, fold) for fold in range(there.n_fits)])
-    score, details = here.from_folds(subset, pickle.loads(sent))
-    assert score == here(subset) == here.from_folds(subset, pickle.loads(sent)[:-1])[0]
+    score, details = here.from_folds(pickle.loads(sent))
+    assert score == here(subset) == here.from_folds(pickle.loads(sent)[:-1])[0]
     np.testing.assert_equal(attrs.astuple(details), attrs.astuple(here.details(subset)))
 
 
