@@ -79,6 +79,11 @@ class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         frame = narwhals.from_native(kept)
         return frame.to_pandas() if wanted == "pandas" else frame.to_polars()
 
+    def _forget(self) -> None:
+        """Or a fit that fails would leave the old answer."""
+        for name in ("support_", "result_", "relevance_"):
+            self.__dict__.pop(name, None)
+
     def _load(self, X: Any, y: Any, **rows: Any) -> tuple[Dataset, list[int]]:
         """The table, with a feature for each of X's columns; and those that may not be chosen."""
         if y is None and not self._is_unsupervised:
@@ -205,8 +210,7 @@ class SearchSelector(_Selector):
         Among `params`, `sample_weight` counts in fitting and in scoring. The others go to the
         estimator's `fit`.
         """
-        if self.__sklearn_is_fitted__():
-            del self.result_, self.support_  # Or a fit that fails would leave the old answer.
+        self._forget()
         weights, fit_params = self._routed(params)
         evaluator = self._evaluator(fit_params)
         keywords = {name: getattr(self, name) for name in ProcedureKeywords.__annotations__}
@@ -323,6 +327,7 @@ class RelevanceSelector(_Selector):
         self, X: Any, y: Any = None, groups: Any = None, time: Any = None, sample_weight: Any = None
     ) -> Self:
         """Rows of one of the `groups`, or near in `time`, are taken to depend on each other."""
+        self._forget()
         data, unfit = self._load(X, y, row_groups=groups, time=time, weights=sample_weight)
         excluded = () if self.excluded is None else feature_keys(self.excluded)
         self.relevance_ = found = relevance(

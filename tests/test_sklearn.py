@@ -299,3 +299,11 @@ def test_the_relevance_selector_keeps_what_is_needed_or_all_that_is_relevant():
 @pytest.mark.filterwarnings("ignore:No features were selected")
 def test_the_relevance_selector_passes_scikit_learns_checks():
     assert sum(check["status"] == "passed" for check in check_estimator(RelevanceSelector())) > 30
+
+
+def test_a_relevance_fit_that_fails_leaves_no_earlier_answer():
+    selector = RelevanceSelector().fit(*IRIS)
+    with pytest.raises(ss.OptionError):
+        selector.set_params(fdr=7).fit(*WINE)
+    with pytest.raises(NotFittedError):
+        selector.get_support()
