@@ -91,15 +91,8 @@ def _search_flags() -> dict[str, Any]:
 
 
 if typing.TYPE_CHECKING:
-
-    @attrs.frozen
-    class TableFlags: ...
-
-    @attrs.frozen
-    class SearchFlags:
-        journal: str | None = None
-        backend: str = "processes"
-
+    TableFlags: typing.TypeAlias = Any
+    SearchFlags: typing.TypeAlias = Any
 else:
     TableFlags = _flags_class("TableFlags", _table_flags())
     SearchFlags = _flags_class("SearchFlags", _search_flags())

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import os
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,15 @@ _SECONDS_TO_CONNECT = 10
 _MOST_NOTES = 4
 
 
+def given(flags: Any) -> dict[str, Any]:
+    """Those of a group of flags that have a value. With none typed, the group itself is None."""
+    return attrs.asdict(flags, filter=lambda _, value: value is not None) if flags else {}
+
+
 def load_keywords(flags: TableFlags | None) -> dict[str, Any]:
     """The keywords of `load`."""
-    given = {} if flags is None else attrs.asdict(flags)
-    given = {name: value for name, value in given.items() if value is not None}
-    lists = {name: texts for name, texts in given.items() if isinstance(texts, list)}
-    return given | {name: [it for text in lists[name] for it in split(text)] for name in lists}
+    lists = {name: texts for name, texts in given(flags).items() if isinstance(texts, list)}
+    return given(flags) | {name: [*chain(*map(split, texts))] for name, texts in lists.items()}
 
 
 def read_table(
@@ -53,18 +57,18 @@ def notes_on(data: Dataset, verbose: bool) -> list[str]:
 
 def search_keywords(flags: SearchFlags | None, data: Dataset) -> dict[str, Any]:
     """The keywords of `select`."""
-    keywords = attrs.asdict(flags or SearchFlags())
-    del keywords["backend"]
-    names = set(data.feature_names)
-    if keywords["feature_groups"]:
+    keywords, names = given(flags), set(data.feature_names)
+    keywords.setdefault("progress", True)
+    keywords.pop("backend", None)
+    if "feature_groups" in keywords:
         keywords["feature_groups"] = _groups(keywords["feature_groups"], names)
         names |= keywords["feature_groups"].keys()
-    for name in ("required", "excluded", "start"):
-        keywords[name] = feature_list(keywords[name] or (), names)
-    if keywords["penalty"] is not None:
+    for name in keywords.keys() & {"required", "excluded", "start"}:
+        keywords[name] = feature_list(keywords[name], names)
+    if "penalty" in keywords:
         keywords["penalty"] = _penalty(keywords["penalty"], names)
-    for name in ("accept", "feasible", "callback"):
-        keywords[name] = keywords[name] and load_from_file(keywords[name])
+    for name in filter(keywords.get, ("accept", "feasible", "callback")):
+        keywords[name] = load_from_file(keywords[name])
     return keywords
 
 
@@ -77,8 +81,7 @@ def feature_list(texts: Iterable[str], names: Collection[str]) -> list[FeatureKe
 @contextlib.contextmanager
 def workers(flags: SearchFlags | None) -> Iterator[None]:
     """Run the block's searches on the kind of worker that `--backend` names."""
-    backend = (flags or SearchFlags()).backend
-    if backend == "processes":
+    if (backend := flags.backend if flags else "processes") == "processes":
         yield
         return
     import joblib

@@ -4,8 +4,6 @@ import math
 from functools import partial
 from typing import Any
 
-import attrs
-
 from statesearch import api
 from statesearch.analysis.assess.answer import Answer
 from statesearch.analysis.assess.assessment import Assessment
@@ -87,9 +85,7 @@ def select(
         check_output(dataset, output)
 
     flags: dict[str, Any] = {"data": data, "strategy": strategy, "evaluator": evaluator}
-    for group in (table, search):
-        flags |= {} if group is None else attrs.asdict(group)
-    flags |= {"test": test, "judge": judge}
+    flags |= inputs.given(table) | inputs.given(search) | {"test": test, "judge": judge}
     flags |= {} if outer_folds == DEFAULT_FOLDS else {"outer_folds": outer_folds}
 
     def show(result: Result, assessment: Assessment | None) -> None:

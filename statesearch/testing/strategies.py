@@ -23,6 +23,7 @@ _MANY_FEATURES = 7
 _RUNS_FOR_A_FEATURE = 60
 _TWO_RUNS = ("in the first run", "in the second")
 _PLAIN = drawn(reshape=Landscape.without_ties)
+_COARSE = drawn("flat", "parity", "rugged", reshape=lambda it: it.rescaled(lambda x: x // 6))
 _contract, _claims = checks.Contract(), checks.Contract()
 
 
@@ -278,7 +279,7 @@ def every_feature(tested: StrategyUnderTest, case: Case) -> None:
             return
 
 
-@_contract.clause(cases.TIES, drawn("flat", "parity", "rugged", reshape=cases.coarsened))
+@_contract.clause(cases.TIES, _COARSE)
 def ties(tested: StrategyUnderTest, case: Case) -> None:
     """It must cope with equal scores, which may all be 0.
 

@@ -244,10 +244,6 @@ def drawn(
     return cases(landscapes(*kinds, min_features=2).map(reshape), keywords)
 
 
-def coarsened(landscape: Landscape) -> Landscape:
-    return landscape.rescaled(lambda score: score // 6)
-
-
 def lowered(share: float) -> st.SearchStrategy[Case]:
     """Cases in which this share of the scores, all distinct, is below zero."""
     ranked = drawn(reshape=Landscape.without_ties)

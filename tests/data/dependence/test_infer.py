@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import statesearch as ss
-from statesearch.data.dependence.drift import CLEAR_DRIFT, drift
+from statesearch.data.dependence.infer import CLEAR_DRIFT, drift
 
 
 def kinds(data):
