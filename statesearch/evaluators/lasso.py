@@ -68,11 +68,10 @@ class Lasso(SelfValidating):
         is_good = excess.sum(axis=1) <= excess.std(axis=1) * math.sqrt(excess.shape[1])
         kept, slopes, intercepts = path[is_good.argmax()]
         kind = functools.partial(LinearClassifier, logits=False) if data.classes else LinearModel
-        *models, whole = [
-            kind(blocks, Function(kept, slopes[:, at].T, intercepts[at]), self.metric_of(data))
-            for at in range(len(splits) + 1)
-        ]
-        return CrossFit(models, lambda: whole, functools.partial(whole.importances, sparse))
+        fits = [Function(kept, slopes[:, at].T, level) for at, level in enumerate(intercepts)]
+        *models, whole = [kind(blocks, each, self.metric_of(data)) for each in fits]
+        every = blocks, np.arange(len(subset)), data.weights
+        return CrossFit(models, lambda: whole, functools.partial(fits[-1].importances, *every))
 
 
 def _path(X: Any, Y: Floats, weights: Floats) -> Iterator[tuple[_Solution, Floats]]:
@@ -82,23 +81,20 @@ def _path(X: Any, Y: Floats, weights: Floats) -> Iterator[tuple[_Solution, Float
     variances = whole @ X.power(2) - means**2
     variances[variances <= 1e-12 * means**2] = np.inf  # A constant column never enters.
     scales = np.sqrt(variances / stored) / (1 - np.log(stored))
+    shares, targets = weights.repeat(shape[2], axis=1), np.tile(Y, shape[1])
 
-    def fitted(part: Any, slopes: Floats) -> tuple[Floats, Floats, Floats]:
-        """The intercepts, the outputs, and the weighted residuals as a matrix."""
-        outputs = (part @ slopes).reshape(shape)
-        intercepts = np.einsum("rf,rfo->fo", weights, Y[:, None] - outputs)
-        outputs += intercepts
-        return (
-            intercepts,
-            outputs,
-            (weights[..., None] * (Y[:, None] - outputs)).reshape(len(Y), -1),
-        )
+    def fitted(outputs: Floats) -> tuple[Floats, Floats]:
+        """The intercepts for rows by outputs of every fit, and the weighted residuals."""
+        residuals = shares * (targets - outputs)
+        intercepts = np.ones(len(Y)) @ residuals
+        return intercepts, residuals - shares * intercepts
 
     kept, slopes = np.empty(0, np.intp), np.empty((0, shape[1] * shape[2]))
     part, penalty = X[:, kept], None
     for _ in range(_MOST_PENALTIES):
-        intercepts, outputs, residuals = fitted(part, slopes)
-        yield _Solution(kept, slopes.reshape(-1, *shape[1:]), intercepts), outputs
+        intercepts, residuals = fitted(outputs := part @ slopes)
+        solution = _Solution(kept, slopes.reshape(-1, *shape[1:]), intercepts.reshape(shape[1:]))
+        yield solution, (outputs + intercepts).reshape(shape)
         pulls = np.abs(X.T @ residuals).max(axis=1) / scales
         fall = _FALL if 2 * len(kept) < X.shape[1] else _FALL**3  # Few are left to come in.
         penalty = fall * (pulls.max(initial=0) if penalty is None else penalty)
@@ -112,7 +108,7 @@ def _path(X: Any, Y: Floats, weights: Floats) -> Iterator[tuple[_Solution, Float
         across, limits, ahead = part.T, steps * penalty * scales[kept, None], slopes
         for step in range(_STEPS):
             checkpoint()
-            moved = ahead + steps * (across @ fitted(part, ahead)[2])
+            moved = ahead + steps * (across @ fitted(part @ ahead)[1])
             moved -= moved.clip(-limits, limits)
             ahead, slopes = moved + step / (step + 3) * (moved - slopes), moved
 

@@ -167,7 +167,7 @@ class QuadraticScorer(abc.ABC):
         factor, parent = self.factor(old)
         solved = factor @ self.matrices.vectors[:, old]
         blocks = [self.of_feature[feature] for feature in features.tolist()]
-        blocks = [[each for each in block if each not in inside] for block in blocks]
+        blocks = [it if inside.isdisjoint(it) else sorted(set(it) - inside) for it in blocks]
         scores = np.empty(len(features))
         is_unsure = np.isin(features, list(self.apart)) | (not self._is_sure(base, parent))
         for at, new in self._batches(blocks, len(kept)):

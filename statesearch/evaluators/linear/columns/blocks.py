@@ -211,8 +211,7 @@ class Blocks:
         if store.is_sparse != self.is_sparse:
             store = (SparseStore if self.is_sparse else DenseStore)(store.columns(positions))
             positions = np.arange(len(positions))
-        reader = Reader(store, positions, order)
-        reader.is_whole = self._is_whole
+        reader = Reader(store, positions, order, is_whole=self._is_whole)
         return self._encode(reader, np.ones((self._n_head, reader.n_rows)), is_learning=False)
 
     def columns(self, features: Sequence[int] | Ints) -> Ints:
@@ -306,7 +305,15 @@ class Blocks:
 
         coded = np.array([at for at in self.levels if self.widths[at]], np.intp)
         numbers = self.numeric[self.starts[self.numeric].argsort()]
-        parts = share(encode, pieces := reader.pieces(numbers) + reader.pieces(coded))
+        is_read = reader.is_whole[numbers] | (is_learning or bool(self._ramps))
+        parts = share(encode, pieces := reader.pieces(numbers[is_read]) + reader.pieces(coded))
+        if len(rest := numbers[~is_read]):  # Less its origin, a z-score is value / spread.
+            part = reader.stored(rest)
+            centre, spread, _ = part_of(self.scale, rest.repeat(np.diff(part.indptr)))
+            with np.errstate(over="ignore"):
+                part.data = np.where(np.isnan(part.data), centre, part.data) / spread
+            part.data.clip(-1e150, 1e150, out=part.data)
+            parts, pieces = [*parts, part], [*pieces, rest]
         if self.is_sparse:
             table = stacked([head, *parts], [np.arange(len(head)), *map(self.columns, pieces)])
         labelled = np.flatnonzero(self.widths == 0)

@@ -59,18 +59,20 @@ class Reader:
         order: Ints | None = None,
         weights: Floats | None = None,
         strata: Sequence[slice] = (slice(0, None),),
+        is_whole: Mask | None = None,
     ) -> None:
         """`order` lists the rows wanted, which have `weights`. Each stratum gets a 0 of its own."""
         self.n_rows = store.shape[0] if order is None else len(order)
         self._matrix, self._positions, self._order = store.matrix, positions, order
         self._weights, self._firsts = weights, np.array([rows.start for rows in strata])
-        self.is_whole: Mask = np.ones(len(positions), dtype=bool)
+        self.is_whole = np.ones(len(positions), dtype=bool) if is_whole is None else is_whole
         if store.is_sparse:
             matrix = store.matrix[:, positions]
             self._matrix = matrix = matrix if order is None else matrix[order]
             self._positions, self._order = np.arange(len(positions)), None
             self._each = np.ones(self.n_rows) if weights is None else weights
             self._counts = np.diff(matrix.indptr)
+        if store.is_sparse and is_whole is None:
             stored = self._each @ (matrix != 0)
             self.is_whole = (2 * stored > self._each.sum()) | np.isnan(abs(matrix).sum(axis=0))
 
@@ -105,6 +107,10 @@ class Reader:
             np.vstack([less(totals[:, None], stored), weights]),
             np.vstack([np.broadcast_to(self._firsts[:, None], zeros.shape), rows]),
         )
+
+    def stored(self, features: Ints) -> Any:
+        """A copy of these sparse columns, one to a row."""
+        return self._matrix[:, features].T
 
     def whole(self, features: Ints) -> Floats:
         """Rows by these columns."""

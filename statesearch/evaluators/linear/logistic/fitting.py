@@ -5,6 +5,7 @@ fit depends on which others are made with it.
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -100,7 +101,7 @@ class Design:
             self._kept = share_out(make, list(self.splits), 20 * n_cells)
 
     def picks(self, subset: Iterable[int]) -> list[int]:
-        return [0, *(column for feature in subset for column in self.of_feature[feature])]
+        return [0, *itertools.chain.from_iterable(map(self.of_feature.__getitem__, subset))]
 
     def batches(self, subsets: Sequence[Iterable[int]]) -> list[tuple[Ints, Ints]]:
         """Subsets of one width, in pieces for threads: their positions, and their columns."""
@@ -130,7 +131,8 @@ class Design:
         parent = parent or self.parent()
         place_in_parent = np.full(len(self._owners), -1)
         place_in_parent[parent.picks] = np.arange(len(parent.picks))
-        kept, features = place_in_parent[picks], np.unique(self._owners[picks])[1:]
+        kept = place_in_parent[picks]
+        features = np.flatnonzero(np.bincount(self._owners[picks[:, 1:]].ravel()))
         is_kept = self._kept and not self._has_labels[features].any()
         shift, width = np.empty((0, 0, 0)), picks.shape[1]
         for index in range(len(self.splits)) if folds is None else folds:
@@ -142,7 +144,9 @@ class Design:
                 starts = np.where(kept[:, None] < 0, 0.0, parent.solutions[index].T[kept].mT)
             solutions = np.ascontiguousarray(starts + (shift if shift.shape == starts.shape else 0))
             yield _solve(fold, places, solutions, self._n_fits)
-            shift = solutions - starts
+            # Many rare columns fit their own rows, and would start the next fold's far off.
+            if width <= MOST_TO_FACTOR or not self._data.store.is_sparse:
+                shift = solutions - starts
 
     def _make(self, split: Split, features: Ints, width: int = 0) -> Fold:
         """For subsets of `width` columns."""

@@ -24,8 +24,8 @@ SUFFICIENT, ROUNDING = 1e-4, 1e-12
 NEWTON_ENDS = 1e-9
 
 MOST_TO_FACTOR = 150  # In coefficients. Beyond that, a step comes from conjugate gradients.
-_LEFT = 0.01  # The share of the gradient that those may leave.
-_ITERATION_ENDS = 1e-11  # Such a step also leaves a fixed share of the error.
+_LEFT = 0.1  # The share of the gradient that those may leave.
+_ITERATION_ENDS = 1e-13  # Such a step also leaves a fixed share of the error.
 
 
 @attrs.frozen(eq=False)
