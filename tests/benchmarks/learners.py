@@ -22,7 +22,6 @@ from threadpoolctl import threadpool_limits
 import statesearch as ss
 from tests.benchmarks.folder import DATA
 from tests.evaluators.linear import plain
-from tests.evaluators.linear.tables import counts_of_words
 
 BARE = {
     "linear": LinearRegression,
@@ -76,13 +75,6 @@ ROWS = [
     ("200,000 x 30, classes", "naive-bayes", "sfs", 10),
     ("100 x 10,000", "linear", "sfs", 10),
     ("100 x 10,000", "ridge:cv=loo", "sfs", 10),
-]
-SPARSE_ROWS = [
-    ("ridge", 0, "sfs"),
-    ("ridge", 2, "sfs"),
-    ("ridge", 2, "rfe:step=0.5"),
-    ("naive-bayes", 2, "rfe:step=0.5"),
-    ("logistic", 2, "rfe:step=0.5"),
 ]
 FILES = {
     "spambase": ("spambase.arff", None),
@@ -158,23 +150,6 @@ def abess_seconds(data, size):
     return fastest(lambda: Abess(support_size=range(1, size + 1)).fit(data.X, data.y))[0]
 
 
-def run_sparse(words) -> None:
-    """On one core, with 20 words to a row, at ten times the rows and ten times the columns."""
-    shapes = [(1500, 10_000), (15_000, 10_000), (1500, 100_000)]
-    print(f"\n| Sparse table | Search | {' | '.join(f'{n:,} x {d:,}' for n, d in shapes)} |")
-    print("|---|---|--:|--:|--:|")
-    for spec, n_classes, strategy in SPARSE_ROWS:
-        if not all(word in f"sparse {spec} {strategy}" for word in words):
-            continue
-        bound, cells = {"max_size": 3} if strategy == "sfs" else {"min_size": 100}, []
-        for shape in shapes:
-            data, start = counts_of_words(*shape, n_classes), time.process_time()
-            ss.select(data, strategy, spec, n_jobs=1, progress=False, **bound)
-            cells.append(f"{time.process_time() - start:.2f} s")
-        target = "classes" if n_classes else "numbers"
-        print(f"| `{spec}`, {target} | `{strategy}` | {' | '.join(cells)} |", flush=True)
-
-
 def run(words=()) -> None:
     print("| Table | Evaluator | Search | Subsets | Time | The loop | Ratio |")
     print("|---|---|---|--:|--:|--:|--:|")
@@ -192,7 +167,6 @@ def run(words=()) -> None:
             for *cells, seconds in timed:
                 cells += [f"{seconds * 1e3:,.0f} ms", f"{loop:.1f} s", f"{loop / seconds:,.0f}x"]
                 print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    run_sparse(words)
 
 
 if __name__ == "__main__":

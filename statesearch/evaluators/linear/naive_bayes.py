@@ -244,8 +244,9 @@ class NaiveBayesScorer(OutputScorer):
 
     def _logits_by_fold(self, features: Ints) -> list[Floats]:
         """Those of every row, in the time of a sparse table's stored values."""
+        used = features[self._data.store.count_nonzero()[features] > 0]  # The rest say nothing.
         folds = range(len(self._strata.tests))
-        return [self._likelihoods.logits(self._reader, features, fold) for fold in folds]
+        return [self._likelihoods.logits(self._reader, used, fold) for fold in folds]
 
     def _importances(self, features: Ints) -> Floats:
         """How far the feature alone moves the held-out probabilities toward the true class."""

@@ -254,3 +254,22 @@ def test_a_table_that_is_worked_on_in_pieces(kind, cv):
     for strategy, bounds in (("sfs", {"max_size": 6}), ("sbs", {"excluded": range(14, 2510)})):
         last = list(ss.select(data, strategy, learner, **bounds).states)[-1]
         assert last.score == pytest.approx(plain.score(learner, data, last.subset), abs=1e-6)
+
+
+@pytest.mark.parametrize("n_features", [12, 400])
+@pytest.mark.parametrize(("name", "classes"), [("ridge", 0), ("linear", 0), ("lda", 2), ("lda", 3)])
+def test_unrelated_subsets_score_together_as_they_do_plainly(name, classes, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, n_features))
+    amount = X[:, :6].sum(axis=1) + rng.normal(size=150)
+    X[:, 0], X[::9, 1] = rng.integers(4, size=150), np.nan
+    y = np.argsort(np.argsort(amount)) * classes // 150 if classes else amount
+    data, evaluator = table(X, y, [0], classes), ss.make_evaluator(name)
+    subsets = [
+        Subset([at % 3, *rng.integers(n_features, size=at % 4).tolist()]) for at in range(90)
+    ]
+    scorer = evaluator.bind(data)
+    found = scorer.score_many(subsets)
+    assert found == pytest.approx([scorer(each) for each in subsets], abs=1e-9)
+    expected = [plain.score(evaluator, data, each) for each in subsets[::13]]
+    assert found[::13] == pytest.approx(expected, abs=1e-6)

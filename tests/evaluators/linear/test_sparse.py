@@ -102,3 +102,25 @@ def test_leave_one_out_refuses_a_subset_that_it_would_have_to_make_dense():
     scorer = ss.make_evaluator("ridge:cv=loo").bind(counts_of_words(9000, 9000, 0))
     with pytest.raises(ss.DataError, match="give a number of folds"):
         scorer(Subset(range(9000)))
+
+
+@pytest.mark.parametrize("name", ["ridge", "lda", "naive-bayes", "logistic"])
+def test_empty_columns_add_nothing(name):
+    data, base = counts_of_words(200, 3000, 2), Subset([0, 1])
+    empty = np.flatnonzero(data.store.count_nonzero() == 0)[:20]
+    scorer = ss.make_evaluator(f"{name}:scoring=d2_brier_score").bind(data)
+    expected = [scorer(base | {2}), *[scorer(base)] * 20]
+    assert scorer.score_added(base, np.append(2, empty)) == pytest.approx(expected, abs=1e-7)
+    assert scorer.score_added(base, empty) == pytest.approx(expected[1:], abs=1e-7)
+    assert scorer(base | empty.tolist()) == pytest.approx(expected[1], abs=1e-7)
+
+
+@pytest.mark.filterwarnings("error")
+def test_new_rows_may_have_gaps_and_wild_values_where_training_had_none():
+    data, subset = counts_of_words(200, 300, 0), Subset(range(6))
+    X = data.store.matrix.toarray()
+    full = attrs.evolve(data, X=X.copy())
+    X[::3, 0], X[1, 1] = np.nan, 1e308
+    new = attrs.evolve(data, X=sparse.csc_array(X))
+    ours, theirs = (ss.make_evaluator("ridge").fit(each, subset) for each in (data, full))
+    assert ours.predict(new) == pytest.approx(theirs.predict(new), rel=1e-9, abs=1e-9)

@@ -157,8 +157,10 @@ def on_merged_rows(
     # Together, b children of c values each take b (b c + kinds) cells, and a cost of their own.
     counts = np.diff(matrix.indptr)[features]
     order = np.argsort(counts, kind="stable")
+    spared, order = np.split(order, [max(np.sum(counts == 0) - 1, 0)])  # Empty ones score alike.
     batches = np.cumsum(np.sqrt((counts[order] + 1) / _OWN_CELLS) + kinds.max() / _MOST_CELLS)
     share(score_some, np.split(order, np.flatnonzero(np.diff(batches // 1)) + 1)[: len(order)])
+    scores[spared] = scores[order[:1]]
     return scores
 
 

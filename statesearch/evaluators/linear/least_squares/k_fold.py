@@ -34,6 +34,7 @@ from statesearch.evaluators.linear.scorer import (
 from statesearch.machine.deadline import checkpoint
 
 _NONE = np.zeros((1, 0), dtype=np.intp)  # One block of no columns.
+_FEW_COLUMNS = 256
 
 
 class KFoldScorer(OutputScorer):
@@ -55,18 +56,28 @@ class KFoldScorer(OutputScorer):
     def _outputs(self, features: Ints) -> Floats:
         if not self._is_updatable(features):
             return np.asarray(self._refitted(features, _NONE, 1)[0])
-        columns, gram, slopes = self._fit(features)
+        columns, gram, slopes = self._fit([features])
         return np.asarray(self._predict(self._as_outputs(gram, slopes), self._tested(columns))[0])
 
     def _importances(self, features: Ints) -> Floats:
         blocks, function = fit_function(self._data, features.tolist(), self._recipe)
         return function.importances(blocks, np.arange(len(features)), self._data.weights)
 
-    def _score_alone(self, features: Ints) -> float:
-        if not self._is_updatable(features):
-            return super()._score_alone(features)
-        checkpoint()
-        return float(self._score(*self._fit(features))[0])
+    def _score_each(self, subsets: list[Ints]) -> Floats:
+        scores, widths = np.empty(len(subsets)), np.zeros(len(subsets), np.intp)
+        for at, features in enumerate(subsets):
+            if self._is_updatable(features):
+                widths[at] = self._blocks.widths[features].sum() + 1
+            else:
+                scores[at] = self._score_alone(features)
+        for width in set(widths.tolist()) - {0}:
+            # Subsets share the products of all their columns, which are many in a wide table.
+            most = CELLS // width if self._moments.n_columns <= _FEW_COLUMNS else _FEW_COLUMNS
+            alike, step = np.flatnonzero(widths == width), most // (self._n * width) + 1
+            for some in np.split(alike, range(step, len(alike), step)):
+                checkpoint()
+                scores[some] = self._score(*self._fit([subsets[at] for at in some]))
+        return scores
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         if not self._is_updatable(base):
@@ -166,12 +177,18 @@ class KFoldScorer(OutputScorer):
         factor = inverse_factor(system)
         return factor, gram[:n, :m, m:] @ factor.mT
 
-    def _fit(self, features: Ints) -> tuple[Ints, Floats, Floats]:
-        """What `_score` takes, for one subset."""
-        columns = np.append(self._moments.head, self._blocks.columns(features))
-        gram = self._moments.gram(columns)
-        factor, fitted = self._factor(columns, gram)
-        return columns, gram, (fitted @ factor)[:, None]
+    def _fit(self, subsets: list[Ints]) -> tuple[Ints, Floats, Floats]:
+        """What `_score` takes, for subsets of one width."""
+        n, m, moments = self._n, self._m, self._moments
+        own = np.insert([self._blocks.columns(each) for each in subsets], 0, m, axis=1)
+        columns = np.union1d(moments.head, own)
+        gram, at = moments.gram(columns), columns.searchsorted(own)
+        penalty = moments.penalty[:, own, None] * np.eye(own.shape[1])
+        factor = inverse_factor(gram[:n, at[..., None], at[:, None]] + penalty)
+        fitted = gram[:n, :m, at].swapaxes(1, 2) @ factor.mT @ factor
+        slopes = np.zeros((n, len(own), m, len(columns) - m))
+        np.put_along_axis(slopes, at[None, :, None] - m, fitted, axis=3)
+        return columns, gram, slopes
 
     def _score(self, columns: Ints, gram: Floats, slopes: Floats) -> Floats:
         """Slopes are folds by subsets by outputs by `columns`, less those of the targets."""

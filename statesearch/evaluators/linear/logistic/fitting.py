@@ -45,12 +45,7 @@ class Fold:
 
 
 class Regressions(NamedTuple):
-    """Some subsets' regressions on one fold.
-
-    Attributes:
-        places: Their columns there.
-        odds: Subsets by classes but the first by test rows.
-    """
+    """Some subsets' regressions on one fold: their columns there, and their test rows' log odds."""
 
     fold: Fold
     places: Ints
@@ -182,7 +177,7 @@ def _cycles(n_rows: int, n_odds: int, size: int) -> float:
 def _solve(fold: Fold, picks: Ints, solutions: Floats, n_fits: int) -> Regressions:
     """Converge in place. A step of a search makes about `n_fits`."""
     rows, (count, n_odds, width) = fold.train, solutions.shape
-    losses, odds = np.zeros(count), np.zeros((count, n_odds, fold.test.shape[1]))
+    losses, odds = np.zeros(count), np.empty((count, n_odds, fold.test.shape[1]))
     seconds_each = 1.5e-4 * n_odds + 5e-9 * _cycles(len(rows.y), n_odds, n_odds * width)
     suits_kernel = 0 < n_odds * width <= MOST_TO_FACTOR and not is_sparse(rows.columns)
     if suits_kernel and use_kernels(max(n_fits, count) * seconds_each):

@@ -53,7 +53,7 @@ def newton(
     losses: Floats,
     odds: Floats,
 ) -> None:
-    """Improve each of `solutions` in place until it has converged, and add up its `odds` on `test`.
+    """Improve each of `solutions` in place until it has converged, and give its `odds` on `test`.
 
     `train` holds the columns, classes and weights, in whole strips of rows.
     """
@@ -75,7 +75,7 @@ def newton(
         best, gain, length, age = total_weight * math.log(n_odds + 1), 0.0, 1.0, np.intp(0)
         for _ in range(MOST_PASSES):
             loss = _sum_rows(train, own, solution, scratch, sums, not age)
-            loss += _collect(sums, solution, k, penalty, gradient, hessian, not age)
+            loss += _collect(sums, solution, penalty, gradient, hessian, not age)
             if not loss <= best - SUFFICIENT * length * gain + ROUNDING * total_weight:
                 length /= 2
                 for each in range(size):
@@ -94,10 +94,11 @@ def newton(
             age = age + 1 if is_near else 0
         losses[at] = best - length * gain / 2
         for each in range(size):
-            column, slope = onward(test, own[each % k] * n_tested), solution[each]
+            is_first, slope = each % k == 0, solution[each]
+            column = onward(test, own[each % k] * n_tested)
             total = onward(odds, (at * n_odds + each // k) * n_tested)
             for row in range(n_tested):
-                total[row] += slope * column[row]
+                total[row] = slope * column[row] + (0.0 if is_first else total[row])
 
 
 @inlined
@@ -115,12 +116,12 @@ def _sum_rows(
     solution: Floats,
     scratch: tuple[Floats, Floats, Floats, Ints],
     sums: Floats,
-    is_fresh: bool,
+    anew: bool,
 ) -> float:
-    """The rows' loss. `sums` gets its gradient, and a fresh Hessian's distinct entries."""
+    """The rows' loss. `sums` gets its gradient, and if `anew` its Hessian's distinct entries."""
     (columns, y, weights), (strip, chances, curvatures, live) = train, scratch
     k, n_odds, n_strips = len(live), len(chances) // STRIP, len(y) // STRIP
-    for entry in range(len(sums) // WIDTH if is_fresh else n_odds * k):
+    for entry in range(len(sums) // WIDTH if anew else n_odds * k):
         store(sums, entry, splat(0.0))
     loss = load_strip(weights, 0) * 0.0
     for rows in range(n_strips):
@@ -139,7 +140,7 @@ def _sum_rows(
             expected = weight * load_strip(chances, c)
             store(curvatures, pair, expected - where(labels == c + 1.0, weight, 0.0))
             _add_products(sums, c * k, live, curvatures, pair, strip, 0, n_live)
-            for d in range(c + 1 if is_fresh else 0):
+            for d in range(c + 1 if anew else 0):
                 own = 1.0 if c == d else 0.0
                 store(curvatures, pair, expected * (own - load_strip(chances, d)))
                 pair += 1
@@ -232,16 +233,11 @@ def _log(x: Lanes, most: float) -> Lanes:
 
 @inlined
 def _collect(
-    sums: Floats,
-    solution: Floats,
-    k: int,
-    penalty: Floats,
-    gradient: Floats,
-    hessian: Floats,
-    is_fresh: bool,
+    sums: Floats, solution: Floats, penalty: Floats, gradient: Floats, hessian: Floats, anew: bool
 ) -> float:
-    """Fill the gradient and a fresh Hessian's lower triangle. Returns the penalty."""
-    n_odds, size, cost = len(penalty), len(gradient), 0.0
+    """Fill the gradient and if `anew` the Hessian's lower triangle. Returns the penalty."""
+    n_odds, size = len(penalty), len(gradient)
+    k, cost = size // n_odds, 0.0
     for c in range(n_odds):
         for i in range(k):
             at, pull = c * k + i, 0.0
@@ -249,7 +245,7 @@ def _collect(
                 pull += penalty[c, d] * solution[d * k + i]
             gradient[at] = sum_of(load(sums, at)) + pull
             cost += pull * solution[at] / 2
-            for d in range(c + 1 if is_fresh else 0):
+            for d in range(c + 1 if anew else 0):
                 for j in range(i + 1):
                     total = sum_of(load(sums, _entry(n_odds, k, c * (c + 1) // 2 + d, i, j)))
                     total += penalty[c, d] if i == j > 0 else 0.0

@@ -189,3 +189,28 @@ def test_classes_that_a_constant_column_leaves_tied_do_so_by_every_route():
     score = Logistic(scoring="accuracy").bind(table(X, np.arange(45) % 3))
     removed = score.score_removed(ss.Subset([0, 1]), np.array([0]))
     assert removed.tolist() == [score(ss.Subset([1]))] == [score.empty_score]
+
+
+@pytest.mark.parametrize("C", [1.0, 1e4, 1e12])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_kernel_finds_the_plain_minimum_of_awkward_wide_subsets(monkeypatch, n_classes, C):
+    """With a copy, a constant, heavy tails, and rare categories that set some rows apart."""
+    data = mixed(n_classes, 900, 14, n_labels=30)
+    X = data.X.copy()
+    X[:, 4], X[:, 6], X[:, 7] = X[:, 5], 1, np.exp(2 * X[:, 7])
+    X[:, 0] = np.where((X[:, 0] == 0) & (data.y > 0), 1, X[:, 0])
+    data, found = table(X, data.y, [0, 1]), []
+    for seconds in -1, math.inf:
+        monkeypatch.setattr(switch, "MOST_SECONDS_A_STEP", seconds)
+        score = Logistic(scoring="neg_brier_score", cv=2, C=C).bind(data)
+        found.append(score.score_removed(ss.Subset(range(16)), np.array([0, 4, 7])))
+    assert found[0] == pytest.approx(found[1], abs=1e-7 if C < 1e6 else 1e-4)
+
+
+def test_details_are_the_same_whatever_was_scored_before():
+    data, subset = mixed(2), ss.Subset([0, 3, 4])
+    score = Logistic(scoring="neg_log_loss").bind(data)
+    first = score.details(subset).losses
+    for other in subset, ss.Subset([2, 3, 4]):
+        score(other)
+        assert score.details(subset).losses.tolist() == first.tolist()
