@@ -72,7 +72,7 @@ def newton(
         own, solution = onward(picks, at * k), onward(solutions, at * size)
         for each in range(size):
             step[each] = solution[each]
-        best, gain, length, age = total_weight * math.log(n_odds + 1), 0.0, 1.0, np.intp(0)
+        best, gain, length, age = total_weight * math.log(n_odds + 1), 0.0, 1.0, 0
         for _ in range(MOST_PASSES):
             loss = _sum_rows(train, own, solution, scratch, sums, not age)
             loss += _collect(sums, solution, penalty, gradient, hessian, not age)
