@@ -1,6 +1,7 @@
 """The searches that `auto` may run. Each gives an answer, and the loss to expect of it."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from statesearch.auto.losses import choose_size
+from statesearch.auto.losses import PRICE, choose_size
 from statesearch.auto.searches import Candidate, Searches
 from statesearch.core.subset import Subset
 from statesearch.engine.answer import answered_at
@@ -26,9 +27,9 @@ from statesearch.machine.deadline import deadline, seconds_left
 from statesearch.plugins.specs import spec_of
 
 SAMPLE = 10_000  # Rows. The forest and least squares gain little from more.
+MOST_ROWS = 250_000  # Of boosting. With so many, a loss's standard error is half the PRICE at most.
 FEW = 20  # Features.
 _POOL = 300  # Columns of a quick fit by least squares, or features in a quick step.
-_GROWTH = 4
 
 
 def eliminate_with_trees(searches: Searches) -> list[Candidate]:
@@ -53,27 +54,22 @@ def eliminate_with_trees(searches: Searches) -> list[Candidate]:
     return [sized(searches, result, own, excess)]
 
 
-def eliminate_with_boosting(whole: Searches) -> tuple[Searches, Candidate] | None:
-    """On four times the rows again and again, while the answer or its loss still changes."""
-    n_rows, found = whole.data.n_rows, None
-    n_smaller = max(int(math.log(n_rows / (2 * SAMPLE), _GROWTH)), 0)
-    if n_smaller < 2 and whole.settings.max_seconds is None:
-        n_smaller = 0  # It takes two samples to see that nothing changes.
+def eliminate_with_boosting(searches: Searches) -> Candidate | None:
+    first = f",first={_POOL // 3}" if len(searches.usable) > _POOL / 2 else ""
     with contextlib.suppress(OutOfTimeError, DataError), deadline(seconds_left() / 2, firm=True):
-        for level in range(n_smaller, -1, -1):
-            searches, before = whole.on_sample(n_rows // _GROWTH**level), found
-            first = f",first={_POOL // 3}" if len(whole.usable) > _POOL / 2 else ""
-            result = searches.run(f"rfe:step=0.3{first}", quick_booster(searches))
-            if result is None or not (own := searches.own_losses(result)):
-                break
-            found = searches, (new := sized(searches, result, own))
-            if whole.is_over or (
-                before is not None
-                and before[1].result.subset == new.result.subset
-                and before[1].loss - new.loss < 2 * before[0].shape.error(new.loss)
-            ):
-                break
-    return found
+        result = searches.run(f"rfe:step=0.3{first}", quick_booster(searches))
+        if result is not None and (own := searches.own_losses(result)):
+            return sized(searches, result, own)
+    return None
+
+
+def lacks_features(searches: Searches, answer: Subset) -> bool:
+    """Whether boosting gets more from all the features, by the price of e times as many."""
+    loss = functools.partial(searches.loss, quick_booster(searches))
+    with contextlib.suppress(OutOfTimeError, DataError), deadline(seconds_left() / 2, firm=True):
+        own, of_all = searches.each(loss, [answer, searches.usable])
+        return bool(own > of_all + PRICE)
+    return False
 
 
 def quick_booster(searches: Searches) -> str:

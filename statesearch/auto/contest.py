@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from statesearch.auto import candidates
-from statesearch.auto.candidates import FEW, SAMPLE
+from statesearch.auto.candidates import FEW, MOST_ROWS, SAMPLE
 from statesearch.auto.learners import Learners
 from statesearch.auto.losses import PRICE
 from statesearch.auto.searches import Candidate, Searches
@@ -18,6 +18,7 @@ from statesearch.machine.deadline import seconds_left
 _MOST_EXHAUSTIVE = 8  # Features.
 _MOST_NEIGHBOURS = 3000  # Rows; k-NN's time grows with their square.
 _FEWEST_BOOSTED = 2500  # Rows. With fewer, the forest ranks features as well, and more steadily.
+_MOST_BOOSTED_AT_FIRST = 3 * SAMPLE  # Rows. Of fewer, a sample would save too little.
 
 
 @attrs.frozen
@@ -41,7 +42,25 @@ def choose_everything(whole: Searches) -> Ruling:
             return Ruling(found)
         commonest = np.argsort(-whole.data.store.count_nonzero(), kind="stable")[:WIDE]
         whole = whole.among(Subset([*commonest, *(at for it in found for at in it.result.subset)]))
+    ruling = _hold_contest(whole, found, is_text)
+    if (
+        whole.data.n_rows <= _MOST_BOOSTED_AT_FIRST
+        or whole.is_over
+        or not suits_boosting(whole.data)
+    ):
+        return ruling
+    # A sample can hide a rare feature or an interaction. Two fits tell whether it did.
+    tall = whole.on_sample(MOST_ROWS)
+    if candidates.lacks_features(tall, ruling.candidates[0].result.subset):
+        boosted = candidates.eliminate_with_boosting(tall)
+        if boosted and _is_convincing(tall, boosted):
+            return _settle_by_boosting(tall, boosted, ruling.candidates[:1])
+    return ruling
+
+
+def _hold_contest(whole: Searches, found: list[Candidate], is_text: bool) -> Ruling:
     searches = whole.on_sample(SAMPLE)
+    boosting = whole if whole.data.n_rows <= _MOST_BOOSTED_AT_FIRST else searches
 
     def on_the_sample() -> list[Candidate]:
         trees = candidates.eliminate_with_trees(searches)
@@ -49,12 +68,12 @@ def choose_everything(whole: Searches) -> Ruling:
             return trees
         return trees + candidates.add_with_least_squares(searches, next(iter(trees), None))
 
-    def on_more_rows() -> tuple[Searches, Candidate] | None:
+    def by_boosting() -> Candidate | None:
         n_rows = max(whole.shape.n_rows, whole.data.n_rows / 4)  # However rare a class is.
-        is_worth = n_rows >= _FEWEST_BOOSTED and suits_boosting(whole.data)
-        return candidates.eliminate_with_boosting(whole) if is_worth and not whole.is_over else None
+        is_worth = n_rows >= _FEWEST_BOOSTED and suits_boosting(whole.data) and not whole.is_over
+        return candidates.eliminate_with_boosting(boosting) if is_worth else None
 
-    of_sample, boosted = whole.each(lambda work: work(), [on_the_sample, on_more_rows])
+    of_sample, boosted = whole.each(lambda work: work(), [on_the_sample, by_boosting])
     found += of_sample
     if len(of_sample) > 1:
         best = min(found, key=lambda each: _cost(searches, each))
@@ -64,9 +83,10 @@ def choose_everything(whole: Searches) -> Ruling:
         found += candidates.eliminate_with_ridge(searches, [searches.learners.heavy_ridge], to_beat)
     if not found:
         return compare_as_they_are(searches, [("best-first", searches.learners.ridge)])
-    if boosted and (_is_convincing(*boosted) or any(_is_convincing(searches, it) for it in found)):
-        return _settle_by_boosting(boosted[0], boosted[1], found)
-    if any(_is_convincing(searches, each) for each in found):
+    is_convincing = any(_is_convincing(searches, each) for each in found)
+    if boosted and (is_convincing or _is_convincing(boosting, boosted)):
+        return _settle_by_boosting(boosting, boosted, found)
+    if is_convincing:
         return Ruling(sorted(found, key=lambda each: _cost(searches, each)))
     return _settle_in_inner_folds(searches, found)
 

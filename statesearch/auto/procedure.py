@@ -6,7 +6,7 @@ import attrs
 
 from statesearch.arrays import Ints
 from statesearch.auto import account, contest
-from statesearch.auto.candidates import SAMPLE, eliminate_by_scoring
+from statesearch.auto.candidates import MOST_ROWS, SAMPLE, eliminate_by_scoring
 from statesearch.auto.learners import smooth_scoring
 from statesearch.auto.searches import Searches
 from statesearch.data.dataset import Dataset
@@ -24,7 +24,6 @@ from statesearch.resampling.metrics import FORMS
 
 AUTO = "auto"
 _ROWS_A_SECOND = 2000  # About what one core assesses.
-_MOST_ROWS = 250_000  # That a fold learns from. The final model learns from all.
 
 
 def is_auto(given: object) -> bool:
@@ -84,7 +83,7 @@ class Auto(BaseProcedure):
         if self.evaluator is not None:
             return rows
         seconds = self.settings.max_seconds
-        most = _MOST_ROWS if seconds is None else max(SAMPLE, _ROWS_A_SECOND * seconds)
+        most = MOST_ROWS if seconds is None else max(SAMPLE, _ROWS_A_SECOND * seconds)
         return sample(rows, int(min(most, len(rows))), self.settings.seed)
 
     def rows_searched(self, data: Dataset, result: Result) -> Dataset:

@@ -6,7 +6,7 @@ import scipy.sparse
 from sklearn.naive_bayes import GaussianNB
 
 import statesearch as ss
-from statesearch.auto import candidates, searches
+from statesearch.auto import searches
 from statesearch.data.store import SparseStore
 
 
@@ -194,11 +194,9 @@ def test_a_feature_that_is_rare_but_strong_is_found_among_many_rows():
     assert ss.select(ss.load(X, target=y)).indices == [0, 4]
 
 
-def test_the_rows_stop_growing_once_nothing_changes(monkeypatch):
-    monkeypatch.setattr(candidates, "SAMPLE", 500)
-    result = ss.select(table(interacting, (20_000, 4)))
-    boosted = next(each for each in result.tried if each["evaluator"].startswith("boosted"))
-    assert (result.indices, boosted["rows"]) == ([0, 1], 5000)
+def test_a_sample_that_hides_nothing_gives_the_answer():
+    result = ss.select(table(interacting, (40_000, 4)))
+    assert (result.indices, {each["rows"] for each in result.tried}) == ([0, 1], {10_000})
 
 
 def test_the_work_of_the_searches_that_lost_is_counted():
@@ -321,7 +319,7 @@ def test_the_unit_of_the_weights_does_not_matter():
 
 
 def test_a_fold_of_a_vast_table_learns_from_a_sample_and_predicts_every_row(monkeypatch):
-    monkeypatch.setattr("statesearch.auto.procedure._MOST_ROWS", 100)
+    monkeypatch.setattr("statesearch.auto.procedure.MOST_ROWS", 100)
     found = ss.assess("diabetes", folds=2)
     assert any("each fold learns from a sample of 100 rows" in str(it) for it in found.notices)
     assert [len(test) for _, test in found._board.held_out.outer.splits] == [221, 221]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.trees.forest import MOST_ROWS, Forest, Singles
-from statesearch.evaluators.trees.model import Encoding, Ensemble, TreesModel, strips_of
+from statesearch.evaluators.trees.forest import MOST_ROWS, Singles
+from statesearch.evaluators.trees.model import Encoding, TreesModel, strips_of
 from statesearch.evaluators.validation import CrossFit, SelfValidating
 from statesearch.machine.cores import LONGEST_CALL, share
 from statesearch.machine.deadline import checkpoint
@@ -21,13 +22,39 @@ from statesearch.resampling.folds import Split
 Bins = NDArray[np.uint8]
 
 BINS = 128
-FEWEST = 10  # Rows in a leaf, or of a category that is told apart from the others.
-PENALTY = 20.0
-SHARE_TRIED = 0.5  # Of the features, at each node.
+FEWEST = 5  # Rows of a tree's sample in a leaf.
+DENSITY = 1.0  # Of the sample. More would cost time and gain nothing.
+PENALTY = 20.0  # In rows. At even odds, a row of a class has a quarter of a number's curvature.
+_FEWEST_OF_A_CATEGORY = 10  # Rows, for it to be told apart from the others.
 _PLACES = 12_000  # Of a histogram.
-_STEP, _MOST_STEPS = 10, 100  # The held-out loss is taken after each step of rounds.
+_MOST_TREES = 1000
 _PATIENCE = 2.0  # It ends once so many rounds, times the rate, have gained nothing.
-_CYCLES_A_CELL = 10
+_CYCLES_A_CELL = 5
+
+
+@attrs.frozen(eq=False)
+class Booster:
+    """Predicts `centre` plus `unit` times the sum of its trees."""
+
+    encoding: Encoding
+    edges: Singles
+    trees: Floats
+    centre: float
+    unit: float
+
+    def __call__(self, X: Floats) -> Floats:
+        from statesearch.evaluators.trees import boosting_kernel as kernel
+
+        bins, sums = kernel.binned(self.encoding(X), self.edges), np.zeros(len(X))
+        kernel.predict(self.trees, bins, np.empty(len(X), np.uint8), sums)
+        return (self.centre + self.unit * sums)[:, None]
+
+    def gains(self) -> Floats:
+        """For each feature, that of its tests."""
+        from statesearch.evaluators.trees.boosting_kernel import FEATURE, GAIN
+
+        features, gains = self.trees[..., FEATURE].ravel(), self.trees[..., GAIN].ravel()
+        return np.bincount(features.astype(np.intp), gains, len(self.edges))
 
 
 @attrs.frozen(kw_only=True)
@@ -35,7 +62,7 @@ class BoostedTrees(SelfValidating):
     """Gradient boosting that stops when held-out rows no longer gain. It gives importances.
 
     Of more than two classes, each is boosted against the rest.
-    Source: Friedman 2001; Ke et al. 2017.
+    Source: Friedman 2001; Ke et al. 2017; Ibragimov and Gusev 2019.
     """
 
     rate: float = option(0.1, "The learning rate.", at_least=1e-3, at_most=1)
@@ -46,74 +73,61 @@ class BoostedTrees(SelfValidating):
         codes = range(n_classes == 2, n_classes)
         targets = [1.0 * (data.y == code) for code in codes] or [data.y]
 
-        def fit(split: Split, steps: Sequence[int]) -> TreesModel:
-            def grow(at: int) -> Ensemble:
-                return self._boost(data, subset, targets[at], weights, split, steps[at])
+        def fit(split: Split, counts: Sequence[float]) -> TreesModel:
+            def grow(at: int) -> Booster:
+                return self._boost(data, subset, targets[at], weights, split, counts[at])
 
             parts = share(grow, range(len(targets)))
             return TreesModel(subset, parts, self.metric_of(data), has_log_odds=bool(n_classes))
 
         def refit() -> TreesModel:
-            counts = np.mean([[each.n_trees for each in it.parts] for it in models], axis=0)
-            whole = Split(np.arange(data.n_rows), np.empty(0, np.intp))
-            return fit(whole, np.ceil(counts / _STEP).astype(int).tolist())
+            counts = np.mean([[len(each.trees) for each in it.parts] for it in models], axis=0)
+            return fit(Split(np.arange(data.n_rows), np.empty(0, np.intp)), counts)
 
         def importances() -> Floats:
-            forests = [each.forest for model in models for each in model.parts]
-            gains = [
-                np.bincount(it.features, it.gains * (it.children > 0), len(subset))
-                for it in forests
-            ]
+            gains = [each.gains() for model in models for each in model.parts]
             return np.asarray(np.mean(gains, axis=0) / data.n_rows)
 
-        models = share(lambda split: fit(split, [_MOST_STEPS] * len(targets)), splits)
+        models = share(lambda split: fit(split, [_MOST_TREES] * len(targets)), splits)
         return CrossFit(models, refit, importances)
 
     def _boost(
-        self, data: Dataset, subset: Subset, y: Floats, weights: Floats, split: Split, steps: int
-    ) -> Ensemble:
-        """So many steps on the training rows; or fewer, if there are test rows to say so."""
+        self, data: Dataset, subset: Subset, y: Floats, weights: Floats, split: Split, count: float
+    ) -> Booster:
+        """So many trees on the training rows; or fewer, if there are test rows to say so."""
         from statesearch.evaluators.trees import boosting_kernel as kernel
 
         n_rows, is_binary, rows = len(split.train), bool(data.classes), np.concatenate(split)
         y, weights = y[rows], weights[rows] / (weights[split.train].mean() or 1)
         centre, unit = float(weights[:n_rows] @ y[:n_rows]) / n_rows, 1.0
         if is_binary:
-            start = centre = math.log((centre * n_rows + 0.5) / ((1 - centre) * n_rows + 0.5))
+            centre = math.log((centre * n_rows + 0.5) / ((1 - centre) * n_rows + 0.5))
         else:
             unit = float(np.abs(y[:n_rows] - centre).max()) or 1.0
-            start, y = 0.0, (y - centre) / unit
+            y = (y - centre) / unit
         data, everything = data.take_features(subset).take_rows(rows), Subset(range(len(subset)))
         sample = data.take_rows(np.arange(0, n_rows, n_rows // MOST_ROWS + 1)).columns(everything)
         means = _category_means(data, y[:n_rows], weights[:n_rows])
         encoding = attrs.evolve(Encoding.of(sample), means=means)
         edges = _edges(encoding(sample))
         bins = np.hstack([kernel.binned(encoding(X), edges) for X in strips_of(data, everything)])
-        targets, settings = (y[:n_rows], weights[:n_rows]), (self.rate, PENALTY, float(FEWEST))
-        problem = kernel.Problem(bins, *_layout(bins[:, :n_rows]), *targets, is_binary, *settings)
 
-        n_leaves, outputs = int(np.clip(math.sqrt(n_rows) / 8, 4, 128)), np.full(len(rows), start)
-        histograms = np.empty((n_leaves, problem.offsets[-1]), complex)
-        scratch = np.empty(n_rows, complex), histograms, np.empty(2 * len(rows) + 1, np.uint32)
+        n_leaves = int(np.clip(math.sqrt(n_rows) / 4, 4, 64))
+        draws = np.random.RandomState(self.seed).random(kernel.DRAWS + 2 * n_leaves + len(subset))
+        penalty, patience = PENALTY / (4 if is_binary else 1), _PATIENCE / self.rate / kernel.STEP
+        settings = is_binary, float(self.rate), penalty, float(FEWEST), DENSITY, patience
+        problem = kernel.Problem(bins, *_layout(bins[:, :n_rows]), y, weights, draws, *settings)
+        output = math.exp(-centre) if is_binary else 0.0
+        growth = kernel.Growth.of(problem, math.ceil(count / kernel.STEP), n_leaves, output)
+        trees = growth.trees
         at_once = int(LONGEST_CALL / (_CYCLES_A_CELL * (len(problem.cells) + 10 * n_rows))) + 1
-        random, grown, losses = np.random.RandomState(self.seed), [], []
-        for step in range(steps):
-            grown.append(trees := np.zeros((_STEP, 2 * n_leaves - 1, kernel.N_COLUMNS)))
-            tried = random.random_sample((_STEP, 2 * n_leaves + len(subset))) < SHARE_TRIED
-            tried |= len(subset) < 4
-            for some in (slice(first, first + at_once) for first in range(0, _STEP, at_once)):
-                checkpoint()
-                kernel.boost(problem, tried[some], trees[some], outputs, *scratch)
-            said, truth = outputs[n_rows:], y[n_rows:]
-            misses = np.logaddexp(0, said) - truth * said if is_binary else (said - truth) ** 2
-            losses.append(weights[n_rows:] @ misses if len(misses) else -step)
-            if (step - np.argmin(losses)) * _STEP * self.rate >= _PATIENCE:
+        for first in range(0, len(trees), at_once):
+            checkpoint()
+            if not kernel.boost(problem, growth, first, min(first + at_once, len(trees))):
                 break
-        trees = np.concatenate(grown[: np.argmin(losses) + 1])
-        lasts = trees[..., [kernel.FEATURE, kernel.LAST_BIN]].astype(np.intp)
-        trees[..., kernel.LAST_BIN] = edges[lasts[..., 0], lasts[..., 1]]
-        forest = _as_forest(trees[..., : kernel.GAIN + 1])
-        return Ensemble(encoding, forest, len(trees), 1, centre, unit * len(trees))
+        if len(split.test):
+            trees = trees[: (growth.losses.argmin() + 1) * kernel.STEP].copy()
+        return Booster(encoding, edges, trees, centre, unit)
 
 
 def _category_means(data: Dataset, y: Floats, weights: Floats) -> dict[int, Floats]:
@@ -124,7 +138,7 @@ def _category_means(data: Dataset, y: Floats, weights: Floats) -> dict[int, Floa
         n_codes = int(np.fmax.reduce(column, initial=0)) + 1
         codes = np.fmin(column, n_codes + 1).astype(np.intp)
         sizes, sums = (np.bincount(codes, each, n_codes + 2) for each in (weights, centred))
-        means[at] = (sizes >= FEWEST) * sums / (sizes + FEWEST)
+        means[at] = (sizes >= _FEWEST_OF_A_CATEGORY) * sums / (sizes + _FEWEST_OF_A_CATEGORY)
     return means
 
 
@@ -142,25 +156,13 @@ def _edges(sample: Singles) -> Singles:
     return np.sort(edges)
 
 
-def _layout(bins: Bins) -> tuple[NDArray[np.uint32], Ints, NDArray[np.uint32], NDArray[np.uint32]]:
+def _layout(bins: Bins) -> tuple[NDArray[Any], Ints, Ints, Ints]:
     """A problem's cells, starts, offsets and usual bins."""
-    offsets = np.append(0, (bins.max(axis=1).astype(np.intp) + 1).cumsum()).astype(np.uint32)
+    offsets = np.append(0, (bins.max(axis=1).astype(np.intp) + 1).cumsum())
     # A bin that holds most rows holds the median too.
     some = np.sort(bins[:, :: bins.shape[1] // BINS + 1])
     rows, usual = np.ascontiguousarray(bins.T), some[:, some.shape[1] // 2]
     is_stored = rows != usual
     starts = np.append(0, np.count_nonzero(is_stored, axis=1).cumsum())
-    return (rows + offsets[:-1])[is_stored], starts, offsets, offsets[:-1] + usual
-
-
-def _as_forest(trees: Floats) -> Forest:
-    """From trees by nodes by child, feature, highest value, value and gain. The roots go first."""
-    n_trees, n_nodes, n_columns = trees.shape
-    shifts = n_trees - 1 + (n_nodes - 1) * np.arange(n_trees)[:, None]
-    trees[..., 0] += (trees[..., 0] > 0) * shifts
-    nodes = np.vstack([trees[:, 0], trees[:, 1:].reshape(-1, n_columns)])
-    children, features = np.ascontiguousarray(nodes[:, :2].T, np.int32)
-    highs, (values, gains) = nodes[:, 2].astype(np.float32), np.ascontiguousarray(nodes[:, 3:].T)
-    spans = np.arange(len(nodes), dtype=np.int32)[:, None] + np.array([0, 1], np.int32)
-    lows, outputs = np.full_like(highs, -np.inf), np.zeros_like(children)
-    return Forest(children, features, lows, highs, np.empty(0), gains, spans, outputs, values)
+    firsts = offsets[:-1].astype(np.uint16 if offsets[-1] <= 2**16 else np.uint32)
+    return (rows + firsts)[is_stored], starts, offsets, offsets[:-1] + usual

@@ -4,8 +4,11 @@ Let g and h be a row's first and second derivatives of the loss, and G and H the
 The node's value is -G / (H + penalty), and its merit G^2 / (H + penalty). A tree grows by splitting
 the leaf whose children gain most in merit.
 
-The plain twin is scikit-learn's `HistGradientBoosting`, which the tests hold to the same trees. It
-is four times slower on a few thousand rows, and holds the GIL between nodes.
+A tree's tests are found on a sample of the rows, drawn in proportion to |g| and weighted to make up
+for that (Ibragimov and Gusev 2019). Its values come from all the rows.
+
+The plain twin is scikit-learn's `HistGradientBoosting`, which the tests hold to the same trees if
+the sample is all the rows. It is many times slower, and holds the GIL between nodes.
 """
 
 import math
@@ -17,42 +20,97 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 
+Bins = NDArray[np.uint8]
 Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 Pairs = NDArray[np.complex128]  # g + ih, so that one instruction adds both.
 
-# The columns of a node. Bins up to LAST_BIN go to CHILD, and the rest to the node after it. Its
-# rows are the members from START to STOP, and SLOT numbers its histogram.
-CHILD, FEATURE, LAST_BIN, VALUE, GAIN, G, H, G_FIRST, H_FIRST, START, STOP, SLOT = range(12)
-N_COLUMNS = 12
+# A tree has a row for each leaf. Leaf k takes those rows of an earlier leaf, its PARENT, whose bin
+# of the FEATURE is past LAST_BIN. A leaf that was never made has no GAIN.
+PARENT, FEATURE, LAST_BIN, GAIN, VALUE = range(5)
+# A growing leaf has its best test in the same columns. Its rows are the members from START to
+# STOP, and SLOT numbers its histogram.
+G, H, G_FIRST, H_FIRST, START, STOP, SLOT = 0, *range(4, 10)
+
+STEP = 10  # Rounds. The held-out loss is taken after each step.
+DRAWS = 1024
+_BLOCK = 4096  # Rows, whose leaves stay in the cache while they take a tree's tests.
+_SURE = 2**16  # A chance of 1.
+_LONGEST_STEP = 2.0  # Of log odds. Where a class is rare, Newton's step overshoots by far.
 
 
 class Problem(NamedTuple):
-    """Binned rows. The first have targets and are learnt from; the rest are only predicted.
+    """Binned rows. The first are learnt from, and the rest are held out.
 
     Attributes:
         bins: Features by rows.
         cells: Row after row, the places of its bins in a histogram. Each feature's usual bin
             is left out, so that zeros cost nothing.
-        starts: Where each row's cells start.
+        starts: Where each of the first rows' cells start.
         offsets: Where each feature's bins start in a histogram.
         usual: The place of each feature's usual bin.
-        fewest: The fewest rows in a leaf, as far as H tells.
+        draws: Random numbers: `DRAWS`, and one more for each feature and node.
+        fewest: The fewest rows of the sample in a leaf, as far as H tells.
+        density: A factor of each row's chance to be in the sample.
+        patience: It ends once so many steps have gained nothing.
     """
 
-    bins: NDArray[np.uint8]
-    cells: Numbers
+    bins: Bins
+    cells: NDArray[np.unsignedinteger]
     starts: Ints
-    offsets: Numbers
-    usual: Numbers
+    offsets: Ints
+    usual: Ints
     y: Floats
     weights: Floats
+    draws: Floats
     is_binary: bool
     rate: float
     penalty: float
     fewest: float
+    density: float
+    patience: float
 
 
-def binned(X: NDArray[np.float32], edges: NDArray[np.float32]) -> NDArray[np.uint8]:
+class Growth(NamedTuple):
+    """The trees so far, and room to grow the next.
+
+    Attributes:
+        losses: The held-out loss after each step.
+        outputs: Each row's prediction. Of a class it is the odds against, which a leaf multiplies,
+            so that no row needs an exponential.
+        places: Each row's leaf.
+        drawn: The slopes of the sample's rows, each divided by its chance.
+    """
+
+    trees: Floats
+    losses: Floats
+    outputs: Floats
+    places: Bins
+    slopes: Pairs
+    drawn: Pairs
+    members: Numbers
+    leaves: Floats
+    histograms: Pairs
+    sums: Pairs
+
+    @classmethod
+    def of(cls, problem: Problem, n_steps: int, n_leaves: int, output: float) -> "Growth":
+        n_rows = len(problem.y)
+        slopes, drawn = np.empty((2, len(problem.starts) - 1), complex)
+        return cls(
+            np.zeros((n_steps * STEP, n_leaves, VALUE + 1)),
+            np.full(n_steps, np.inf),
+            np.full(n_rows, output),
+            np.empty(n_rows, np.uint8),
+            slopes,
+            drawn,
+            np.empty(2 * n_rows + 1, np.uint32),
+            np.empty((n_leaves, SLOT + 1)),
+            np.empty((n_leaves, problem.offsets[-1]), complex),
+            np.empty(n_leaves, complex),
+        )
+
+
+def binned(X: NDArray[np.float32], edges: NDArray[np.float32]) -> Bins:
     """Features by rows: how many of the feature's 128 edges lie below the value."""
     bins = np.empty(X.shape[::-1], np.uint8)
     _bisect(X, edges, bins)
@@ -60,7 +118,7 @@ def binned(X: NDArray[np.float32], edges: NDArray[np.float32]) -> NDArray[np.uin
 
 
 @lean_kernel
-def _bisect(X: NDArray[np.float32], edges: NDArray[np.float32], bins: NDArray[np.uint8]) -> None:
+def _bisect(X: NDArray[np.float32], edges: NDArray[np.float32], bins: Bins) -> None:
     """Without a branch, which makes it ten times as fast as `searchsorted`."""
     for row in range(len(X)):
         for feature in range(len(bins)):
@@ -71,64 +129,40 @@ def _bisect(X: NDArray[np.float32], edges: NDArray[np.float32], bins: NDArray[np
 
 
 @lean_kernel
-def boost(
-    problem: Problem,
-    tried: NDArray[np.bool_],
-    trees: Floats,
-    outputs: Floats,
-    slopes: Pairs,
-    histograms: Pairs,
-    members: Numbers,
-) -> None:
-    """Grow `trees`, which start as zeros, and add them to the rows' `outputs`.
-
-    `tried` says for each tree and node, from there on, which features the node tries.
-    """
-    for tree in range(len(trees)):
-        nodes, total = trees[tree], 0j
-        for row in range(len(problem.y)):
-            said, curvature = outputs[row], 1.0
-            if problem.is_binary:
-                said = 1 / (1 + math.exp(-said))
-                curvature = said * (1 - said)
-            weight = problem.weights[row]
-            slopes[row] = complex(weight * (said - problem.y[row]), weight * curvature)
-            total += slopes[row]
+def predict(trees: Floats, bins: Bins, places: Bins, outputs: Floats) -> None:
+    """Add the trees to the rows' outputs."""
+    for tree in trees:
+        _place(tree, bins, places)
         for row in range(len(outputs)):
-            members[row] = row
-        nodes[0, G], nodes[0, H], nodes[0, STOP] = total.real, total.imag, len(outputs)
-        n_nodes, small, large = 1, 0, 0
-        while n_nodes < len(nodes):
-            # The smaller child is counted, and the larger is what that leaves of their parent.
-            counted, left = histograms[int(nodes[small, SLOT])], histograms[int(nodes[large, SLOT])]
-            _count(problem, nodes[small], members, slopes, counted)
-            for place in range(len(left) if large else 0):
-                left[place] -= counted[place]
-            for at in range(max(n_nodes - 2, 0), n_nodes):
-                _find_test(problem, nodes[at], histograms[int(nodes[at, SLOT])], tried[tree, at:])
-            best, most = 0, 0.0
-            for at in range(n_nodes):
-                if not nodes[at, CHILD] and nodes[at, GAIN] > most:
-                    best, most = at, nodes[at, GAIN]
-            if not most:
-                break
-            parent, first, second = nodes[best], nodes[n_nodes], nodes[n_nodes + 1]
-            middle = _partition(problem.bins[int(parent[FEATURE])], parent, members)
-            parent[CHILD] = n_nodes
-            first[G], first[H] = parent[G_FIRST], parent[H_FIRST]
-            second[G], second[H] = parent[G] - first[G], parent[H] - first[H]
-            first[START], first[STOP] = parent[START], middle
-            second[START], second[STOP] = middle, parent[STOP]
-            is_longer = 2 * middle > parent[START] + parent[STOP]
-            small, large = n_nodes + is_longer, n_nodes + 1 - is_longer
-            nodes[small, SLOT], nodes[large, SLOT] = (n_nodes + 1) // 2, parent[SLOT]
-            n_nodes += 2
-        for at in range(n_nodes):
-            if not nodes[at, CHILD]:
-                value = -problem.rate * nodes[at, G] / (nodes[at, H] + problem.penalty)
-                nodes[at, VALUE] = value
-                for place in _span(nodes[at, START], nodes[at, STOP]):
-                    outputs[members[place]] += value
+            outputs[row] += tree[places[row], VALUE]
+
+
+@lean_kernel
+def boost(problem: Problem, growth: Growth, first: int, stop: int) -> bool:
+    """Grow these of the trees, and say whether more are wanted."""
+    outputs, slopes, by_g, by_h = growth.outputs, growth.slopes, 0.0, 0.0
+    for at in range(first, stop):
+        for row in range(len(slopes)):
+            said, curvature, weight = outputs[row], 1.0, problem.weights[row]
+            if problem.is_binary:
+                said = 1 / (1 + said)
+                curvature = said * (1 - said)
+            slopes[row] = complex(weight * (said - problem.y[row]), weight * curvature)
+        if at == first or at % STEP == 0:
+            by_g, by_h = _chances(slopes, problem.density)
+        tree, draw = growth.trees[at], problem.draws[at % DRAWS]
+        count = _sample(growth, by_g, by_h, draw)
+        _grow(problem, growth, count, problem.draws[int(draw * DRAWS) :], tree)
+        _place(tree, problem.bins, growth.places)
+        _add_values(problem, growth, tree)
+        if at % STEP == STEP - 1 and len(outputs) > len(slopes):
+            step = best = at // STEP
+            growth.losses[step] = _held_out_loss(problem, outputs)
+            for earlier in range(step):
+                best = earlier if growth.losses[earlier] <= growth.losses[best] else best
+            if step - best >= problem.patience:
+                return False
+    return True
 
 
 @inlined
@@ -137,53 +171,169 @@ def _span(start: Any, stop: Any) -> range:
 
 
 @inlined
+def _chances(slopes: Pairs, density: float) -> tuple[float, float]:
+    """The factors a and b of a row's chance a |g| + b h.
+
+    The chances add up to (sum of |g|)^2 / (sum of g^2), which is few once most rows fit well. Those
+    still count towards H, so a quarter of the chances go by h.
+    """
+    spread = squares = curvature = 1e-100
+    for slope in slopes:
+        spread, squares = spread + abs(slope.real), squares + slope.real * slope.real
+        curvature += slope.imag
+    total = _SURE * density * spread * spread / squares
+    return 0.75 * total / spread, 0.25 * total / curvature
+
+
+@inlined
+def _sample(growth: Growth, by_g: float, by_h: float, draw: float) -> int:
+    """Take a row whenever the running sum of the chances passes a whole number, and count them."""
+    slopes, members, passed = growth.slopes, growth.members, int(draw * _SURE)
+    for row in range(len(slopes)):
+        members[np.uint64(passed // _SURE)] = row
+        passed += int(min(by_g * abs(slopes[row].real) + by_h * slopes[row].imag, _SURE))
+    for row in members[: passed // _SURE]:
+        factor = _SURE / min(by_g * abs(slopes[row].real) + by_h * slopes[row].imag, _SURE)
+        growth.drawn[row] = complex(slopes[row].real * factor, slopes[row].imag * factor)
+    return passed // _SURE
+
+
+@inlined
+def _add_values(problem: Problem, growth: Growth, tree: Floats) -> None:
+    outputs, places, sums = growth.outputs, growth.places, growth.sums
+    for leaf in range(len(tree)):
+        sums[leaf] = 0
+    for row in range(len(growth.slopes)):
+        sums[places[row]] += growth.slopes[row]
+    for leaf in range(len(tree)):
+        value = -problem.rate * sums[leaf].real / (sums[leaf].imag + problem.penalty)
+        tree[leaf, VALUE] = min(max(value, -_LONGEST_STEP), _LONGEST_STEP)
+    for leaf in range(len(tree) - 1, -1, -1):  # Each goes back into its parent.
+        own, parent, value = sums[leaf], int(tree[leaf, PARENT]), tree[leaf, VALUE]
+        if tree[leaf, GAIN]:  # The sample that chose the test flatters it.
+            gain = _merit(problem, own) + _merit(problem, sums[parent])
+            sums[parent] += own
+            tree[leaf, GAIN] = max(gain - _merit(problem, sums[parent]), 1e-300)
+        # The sum gives way to a factor and a term.
+        sums[leaf] = complex(math.exp(-value), 0) if problem.is_binary else complex(1, value)
+    for row in range(len(outputs)):
+        outputs[row] = outputs[row] * sums[places[row]].real + sums[places[row]].imag
+
+
+@inlined
+def _merit(problem: Problem, total: complex) -> float:
+    return total.real * total.real / (total.imag + problem.penalty)
+
+
+@inlined
+def _held_out_loss(problem: Problem, outputs: Floats) -> float:
+    loss = 0.0
+    for row in _span(len(problem.starts) - 1, len(outputs)):
+        said, y = outputs[row], problem.y[row]
+        miss = math.log1p(said if y else 1 / said) if problem.is_binary else (said - y) * (said - y)
+        loss += problem.weights[row] * miss
+    return loss
+
+
+@inlined
+def _grow(problem: Problem, growth: Growth, count: int, draws: Floats, tree: Floats) -> None:
+    """Node k tries feature j if draw j + k is over a half, or if there are hardly any others."""
+    leaves, histograms, whole = growth.leaves, growth.histograms, 0j
+    for place in range(count):
+        whole += growth.drawn[growth.members[place]]
+    _begin(leaves[0], whole.real, whole.imag, 0, count)
+    leaves[0, SLOT] = small = large = 0
+    for new in range(1, len(tree)):
+        # The smaller child is counted, and the larger is what that leaves of their parent.
+        counted, left = histograms[int(leaves[small, SLOT])], histograms[int(leaves[large, SLOT])]
+        _count(problem, leaves[small], growth.members, growth.drawn, counted)
+        for place in range(len(left) if new > 1 else 0):
+            left[place] -= counted[place]
+        for child in range(min(new, 2)):
+            leaf = leaves[large if child else small]
+            _find_test(problem, leaf, histograms[int(leaf[SLOT])], draws[2 * new + child :])
+        best = 0
+        for at in range(new):
+            best = at if leaves[at, GAIN] > leaves[best, GAIN] else best
+        old = leaves[best]
+        if not old[GAIN]:
+            return
+        tree[new, PARENT], tree[new, FEATURE] = best, old[FEATURE]
+        tree[new, LAST_BIN], tree[new, GAIN] = old[LAST_BIN], old[GAIN]
+        middle = _partition(problem.bins[int(old[FEATURE])], old, growth.members)
+        small, large = (new, best) if 2 * middle > old[START] + old[STOP] else (best, new)
+        leaves[large, SLOT], leaves[small, SLOT] = old[SLOT], new
+        _begin(leaves[new], old[G] - old[G_FIRST], old[H] - old[H_FIRST], middle, old[STOP])
+        _begin(old, old[G_FIRST], old[H_FIRST], old[START], middle)
+
+
+@inlined
+def _begin(leaf: Floats, g: float, h: float, start: float, stop: float) -> None:
+    leaf[G], leaf[H], leaf[START], leaf[STOP], leaf[GAIN] = g, h, start, stop, 0
+
+
+@inlined
 def _count(
-    problem: Problem, node: Floats, members: Numbers, slopes: Pairs, histogram: Pairs
+    problem: Problem, leaf: Floats, members: Numbers, slopes: Pairs, histogram: Pairs
 ) -> None:
     for place in range(len(histogram)):
         histogram[place] = 0
-    for place in _span(node[START], node[STOP]):
+    for place in _span(leaf[START], leaf[STOP]):
         row = members[place]
-        if row >= len(problem.y):  # A node's rows stay in order.
-            break
         slope = slopes[row]
         for at in _span(problem.starts[row], problem.starts[row + 1]):
             histogram[problem.cells[at]] += slope
 
 
 @inlined
-def _find_test(problem: Problem, node: Floats, histogram: Pairs, tried: NDArray[np.bool_]) -> None:
-    whole, penalty = complex(node[G], node[H]), problem.penalty
-    n_rows = (node[STOP] - node[START]) * len(problem.y) / problem.bins.shape[1]
-    least = problem.fewest * node[H] / n_rows
-    before = best = node[G] * node[G] / (node[H] + penalty)
-    for feature in range(len(problem.bins) if n_rows >= 2 * problem.fewest else 0):
-        if not tried[feature]:
+def _find_test(problem: Problem, leaf: Floats, histogram: Pairs, draws: Floats) -> None:
+    whole, penalty, n_rows = complex(leaf[G], leaf[H]), problem.penalty, leaf[STOP] - leaf[START]
+    least, n_features = problem.fewest * leaf[H] / n_rows, len(problem.bins)
+    before = best = _merit(problem, whole)
+    for feature in range(n_features if n_rows >= 2 * problem.fewest else 0):
+        if draws[feature] < 0.5 and n_features > 3:
             continue
-        start, stop = problem.offsets[feature], problem.offsets[feature + 1]
-        histogram[problem.usual[feature]], rest, first = 0, whole, 0j
-        for place in _span(start, stop):
-            rest -= histogram[place]
-        histogram[problem.usual[feature]] = rest
-        for place in _span(start, stop - 1):
-            first += histogram[place]
-            second = whole - first
-            a, b = first.imag + penalty, second.imag + penalty
-            merit = first.real * first.real * b + second.real * second.real * a  # Times a b.
-            if merit > best * a * b and first.imag >= least and second.imag >= least:
-                best = merit / (a * b)
-                node[GAIN], node[FEATURE], node[LAST_BIN] = best - before, feature, place - start
-                node[G_FIRST], node[H_FIRST] = first.real, first.imag
+        start, usual = problem.offsets[feature], problem.usual[feature]
+        # The usual bin was not counted, so the sums run towards it from both ends.
+        for step in (1, -1):
+            end, outer = start if step > 0 else problem.offsets[feature + 1] - 1, 0j
+            for place in range(end, usual, step):
+                outer += histogram[np.uint64(place)]
+                inner = whole - outer
+                a, b = outer.imag + penalty, inner.imag + penalty
+                merit = outer.real * outer.real * b + inner.real * inner.real * a  # Times a b.
+                if merit > best * a * b and outer.imag >= least and inner.imag >= least:
+                    best, first = merit / (a * b), outer if step > 0 else inner
+                    leaf[GAIN], leaf[FEATURE] = best - before, feature
+                    leaf[LAST_BIN] = place - start - (step < 0)
+                    leaf[G_FIRST], leaf[H_FIRST] = first.real, first.imag
 
 
 @inlined
-def _partition(bins: NDArray[np.uint8], node: Floats, members: Numbers) -> int:
-    """Put the first child's rows first, and say where they end. Half of `members` is spare."""
-    last, middle, spare = np.uint8(node[LAST_BIN]), np.uint64(node[START]), np.uint64(len(bins))
-    for place in _span(node[START], node[STOP]):
+def _partition(bins: Bins, leaf: Floats, members: Numbers) -> int:
+    """Put the rows that stay first, and say where they end. Half of `members` is spare."""
+    last, middle, spare = np.uint8(leaf[LAST_BIN]), np.uint64(leaf[START]), np.uint64(len(bins))
+    for place in _span(leaf[START], leaf[STOP]):
         members[middle] = members[spare] = row = members[place]
         middle += np.uint64(bins[row] <= last)
         spare += np.uint64(bins[row] > last)
-    for place in _span(middle, node[STOP]):
+    for place in _span(middle, leaf[STOP]):
         members[place] = members[place - middle + np.uint64(len(bins))]
     return int(middle)
+
+
+@inlined
+def _place(tree: Floats, bins: Bins, places: Bins) -> None:
+    """Find each row's leaf. All rows take every test, since a vector tries dozens at once."""
+    for first in range(0, len(places), _BLOCK):
+        rows = _span(first, min(first + _BLOCK, len(places)))
+        for row in rows:
+            places[row] = 0
+        for leaf in range(1, len(tree)):
+            if not tree[leaf, GAIN]:
+                break
+            column = bins[int(tree[leaf, FEATURE])]
+            old, last = np.uint8(tree[leaf, PARENT]), np.uint8(tree[leaf, LAST_BIN])
+            for row in rows:
+                moves = (places[row] == old) & (column[row] > last)
+                places[row] = max(places[row], np.uint8(moves * leaf))

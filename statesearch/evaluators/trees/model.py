@@ -81,7 +81,7 @@ class TreesModel:
     """The mean of some forests; or boosters, of a number or of each class's log odds."""
 
     subset: Subset
-    parts: list[Ensemble]
+    parts: list[Any]
     metric: str
     has_log_odds: bool = False
 

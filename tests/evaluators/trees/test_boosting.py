@@ -16,14 +16,16 @@ def everything(data):
 def test_the_trees_are_those_of_scikit_learn(monkeypatch, has_classes):
     # Of three features all are tried, and each of few values has its own bin.
     monkeypatch.setattr(boosting, "FEWEST", 1e-3)
+    monkeypatch.setattr(boosting, "DENSITY", 1e6)
     rng = np.random.default_rng(0)
     X = rng.integers(12, size=(1700, 3)) * (rng.random((1700, 3)) < [1, 1, 0.3])
     y = np.sin(X[:, 0]) * X[:, 1] + X[:, 2] + 3 * rng.normal(size=1700)
     data = ss.load(X, target=y > 1 if has_classes else y, independent=True)
     model = BoostedTrees().fit(data, everything(data))
     kind = HistGradientBoostingClassifier if has_classes else HistGradientBoostingRegressor
-    settings = {"max_leaf_nodes": 5, "min_samples_leaf": 1, "l2_regularization": boosting.PENALTY}
-    peer = kind(max_iter=model.parts[0].n_trees, **settings).fit(X, data.y)
+    penalty = boosting.PENALTY / (4 if has_classes else 1)
+    settings = {"max_leaf_nodes": 10, "min_samples_leaf": 1, "l2_regularization": penalty}
+    peer = kind(max_iter=len(model.parts[0].trees), **settings).fit(X, data.y)
     said = (
         (model.predict_proba(data), peer.predict_proba(X))
         if has_classes
@@ -32,10 +34,35 @@ def test_the_trees_are_those_of_scikit_learn(monkeypatch, has_classes):
     assert said[0] == pytest.approx(said[1], abs=1e-3)
 
 
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_trees_from_samples_of_the_rows_predict_as_well_as_scikit_learns(has_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 6))
+    y = X[:, 0] * X[:, 1] + np.sin(3 * X[:, 2]) + rng.standard_t(3, size=12_000) / 3
+    whole = ss.load(X, target=y > 1 if has_classes else y, independent=True)
+    train, test = whole.take_rows(np.arange(6000)), whole.take_rows(np.arange(6000, 12_000))
+    scoring = "d2_brier_score" if has_classes else "r2"
+    model = BoostedTrees(scoring=scoring).fit(train, everything(train))
+    if has_classes:
+        peer = HistGradientBoostingClassifier().fit(train.X, train.y)
+        ours, theirs = model.predict_proba(test)[:, 1], peer.predict_proba(test.X)[:, 1]
+    else:
+        peer = HistGradientBoostingRegressor().fit(train.X, train.y)
+        ours, theirs = model.predict(test), peer.predict(test.X)
+    assert np.mean((ours - test.y) ** 2) < 1.05 * np.mean((theirs - test.y) ** 2)
+
+
+def test_a_very_rare_class_does_not_make_it_overshoot():
+    X = np.random.default_rng(0).normal(size=(30_000, 2))
+    data = ss.load(X, target=X[:, 0] > 2.4, independent=True)
+    chances = BoostedTrees(rate=1).fit(data, everything(data)).predict_proba(data)[:, 1]
+    assert np.mean((chances - data.y) ** 2) < 0.5 * data.y.var()
+
+
 def test_it_stops_at_once_on_noise():
     rng = np.random.default_rng(0)
     data = ss.load(rng.normal(size=(1000, 5)), target=rng.normal(size=1000))
-    assert BoostedTrees().fit(data, everything(data)).parts[0].n_trees <= 20
+    assert BoostedTrees().fit(data, everything(data)).parts[0].trees.shape[0] <= 20
     assert BoostedTrees().bind(data)(everything(data)) == pytest.approx(0, abs=0.03)
 
 
