@@ -129,7 +129,13 @@ def _settle_by_boosting(searches: Searches, boosted: Candidate, others: list[Can
             loss = min(searches.shape.after_eliminating(loss, size), own)
         found.append(Candidate(each.result, loss))
     found.append(boosted)  # Last, since in a tie a quicker learner serves better.
-    return Ruling(sorted(found, key=lambda it: it.loss + PRICE * math.log(it.result.size or 1)))
+    smallest = min(each.result.size for each in found)
+
+    def cost(it: Candidate) -> float:
+        luck = (it.result.size > smallest) * searches.shape.error(it.loss) / 2
+        return it.loss + luck + PRICE * math.log(it.result.size or 1)
+
+    return Ruling(sorted(found, key=cost))
 
 
 def _settle_in_inner_folds(searches: Searches, found: list[Candidate]) -> Ruling:

@@ -4,12 +4,15 @@ Run it with `python -m tests.benchmarks cores`.
 """
 
 import time
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LinearRegression
 
 import statesearch as ss
+from statesearch.machine import cores
 from statesearch.machine.cores import count_cores
 from tests.benchmarks.folder import DATA
 
@@ -61,6 +64,31 @@ def gains(work, counts):
     return cells, more[-1][1] / cpu_of_one
 
 
+class CriticalPath:
+    """Stands in for the pool: it does the tasks in turn, and counts only the longest of them."""
+
+    def __init__(self):
+        self.saved = 0.0  # The seconds that lie off the path.
+
+    def __call__(self, work, tasks):
+        results, spans, before = [], [], self.saved
+        began = time.thread_time()
+        for task in tasks:
+            start = time.thread_time() - self.saved
+            results.append(work(task))
+            spans.append(time.thread_time() - self.saved - start)
+        self.saved = before + time.thread_time() - began - max(spans)
+        return SimpleNamespace(results=lambda: results)
+
+
+def path_share(work):
+    """The share of the work that no number of cores can spread, when it is cut for sixteen."""
+    with mock.patch.object(cores, "_Sharing", path := CriticalPath()):
+        began = time.thread_time()
+        work(16)
+        return 1 - path.saved / (time.thread_time() - began)
+
+
 class Sleeping(LinearRegression):
     def fit(self, X, y):
         time.sleep(0.05)
@@ -69,11 +97,11 @@ class Sleeping(LinearRegression):
 
 def run():
     counts = sorted({min(n, count_cores()) for n in (2, 4, count_cores())})
-    print("| Work | One core |", " | ".join(f"Gain on {n}" for n in counts), "| CPU burnt |")
-    print("|---|" + "--:|" * (len(counts) + 2))
+    print("| Work | One core |", " | ".join(f"Gain on {n}" for n in counts), "| CPU | Path |")
+    print("|---|" + "--:|" * (len(counts) + 3))
     for title, work in works():
         cells, burnt = gains(work, counts)
-        print(f"| {title} | {' | '.join(cells)} | {burnt:.1f}x |", flush=True)
+        print(f"| {title} | {' | '.join(cells)} | {burnt:.1f}x | {path_share(work):.0%} |", flush=True)
     X = np.random.default_rng(0).normal(size=(200, 10))
     data = ss.load(X, target=X[:, :3].sum(axis=1) + X[::-1, 0])
     (one, gain), _ = gains(assessing(data, "rfe", Sleeping()), [16])
