@@ -101,7 +101,9 @@ def run():
     print("|---|" + "--:|" * (len(counts) + 3))
     for title, work in works():
         cells, burnt = gains(work, counts)
-        print(f"| {title} | {' | '.join(cells)} | {burnt:.1f}x | {path_share(work):.0%} |", flush=True)
+        print(
+            f"| {title} | {' | '.join(cells)} | {burnt:.1f}x | {path_share(work):.0%} |", flush=True
+        )
     X = np.random.default_rng(0).normal(size=(200, 10))
     data = ss.load(X, target=X[:, :3].sum(axis=1) + X[::-1, 0])
     (one, gain), _ = gains(assessing(data, "rfe", Sleeping()), [16])

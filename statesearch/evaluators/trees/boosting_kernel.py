@@ -131,10 +131,10 @@ def _bisect(X: NDArray[np.float32], edges: NDArray[np.float32], bins: Bins) -> N
 @lean_kernel
 def predict(trees: Floats, bins: Bins, places: Bins, outputs: Floats) -> None:
     """Add the trees to the rows' outputs."""
-    for tree in trees:
-        _place(tree, bins, places)
+    for at in range(len(trees)):
+        _place(trees[at], bins, places)
         for row in range(len(outputs)):
-            outputs[row] += tree[places[row], VALUE]
+            outputs[row] += trees[at, places[row], VALUE]
 
 
 @lean_kernel
