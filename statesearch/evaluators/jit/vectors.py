@@ -44,9 +44,12 @@ class Emitter:
         """An argument as such a vector. A scalar is converted, and repeated."""
         if isinstance(self.kinds[index], Vector):
             return self.values[index]
-        blank = self.context.get_value_type(lanes)(ir.Undefined)
-        first = self.builder.insert_element(blank, self.scalar(index, lanes.dtype), INDEX(0))
-        return self.builder.shuffle_vector(first, blank, ir.VectorType(INDEX, lanes.width)(None))
+        return self.repeated(self.scalar(index, lanes.dtype), lanes.width)
+
+    def repeated(self, number: Any, width: int) -> Any:
+        blank = ir.VectorType(number.type, width)(ir.Undefined)
+        first = self.builder.insert_element(blank, number, INDEX(0))
+        return self.builder.shuffle_vector(first, blank, ir.VectorType(INDEX, width)(None))
 
     def vectors(self, lanes: Vector, first: int = 0) -> list[Any]:
         return [self.vector(index, lanes) for index in range(first, len(self.values))]
@@ -54,9 +57,9 @@ class Emitter:
     def scalar(self, index: int, kind: Any) -> Any:
         return self.context.cast(self.builder, self.values[index], self.kinds[index], kind)
 
-    def address(self, offset: Any) -> Any:
-        """Of an item of the first argument, a contiguous array taken as flat."""
-        array = self.context.make_array(self.kinds[0])(self.context, self.builder, self.values[0])
+    def address(self, offset: Any, of: int = 0) -> Any:
+        """Of an item of an argument that is a contiguous array, taken as flat."""
+        array = self.context.make_array(self.kinds[of])(self.context, self.builder, self.values[of])
         return self.builder.gep(array.data, [offset])
 
     def vector_address(self, lanes: Vector) -> Any:
@@ -173,6 +176,7 @@ def _converter(name: str, dtype: Any) -> Callable[..., Any]:
 # A key is a float32's bits as a whole number. If no value is negative, the order is the same.
 as_keys, as_singles = _converter("bitcast", types.int32), _converter("bitcast", types.float32)
 as_floats = _converter("sitofp", types.float64)  # Of whole numbers.
+truncated = _converter("fptosi", types.int32)
 
 
 @intrinsic
@@ -282,6 +286,36 @@ sum_of = _reducer(
 )
 
 
+@intrinsic
+def greatest_product(_: Any, rows: Any, others: Any, n_words: Any, starts: Any) -> Any:
+    """For each of sixteen rows, the greatest of `starts[i]` plus its dot product with other row i.
+
+    Both arrays hold `n_words` vectors, with a row in each lane and two 16-bit numbers in a word.
+    LLVM knows this way to multiply and add pairs, and uses the CPU's instruction for it.
+    """
+
+    def emit(e: Emitter) -> Any:
+        b, best, lanes = e.builder, None, ir.VectorType(INDEX, WIDTH)
+        shorts, longs = ir.VectorType(ir.IntType(16), 2 * WIDTH), ir.VectorType(INDEX, 2 * WIDTH)
+        evens, odds = (lanes(list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
+        for some in range(8), range(8, WIDTH):  # More sums would not fit in the registers.
+            firsts = [e.repeated(b.load(e.address(INDEX(i), of=3)), WIDTH) for i in some]
+            sums = [cgutils.alloca_once_value(b, first) for first in firsts]
+            with cgutils.for_range(b, e.scalar(2, types.intp)) as loop:
+                at = b.mul(loop.index, loop.index.type(WIDTH))
+                own = b.load(b.bitcast(e.address(at), shorts.as_pointer()), align=4)
+                for i, total in zip(some, sums, strict=True):
+                    word = e.repeated(b.load(e.address(b.add(at, at.type(i)), of=1)), WIDTH)
+                    both = b.mul(b.sext(own, longs), b.sext(b.bitcast(word, shorts), longs))
+                    pairs = b.add(*(b.shuffle_vector(both, both, half) for half in (evens, odds)))
+                    b.store(b.add(b.load(total), pairs), total)
+            for total in map(b.load, sums):
+                best = total if best is None else b.select(e.compare(">", total, best), total, best)
+        return best
+
+    return instruction(Vector(types.int32), (rows, others, n_words, starts), emit)
+
+
 def _define_operator(function: Any, name: str) -> None:
     compares = not name.isidentifier()
 
@@ -312,6 +346,7 @@ for _function, _name in {
     operator.truediv: "div",
     operator.and_: "and_",
     operator.or_: "or_",
+    operator.rshift: "ashr",
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",

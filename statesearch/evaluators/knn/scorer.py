@@ -18,7 +18,7 @@ from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.definition.target import Votes
 from statesearch.resampling.metrics import make_metric
 
-_PAIRS_A_BLOCK = 1 << 40  # Under a second's work for one core, as most are soon abandoned.
+_PAIRS_A_BLOCK = 1 << 41  # Seconds of work for one core, as most are soon abandoned.
 _LARGEST_BLOCK = 1 << 22
 MOST_PAIRS_FOR_PRODUCTS = 1 << 21  # The votes on so few are not worth compiling another kernel.
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from statesearch.data.dataset import Dataset, Feature
 from statesearch.evaluators.knn import Knn, scorer
-from statesearch.evaluators.knn.kernels import near_rows
+from statesearch.evaluators.knn.kernels import near_rows, sieve
 from statesearch.evaluators.knn.routes import children, extensions, sparse_children, workspace
 from statesearch.machine import cores
 
@@ -121,6 +121,7 @@ SWITCHES = [
     (extensions, "MOST_AT_ONCE", 300),
     (extensions, "BATCHES_A_TASK", 8),
     (extensions, "LONGEST_CALL", 1e4),
+    (sieve, "LONGEST_CALL", 1e5),
     (near_rows, "FEW_STRIPS", 0),
     (cores, "LONGEST_CALL", 1e5),
 ]

@@ -284,3 +284,24 @@ def test_the_empty_subset_scores_as_the_commonest_class_or_the_mean_of_the_other
     assert Knn().bind(dataset(range(7), [0, 0, 0, 0, 0, 1, 1])).empty_score == 5 / 7
     numbers = made_up(0, 50, ["normal"], "numbers")
     assert Knn().bind(numbers).empty_score == pytest.approx(1 - (50 / 49) ** 2)
+
+
+@pytest.mark.parametrize("holes", [0, 0.5])
+@pytest.mark.parametrize("target", ["three classes", "ratings"])
+def test_rows_that_are_equal_but_for_missing_the_same_numbers_equal_the_twin(target, holes):
+    data = made_up(0, 500, ["normal", "binary", "binary with holes", "integers"], target)
+    missing = np.random.default_rng(0).random(data.X.shape) < [0.9, holes, 0, 0]
+    data = attrs.evolve(data, X=np.where(missing, np.nan, data.X))
+    subsets = list(map(Subset, [[0, 1], [1, 2], [0, 2, 3]]))
+    for knn in Knn(k=1), Knn(k=6):
+        assert knn.bind(data).score_many(subsets).tolist() == list(map(knn.twin(data), subsets))
+
+
+@pytest.mark.parametrize("scale", ["standard", "none"])
+def test_neighbours_closer_than_a_16_bit_step_beside_far_rows_equal_the_twin(scale):
+    rng = np.random.default_rng(0)
+    for spread in 1e-6, 1e-4, 1e-2:
+        X = rng.choice([-1.0, 1.0], (6, 9))[rng.integers(6, size=400)]
+        data = dataset(X + spread * rng.normal(size=X.shape), rng.normal(size=400))
+        subsets, knn = [Subset(range(size)) for size in (2, 3, 8)], Knn(k=2, scale=scale)
+        assert knn.bind(data).score_many(subsets).tolist() == list(map(knn.twin(data), subsets))

@@ -29,6 +29,7 @@ Singles = NDArray[np.float32]
 Features = NDArray[np.int64]
 Rows = NDArray[np.uint32]
 
+CAP, FILL, CEILING = range(3)
 SLACK = np.float32(2.0**-28)
 UNDERFLOW = np.float32(2.0**-100)
 _CELLS_AT_ONCE = 1 << 17
@@ -43,7 +44,8 @@ class FeatureMatrix(NamedTuple):
     Attributes:
         z: The values, centred and scaled, as bundles by rows by 16 features. Terms are the true
             ones times a constant, chosen so that a categorical mismatch is a power of two.
-        z_cap, z_fill: `cap` and `fill` for `z`.
+        z_most: No value of `z` is farther from 0.
+        z_terms: By feature: `cap` and `fill` for `z`, and the most that a gap between boxes costs.
         plain: Whether a feature's term is always the squared difference.
         exact_to: Up to this, float32 distances compare as the true ones do: always for categories,
             at 0 if different values stay different, else never. A subset has its features' least.
@@ -56,8 +58,8 @@ class FeatureMatrix(NamedTuple):
     fill: Floats
     groups: NDArray[np.int32]
     z: Singles
-    z_cap: Singles
-    z_fill: Singles
+    z_most: Floats
+    z_terms: Singles
     plain: NDArray[np.bool_]
     exact_to: Singles
     may_crowd: NDArray[np.bool_]
@@ -103,8 +105,9 @@ def matrix_of(prepared: PreparedData) -> FeatureMatrix:
         prepared.fill,
         prepared.groups,
         z,
-        prepared.cap.astype(np.float32),
-        z_fill.astype(np.float32),
+        np.where(constant, 0.0, reach * shrink),
+        # A missing value or another category costs `fill`, however wide the gap.
+        np.column_stack([prepared.cap, z_fill, np.where(plain, np.inf, z_fill)]).astype(np.float32),
         plain,
         exact_to.astype(np.float32),
         statistics.crowded > 0,
@@ -134,14 +137,6 @@ def slack_of(z: Lanes, cap: Lanes) -> Lanes:
 def term(difference: Lanes, cap: Any, fill: Any) -> Lanes:
     square = difference * difference
     return where(square <= cap, square, fill)
-
-
-@inlined
-def plus_term(total: Lanes, difference: Lanes, cap: Any, fill: Any, plain: bool) -> Lanes:
-    """Callers pass `plain` as a constant, so that only one branch is compiled into their loop."""
-    if plain:
-        return multiply_add(difference, difference, total)
-    return total + term(difference, cap, fill)
 
 
 @inlined
@@ -184,7 +179,8 @@ def _padded(features: Features) -> Features:
 
 
 def _describe(matrix: FeatureMatrix, features: Features, z: Singles) -> Bundles:
-    singles = matrix.z_cap[features], matrix.z_fill[features], matrix.exact_to[features]
+    terms = matrix.z_terms
+    singles = terms[features, CAP], terms[features, FILL], matrix.exact_to[features]
     floats = matrix.divisor[features], matrix.cap[features], matrix.fill[features]
     return Bundles(features, z, *singles, *floats, matrix.plain[features].min(axis=1))
 

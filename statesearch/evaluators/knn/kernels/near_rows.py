@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.jit.compiling import inlined
 from statesearch.evaluators.jit.vectors import (
     STRIP,
     WIDTH,
     Lanes,
     bits,
-    gather,
     greater,
     lane_numbers,
     least,
@@ -33,29 +32,20 @@ from statesearch.evaluators.jit.vectors import (
     sum_of,
     where,
 )
+from statesearch.evaluators.knn.kernels import row_tree
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    CAP,
+    FILL,
+    SLACK,
     UNDERFLOW,
     FeatureMatrix,
     Features,
     Rows,
     Singles,
     aligned,
-    slack_of,
     term,
 )
-from statesearch.evaluators.knn.kernels.row_tree import (
-    CAP,
-    CEILING,
-    FILL,
-    as_bounds,
-    box_offset,
-    copy_values,
-    gap_term,
-    grow_tree,
-    n_vectors,
-    new_row_tree,
-    vectors_for,
-)
+from statesearch.evaluators.knn.kernels.row_tree import box_offset, n_vectors, vectors_for
 from statesearch.evaluators.knn.kernels.voting import CHUNK, FAR
 
 FEW_STRIPS = 64  # With so few, a tree saves too little to repay compiling and growing it.
@@ -104,37 +94,25 @@ def n_strips(n_rows: int) -> int:
 def sort_rows(matrix: FeatureMatrix, features: Features) -> SortedRows:
     n_rows, size = len(matrix.X), len(features)
     n_positions = n_strips(n_rows) * STRIP
-    tree = new_row_tree(n_rows, n_positions, size, STRIP)
+    tree = row_tree.new_row_tree(matrix, features, n_positions, STRIP)
     tree.rows[:] = np.minimum(np.arange(n_positions), n_rows - 1)
-    copy_values(matrix, features, tree)
     if has_boxes := n_positions > FEW_STRIPS * STRIP:
-        grow_tree(tree, size, 0, n_rows)
+        row_tree.copy_values(matrix, features, tree)
+        row_tree.grow_tree(tree, size, 0, n_rows)
+    z = matrix.z[features // WIDTH, :, features % WIDTH].take(tree.rows, axis=1)
     memory = aligned((3 + size, n_positions), np.float32)
-    by_position = memory[3:], memory[0], memory[1], tree.rows, memory[2].view(np.int32)
-    ordered = SortedRows(*by_position, tree.boxes, tree.branch_boxes, tree.terms, has_boxes)
-    _lay_out(matrix.groups, tree.values, ordered)
-    return ordered
+    points, start, slack, groups = memory[3:], memory[0], memory[1], memory[2].view(np.int32)
+    points[:] = z.reshape(size, n_strips(n_rows), STRIP).swapaxes(0, 1).reshape(z.shape)
+    start[:n_rows], start[n_rows:], groups[:] = 0, np.inf, matrix.groups[tree.rows]
+    slack[:] = np.nansum(z[tree.terms[:, CAP] > 0] ** 2, axis=0) * SLACK + UNDERFLOW
+    boxes = tree.boxes, tree.branch_boxes, tree.terms, has_boxes
+    return SortedRows(points, start, slack, tree.rows, groups, *boxes)
 
 
 @inlined
-def _point_offset(position: int, n_features: int) -> int:
+def point_offset(ordered: SortedRows, position: int) -> int:
     """Where in `points` a position's values start. They lie `STRIP` apart."""
-    return position // STRIP * STRIP * n_features + position % STRIP
-
-
-@lean_kernel
-def _lay_out(groups: NDArray[np.int32], values: Singles, ordered: SortedRows) -> None:
-    size = len(ordered.terms)
-    for position in range(len(ordered.rows)):
-        ordered.start[position] = 0 if position < len(groups) else np.inf
-        ordered.groups[position] = groups[ordered.rows[position]]
-    for vector in range(len(ordered.rows) // WIDTH):
-        rows, slack = load(ordered.rows, vector), splat(UNDERFLOW)
-        for column in range(size):
-            own = gather(onward(values, column), rows, n_vectors(size) * WIDTH)
-            store(ordered.points, (vector // 4 * size + column) * 4 + vector % 4, own)
-            slack = slack + slack_of(own, ordered.terms[column, CAP])
-        store(ordered.slack, vector, slack)
+    return position // STRIP * STRIP * len(ordered.terms) + position % STRIP
 
 
 class NearRows(NamedTuple):
@@ -257,18 +235,11 @@ def _bounds_to(
     n_boxes: int,
 ) -> Lanes:
     """The nearness of sixteen boxes."""
-    size = len(ordered.terms)
-    own = onward(ordered.points, _point_offset(position, size))
-    boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
-    sums = largest = splat(np.float32(0))
-    has_boxes = n_boxes > 1 and ordered.has_boxes
-    for column in parent.columns if has_boxes else parent.columns[:0]:
-        value, ceiling = own[np.uint64(STRIP * column)], ordered.terms[np.uint64(column), CEILING]
-        terms = gap_term(ceiling, onward(boxes, 2 * WIDTH * column), value, value)
-        if parent.removes:
-            terms, largest = lesser(terms, largest), greater(terms, largest)
-        sums = sums + terms
-    return as_bounds(sums, size, n_boxes - vector * WIDTH)
+    own = onward(ordered.points, point_offset(ordered, position))
+    boxes = onward(all_boxes, box_offset(vector * WIDTH, len(ordered.terms)))
+    columns = parent.columns if n_boxes > 1 and ordered.has_boxes else parent.columns[:0]
+    box, n_left = (own, own, STRIP), n_boxes - vector * WIDTH
+    return row_tree.bounds_to(ordered.terms, columns, box, boxes, n_left, parent.removes)
 
 
 @inlined
@@ -308,9 +279,8 @@ def _widen(nearby: NearRows, ordered: SortedRows, parent: Parent, radius: Any) -
 def _measure(
     nearby: NearRows, ordered: SortedRows, parent: Parent, position: int, strip: int
 ) -> None:
-    n_columns = len(ordered.terms)
-    own = onward(ordered.points, _point_offset(position, n_columns))
-    points = onward(ordered.points, strip * STRIP * n_columns)
+    own = onward(ordered.points, point_offset(ordered, position))
+    points = onward(ordered.points, strip * STRIP * len(ordered.terms))
     near = load_strip(ordered.start, strip)
     largest = where(near < 0, near, 0)
     near = where(load_strip(ordered.groups, strip) == ordered.groups[position], np.inf, near)

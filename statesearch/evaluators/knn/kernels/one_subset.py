@@ -1,11 +1,11 @@
 """The kernel for one subset at a time. Its lanes are sixteen query rows: one leaf of the tree.
 
-It takes the branches, and the leaves of each, nearest first. A branch or a leaf is skipped
-if its box is beyond every lane's limit. The rows of the rest are measured, eight at once.
+It takes the branches nearest first, and skips a branch or a leaf whose box is beyond every lane's
+limit. The rows of the rest that pass the `screen` are measured, eight at once.
 
 Equal rows vote together or not at all, and those of one class get the same verdict. So k of them
 are enough to find any k-th distance, and one more carries the votes of all the rest. The carrier
-is no query. It and the rest take the verdict of the first.
+is no query. It and the rest take the verdict of the first. Here a missing number equals another.
 
 A box cannot hold a column of many labels tightly. So the tree takes a rare label for missing, which
 is right for all pairs of rows but mates, who share one. A leaf's mates are measured first.
@@ -39,34 +39,23 @@ from statesearch.evaluators.jit.vectors import (
 )
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels import voting
+from statesearch.evaluators.knn.kernels import row_tree, screen, voting
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    CAP,
+    FILL,
     UNDERFLOW,
     FeatureMatrix,
     Features,
     Rows,
     Singles,
     aligned,
-    plus_term,
     slack_of,
     stretch,
     term,
 )
 from statesearch.evaluators.knn.kernels.loss_sums import charge, loss_of
-from statesearch.evaluators.knn.kernels.row_tree import (
-    CAP,
-    CEILING,
-    FILL,
-    RowTree,
-    as_bounds,
-    box_offset,
-    copy_values,
-    gap_term,
-    grow_tree,
-    n_vectors,
-    new_row_tree,
-    vectors_for,
-)
+from statesearch.evaluators.knn.kernels.row_tree import RowTree, box_offset, n_vectors, vectors_for
+from statesearch.evaluators.knn.kernels.screen import Screen
 from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates
 
 _EXCLUDED = np.float32(np.inf)
@@ -93,6 +82,7 @@ class Layout(NamedTuple):
     """
 
     tree: RowTree
+    screen: Screen
     mates: Mates
     n_known: int
     n_kept: int
@@ -110,51 +100,63 @@ def lay_out(
 ) -> Layout:
     """Grow the tree of the known rows, and another of any test rows."""
     n_rows, n_known, size = prepared.n_rows, prepared.n_known, len(subset)
-    carriers, sources = np.arange(n_known), np.arange(n_rows, dtype=np.uint32)
-    if not matrix.has_groups and matrix.may_crowd[subset].all():
-        _merge_equal_rows(prepared, subset, carriers, sources)
-    weights = np.bincount(carriers, minlength=n_known).astype(np.int32)
-    sums = np.bincount(carriers, prepared.target.values[:n_known], n_known).astype(float)
+    weights, sums = np.ones(n_known, np.int32), prepared.target.values[:n_known].copy()
+    sources = np.arange(n_rows, dtype=np.uint32)
+    may_repeat = matrix.may_crowd[subset] | (prepared.statistics.n_missing[subset] > 0)
+    if not matrix.has_groups and may_repeat.all():
+        table = matrix.X.view(np.uint64), prepared.target.labels, subset.astype(np.uint64)
+        slots = np.zeros((2 * n_known, 3), np.uint32)
+        _merge_equal(table, prepared.k, slots, weights, sums, sources)
 
     n_positions = (vectors_for(n_rows) + 1) * WIDTH
-    tree = new_row_tree(n_rows, n_positions, size, WIDTH)
-    copy_values(matrix, subset, tree)
+    tree = row_tree.new_row_tree(matrix, subset, n_positions, WIDTH)
+    row_tree.copy_values(matrix, subset, tree)
     (labelled,) = (mates.ring_of[subset] >= 0).nonzero()
     for column in labelled:
         is_rare = mates.rings[mates.ring_of[subset[column]]] >= 0
         tree.values.reshape(n_rows, -1)[is_rare, column] = np.nan
-    first = 0
-    end = n_kept = int(np.count_nonzero(weights))
-    tree.rows[:n_kept] = weights.nonzero()[0]
-    grow_tree(tree, size, first, end)
+    (kept,), first = (weights > 0).nonzero(), 0
+    end = n_kept = len(kept)
+    tree.rows[:n_kept] = kept
+    row_tree.grow_tree(tree, size, first, end)
     if n_known < n_rows:
         first = vectors_for(n_kept) * WIDTH
         end = first + n_rows - n_known
         tree.rows[first:end] = np.arange(n_known, n_rows)
-        grow_tree(tree, size, first, end)
+        row_tree.grow_tree(tree, size, first, end)
     if len(labelled):
-        copy_values(matrix, subset, tree)
+        row_tree.copy_values(matrix, subset, tree)
+    coarse = screen.new_screen(matrix, subset, tree, end)
 
     positions = np.empty(n_rows, np.uint32)
-    positions[tree.rows[first:end]] = np.arange(first, end)
-    by_row = weights, sums, sources, positions
-    return Layout(tree, mates, n_known, n_kept, first, end, *by_row, np.empty((2, n_positions)))
+    positions.put(tree.rows[first:end], np.arange(first, end))
+    by_row = weights, sums, sources, positions, np.empty((2, n_positions))
+    return Layout(tree, coarse, mates, n_known, n_kept, first, end, *by_row)
 
 
-def _merge_equal_rows(
-    prepared: PreparedData, subset: Features, carriers: Features, sources: Rows
-) -> None:
-    """Of equal rows of one class, point those after the k-th to their carrier and their source."""
-    known, k = slice(prepared.n_known), prepared.k
-    keys = np.vstack([prepared.X[known, subset].T, prepared.target.labels[known]])
-    # A hash brings equal rows together. Their values then decide; a missing number equals nothing.
-    words = keys.view(np.uint64)
-    order = np.argsort(np.full(len(keys), _GOLDEN).cumprod() @ (words ^ words >> 32))
-    keys, places = keys[:, order], np.arange(len(order))
-    differs = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))
-    firsts = np.maximum.accumulate(places * differs)
-    carriers[order] = order[np.minimum(places, firsts + k)]
-    sources[order] = order[np.where(places < firsts + k, places, firsts)]
+@lean_kernel
+def _merge_equal(table: Any, k: int, slots: Any, weights: Any, sums: Floats, sources: Rows) -> None:
+    """Of equal rows of one class, give those after the k-th to their carrier and their source.
+
+    A hash of its values' bits picks a row's slot: the first of some equal rows, their count and
+    their carrier. An unequal row takes it over, which only leaves a few more to measure.
+    """
+    words, labels, subset = table
+    for row in range(len(weights)):
+        code = np.uint64(labels[row])
+        for feature in subset:
+            code = (code + (words[row, feature] ^ words[row, feature] >> np.uint64(32))) * _GOLDEN
+        sources[row] = (code >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)
+    for row in range(len(weights)):  # Apart from the hashes, which the CPU then overlaps.
+        slot = slots[sources[row]]
+        first, is_equal = slot[0], labels[slot[0]] == labels[row]
+        for feature in subset:
+            is_equal &= words[first, feature] == words[row, feature]
+        count, own, value = slot[1] * is_equal, np.uint32(row), sums[row]
+        carrier = own if count <= k else slot[2]
+        slot[0], slot[1], slot[2] = first if count else own, count + 1, carrier
+        weights[row], sums[row], sources[row] = 0, 0, own if count < k else first
+        weights[carrier], sums[carrier] = weights[carrier] + 1, sums[carrier] + value
 
 
 class Queries(NamedTuple):
@@ -162,14 +164,15 @@ class Queries(NamedTuple):
 
     values: Singles  # Features by lanes.
     bounds: Singles  # To each branch; infinite once it is taken.
-    mates: Rows
+    parts: NDArray[np.int32]  # For the screen.
+    listed: Rows  # The rows to measure: the mates, then those that pass the screen.
     is_mate: Mask  # By row.
 
 
 def new_queries(n_rows: int, size: int) -> Queries:
     memory = aligned((size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
-    mates = np.empty(n_rows, np.uint32), np.zeros(n_rows, bool)
-    return Queries(memory[:size], memory[size:].ravel(), *mates)
+    by_row = np.empty(n_rows + 1, np.uint32), np.zeros(n_rows, bool)
+    return Queries(memory[:size], memory[size:].ravel(), np.empty(WIDTH, np.int32), *by_row)
 
 
 @lean_kernel
@@ -194,10 +197,10 @@ def poll_leaves(
         exact_to = min(exact_to, matrix.exact_to[feature])
     for leaf in range(leaves[0], leaves[1]):
         rows, slack = load(layout.tree.rows, leaf), splat(UNDERFLOW)
-        for column, feature in enumerate(subset):
+        for column in range(len(subset)):
             values = gather(onward(layout.tree.values, column), rows, width)
             store(queries.values, column, values)
-            slack = slack + slack_of(values, matrix.z_cap[feature])
+            slack = slack + slack_of(values, layout.tree.terms[column, CAP])
         active = lane_numbers() < layout.end - leaf * WIDTH
         active = active & (gather(layout.sources, rows, 1) == rows)
         kept, kth = _search(matrix, subset, layout, leaf, active, slack, queries, candidates)
@@ -253,24 +256,28 @@ def _search(
     candidates: Candidates,
 ) -> Any:
     """Offer every row that may vote. Gives the number of slots kept, and the k-th distance."""
-    size, tree = len(subset), layout.tree
-    groups = gather(matrix.groups, load(tree.rows, own_leaf), 1)
-    kept, kth, widen = int(np.int64(0)), voting.begin(candidates, active), stretch(size)
+    tree, widen = layout.tree, stretch(len(subset))
+    groups = matrix.groups, gather(matrix.groups, load(tree.rows, own_leaf), 1)
+    kept, kth = int(np.int64(0)), voting.begin(candidates, active)
     limit, n_mates = multiply_add(kth, widen, slack), _list_mates(subset, layout, own_leaf, queries)
-    walk = _begin_walk(size, layout, own_leaf, queries.bounds)
-    rows, n_rows, are_mates = onward(queries.mates, 0), n_mates, True
-    while True:
-        for done in range(0, n_rows, CHUNK):
-            chunk = (onward(rows, done), n_rows - done, n_mates > 0 and not are_mates)
-            nearest = _measure(matrix.groups, size, tree, groups, queries, chunk, candidates, kept)
+    walk, reach = _begin_walk(layout, own_leaf, queries.bounds), greatest(limit)
+    listed, parts, n_listed, n_measured, leaf = queries.listed, queries.parts, n_mates, 0, 0
+    screen.set_limit(layout.screen, own_leaf, limit * widen, parts)
+    while leaf >= 0:
+        leaf, walk = _next_leaf(layout, own_leaf, queries.bounds, reach, walk)
+        passing = 0 if leaf < 0 else screen.find_passing(layout.screen, own_leaf, parts, leaf)
+        passing &= bits(lane_numbers() < layout.n_kept - leaf * WIDTH)
+        while passing:
+            row = tree.rows[np.uint64(leaf * WIDTH + lowest_bit(passing))]
+            listed[np.uint64(n_listed)], passing = row, passing & (passing - 1)
+            n_listed += not queries.is_mate[row]
+        while n_listed - n_measured >= (CHUNK if leaf >= 0 else 1):
+            nearest = _measure(tree, groups, queries, listed[n_measured:n_listed], candidates, kept)
             kept, kth = voting.offer(candidates, kept, nearest, kth, limit)
             limit = multiply_add(kth, widen, slack)
-        leaf, walk = _next_leaf(size, layout, own_leaf, queries.bounds, greatest(limit), walk)
-        if leaf < 0:
-            break
-        rows, are_mates = onward(tree.rows, leaf * WIDTH), False
-        n_rows = min(layout.n_kept - leaf * WIDTH, WIDTH)
-    for row in queries.mates[:n_mates]:
+            reach, n_measured = greatest(limit), n_measured + CHUNK
+            screen.set_limit(layout.screen, own_leaf, limit * widen, parts)
+    for row in listed[:n_mates]:
         queries.is_mate[row] = False
     return kept, kth
 
@@ -287,38 +294,36 @@ def _list_mates(subset: Features, layout: Layout, leaf: int, queries: Queries) -
             while row >= 0 and row != own:
                 is_known = row < n_known and layout.weights[row]
                 if is_known and not queries.is_mate[row]:
-                    queries.mates[n_mates], queries.is_mate[row] = row, True
+                    queries.listed[n_mates], queries.is_mate[row] = row, True
                     n_mates += 1
                 row = rings[ring, row]
     return n_mates
 
 
 @inlined
-def _begin_walk(size: int, layout: Layout, own_leaf: int, bounds: Singles) -> Any:
+def _begin_walk(layout: Layout, own_leaf: int, bounds: Singles) -> Any:
     """Bound the branches. Gives the walk: a branch, and the bounds of the leaves left in it."""
     tree, n_branches = layout.tree, n_vectors(n_vectors(layout.n_kept))
     for vector in range(n_vectors(n_branches)):
-        store(
-            bounds, vector, _bounds_to(tree, size, own_leaf, tree.branch_boxes, vector, n_branches)
-        )
+        store(bounds, vector, _bounds_to(tree, own_leaf, tree.branch_boxes, vector, n_branches))
     if not layout.first:  # Many boxes may touch a known leaf's, but its own branch goes first.
         bounds[own_leaf // WIDTH] = -np.inf
     return np.int64(0), splat(_EXCLUDED)
 
 
 @inlined
-def _next_leaf(
-    size: int, layout: Layout, own_leaf: int, bounds: Singles, reach: Any, walk: Any
-) -> Any:
+def _next_leaf(layout: Layout, own_leaf: int, bounds: Singles, reach: Any, walk: Any) -> Any:
     """The next leaf within reach, or -1."""
     (branch, leaves), n_leaves = walk, n_vectors(layout.n_kept)
     while not bits(leaves <= reach):
         branch = _nearest_branch(bounds, n_vectors(n_leaves), reach)
         if branch < 0:
             return -1, (branch, leaves)
-        leaves = _bounds_to(layout.tree, size, own_leaf, layout.tree.boxes, branch, n_leaves)
+        leaves = _bounds_to(layout.tree, own_leaf, layout.tree.boxes, branch, n_leaves)
         bounds[np.uint64(branch)] = _EXCLUDED
-    lane = lowest_bit(bits(leaves == least(leaves)))
+    if branch == own_leaf // WIDTH:  # The limits are still wide, so the nearest leaf goes first.
+        reach = least(leaves)
+    lane = lowest_bit(bits(leaves <= reach))
     return branch * WIDTH + lane, (branch, where(lane_numbers() == lane, _EXCLUDED, leaves))
 
 
@@ -334,82 +339,35 @@ def _nearest_branch(bounds: Singles, n_branches: int, reach: Any) -> int:
 
 
 @inlined
-def _bounds_to(
-    tree: RowTree, size: int, own_leaf: int, all_boxes: Singles, vector: int, n_boxes: int
-) -> Lanes:
+def _bounds_to(tree: RowTree, leaf: int, all_boxes: Singles, vector: int, n_boxes: int) -> Lanes:
     """The least distances from a leaf's box to sixteen others."""
-    own = onward(tree.boxes, box_offset(own_leaf, size))
+    size = len(tree.terms)
+    own = onward(tree.boxes, box_offset(leaf, size))
     boxes = onward(all_boxes, box_offset(vector * WIDTH, size))
-    sums = splat(np.float32(0))
-    for column in range(size):
-        at, ceiling = np.uint64(2 * WIDTH * column), tree.terms[column, CEILING]
-        sums = sums + gap_term(ceiling, onward(boxes, at), own[at], onward(own, at)[WIDTH])
-    return as_bounds(sums, size, n_boxes - vector * WIDTH)
+    box = own, onward(own, WIDTH), 2 * WIDTH
+    return row_tree.bounds_to(tree.terms, range(size), box, boxes, n_boxes - vector * WIDTH, False)
 
 
 @inlined
 def _measure(
-    group_of: NDArray[np.int32],
-    size: int,
-    tree: RowTree,
-    groups: Lanes,
-    queries: Queries,
-    chunk: Any,
-    candidates: Candidates,
-    kept: int,
+    tree: RowTree, groups: Any, queries: Queries, listed: Rows, candidates: Candidates, kept: int
 ) -> Lanes:
     """Put a chunk of listed rows in the slots from `kept`, and give its least distances."""
     rows, found = onward(candidates.rows, kept), onward(candidates.found, kept * WIDTH)
-    listed, n_listed, skips_mates = chunk
-    for i in range(CHUNK):
-        rows[i] = listed[np.uint64(min(i, n_listed - 1))]
-    values, width = tree.values, n_vectors(size) * WIDTH
-    points = (
-        onward(values, rows[0] * width),
-        onward(values, rows[1] * width),
-        onward(values, rows[2] * width),
-        onward(values, rows[3] * width),
-        onward(values, rows[4] * width),
-        onward(values, rows[5] * width),
-        onward(values, rows[6] * width),
-        onward(values, rows[7] * width),
-    )
-    for i in range(CHUNK):
-        store(found, i, where(groups == group_of[rows[i]], _EXCLUDED, np.float32(0)))
-    for i in range(CHUNK if skips_mates else 0):
-        if queries.is_mate[rows[i]]:
-            store(found, i, splat(_EXCLUDED))
-    totals = voting.load_chunk(found)
-    for column in range(size):
-        own = load(queries.values, column)
+    width, nearest = np.uint64(n_vectors(len(tree.terms)) * WIDTH), splat(_EXCLUDED)
+    group_of, own_groups = groups
+    for i in range(CHUNK):  # The last row repeats to fill it.
+        rows[i] = listed[np.uint64(min(i, len(listed) - 1))]
+        is_out = (own_groups == group_of[rows[i]]) | (splat(np.int32(i)) >= len(listed))
+        store(found, i, where(is_out, _EXCLUDED, np.float32(0)))
+    for column in range(len(tree.terms)):
+        own, values = load(queries.values, column), onward(tree.values, column)
         cap, fill = tree.terms[column, CAP], tree.terms[column, FILL]
-        if tree.terms[column, CEILING] == np.inf:
-            totals = _plus_terms(totals, own, points, np.uint64(column), cap, fill, True)
-        else:
-            totals = _plus_terms(totals, own, points, np.uint64(column), cap, fill, False)
-    nearest = totals[0]
+        for i in range(CHUNK):
+            store(found, i, load(found, i) + term(own - values[rows[i] * width], cap, fill))
     for i in range(CHUNK):
-        store(found, i, totals[i])
-        nearest = lesser(nearest, totals[i])
-    for i in range(n_listed, CHUNK):  # These repeat the last row.
-        store(found, i, splat(_EXCLUDED))
+        nearest = lesser(nearest, load(found, i))
     return nearest
-
-
-@inlined
-def _plus_terms(
-    totals: Any, own: Lanes, points: Any, column: Any, cap: Any, fill: Any, plain: bool
-) -> Any:
-    return (
-        plus_term(totals[0], own - points[0][column], cap, fill, plain),
-        plus_term(totals[1], own - points[1][column], cap, fill, plain),
-        plus_term(totals[2], own - points[2][column], cap, fill, plain),
-        plus_term(totals[3], own - points[3][column], cap, fill, plain),
-        plus_term(totals[4], own - points[4][column], cap, fill, plain),
-        plus_term(totals[5], own - points[5][column], cap, fill, plain),
-        plus_term(totals[6], own - points[6][column], cap, fill, plain),
-        plus_term(totals[7], own - points[7][column], cap, fill, plain),
-    )
 
 
 @inlined

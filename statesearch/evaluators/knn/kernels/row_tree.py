@@ -24,6 +24,9 @@ from statesearch.evaluators.jit.vectors import (
     where,
 )
 from statesearch.evaluators.knn.kernels.feature_matrix import (
+    CAP,
+    CEILING,
+    FILL,
     UNDERFLOW,
     FeatureMatrix,
     Features,
@@ -33,7 +36,6 @@ from statesearch.evaluators.knn.kernels.feature_matrix import (
     stretch,
 )
 
-CAP, FILL, CEILING = range(3)
 _WEIGHT_OF_HOLES = np.float32(4)  # One missing value widens the search of its whole leaf.
 _SAMPLE = 16  # The rows that choose where a node splits.
 
@@ -47,7 +49,7 @@ class RowTree(NamedTuple):
         boxes: For each branch and feature: its leaves' lowest values, then their highest, of
             those that are present.
         branch_boxes: The same for each 16 branches.
-        terms: For each column of the subset: its cap, its fill, and the most that a gap can cost.
+        terms: The subset's `z_terms`.
     """
 
     values: Singles
@@ -60,7 +62,8 @@ class RowTree(NamedTuple):
     leaf: int  # How many rows make one.
 
 
-def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree:
+def new_row_tree(matrix: FeatureMatrix, features: Features, n_positions: int, leaf: int) -> RowTree:
+    n_rows, size = len(matrix.X), len(features)
     width, n_branches = vectors_for(size) * WIDTH, vectors_for(n_positions // leaf)
     first_box = (n_rows + 3) * width
     first_branch = first_box + 2 * WIDTH * size * n_branches
@@ -71,7 +74,7 @@ def new_row_tree(n_rows: int, n_positions: int, size: int, leaf: int) -> RowTree
         memory[first_row:].view(np.uint32),
         memory[first_box:first_branch],
         memory[first_branch:first_row],
-        np.empty((size, 3), np.float32),
+        matrix.z_terms[features],
         memory[: 3 * width],
         np.empty(n_positions + n_positions // leaf + 1, np.int64),
         leaf,
@@ -87,14 +90,8 @@ n_vectors = inlined(vectors_for)
 
 @lean_kernel
 def copy_values(matrix: FeatureMatrix, features: Features, tree: RowTree) -> None:
-    """Fill in the tree's `values` and `terms`."""
+    """Fill in the tree's `values`."""
     n_rows, width = len(matrix.X), n_vectors(len(features))
-    for column in range(len(features)):
-        feature = features[column]
-        tree.terms[column, CAP] = matrix.z_cap[feature]
-        tree.terms[column, FILL] = matrix.z_fill[feature]
-        # A missing value or another category costs `fill`, however wide the gap.
-        tree.terms[column, CEILING] = np.inf if matrix.plain[feature] else matrix.z_fill[feature]
     for vector in range(width):
         some = features[vector * WIDTH : (vector + 1) * WIDTH]
         for lane in range(len(some)):
@@ -242,14 +239,23 @@ def box_offset(leaf: int, size: int) -> int:
 
 
 @inlined
-def gap_term(ceiling: Any, boxes: Any, low: Any, high: Any) -> Lanes:
-    """For 16 leaves, the least term between their values of a feature and any in this range."""
-    gap = greater(splat(np.float32(0)), greater(load(boxes, 0) - high, low - load(boxes, 1)))
-    return lesser(gap * gap, ceiling)  # NaN comes to the ceiling too.
+def bounds_to(
+    terms: Singles, columns: Any, own: Any, boxes: Singles, n_boxes: int, removes: bool
+) -> Lanes:
+    """The least distances from a box to sixteen others; infinite in the lanes past `n_boxes`.
 
-
-@inlined
-def as_bounds(sums: Lanes, size: int, n_leaves: int) -> Lanes:
-    """Sums of gaps, less what rounding could add. Lanes past so many leaves are infinite."""
-    bounds = sums * (np.float32(1) / stretch(size)) - UNDERFLOW
-    return where(lane_numbers() < n_leaves, bounds, np.inf)
+    `own` is the box's lowest values, its highest, and the step from one column to the next. With
+    `removes`, the largest term is left out.
+    """
+    (low, high, step), sums = own, splat(np.float32(0))
+    largest = sums
+    for column in columns:
+        below = load(boxes, 2 * column) - high[np.uint64(step * column)]
+        above = low[np.uint64(step * column)] - load(boxes, 2 * column + 1)
+        gap = greater(splat(np.float32(0)), greater(below, above))
+        part = lesser(gap * gap, terms[np.uint64(column), CEILING])  # NaN comes to the ceiling too.
+        if removes:
+            part, largest = lesser(part, largest), greater(part, largest)
+        sums = sums + part
+    bounds = sums * (np.float32(1) / stretch(len(terms))) - UNDERFLOW  # Less what rounding adds.
+    return where(lane_numbers() < n_boxes, bounds, np.inf)

@@ -32,10 +32,7 @@ from statesearch.evaluators.jit.vectors import (
 )
 from statesearch.evaluators.knn.definition.prepared_data import TIE
 from statesearch.evaluators.knn.definition.target import Target
-from statesearch.evaluators.knn.kernels.feature_matrix import (
-    Singles,
-    aligned,
-)
+from statesearch.evaluators.knn.kernels.feature_matrix import Singles, aligned
 
 CHUNK = 8
 FAR = np.float32(1e36)  # Beyond every distance. A row that may not vote is farther still: infinite.
@@ -107,15 +104,10 @@ def _kth_after(top: NDArray[np.int32], chunk: Any) -> Lanes:
 
 
 @inlined
-def load_chunk(found: Any) -> Any:
-    a, b, c, d = load(found, 0), load(found, 1), load(found, 2), load(found, 3)
-    return a, b, c, d, load(found, 4), load(found, 5), load(found, 6), load(found, 7)
-
-
-@inlined
 def _in_order(found: Any) -> Any:
     """A chunk as keys, which some CPUs compare twice as fast, sorted in each lane."""
-    p, q, r, s, t, u, v, w = load_chunk(found)
+    p, q, r, s = load(found, 0), load(found, 1), load(found, 2), load(found, 3)
+    t, u, v, w = load(found, 4), load(found, 5), load(found, 6), load(found, 7)
     (a, c), (b, d) = _ordered(as_keys(p), as_keys(r)), _ordered(as_keys(q), as_keys(s))
     (e, g), (f, h) = _ordered(as_keys(t), as_keys(v)), _ordered(as_keys(u), as_keys(w))
     (a, e), (b, f), (c, g), (d, h) = _ordered(a, e), _ordered(b, f), _ordered(c, g), _ordered(d, h)

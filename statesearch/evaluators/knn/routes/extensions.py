@@ -28,13 +28,14 @@ from statesearch.evaluators.knn.kernels.siblings import (
     charge_batches,
     new_totals,
 )
+from statesearch.evaluators.knn.kernels.sieve import Sieve, sift
 from statesearch.evaluators.knn.routes.subsets import score_subsets
 from statesearch.evaluators.knn.routes.workspace import Workspace
 from statesearch.machine.cores import LONGEST_CALL, cores_allowed, pieces, share
 from statesearch.machine.deadline import checkpoint
 
 MOST_AT_ONCE = 1 << 22
-BATCHES_A_TASK = 2048  # Each task raises the floors, and refreshes the order of rows, for the next.
+BATCHES_A_TASK = 4096  # Each task raises the floors, and refreshes the order of rows, for the next.
 
 
 def best_extensions(
@@ -82,12 +83,16 @@ class _Extensions:
         self._ordered = sort_rows(space.matrix, self._features)
         tail = free if cover.weights is None else free[cover.n_head :]
         self._bundles = bundles_of(space.matrix, tail)
+        self._sieve = None
+        if space.prepared.k == 1 and cover.weights is not None and not self._ordered.has_boxes:
+            whole = sort_rows(space.matrix, np.append(self._features, tail))
+            self._sieve = Sieve(space.target, whole, self._bundles, cover, space.hardness)
 
     def contenders(self) -> Iterator[State]:
         """Some states, among them the best of each count that reaches its floor."""
         space, cover = self._space, self._cover
         n_batches = len(cover.bundles)
-        cycles = n_batches * space.n_rows * (space.n_rows + 250)
+        cycles = n_batches * space.n_rows * (space.n_rows + 250) / 16  # Most are soon abandoned.
         n_threads = min(len(pieces(n_batches, cycles)), cores_allowed())
         cuts = np.linspace(0, n_batches, max(-(-n_batches // BATCHES_A_TASK), n_threads) + 1)
         parents = np.unique(np.searchsorted(cover.batch_ends, cuts)).tolist()
@@ -103,16 +108,17 @@ class _Extensions:
     def _run(self, parents: tuple[int, int]) -> tuple[Features, Floats]:
         """The lanes of these parents that are not abandoned, and their scores; NaN if unsure."""
         space, cover, (first, last) = self._space, self._cover, parents
-        ends, hardness = cover.batch_ends[first : last + 1], space.hardness
-        counts = cover.counts[ends[0] : ends[-1]]
         patterns = None if cover.weights is None else new_patterns(cover.weights, space.n_rows)
-        parts = *self._columns(first, last), ends - ends[0], cover.bundles[ends[0] : ends[-1]]
-        batches = Batches(self._features, False, *parts, self._allowances()[counts], NONE_COUNTED)
-        totals = new_totals(last - first, len(counts), hardness)
+        chosen = np.arange(cover.batch_ends[first], cover.batch_ends[last])
+        if self._sieve is not None:
+            chosen = sift(self._sieve, parents, self._allowances(), patterns, space.scratch[1])
+        if not len(chosen):
+            return chosen, np.empty(0)
+        batches, hardness = self._batches(chosen), space.hardness
+        totals = new_totals(len(batches.ends) - 1, len(chosen), hardness)
         given = space.matrix, space.target, self._ordered, self._bundles, patterns
         positions = np.argsort(-hardness[self._ordered.rows[: space.n_rows]])
-        while len(positions) and not totals.done.all():
-            n_batches = np.diff(batches.ends)[~totals.done].sum()
+        while len(positions) and (n_batches := np.diff(batches.ends) @ ~totals.done):
             n_rows = int(LONGEST_CALL / (n_batches * space.n_rows * (1 + space.prepared.k))) + 1
             charge_batches(*given, batches, totals, positions[:n_rows], *space.scratch)
             positions = positions[n_rows:]
@@ -120,17 +126,21 @@ class _Extensions:
         batch, lane = np.nonzero(totals.sums[:, 0] <= batches.allowances)
         scores = scores_of(totals.sums[batch, :, lane], space.target)
         scores[totals.unsure[batch, lane] > 0] = np.nan
-        np.fmax.at(self._floors, counts[batch, lane], scores)
-        return (ends[0] + batch) * WIDTH + lane, scores
+        np.fmax.at(self._floors, cover.counts[chosen[batch], lane], scores)
+        return chosen[batch] * WIDTH + lane, scores
 
-    def _columns(self, first: int, last: int) -> tuple[Features, Features]:
-        """Each parent's members, then the base."""
+    def _batches(self, chosen: Features) -> Batches:
+        """These of the covering's. A parent's columns are its members, then the base."""
         cover, n_base = self._cover, len(self._base)
-        ends = cover.member_ends[first : last + 1]
-        shared = np.tile(cover.n_head + np.arange(n_base), last - first)
-        members = cover.members[ends[0] : ends[-1]]
-        columns = np.insert(members, np.repeat(ends[1:] - ends[0], n_base), shared)
-        return columns, ends - ends[0] + n_base * np.arange(len(ends))
+        owners = cover.batch_ends.searchsorted(chosen, side="right") - 1
+        parents, n_batches = np.unique(owners, return_counts=True)
+        starts, ends = cover.member_ends[parents], cover.member_ends[parents + 1]
+        run, places = _runs(starts, n_columns := ends - starts + n_base)
+        columns = cover.n_head + (in_base := places - ends[run])
+        columns[in_base < 0] = cover.members[places[in_base < 0]]
+        parts = columns, _ends(n_columns), _ends(n_batches), cover.bundles[chosen]
+        allowances = self._allowances()[cover.counts[chosen]]
+        return Batches(self._features, False, *parts, allowances, NONE_COUNTED)
 
     def _allowances(self) -> Floats:
         """For each count, a loss that no subset which reaches the floor has in its first limb."""
@@ -222,7 +232,9 @@ def _with_patterns(n_head: int, n_tail: int, sizes: list[int], counts: tuple[int
         totals *= np.isin(totals, counts) & (codes >> n_tail == 0)
         used = np.flatnonzero(totals.any(axis=1))
         bundles.append(np.tile(used, len(each)))
-        lane_counts.append(np.tile(totals[used], (len(each), 1)))
+        lane_counts.append(
+            np.tile(totals[used].astype(np.min_scalar_type(counts[-1])), (len(each), 1))
+        )
         n_batches.append(np.full(len(each), len(used)))
     batch_ends = _ends(np.concatenate(n_batches))
     by_batch = np.concatenate(bundles), np.concatenate(lane_counts)
@@ -251,4 +263,4 @@ def _flatten(parents: list[Features]) -> tuple[Features, Features]:
 
 
 def _ends(lengths: Features) -> Features:
-    return np.concatenate([[0], np.cumsum(lengths)])
+    return np.concatenate([[0], lengths.cumsum()])

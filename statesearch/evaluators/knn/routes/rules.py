@@ -18,6 +18,7 @@ from statesearch.evaluators.knn.routes.workspace import Workspace
 from statesearch.machine.cores import in_turn, share
 
 _CELLS_AT_ONCE = 1 << 19
+_MOST_ROWS_OF_A_SHORT_TABLE = 4096
 
 
 class Routes:
@@ -33,8 +34,9 @@ class Routes:
             return self.score_children(features[:0], features, removes=False)[places]
         if self._whole is None:
             return np.array(share(self._score_alone, asked))
-        if len(asked) == 1 and asked[0] and self._whole.is_new_to_thread():
-            # A search by steps may ask for no other, and should not wait for a second kernel.
+        n_rows, n_features = self._prepared.X.shape
+        if [*map(len, asked)] == [n_features] and n_rows <= _MOST_ROWS_OF_A_SHORT_TABLE:
+            # A backward search starts here, and should not wait for a second kernel to compile.
             features = np.array(asked[0].positions)
             return self.score_children(features[:-1], features[-1:], removes=False)
         return subsets.score_subsets(self._whole, asked)

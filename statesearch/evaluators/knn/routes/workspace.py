@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statesearch.arrays import Floats, Mask
+from statesearch.arrays import Mask
 from statesearch.evaluators.jit.vectors import STRIP
 from statesearch.evaluators.knn.definition.prepared_data import PreparedData
 from statesearch.evaluators.knn.kernels.feature_matrix import (
@@ -19,7 +19,6 @@ from statesearch.evaluators.knn.kernels.voting import CHUNK, Candidates, new_can
 
 MOST_MATES = 64  # A label with more rows is common.
 FEWEST_RARE_ROWS = 2048  # With fewer, a column's rare labels cost little.
-_MOST_ROWS_OF_A_SHORT_TABLE = 4096
 _MOST_RUNNING_COUNTS = 1 << 22  # Rows times classes, in `one_feature`.
 
 
@@ -40,12 +39,9 @@ class Workspace:
         is_whole = (prepared.statistics.n_missing == 0) & np.isfinite(prepared.divisor)
         self.sortable = is_whole & (fits and not self.matrix.has_groups)
         self.bundles = all_bundles(self.matrix)
+        # A guess at each row's loss, which orders an exhaustive search's. Races on it are harmless.
+        self.hardness = np.zeros(self.n_rows)
         self._per_thread = threading.local()
-
-    def is_new_to_thread(self) -> bool:
-        """Whether the calling thread asks this for the first time, of a table that is not tall."""
-        was_new, self._per_thread.asked = not hasattr(self._per_thread, "asked"), True
-        return was_new and self.n_rows <= _MOST_ROWS_OF_A_SHORT_TABLE
 
     @property
     def scratch(self) -> tuple[Candidates, NearRows]:
@@ -53,17 +49,11 @@ class Workspace:
         own: dict[str, tuple[Candidates, NearRows]] = vars(self._per_thread)
         return own.get("scratch") or own.setdefault("scratch", _new_scratch(self))
 
-    @property
-    def hardness(self) -> Floats:
-        """The calling thread's guess at each row's loss, which orders an exhaustive search's."""
-        own: dict[str, Floats] = vars(self._per_thread)
-        return own.setdefault("hardness", np.zeros(self.n_rows))
-
 
 def _new_scratch(space: Workspace) -> tuple[Candidates, NearRows]:
-    # Each of a parent's batches may pad the list of rows with a chunk. Mates are listed twice.
+    # Each of a parent's batches may pad the list of rows with a chunk.
     most_batches = max(len(space.matrix.z), MOST_BUNDLES_OF_PATTERNS)
-    n_slots = space.n_rows * (1 + bool(len(space.mates.rings))) + CHUNK * most_batches + 2 * STRIP
+    n_slots = space.n_rows + CHUNK * most_batches + 2 * STRIP
     candidates = new_candidates(n_slots, space.prepared.k, space.target.n_classes)
     return candidates, new_near_rows(space.n_rows, n_slots)
 
