@@ -170,9 +170,9 @@ class Queries(NamedTuple):
 
 
 def new_queries(n_rows: int, size: int) -> Queries:
-    memory = aligned((size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
+    memory = aligned((1 + size + vectors_for(vectors_for(vectors_for(n_rows))), WIDTH), np.float32)
     by_row = np.empty(n_rows + 1, np.uint32), np.zeros(n_rows, bool)
-    return Queries(memory[:size], memory[size:].ravel(), np.empty(WIDTH, np.int32), *by_row)
+    return Queries(memory[:size], memory[size:-1].ravel(), memory[-1].view(np.int32), *by_row)
 
 
 @lean_kernel

@@ -139,7 +139,7 @@ def _split(tree: RowTree, size: int, rows: Rows) -> int:
         tree.keys[np.uint64(i)] = _key(values[row * width]) | row
     below = _partition(tree.keys, 0, len(rows), _key(cut))
     n_leaves = (len(rows) + leaf - 1) // leaf
-    fewest = n_leaves // 8 + 1
+    fewest = n_leaves // 32 + 1
     goal = leaf * min(max((below + leaf // 2) // leaf, fewest), n_leaves - fewest)
     low, high = 0, len(rows)
     while below != goal:
