@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.evaluators.trees.forest import MOST_ROWS, Singles
-from statesearch.evaluators.trees.model import Encoding, TreesModel, strips_of
+from statesearch.evaluators.trees.model import TreesModel, strips_of
 from statesearch.evaluators.validation import CrossFit, SelfValidating
 from statesearch.machine.cores import LONGEST_CALL, share
 from statesearch.machine.deadline import checkpoint
@@ -26,6 +25,7 @@ FEWEST = 5  # Rows of a tree's sample in a leaf.
 DENSITY = 1.0  # Of the sample. More would cost time and gain nothing.
 PENALTY = 20.0  # In rows. At even odds, a row of a class has a quarter of a number's curvature.
 _FEWEST_OF_A_CATEGORY = 10  # Rows, for it to be told apart from the others.
+_ROWS_FOR_EDGES = 4096
 _PLACES = 12_000  # Of a histogram.
 _MOST_TREES = 1000
 _PATIENCE = 2.0  # It ends once so many rounds, times the rate, have gained nothing.
@@ -34,10 +34,15 @@ _CYCLES_A_CELL = 5
 
 @attrs.frozen(eq=False)
 class Booster:
-    """Predicts `centre` plus `unit` times the sum of its trees."""
+    """Predicts `centre` plus `unit` times the sum of its trees.
 
-    encoding: Encoding
-    edges: Singles
+    Attributes:
+        edges: Features by the highest value of each bin.
+        ranks: For each categorical feature, its codes' bins; last, of unseen and missing ones.
+    """
+
+    edges: Floats
+    ranks: dict[int, Bins]
     trees: Floats
     centre: float
     unit: float
@@ -45,7 +50,9 @@ class Booster:
     def __call__(self, X: Floats) -> Floats:
         from statesearch.evaluators.trees import boosting_kernel as kernel
 
-        bins, sums = kernel.binned(self.encoding(X), self.edges), np.zeros(len(X))
+        bins, sums = kernel.binned(X, self.edges), np.zeros(len(X))
+        for at, ranks in self.ranks.items():
+            bins[at] = ranks[_codes(X[:, at], len(ranks) - 2)]
         kernel.predict(self.trees, bins, np.empty(len(X), np.uint8), sums)
         return (self.centre + self.unit * sums)[:, None]
 
@@ -69,13 +76,19 @@ class BoostedTrees(SelfValidating):
 
     def cross_fit(self, data: Dataset, subset: Subset, splits: Sequence[Split]) -> CrossFit:
         """All the rows get as many trees as the splits have on average."""
+        from statesearch.evaluators.trees.boosting_kernel import binned
+
+        data, everything = data.take_features(subset), range(len(subset))
+        step = data.n_rows // _ROWS_FOR_EDGES + 1
+        edges = _edges(data.store.take_rows(np.arange(0, data.n_rows, step)).dense)
+        bins = np.hstack([binned(X, edges) for X in strips_of(data, everything)])
         n_classes, weights = len(data.classes), self.weights_of(data)
         codes = range(n_classes == 2, n_classes)
         targets = [1.0 * (data.y == code) for code in codes] or [data.y]
 
         def fit(split: Split, counts: Sequence[float]) -> TreesModel:
             def grow(at: int) -> Booster:
-                return self._boost(data, subset, targets[at], weights, split, counts[at])
+                return self._boost(data, (edges, bins), targets[at], weights, split, counts[at])
 
             parts = share(grow, range(len(targets)))
             return TreesModel(subset, parts, self.metric_of(data), has_log_odds=bool(n_classes))
@@ -92,7 +105,13 @@ class BoostedTrees(SelfValidating):
         return CrossFit(models, refit, importances)
 
     def _boost(
-        self, data: Dataset, subset: Subset, y: Floats, weights: Floats, split: Split, count: float
+        self,
+        data: Dataset,
+        binning: tuple[Floats, Bins],
+        y: Floats,
+        weights: Floats,
+        split: Split,
+        count: float,
     ) -> Booster:
         """So many trees on the training rows; or fewer, if there are test rows to say so."""
         from statesearch.evaluators.trees import boosting_kernel as kernel
@@ -105,15 +124,16 @@ class BoostedTrees(SelfValidating):
         else:
             unit = float(np.abs(y[:n_rows] - centre).max()) or 1.0
             y = (y - centre) / unit
-        data, everything = data.take_features(subset).take_rows(rows), Subset(range(len(subset)))
-        sample = data.take_rows(np.arange(0, n_rows, n_rows // MOST_ROWS + 1)).columns(everything)
-        means = _category_means(data, y[:n_rows], weights[:n_rows])
-        encoding = attrs.evolve(Encoding.of(sample), means=means)
-        edges = _edges(encoding(sample))
-        bins = np.hstack([kernel.binned(encoding(X), edges) for X in strips_of(data, everything)])
+        bins, ranks = binning[1].take(rows, axis=1), {}
+        for at in np.flatnonzero(data.categorical).tolist():
+            codes = _codes(
+                data.columns([at])[rows, 0], n_codes := len(data.features[at].categories)
+            )
+            ranks[at] = _ranks(codes[:n_rows], n_codes + 2, y[:n_rows], weights[:n_rows])
+            bins[at] = ranks[at][codes]
 
         n_leaves = int(np.clip(math.sqrt(n_rows) / 4, 4, 64))
-        draws = np.random.RandomState(self.seed).random(kernel.DRAWS + 2 * n_leaves + len(subset))
+        draws = np.random.RandomState(self.seed).random(kernel.DRAWS + 2 * n_leaves + len(bins))
         penalty, patience = PENALTY / (4 if is_binary else 1), _PATIENCE / self.rate / kernel.STEP
         settings = is_binary, float(self.rate), penalty, float(FEWEST), DENSITY, patience
         problem = kernel.Problem(bins, *_layout(bins[:, :n_rows]), y, weights, draws, *settings)
@@ -127,30 +147,32 @@ class BoostedTrees(SelfValidating):
                 break
         if len(split.test):
             trees = trees[: (growth.losses.argmin() + 1) * kernel.STEP].copy()
-        return Booster(encoding, edges, trees, centre, unit)
+        return Booster(binning[0], ranks, trees, centre, unit)
 
 
-def _category_means(data: Dataset, y: Floats, weights: Floats) -> dict[int, Floats]:
-    """A category counts as the shrunk mean of its targets, which are those of the first rows."""
-    means, centred = {}, weights * (y - weights @ y / len(y))
-    for at in np.flatnonzero(data.categorical).tolist():
-        column = data.columns([at])[: len(y), 0]
-        n_codes = int(np.fmax.reduce(column, initial=0)) + 1
-        codes = np.fmin(column, n_codes + 1).astype(np.intp)
-        sizes, sums = (np.bincount(codes, each, n_codes + 2) for each in (weights, centred))
-        means[at] = (sizes >= _FEWEST_OF_A_CATEGORY) * sums / (sizes + _FEWEST_OF_A_CATEGORY)
-    return means
+def _codes(column: Floats, n_codes: int) -> Ints:
+    """A code past the known ones counts as the next, and a missing one as the one after."""
+    return np.asarray(np.fmin(column.clip(max=n_codes), n_codes + 1), np.intp)
 
 
-def _edges(sample: Singles) -> Singles:
-    """Features by the highest value of each bin: distinct quantiles, and then infinity.
+def _ranks(codes: Ints, n_codes: int, y: Floats, weights: Floats) -> Bins:
+    """Each code's bin, in the order of the shrunk means of their targets."""
+    centred = weights * (y - weights @ y / len(y))
+    sizes, sums = (np.bincount(codes, each, n_codes) for each in (weights, centred))
+    means = (sizes >= _FEWEST_OF_A_CATEGORY) * sums / (sizes + _FEWEST_OF_A_CATEGORY)
+    distinct, ranks = np.unique(means, return_inverse=True)
+    return np.asarray(ranks * min(BINS / len(distinct), 1), np.uint8)
+
+
+def _edges(sample: Floats) -> Floats:
+    """Features by distinct quantiles, and then infinity. A missing value is the lowest.
 
     Many features get fewer bins, so that a histogram stays in the cache.
     """
-    X = sample.T.copy()
+    X = np.fmax(sample.T, -np.inf, order="C")
     X.sort()
     n_bins = int(np.clip(_PLACES // len(X), BINS // 4, BINS))
-    edges = np.full((len(X), BINS), np.inf, np.float32)
+    edges = np.full((len(X), BINS), np.inf)
     edges[:, : n_bins - 1] = X[:, np.linspace(0, X.shape[1] - 1, n_bins - 1).astype(np.intp)]
     edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.inf
     return np.sort(edges)

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
+from statesearch.data.store import read_only
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
 
 Bins = NDArray[np.uint8]
@@ -110,15 +111,15 @@ class Growth(NamedTuple):
         )
 
 
-def binned(X: NDArray[np.float32], edges: NDArray[np.float32]) -> Bins:
+def binned(X: Floats, edges: Floats) -> Bins:
     """Features by rows: how many of the feature's 128 edges lie below the value."""
     bins = np.empty(X.shape[::-1], np.uint8)
-    _bisect(X, edges, bins)
+    _bisect(read_only(np.ascontiguousarray(X)), edges, bins)  # One type, so one compilation.
     return bins
 
 
 @lean_kernel
-def _bisect(X: NDArray[np.float32], edges: NDArray[np.float32], bins: Bins) -> None:
+def _bisect(X: Floats, edges: Floats, bins: Bins) -> None:
     """Without a branch, which makes it ten times as fast as `searchsorted`."""
     for row in range(len(X)):
         for feature in range(len(bins)):

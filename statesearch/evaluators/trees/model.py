@@ -1,7 +1,7 @@
 """Trees that have been grown, and the numbers that they read."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -20,15 +20,10 @@ _ROWS_AT_ONCE = 4096
 
 @attrs.frozen(eq=False)
 class Encoding:
-    """Takes columns to float32, which unaided would lose the differences between large numbers.
-
-    Attributes:
-        means: What the codes of some categorical columns count as; last, unseen and missing ones.
-    """
+    """Takes columns to float32, which unaided would lose the differences between large numbers."""
 
     centres: Floats
     factors: Floats
-    means: Mapping[int, Floats] = attrs.Factory(dict)
 
     @classmethod
     def of(cls, X: Floats) -> "Encoding":
@@ -41,15 +36,13 @@ class Encoding:
         return cls(np.where(np.isnan(centres), low, centres), factors)
 
     def __call__(self, X: Floats) -> Singles:
+        singles = np.empty(X.shape, np.float32)
         with np.errstate(over="ignore"):
-            singles = ((X - self.centres) * self.factors).astype(np.float32, order="C")
-        for at, means in self.means.items():
-            codes = np.fmin(X[:, at].clip(max=len(means) - 2), len(means) - 1)
-            singles[:, at] = means[codes.astype(np.intp)]
+            np.multiply(X - self.centres, self.factors, out=singles)
         return np.fmax(singles, -np.inf, out=singles)
 
 
-def strips_of(data: Dataset, subset: Subset) -> Iterator[Floats]:
+def strips_of(data: Dataset, subset: Iterable[int]) -> Iterator[Floats]:
     """The subset's columns, dense, a few thousand rows at a time."""
     store = data.store.take_columns(subset)
     for first in range(0, data.n_rows, _ROWS_AT_ONCE):

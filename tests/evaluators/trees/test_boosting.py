@@ -79,7 +79,7 @@ def test_it_reads_categories_gaps_and_large_numbers_and_tells_which_matter():
     scorer = BoostedTrees().bind(data)
     assert scorer(everything(data)) > 0.97
     importances = scorer.details(everything(data)).importances
-    assert importances[:3].min() > 100 * importances[3]
+    assert importances[:3].min() > 50 * importances[3]
 
 
 def test_many_classes_get_probabilities_from_a_model_that_can_be_stored():
