@@ -22,7 +22,7 @@ from statesearch.engine.search import Strategy, make_strategy
 from statesearch.engine.space.settings import ProcedureKeywords
 from statesearch.errors import OptionError, SearchError, StateSearchError, TooLargeError
 from statesearch.evaluators.protocols import make_evaluator
-from statesearch.machine.cores import in_turn, share
+from statesearch.machine.cores import in_turn, is_small, share
 from statesearch.machine.workers import is_on_cluster
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import printable, score_label
@@ -308,7 +308,7 @@ def _suits_threads(procedure: Procedure, data: Dataset) -> bool:
 
     Where a score's last bits depend on its route, it would matter which run came to it first.
     """
-    if procedure.maker != "built-in" or is_on_cluster():
+    if procedure.maker != "built-in" or is_on_cluster() or is_small(data.store.shape):
         return False
     if type(procedure.settings.journal) is not ScoreCache:  # It is a file, or runs are timed.
         return False

@@ -42,7 +42,7 @@ class Helper:
     def __init__(self, space: Space, budget: Budget, dispatcher: Dispatcher) -> None:
         self._space, self._budget, self._dispatcher = space, budget, dispatcher
         self._scores = {} if space.feature_map.required else {space.empty_key: -math.inf}
-        self._details = DetailCache(space, dispatcher, self._count)
+        self._details = DetailCache(space, dispatcher)
         self.n_evaluations = 0
 
     def __call__(self, subset: SubsetLike) -> float:
@@ -57,7 +57,7 @@ class Helper:
     def details(self, subset: SubsetLike) -> Details:
         """As `Search.details` gives them."""
         self._budget.check()
-        return self._details.of(*self._space.locate(subset))
+        return self._details.of(*self._space.locate(subset), self._count)
 
     def _count(self, n_evaluations: int = 1) -> None:
         self.n_evaluations += n_evaluations
@@ -121,19 +121,20 @@ def make_helper(ledger: Ledger, evaluator: Any, table: Any = None) -> Helper:
 
 
 class DetailCache:
-    """The details of one objective. `charge` is called before each new subset's are computed."""
+    """The details of one objective."""
 
-    def __init__(self, space: Space, dispatcher: Dispatcher, charge: Callable[[], None]) -> None:
-        self._space, self._dispatcher, self._charge = space, dispatcher, charge
+    def __init__(self, space: Space, dispatcher: Dispatcher) -> None:
+        self._space, self._dispatcher = space, dispatcher
         self._asked: set[int] = set()
         self._fetch = functools.lru_cache(_MOST_KEPT)(dispatcher.details)
 
-    def of(self, units: Positions, key: int) -> Details:
+    def of(self, units: Positions, key: int, charge: Callable[[], None]) -> Details:
+        """`charge` is called before a new subset's are computed."""
         space, columns = self._space, self._space.feature_map.to_user(units)
         if not (self._dispatcher.objective.details and columns and space.is_feasible(units)):
             return Details()
         if key not in self._asked:
-            self._charge()
+            charge()
             self._asked.add(key)
         details = self._fetch(columns, key)
         if details.importances is None or space.feature_map.is_identity:

@@ -1,8 +1,10 @@
 """One search from start to end, and the searches within it: set up, run, and build the result."""
 
 import contextlib
+import functools
 import math
 import os
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -62,7 +64,9 @@ class RunningSearch:
         self, dispatcher: Dispatcher, label: str, settings: Settings, described: Mapping[str, Any]
     ) -> None:
         self.ledger = Ledger(settings, dispatcher, label)
-        self.search = Search(self.ledger, self._subsearch)
+        # A cycle of references would keep the scorer's copies of the table after the search.
+        subsearch = functools.partial(RunningSearch._subsearch, weakref.proxy(self))
+        self.search = Search(self.ledger, subsearch)
         self._objective, self._described = dispatcher.objective, described
         self._proposed: list[Subset] = []  # The subsearches' answers.
 

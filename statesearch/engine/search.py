@@ -74,7 +74,7 @@ class Search:
         self._ledger, self._space, self._record = ledger, space, ledger.record
         self._subsearch = subsearch
         self._helpers: list[tuple[Any, Helper]] = []
-        self._details = DetailCache(space, ledger.dispatcher, self._count_details)
+        self._details = DetailCache(space, ledger.dispatcher)
         self._racing = Racing(ledger)
 
     def evaluate(
@@ -168,7 +168,7 @@ class Search:
         subset's details count as one evaluation, if the evaluator has any.
         """
         self._ledger.note_idle(1)
-        return self._details.of(*self._space.locate(state))
+        return self._details.of(*self._space.locate(state), self._count_details)
 
     def fold_scores(self, subsets: Iterable[SubsetLike], fold: int) -> list[float]:
         """Each subset's score on one of the `n_folds`. That many count as one evaluation."""

@@ -28,6 +28,7 @@ _LEAST_SHARE = 2e6  # Less would not repay waking a thread.
 _LEAST_EXTRA_PIECE = 2e7  # More pieces than threads even out the load, at a cost for each.
 _MOST_PIECES_A_THREAD = 4
 _LEAST_FIXED_PIECE = 5e6  # Each costs some Python, on one core too.
+_FEWEST_ROWS, _FEWEST_CELLS = 1000, 250_000
 _MOST_THREADS = 1024  # Each starts only when it is needed.
 
 
@@ -136,6 +137,16 @@ def in_turn(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
             checkpoint()
         results.append(work(task))
     return results
+
+
+def is_small(shape: tuple[int, int]) -> bool:
+    """Whether work on such a table is half Python, so that threads would only wait for the GIL."""
+    return shape[0] < _FEWEST_ROWS and shape[0] * shape[1] < _FEWEST_CELLS
+
+
+def share_fits(shape: tuple[int, int], work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+    """As `share`, for tasks that each learn from a table of this shape."""
+    return (in_turn if is_small(shape) else share)(work, tasks)
 
 
 class _Cancelled(BaseException):

@@ -1,7 +1,9 @@
 """What a strategy can ask of `Search`."""
 
+import gc
 import itertools
 import math
+import weakref
 
 import attrs
 import numpy as np
@@ -171,3 +173,21 @@ def test_a_scorer_that_takes_batches_gets_them_and_gives_the_same_search(strateg
     result = ss.maximize(tuned, 7, strategy, **constraints)
     assert trace(result) == trace(ss.maximize(Landscape(7, 3), 7, strategy, **constraints))
     assert not tuned.calls
+
+
+@pytest.mark.parametrize("strategy", ["rfe", "sfs", "rfe:helper=ridge", "stability"])
+def test_a_finished_search_lets_go_of_its_scorer_at_once(strategy):
+    scorers = weakref.WeakSet()
+
+    class Counting:
+        def bind(self, data):
+            scorers.add(scorer := lambda subset: -len(subset))
+            return scorer
+
+    gc.disable()
+    try:
+        result = ss.select("iris", strategy, Counting())
+        assert result.size >= 1
+        assert not scorers
+    finally:
+        gc.enable()

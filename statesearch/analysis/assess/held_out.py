@@ -13,7 +13,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError
 from statesearch.evaluators.models import Baseline
-from statesearch.machine.cores import in_turn, share
+from statesearch.machine.cores import in_turn, share_fits
 from statesearch.machine.workers import spread
 from statesearch.output.waiting import waiting
 from statesearch.plugins.specs import maker_of
@@ -96,8 +96,9 @@ class HeldOut:
         n_blocks = 0 if brief and len(self.outer.splits) > 1 else self._n_blocks
         work = functools.partial(_predict_split, self.outer, self.metric, n_blocks)
         maker = maker_of(*(entry.learner for entry in new.values()))
+        shape = self.outer.known.store.shape
         with waiting(title, total=len(tasks)) as wait:
-            found = spread(work, tasks, maker, self.n_jobs, lambda *_: wait.advance())
+            found = spread(work, tasks, shape, maker, self.n_jobs, lambda *_: wait.advance())
         for own, made in zip(keys.values(), found, strict=True):
             self._made.update(zip(own, made, strict=True))
         known = [each for each in self._made.values() if isinstance(each, Prediction)]
@@ -257,4 +258,8 @@ def _predict_split(
             return str(error)
 
     is_built_in = maker_of(*(entry.learner for entry in entries)) == "built-in"
-    return (share if is_built_in else in_turn)(predict, entries)
+    return (
+        share_fits(train.store.shape, predict, entries)
+        if is_built_in
+        else in_turn(predict, entries)
+    )

@@ -15,7 +15,12 @@ from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.leaks.stricter_folds import Collapse, find_collapse
 from statesearch.analysis.assess.leaks.verdict import find_leak
-from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard, half_of_the_time
+from statesearch.analysis.assess.scoreboard import (
+    Scoreboard,
+    fill_scoreboard,
+    half_of_the_time,
+    wants_hindsight,
+)
 from statesearch.analysis.assess.searches import Fold, search_folds
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
@@ -30,7 +35,7 @@ from statesearch.engine.space.settings import ProcedureKeywords
 from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
 from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.trees import ExtraTrees
-from statesearch.machine.cores import share
+from statesearch.machine.cores import in_turn, share_fits
 from statesearch.machine.deadline import NO_TIME, deadline, seconds_left
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
@@ -116,7 +121,7 @@ def assess_with(
             nested = _NestedRun(procedure, data, folds, test, judge)
             searched = nested.search(keep)
             assert result is not None
-            collapse = nested.find_collapse(result)
+            collapse = nested.test(result, searched)
             has_time = seconds_left() > len(searched) * result.seconds
             if collapse and collapse.is_plain and isinstance(folds, numbers.Integral) and has_time:
                 stricter = procedure.aside(collapse.data, "stricter", "stricter folds")
@@ -152,6 +157,8 @@ class _NestedRun:
         self._usable = procedure.usable(data.feature_names)
         judge = None if judge is None else make_judge(judge, data, procedure.scoring)
         self._learner = final_learner(procedure, judge, data)
+        is_built_in = procedure.maker == maker_of(self._learner) == "built-in"
+        self._is_at_once = is_built_in and settings.max_seconds is None
         self._splits: list[Split] = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
             outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
@@ -163,24 +170,32 @@ class _NestedRun:
 
     def search(self, keep: Callable[[Result], None]) -> list[Fold]:
         """All features wait for no search, so spare cores fit them meanwhile."""
-        tasks: list[Callable[[], Any]] = [
-            functools.partial(search_folds, self._procedure, self._data, self._splits, keep)
-        ]
-        is_built_in = self._procedure.maker == maker_of(self._learner) == "built-in"
-        if is_built_in and self._settings.max_seconds is None:
-            entries = [Entry(self._learner, self._usable)] * len(self._outer.splits)
-            tasks.append(functools.partial(self._held_out.predict, [entries], "all features"))
-        folds: list[Fold] = share(operator.call, tasks)[0]
-        if not self._has_table and any(results := [fold.result for fold in folds]):
-            # Under a time limit, the selection's own score comes before any test of it.
-            chosen = [Entry(self._learner, each) for each in _answers(results)]
-            self._held_out.predict([chosen], "predicting the held-out rows")
+        tasks = [functools.partial(search_folds, self._procedure, self._data, self._splits, keep)]
+        if self._is_at_once:
+            tasks.append(self._predicting([[self._usable] * len(self._outer.splits)]))
+        folds: list[Fold] = share_fits(self._data.store.shape, operator.call, tasks)[0]
         return folds
 
-    def find_collapse(self, result: Result) -> Collapse | None:
-        """Whether the answer's score is owed to rows that depend on each other."""
+    def test(self, result: Result, folds: list[Fold]) -> Collapse | None:
+        """Under a time limit, the selection's own score comes before any test of it."""
         if self._has_table:
             return None
+        answers = [_answers(results)] if any(results := [fold.result for fold in folds]) else []
+        if self._is_at_once and wants_hindsight(self._data):
+            answers.append([result.subset] * len(folds))
+        tasks = [self._predicting(answers), functools.partial(self._find_collapse, result)]
+        each = (
+            functools.partial(share_fits, self._data.store.shape) if self._is_at_once else in_turn
+        )
+        collapse: Collapse | None = each(operator.call, tasks)[1]
+        return collapse
+
+    def _predicting(self, rounds: list[list[Subset]]) -> Any:
+        entries = [[Entry(self._learner, subset) for subset in each] for each in rounds]
+        return functools.partial(self._held_out.predict, entries, "predicting the held-out rows")
+
+    def _find_collapse(self, result: Result) -> Collapse | None:
+        """Whether the answer's score is owed to rows that depend on each other."""
         learner, metric = self._learner, None
         if isinstance(learner, Blend):  # The forest is quicker, and the first to tell rows apart.
             learner, metric = ExtraTrees(), self._data.metric

@@ -12,6 +12,7 @@ from statesearch.analysis.assess.held_out import Entry, HeldOut, HeldOutScore
 from statesearch.analysis.assess.last_value import LastValue
 from statesearch.analysis.assess.predictions import has_unfamiliar_target
 from statesearch.core.subset import Subset
+from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError, OutOfTimeError
 from statesearch.evaluators.blend import Blend
 from statesearch.machine.deadline import deadline, seconds_left
@@ -164,7 +165,7 @@ def fill_scoreboard(
             if not has_unfamiliar_target(held_out.outer.known):
                 by_blend = score_answers(HeldOut(held_out.outer), Blend(), answers)
                 board = attrs.evolve(board, by_blend=by_blend)
-    if _WIDE * held_out.outer.known.n_features > held_out.outer.known.n_rows:
+    if wants_hindsight(held_out.outer.known):
         with contextlib.suppress(HeldOutError, OutOfTimeError), half_of_the_time():
             found = held_out.score([Entry(learner, final)] * len(answers))
             board = attrs.evolve(board, with_hindsight=found)
@@ -183,6 +184,10 @@ def fill_scoreboard(
         )
         board.notices.append(Notice(text, "all_features"))
     return board
+
+
+def wants_hindsight(data: Dataset) -> bool:
+    return _WIDE * data.n_features > data.n_rows
 
 
 def half_of_the_time() -> contextlib.AbstractContextManager[None]:

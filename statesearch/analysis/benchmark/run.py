@@ -202,7 +202,10 @@ def _run_all(tasks: list[_Task], path: PathLike | None, own: Settings, advice: s
         ):
             for maker in get_args(Maker):
                 if some := [task for task in missing if task.maker == maker]:
-                    spread(_Task.attempt, some, maker, own.n_jobs, functools.partial(keep, some))
+                    shape = max((task.outer.known.store.shape for task in some), key=math.prod)
+                    spread(
+                        _Task.attempt, some, shape, maker, own.n_jobs, functools.partial(keep, some)
+                    )
     except KeyboardInterrupt:
         unfinished = {task.place.table for task in missing if task.place not in outcomes}
         done = [task for task in tasks if task.place.table not in unfinished]

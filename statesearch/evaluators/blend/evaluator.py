@@ -19,7 +19,7 @@ from statesearch.evaluators.blend.model import BlendedModel, margins_of
 from statesearch.evaluators.blend.stacking import Stack
 from statesearch.evaluators.models import Baseline
 from statesearch.evaluators.validation import ENOUGH_ROWS, validation_splits
-from statesearch.machine.cores import share
+from statesearch.machine.cores import share_fits
 from statesearch.plugins.options import option
 from statesearch.resampling.folds import Split
 
@@ -44,7 +44,7 @@ class Blend:
     def fit(self, data: Dataset, subset: Subset) -> BlendedModel:
         """The learners that have weight, fitted again on all the rows."""
         tuned = _tune(data, subset, Criterion(self.scoring, data), self.seed)
-        models = share(lambda member: member.fits.refit(), tuned.members)
+        models = share_fits(data.store.shape, lambda member: member.fits.refit(), tuned.members)
         return attrs.evolve(tuned.model, models=models)
 
     def range_on(self, data: Dataset) -> tuple[float, float]:
@@ -78,7 +78,9 @@ def _tune(whole: Dataset, subset: Subset, criterion: Criterion, seed: int) -> _T
     with contextlib.suppress(DataError):  # With no rows to hold out, it is the baseline.
         splits = validation_splits(data, seed, ENOUGH_ROWS / (1 + 2 * is_dear(data)))
         learners = learners_for(data, seed) if subset else []
-        members = share(lambda named: validate(*named, data, splits), learners)
+        members = share_fits(
+            data.store.shape, lambda named: validate(*named, data, splits), learners
+        )
         rows = data.take_rows(np.concatenate([test for _, test in splits]))
     stack = Stack.constant(Baseline.fit(data).guess, data)
     if members:

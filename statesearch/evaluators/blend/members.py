@@ -16,7 +16,7 @@ from statesearch.evaluators.linear.columns.blocks import MOST_INDICATORS
 from statesearch.evaluators.linear.least_squares.regression import MOST_LEVELS
 from statesearch.evaluators.trees import BoostedTrees, ExtraTrees
 from statesearch.evaluators.validation import CrossFit
-from statesearch.machine.cores import share
+from statesearch.machine.cores import share_fits
 from statesearch.machine.deadline import seconds_left
 from statesearch.resampling.folds import Split
 
@@ -69,7 +69,11 @@ def validate(name: str, learner: Any, data: Dataset, splits: list[Split]) -> Mem
         quick = learner
         if isinstance(learner, ExtraTrees):  # Few rows make a noisy score; more trees steady it.
             quick = attrs.evolve(learner, trees=int(np.clip(16_000 / data.n_rows, 12, 32)))
-        models = share(lambda split: quick.fit(data.take_rows(split.train), everything), splits)
+        models = share_fits(
+            data.store.shape,
+            lambda split: quick.fit(data.take_rows(split.train), everything),
+            splits,
+        )
         fits = CrossFit(models, lambda: learner.fit(data, everything))
     tests = (data.take_rows(test) for _, test in splits)
     return Member(name, learner, fits, np.concatenate(list(map(margins_of, fits.models, tests))))

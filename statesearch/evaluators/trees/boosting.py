@@ -13,7 +13,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.trees.model import TreesModel, strips_of
 from statesearch.evaluators.validation import CrossFit, SelfValidating
-from statesearch.machine.cores import LONGEST_CALL, share
+from statesearch.machine.cores import LONGEST_CALL, share_fits
 from statesearch.machine.deadline import checkpoint
 from statesearch.plugins.options import option
 from statesearch.resampling.folds import Split
@@ -90,7 +90,7 @@ class BoostedTrees(SelfValidating):
             def grow(at: int) -> Booster:
                 return self._boost(data, (edges, bins), targets[at], weights, split, counts[at])
 
-            parts = share(grow, range(len(targets)))
+            parts = share_fits(data.store.shape, grow, range(len(targets)))
             return TreesModel(subset, parts, self.metric_of(data), has_log_odds=bool(n_classes))
 
         def refit() -> TreesModel:
@@ -101,7 +101,9 @@ class BoostedTrees(SelfValidating):
             gains = [each.gains() for model in models for each in model.parts]
             return np.asarray(np.mean(gains, axis=0) / data.n_rows)
 
-        models = share(lambda split: fit(split, [_MOST_TREES] * len(targets)), splits)
+        models = share_fits(
+            data.store.shape, lambda split: fit(split, [_MOST_TREES] * len(targets)), splits
+        )
         return CrossFit(models, refit, importances)
 
     def _boost(

@@ -4,6 +4,7 @@ Such folds also make an honest model extrapolate. So they are tried only where t
 shows a dependence, which sorting does not explain; and the score must then collapse.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import attrs
@@ -18,7 +19,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.infer import noting
 from statesearch.data.messages import setting
 from statesearch.evaluators.models import ask, metric_of
-from statesearch.machine.cores import in_turn, share
+from statesearch.machine.cores import in_turn, share_fits
 from statesearch.notices import Notice
 from statesearch.output.text import score_label
 from statesearch.plugins.specs import maker_of
@@ -125,7 +126,11 @@ def _predict(
         name = name if name in FORMS else data.metric
         return name, ask(model, data.take_rows(split.test), FORMS[name])
 
-    each = share if maker_of(learner) == "built-in" else in_turn
+    each = (
+        functools.partial(share_fits, data.store.shape)
+        if maker_of(learner) == "built-in"
+        else in_turn
+    )
     names, said = zip(*each(predict, splits), strict=True)
     return names[0], list(said)
 
