@@ -50,9 +50,12 @@ def test_the_model_does_as_well_as_boosting_on_all_features():
 
 
 def test_a_linear_model_that_is_as_good_stands_alone_and_shows_its_log_odds():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(2000, 3)) * [1, 10, 1]
-    model = ss.assess((X, X[:, 0] - 0.05 * X[:, 1] + 1 > rng.logistic(size=2000)), folds=2).model
+    X = np.random.default_rng(0).normal(size=(2000, 3)) * [1, 10, 1]
+    draws = np.random.default_rng(1).logistic(size=(5, 2000))
+    models = [ss.assess((X, X[:, 0] - 0.05 * X[:, 1] + 1 > it), folds=2).model for it in draws]
+    alone = [each for each in models if each.coefficients is not None]
+    assert len(alone) >= 4  # The others win by chance on about one table in thirty.
+    model = alone[0]
     assert model.coefficients == pytest.approx({"x0": 1, "x1": -0.05}, rel=0.2)
     odds = np.exp(model.intercept + X[:, :2] @ list(model.coefficients.values()))
     assert model.predict_proba(X)[:, 1] == pytest.approx(odds / (1 + odds), abs=1e-3)
