@@ -87,7 +87,7 @@ class Searches:
 
     def among(self, kept: Subset) -> Self:
         """The same among these features and their groups. The choice is still one among all."""
-        units = (unit for unit in self._feature_map.units if not any(at in kept for at in unit))
+        units = filter(set(kept).isdisjoint, self._feature_map.units)
         excluded = (*self.settings.excluded, *(Position(at) for unit in units for at in unit))
         other = copy.copy(self)
         try:
@@ -99,7 +99,8 @@ class Searches:
 
     def count(self, subset: Subset) -> int:
         """The size of an answer that holds these features."""
-        return self.n_fixed + sum(any(at in subset for at in it) for it in self._feature_map.units)
+        lacking = map(set(subset).isdisjoint, self._feature_map.units)
+        return self.n_fixed + list(lacking).count(False)
 
     def count_work(self, answer: Result) -> int:
         """The evaluations of all searches and fits, but those of the answer's own search."""

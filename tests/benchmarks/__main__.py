@@ -18,6 +18,7 @@ PARTS = {
     "reading": ("reading", "run"),
     "growth": ("growth", "run"),
     "cores": ("cores", "run"),
+    "sparse": ("sparse", "run"),
     "cluster": ("cluster", "run"),
     "gaps": ("gaps", "run"),
     "overfitting": ("overfitting", "run"),

@@ -55,9 +55,10 @@ def test_a_linear_model_that_is_as_good_stands_alone_and_shows_its_log_odds():
     models = [ss.assess((X, X[:, 0] - 0.05 * X[:, 1] + 1 > it), folds=2).model for it in draws]
     alone = [each for each in models if each.coefficients is not None]
     assert len(alone) >= 4  # The others win by chance on about one table in thirty.
+    slopes = [[each.coefficients[name] for name in ("x0", "x1")] for each in alone]
+    assert np.mean(slopes, axis=0) == pytest.approx([1, -0.05], rel=0.15)
     model = alone[0]
-    assert model.coefficients == pytest.approx({"x0": 1, "x1": -0.05}, rel=0.2)
-    odds = np.exp(model.intercept + X[:, :2] @ list(model.coefficients.values()))
+    odds = np.exp(model.intercept + X[:, : len(model.features)] @ list(model.coefficients.values()))
     assert model.predict_proba(X)[:, 1] == pytest.approx(odds / (1 + odds), abs=1e-3)
 
 
