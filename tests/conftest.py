@@ -39,3 +39,9 @@ def shared():
         return folder / name
 
     return find
+
+
+@pytest.fixture
+def threads_on_any_table(monkeypatch):
+    """A small table is quick to test, but its fits would otherwise run in turn."""
+    monkeypatch.setattr("statesearch.machine.cores._FEWEST_ROWS", 0)

@@ -206,6 +206,7 @@ def test_the_work_of_the_searches_that_lost_is_counted():
 
 
 @pytest.mark.parametrize("n_rows", [300, 3000])
+@pytest.mark.usefixtures("threads_on_any_table")
 def test_the_answer_is_the_same_on_any_number_of_cores(n_rows):
     data = table(lambda X, noise: bent(X, noise) > 1.5, (n_rows, 6))
     one, many = (ss.assess(data, folds=2, n_jobs=n_jobs) for n_jobs in (1, 4))

@@ -9,6 +9,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import numpy as np
 import pytest
 import threadpoolctl
 
@@ -65,9 +66,25 @@ def test_pieces_cover_each_item_once(length, cycles):
 
 
 @pytest.mark.parametrize("call", [(), ("sfs", "knn"), ("sffs", "ridge"), ("sfs", "cfs")])
+@pytest.mark.usefixtures("threads_on_any_table")
 def test_an_assessment_is_the_same_on_any_number_of_cores(call):
     one, many = (ss.assess("wine", *call, n_jobs=n_jobs) for n_jobs in (1, 7))
     assert one.summary() == many.summary()
+
+
+@pytest.mark.parametrize(("n_rows", "is_shared"), [(150, False), (3000, True)])
+def test_the_folds_of_a_small_table_stay_on_one_thread(monkeypatch, n_rows, is_shared):
+    threads, search = set(), ss.Procedure.search
+
+    def watched(self, data):
+        threads.add(threading.get_ident())
+        time.sleep(0.02)
+        return search(self, data)
+
+    monkeypatch.setattr(ss.Procedure, "search", watched)
+    X = np.random.default_rng(0).normal(size=(n_rows, 4))
+    ss.assess((X[:, 1:], X.sum(axis=1)), "sfs", "ridge", n_jobs=4)
+    assert (len(threads) > 1) == is_shared
 
 
 class Located:

@@ -61,7 +61,7 @@ class Booster:
         from statesearch.evaluators.trees.boosting_kernel import FEATURE, GAIN
 
         features, gains = self.trees[..., FEATURE].ravel(), self.trees[..., GAIN].ravel()
-        return np.bincount(features.astype(np.intp), gains, len(self.edges))
+        return np.asarray(np.bincount(features.astype(np.intp), gains, len(self.edges)), float)
 
 
 @attrs.frozen(kw_only=True)
@@ -138,7 +138,8 @@ class BoostedTrees(SelfValidating):
         draws = np.random.RandomState(self.seed).random(kernel.DRAWS + 2 * n_leaves + len(bins))
         penalty, patience = PENALTY / (4 if is_binary else 1), _PATIENCE / self.rate / kernel.STEP
         settings = is_binary, float(self.rate), penalty, float(FEWEST), DENSITY, patience
-        problem = kernel.Problem(bins, *_layout(bins[:, :n_rows]), y, weights, draws, *settings)
+        cells, starts, offsets, usual = _layout(bins[:, :n_rows])
+        problem = kernel.Problem(bins, cells, starts, offsets, usual, y, weights, draws, *settings)
         output = math.exp(-centre) if is_binary else 0.0
         growth = kernel.Growth.of(problem, math.ceil(count / kernel.STEP), n_leaves, output)
         trees = growth.trees
@@ -188,5 +189,5 @@ def _layout(bins: Bins) -> tuple[NDArray[Any], Ints, Ints, Ints]:
     rows, usual = np.ascontiguousarray(bins.T), some[:, some.shape[1] // 2]
     is_stored = rows != usual
     starts = np.append(0, np.count_nonzero(is_stored, axis=1).cumsum())
-    firsts = offsets[:-1].astype(np.uint16 if offsets[-1] <= 2**16 else np.uint32)
+    firsts: Any = offsets[:-1].astype(np.uint16 if offsets[-1] <= 2**16 else np.uint32)
     return (rows + firsts)[is_stored], starts, offsets, offsets[:-1] + usual

@@ -199,6 +199,7 @@ def test_budgets_apply_to_each_search():
     assert {fold.result.stopped for fold in found.folds} == {"max_evaluations"}
 
 
+@pytest.mark.usefixtures("threads_on_any_table")
 def test_workers_change_nothing():
     one, two = (ss.assess("wine", n_jobs=n_jobs).summary() for n_jobs in (1, 2))
     assert one == two

@@ -201,6 +201,7 @@ def test_a_failed_run_is_a_row_with_its_reason():
 
 
 @pytest.mark.parametrize("backend", ["loky", "dask"])
+@pytest.mark.usefixtures("threads_on_any_table")
 def test_threads_and_workers_give_the_result_of_one_core(backend):
     methods = {"sfs": SFS, "ga": SFS | {"strategy": "genetic"}, "k": SelectKBest(k=2)}
     keywords = {"folds": 2, "seeds": 2, "max_evaluations": 40}

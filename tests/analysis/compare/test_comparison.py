@@ -213,6 +213,7 @@ def test_the_work_of_helpers_is_shown_and_counts_in_a_tie():
     assert "by helpers" in repr(found)
 
 
+@pytest.mark.usefixtures("threads_on_any_table")
 def test_runs_on_several_threads_are_those_on_one():
     arguments = WINE, ["sffs", "genetic", "sfs:shortlist=cfs,keep=3"], ["knn", "cfs", "lda"]
     one, many = (ss.compare(*arguments, seeds=2, n_jobs=n, max_evaluations=60) for n in (1, 4))
