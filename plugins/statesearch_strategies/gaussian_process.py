@@ -46,7 +46,11 @@ class GaussianProcess:
 
     def condition(self, masks: Floats, scores: Floats) -> None:
         """Predict from these scores, under the present weights."""
-        self._masks, self._parts = masks, self._kernels(masks, masks)
+        w = self.weights
+        # The kernel needs only a mask's products with these columns.
+        self._columns = np.vstack([w * masks, w, w * self._mean, self._guess, np.ones(self._n)]).T
+        self._sums = masks @ self._columns
+        self._parts = self._kernels(self._sums)
         covariance = sum(self._parts) + 1 + np.exp(self._logs[-1]) * np.eye(len(masks))
         self._inverse = np.linalg.inv(covariance)
         self._alpha = self._inverse @ scores
@@ -54,28 +58,28 @@ class GaussianProcess:
     def predict(self, masks: Floats) -> tuple[Floats, Floats]:
         """Each subset's expected score, and the standard deviation of that."""
         a, b, c, t, _ = np.exp(self._logs[self._n :])
-        centred, k = masks - self._mean, sum(self._kernels(masks, self._masks)) + 1
+        centred, k = masks - self._mean, sum(self._kernels(masks @ self._columns)) + 1
         own = a + b * (centred**2 @ self.weights) + c + t * (centred @ self._guess) ** 2 + 1
         variance = own - np.sum((k @ self._inverse) * k, axis=1)
         return k @ self._alpha, np.sqrt(variance.clip(min=1e-12))
 
     def effects(self, mask: Floats, scores: Floats) -> Floats:
         """What each feature adds at this subset, if the subsets had these scores."""
-        flips = np.abs(mask - np.eye(self._n + 1, self._n))  # The last is the subset itself.
-        k = sum(self._kernels(flips, self._masks))
+        signs, own = 1 - 2 * mask, mask @ self._columns
+        k = sum(self._kernels(np.vstack([own + signs[:, None] * self._columns, own])))
         expected = k @ (self._inverse @ (scores - scores.mean()))
-        effects: Floats = (expected[:-1] - expected[-1]) * (1 - 2 * mask)
+        effects: Floats = (expected[:-1] - expected[-1]) * signs
         return effects
 
-    def _kernels(self, x: Floats, z: Floats) -> list[Floats]:
-        (a, b, c, t, _), w, m = np.exp(self._logs[self._n :]), self.weights, self._mean
-        shared = (x * w) @ z.T
-        sizes = np.subtract.outer(np.log1p(x.sum(axis=1)), np.log1p(z.sum(axis=1)))
+    def _kernels(self, sums: Floats) -> list[Floats]:
+        """The four parts, between the masks of these sums and those that were scored."""
+        (a, b, c, t, _), m = np.exp(self._logs[self._n :]), self._mean
+        shared, x, z, guess = sums[:, :-4], sums.T[-4:, :, None], self._sums.T[-4:], m @ self._guess
         return [
-            a * np.exp(2 * shared - np.add.outer(x @ w, z @ w)),
-            b * (shared - np.add.outer(x @ (w * m), z @ (w * m)) + m @ (w * m)),
-            c * np.exp(-(sizes**2)),
-            t * np.outer((x - m) @ self._guess, (z - m) @ self._guess),
+            a * np.exp(2 * shared - x[0] - z[0]),
+            b * (shared - x[1] - z[1] + m @ (self.weights * m)),
+            c * np.exp(-((np.log1p(x[3]) - np.log1p(z[3])) ** 2)),
+            t * (x[2] - guess) * (z[2] - guess),
         ]
 
     def _gradient(self, masks: Floats, scores: Floats) -> Floats:

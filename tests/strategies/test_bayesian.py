@@ -91,3 +91,12 @@ def test_a_helper_gives_it_a_start_and_a_wrong_one_is_outgrown():
     assert {0, 1, 2} <= set(
         ss.select(data, misled, "linear", max_evaluations=80, max_size=8).indices
     )
+
+
+def test_an_effect_is_what_the_model_expects_of_flipping_the_feature():
+    rng = np.random.default_rng(0)
+    masks, scores = 1.0 * (rng.random((12, 7)) < 0.5), rng.normal(size=12)
+    model = GaussianProcess(rng.random(7))
+    model.learn(masks, scores - scores.mean())
+    flipped, own = model.predict(abs(masks[0] - np.eye(7)))[0], model.predict(masks[:1])[0]
+    assert model.effects(masks[0], scores) == pytest.approx((flipped - own) * (1 - 2 * masks[0]))
