@@ -21,10 +21,9 @@ from statesearch.resampling.folds import Split
 Bins = NDArray[np.uint8]
 
 BINS = 128
-FEWEST = 5  # Rows of a tree's sample in a leaf.
+FEWEST = 10  # Rows in a leaf, or of a category that is told apart from the others.
 DENSITY = 1.0  # Of the sample. More would cost time and gain nothing.
 PENALTY = 20.0  # In rows. At even odds, a row of a class has a quarter of a number's curvature.
-_FEWEST_OF_A_CATEGORY = 10  # Rows, for it to be told apart from the others.
 _ROWS_FOR_EDGES = 4096
 _PLACES = 12_000  # Of a histogram.
 _MOST_TREES = 1000
@@ -101,9 +100,8 @@ class BoostedTrees(SelfValidating):
             gains = [each.gains() for model in models for each in model.parts]
             return np.asarray(np.mean(gains, axis=0) / data.n_rows)
 
-        models = share_fits(
-            data.store.shape, lambda split: fit(split, [_MOST_TREES] * len(targets)), splits
-        )
+        most = [_MOST_TREES] * len(targets)
+        models = share_fits(data.store.shape, lambda split: fit(split, most), splits)
         return CrossFit(models, refit, importances)
 
     def _boost(
@@ -128,9 +126,8 @@ class BoostedTrees(SelfValidating):
             y = (y - centre) / unit
         bins, ranks = binning[1].take(rows, axis=1), {}
         for at in np.flatnonzero(data.categorical).tolist():
-            codes = _codes(
-                data.columns([at])[rows, 0], n_codes := len(data.features[at].categories)
-            )
+            n_codes = len(data.features[at].categories)
+            codes = _codes(data.columns([at])[rows, 0], n_codes)
             ranks[at] = _ranks(codes[:n_rows], n_codes + 2, y[:n_rows], weights[:n_rows])
             bins[at] = ranks[at][codes]
 
@@ -143,7 +140,8 @@ class BoostedTrees(SelfValidating):
         output = math.exp(-centre) if is_binary else 0.0
         growth = kernel.Growth.of(problem, math.ceil(count / kernel.STEP), n_leaves, output)
         trees = growth.trees
-        at_once = int(LONGEST_CALL / (_CYCLES_A_CELL * (len(problem.cells) + 10 * n_rows))) + 1
+        n_cells = len(cells) + 10 * n_rows + growth.histograms.size
+        at_once = int(LONGEST_CALL / (_CYCLES_A_CELL * n_cells)) + 1
         for first in range(0, len(trees), at_once):
             checkpoint()
             if not kernel.boost(problem, growth, first, min(first + at_once, len(trees))):
@@ -162,7 +160,7 @@ def _ranks(codes: Ints, n_codes: int, y: Floats, weights: Floats) -> Bins:
     """Each code's bin, in the order of the shrunk means of their targets."""
     centred = weights * (y - weights @ y / len(y))
     sizes, sums = (np.bincount(codes, each, n_codes) for each in (weights, centred))
-    means = (sizes >= _FEWEST_OF_A_CATEGORY) * sums / (sizes + _FEWEST_OF_A_CATEGORY)
+    means = (sizes >= FEWEST) * sums / (sizes + FEWEST)
     distinct, ranks = np.unique(means, return_inverse=True)
     return np.asarray(ranks * min(BINS / len(distinct), 1), np.uint8)
 
@@ -176,7 +174,8 @@ def _edges(sample: Floats) -> Floats:
     X.sort()
     n_bins = int(np.clip(_PLACES // len(X), BINS // 4, BINS))
     edges = np.full((len(X), BINS), np.inf)
-    edges[:, : n_bins - 1] = X[:, np.linspace(0, X.shape[1] - 1, n_bins - 1).astype(np.intp)]
+    edges[:, 1 : n_bins - 1] = X[:, np.linspace(0, X.shape[1] - 1, n_bins - 2).astype(np.intp)]
+    edges[:, 0] = np.nextafter(X[:, 0], -np.inf)  # For a rare low value that the sample lacks.
     edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.inf
     return np.sort(edges)
 

@@ -50,7 +50,7 @@ class Problem(NamedTuple):
         offsets: Where each feature's bins start in a histogram.
         usual: The place of each feature's usual bin.
         draws: Random numbers: `DRAWS`, and one more for each feature and node.
-        fewest: The fewest rows of the sample in a leaf, as far as H tells.
+        fewest: The fewest rows in a leaf, as far as H tells.
         density: A factor of each row's chance to be in the sample.
         patience: It ends once so many steps have gained nothing.
     """
@@ -252,7 +252,8 @@ def _grow(problem: Problem, growth: Growth, count: int, draws: Floats, tree: Flo
             left[place] -= counted[place]
         for child in range(min(new, 2)):
             leaf = leaves[large if child else small]
-            _find_test(problem, leaf, histograms[int(leaf[SLOT])], draws[2 * new + child :])
+            n_rows = (leaf[STOP] - leaf[START]) * len(growth.slopes) / count
+            _find_test(problem, leaf, n_rows, histograms[int(leaf[SLOT])], draws[2 * new + child :])
         best = 0
         for at in range(new):
             best = at if leaves[at, GAIN] > leaves[best, GAIN] else best
@@ -287,8 +288,10 @@ def _count(
 
 
 @inlined
-def _find_test(problem: Problem, leaf: Floats, histogram: Pairs, draws: Floats) -> None:
-    whole, penalty, n_rows = complex(leaf[G], leaf[H]), problem.penalty, leaf[STOP] - leaf[START]
+def _find_test(
+    problem: Problem, leaf: Floats, n_rows: float, histogram: Pairs, draws: Floats
+) -> None:
+    whole, penalty = complex(leaf[G], leaf[H]), problem.penalty
     least, n_features = problem.fewest * leaf[H] / n_rows, len(problem.bins)
     before = best = _merit(problem, whole)
     for feature in range(n_features if n_rows >= 2 * problem.fewest else 0):

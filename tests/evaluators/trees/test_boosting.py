@@ -6,6 +6,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 import statesearch as ss
 from statesearch.evaluators.trees import BoostedTrees, boosting
+from statesearch.evaluators.trees import boosting_kernel as kernel
 
 
 def everything(data):
@@ -53,10 +54,31 @@ def test_trees_from_samples_of_the_rows_predict_as_well_as_scikit_learns(has_cla
 
 
 def test_a_very_rare_class_does_not_make_it_overshoot():
-    X = np.random.default_rng(0).normal(size=(30_000, 2))
-    data = ss.load(X, target=X[:, 0] > 2.4, independent=True)
-    chances = BoostedTrees(rate=1).fit(data, everything(data)).predict_proba(data)[:, 1]
-    assert np.mean((chances - data.y) ** 2) < 0.5 * data.y.var()
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 1))
+    truth = np.where(X[:, 0] > 2.05, 0.6, 0.0005)
+    data = ss.load(X, target=rng.random(len(X)) < truth, independent=True)
+    model = BoostedTrees(rate=1, scoring="d2_brier_score").fit(data, everything(data))
+    assert np.mean((model.predict_proba(data)[:, 1] - truth) ** 2) < 0.2 * truth.var()
+
+
+def test_the_weights_of_a_trees_sample_make_up_for_the_rows_that_it_lacks(monkeypatch):
+    growths, make = [], kernel.Growth.of
+    monkeypatch.setattr(kernel.Growth, "of", lambda *it: growths.append(make(*it)) or growths[-1])
+    X = np.random.default_rng(0).normal(size=(5000, 3))
+    data = ss.load(X[:, :2], target=X[:, 0] + X[:, 2] ** 3, independent=True)
+    BoostedTrees().fit(data, everything(data))
+    leaves = growths[-1].leaves
+    assert leaves[:, kernel.STOP].max() < 2500
+    assert leaves[:, kernel.H].sum() == pytest.approx(5000, rel=0.05)
+
+
+@pytest.mark.parametrize("value", [-1, 1, np.nan])
+def test_a_rare_value_is_told_apart_wherever_its_rows_lie(value):
+    X, is_rare = np.zeros((9000, 1)), np.arange(9000) % 90 == 1
+    X[is_rare] = value
+    data = ss.load(X, target=5 * is_rare + np.sin(np.arange(9000)) / 10, independent=True)
+    assert BoostedTrees().bind(data)(everything(data)) > 0.9
 
 
 def test_it_stops_at_once_on_noise():
