@@ -19,20 +19,18 @@ from statesearch.engine.space.batch import LONGEST_LISTING, Batch, Fan, Listing,
 from statesearch.engine.space.space import Located
 from statesearch.errors import OptionTypeError
 
-_FEW = 50  # Up to so many, Python finds the highest score sooner than NumPy does.
+Labelled = tuple[str, Batch]  # With the name of the operator that made it.
 
 
 class Ranked(States):
     """Recorded states, best first. Most callers want only the first, so it sorts on demand."""
 
-    def __init__(self, record: Record, nodes: Sequence[int], *, in_tie_order: bool) -> None:
-        self._record, self._state = record, record.state
-        self._unsorted, self._in_tie_order = nodes, in_tie_order
+    def __init__(self, record: Record, nodes: Sequence[int]) -> None:
+        self._record, self._state, self._unsorted = record, record.state, nodes
 
     @functools.cached_property
     def nodes(self) -> Sequence[int]:  # type: ignore[override]
-        nodes = self._unsorted if self._in_tie_order else sorted(self._unsorted, key=self._tie_rank)
-        return sorted(nodes, key=self._record.scores.__getitem__, reverse=True)  # It is stable.
+        return sorted(self._unsorted, key=self._rank)
 
     def __len__(self) -> int:
         return len(self._unsorted)
@@ -41,21 +39,15 @@ class Ranked(States):
         if index != 0 or not self:
             return super().__getitem__(index)
         nodes, scores = self._unsorted, self._record.scores
-        if isinstance(nodes, range) and len(nodes) > _FEW:  # Their scores adjoin.
-            low = min(nodes[0], nodes[-1])
-            first = nodes[np.frombuffer(scores[low : low + len(nodes)])[:: nodes.step].argmax()]
-        else:
-            first = max(nodes, key=scores.__getitem__)
-        if not self._in_tie_order:
-            first = min((at for at in nodes if scores[at] == scores[first]), key=self._tie_rank)
-        return self._state(first)
+        top = max(map(scores.__getitem__, nodes))
+        return self._state(min((at for at in nodes if scores[at] == top), key=self._rank))
 
     def __repr__(self) -> str:
         return repr(list(self))
 
-    def _tie_rank(self, node: int) -> tuple[int, Positions]:
+    def _rank(self, node: int) -> tuple[float, int, Positions]:
         positions = self._record.positions(node)
-        return len(positions), positions
+        return -self._record.scores[node], len(positions), positions
 
 
 class Frontier:
@@ -118,33 +110,22 @@ class Expansion:
         is_repeat = origin in record.expanded
         record.expanded[origin] = None
 
-        # Each batch comes with the index of its operator.
-        batches: Iterable[tuple[int, Batch]]
-        batches = ((at, batch) for at, it in enumerate(operators) for batch in self._batches(it))
+        batches: Iterable[Labelled]
+        batches = ((name_of(it), batch) for it in operators for batch in self._batches(it))
         if helper is not None:
             batches = list(batches)
             batches = _keeping(batches, shortlisted(helper, [it for _, it in batches], keep))
         if racing is not None:
             batches = list(batches)
-            for at, batch in batches:
+            for name, batch in batches:
                 if not ledger.leaders.by_size:  # Or a budget could end the search with no state.
-                    ledger.resolve(batch.cut(0, 1), origin, name_of(operators[at]))
+                    ledger.resolve(batch.cut(0, 1), origin, name)
             batches = _keeping(batches, racing.survivors([it for _, it in batches]))
-        runs: list[list[Sequence[int]]] = [[] for _ in operators]
-        for at, batch in batches:
-            runs[at].append(ledger.resolve(batch, origin, name_of(operators[at])))
-
-        by_growth = {it.growth: runs[at] for at, it in enumerate(operators) if is_exchange(it)}
-        in_tie_order = len(by_growth) == len(runs) and 0 not in by_growth
-        parts = list(itertools.chain(*runs))
-        if in_tie_order:  # Additions come in ascending order, and removals in descending.
-            parts = []
-            for growth, run in sorted(by_growth.items()):
-                parts += run if growth > 0 else [part[::-1] for part in reversed(run)]
+        parts = [ledger.resolve(batch, origin, name) for name, batch in batches]
         nodes = parts[0] if len(parts) == 1 else list(dict.fromkeys(itertools.chain(*parts)))
         if len(record.scores) == n_before:
             ledger.note_idle(max(len(nodes), 1) if is_repeat else 0)
-        return Ranked(record, nodes, in_tie_order=in_tie_order)
+        return Ranked(record, nodes)
 
     def _batches(self, operator: Operator) -> Iterator[Batch]:
         pool = self.pool
@@ -186,6 +167,6 @@ class Expansion:
             yield Fan(base, adds, flips, keys)
 
 
-def _keeping(batches: list[tuple[int, Batch]], keys: set[int]) -> list[tuple[int, Batch]]:
-    parts = ((at, those(batch, map(keys.__contains__, batch.keys))) for at, batch in batches)
-    return [(at, part) for at, part in parts if part.keys]
+def _keeping(batches: list[Labelled], keys: set[int]) -> list[Labelled]:
+    parts = ((name, those(batch, map(keys.__contains__, batch.keys))) for name, batch in batches)
+    return [(name, part) for name, part in parts if part.keys]

@@ -74,20 +74,6 @@ class Ledger:
         self._resolve_new(those(batch, [node is None for node in found]), origin, operator)
         return list(map(nodes.__getitem__, keys))
 
-    def resolve_one(self, located: Located, parent: Located | None, operator: str) -> int:
-        """As `resolve_linked`, but quicker for the one subset of each step of a walk."""
-        (positions, key), first = located, len(self.record.scores)
-        try:
-            if key in self.nodes:
-                self.note_idle(1)
-            else:
-                alone = Listing([positions], [key], None, len(positions))
-                self._resolve_new(alone, NOWHERE, operator)
-        finally:
-            if parent is not None:
-                self._connect(parent, located, operator, first)
-        return self.nodes[key]
-
     def resolve_linked(
         self, located: list[Located], parents: Sequence[Located], operator: str
     ) -> list[int]:

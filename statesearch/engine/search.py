@@ -82,8 +82,8 @@ class Search:
     ) -> State:
         """The subset's state. With a `parent`, the graph gets an edge labelled `operator`."""
         located = self._space.locate(subset)
-        source = None if parent is None else self._space.locate(parent)
-        return self._record.state(self._ledger.resolve_one(located, source, operator))
+        sources = [] if parent is None else [self._space.locate(parent)]
+        return self._record.state(*self._ledger.resolve_linked([located], sources, operator))
 
     def evaluate_many(
         self,
@@ -316,7 +316,7 @@ class Search:
     def _node(self, state: SubsetLike) -> int:
         located = self._space.locate(state)
         node = self._ledger.nodes.get(located[1])
-        return self._ledger.resolve_one(located, None, "move") if node is None else node
+        return self._ledger.resolve_linked([located], [], "move")[0] if node is None else node
 
     def _count_details(self) -> None:
         if not self._ledger.budget.affordable(1):

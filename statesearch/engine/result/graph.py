@@ -17,14 +17,13 @@ from statesearch.arrays import Floats, Ints
 from statesearch.core.operators import Operator, is_exchange, name_of
 from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.result.record import ROOT, Record
+from statesearch.engine.space.batch import key_terms
 from statesearch.engine.space.space import FeatureMap
 from statesearch.output.files import PathLike, replacing, suffix_of
 from statesearch.output.strict_json import json_score
 from statesearch.output.text import printable
 
 Moves = tuple[Ints, Ints]  # Sources and targets, as indices of subsets.
-
-_KEY_BITS = 64
 
 
 class Neighbourhood:
@@ -75,29 +74,19 @@ class Neighbourhood:
     def _swaps(self) -> Moves:
         """Two subsets are a swap apart if removing one feature from each makes them equal."""
         _, owners, reduced = self._keys
-        order = np.argsort(reduced, kind="stable")
-        owners, reduced = owners[order], reduced[order]
-        first, second, places = [owners[:0]], [owners[:0]], np.arange(len(owners))
-        for gap in range(1, len(owners)):
-            places = places[places + gap < len(owners)]
-            places = places[reduced[places] == reduced[places + gap]]
-            if not len(places):
-                break
-            first.append(owners[places])
-            second.append(owners[places + gap])
-        return np.concatenate(first + second), np.concatenate(second + first)
+        cells, shape = (owners, np.unique_inverse(reduced)[1]), (len(self.subsets), len(owners))
+        leaves = coo_array((np.ones(len(owners), bool), cells), shape)
+        first, second = (leaves @ leaves.T).nonzero()
+        return first[first != second], second[first != second]
 
     @functools.cached_property
     def _keys(self) -> tuple[NDArray[np.uint64], Ints, NDArray[np.uint64]]:
         """Each subset's key; then, for each feature of each, the subset and its key without it.
 
-        A key is a bit mask. Past 64 features it is a sum of random terms, so that with a million
+        A key is a bit mask. Past 60 features it is a sum of random terms, so that with a million
         look-ups among a million subsets, the chance of one false move is below 1e-7.
         """
-        if self._n_units <= _KEY_BITS:
-            terms = np.uint64(1) << np.arange(self._n_units, dtype=np.uint64)
-        else:
-            terms = np.random.default_rng(0).integers(2**64, size=self._n_units, dtype=np.uint64)
+        terms = np.array([term % 2**64 for term in key_terms(self._n_units)], np.uint64)
         sizes = np.fromiter(map(len, self.subsets), np.intp)
         owners = np.repeat(np.arange(len(sizes)), sizes)
         held = terms[np.fromiter(itertools.chain.from_iterable(self.subsets), np.intp)]

@@ -1,12 +1,13 @@
 """Subsets that are scored together, and the keys that they are cached under."""
 
 import functools
+import itertools
 import random
 from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
-from statesearch.core.subset import NO_FLIP, Positions, flipped
+from statesearch.core.subset import Positions, flipped
 
 LONGEST_LISTING = 4096  # Long inputs are taken in parts, so that a budget can end them.
 
@@ -47,24 +48,7 @@ class Fan:
         return flipped(self.base, self.flips[index])
 
     def __iter__(self) -> Iterator[Positions]:
-        # One list is edited in place, since the flipped feature's place only moves right.
-        base = self.base
-        if not self.adds:
-            child, gap = list(base[1:]), 0
-            for flip in self.flips:
-                while base[gap] < flip:
-                    child[gap] = base[gap]
-                    gap += 1
-                yield tuple(child)
-            return
-        child = [NO_FLIP, *base]
-        slot, last = 0, len(base)
-        for flip in self.flips:
-            while slot < last and base[slot] < flip:
-                child[slot] = base[slot]
-                slot += 1
-            child[slot] = flip
-            yield tuple(child)
+        return map(flipped, itertools.repeat(self.base), self.flips)
 
     def cut(self, start: int, stop: int) -> "Fan":
         if start == 0 and stop >= len(self.keys):
