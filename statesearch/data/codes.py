@@ -1,4 +1,4 @@
-"""Arrays of codes, in which each row holds the number of its class, category or group."""
+"""Ranks, and arrays of codes, in which each row holds the number of its class or group."""
 
 from typing import Any
 
@@ -17,6 +17,11 @@ def renumber(values: NDArray[Any]) -> Ints:
     return np.unique(values, return_inverse=True)[1]
 
 
+def cross(first: NDArray[Any], second: NDArray[Any]) -> Ints:
+    """Codes from 0 with no gaps, shared by the rows that agree in both of these."""
+    return renumber(first.astype(np.intp) * (second.max() + 1) + second)
+
+
 def representatives(codes: Ints) -> Ints:
     """The first row of each group, given codes from 0."""
     first = np.full(codes.max(initial=-1) + 1, len(codes))
@@ -33,3 +38,18 @@ def first_rows(values: NDArray[Any]) -> Ints:
 def evened(codes: Ints, weights: Floats) -> Floats:
     """The rows' weights, scaled so that those of each code add up to 1."""
     return np.asarray(weights / np.bincount(codes, weights).clip(1e-300)[codes])
+
+
+def mid_ranks(values: Floats, weights: Any = 1.0) -> Floats:
+    """Along the last axis: the weight of the lower values, and half of that of the equal ones."""
+    order = np.argsort(values)
+    ascending = np.take_along_axis(values, order, -1)
+    each = np.take_along_axis(np.broadcast_to(weights, values.shape), order, -1)
+    through = np.cumsum(each, axis=-1, dtype=np.float64)
+    before, tied = through - each, ascending[..., 1:] == ascending[..., :-1]
+    before[..., 1:][tied], through[..., :-1][tied] = 0, np.inf
+    before = np.maximum.accumulate(before, axis=-1)
+    through = np.minimum.accumulate(through[..., ::-1], axis=-1)[..., ::-1]
+    ranks = np.empty(values.shape)
+    np.put_along_axis(ranks, order, (before + through) / 2, -1)
+    return ranks

@@ -20,7 +20,7 @@ import numpy as np
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.core.arithmetic import meant
 from statesearch.core.scorers import Details
-from statesearch.data.codes import renumber
+from statesearch.data.codes import mid_ranks, renumber
 from statesearch.data.dataset import Dataset
 from statesearch.errors import OptionError
 from statesearch.resampling.estimates import Estimate, count_units
@@ -322,26 +322,8 @@ def _area(values: Floats, inside: Mask) -> Any:
 
 def _misranked(values: Floats, inside: Mask, within: Floats) -> Floats:
     """For each row, the share of the other side that is on its wrong side; half of it in a tie."""
-    order = np.argsort(values, axis=-1)
-    ranked, is_inside, weights = np.take_along_axis(values, order, -1), inside[order], within[order]
-    insiders, outsiders = np.where(is_inside, weights, 0), np.where(is_inside, 0, weights)
-    tied = ranked[..., 1:] == ranked[..., :-1]
-    wrong = np.where(is_inside, 1 - _below(outsiders, tied), _below(insiders, tied))
-    losses = np.empty(values.shape)
-    np.put_along_axis(losses, order, wrong, -1)
-    return np.where(np.isnan(values), np.nan, losses)
-
-
-def _below(weights: Floats, tied: Mask) -> Floats:
-    """The weight before each sorted row, and half of the weight that ties with it."""
-    through = np.cumsum(weights, axis=-1)
-    before = through - weights
-    if tied.any():
-        before[..., 1:][tied] = 0
-        through[..., :-1][tied] = np.inf
-        before = np.maximum.accumulate(before, axis=-1)
-        through = np.minimum.accumulate(through[..., ::-1], axis=-1)[..., ::-1]
-    return (before + through) / 2
+    insiders, outsiders = (mid_ranks(values, within * side) for side in (inside, ~inside))
+    return np.where(np.isnan(values), np.nan, np.where(inside, 1 - outsiders, insiders))
 
 
 def _means(values: Floats, codes: Ints, weights: Floats) -> Floats:

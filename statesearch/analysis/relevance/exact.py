@@ -10,10 +10,9 @@ import numpy as np
 
 from statesearch.analysis.relevance.result import Witness
 from statesearch.arrays import Floats, Ints
-from statesearch.data.codes import renumber
+from statesearch.data.codes import cross, renumber
 from statesearch.data.dataset import Dataset
 from statesearch.data.messages import quoted
-from statesearch.evaluators.filters.counting.crosstab import cells_of, cross
 from statesearch.machine.deadline import checkpoint
 
 Given = tuple[int, ...]
@@ -50,7 +49,7 @@ class Contingency:
 
     def __init__(self, data: Dataset, required: Given) -> None:
         coded = [renumber(column) for column in (*data.X.T, data.y)]
-        whole = cells_of(coded, data.n_rows)
+        whole = functools.reduce(cross, coded)
         _, self._rows, self._counts = np.unique(whole, return_index=True, return_counts=True)
         self._data, self._required, self._weights = data, required, np.bincount(whole, data.weights)
         *self._columns, self._labels = (codes[self._rows] for codes in coded)
@@ -179,7 +178,8 @@ class Contingency:
         return digests
 
     def _cells(self, given: Iterable[int]) -> Ints:
-        return cells_of((self._columns[at] for at in given), len(self._counts))
+        columns = (self._columns[at] for at in given)
+        return functools.reduce(cross, columns, np.zeros_like(self._labels))
 
     def _posterior(self, cells: Ints) -> Floats:
         """For each entry, the probability of its class within its cell."""

@@ -12,9 +12,9 @@ import scipy.optimize
 import scipy.sparse
 import scipy.special
 
-from statesearch.analysis.relevance.terms import Term, mid_ranks
+from statesearch.analysis.relevance.terms import Term
 from statesearch.arrays import Floats, Ints
-from statesearch.data.codes import renumber
+from statesearch.data.codes import mid_ranks, renumber
 from statesearch.data.dataset import Dataset
 from statesearch.machine.deadline import checkpoint
 
@@ -188,7 +188,7 @@ def _weighted(roots: Floats, columns: Any) -> Any:
 
 
 def _normal_scores(values: Floats) -> Floats:
-    return np.asarray(scipy.special.ndtri(mid_ranks(values)[0] / values.shape[1]))
+    return np.asarray(scipy.special.ndtri(mid_ranks(values) / values.shape[1]))
 
 
 def _robust(pilot: Floats, y: Floats, roots: Floats) -> Floats:

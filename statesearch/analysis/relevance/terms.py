@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
+from statesearch.data.codes import mid_ranks
 from statesearch.data.dataset import Dataset
+from statesearch.evaluators.filters.columns import shares_of_range
 from statesearch.machine.cores import fixed_pieces, share
 
 Term = tuple[int, ...]  # The product of these shapes, in ascending order.
@@ -144,20 +146,6 @@ class Shapes:
         return np.maximum.reduceat(matches, starts), np.minimum.reduceat(matches, starts)
 
 
-def mid_ranks(columns: Floats) -> tuple[Floats, Ints]:
-    """Within each row of `columns`: ranks from 1/2, shared among ties, and the count of values."""
-    order = np.argsort(columns, axis=1)
-    ordered = np.take_along_axis(columns, order, axis=1)
-    is_first = np.ones(columns.shape, bool)
-    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    firsts = np.flatnonzero(is_first)
-    counts = np.diff(firsts, append=columns.size)
-    middles = np.repeat(firsts % columns.shape[1] + counts / 2, counts)
-    ranks = np.empty(columns.shape)
-    np.put_along_axis(ranks, order, middles.reshape(columns.shape), axis=1)
-    return ranks, is_first.sum(axis=1)
-
-
 def _levels(column: Floats, position: int, most: int) -> _Block:
     codes = np.nan_to_num(column + 1).astype(np.intp)
     counts = np.bincount(codes)
@@ -169,23 +157,17 @@ def _levels(column: Floats, position: int, most: int) -> _Block:
 def _shapes_of_numbers(columns: Floats, positions: Ints, n_curves: Ints) -> Iterator[_Block]:
     missing = np.isnan(columns)
     has_gaps = np.asarray(missing.any(axis=1))
-    lines, own = _filled(_from_0_to_1(columns), missing), np.flatnonzero(n_curves)
+    lines, own = _filled(shares_of_range(columns), missing), np.flatnonzero(n_curves)
     yield _block(lines, positions, 1.0)
     yield _block(missing[has_gaps], positions[has_gaps], 0.5)
-    ranks, n_values = mid_ranks(lines[own])
-    n_values -= has_gaps[own]
+    ranks = mid_ranks(lines[own])
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(ranks)), axis=1) - has_gaps[own]
     low, high = np.quantile(lines[own], [0.02, 0.98], axis=1, keepdims=True)
     values = ((lines[own] - low) / (high - low).clip(1e-300)).clip(0, 1)
     angles = (np.pi * (3 * values + ranks / ranks.shape[1]) / 4).astype(np.float32)
     for k in range(1, n_curves.max(initial=0) + 1):
         has = n_values > max(k, 2)
         yield _block(np.cos(k * angles[has]), positions[own[has]], _CURVE_ODDS / k, is_plain=False)
-
-
-def _from_0_to_1(columns: Floats) -> Floats:
-    """The squares of a column as it came might overflow, or lose its differences."""
-    columns = columns / 2 - np.fmin.reduce(columns, axis=1, keepdims=True) / 2
-    return np.asarray(columns / np.fmax.reduce(columns, axis=1, keepdims=True).clip(1e-300))
 
 
 def _filled(columns: NDArray[Any], missing: Mask) -> NDArray[Any]:
@@ -220,7 +202,7 @@ def _screen(data: Dataset, positions: Ints, residuals: Floats) -> Floats:
 
     def of_dense(some: slice) -> Any:
         columns = data.columns(positions[some]).T
-        columns = _filled(_from_0_to_1(columns), np.isnan(columns))
+        columns = _filled(shares_of_range(columns), np.isnan(columns))
         return np.maximum(gains(columns), gains(np.abs(columns - columns.mean(axis=1)[:, None])))
 
     if data.store.is_sparse:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.codes import first_rows, renumber
+from statesearch.data.codes import cross, first_rows, renumber
 
 TIME_BLOCKS = 10
 _FEWEST_GROUPS = 8
@@ -49,7 +49,7 @@ def are_classes(codes: Ints, y: NDArray[Any]) -> bool:
     """Whether most rows' class lies mostly in their group, so that holding it out hides it."""
     if y.dtype.kind == "f":
         return False
-    cells = renumber(codes * (y.max() + 1) + y)
+    cells = cross(codes, y)
     is_confined = 3 * np.bincount(cells)[cells] > 2 * np.bincount(y)[y]
     return bool(2 * np.count_nonzero(is_confined) > len(y))
 

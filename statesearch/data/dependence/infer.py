@@ -12,7 +12,7 @@ from statesearch.arrays import Floats, Ints, Mask
 from statesearch.core.subset import Subset
 from statesearch.data.cells.column import Column
 from statesearch.data.cells.typed_table import TypedTable
-from statesearch.data.codes import first_rows, renumber
+from statesearch.data.codes import first_rows, mid_ranks, renumber
 from statesearch.data.columns import identifiers, row_roles
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.dependence import groups
@@ -195,8 +195,7 @@ def drift(time: Floats, y: NDArray[Any], units: Ints | None) -> float:
 def _as_numbers(y: NDArray[Any]) -> Floats:
     """Series by rows: the target's ranks, or an indicator for each of its commonest classes."""
     if y.dtype.kind == "f":
-        _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-        return np.array([(np.cumsum(sizes) - sizes / 2)[codes] / len(y)])
+        return mid_ranks(y)[None] / len(y)
     commonest = np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES]
     return np.array(y == commonest[:, None], dtype=np.float64)
 

@@ -52,7 +52,7 @@ def map_columns(
 
 
 def shares_of_range(values: Floats) -> Floats:
-    """Each row's values from 0 to 1. Missing values stay NaN."""
+    """Each row's values from 0 to 1, whose squares cannot overflow. Missing values stay NaN."""
     above = values / 2  # The widest range must not overflow.
     above -= np.fmin.reduce(above, axis=1, keepdims=True)
     span = np.fmax.reduce(above, axis=1, keepdims=True)

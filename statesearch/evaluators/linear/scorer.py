@@ -126,25 +126,15 @@ class Judge:
             outputs -= _handicaps(outputs, self.tie)
             own = outputs.reshape(len(outputs), -1).take(y * len(y) + np.arange(len(y)), axis=1)
             return np.asarray(own < outputs.max(axis=-2), dtype=np.float64)
-        if is_many or self.metric.form == "numbers":
+        if is_many or "brier" not in self.metric.name:
             return self.metric.losses(self.said(outputs))
-        outputs = outputs[..., 0, :]
-        if self.metric.form == "credit":
-            np.not_equal(outputs > _threshold(self.logits) + self.tie, y == 1, out=outputs)
-            return outputs
+        # Brier's loss is the square of the second class's probability less its indicator.
+        errors = outputs[..., 0, :]
         if self.logits:
-            outputs *= 1.0 - 2 * y
-            own = np.exp(outputs.clip(-700, 700, out=outputs), out=outputs)
-            own += 1
-            np.reciprocal(own, out=own)
-        else:
-            own = outputs.clip(0, 1, out=outputs)
-        if "log_loss" in self.metric.name:
-            own = own if self.logits else np.abs(own - (1.0 - y))
-            return np.asarray(-np.log(own.clip(_EPSILON, 1 - _EPSILON)))
-        own -= 1 if self.logits else y.astype(np.float64)
-        own *= own
-        return np.asarray(own)
+            errors = 1 / (1 + np.exp(-errors.clip(-700, 700)))
+        errors.clip(0, 1, out=errors)
+        errors -= y
+        return np.square(errors, out=errors)
 
 
 def _threshold(logits: bool) -> float:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from statesearch.analysis.assess.leaks.row_order import inspect_order
 from statesearch.arrays import Floats, Ints, Mask
-from statesearch.data.codes import first_rows, renumber
+from statesearch.data.codes import cross, first_rows, renumber
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence import groups, near_rows
 from statesearch.data.dependence.equal_rows import Hashes, exceed_chance, hash_parts
@@ -200,7 +200,7 @@ def _adjacent_rows(
     # Each class has runs of its own, so that no fold hides a class.
     runs = place * _N_RUNS // data.n_rows
     if data.classes:
-        runs = renumber(data.y * _N_RUNS + by_class(data.y, _N_RUNS))
+        runs = cross(data.y, by_class(data.y, _N_RUNS))
     yield Grouping(attrs.evolve(data, row_groups=runs), cause, "runs of rows", advice)
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
-from statesearch.data.codes import renumber
+from statesearch.data.codes import cross, mid_ranks, renumber
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.filters.columns import map_columns, shares_of_range
-from statesearch.evaluators.filters.counting.crosstab import cells_of
 from statesearch.evaluators.jit.switch import use_kernels
 
 Cut = Literal["mdl", "width", "frequency"]
@@ -46,7 +45,7 @@ class DiscreteTable:
 
     def cells(self, features: Iterable[int]) -> Ints:
         """Each row's cell, which it shares with the rows that agree in these features."""
-        return cells_of(map(self.column, features), len(self.y))
+        return functools.reduce(cross, map(self.column, features), np.zeros_like(self.y))
 
     def stored(self, features: Ints) -> tuple[Any, Any, Any]:
         """For each cell that is stored: which of these features it is of, its row and its code."""
@@ -146,12 +145,8 @@ def _say_nothing_was_cut() -> None:
 
 def _by_frequency(values: Floats, counts: Ints, bins: int) -> Ints:
     """Equal values stay together, in the bin of their middle rank."""
-    through, tied = counts.cumsum(axis=1), values[:, 1:] == values[:, :-1]
-    before, n = through - counts, np.maximum(through[:, -1:], 1)
-    before[:, 1:][tied], through[:, :-1][tied] = 0, n.max()
-    before = np.maximum.accumulate(before, axis=1)
-    through = np.minimum.accumulate(through[:, ::-1], axis=1)[:, ::-1]
-    return np.asarray((before + through) * bins // (2 * n))
+    n = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return np.asarray(mid_ranks(values, counts) * bins // n, np.intp)
 
 
 def _mark_cuts(

@@ -14,8 +14,7 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Traits
 from statesearch.core.subset import Subset
-from statesearch.data.codes import representatives
-from statesearch.evaluators.filters.counting.crosstab import cross
+from statesearch.data.codes import cross, representatives
 from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
 from statesearch.evaluators.filters.counting.significance import FewestSignificant
 from statesearch.evaluators.jit.switch import use_kernels

@@ -10,7 +10,6 @@ import numpy as np
 from statesearch.arrays import Floats, Ints
 from statesearch.core.scorers import Traits
 from statesearch.core.subset import Subset
-from statesearch.evaluators.filters.counting.crosstab import tally
 from statesearch.evaluators.filters.counting.discretizing import DiscreteTable, bit
 from statesearch.evaluators.filters.counting.significance import (
     AnySignificant,
@@ -116,7 +115,7 @@ class _PairScorer(abc.ABC):
             (owners, rows, codes), n_codes = table.stored(features), table.n_values[features].max()
             keys = codes + (column * n_codes)[rows]
             keys += owners * (len(sizes) * n_codes)
-            cells, counts = tally(keys.ravel(), len(features) * len(sizes) * n_codes)
+            cells, counts = _tally(keys.ravel(), len(features) * len(sizes) * n_codes)
             entropies = np.full(len(features), logs[-1] - logs[sizes].sum())
             np.subtract.at(entropies, cells // (len(sizes) * n_codes), logs[counts])
             # Of the rows with each of the column's values, those that are not stored stay together.
@@ -129,6 +128,14 @@ class _PairScorer(abc.ABC):
         width = _CELLS_OF_A_BLOCK * len(self._places) // max(table.codes.size, 1) + 1
         blocks = [self._varying[places[at : at + width]] for at in range(0, len(places), width)]
         return np.hstack([places[:0], *share(of_block, blocks)])
+
+
+def _tally(keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
+    """The keys that occur, in order, and how often."""
+    if n_keys > 8 * len(keys):  # Counting is faster than sorting, but needs room for every key.
+        return np.unique(keys, return_counts=True)
+    counts = np.bincount(keys)
+    return (found := np.flatnonzero(counts)), counts[found]
 
 
 class CfsScorer(_PairScorer):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from statesearch.core.scorers import Tolerance
 from statesearch.core.state import State
 from statesearch.core.subset import Subset
-from statesearch.evaluators.filters.counting.crosstab import cross
+from statesearch.data.codes import cross
 from statesearch.evaluators.filters.counting.discretizing import DiscreteTable
 
 FALSE_ALARMS = 0.05  # The chance that a table of noise has a significant feature.

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from statesearch.arrays import Floats, Ints
-from statesearch.data.codes import renumber, representatives
+from statesearch.data.codes import cross, renumber, representatives
 from statesearch.data.dataset import Dataset
 from statesearch.evaluators.linear.columns.forms import Piece, Reader, is_sparse
 from statesearch.evaluators.linear.scorer import Judge, share_out
@@ -43,9 +43,9 @@ class Strata:
         codes = np.zeros(n, dtype=np.intp)
         for train, test in pairs:
             tested = np.bincount(test, minlength=n)
-            codes = _refined(codes, tested.max() - tested, np.bincount(train, minlength=n))
+            codes = cross(cross(codes, tested.max() - tested), np.bincount(train, minlength=n))
         if by_class:
-            codes = _refined(codes, data.y)
+            codes = cross(codes, data.y)
         sizes = np.bincount(codes)
         self.order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
         self.is_in_order = bool((codes[1:] >= codes[:-1]).all())
@@ -135,10 +135,10 @@ def on_merged_rows(
     has a value, count as one row with all their weight. A child then costs its own values and the
     base's, and not the table's rows.
     """
-    kinds, matrix = _refined(strata.codes, data.y[strata.order]), data.store.matrix
+    kinds, matrix = cross(strata.codes, data.y[strata.order]), data.store.matrix
     for _, values in data.store.blocks(base):
         for column in values[strata.order].T:
-            kinds = _refined(kinds, renumber(column))
+            kinds = cross(kinds, renumber(column))
     bare, ranks, scores = data.take_features([]), np.argsort(strata.order), np.empty(len(features))
     times = np.array([strata.training, strata.testing], np.intp).swapaxes(0, 1)
 
@@ -162,10 +162,3 @@ def on_merged_rows(
     share(score_some, np.split(order, np.flatnonzero(np.diff(batches // 1)) + 1)[: len(order)])
     scores[spared] = scores[order[:1]]
     return scores
-
-
-def _refined(codes: Ints, *keys: Ints) -> Ints:
-    """Codes from 0 that also tell the keys apart."""
-    for key in keys:
-        codes = codes * (key.max() + 1) + key
-    return renumber(codes)
