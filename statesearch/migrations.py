@@ -16,7 +16,7 @@ import numpy as np
 
 from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
-from statesearch.data.dependence.equal_rows import find_equal
+from statesearch.data.dependence.copies import find_equal
 from statesearch.data.dependence.infer import as_independent
 from statesearch.errors import StateSearchError
 from statesearch.evaluators.protocols import make_evaluator

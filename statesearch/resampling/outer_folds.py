@@ -10,7 +10,7 @@ import numpy as np
 from statesearch.arrays import Ints
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
-from statesearch.data.dependence.equal_rows import Hashes, hash_parts
+from statesearch.data.dependence.copies import Hashes, hash_parts
 from statesearch.data.dependence.infer import are_copies_of
 from statesearch.data.load import load_like
 from statesearch.data.messages import listed

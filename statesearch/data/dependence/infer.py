@@ -16,8 +16,7 @@ from statesearch.data.codes import first_rows, mid_ranks, renumber
 from statesearch.data.columns import identifiers, row_roles
 from statesearch.data.dataset import Dataset, Feature, LeftOut
 from statesearch.data.dependence import groups
-from statesearch.data.dependence.copies import find_copies
-from statesearch.data.dependence.equal_rows import find_equal
+from statesearch.data.dependence.copies import find_copies, find_equal
 from statesearch.data.dependence.groups import count_repeats
 from statesearch.data.messages import quoted, setting
 from statesearch.data.table import Role

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from statesearch.data.codes import renumber
 from statesearch.data.dependence import copies, groups
-from statesearch.data.dependence.equal_rows import find_equal
+from statesearch.data.dependence.copies import find_equal
 from statesearch.data.store import DenseStore, SparseStore
 from tests.data.dependence.tables import COPIED, HONEST, copied, honest, share_kept_together
 

@@ -16,7 +16,7 @@ from statesearch.arrays import Floats, Ints, Mask
 from statesearch.data.codes import cross, first_rows, renumber
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence import groups, near_rows
-from statesearch.data.dependence.equal_rows import Hashes, exceed_chance, hash_parts
+from statesearch.data.dependence.copies import Hashes, exceed_chance, hash_parts
 from statesearch.data.messages import quoted, setting
 from statesearch.resampling.folds import by_class
 
