@@ -14,12 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from statesearch.analysis.assess.model import FinalModel
-from statesearch.errors import (
-    FileError,
-    MissingFileError,
-    OptionError,
-    StateSearchError,
-)
+from statesearch.errors import FileError, MissingFileError, OptionError, StateSearchError
 from statesearch.output.csv_writer import write_csv
 from statesearch.output.files import replacing
 from statesearch.output.text import count_of, printable

@@ -66,11 +66,8 @@ class Exchange:
         pool = outside(inside, n_features) if self.adds else list(inside)
         swapped = self.n if self.adds and self.removes else 0
         for removed in itertools.combinations(inside, swapped):
-            if self.n == 1:
-                yield toggled(inside, removed), self.adds, pool
-                continue
             for first in itertools.combinations(pool[:-1], self.n - 1):
-                rest = pool[bisect.bisect(pool, first[-1]) :]
+                rest = pool[bisect.bisect(pool, first[-1]) :] if first else pool
                 yield toggled(inside, removed + first), self.adds, rest
 
     def sample_moves(

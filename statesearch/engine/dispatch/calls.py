@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from statesearch.core.scorers import Scorer
-from statesearch.core.subset import Positions, Subset, from_sorted
+from statesearch.core.subset import Positions, from_sorted
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.space.batch import Batch, Fan
 from statesearch.errors import EvaluatorError, ScoreError, caused_by
@@ -60,8 +60,7 @@ class Calls:
             self._one_by_one(objective.scorer, batch, take)
 
     def _one_by_one(self, scorer: Scorer, batch: Batch, take: Take) -> None:
-        allocate, remaining = object.__new__, iter(batch)
-        start, total = 0, len(batch.keys)
+        remaining, start, total = iter(batch), 0, len(batch.keys)
         while start < total:
             values: list[Any] = []
             failure: BaseException | None = None
@@ -69,9 +68,7 @@ class Calls:
             try:
                 with self._objective.calling():
                     for positions in remaining:
-                        subset = allocate(Subset)  # from_sorted, inlined: this is the hot path.
-                        subset._positions = positions
-                        values.append(scorer(subset))
+                        values.append(scorer(from_sorted(positions)))
                         if monotonic() > deadline:
                             break
             except Exception as error:

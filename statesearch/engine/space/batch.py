@@ -51,8 +51,6 @@ class Fan:
         return map(flipped, itertools.repeat(self.base), self.flips)
 
     def cut(self, start: int, stop: int) -> "Fan":
-        if start == 0 and stop >= len(self.keys):
-            return self
         return Fan(self.base, self.adds, self.flips[start:stop], self.keys[start:stop])
 
     def take(self, indices: Sequence[int]) -> "Fan":

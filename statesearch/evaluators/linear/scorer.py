@@ -27,7 +27,6 @@ IMPOSSIBLE = -1e30  # The logit of a class that training lacks.
 _TIE = 1e-12
 _DIGITS = 10
 _GRID = 2.0**15  # Adding it leaves about eleven decimals.
-_EPSILON = float(np.finfo(np.float64).eps)
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -59,7 +58,7 @@ def balancing(sizes: Floats) -> Floats:
 def classes_of(outputs: Floats, *, logits: bool, tie: float = _TIE) -> Ints:
     """Each row's predicted class."""
     if outputs.shape[-2] == 1:
-        return (outputs[..., 0, :] > _threshold(logits) + tie).astype(np.intp)
+        return (outputs[..., 0, :] > (0.0 if logits else 0.5) + tie).astype(np.intp)
     return np.asarray((outputs - _handicaps(outputs, tie)).argmax(axis=-2))
 
 
@@ -135,10 +134,6 @@ class Judge:
         errors.clip(0, 1, out=errors)
         errors -= y
         return np.square(errors, out=errors)
-
-
-def _threshold(logits: bool) -> float:
-    return 0.0 if logits else 0.5
 
 
 def _handicaps(outputs: Floats, tie: float) -> Floats:

@@ -134,12 +134,7 @@ def _all_but_one(n: int) -> Any:
 
     Each half of the rows starts with the whole of the other half, and so on within it.
     """
-    rows = np.empty((n, n - 1), dtype=np.int32)
-    spans = [(0, n)]
-    for low, high in spans:
-        if high - low > 1:
-            middle, done = (low + high) // 2, n - (high - low)
-            rows[low:middle, done : done + high - middle] = np.arange(middle, high)
-            rows[middle:high, done : done + middle - low] = np.arange(low, middle)
-            spans += [(low, middle), (middle, high)]
-    return rows
+    if n == 1:
+        return np.empty((1, 0), np.int32)
+    halves = itertools.permutations(np.array_split(np.arange(n, dtype=np.int32), 2))
+    return np.vstack([_after(other, own[_all_but_one(len(own))]) for own, other in halves])

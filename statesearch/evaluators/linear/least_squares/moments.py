@@ -280,8 +280,7 @@ class ForwardErrors:
         self._sizes = [gram[:n].diagonal(axis1=2, axis2=3).copy() for gram in self._grams]
         rows = moments.rows(base)
         self._with_target = rows[:, : _TARGET + 1].copy()
-        # The products of Q with every column, in room that grows, and [Q, Q].
-        self._basis, self._overlaps = rows[:, :0], np.empty((n, 0, 0))
+        self._steps = rows[:, :0]  # Each `train` so far, and then each `half`.
         self._choose(np.append(_CONSTANT, moments.blocks.columns(base)), rows[:, _CONSTANT:])
 
     def move_to(self, base: Ints) -> None:
@@ -294,28 +293,19 @@ class ForwardErrors:
     def _choose(self, columns: Ints, rows: Floats) -> None:
         """Add columns C, given their `rows`. Q gains N = r_C F', where F' F = <r_C, r_C>^-1.
 
-        With train = <N, x>, test = [N, x], across = [N, Q] and within = [N, N], a remainder
-        loses N train_x. So <r_x, r_z> loses train_x' train_z, and [r_x, r_z] loses
-        train_x' half_z + half_x' train_z, where half = test - across <Q, x> - within train / 2.
+        With train = <N, r>, a remainder loses N train_x. So <r_x, r_z> loses train_x' train_z, and
+        [r_x, r_z] loses train_x' half_z + half_x' train_z, where half = [N, r] - [N, N] train / 2.
         """
-        n, k = self._n, self._overlaps.shape[1]
-        if (stop := k + len(columns)) > self._basis.shape[1]:
-            old, self._basis = self._basis, np.empty((2 * n, 2 * stop, rows.shape[2]))
-            self._basis[:, :k] = old[:, :k]
-        old = self._basis[:, :k]
-        own = old[:, :, columns].mT
+        n, (trains, halves) = self._n, np.split(self._steps, 2)
         penalty = self._moments.penalty[:, columns, None] * np.eye(len(columns))
-        gram = rows[:n, :, columns] + penalty
-        factor = inverse_factor(gram - own[:n] @ own[:n].mT, gram.diagonal(axis1=1, axis2=2))
-        sides = rows.reshape(2, n, *rows.shape[1:]) - own[:n] @ old.reshape(2, n, *old.shape[1:])
-        self._basis[:, k:stop] = multiply(factor, sides).reshape(rows.shape)
-        train, test = self._basis[:n, k:stop], self._basis[n:, k:stop]
-
-        across = factor @ (own[n:] - own[:n] @ self._overlaps)
-        within = (test[:, :, columns] - across @ own[:n].mT) @ factor.mT
-        self._overlaps = np.block([[self._overlaps, across.mT], [across, within]])
-
-        half = test - across @ old[:n] - multiply(within / 2, train)
+        sizes = (rows[:n, :, columns] + penalty).diagonal(axis1=1, axis2=2)
+        own = trains[..., columns].mT
+        left = rows[:n] - own @ trains
+        factor = inverse_factor(left[..., columns] + penalty, sizes)
+        train = multiply(factor, left)
+        half = multiply(factor, rows[n:] - own @ halves - halves[..., columns].mT @ trains)
+        half -= multiply(half[..., columns] @ factor.mT / 2, train)
+        self._steps = np.hstack([self._steps, np.vstack([train, half])])
         self._with_target[:n] -= multiply(train[..., :1].mT, train)
         self._with_target[n:] -= multiply(train[..., :1].mT, half)
         self._with_target[n:] -= multiply(half[..., :1].mT, train)

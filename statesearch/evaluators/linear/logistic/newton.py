@@ -17,7 +17,6 @@ from statesearch.evaluators.jit.vectors import (
     bits,
     count_bits,
     greater,
-    lesser,
     load,
     load_strip,
     multiply_add,
@@ -187,20 +186,14 @@ def _losses(
             odds = multiply_add(load_strip(strip, i), solution[c * k + live[i]], odds)
         store(chances, c, odds)
         top, own = greater(top, odds), where(labels == c + 1.0, odds, own)
-    if n_odds == 1:  # One of the two terms is 1.
-        odds = load_strip(chances, 0)
-        other = _exp(lesser(odds, zero) - top)
-        total = other + 1.0
-        store(chances, 0, where(odds > 0.0, 1.0, other) / total)
-    else:
-        total = _exp(zero - top)
-        for c in range(n_odds):
-            term = _exp(load_strip(chances, c) - top)
-            store(chances, c, term)
-            total = total + term
-        inverse = 1.0 / total
-        for c in range(n_odds):
-            store(chances, c, load_strip(chances, c) * inverse)
+    total = _exp(zero - top)
+    for c in range(n_odds):
+        term = _exp(load_strip(chances, c) - top)
+        store(chances, c, term)
+        total = total + term
+    inverse = 1.0 / total
+    for c in range(n_odds):
+        store(chances, c, load_strip(chances, c) * inverse)
     return _log(total, n_odds + 1.0) + (top - own)
 
 
