@@ -9,7 +9,6 @@ stand for subsets:
     ranking         (rows,)          anything that rises with the chance of the second class
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -111,7 +110,7 @@ class Metric:
         self.rows, self.fold, self.y = rows, fold, data.y[rows]
         self._n_classes = len(data.classes)
         self._weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-        self._groups = None if data.outer_groups is None else data.outer_groups[rows]
+        self._units = rows if data.outer_groups is None else data.outer_groups[rows]
         self._part = np.zeros_like(fold) if pooled else fold  # Each has a score of its own.
         self._prepare()
         self.is_defined = bool(self.shares.any())
@@ -138,7 +137,7 @@ class Metric:
 
     def estimate(self, said: Any) -> Estimate:
         """One subset's score, with its standard error."""
-        units = self._units_held_out
+        units = renumber(self._units)
         n_units = count_units(self.y, units, self._n_classes)
         return Estimate(float(self.score(said)), self._influence(said), (self.fold, units), n_units)
 
@@ -157,11 +156,6 @@ class Metric:
         if self.form == "ranking":
             return np.zeros(len(self.y))
         return np.asarray(self.y == sizes.argmax(), np.float64)
-
-    @functools.cached_property
-    def _units_held_out(self) -> Ints:
-        units = self.rows if self._groups is None else self._groups
-        return renumber(units)
 
     def _prepare(self) -> None:
         """Set `shares`."""

@@ -10,7 +10,6 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array, csgraph
 
 from statesearch.arrays import Floats, Ints
@@ -36,9 +35,13 @@ class Neighbourhood:
         """Those of the operator's moves that end on one of the subsets."""
         if not is_exchange(operator) or operator.n > 1:
             return self._listed(operator)
-        if operator.adds and operator.removes:
-            return self._swaps()
         larger, smaller = self._removals
+        if operator.adds and operator.removes:  # A swap apart, two subsets share a smaller one.
+            shape = len(self.subsets), len(self.subsets) + len(smaller)
+            leaves = coo_array((np.ones(len(larger), bool), (larger, smaller)), shape)
+            first, second = (leaves @ leaves.T).nonzero()
+            return first[first != second], second[first != second]
+        larger, smaller = (each[smaller < len(self.subsets)] for each in (larger, smaller))
         return (larger, smaller) if operator.removes else (smaller, larger)
 
     def n_children(self, operator: Operator, index: int) -> int:
@@ -65,25 +68,9 @@ class Neighbourhood:
 
     @functools.cached_property
     def _removals(self) -> Moves:
-        keys, owners, reduced = self._keys
-        order = np.argsort(keys)
-        found = order[np.searchsorted(keys[order], reduced) % len(keys)]
-        is_scored = keys[found] == reduced
-        return owners[is_scored], found[is_scored]
+        """Every removal of one feature. The subsets that are not among ours get later numbers.
 
-    def _swaps(self) -> Moves:
-        """Two subsets are a swap apart if removing one feature from each makes them equal."""
-        _, owners, reduced = self._keys
-        cells, shape = (owners, np.unique_inverse(reduced)[1]), (len(self.subsets), len(owners))
-        leaves = coo_array((np.ones(len(owners), bool), cells), shape)
-        first, second = (leaves @ leaves.T).nonzero()
-        return first[first != second], second[first != second]
-
-    @functools.cached_property
-    def _keys(self) -> tuple[NDArray[np.uint64], Ints, NDArray[np.uint64]]:
-        """Each subset's key; then, for each feature of each, the subset and its key without it.
-
-        A key is a bit mask. Past 60 features it is a sum of random terms, so that with a million
+        Keys are bit masks. Past 60 features they are sums of random terms, so that with a million
         look-ups among a million subsets, the chance of one false move is below 1e-7.
         """
         terms = np.array([term % 2**64 for term in key_terms(self._n_units)], np.uint64)
@@ -92,7 +79,8 @@ class Neighbourhood:
         held = terms[np.fromiter(itertools.chain.from_iterable(self.subsets), np.intp)]
         keys = np.zeros(len(sizes), np.uint64)
         np.add.at(keys, owners, held)
-        return keys, owners, keys[owners] - held
+        _, first, inverse, _ = np.unique_all(np.append(keys, keys[owners] - held))
+        return owners, first[inverse[len(keys) :]]
 
 
 def build_graph(

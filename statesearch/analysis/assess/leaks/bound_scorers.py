@@ -50,7 +50,7 @@ def _is_bound_scorer(value: object) -> bool:
 def _held_by(value: Any, home: str) -> Iterator[object]:
     """Only the code of the strategy's own module is read, since a library's leads everywhere."""
     if isinstance(value, types.FunctionType):
-        yield from _enclosed(value)
+        yield from gc.get_referents(*value.__closure__ or ())
         yield from (value.__defaults__, value.__kwdefaults__, getattr(value, "__wrapped__", None))
         if value.__module__ in (home, "__main__"):
             yield from map(value.__globals__.get, _global_names(value.__code__))
@@ -60,10 +60,6 @@ def _held_by(value: Any, home: str) -> Iterator[object]:
                 yield from vars(cls).values()
     else:
         yield from gc.get_referents(value)
-
-
-def _enclosed(function: types.FunctionType) -> list[object]:
-    return gc.get_referents(*function.__closure__ or ())
 
 
 def _global_names(code: types.CodeType) -> list[str]:

@@ -129,19 +129,12 @@ def _quantiles(scores: Floats, weights: Floats | None, n_knots: int) -> tuple[Fl
     # A hair less, so that rounding cannot carry a whole number of rows on to the next.
     inner = np.linspace(0, 1, n_knots + 1).clip(_TAIL, 1 - _TAIL) - 1e-12
     shares = np.concatenate([[0], inner, [1]])
-    if weights is None:
-        ranked = np.sort(scores)
-        has_gaps = np.isnan(ranked[:, -1])
-        known = np.full(len(ranked), ranked.shape[1])
-        known[has_gaps] -= np.isnan(ranked[has_gaps]).sum(axis=1)
-        at = np.maximum(np.ceil(known[:, None] * shares).astype(np.intp) - 1, 0)
-    else:
-        weights = np.broadcast_to(weights.T, scores.shape)
-        has_gaps = np.asarray((np.isnan(scores) & (weights > 0)).any(axis=1))
-        order = np.argsort(scores := np.where(weights > 0, scores, np.nan))
-        ranked = np.take_along_axis(scores, order, 1)
-        through = np.cumsum(np.take_along_axis(weights, order, 1) * ~np.isnan(ranked), axis=1)
-        at = np.column_stack([(through < through[:, -1:] * each).sum(1) for each in shares])
+    weights = np.broadcast_to(1.0 if weights is None else weights.T, scores.shape)
+    has_gaps = np.asarray((np.isnan(scores) & (weights > 0)).any(axis=1))
+    order = np.argsort(scores := np.where(weights > 0, scores, np.nan))
+    ranked = np.take_along_axis(scores, order, 1)
+    through = np.cumsum(np.take_along_axis(weights, order, 1) * ~np.isnan(ranked), axis=1)
+    at = np.column_stack([(through < through[:, -1:] * each).sum(1) for each in shares])
     return np.nan_to_num(np.take_along_axis(ranked, at, 1)), has_gaps
 
 
