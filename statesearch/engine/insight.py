@@ -84,12 +84,9 @@ def shortlisted(helper: Helper, batches: Sequence[Batch], keep: int) -> set[int]
         return keys
     for batch in batches:
         helper._learn(batch)
-    scores = helper._scores
-    floor = heapq.nlargest(keep, map(scores.__getitem__, keys))[-1]
-    near = (those(batch, [scores[key] >= floor for key in batch.keys]) for batch in batches)
     ranks = {
-        key: (-scores[key], len(positions), positions)
-        for batch in near
+        key: (-helper._scores[key], len(positions), positions)
+        for batch in batches
         for positions, key in zip(batch, batch.keys, strict=True)
     }
     return set(heapq.nsmallest(keep, ranks, key=ranks.__getitem__))

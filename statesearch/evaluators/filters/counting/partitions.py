@@ -113,7 +113,7 @@ class PartitionScorer:
         return sizes - counts.max(axis=1)
 
 
-def _after(shared: Ints, own: Ints) -> Ints:
+def _after(shared: Any, own: Any) -> Ints:
     return np.ascontiguousarray(np.hstack([np.tile(shared, (len(own), 1)), own]))
 
 
