@@ -1,9 +1,11 @@
 """The example sets: five that come with scikit-learn, and five generated from their rules."""
 
 import functools
+import importlib.util
 import itertools
 import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -13,7 +15,27 @@ from statesearch.data.dataset import Dataset, Feature
 from statesearch.data.origin import Origin
 from statesearch.data.table import Source
 
-_SCIKIT_LEARN = ("iris", "wine", "breast-cancer", "digits", "diabetes")
+_IRIS = [f"{part} {side} (cm)" for part in ("sepal", "petal") for side in ("length", "width")]
+_WINE = [
+    "alcohol", "malic_acid", "ash", "alcalinity_of_ash", "magnesium", "total_phenols",
+    "flavanoids", "nonflavanoid_phenols", "proanthocyanins", "color_intensity", "hue",
+    "od280/od315_of_diluted_wines", "proline",
+]  # fmt: skip
+_NUCLEUS = [
+    "radius", "texture", "perimeter", "area", "smoothness", "compactness", "concavity",
+    "concave points", "symmetry", "fractal dimension",
+]  # fmt: skip
+_CANCER = [form.format(name) for form in ("mean {}", "{} error", "worst {}") for name in _NUCLEUS]
+_DIABETES = ["age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6"]
+_PIXELS = [f"pixel_{row}_{column}" for row in range(8) for column in range(8)]
+# The files that scikit-learn's loader reads, the features and the classes
+_SCIKIT_LEARN: dict[str, tuple[list[str], list[str], list[str]]] = {
+    "iris": (["iris.csv"], _IRIS, ["setosa", "versicolor", "virginica"]),
+    "wine": (["wine_data.csv"], _WINE, ["class_0", "class_1", "class_2"]),
+    "breast-cancer": (["breast_cancer.csv"], _CANCER, ["malignant", "benign"]),
+    "digits": (["digits.csv.gz"], _PIXELS, list("0123456789")),
+    "diabetes": (["diabetes_data_raw.csv.gz", "diabetes_target.csv.gz"], _DIABETES, []),
+}
 _BIT = range(2)
 _MONK = {f"a{i}": range(1, n + 1) for i, n in enumerate([3, 3, 2, 3, 4, 2], start=1)}
 
@@ -29,13 +51,23 @@ def load_example(name: str) -> Dataset:
 
 
 def _from_scikit_learn(name: str) -> Dataset:
-    from sklearn import datasets
+    files, names, classes = _SCIKIT_LEARN[name]
+    spec = importlib.util.find_spec("sklearn")
+    paths = [Path((spec and spec.origin) or "").parent / "datasets/data" / file for file in files]
+    try:  # A shortcut: importing scikit-learn takes longer than most searches on these sets.
+        delimiter, headings = "," if classes else None, int(files[0].endswith(".csv"))
+        parts = [np.loadtxt(path, delimiter=delimiter, skiprows=headings) for path in paths]
+        X, y = np.column_stack(parts)[:, :-1], np.column_stack(parts)[:, -1]
+    except (OSError, ValueError):
+        from sklearn import datasets
 
-    found = getattr(datasets, "load_" + name.replace("-", "_"))()
-    classes = tuple(map(str, found.get("target_names", ())))
-    features = tuple(Feature(str(each)) for each in found.feature_names)
-    y = found.target.astype(np.intp if classes else np.float64)
-    return Dataset(X=np.ascontiguousarray(found.data), y=y, features=features, classes=classes)
+        loader = getattr(datasets, "load_" + name.replace("-", "_"))
+        X, y = loader(return_X_y=True, **({} if classes else {"scaled": False}))
+    if not classes:  # Centred columns of unit length, as in Efron et al. (2004)
+        X = (X - X.mean(axis=0)) / X.std(axis=0) / len(X) ** 0.5
+    y = y.astype(np.intp if classes else np.float64)
+    features = tuple(map(Feature, names))
+    return Dataset(X=np.ascontiguousarray(X), y=y, features=features, classes=tuple(classes))
 
 
 def _every_row(levels: Iterable[range]) -> Ints:

@@ -211,10 +211,9 @@ def test_the_reports_command_repeats_the_run(command):
 
 
 def test_the_default_run_and_its_report_need_neither_scikit_learn_nor_matplotlib(tmp_path):
-    np.savez(tmp_path / "wine.npz", X=ss.load("wine").X, y=ss.load("wine").y)
     code = (
         "import sys; from statesearch.cli import main;"
-        "assert main(['select', 'wine.npz', '--report', 'page.html']) == 0;"
+        "assert main(['select', 'wine', '--report', 'page.html']) == 0;"
         "assert not {'sklearn', 'matplotlib', 'networkx', 'pandas'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path, capture_output=True)

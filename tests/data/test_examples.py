@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn import datasets
 
 from statesearch import load
@@ -17,9 +18,9 @@ def test_the_bundled_sets_equal_scikit_learns(name):
     assert list(ours.classes) == list(map(str, theirs.get("target_names", [])))
 
 
-def test_a_generated_set_loads_without_the_heavy_packages():
+def test_an_example_set_loads_without_the_heavy_packages():
     code = (
-        "import sys, statesearch; statesearch.load('monk-1');"
+        "import sys, statesearch; statesearch.load('wine'); statesearch.load('monk-1');"
         "print(*{'sklearn', 'scipy', 'pyarrow', 'pandas', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
@@ -54,3 +55,10 @@ def test_the_monks_problems_equal_the_original_test_sets(problem, shared):
 def test_a_file_wins_over_an_example_set_of_its_name(save, monkeypatch):
     monkeypatch.chdir(save("a,class\n1.5,x\n2.5,y\n", "wine").parent)
     assert load("wine").n_rows == 2
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast-cancer", "digits", "diabetes"])
+def test_the_sets_are_the_same_if_scikit_learn_moves_its_files(name, monkeypatch, tmp_path):
+    quick = load(name)
+    monkeypatch.setattr(sklearn.__spec__, "origin", str(tmp_path / "__init__.py"))
+    assert load(name).fingerprint == quick.fingerprint

@@ -66,6 +66,8 @@ class LogisticScorer(OutputScorer):
         self._starts = np.searchsorted(judge.metric.fold, np.arange(len(splits) + 1))
         can_merge = data.store.is_sparse and not isinstance(splits, LeaveOneOut)
         self._strata = Strata(data, splits, by_class=False) if can_merge else None
+        # Elimination asks for details right after the score. This is read and replaced whole.
+        self._last: tuple[Ints, Floats] | None = None
 
     def _score_added(self, base: Ints, features: Ints, scores: Floats) -> None:
         def in_a_small_table(some: Ints, few: Merged) -> Floats:
@@ -97,12 +99,17 @@ class LogisticScorer(OutputScorer):
         return float(metric.score_losses(losses * inside * self.n_folds))
 
     def _outputs(self, features: Ints) -> Floats:
-        return np.asarray(self._logits(np.array([self._design.picks(features)]), None)[0])
+        if (last := self._last) is None or not np.array_equal(last[0], features):
+            picks = np.array([self._design.picks(features)])
+            self._last = last = features, self._logits(picks, None)[0]
+        return last[1].copy()
 
     def _importances(self, features: Ints) -> Floats:
         return _fit(self._data, features.tolist(), "", *self._settings).importances(self._data)
 
     def _score_each(self, subsets: list[Ints]) -> Floats:
+        if len(subsets) == 1:
+            return super()._score_each(subsets)
         return self._score([each.tolist() for each in subsets], None)
 
     def _score(self, subsets: Sequence[Iterable[int]], parent: Parent | None) -> Floats:

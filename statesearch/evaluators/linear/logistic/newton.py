@@ -34,6 +34,10 @@ from statesearch.evaluators.linear.logistic.likelihood import (
 )
 
 _VECTORS = STRIP // WIDTH
+# A fresh Hessian costs each row the square of the coefficients. With so many of them, and once a
+# step promises under this share of the loss, the last Hessian is corrected for some steps instead.
+_MANY, _NEAR, _MOST_CORRECTIONS = 12, 1e-2, 12
+_CORRECTION_ENDS = 1e-15  # Such a step leaves a fixed share of the error.
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
 _LOG_SERIES = tuple(2 / power for power in range(17, 0, -2))
 
@@ -58,8 +62,8 @@ def newton(
     strips = _aligned(k * STRIP), _aligned(n_odds * STRIP), _aligned(n_pairs * STRIP)
     scratch = (*strips, np.empty(k, np.intp))
     sums = _aligned(WIDTH * _entry(n_odds, k, 0, k, 0))
-    gradient, step = _aligned(size), _aligned(size)
-    hessian, total_weight = _aligned(size * size), 0.0
+    gradient, earlier, step = _aligned(size), _aligned(size), _aligned(size)
+    hessian, factor, total_weight = _aligned(size * size), _aligned(size * size), 0.0
     for weight in train[2]:
         total_weight += weight
     for at in range(len(picks)):
@@ -67,21 +71,26 @@ def newton(
         own, solution = onward(picks, at * k), onward(solutions, at * size)
         for each in range(size):
             step[each] = solution[each]
-        best, gain, length = total_weight * math.log(n_odds + 1), 0.0, 1.0
+        best, gain, length, age = total_weight * math.log(n_odds + 1), 0.0, 1.0, 0
         for _ in range(MOST_PASSES):
-            loss = _sum_rows(train, own, solution, scratch, sums)
-            loss += _collect(sums, solution, penalty, gradient, hessian)
+            loss = _sum_rows(train, own, solution, scratch, sums, not age)
+            loss += _collect(sums, solution, penalty, gradient, hessian, not age)
             if not loss <= best - SUFFICIENT * length * gain + ROUNDING * total_weight:
                 length /= 2
                 for each in range(size):
                     step[each] /= 2
                     solution[each] -= step[each]
                 continue
-            best, gain, length = loss, _solve(hessian, gradient, step), 1.0
+            if age:
+                _correct(hessian, step, earlier, gradient, gain)
+            best, gain, length = loss, _solve(hessian, factor, gradient, step), 1.0
             for each in range(size):
                 solution[each] += step[each]
-            if gain <= NEWTON_ENDS * loss:
+                earlier[each] = gradient[each]
+            if gain <= (_CORRECTION_ENDS if age else NEWTON_ENDS) * loss:
                 break
+            is_near = size >= _MANY and gain < _NEAR * loss and age < _MOST_CORRECTIONS
+            age = age + 1 if is_near else 0
         losses[at] = best - length * gain / 2
         for each in range(size):
             is_first, slope = each % k == 0, solution[each]
@@ -106,11 +115,12 @@ def _sum_rows(
     solution: Floats,
     scratch: tuple[Floats, Floats, Floats, Ints],
     sums: Floats,
+    anew: bool,
 ) -> float:
-    """The rows' loss. `sums` gets its gradient, and its Hessian's distinct entries."""
+    """The rows' loss. `sums` gets its gradient, and if `anew` its Hessian's distinct entries."""
     (columns, y, weights), (strip, chances, curvatures, live) = train, scratch
     k, n_odds, n_strips = len(live), len(chances) // STRIP, len(y) // STRIP
-    for entry in range(len(sums) // WIDTH):
+    for entry in range(len(sums) // WIDTH if anew else n_odds * k):
         store(sums, entry, splat(0.0))
     loss = load_strip(weights, 0) * 0.0
     for rows in range(n_strips):
@@ -129,7 +139,7 @@ def _sum_rows(
             expected = weight * load_strip(chances, c)
             store(curvatures, pair, expected - where(labels == c + 1.0, weight, 0.0))
             _add_products(sums, c * k, live, curvatures, pair, strip, 0, n_live)
-            for d in range(c + 1):
+            for d in range(c + 1 if anew else 0):
                 own = 1.0 if c == d else 0.0
                 store(curvatures, pair, expected * (own - load_strip(chances, d)))
                 pair += 1
@@ -216,9 +226,9 @@ def _log(x: Lanes, most: float) -> Lanes:
 
 @inlined
 def _collect(
-    sums: Floats, solution: Floats, penalty: Floats, gradient: Floats, hessian: Floats
+    sums: Floats, solution: Floats, penalty: Floats, gradient: Floats, hessian: Floats, anew: bool
 ) -> float:
-    """Fill the gradient and the Hessian's lower triangle. Returns the penalty."""
+    """Fill the gradient and if `anew` the Hessian's lower triangle. Returns the penalty."""
     n_odds, size = len(penalty), len(gradient)
     k, cost = size // n_odds, 0.0
     for c in range(n_odds):
@@ -228,7 +238,7 @@ def _collect(
                 pull += penalty[c, d] * solution[d * k + i]
             gradient[at] = sum_of(load(sums, at)) + pull
             cost += pull * solution[at] / 2
-            for d in range(c + 1):
+            for d in range(c + 1 if anew else 0):
                 for j in range(i + 1):
                     total = sum_of(load(sums, _entry(n_odds, k, c * (c + 1) // 2 + d, i, j)))
                     total += penalty[c, d] if i == j > 0 else 0.0
@@ -237,20 +247,32 @@ def _collect(
 
 
 @inlined
-def _solve(hessian: Floats, gradient: Floats, step: Floats) -> float:
-    """Newton's step; the Hessian becomes its Cholesky factor. Returns twice the promised fall."""
+def _correct(hessian: Floats, step: Floats, before: Floats, after: Floats, gain: float) -> None:
+    """BFGS: H += y y' / y's - g g' / gain, where the step s changed the gradient from g by y."""
+    size, bend = len(step), 0.0
+    for i in range(size):
+        bend += (after[i] - before[i]) * step[i]
+    for i in range(size if bend > 0 else 0):
+        row, rise, fall = onward(hessian, i * size), (after[i] - before[i]) / bend, before[i] / gain
+        for j in range(i + 1):
+            row[j] += rise * (after[j] - before[j]) - fall * before[j]
+
+
+@inlined
+def _solve(hessian: Floats, factor: Floats, gradient: Floats, step: Floats) -> float:
+    """Newton's step, by Cholesky's `factor`. Returns twice the fall in loss that it promises."""
     size, gain = len(step), 0.0
     for j in range(size):  # By columns, whose entries need not wait for each other.
-        row, least = onward(hessian, j * size), ROUNDING * abs(hessian[j * size + j]) + 1e-100
+        row, least = onward(factor, j * size), ROUNDING * abs(hessian[j * size + j]) + 1e-100
         for i in range(j, size):
-            entry = hessian[i * size + j] - _dot(onward(hessian, i * size), row, j)
-            hessian[i * size + j] = entry * row[j] if i > j else 1 / math.sqrt(max(entry, least))
+            entry = hessian[i * size + j] - _dot(onward(factor, i * size), row, j)
+            factor[i * size + j] = entry * row[j] if i > j else 1 / math.sqrt(max(entry, least))
         step[j] = (-gradient[j] - _dot(row, step, j)) * row[j]
         gain += step[j] * step[j]
     for i in range(size - 1, -1, -1):
-        solved = step[i] = step[i] * hessian[i * size + i]
+        solved = step[i] = step[i] * factor[i * size + i]
         for j in range(i):
-            step[j] -= hessian[i * size + j] * solved
+            step[j] -= factor[i * size + j] * solved
     return gain
 
 
