@@ -19,7 +19,6 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
 from statesearch.engine.dispatch.objective import Objective
-from statesearch.engine.progress import advice_for
 from statesearch.engine.result.reading import Reading
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted, run_search
@@ -39,7 +38,7 @@ from statesearch.machine.cores import on_cores
 from statesearch.machine.deadline import deadline, uninterrupted
 from statesearch.machine.workers import Maker
 from statesearch.migrations import as_journalled, header_of, older_journal, upgraded
-from statesearch.output.waiting import waiting
+from statesearch.output.waiting import advice_for, waiting
 from statesearch.plugins.options import check_count
 from statesearch.plugins.specs import identity_of, maker_of, spec_of
 from statesearch.resampling.folds import sample

@@ -15,7 +15,6 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
 from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.objective import Objective
-from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy, make_strategy
@@ -27,7 +26,7 @@ from statesearch.machine.workers import is_on_cluster
 from statesearch.output.strict_json import json_values
 from statesearch.output.text import printable, score_label
 from statesearch.output.text_table import aligned, filled_columns
-from statesearch.output.waiting import showing, waiting
+from statesearch.output.waiting import advice_for, showing, waiting
 from statesearch.plugins import registry
 from statesearch.plugins.specs import maker_of, spec_of
 from statesearch.procedure import DEFAULT_EVALUATOR, BaseProcedure, Procedure, with_scoring
@@ -308,7 +307,7 @@ def _suits_threads(procedure: Procedure, data: Dataset) -> bool:
 
     Where a score's last bits depend on its route, it would matter which run came to it first.
     """
-    if procedure.maker != "built-in" or is_on_cluster() or is_small(data.store.shape):
+    if procedure.maker != "built-in" or is_on_cluster() or is_small(data):
         return False
     if type(procedure.settings.journal) is not ScoreCache:  # It is a file, or runs are timed.
         return False

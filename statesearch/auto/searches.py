@@ -19,7 +19,7 @@ from statesearch.engine.space.settings import Position, Settings
 from statesearch.errors import DataError, NoAnswerError, OptionError, StateSearchError
 from statesearch.evaluators.models import ask
 from statesearch.evaluators.protocols import make_evaluator
-from statesearch.machine.cores import in_turn, share_fits
+from statesearch.machine.cores import share_fits
 from statesearch.machine.deadline import seconds_left
 from statesearch.procedure import Procedure
 from statesearch.resampling.folds import Split, sample
@@ -115,7 +115,7 @@ class Searches:
         """Do the tasks at once, unless they divide the time or call the user's code."""
         settings = self.settings
         is_plain = not (settings.callback or settings.accept) and settings.max_seconds is None
-        return share_fits(self.data.store.shape, work, tasks) if is_plain else in_turn(work, tasks)
+        return share_fits(self.data, work, tasks, is_plain)
 
     def run(self, strategy: Any, evaluator: Any, *, part: float = 1.0) -> Result | None:
         """The result; None if the search finds nothing within bounds, or refuses the problem."""

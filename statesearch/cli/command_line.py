@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from statesearch.engine.progress import QUICK_SECONDS
 from statesearch.output.text import printable
+from statesearch.output.waiting import QUICK_SECONDS
 
 _NO_EFFECT_ON_THE_ANSWER = ("journal", "progress", "n_jobs", "backend")
 _MAY_NAME_CODE = ("strategy", "evaluator", "judge", "preselect", "accept", "feasible", "callback")

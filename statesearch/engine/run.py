@@ -17,7 +17,6 @@ from statesearch.engine.dispatch.cache import ScoreCache
 from statesearch.engine.dispatch.dispatcher import Dispatcher
 from statesearch.engine.dispatch.objective import Objective
 from statesearch.engine.ledger import Ledger
-from statesearch.engine.progress import showing_progress
 from statesearch.engine.result.record import ROOT_STATE, Nodes
 from statesearch.engine.result.result import Result
 from statesearch.engine.search import Search, Strategy
@@ -25,6 +24,7 @@ from statesearch.engine.space.settings import Position, Settings
 from statesearch.engine.space.space import Space
 from statesearch.errors import NoAnswerError, SearchError, StateSearchError
 from statesearch.machine.deadline import TimeIsUp, checking, uninterrupted
+from statesearch.output.waiting import advice_for, waiting
 from statesearch.plugins.specs import make
 
 
@@ -52,7 +52,7 @@ def run_search(
         run = RunningSearch(dispatcher, label, settings, described)
         if settings.progress:
             title = settings.progress if isinstance(settings.progress, str) else label
-            resources.enter_context(showing_progress(title, run.ledger))
+            resources.enter_context(_showing_progress(title, run.ledger))
         run.open_journal()
         return run.to_the_end(strategy)
 
@@ -305,3 +305,19 @@ def _in_parents_terms(state: State, space: Space) -> State:
     own = tuple(column for column in state.subset if column < n_own)
     added = (column - n_own + space.n_features for column in state.subset if column >= n_own)
     return State(Subset({*space.feature_map.from_user(own), *added}), state.score)
+
+
+def _showing_progress(title: str, ledger: Ledger) -> contextlib.AbstractContextManager[object]:
+    """Show the subsets scored and the best score; and the time left, if the length is known."""
+    budget, leaders = ledger.budget, ledger.leaders
+
+    def status() -> tuple[str, float]:
+        total = min(budget.planned or math.inf, budget.max_evaluations)
+        of_total = f" of {total:,}" if budget.spent <= total < 10**15 else ""
+        text = f"{budget.spent:,}{of_total} scored"
+        if leaders.top_score > -math.inf:
+            text += f", best {leaders.top_score:.4g}"
+        return text, budget.spent / min(total, 10**300)
+
+    most = budget.max_seconds
+    return waiting(title, shown=True, status=status, most_seconds=most, advice=advice_for(most))

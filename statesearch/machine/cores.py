@@ -139,14 +139,14 @@ def in_turn(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     return results
 
 
-def is_small(shape: tuple[int, int]) -> bool:
-    """Whether work on such a table is half Python, so that threads would only wait for the GIL."""
-    return shape[0] < _FEWEST_ROWS and shape[0] * shape[1] < _FEWEST_CELLS
+def is_small(data: Any) -> bool:
+    """Whether work on this `Dataset` is half Python, so that threads would wait for the GIL."""
+    return bool(data.n_rows < _FEWEST_ROWS and data.n_rows * data.n_features < _FEWEST_CELLS)
 
 
-def share_fits(shape: tuple[int, int], work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
-    """As `share`, for tasks that each learn from a table of this shape."""
-    return (in_turn if is_small(shape) else share)(work, tasks)
+def share_fits(data: Any, work: Callable[[T], R], tasks: Sequence[T], may: bool = True) -> list[R]:
+    """As `share`, for tasks that each learn from about this `Dataset`, if they `may` overlap."""
+    return (share if may and not is_small(data) else in_turn)(work, tasks)
 
 
 class _Cancelled(BaseException):

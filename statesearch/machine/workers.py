@@ -46,11 +46,11 @@ _CORE_COUNT = "LOKY_MAX_CPU_COUNT"  # LightGBM and `n_jobs=-1` take their thread
 _delivered: dict[str, Any] = {}
 
 
-def count_at_once(n_tasks: int, shape: tuple[int, int], maker: Maker, n_jobs: int | None) -> int:
+def count_at_once(n_tasks: int, data: Any, maker: Maker, n_jobs: int | None) -> int:
     """How many of these searches `spread` runs at the same time."""
     n_workers = count_jobs(n_jobs)
     if uses_pool(maker, n_jobs):
-        return 1 if is_small(shape) else min(cores_allowed(), n_tasks)
+        return 1 if is_small(data) else min(cores_allowed(), n_tasks)
     # Many workers are better used within each search, but a wrapper can use them in both ways.
     is_nested = maker == "wrapper" and not is_on_cluster()
     return min(n_workers, n_tasks) if is_nested or n_workers < 2 * n_tasks else 1
@@ -59,7 +59,7 @@ def count_at_once(n_tasks: int, shape: tuple[int, int], maker: Maker, n_jobs: in
 def spread(
     work: Callable[[T, int | None], R],
     tasks: Sequence[T],
-    shape: tuple[int, int],
+    data: Any,
     maker: Maker,
     n_jobs: int | None,
     done: Callable[[int, R], object] = lambda index, result: None,
@@ -69,10 +69,10 @@ def spread(
     Args:
         work: Takes a task, and the `n_jobs` that is left for it on a worker; or None, if it is in
             this process and under the caller's budget.
-        shape: That of their table.
+        data: Their `Dataset`, or the largest.
         done: Sees each result as it comes, in this process, and one at a time.
     """
-    n_workers, n_at_once = count_jobs(n_jobs), count_at_once(len(tasks), shape, maker, n_jobs)
+    n_workers, n_at_once = count_jobs(n_jobs), count_at_once(len(tasks), data, maker, n_jobs)
     results: dict[int, R] = {}
     lock = threading.Lock()
 

@@ -16,6 +16,7 @@ import attrs
 from statesearch.output.text import printable
 
 SECONDS_BEFORE_SHOWING = 2.0
+QUICK_SECONDS = 30  # In what a slow run suggests.
 _SECONDS_BETWEEN_REDRAWS = 0.2
 _SECONDS_BETWEEN_LINES = 15.0  # Where no line can be redrawn, as in a log file.
 _SECONDS_WORTH_ADVICE = 180.0
@@ -218,3 +219,8 @@ def _write(text: str) -> None:
 
 
 _line = _Line()
+
+
+def advice_for(max_seconds: float | None) -> str:
+    """What a run that proves long suggests. One that has a budget is as long as was asked for."""
+    return f"quicker: max_seconds={QUICK_SECONDS}" if max_seconds in (None, math.inf) else ""

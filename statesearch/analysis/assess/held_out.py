@@ -13,7 +13,7 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError
 from statesearch.evaluators.models import Baseline
-from statesearch.machine.cores import in_turn, share_fits
+from statesearch.machine.cores import share_fits
 from statesearch.machine.workers import spread
 from statesearch.output.waiting import waiting
 from statesearch.plugins.specs import maker_of
@@ -95,15 +95,14 @@ class HeldOut:
         tasks = [(self.outer.splits[at], [new[key] for key in keys[at]]) for at in keys]
         n_blocks = 0 if brief and len(self.outer.splits) > 1 else self._n_blocks
         work = functools.partial(_predict_split, self.outer, self.metric, n_blocks)
-        maker = maker_of(*(entry.learner for entry in new.values()))
-        shape = self.outer.known.store.shape
+        maker, known = maker_of(*(entry.learner for entry in new.values())), self.outer.known
         with waiting(title, total=len(tasks)) as wait:
-            found = spread(work, tasks, shape, maker, self.n_jobs, lambda *_: wait.advance())
+            found = spread(work, tasks, known, maker, self.n_jobs, lambda *_: wait.advance())
         for own, made in zip(keys.values(), found, strict=True):
             self._made.update(zip(own, made, strict=True))
-        known = [each for each in self._made.values() if isinstance(each, Prediction)]
-        self.metric = known[0].metric if known else self.metric
-        if any(each.said is not None for each in known):
+        so_far = [each for each in self._made.values() if isinstance(each, Prediction)]
+        self.metric = so_far[0].metric if so_far else self.metric
+        if any(each.said is not None for each in so_far):
             # A learner need not take the empty subset, since the baseline is the same for all.
             for key in (key for key in new if not key[2] and isinstance(self._made[key], str)):
                 train, test = _tables(self.outer, self.outer.splits[key[0]])
@@ -258,8 +257,4 @@ def _predict_split(
             return str(error)
 
     is_built_in = maker_of(*(entry.learner for entry in entries)) == "built-in"
-    return (
-        share_fits(train.store.shape, predict, entries)
-        if is_built_in
-        else in_turn(predict, entries)
-    )
+    return share_fits(train, predict, entries, is_built_in)

@@ -27,7 +27,6 @@ from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.infer import with_copies_among
 from statesearch.data.load import load
-from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.search import Strategy
@@ -35,11 +34,11 @@ from statesearch.engine.space.settings import ProcedureKeywords
 from statesearch.errors import HeldOutError, OutOfTimeError, StateSearchError
 from statesearch.evaluators.blend import Blend
 from statesearch.evaluators.trees import ExtraTrees
-from statesearch.machine.cores import in_turn, share_fits
+from statesearch.machine.cores import share_fits
 from statesearch.machine.deadline import NO_TIME, deadline, seconds_left
 from statesearch.notices import Notice
 from statesearch.output.text import count_of
-from statesearch.output.waiting import showing, waiting
+from statesearch.output.waiting import advice_for, showing, waiting
 from statesearch.plugins.specs import maker_of
 from statesearch.procedure import BaseProcedure
 from statesearch.resampling.folds import Split
@@ -158,7 +157,7 @@ class _NestedRun:
         judge = None if judge is None else make_judge(judge, data, procedure.scoring)
         self._learner = final_learner(procedure, judge, data)
         is_built_in = procedure.maker == maker_of(self._learner) == "built-in"
-        self._is_at_once = is_built_in and settings.max_seconds is None
+        self._at_once = is_built_in and settings.max_seconds is None
         self._splits: list[Split] = []
         if test is None or not (isinstance(folds, numbers.Integral) and folds == 0):
             outer = outer_splits(with_copies_among(data, self._usable), folds, settings.seed)
@@ -171,9 +170,9 @@ class _NestedRun:
     def search(self, keep: Callable[[Result], None]) -> list[Fold]:
         """All features wait for no search, so spare cores fit them meanwhile."""
         tasks = [functools.partial(search_folds, self._procedure, self._data, self._splits, keep)]
-        if self._is_at_once:
+        if self._at_once:
             tasks.append(self._predicting([[self._usable] * len(self._outer.splits)]))
-        folds: list[Fold] = share_fits(self._data.store.shape, operator.call, tasks)[0]
+        folds: list[Fold] = share_fits(self._data, operator.call, tasks)[0]
         return folds
 
     def test(self, result: Result, folds: list[Fold]) -> Collapse | None:
@@ -181,13 +180,10 @@ class _NestedRun:
         if self._has_table:
             return None
         answers = [_answers(results)] if any(results := [fold.result for fold in folds]) else []
-        if self._is_at_once and wants_hindsight(self._data):
+        if self._at_once and wants_hindsight(self._data):
             answers.append([result.subset] * len(folds))
         tasks = [self._predicting(answers), functools.partial(self._find_collapse, result)]
-        each = (
-            functools.partial(share_fits, self._data.store.shape) if self._is_at_once else in_turn
-        )
-        collapse: Collapse | None = each(operator.call, tasks)[1]
+        collapse: Collapse | None = share_fits(self._data, operator.call, tasks, self._at_once)[1]
         return collapse
 
     def _predicting(self, rounds: list[list[Subset]]) -> Any:

@@ -52,13 +52,13 @@ def search_folds(
     tasks += enumerate(splits, 1)
     settings = procedure.settings
     maker: Maker = procedure.maker
-    n_jobs, shape = settings.n_jobs, data.store.shape
+    n_jobs = settings.n_jobs
     if settings.callback or isinstance(settings.journal, ScoreCache):  # Those cannot travel.
         maker, n_jobs = "other", 1
     # Where the folds go to workers, the search on all rows stays here, so that Ctrl-C can keep it.
     groups = [tasks] if uses_pool(maker, n_jobs) or not on_all_rows else [tasks[:1], tasks[1:]]
     n_rounds = sum(
-        math.ceil(len(it) / count_at_once(len(it), shape, maker, n_jobs)) for it in groups if it
+        math.ceil(len(it) / count_at_once(len(it), data, maker, n_jobs)) for it in groups if it
     )
     seconds = _SHARE_FOR_SEARCHES * seconds_left() / n_rounds
     work = functools.partial(_search, procedure, data, seconds)
@@ -70,9 +70,7 @@ def search_folds(
             if on_all_rows and isinstance(found, Result):
                 on_all_rows(found)
 
-        found = [
-            each for group in groups for each in spread(work, group, shape, maker, n_jobs, done)
-        ]
+        found = [each for it in groups for each in spread(work, it, data, maker, n_jobs, done)]
     return [each for each in found if isinstance(each, Fold)]
 
 

@@ -26,7 +26,6 @@ from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
 from statesearch.data.load import load
-from statesearch.engine.progress import advice_for
 from statesearch.engine.result.result import Result
 from statesearch.engine.run import Interrupted
 from statesearch.engine.space.constraints import FeatureNames
@@ -34,10 +33,10 @@ from statesearch.engine.space.settings import FeatureKey, ProcedureKeywords, Set
 from statesearch.errors import OptionError, OptionTypeError, StateSearchError, suggest
 from statesearch.evaluators.blend.evaluator import Blend
 from statesearch.evaluators.protocols import Learner
-from statesearch.machine.cores import on_cores
+from statesearch.machine.cores import is_small, on_cores
 from statesearch.machine.workers import Maker, spread
 from statesearch.output.files import PathLike
-from statesearch.output.waiting import waiting
+from statesearch.output.waiting import advice_for, waiting
 from statesearch.plugins.specs import maker_of, spec_of
 from statesearch.procedure import BaseProcedure, with_scoring
 from statesearch.resampling.metrics import FORMS
@@ -291,10 +290,9 @@ def _run_all(tasks: list[_Task], path: PathLike | None, own: Settings, advice: s
         ):
             for maker in get_args(Maker):
                 if some := [task for task in missing if task.maker == maker]:
-                    shape = max((task.outer.known.store.shape for task in some), key=math.prod)
-                    spread(
-                        _Task.attempt, some, shape, maker, own.n_jobs, functools.partial(keep, some)
-                    )
+                    data = max((it.outer.known for it in some), key=lambda it: not is_small(it))
+                    take = functools.partial(keep, some)
+                    spread(_Task.attempt, some, data, maker, own.n_jobs, take)
     except KeyboardInterrupt:
         unfinished = {task.place.table for task in missing if task.place not in outcomes}
         done = [task for task in tasks if task.place.table not in unfinished]

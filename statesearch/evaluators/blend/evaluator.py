@@ -44,7 +44,7 @@ class Blend:
     def fit(self, data: Dataset, subset: Subset) -> BlendedModel:
         """The learners that have weight, fitted again on all the rows."""
         tuned = _tune(data, subset, Criterion(self.scoring, data), self.seed)
-        models = share_fits(data.store.shape, lambda member: member.fits.refit(), tuned.members)
+        models = share_fits(data, lambda member: member.fits.refit(), tuned.members)
         return attrs.evolve(tuned.model, models=models)
 
     def range_on(self, data: Dataset) -> tuple[float, float]:
@@ -78,9 +78,7 @@ def _tune(whole: Dataset, subset: Subset, criterion: Criterion, seed: int) -> _T
     with contextlib.suppress(DataError):  # With no rows to hold out, it is the baseline.
         splits = validation_splits(data, seed, ENOUGH_ROWS / (1 + 2 * is_dear(data)))
         learners = learners_for(data, seed) if subset else []
-        members = share_fits(
-            data.store.shape, lambda named: validate(*named, data, splits), learners
-        )
+        members = share_fits(data, lambda named: validate(*named, data, splits), learners)
         rows = data.take_rows(np.concatenate([test for _, test in splits]))
     stack = Stack.constant(Baseline.fit(data).guess, data)
     if members:

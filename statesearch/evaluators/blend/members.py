@@ -70,9 +70,7 @@ def validate(name: str, learner: Any, data: Dataset, splits: list[Split]) -> Mem
         if isinstance(learner, ExtraTrees):  # Few rows make a noisy score; more trees steady it.
             quick = attrs.evolve(learner, trees=int(np.clip(16_000 / data.n_rows, 12, 32)))
         models = share_fits(
-            data.store.shape,
-            lambda split: quick.fit(data.take_rows(split.train), everything),
-            splits,
+            data, lambda split: quick.fit(data.take_rows(split.train), everything), splits
         )
         fits = CrossFit(models, lambda: learner.fit(data, everything))
     tests = (data.take_rows(test) for _, test in splits)

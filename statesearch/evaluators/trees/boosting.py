@@ -89,7 +89,7 @@ class BoostedTrees(SelfValidating):
             def grow(at: int) -> Booster:
                 return self._boost(data, (edges, bins), targets[at], weights, split, counts[at])
 
-            parts = share_fits(data.store.shape, grow, range(len(targets)))
+            parts = share_fits(data, grow, range(len(targets)))
             return TreesModel(subset, parts, self.metric_of(data), has_log_odds=bool(n_classes))
 
         def refit() -> TreesModel:
@@ -101,7 +101,7 @@ class BoostedTrees(SelfValidating):
             return np.asarray(np.mean(gains, axis=0) / data.n_rows)
 
         most = [_MOST_TREES] * len(targets)
-        models = share_fits(data.store.shape, lambda split: fit(split, most), splits)
+        models = share_fits(data, lambda split: fit(split, most), splits)
         return CrossFit(models, refit, importances)
 
     def _boost(

@@ -4,7 +4,6 @@ Such folds also make an honest model extrapolate. So they are tried only where t
 shows a dependence, which sorting does not explain; and the score must then collapse.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import attrs
@@ -19,7 +18,7 @@ from statesearch.data.dataset import Dataset
 from statesearch.data.dependence.infer import noting
 from statesearch.data.messages import setting
 from statesearch.evaluators.models import ask, metric_of
-from statesearch.machine.cores import in_turn, share_fits
+from statesearch.machine.cores import share_fits
 from statesearch.notices import Notice
 from statesearch.output.text import score_label
 from statesearch.plugins.specs import maker_of
@@ -126,12 +125,8 @@ def _predict(
         name = name if name in FORMS else data.metric
         return name, ask(model, data.take_rows(split.test), FORMS[name])
 
-    each = (
-        functools.partial(share_fits, data.store.shape)
-        if maker_of(learner) == "built-in"
-        else in_turn
-    )
-    names, said = zip(*each(predict, splits), strict=True)
+    is_built_in = maker_of(learner) == "built-in"
+    names, said = zip(*share_fits(data, predict, splits, is_built_in), strict=True)
     return names[0], list(said)
 
 
