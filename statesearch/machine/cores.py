@@ -1,7 +1,8 @@
 """One budget of cores for each call, and the one pool of threads that spends it.
 
 Work is shared outermost first: `share` takes whatever cores of the budget are spare, so a kernel
-gets those that the folds around it have left. Kernels themselves are serial and release the GIL.
+gets those that the folds around it have left, and a core that comes free goes to the oldest tasks
+that wait. Kernels themselves are serial and release the GIL.
 """
 
 import collections
@@ -53,17 +54,32 @@ class _Budget:
     def __init__(self, n_cores: int) -> None:
         self.n_cores = n_cores
         self._n_spare = n_cores - 1
+        self._n_working: dict[_Sharing[Any, Any], int] = {}  # The oldest is the outermost.
         self._lock = threading.Lock()
 
-    def take_spare(self) -> bool:
+    def join(self, sharing: "_Sharing[Any, Any]") -> None:
         with self._lock:
-            found = self._n_spare > 0
-            self._n_spare -= found
-        return found
+            self._n_working[sharing] = 1
+            self._hand_out()
 
-    def give(self, count: int = 1) -> None:
+    def leave(self, sharing: "_Sharing[Any, Any]") -> None:
+        """The last thread to leave passes its core on to the one that waits for the results."""
         with self._lock:
-            self._n_spare += count
+            self._n_working[sharing] -= 1
+            if not self._n_working[sharing]:
+                del self._n_working[sharing]
+                return
+            self._n_spare += 1
+            self._hand_out()
+
+    def _hand_out(self) -> None:
+        # No thread starts once Python is exiting, and those at work then do all the tasks.
+        with contextlib.suppress(RuntimeError):
+            for sharing in self._n_working:
+                while self._n_spare and sharing.wants_help:
+                    self._n_spare -= 1
+                    self._n_working[sharing] += 1
+                    sharing.recruit()
 
 
 _budget: contextvars.ContextVar[_Budget | None] = contextvars.ContextVar("cores", default=None)
@@ -160,66 +176,55 @@ class _Sharing(Generic[T, R]):
         self._results: list[Any] = [None] * len(tasks)
         self._errors: dict[int, BaseException] = {}
         self._helpers: list[Future[None]] = []
-        self._last_wanted = len(tasks)
+        self._n_tasks = self._last_wanted = len(tasks)
+        self._context = contextvars.copy_context()
 
     def results(self) -> list[R]:
+        first = self._pending.popleft()
         try:
-            self._drain(recruiting=True)
-            self._wait()
+            self._budget.join(self)
+            self._drain(first)
+            wait(self._helpers)
         except BaseException:  # Ctrl-C.
             self._last_wanted = -1
-            self._wait()
+            wait(self._helpers)
             raise
         if self._errors:
             raise self._errors[min(self._errors)]
         return self._results
 
-    def _drain(self, *, recruiting: bool = False) -> None:
-        while not self._errors:
-            try:
-                index, task = self._pending.popleft()
-            except IndexError:
-                return
-            if recruiting:
-                self._recruit()
-            try:
-                with checking(functools.partial(self._check_wanted, index)):
-                    if index:
-                        checkpoint()
-                    self._results[index] = self._work(task)
-            except BaseException as error:
-                if isinstance(error, KeyboardInterrupt):
-                    index = -1  # It comes before any error, and cancels every task.
-                self._errors[index] = error
-                self._last_wanted = min(self._last_wanted, index)
+    @property
+    def wants_help(self) -> bool:
+        return bool(self._pending and not self._errors) and len(self._helpers) < self._n_tasks - 1
+
+    def recruit(self) -> None:
+        self._helpers.append(_pool().submit(self._context.copy().run, self._drain))
+
+    def _drain(self, first: tuple[int, T] | None = None) -> None:
+        try:
+            if first:
+                self._do(*first)
+            with contextlib.suppress(IndexError):  # There are no more.
+                while not self._errors:
+                    self._do(*self._pending.popleft())
+        finally:
+            self._budget.leave(self)
+
+    def _do(self, index: int, task: T) -> None:
+        try:
+            with checking(functools.partial(self._check_wanted, index)):
+                if index:
+                    checkpoint()
+                self._results[index] = self._work(task)
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                index = -1  # It comes before any error, and cancels every task.
+            self._errors[index] = error
+            self._last_wanted = min(self._last_wanted, index)
 
     def _check_wanted(self, index: int) -> None:
         if index > self._last_wanted:
             raise _Cancelled
-
-    def _recruit(self) -> None:
-        for _ in range(len(self._pending)):
-            if not self._budget.take_spare():
-                return
-            try:
-                self._helpers.append(_pool().submit(contextvars.copy_context().run, self._help))
-            except RuntimeError:  # No thread starts once Python is exiting.
-                self._budget.give()
-                return
-
-    def _help(self) -> None:
-        try:
-            self._drain()
-        finally:
-            self._budget.give()
-
-    def _wait(self) -> None:
-        """Lend this thread's core to the tasks that are still running, until they end."""
-        self._budget.give()
-        try:
-            wait(self._helpers)
-        finally:
-            self._budget.give(-1)
 
 
 @functools.cache

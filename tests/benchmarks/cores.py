@@ -57,8 +57,10 @@ def timed(work, n_jobs):
 
 def gains(work, counts):
     work(counts[-1])  # Compiles, and starts the workers.
-    (one, cpu_of_one, answer), *more = (timed(work, n_jobs) for n_jobs in (1, *counts))
-    if any(same != answer for _, _, same in more):
+    rounds = [[timed(work, n_jobs) for n_jobs in (1, *counts)] for _ in range(3)]
+    best = (min(runs, key=lambda run: run[0]) for runs in zip(*rounds, strict=True))
+    (one, cpu_of_one, answer), *more = best
+    if any(same != answer for runs in rounds for _, _, same in runs):
         raise AssertionError("the answer depends on the number of cores")
     cells = [f"{one:.2f} s", *(f"{one / seconds:.1f}x" for seconds, _, _ in more)]
     return cells, more[-1][1] / cpu_of_one

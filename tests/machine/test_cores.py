@@ -1,5 +1,6 @@
 """The budget of cores, and what a call leaves of the program around it."""
 
+import operator
 import os
 import subprocess
 import sys
@@ -35,6 +36,20 @@ def test_nested_work_keeps_to_one_budget_and_uses_all_of_it(n_jobs):
         found = share(lambda row: share(leaf, range(row, row + 9)), [0, 9])
     assert found == [list(range(9)), list(range(9, 18))]
     assert most[0] == n_jobs
+
+
+def test_a_core_that_comes_free_takes_a_task_that_waits_behind_a_long_one():
+    has_begun, is_done = threading.Event(), threading.Event()
+
+    def long():
+        has_begun.set()
+        return is_done.wait(20)
+
+    def branch(at):
+        return share(operator.call, [long, is_done.set])[0] if at else has_begun.wait(20)
+
+    with using_cores(2):
+        assert share(branch, [0, 1]) == [True, True]
 
 
 def test_the_first_tasks_error_is_raised_once_the_others_have_ended():
