@@ -43,11 +43,8 @@ def choose_everything(whole: Searches) -> Ruling:
         commonest = np.argsort(-whole.data.store.count_nonzero(), kind="stable")[:WIDE]
         whole = whole.among(Subset([*commonest, *(at for it in found for at in it.result.subset)]))
     ruling = _hold_contest(whole, found, is_text)
-    if (
-        whole.data.n_rows <= _MOST_BOOSTED_AT_FIRST
-        or whole.is_over
-        or not suits_boosting(whole.data)
-    ):
+    is_sampled = whole.data.n_rows > _MOST_BOOSTED_AT_FIRST
+    if not is_sampled or whole.is_over or not suits_boosting(whole.data):
         return ruling
     # A sample can hide a rare feature or an interaction. Two fits tell whether it did.
     tall = whole.on_sample(MOST_ROWS)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints
 from statesearch.core.subset import Subset
 from statesearch.data.dataset import Dataset
+from statesearch.data.store import strips
 from statesearch.evaluators.trees.model import TreesModel, strips_of
 from statesearch.evaluators.validation import CrossFit, SelfValidating
 from statesearch.machine.cores import LONGEST_CALL, share_fits
@@ -26,7 +27,7 @@ DENSITY = 1.0  # Of the sample. More would cost time and gain nothing.
 PENALTY = 20.0  # In rows. At even odds, a row of a class has a quarter of a number's curvature.
 _ROWS_FOR_EDGES = 4096
 _PLACES = 12_000  # Of a histogram.
-_MOST_TREES = 1000
+_MOST_TREES = _MOST_FEATURES = 1000
 _PATIENCE = 2.0  # It ends once so many rounds, times the rate, have gained nothing.
 _CYCLES_A_CELL = 5
 
@@ -55,13 +56,6 @@ class Booster:
         kernel.predict(self.trees, bins, np.empty(len(X), np.uint8), sums)
         return (self.centre + self.unit * sums)[:, None]
 
-    def gains(self) -> Floats:
-        """For each feature, that of its tests."""
-        from statesearch.evaluators.trees.boosting_kernel import FEATURE, GAIN
-
-        features, gains = self.trees[..., FEATURE].ravel(), self.trees[..., GAIN].ravel()
-        return np.asarray(np.bincount(features.astype(np.intp), gains, len(self.edges)), float)
-
 
 @attrs.frozen(kw_only=True)
 class BoostedTrees(SelfValidating):
@@ -75,7 +69,7 @@ class BoostedTrees(SelfValidating):
 
     def cross_fit(self, data: Dataset, subset: Subset, splits: Sequence[Split]) -> CrossFit:
         """All the rows get as many trees as the splits have on average."""
-        from statesearch.evaluators.trees.boosting_kernel import binned
+        from statesearch.evaluators.trees.boosting_kernel import FEATURE, GAIN, binned
 
         data, everything = data.take_features(subset), range(len(subset))
         step = data.n_rows // _ROWS_FOR_EDGES + 1
@@ -97,8 +91,9 @@ class BoostedTrees(SelfValidating):
             return fit(Split(np.arange(data.n_rows), np.empty(0, np.intp)), counts)
 
         def importances() -> Floats:
-            gains = [each.gains() for model in models for each in model.parts]
-            return np.asarray(np.mean(gains, axis=0) / data.n_rows)
+            tests = np.vstack([np.vstack(each.trees) for it in models for each in it.parts])
+            gains = np.bincount(tests[:, FEATURE].astype(np.intp), tests[:, GAIN], len(subset))
+            return gains / (len(models) * len(targets) * data.n_rows)
 
         most = [_MOST_TREES] * len(targets)
         models = share_fits(data, lambda split: fit(split, most), splits)
@@ -125,11 +120,15 @@ class BoostedTrees(SelfValidating):
             unit = float(np.abs(y[:n_rows] - centre).max()) or 1.0
             y = (y - centre) / unit
         bins, ranks = binning[1].take(rows, axis=1), {}
+        centred = (weights * (y - weights[:n_rows] @ y[:n_rows] / n_rows))[:n_rows]
         for at in np.flatnonzero(data.categorical).tolist():
             n_codes = len(data.features[at].categories)
             codes = _codes(data.columns([at])[rows, 0], n_codes)
-            ranks[at] = _ranks(codes[:n_rows], n_codes + 2, y[:n_rows], weights[:n_rows])
+            ranks[at] = _ranks(codes[:n_rows], n_codes + 2, centred, weights[:n_rows])
             bins[at] = ranks[at][codes]
+        if len(bins) > _MOST_FEATURES:  # The weakest become constant, and then cost nothing.
+            merits = np.hstack([_merits(bins[some, :n_rows], centred) for some in strips(bins)])
+            bins[np.argsort(-merits, kind="stable")[_MOST_FEATURES:]] = 0
 
         n_leaves = int(np.clip(math.sqrt(n_rows) / 4, 4, 64))
         draws = np.random.RandomState(self.seed).random(kernel.DRAWS + 2 * n_leaves + len(bins))
@@ -156,13 +155,19 @@ def _codes(column: Floats, n_codes: int) -> Ints:
     return np.asarray(np.fmin(column.clip(max=n_codes), n_codes + 1), np.intp)
 
 
-def _ranks(codes: Ints, n_codes: int, y: Floats, weights: Floats) -> Bins:
+def _ranks(codes: Ints, n_codes: int, centred: Floats, weights: Floats) -> Bins:
     """Each code's bin, in the order of the shrunk means of their targets."""
-    centred = weights * (y - weights @ y / len(y))
     sizes, sums = (np.bincount(codes, each, n_codes) for each in (weights, centred))
     means = (sizes >= FEWEST) * sums / (sizes + FEWEST)
     distinct, ranks = np.unique(means, return_inverse=True)
     return np.asarray(ranks * min(BINS / len(distinct), 1), np.uint8)
+
+
+def _merits(bins: Bins, centred: Floats) -> Floats:
+    """How far the target rises or bends with each feature's bins, in the units of its square."""
+    line = bins - bins.mean(axis=1, keepdims=True)
+    shapes = np.array([line, abs(line)])
+    return np.asarray(((shapes @ centred) ** 2 / (shapes.var(axis=2) + 1e-12)).sum(axis=0))
 
 
 def _edges(sample: Floats) -> Floats:

@@ -81,6 +81,17 @@ def test_a_rare_value_is_told_apart_wherever_its_rows_lie(value):
     assert BoostedTrees().bind(data)(everything(data)) > 0.9
 
 
+def test_among_thousands_of_features_it_finds_a_line_a_bend_and_a_category():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 4000))
+    X[:, 3999] = rng.integers(8, size=600)
+    y = X[:, 2000] + X[:, 3000] ** 2 + 2 * (X[:, 3999] % 2) + rng.normal(size=600) / 4
+    data = ss.load(X, target=y, categorical=[3999], independent=True)
+    scorer = BoostedTrees(rate=0.25).bind(data)
+    assert scorer(everything(data)) > 0.7
+    assert set(scorer.details(everything(data)).importances.argsort()[-3:]) == {2000, 3000, 3999}
+
+
 def test_it_stops_at_once_on_noise():
     rng = np.random.default_rng(0)
     data = ss.load(rng.normal(size=(1000, 5)), target=rng.normal(size=1000))

@@ -258,9 +258,9 @@ class Regression:
 
 def _inner_products(columns: Any, shares: Floats, penalty: Floats) -> Floats:
     """Rows by rows: the products of the columns, less their means, over their penalties."""
-    if not is_sparse(columns):
-        columns = columns - (columns @ shares)[:, None]
     scaled = columns * (1 / np.sqrt(penalty))[:, None]
+    if not is_sparse(columns):
+        scaled -= (scaled @ shares)[:, None]
     products = dense(scaled.T @ scaled)
     if is_sparse(columns):
         products -= shares @ products
