@@ -269,9 +269,14 @@ def first_run():
 
     unit = min(seconds("-c", "import mlxtend.feature_selection") for _ in range(3))
     heading("Command", "First run, s", "Second, s", f"Difference, in imports of {unit:.2f} s")
-    for name, flags in ("sonar.arff", "sffs"), ("madelon.csv.gz", "sfs --max-size 20"):
+    for name, flags in [
+        ("sonar.arff", "--strategy sffs"),
+        ("madelon.csv.gz", "--strategy sfs --max-size 20"),
+        ("madelon.csv.gz", ""),
+        ("spambase.arff", "--strategy sfs --evaluator logistic --max-size 10"),
+    ]:
         if (DATA / name).exists():
-            command = ["-m", "statesearch", "select", DATA / name, "--strategy", *flags.split()]
+            command = ["-m", "statesearch", "select", DATA / name, *flags.split()]
             with tempfile.TemporaryDirectory() as cache:
                 first, second = (seconds(*command, cache=cache) for _ in range(2))
             row(

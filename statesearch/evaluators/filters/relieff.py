@@ -100,11 +100,12 @@ class _Comparable:
             cells = own.row[met.col].astype(np.intp) * n + met.row
             less = np.bincount(cells, _capped(a) + _capped(b) - _capped(a - b), len(probes) * n)
             return self._from_zero[probes, None] + self._from_zero - less.reshape(-1, n)
-        # The probes go second, as `cdist` reads that side again for each row.
-        distances = cdist(self._numbers, self._numbers[probes], "cityblock")
-        if self._codes.size:
-            distances += cdist(self._codes, self._codes[probes], "hamming") * self._codes.shape[1]
-        return distances.T
+        # `cdist` reads its second side again for each row of the first, which is dear if wide.
+        sides = (probes, slice(None)) if self.X.shape[1] < 16 else (slice(None), probes)
+        distances = cdist(*(self._numbers[each] for each in sides), "cityblock")
+        if n_codes := self._codes.shape[1]:
+            distances += cdist(*(self._codes[each] for each in sides), "hamming") * n_codes
+        return distances if sides[0] is probes else distances.T
 
     def differences(self, first: Ints, second: Ints) -> Any:
         differences = self.X[first] - self.X[second]
@@ -119,7 +120,8 @@ def _margins(table: _Comparable, y: Ints, k: int, probes: Ints) -> Any:
     """For each probe, each feature's mean difference to its near misses, less that to its hits."""
     from scipy.sparse import csr_array
 
-    distances = np.ascontiguousarray(table.distances(probes), np.float64).round(9)
+    distances = np.ascontiguousarray(table.distances(probes), np.float64)
+    distances.round(9, out=distances)
     distances[np.arange(len(probes)), probes] = np.inf
     shares, sizes = np.empty_like(distances), np.bincount(y)
     n_unlike = np.maximum(len(y) - sizes[y[probes]], 1)
