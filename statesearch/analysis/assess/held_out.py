@@ -25,6 +25,7 @@ from statesearch.resampling.outer_folds import OuterSplits
 # These are taken over all held-out rows at once, and any other as the mean over the folds.
 _POOLED = ("accuracy", "balanced_accuracy", "r2")
 _BLOCKS_IN_ALL = 40
+_WIDE = 10  # With more rows to a feature, the folds find what all the rows do.
 
 
 class Entry(NamedTuple):
@@ -76,6 +77,7 @@ class HeldOut:
         self.outer, self.metric, self.n_jobs = outer, metric, n_jobs
         self._n_blocks = max(_BLOCKS_IN_ALL // len(outer.splits), 2) if probing else 0
         self.rows = np.concatenate([test for _, test in outer.splits])
+        self.is_wide = _WIDE * outer.known.n_features > outer.known.n_rows
         self._metric: Metric | None = None
         self._made: dict[tuple[int, int, Subset], Prediction | str] = {}
         self._learners: dict[int, Any] = {}  # Kept, so that no other object takes one's id.

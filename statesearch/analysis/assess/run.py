@@ -15,12 +15,7 @@ from statesearch.analysis.assess.judges import final_learner, make_judge
 from statesearch.analysis.assess.leaks.bound_scorers import refuse_bound_scorers
 from statesearch.analysis.assess.leaks.stricter_folds import Collapse, find_collapse
 from statesearch.analysis.assess.leaks.verdict import find_leak
-from statesearch.analysis.assess.scoreboard import (
-    Scoreboard,
-    fill_scoreboard,
-    half_of_the_time,
-    wants_hindsight,
-)
+from statesearch.analysis.assess.scoreboard import Scoreboard, fill_scoreboard, half_of_the_time
 from statesearch.analysis.assess.searches import Fold, search_folds
 from statesearch.api import make_procedure
 from statesearch.core.subset import Subset
@@ -180,7 +175,7 @@ class _NestedRun:
         if self._has_table:
             return None
         answers = [_answers(results)] if any(results := [fold.result for fold in folds]) else []
-        if self._at_once and wants_hindsight(self._data):
+        if self._at_once and self._held_out.is_wide:
             answers.append([result.subset] * len(folds))
         tasks = [self._predicting(answers), functools.partial(self._find_collapse, result)]
         collapse: Collapse | None = share_fits(self._data, operator.call, tasks, self._at_once)[1]

@@ -12,7 +12,6 @@ from statesearch.analysis.assess.held_out import Entry, HeldOut, HeldOutScore
 from statesearch.analysis.assess.last_value import LastValue
 from statesearch.analysis.assess.predictions import has_unfamiliar_target
 from statesearch.core.subset import Subset
-from statesearch.data.dataset import Dataset
 from statesearch.errors import HeldOutError, OutOfTimeError
 from statesearch.evaluators.blend import Blend
 from statesearch.machine.deadline import deadline, seconds_left
@@ -29,7 +28,6 @@ Finding = Literal[
     "as_good",
     "better",
 ]
-_WIDE = 10  # With more rows to a feature, the folds find what all the rows do.
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -165,7 +163,7 @@ def fill_scoreboard(
             if not has_unfamiliar_target(held_out.outer.known):
                 by_blend = score_answers(HeldOut(held_out.outer), Blend(), answers)
                 board = attrs.evolve(board, by_blend=by_blend)
-    if wants_hindsight(held_out.outer.known):
+    if held_out.is_wide:
         with contextlib.suppress(HeldOutError, OutOfTimeError), half_of_the_time():
             found = held_out.score([Entry(learner, final)] * len(answers))
             board = attrs.evolve(board, with_hindsight=found)
@@ -184,10 +182,6 @@ def fill_scoreboard(
         )
         board.notices.append(Notice(text, "all_features"))
     return board
-
-
-def wants_hindsight(data: Dataset) -> bool:
-    return _WIDE * data.n_features > data.n_rows
 
 
 def half_of_the_time() -> contextlib.AbstractContextManager[None]:

@@ -58,8 +58,8 @@ class FeatureNames:
 
     def all_units(self) -> Iterable[Positions]:
         """Every unit, in the order of their first features."""
-        positions = range(len(self.names))
-        return dict.fromkeys(map(self.unit, positions)) if self.groups else zip(positions)
+        n = len(self.names)
+        return dict.fromkeys(map(self.unit, range(n))) if self.groups else _each_alone(n)
 
     def units(self, keys: Iterable[object], keyword: str) -> set[Positions]:
         """The units that these features or groups stand for."""
@@ -90,6 +90,12 @@ class FeatureNames:
                     f'feature_groups: "{self.names[position]}" is in both "{other}" and "{name}"'
                 )
         self.groups[name] = positions
+
+
+@functools.lru_cache(maxsize=2)
+def _each_alone(n_features: int) -> tuple[Positions, ...]:
+    """Kept, since the default builds dozens of spaces for a table that may be very wide."""
+    return tuple(zip(range(n_features)))
 
 
 def build_space(names: Sequence[str], settings: Settings) -> Space:
