@@ -46,11 +46,9 @@ class GaussianProcess:
 
     def condition(self, masks: Floats, scores: Floats) -> None:
         """Predict from these scores, under the present weights."""
-        w = self.weights
-        # The kernel needs only a mask's products with these columns.
-        self._columns = np.vstack([w * masks, w, w * self._mean, self._guess, np.ones(self._n)]).T
-        self._sums = masks @ self._columns
-        self._parts = self._kernels(self._sums)
+        self._masks = masks
+        self._own = self._sums(masks)
+        self._parts = self._kernels(self._own)
         covariance = sum(self._parts) + 1 + np.exp(self._logs[-1]) * np.eye(len(masks))
         self._inverse = np.linalg.inv(covariance)
         self._alpha = self._inverse @ scores
@@ -58,28 +56,37 @@ class GaussianProcess:
     def predict(self, masks: Floats) -> tuple[Floats, Floats]:
         """Each subset's expected score, and the standard deviation of that."""
         a, b, c, t, _ = np.exp(self._logs[self._n :])
-        centred, k = masks - self._mean, sum(self._kernels(masks @ self._columns)) + 1
+        centred, k = masks - self._mean, sum(self._kernels(self._sums(masks))) + 1
         own = a + b * (centred**2 @ self.weights) + c + t * (centred @ self._guess) ** 2 + 1
         variance = own - np.sum((k @ self._inverse) * k, axis=1)
         return k @ self._alpha, np.sqrt(variance.clip(min=1e-12))
 
     def effects(self, mask: Floats, scores: Floats) -> Floats:
         """What each feature adds at this subset, if the subsets had these scores."""
-        signs, own = 1 - 2 * mask, mask @ self._columns
-        k = sum(self._kernels(np.vstack([own + signs[:, None] * self._columns, own])))
+        w, signs = self.weights, 1 - 2 * mask
+        # Each sum is linear in the mask, so a flip moves it by the feature's own term.
+        terms = np.vstack([w, w * self._mean, np.ones(self._n), self._guess, w * self._masks]).T
+        own = self._sums(mask[None])
+        k = sum(self._kernels(np.vstack([own + signs[:, None] * terms, own])))
         expected = k @ (self._inverse @ (scores - scores.mean()))
         effects: Floats = (expected[:-1] - expected[-1]) * signs
         return effects
 
+    def _sums(self, x: Floats) -> Floats:
+        """All that the kernel needs of each mask: four sums, and one with each scored mask."""
+        w, m = self.weights, self._mean
+        four = x @ w, x @ (w * m), x.sum(axis=1), (x - m) @ self._guess
+        return np.column_stack([*four, (x * w) @ self._masks.T])
+
     def _kernels(self, sums: Floats) -> list[Floats]:
         """The four parts, between the masks of these sums and those that were scored."""
         (a, b, c, t, _), m = np.exp(self._logs[self._n :]), self._mean
-        shared, x, z, guess = sums[:, :-4], sums.T[-4:, :, None], self._sums.T[-4:], m @ self._guess
+        shared, x, z = sums[:, 4:], sums.T[:4, :, None], self._own.T[:4]
         return [
-            a * np.exp(2 * shared - x[0] - z[0]),
-            b * (shared - x[1] - z[1] + m @ (self.weights * m)),
-            c * np.exp(-((np.log1p(x[3]) - np.log1p(z[3])) ** 2)),
-            t * (x[2] - guess) * (z[2] - guess),
+            a * np.exp(2 * shared - (x[0] + z[0])),
+            b * (shared - (x[1] + z[1]) + m @ (self.weights * m)),
+            c * np.exp(-((np.log1p(x[2]) - np.log1p(z[2])) ** 2)),
+            t * (x[3] * z[3]),
         ]
 
     def _gradient(self, masks: Floats, scores: Floats) -> Floats:
