@@ -105,9 +105,7 @@ def find_sizes(
     most = min(_MOST, max(_MOST_ROWS_IN_ALL // held_out.outer.most_rows, _FEWEST))
     if isinstance(board.learner, Blend):
         most = min(_MOST_OF_A_BLEND, _MOST_ROWS_OF_A_BLEND // held_out.outer.most_rows)
-    largest = (
-        _TIMES_WANTED * wanted if most < _MOST else max(_TIMES_WANTED * wanted, _NEVER_TOO_LARGE)
-    )
+    largest = max(_TIMES_WANTED * wanted, 0 if most < _MOST else _NEVER_TOO_LARGE)
     near = [size for size in common if size <= largest and size != wanted]
     with (
         contextlib.suppress(OutOfTimeError),

@@ -124,7 +124,7 @@ def _weigh(model: Model, fit: _Fit, g: float, slots: Ints, slot: int) -> None:
     for term in range(n_terms):
         pivot = max(left[term] + slopes[term] ** 2 * length, 0.0) + 1 / g
         share_left = max(1 - row[term] / (pivot * misfit), 1e-12)
-        row[term] = -n_outputs / 2 * (math.log(g * pivot) + model.df * math.log(share_left))
+        row[term] = -n_outputs / 2 * (_log(g * pivot) + model.df * _log(share_left))
     for feature in range(1, len(uses)):
         n_in += uses[feature] > 0
     for term in range(n_terms):
@@ -213,7 +213,19 @@ def _add_multiple(target: Floats, factor: float, source: Floats) -> None:
         target[at] += factor * source[at]
 
 
-# The library's exp would keep the loop in `_draw` from being vectorized.
+# The library's log and exp would keep the loops above from being vectorized.
+@inlined
+def _log(x: float) -> float:
+    """With x = m 2^e and m near 1, e log 2 + 2 atanh((m - 1) / (m + 1)), to eleven digits."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # Those are the bits of sqrt(1/2).
+    m = np.int64(bits - (exponent << 52)).view(np.float64)
+    u = (m - 1) / (m + 1)
+    v = u * u
+    series = 1 + v * (1 / 3 + v * (1 / 5 + v * (1 / 7 + v * (1 / 9 + v * (1 / 11)))))
+    return np.int32(exponent) * math.log(2) + 2 * u * series
+
+
 @inlined
 def _exp(x: float) -> float:
     """exp(x / 256)^256, to four digits. It is 0 below -25."""

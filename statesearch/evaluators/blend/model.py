@@ -75,11 +75,8 @@ class BlendedModel:
     @property
     def threshold(self) -> float | None:
         """Of two classes, the second is predicted above this probability."""
-        return (
-            float(1 / (1 + np.exp(np.diff(self.decision.offsets)[0])))
-            if len(self.decision.offsets) == 2
-            else None
-        )
+        offsets = self.decision.offsets
+        return float(1 / (1 + np.exp(offsets[1] - offsets[0]))) if len(offsets) == 2 else None
 
     @property
     def coefficients(self) -> dict[str, Any] | None:
@@ -107,6 +104,5 @@ class BlendedModel:
 
     def __getstate__(self) -> dict[str, Any]:
         """It predicts without the scorer, which may be a function that cannot be pickled."""
-        return vars(self) | (
-            {"criterion": None} if self.criterion and self.criterion.is_custom else {}
-        )
+        is_custom = self.criterion and self.criterion.is_custom
+        return vars(self) | ({"criterion": None} if is_custom else {})

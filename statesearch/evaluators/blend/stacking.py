@@ -47,10 +47,8 @@ class Stack:
         flat = (margins - margins.mean(axis=2, keepdims=True)).reshape(n_learners, targets.size)
 
         def loss(parameters: Floats) -> tuple[float, Floats]:
-            outputs = (parameters[:n_learners] @ flat).reshape(targets.shape) + parameters[
-                n_learners:
-            ]
-            logs = special.log_softmax(outputs, axis=1)
+            outputs = (parameters[:n_learners] @ flat).reshape(targets.shape)
+            logs = special.log_softmax(outputs + parameters[n_learners:], axis=1)
             misses = counts[:, None] * (np.exp(logs) - targets)
             slopes = np.append(flat @ misses.ravel(), misses.sum(axis=0))
             return -float(counts @ (targets * logs).sum(axis=1)), slopes

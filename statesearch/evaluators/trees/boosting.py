@@ -75,13 +75,13 @@ class BoostedTrees(SelfValidating):
         step = data.n_rows // _ROWS_FOR_EDGES + 1
         edges = _edges(data.store.take_rows(np.arange(0, data.n_rows, step)).dense)
         bins = np.hstack([binned(X, edges) for X in strips_of(data, everything)])
-        n_classes, weights = len(data.classes), self.weights_of(data)
+        n_classes = len(data.classes)
         codes = range(n_classes == 2, n_classes)
         targets = [1.0 * (data.y == code) for code in codes] or [data.y]
 
         def fit(split: Split, counts: Sequence[float]) -> TreesModel:
             def grow(at: int) -> Booster:
-                return self._boost(data, (edges, bins), targets[at], weights, split, counts[at])
+                return self._boost(data, (edges, bins), targets[at], split, counts[at])
 
             parts = share_fits(data, grow, range(len(targets)))
             return TreesModel(subset, parts, self.metric_of(data), has_log_odds=bool(n_classes))
@@ -100,19 +100,14 @@ class BoostedTrees(SelfValidating):
         return CrossFit(models, refit, importances)
 
     def _boost(
-        self,
-        data: Dataset,
-        binning: tuple[Floats, Bins],
-        y: Floats,
-        weights: Floats,
-        split: Split,
-        count: float,
+        self, data: Dataset, binning: tuple[Floats, Bins], y: Floats, split: Split, count: float
     ) -> Booster:
         """So many trees on the training rows; or fewer, if there are test rows to say so."""
         from statesearch.evaluators.trees import boosting_kernel as kernel
 
         n_rows, is_binary, rows = len(split.train), bool(data.classes), np.concatenate(split)
-        y, weights = y[rows], weights[rows] / (weights[split.train].mean() or 1)
+        y, weights = y[rows], self.weights_of(data)[rows]
+        weights = weights / (weights[:n_rows].mean() or 1)
         centre, unit = float(weights[:n_rows] @ y[:n_rows]) / n_rows, 1.0
         if is_binary:
             centre = math.log((centre * n_rows + 0.5) / ((1 - centre) * n_rows + 0.5))
