@@ -27,7 +27,7 @@ from statesearch.machine.deadline import deadline, seconds_left
 from statesearch.plugins.specs import spec_of
 
 SAMPLE = 10_000  # Rows. The forest and least squares gain little from more.
-MOST_ROWS = 250_000  # Of boosting. With so many, a loss's standard error is half the PRICE at most.
+MOST_ROWS = 250_000  # Of a search or a fold. A loss's standard error is then under half the PRICE.
 FEW = 20  # Features.
 _POOL = 300  # Columns of a quick fit by least squares, or features in a quick step.
 

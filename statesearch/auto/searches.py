@@ -99,8 +99,7 @@ class Searches:
 
     def count(self, subset: Subset) -> int:
         """The size of an answer that holds these features."""
-        lacking = map(set(subset).isdisjoint, self._feature_map.units)
-        return self.n_fixed + list(lacking).count(False)
+        return self.n_fixed + len(self._feature_map.from_user(subset.positions))
 
     def count_work(self, answer: Result) -> int:
         """The evaluations of all searches and fits, but those of the answer's own search."""

@@ -69,7 +69,7 @@ def spread(
     Args:
         work: Takes a task, and the `n_jobs` that is left for it on a worker; or None, if it is in
             this process and under the caller's budget.
-        data: Their `Dataset`, or the largest.
+        data: Their `Dataset`; of several, one that is not small, if there is any.
         done: Sees each result as it comes, in this process, and one at a time.
     """
     n_workers, n_at_once = count_jobs(n_jobs), count_at_once(len(tasks), data, maker, n_jobs)

@@ -290,7 +290,7 @@ def _run_all(tasks: list[_Task], path: PathLike | None, own: Settings, advice: s
         ):
             for maker in get_args(Maker):
                 if some := [task for task in missing if task.maker == maker]:
-                    data = max((it.outer.known for it in some), key=lambda it: not is_small(it))
+                    data = min((task.outer.known for task in some), key=is_small)
                     take = functools.partial(keep, some)
                     spread(_Task.attempt, some, data, maker, own.n_jobs, take)
     except KeyboardInterrupt:

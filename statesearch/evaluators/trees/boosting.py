@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints
 from statesearch.core.subset import Subset
+from statesearch.data.codes import renumber
 from statesearch.data.dataset import Dataset
 from statesearch.data.store import strips
+from statesearch.evaluators.trees.forest import Bins
 from statesearch.evaluators.trees.model import TreesModel, strips_of
 from statesearch.evaluators.validation import CrossFit, SelfValidating
 from statesearch.machine.cores import LONGEST_CALL, share_fits
@@ -19,15 +21,14 @@ from statesearch.machine.deadline import checkpoint
 from statesearch.plugins.options import option
 from statesearch.resampling.folds import Split
 
-Bins = NDArray[np.uint8]
-
 BINS = 128
 FEWEST = 10  # Rows in a leaf, or of a category that is told apart from the others.
 DENSITY = 1.0  # Of the sample. More would cost time and gain nothing.
 PENALTY = 20.0  # In rows. At even odds, a row of a class has a quarter of a number's curvature.
 _ROWS_FOR_EDGES = 4096
 _PLACES = 12_000  # Of a histogram.
-_MOST_TREES = _MOST_FEATURES = 1000
+_MOST_TREES = 1000
+_MOST_FEATURES = 1000  # A histogram of more would leave the cache, even with the fewest bins.
 _PATIENCE = 2.0  # It ends once so many rounds, times the rate, have gained nothing.
 _CYCLES_A_CELL = 5
 
@@ -154,8 +155,8 @@ def _ranks(codes: Ints, n_codes: int, centred: Floats, weights: Floats) -> Bins:
     """Each code's bin, in the order of the shrunk means of their targets."""
     sizes, sums = (np.bincount(codes, each, n_codes) for each in (weights, centred))
     means = (sizes >= FEWEST) * sums / (sizes + FEWEST)
-    distinct, ranks = np.unique(means, return_inverse=True)
-    return np.asarray(ranks * min(BINS / len(distinct), 1), np.uint8)
+    ranks = renumber(means)
+    return np.asarray(ranks * min(BINS / (ranks.max() + 1), 1), np.uint8)
 
 
 def _merits(bins: Bins, centred: Floats) -> Floats:

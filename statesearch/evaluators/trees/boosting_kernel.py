@@ -20,9 +20,8 @@ from numpy.typing import NDArray
 from statesearch.arrays import Floats, Ints
 from statesearch.data.store import read_only
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
+from statesearch.evaluators.trees.forest import Bins, Numbers
 
-Bins = NDArray[np.uint8]
-Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 Pairs = NDArray[np.complex128]  # g + ih, so that one instruction adds both.
 
 # A tree has a row for each leaf. Leaf k takes those rows of an earlier leaf, its PARENT, whose bin

@@ -13,6 +13,8 @@ from statesearch.arrays import Floats, Mask
 
 Singles = NDArray[np.float32]
 Whole = NDArray[np.int32]
+Bins = NDArray[np.uint8]
+Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 
 WINDOW = 16  # A node tries this many adjacent columns at once.
 SPARE_WINDOWS = 2  # It tries these besides, if no column so far has varied.

@@ -8,7 +8,6 @@ The test that most lowers the squared error splits the node. A window is the lan
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from statesearch.arrays import Floats, Ints, Mask
 from statesearch.evaluators.jit.compiling import inlined, lean_kernel
@@ -27,10 +26,8 @@ from statesearch.evaluators.jit.vectors import (
     where,
 )
 from statesearch.evaluators.trees import forest as rules
-from statesearch.evaluators.trees.forest import Forest, Plan, Rows, Singles, Whole
+from statesearch.evaluators.trees.forest import Forest, Numbers, Plan, Rows, Singles, Whole
 from statesearch.machine.cores import pieces, share
-
-Numbers = NDArray[np.uint32]  # An unsigned index needs no test for being negative.
 
 # For each row of a tree, over all its levels.
 _CYCLES_A_WINDOW, _CYCLES_A_PREDICTION = 500, 100
